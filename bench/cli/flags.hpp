@@ -1,0 +1,51 @@
+// Flags that several commands share.
+#pragma once
+
+#include <CLI/CLI.hpp>
+#include <hearth/options.hpp>
+#include <ranges>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+#include "common/shape.hpp"
+#include "text/text.hpp"
+
+namespace bench {
+
+// Adds a flag whose text `read` parses and stores. A complaint from it names the flag.
+template <class Read>
+CLI::Option* add_parsed(CLI::App& command, const std::string& flag, const std::string& type,
+                        const std::string& help, Read read) {
+  const auto read_all = [flag, read](const CLI::results_t& texts) {
+    try {
+      for (const std::string& text : texts) read(text);
+    } catch (const std::invalid_argument& error) {
+      throw CLI::ValidationError{flag, error.what()};
+    }
+    return true;
+  };
+  return command.add_option(flag, read_all, help)->type_name(type);
+}
+
+void add_parameter_flags(CLI::App& command, Parameters& parameters);
+void add_machine_flags(CLI::App& command, hearth::Options& options);
+void add_policy_flag(CLI::App& command, std::vector<hearth::Policy>& policies);
+void add_duration_flag(CLI::App& command, const std::string& flag, const std::string& help,
+                       Duration& into, Duration least);
+
+std::vector<hearth::Policy> named_policies();
+
+// Throws std::invalid_argument, with the choices.
+template <class Workloads>
+const auto& find_workload(const Workloads& workloads, std::string_view name) {
+  namespace text = hearth::detail::text;
+  std::vector<std::string_view> names;
+  names.reserve(std::size(workloads));
+  for (const auto& workload : workloads) names.push_back(workload.name);
+  if (const auto found = text::find_name(name, names)) return workloads[*found];
+  throw std::invalid_argument{"unknown workload " + text::quote(name) + "; choose " +
+                              text::either(names)};
+}
+
+}  // namespace bench

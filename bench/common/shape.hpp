@@ -1,0 +1,40 @@
+// The size of a workload: what the user asked for, and what the machine implies.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+
+#include "common/units.hpp"
+
+namespace bench {
+
+inline constexpr std::size_t line_bytes = 64;
+
+// Unset fields take each workload's own default.
+struct Parameters {
+  std::optional<unsigned> handlers;  // or clients, pairs or groups: whatever the workload counts
+  std::optional<double> load;        // the same, as a percentage of the workers
+  std::optional<unsigned> hogs;
+  std::optional<std::size_t> state;
+  std::optional<Duration> think;
+  std::uint64_t seed = 1;
+};
+
+struct Shape {
+  // `usual_load` is a percentage of the workers.
+  [[nodiscard]] unsigned count(double usual_load) const noexcept {
+    const double share = parameters.load.value_or(usual_load) / 100;
+    return parameters.handlers.value_or(
+        std::max(1U, static_cast<unsigned>(std::lround(share * workers))));
+  }
+
+  Parameters parameters;
+  unsigned workers = 1;
+  std::size_t state = 0;  // of one handler: a quarter of L2 unless set
+  Duration run{};         // to walk that much state on a warm worker
+};
+
+}  // namespace bench

@@ -1,0 +1,79 @@
+// Counting a workload's requests within the measured window.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <deque>
+
+#include "common/figures.hpp"
+#include "common/histogram.hpp"
+
+namespace bench {
+
+struct Window {
+  [[nodiscard]] bool contains(Instant time) const noexcept { return time >= begin && time < end; }
+
+  Instant begin;
+  Instant end;
+};
+
+// One fiber's own count.
+class alignas(128) Client {
+ public:
+  Client(const Window& window, bool is_background) noexcept
+      : window_{window}, is_background_{is_background} {}
+
+  // Latency runs from when the request was due, however late it was begun.
+  void answered(Instant due, Instant now) noexcept {
+    if (!window_.contains(now)) return;
+    longest_pause_ = std::max(longest_pause_, now - std::max(last_, window_.begin));
+    last_ = now;
+    latencies_.add(now - due);
+  }
+
+ private:
+  friend class Tally;
+
+  const Window& window_;
+  bool is_background_;
+  Instant last_;
+  Duration longest_pause_{};
+  Histogram latencies_;
+};
+
+class Tally {
+ public:
+  Client& add_client() { return clients_.emplace_back(window, false); }
+  Client& add_background() { return clients_.emplace_back(window, true); }
+
+  // `cpus` is the CPU time used for each second of the window.
+  [[nodiscard]] Figures figures(double cpus, const hearth::Stats& stats) const {
+    Figures figures;
+    Histogram latencies;
+    std::uint64_t background = 0;
+    for (const Client& client : clients_) {
+      if (client.is_background_) {
+        background += client.latencies_.total();
+        continue;
+      }
+      latencies.merge(client.latencies_);
+      const Duration last_pause = window.end - std::max(client.last_, window.begin);
+      figures.longest_pause = std::max({figures.longest_pause, client.longest_pause_, last_pause});
+    }
+    const double length = seconds(window.end - window.begin);
+    figures.throughput = static_cast<double>(latencies.total()) / length;
+    figures.background = static_cast<double>(background) / length;
+    figures.p50 = latencies.quantile(0.50);
+    figures.p99 = latencies.quantile(0.99);
+    if (latencies.total() != 0) figures.cpu_per_request = from_nanos(cpus / figures.throughput * 1e9);
+    figures.stats = stats;
+    return figures;
+  }
+
+  Window window;
+
+ private:
+  std::deque<Client> clients_;
+};
+
+}  // namespace bench

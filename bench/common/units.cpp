@@ -1,0 +1,92 @@
+#include "common/units.hpp"
+
+#include <fmt/format.h>
+
+#include <array>
+#include <charconv>
+#include <cmath>
+#include <span>
+#include <stdexcept>
+
+#include "text/text.hpp"
+
+namespace bench {
+namespace {
+
+namespace text = hearth::detail::text;
+
+struct Unit {
+  std::string_view name;
+  double scale;
+};
+
+struct Quantity {
+  std::span<const Unit> units;
+  double most;
+  std::string_view advice;
+};
+
+double parse(std::string_view given, const Quantity& quantity) {
+  const std::string_view trimmed = text::trim(given);
+  const char* end = trimmed.data() + trimmed.size();
+  double number = 0;
+  const auto [rest, error] = std::from_chars(trimmed.data(), end, number);
+  if (error == std::errc{} && number >= 0) {
+    for (const Unit& unit : quantity.units) {
+      const bool matches = text::find_name({rest, end}, {&unit.name, 1}).has_value();
+      if (matches && number * unit.scale <= quantity.most) return std::round(number * unit.scale);
+    }
+    if (number == 0 && rest == end) return 0;
+  }
+  throw std::invalid_argument{fmt::format("{} is not {}", text::quote(given), quantity.advice)};
+}
+
+// Three significant digits, in the largest unit that the value fills.
+std::string format(double value, std::span<const Unit> units) {
+  const Unit* unit = units.data();
+  for (const Unit& larger : units) {
+    if (value >= larger.scale * 0.9995) unit = &larger;
+  }
+  const double scaled = value / unit->scale;
+  return scaled >= 999.5 ? fmt::format("{:.0f}{}", scaled, unit->name)
+                         : fmt::format("{:.3g}{}", scaled, unit->name);
+}
+
+constexpr double kib = 1024;
+
+}  // namespace
+
+Duration parse_duration(std::string_view text) {
+  static constexpr auto units = std::to_array<Unit>(
+      {{"ns", 1}, {"us", 1e3}, {"µs", 1e3}, {"μs", 1e3}, {"ms", 1e6}, {"s", 1e9}, {"min", 60e9}});
+  return from_nanos(parse(text, {units, 3600e9, "a time of up to an hour, such as 50us, 20ms or 2s"}));
+}
+
+std::size_t parse_size(std::string_view text) {
+  constexpr double mib = kib * kib;
+  constexpr double gib = mib * kib;
+  static constexpr auto units = std::to_array<Unit>(
+      {{"", 1}, {"b", 1}, {"k", kib}, {"kb", kib}, {"kib", kib}, {"m", mib}, {"mb", mib},
+       {"mib", mib}, {"g", gib}, {"gb", gib}, {"gib", gib}});
+  return static_cast<std::size_t>(
+      parse(text, {units, gib, "a size of up to 1 GiB, such as 4096, 256KiB or 2MiB"}));
+}
+
+std::string format_duration(Duration duration) {
+  static constexpr auto units =
+      std::to_array<Unit>({{" ns", 1}, {" us", 1e3}, {" ms", 1e6}, {" s", 1e9}});
+  return format(nanos(duration), units);
+}
+
+std::string format_size(std::size_t bytes) {
+  static constexpr auto units = std::to_array<Unit>(
+      {{" B", 1}, {" KiB", kib}, {" MiB", kib * kib}, {" GiB", kib * kib * kib}});
+  return format(static_cast<double>(bytes), units);
+}
+
+std::string format_rate(double per_second) {
+  static constexpr auto units = std::to_array<Unit>({{"", 1}, {"k", 1e3}, {"M", 1e6}, {"G", 1e9}});
+  return format(per_second, units);
+}
+
+}  // namespace bench

@@ -1,0 +1,45 @@
+/// @file
+/// Network addresses.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <hearth/result.hpp>
+#include <string>
+#include <string_view>
+
+namespace hearth {
+
+namespace detail {
+struct NativeAddress;
+}  // namespace detail
+
+/// An IPv4 or IPv6 address with a port.
+class Address {
+ public:
+  /// `0.0.0.0:0`.
+  Address() = default;
+
+  /// Reads `127.0.0.1:80`, `[::1]:80`, `[fe80::1%eth0]:80`, `localhost:80` (the IPv4 loopback) or
+  /// `:80` (every IPv4 interface), ignoring surrounding spaces. It looks up no names. An error
+  /// equals `std::errc::invalid_argument`, and its message says what is wrong.
+  static Result<Address> parse(std::string_view text);
+
+  [[nodiscard]] std::uint16_t port() const noexcept { return port_; }
+  [[nodiscard]] bool is_ipv6() const noexcept { return ipv6_; }
+
+  /// Text that parse() reads back.
+  [[nodiscard]] std::string to_string() const;
+
+  friend bool operator==(const Address&, const Address&) = default;
+
+ private:
+  friend struct detail::NativeAddress;
+
+  std::array<std::uint8_t, 16> bytes_{};
+  std::uint32_t zone_ = 0;
+  std::uint16_t port_ = 0;
+  bool ipv6_ = false;
+};
+
+}  // namespace hearth

@@ -1,0 +1,48 @@
+/// @file
+/// A time limit for a block of code.
+#pragma once
+
+#include <chrono>
+#include <hearth/detail/time.hpp>
+
+namespace hearth {
+
+namespace detail {
+struct Context;
+}  // namespace detail
+
+/// Bounds the caller's waits until the end of the block. Once the time has passed, each sleep,
+/// channel or I/O call fails with `std::errc::timed_out`, even if it could complete. Mutex::lock()
+/// and joins are not interrupted. Nested deadlines take the earliest, and a Scope's children
+/// inherit them. It works on plain threads too. Keep it on the stack of the code that it bounds.
+///
+///     hearth::Deadline limit{10ms};
+///     hearth::Result<std::size_t> n = stream.read(buffer);
+class Deadline {
+ public:
+  /// Ends `span` from now.
+  template <class Rep, class Period>
+  [[nodiscard]] explicit Deadline(std::chrono::duration<Rep, Period> span) noexcept {
+    begin_for(detail::saturate(span));
+  }
+
+  /// Ends at `time`.
+  template <class Span>
+  [[nodiscard]] explicit Deadline(
+      std::chrono::time_point<std::chrono::steady_clock, Span> time) noexcept {
+    begin_until(detail::saturate(time));
+  }
+
+  Deadline(const Deadline&) = delete;
+  Deadline& operator=(const Deadline&) = delete;
+  ~Deadline();
+
+ private:
+  void begin_for(detail::Duration span) noexcept;
+  void begin_until(detail::Instant time) noexcept;
+
+  detail::Context* context_ = nullptr;
+  detail::Instant outer_;
+};
+
+}  // namespace hearth

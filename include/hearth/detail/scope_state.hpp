@@ -1,0 +1,38 @@
+// The state of a Scope, here only so that a Scope needs no allocation.
+#pragma once
+
+#include <exception>
+#include <functional>
+#include <hearth/detail/list.hpp>
+#include <hearth/detail/spin_lock.hpp>
+#include <hearth/detail/time.hpp>
+#include <hearth/detail/wait_queue.hpp>
+#include <memory>
+
+namespace hearth::detail {
+
+struct Fiber;
+struct SiblingLink;
+class Scheduler;
+
+// An exception and where it goes if nobody joins it, which may be after its runtime has ended.
+struct Failure {
+  std::exception_ptr exception;
+  std::shared_ptr<const std::function<void(std::exception_ptr)>> handler;
+};
+
+// Lock order: the owner's lock, this lock, a child's lock.
+struct ScopeState {
+  Scheduler* scheduler = nullptr;
+  Instant deadline = never;
+  ListLink<ScopeState> link;  // among the owner's scopes, under the owner's lock
+
+  SpinLock lock;  // guards the rest
+  bool cancelled = false;
+  Fiber* owner = nullptr;
+  List<Fiber, SiblingLink> children;
+  WaitQueue joiners;
+  Failure failure;
+};
+
+}  // namespace hearth::detail

@@ -1,0 +1,30 @@
+// A lock for sections that are a few instructions long and never switch fibers.
+#pragma once
+
+#include <atomic>
+
+namespace hearth::detail {
+
+// Unlocking is one store and touches nothing afterwards, so the next holder may destroy the lock.
+class SpinLock {
+ public:
+  void lock() noexcept {
+    if (held_.exchange(true, std::memory_order_acquire)) [[unlikely]] {
+      lock_contended();
+    }
+  }
+
+  bool try_lock() noexcept {
+    return !held_.load(std::memory_order_relaxed) &&
+           !held_.exchange(true, std::memory_order_acquire);
+  }
+
+  void unlock() noexcept { held_.store(false, std::memory_order_release); }
+
+ private:
+  void lock_contended() noexcept;
+
+  std::atomic<bool> held_{false};
+};
+
+}  // namespace hearth::detail

@@ -1,0 +1,152 @@
+// The one wait queue, on which every blocking primitive stands.
+//
+// A wait can be ended by a notifier, a timer or a cancellation. Each must first *claim* it, and
+// exactly one claim succeeds. The winner then has the waiter to itself: it can pass a value or a
+// permit knowing that no timeout will discard it, and it wakes the waiter only after it has left
+// the primitive, which the waiter is then free to destroy.
+#pragma once
+
+#include <cstdint>
+#include <hearth/detail/list.hpp>
+#include <hearth/detail/spin_lock.hpp>
+#include <mutex>
+#include <system_error>
+
+namespace hearth::detail {
+
+struct Context;  // a fiber or a plain thread
+
+// Names one wait of one context, so that a late claim cannot end the next.
+enum class Ticket : std::uint32_t {};
+
+// What, besides a notifier, may end a wait.
+enum class Interrupt : std::uint8_t { none, cancel, cancel_or_deadline };
+
+// Success, in the places where std::error_code is too slow to construct.
+inline constexpr std::errc no_error{};
+
+// Why the caller's next interruptible call must fail: a cancellation or a passed deadline.
+std::errc interruption() noexcept;
+
+// Gives way if the fiber has had its minimum run. Does nothing on a plain thread.
+void give_way() noexcept;
+
+// Gives way at the end of a call, after the wakeups and locks declared below it.
+class GiveWayAfter {
+ public:
+  GiveWayAfter() = default;
+  GiveWayAfter(const GiveWayAfter&) = delete;
+  GiveWayAfter& operator=(const GiveWayAfter&) = delete;
+  ~GiveWayAfter() {
+    if (wanted_) give_way();
+  }
+
+  void call_blocked() noexcept { wanted_ = false; }
+
+ private:
+  bool wanted_ = true;
+};
+
+struct Waiter {
+  Waiter() noexcept;  // for the caller's next wait
+
+  Context* context;
+  Ticket ticket;
+  bool notified = false;
+  bool parked = false;  // for the claimer: whether the context had stopped running when claimed
+  ListLink<Waiter> link;
+};
+
+// Tries to end a wait, and marks it notified. On success the caller must call wake().
+bool claim(Waiter& waiter) noexcept;
+void wake(Waiter& waiter) noexcept;
+
+// A successful claim. Destroying it wakes the waiter, so declare it before the primitive's lock.
+class Wakeup {
+ public:
+  Wakeup() = default;
+  Wakeup(const Wakeup&) = delete;
+  Wakeup& operator=(const Wakeup&) = delete;
+  ~Wakeup() {
+    if (claimed_ != nullptr) wake(*claimed_);
+  }
+
+  // This object must hold no claim yet.
+  bool claim(Waiter& waiter) noexcept {
+    if (!detail::claim(waiter)) return false;
+    claimed_ = &waiter;
+    return true;
+  }
+
+ private:
+  Waiter* claimed_ = nullptr;
+};
+
+// Any number of successful claims, woken in order on destruction.
+class Wakeups {
+ public:
+  Wakeups() = default;
+  Wakeups(const Wakeups&) = delete;
+  Wakeups& operator=(const Wakeups&) = delete;
+  ~Wakeups() {
+    while (Waiter* waiter = claimed_.front()) {
+      claimed_.remove(*waiter);
+      wake(*waiter);
+    }
+  }
+
+  // The waiter must be in no queue.
+  bool claim(Waiter& waiter) noexcept {
+    if (!detail::claim(waiter)) return false;
+    claimed_.push_back(waiter);
+    return true;
+  }
+
+ private:
+  List<Waiter, OwnLink> claimed_;
+};
+
+// First in, first out. The primitive that owns the queue guards it with its own lock.
+class WaitQueue {
+ public:
+  [[nodiscard]] bool empty() const noexcept { return waiters_.empty(); }
+
+  void push_back(Waiter& waiter) noexcept { waiters_.push_back(waiter); }
+  void push_front(Waiter& waiter) noexcept { waiters_.push_front(waiter); }
+
+  // Removes a waiter unless a notifier already has.
+  void withdraw(Waiter& waiter) noexcept {
+    if (waiters_.contains(waiter)) waiters_.remove(waiter);
+  }
+
+  // Blocks a queued waiter. Returns with the lock released and the waiter out of the queue. After
+  // a notification it does not touch the queue or the lock again.
+  std::errc wait(Waiter& waiter, std::unique_lock<SpinLock>& lock, Interrupt interrupt) noexcept;
+
+  // Claims the first waiter that is still waiting, if any.
+  Waiter* notify_one(Wakeup& wakeup) noexcept {
+    while (Waiter* waiter = waiters_.front()) {
+      waiters_.remove(*waiter);
+      if (wakeup.claim(*waiter)) return waiter;
+    }
+    return nullptr;
+  }
+
+  // Claims every waiter that is still waiting, and passes each to `tell`.
+  template <class Tell>
+  void notify_all(Wakeups& wakeups, Tell tell) noexcept {
+    while (Waiter* waiter = waiters_.front()) {
+      waiters_.remove(*waiter);
+      if (wakeups.claim(*waiter)) tell(*waiter);
+    }
+  }
+
+  void notify_all(Wakeups& wakeups) noexcept {
+    notify_all(wakeups, [](Waiter& /*waiter*/) {});
+  }
+
+ private:
+  List<Waiter, OwnLink> waiters_;
+};
+
+}  // namespace hearth::detail

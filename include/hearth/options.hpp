@@ -1,0 +1,79 @@
+/// @file
+/// Settings for a runtime and for a fiber.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <exception>
+#include <functional>
+#include <hearth/policy.hpp>
+#include <optional>
+#include <string>
+
+namespace hearth {
+
+class Group;
+
+/// The most workers that a runtime can have.
+inline constexpr unsigned max_workers = 8192;
+
+/// The kernel interface that carries I/O.
+enum class IoBackend : std::uint8_t { uring, epoll };
+
+// NOLINTBEGIN(readability-redundant-member-init): they keep -Wextra quiet about omitted fields
+
+/// Settings for a Runtime. What is left unset comes from the environment variable named, and
+/// failing that from the machine.
+///
+///     hearth::Runtime runtime{hearth::Options{.workers = 2}};
+struct Options {
+  /// From 1 to max_workers. `HEARTH_WORKERS`; by default one for each usable hardware thread.
+  std::optional<unsigned> workers{};
+
+  /// `HEARTH_POLICY`; by default `default`.
+  std::optional<Policy> policy{};
+
+  /// `HEARTH_IO`; by default io_uring where it works, and epoll elsewhere. A back end that is asked
+  /// for by name and does not work is an error.
+  std::optional<IoBackend> io{};
+
+  /// An hwloc XML file or synthetic description (`pack:2 l3:1 core:4 pu:2`) to schedule for,
+  /// unpinned, instead of this machine. `HEARTH_TOPOLOGY`.
+  std::optional<std::string> topology{};
+
+  /// Whether to pin workers to hardware threads. `HEARTH_PIN`; by default on. Workers are never
+  /// pinned under a CPU quota, on an injected topology, or when they outnumber the threads.
+  std::optional<bool> pin{};
+
+  /// Bytes of stack for a fiber, from 16 KiB to 1 GiB, rounded up to a power of two. Only the pages
+  /// that a fiber touches take memory.
+  std::size_t stack_size = std::size_t{256} * 1024;
+
+  /// Receives each exception that ended a fiber and that nobody joined. It may be called on any
+  /// thread, and must not throw. By default the exception is printed and the process terminates.
+  std::function<void(std::exception_ptr)> on_unhandled_exception{};
+};
+
+/// Which of the fibers waiting for one worker runs first. None of them starves.
+enum class Priority : std::uint8_t { high, normal, background };
+
+/// Settings for one fiber.
+///
+///     auto task = hearth::spawn({.stack_size = 1 << 20}, parse_deeply_nested_input);
+struct SpawnOptions {
+  /// As Options::stack_size, which is the default.
+  std::optional<std::size_t> stack_size{};
+
+  Priority priority = Priority::normal;
+
+  /// Pins the fiber to this worker for its whole life. It then waits for that worker even when
+  /// others are idle.
+  std::optional<unsigned> worker{};
+
+  /// The group that the fiber joins. The Group object may be destroyed before the fiber ends.
+  const Group* group = nullptr;
+};
+
+// NOLINTEND(readability-redundant-member-init)
+
+}  // namespace hearth

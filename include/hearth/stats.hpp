@@ -1,0 +1,62 @@
+/// @file
+/// What the scheduler has done.
+#pragma once
+
+#include <cstdint>
+
+namespace hearth {
+
+/// Counts since the runtime started. Subtract two snapshots to measure an interval. A snapshot of a
+/// busy runtime is not atomic, so its totals may disagree by the few events under way.
+struct Stats {
+  /// Where woken fibers were sent, by the rule that decided. The fields add up to Stats::wakeups.
+  struct Decisions {
+    std::uint64_t handoff = 0;        ///< rule 1: next on the waker's worker
+    std::uint64_t last_worker = 0;    ///< rule 2: its idle last worker
+    std::uint64_t better_core = 0;    ///< rules 2 and 3: a wholly idle or faster core instead
+    std::uint64_t sibling = 0;        ///< rule 3: an idle SMT sibling
+    std::uint64_t waited = 0;         ///< rule 4: waits for its busy last worker
+    std::uint64_t searched = 0;       ///< rule 5: an idle worker found by the search
+    std::uint64_t took_reserved = 0;  ///< rule 6: a worker reserved for another fiber
+    std::uint64_t queued = 0;         ///< rule 7: no worker was free
+    std::uint64_t pinned = 0;         ///< it may not move
+    std::uint64_t group = 0;          ///< into its group's preferred cache
+  };
+
+  /// Each reservation is made, and later counted under whichever of the others happens first.
+  struct Reservations {
+    std::uint64_t made = 0;
+    std::uint64_t honoured = 0;    ///< the owner returned within the window
+    std::uint64_t expired = 0;     ///< the window ended
+    std::uint64_t overridden = 0;  ///< another fiber ran there within the window
+  };
+
+  /// What workers took from one another.
+  struct Steals {
+    std::uint64_t impatient = 0;  ///< fibers whose patience had run out
+    std::uint64_t imbalance = 0;  ///< fibers taken by an idle worker to even out load
+    std::uint64_t balance = 0;    ///< fibers taken by a busy worker to even out load
+    std::uint64_t handoffs = 0;   ///< fibers whose waker kept running after a handoff
+    std::uint64_t timers = 0;     ///< times that a busy worker's due timers were fired for it
+    std::uint64_t io = 0;         ///< times that a busy worker's I/O was served for it
+  };
+
+  std::uint64_t spawned = 0;   ///< fibers created
+  std::uint64_t finished = 0;  ///< fibers ended
+  std::uint64_t wakeups = 0;   ///< times that a blocked fiber became runnable
+  std::uint64_t moved = 0;     ///< wakeups after which the fiber ran on another worker than before
+  std::uint64_t gave_way = 0;  ///< times that a fiber gave way after its minimum run
+  std::uint64_t spins = 0;     ///< idle spells that ended while the worker was still spinning
+  std::uint64_t parks = 0;     ///< times that a worker went to sleep in the kernel
+  Decisions decisions;
+  Reservations reservations;
+  Steals steals;
+
+  /// The share of wakeups that moved, from 0 to 1.
+  [[nodiscard]] double moved_share() const noexcept;
+
+  /// The counts between two snapshots.
+  friend Stats operator-(const Stats& later, const Stats& earlier) noexcept;
+};
+
+}  // namespace hearth

@@ -1,0 +1,96 @@
+/// @file
+/// Starting a fiber, and the handle to it.
+#pragma once
+
+#include <hearth/detail/job.hpp>
+#include <hearth/options.hpp>
+#include <utility>
+
+namespace hearth {
+
+namespace detail {
+
+class Scheduler;
+
+// A null scheduler means that of the calling fiber.
+Fiber* spawn_task(Scheduler* scheduler, const SpawnOptions& options, const JobRecipe& recipe);
+Job& join_task(Fiber* fiber);
+void cancel_task(Fiber& fiber) noexcept;
+void detach_task(Fiber& fiber) noexcept;
+void end_task(Fiber& fiber) noexcept;
+bool is_joinable(const Fiber& fiber) noexcept;
+
+struct TaskFactory;
+
+}  // namespace detail
+
+/// Owns a fiber and its result. Like `std::jthread`, it cancels the fiber and waits for it when it
+/// is destroyed or assigned to. It works from fibers and from plain threads, and may outlive its
+/// runtime. cancel() may be called during a join(); other calls on one Task must not overlap.
+template <class T>
+class [[nodiscard]] Task {
+ public:
+  /// Owns no fiber.
+  Task() = default;
+  Task(Task&& other) noexcept : fiber_{std::exchange(other.fiber_, nullptr)} {}
+  Task& operator=(Task&& other) noexcept {
+    Task replaced{std::move(other)};
+    std::swap(fiber_, replaced.fiber_);
+    return *this;
+  }
+  ~Task() {
+    if (fiber_ != nullptr) detail::end_task(*fiber_);
+  }
+
+  /// Waits for the fiber to end, then returns its value or rethrows its exception. The wait ignores
+  /// deadlines; if the caller is cancelled, so is this task. Throws `std::logic_error` if the task
+  /// is not joinable() or is the caller's own.
+  T join() { return static_cast<detail::JobReturning<T>&>(detail::join_task(fiber_)).take(); }
+
+  /// Makes the fiber's current and later sleeps, channel calls and I/O fail with
+  /// `std::errc::operation_canceled`, and cancels its scopes. A fiber that has not started still
+  /// runs. Does nothing if the fiber has ended.
+  void cancel() noexcept {
+    if (fiber_ != nullptr) detail::cancel_task(*fiber_);
+  }
+
+  /// Lets the fiber run on without an owner, until it ends or its runtime does.
+  void detach() noexcept {
+    if (fiber_ != nullptr) detail::detach_task(*std::exchange(fiber_, nullptr));
+  }
+
+  /// Whether this owns a fiber that has not been joined.
+  [[nodiscard]] bool joinable() const noexcept {
+    return fiber_ != nullptr && detail::is_joinable(*fiber_);
+  }
+
+ private:
+  friend struct detail::TaskFactory;
+  explicit Task(detail::Fiber* fiber) noexcept : fiber_{fiber} {}
+
+  detail::Fiber* fiber_ = nullptr;
+};
+
+struct detail::TaskFactory {
+  template <class F>
+  static Task<ResultOf<F>> spawn(Scheduler* scheduler, const SpawnOptions& options, F&& fn) {
+    JobSource<ResultOf<F>, F> source{std::forward<F>(fn)};
+    return Task<ResultOf<F>>{spawn_task(scheduler, options, source.recipe())};
+  }
+};
+
+/// Starts `fn` as a new fiber in the calling fiber's runtime. It inherits neither the caller's
+/// deadline nor its cancellation; a Scope's children do. Throws `std::logic_error` on a plain
+/// thread, where Runtime::spawn() serves, and `std::invalid_argument` for a bad option.
+template <detail::Spawnable F>
+[[nodiscard]] Task<detail::ResultOf<F>> spawn(const SpawnOptions& options, F&& fn) {
+  return detail::TaskFactory::spawn(nullptr, options, std::forward<F>(fn));
+}
+
+/// Starts `fn` with the default options.
+template <detail::Spawnable F>
+[[nodiscard]] Task<detail::ResultOf<F>> spawn(F&& fn) {
+  return hearth::spawn(SpawnOptions{}, std::forward<F>(fn));
+}
+
+}  // namespace hearth

@@ -1,0 +1,66 @@
+/// @file
+/// What a fiber can do to itself. On a plain thread, all but is_fiber() throw `std::logic_error`.
+#pragma once
+
+#include <chrono>
+#include <hearth/detail/time.hpp>
+#include <hearth/result.hpp>
+
+namespace hearth {
+
+namespace detail {
+struct Fiber;
+Result<void> sleep_for(Duration span);
+Result<void> sleep_until(Instant time);
+}  // namespace detail
+
+namespace this_fiber {
+
+/// Whether the caller is a fiber rather than a plain thread.
+[[nodiscard]] bool is_fiber() noexcept;
+
+/// Lets the fibers waiting for this worker run first.
+void yield();
+
+/// Yields if fibers are waiting and this one has had its minimum run, or a more urgent one waits.
+/// It costs a few nanoseconds, so a long computation can call it in its inner loop.
+void maybe_yield();
+
+/// Sleeps for at least `span`, on the steady clock. Fails early with
+/// `std::errc::operation_canceled` or `std::errc::timed_out`. With a span of zero or less, yields.
+template <class Rep, class Period>
+Result<void> sleep_for(std::chrono::duration<Rep, Period> span) {
+  return detail::sleep_for(detail::saturate(span));
+}
+
+/// Sleeps until `time`, as sleep_for() does.
+template <class Span>
+Result<void> sleep_until(std::chrono::time_point<std::chrono::steady_clock, Span> time) {
+  return detail::sleep_until(detail::saturate(time));
+}
+
+/// The worker that is running this fiber, from 0 to Runtime::workers() - 1. It may change at any
+/// call that can block or yield.
+[[nodiscard]] unsigned worker();
+
+/// Whether this fiber has been cancelled: for computations that make no call that would fail.
+[[nodiscard]] bool cancelled();
+
+}  // namespace this_fiber
+
+/// Keeps the calling fiber on its current worker until the end of the block, so that it may hold
+/// the address of a `thread_local` across a wait. Other fibers still run there in between. Guards
+/// nest. Throws `std::logic_error` on a plain thread.
+class PinGuard {
+ public:
+  [[nodiscard]] PinGuard();
+  PinGuard(const PinGuard&) = delete;
+  PinGuard& operator=(const PinGuard&) = delete;
+  ~PinGuard();
+
+ private:
+  detail::Fiber* fiber_;
+  bool was_pinned_;
+};
+
+}  // namespace hearth

@@ -1,0 +1,41 @@
+add_library(hearth
+  api/runtime.cpp api/settings.cpp
+  fiber/cancel.cpp fiber/stack_pool.cpp fiber/switch.cpp
+  io/address.cpp io/descriptor.cpp io/epoll_backend.cpp io/ring.cpp io/socket.cpp io/tcp.cpp
+  io/transfer.cpp io/uring_backend.cpp
+  observe/counters.cpp
+  os/cpu_quota.cpp os/error.cpp os/mapping.cpp os/spin_lock.cpp
+  policy/named.cpp
+  sched/group_state.cpp sched/idler.cpp sched/lifecycle.cpp sched/scheduler.cpp sched/thief.cpp
+  sched/upkeep.cpp sched/wait.cpp sched/wake.cpp sched/worker.cpp
+  sync/mutex.cpp sync/scope.cpp sync/task.cpp sync/this_fiber.cpp
+  text/text.cpp
+  topology/machine.cpp topology/plan.cpp topology/source.cpp topology/topology.cpp)
+add_library(hearth::hearth ALIAS hearth)
+
+target_compile_features(hearth PUBLIC cxx_std_20)
+target_include_directories(hearth
+  PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+         $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>
+  PRIVATE .)
+target_link_libraries(hearth
+  PUBLIC Threads::Threads
+  PRIVATE Boost::context PkgConfig::hearth_hwloc PkgConfig::hearth_uring)
+
+# Without probes, a large frame in a user's fiber could step over the guard below its stack.
+target_compile_options(hearth
+  PUBLIC $<$<COMPILE_LANGUAGE:CXX>:-fstack-clash-protection>
+  PRIVATE -fno-semantic-interposition)
+if(BUILD_SHARED_LIBS)
+  target_link_options(hearth PRIVATE LINKER:-Bsymbolic-functions)
+endif()
+set_target_properties(hearth PROPERTIES
+  POSITION_INDEPENDENT_CODE ON
+  VERSION ${PROJECT_VERSION}
+  SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+hearth_warnings(hearth)
+
+# The library with its internal headers, for hearth's own tests and tools.
+add_library(hearth_internals INTERFACE)
+target_include_directories(hearth_internals INTERFACE .)
+target_link_libraries(hearth_internals INTERFACE hearth Boost::context)

@@ -1,0 +1,102 @@
+#include "api/settings.hpp"
+
+#include <array>
+#include <cstdlib>
+#include <stdexcept>
+#include <string_view>
+
+#include "os/cpu_quota.hpp"
+#include "text/text.hpp"
+
+namespace hearth::detail {
+namespace {
+
+std::optional<std::string> from_environment(const char* name) {
+  const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): hearth never sets one
+  const std::string_view trimmed = text::trim(value != nullptr ? value : "");
+  if (trimmed.empty()) return std::nullopt;
+  return std::string{trimmed};
+}
+
+// Runs `read` on a setting's text, and says which setting any complaint is about.
+template <class Read>
+auto read_setting(const std::string& name, const std::string& value, Read read) {
+  try {
+    return read(value);
+  } catch (const std::invalid_argument& error) {
+    throw std::invalid_argument{"hearth: " + name + " is " + text::quote(value) + ": " +
+                                error.what()};
+  }
+}
+
+template <class T, class Read>
+std::optional<T> or_variable(const std::optional<T>& option, const char* variable, Read read) {
+  if (option) return option;
+  const std::optional<std::string> value = from_environment(variable);
+  if (!value) return std::nullopt;
+  return read_setting(variable, *value, read);
+}
+
+unsigned read_workers(const std::string& value) {
+  const unsigned long count = text::parse_count(value).value_or(0);
+  if (count == 0 || count > max_workers) {
+    throw std::invalid_argument{"choose a whole number from 1 to " + std::to_string(max_workers)};
+  }
+  return static_cast<unsigned>(count);
+}
+
+IoBackend read_io(const std::string& value) {
+  constexpr auto names = std::to_array<std::string_view>({"uring", "epoll", "io_uring"});
+  const std::optional<std::size_t> found = text::find_name(value, names);
+  if (!found) throw std::invalid_argument{"choose uring or epoll"};
+  return names[*found] == "epoll" ? IoBackend::epoll : IoBackend::uring;
+}
+
+bool read_switch(const std::string& value) {
+  constexpr auto names =
+      std::to_array<std::string_view>({"off", "on", "0", "1", "false", "true", "no", "yes"});
+  const std::optional<std::size_t> found = text::find_name(value, names);
+  if (!found) throw std::invalid_argument{"choose on or off"};
+  return *found % 2 == 1;
+}
+
+Machine read_topology(const std::string& value) {
+  try {
+    return Machine::load(value);
+  } catch (const std::invalid_argument& error) {
+    throw std::invalid_argument{std::string{error.what()} +
+                                "; choose an hwloc XML file, or a synthetic description such as "
+                                "\"pack:2 l3:1 core:4 pu:2\""};
+  }
+}
+
+Machine choose_machine(const Options& options) {
+  if (options.topology) return read_setting("Options::topology", *options.topology, read_topology);
+  const std::optional<std::string> value = from_environment("HEARTH_TOPOLOGY");
+  return value ? read_setting("HEARTH_TOPOLOGY", *value, read_topology) : Machine::discover();
+}
+
+}  // namespace
+
+Settings resolve(const Options& options) {
+  if (options.workers) {
+    read_setting("Options::workers", std::to_string(*options.workers), read_workers);
+  }
+  const PlanRequest request{
+      .workers = or_variable(options.workers, "HEARTH_WORKERS", read_workers),
+      .quota = os::cpu_quota(),
+      .pin = or_variable(options.pin, "HEARTH_PIN", read_switch).value_or(true),
+  };
+  Settings settings{
+      .machine = choose_machine(options),
+      .plan = {},
+      .policy = or_variable(options.policy, "HEARTH_POLICY", &Policy::parse).value_or(Policy{}),
+      .io = or_variable(options.io, "HEARTH_IO", read_io),
+      .io_setting = options.io ? "Options::io" : "HEARTH_IO",
+      .stack_class = stack_class_for(options.stack_size, "Options::stack_size"),
+  };
+  settings.plan = plan_workers(settings.machine, request);
+  return settings;
+}
+
+}  // namespace hearth::detail

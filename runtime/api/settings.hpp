@@ -1,0 +1,26 @@
+// Options, completed from the environment and checked.
+#pragma once
+
+#include <hearth/options.hpp>
+#include <optional>
+#include <string>
+
+#include "fiber/stack.hpp"
+#include "topology/machine.hpp"
+#include "topology/plan.hpp"
+
+namespace hearth::detail {
+
+struct Settings {
+  Machine machine;
+  Plan plan;
+  Policy policy;
+  std::optional<IoBackend> io;
+  std::string io_setting;  // what asked for `io`, for messages
+  StackClass stack_class{};
+};
+
+// Throws std::invalid_argument, naming the setting, its value and the valid choices.
+Settings resolve(const Options& options);
+
+}  // namespace hearth::detail

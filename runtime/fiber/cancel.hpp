@@ -1,0 +1,15 @@
+// Cancellation, which passes from a fiber to its scopes and from a scope to its children.
+#pragma once
+
+#include "fiber/fiber.hpp"
+
+namespace hearth::detail {
+
+// Makes runnable a context whose wait the caller has ended. The scheduler defines it.
+void resume(Context& context) noexcept;
+
+// The caller keeps the fiber or scope alive, and holds no fiber's or scope's lock.
+void cancel(Fiber& fiber) noexcept;
+void cancel(ScopeState& scope) noexcept;
+
+}  // namespace hearth::detail

@@ -1,0 +1,63 @@
+// A fiber's stack, and the sizes that stacks come in.
+#pragma once
+
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+
+namespace hearth::detail {
+
+class StackPool;
+
+// Sizes are powers of two, numbered from the smallest.
+enum class StackClass : std::uint8_t {};
+
+inline constexpr std::size_t min_stack_bytes = std::size_t{1} << 14U;
+inline constexpr std::size_t max_stack_bytes = std::size_t{1} << 30U;
+inline constexpr unsigned stack_classes = std::countr_zero(max_stack_bytes / min_stack_bytes) + 1;
+
+constexpr std::size_t bytes_of(StackClass size) noexcept {
+  return min_stack_bytes << static_cast<unsigned>(size);
+}
+
+// Throws std::invalid_argument, naming `setting`, for a size out of range.
+StackClass stack_class_for(std::size_t bytes, std::string_view setting);
+
+// Kept apart from the stack's memory, which an unused stack therefore never touches.
+struct Stack {
+  std::byte* low = nullptr;
+  std::size_t bytes = 0;  // usable from `low`
+  StackClass size{};
+  StackPool* pool = nullptr;
+  Stack* next = nullptr;  // while free
+  void* tsan_fiber = nullptr;
+};
+
+class StackList {
+ public:
+  [[nodiscard]] std::size_t size() const noexcept { return size_; }
+
+  void push(Stack& stack) noexcept {
+    stack.next = top_;
+    top_ = &stack;
+    ++size_;
+  }
+
+  Stack& pop() noexcept {
+    Stack& stack = *top_;
+    top_ = stack.next;
+    --size_;
+    return stack;
+  }
+
+  void move_to(StackList& other, std::size_t most) noexcept {
+    for (; most > 0 && size_ > 0; --most) other.push(pop());
+  }
+
+ private:
+  Stack* top_ = nullptr;
+  std::size_t size_ = 0;
+};
+
+}  // namespace hearth::detail

@@ -1,0 +1,84 @@
+// Switching stacks, on Boost.Context's fcontext.
+#pragma once
+
+#include <cxxabi.h>
+
+#include <boost/context/detail/fcontext.hpp>
+#include <utility>
+
+#include "fiber/sanitizers.hpp"
+#include "fiber/stack.hpp"
+
+namespace hearth::detail {
+
+using SavedContext = boost::context::detail::fcontext_t;
+using Transfer = boost::context::detail::transfer_t;
+
+#if defined(__x86_64__)
+extern "C" [[gnu::visibility("hidden")]] Transfer hearth_jump(SavedContext to, void* message);
+#else
+inline Transfer hearth_jump(SavedContext to, void* message) {
+  return boost::context::detail::jump_fcontext(to, message);
+}
+#endif
+
+// Performs one thread's switches. Each carries a message, since the code that resumes may be on
+// another thread than before, and must not use anything that it knew of the old one.
+class Switcher {
+ public:
+  // On the thread that will use it.
+  Switcher() noexcept;
+
+  // The thread's own stack.
+  [[nodiscard]] const Stack& home() const noexcept { return home_; }
+
+  // Prepares `stack` to run `entry`, which must begin by calling arrive().
+  static SavedContext prepare(Stack& stack, void (*entry)(Transfer)) noexcept {
+    if (sanitizers::has_tsan()) [[unlikely]] {
+      stack.tsan_fiber = __tsan_create_fiber(0);
+    }
+    return boost::context::detail::make_fcontext(stack.low + stack.bytes, stack.bytes, entry);
+  }
+
+  // For a stack whose last switch away was final.
+  static void retire(Stack& stack) noexcept {
+    if (sanitizers::has_tsan()) [[unlikely]] {
+      __tsan_destroy_fiber(stack.tsan_fiber);
+    }
+    sanitizers::unpoison(stack.low, stack.bytes);  // its frames never returned
+  }
+
+  static void arrive() noexcept {
+    if (sanitizers::has_asan()) [[unlikely]] {
+      __sanitizer_finish_switch_fiber(nullptr, nullptr, nullptr);
+    }
+  }
+
+  // `Message::switcher()` gives the switcher of the thread that resumes the caller.
+  template <class Message>
+  [[gnu::always_inline]] Transfer jump(SavedContext to, const Stack& stack, Message& message,
+                                       bool final) noexcept {
+    const Exceptions mine = std::exchange(*exceptions_, {});
+    const Transfer back = sanitized_ ? sanitized_jump(to, stack, &message, final)
+                                     : hearth_jump(to, &message);
+    *static_cast<Message*>(back.data)->switcher().exceptions_ = mine;
+    return back;
+  }
+
+ private:
+  // The Itanium ABI's __cxa_eh_globals. It is per thread, but describes the running stack: a fiber
+  // that waits in a catch block or a destructor takes it along.
+  struct Exceptions {
+    void* caught = nullptr;
+    unsigned uncaught = 0;
+  };
+
+  static Transfer sanitized_jump(SavedContext to, const Stack& stack, void* message,
+                                 bool final) noexcept;
+
+  Exceptions* exceptions_;
+  bool sanitized_;
+  Stack home_;
+};
+
+}  // namespace hearth::detail

@@ -1,0 +1,125 @@
+#include "io/descriptor.hpp"
+
+#include <poll.h>
+
+#include <atomic>
+#include <cerrno>
+#include <mutex>
+#include <utility>
+
+#include "os/clock.hpp"
+#include "os/error.hpp"
+#include "sched/wait.hpp"
+
+namespace hearth::detail {
+namespace {
+
+constexpr std::errc closed_error = std::errc::bad_file_descriptor;
+
+// Descriptor numbers are the process's, so this must be too.
+std::uint32_t next_serial() noexcept {
+  static std::atomic<std::uint32_t> last{0};
+  return last.fetch_add(1, std::memory_order_relaxed) + 1;
+}
+
+}  // namespace
+
+Descriptor::Turn::Turn(Descriptor* descriptor, Direction direction) noexcept
+    : descriptor_{descriptor}, direction_{direction}, error_{detail::interruption()} {
+  if (error_ == no_error) error_ = descriptor != nullptr ? descriptor->enter(direction) : closed_error;
+}
+
+Descriptor::Turn::~Turn() {
+  if (error_ == no_error) descriptor_->leave(direction_);
+  give_way();
+}
+
+Descriptor::Descriptor(os::Fd fd) noexcept : fd_{std::move(fd)}, serial_{next_serial()} {}
+
+std::errc Descriptor::enter(Direction direction) noexcept {
+  Wakeups closers;
+  std::unique_lock lock{lock_};
+  if (closed_) return closed_error;
+  ++users_;
+  if (!std::exchange(lane(direction).taken, true)) return no_error;
+
+  Waiter self;
+  lane(direction).queue.push_back(self);
+  std::errc error = lane(direction).queue.wait(self, lock, Interrupt::cancel_or_deadline);
+  lock.lock();
+  if (error == no_error && closed_) error = closed_error;
+  if (error != no_error && --users_ == 0) closers_.notify_all(closers);
+  return error;
+}
+
+// The turn passes straight to the next in line.
+void Descriptor::leave(Direction direction) noexcept {
+  Wakeup next;
+  Wakeups closers;
+  const std::lock_guard lock{lock_};
+  lane(direction).taken = lane(direction).queue.notify_one(next) != nullptr;
+  if (--users_ == 0) closers_.notify_all(closers);
+}
+
+void Descriptor::close() noexcept {
+  std::array<os::Fd, 2> released;  // closed after the unlock
+  {
+    std::array<Wakeup, 2> holders;
+    Wakeups queued;
+    const std::lock_guard lock{lock_};
+    closed_ = true;
+    for (unsigned i = 0; i < lanes_.size(); ++i) {
+      if (lanes_[i].blocked != nullptr) holders[i].claim(*lanes_[i].blocked);
+      lanes_[i].queue.notify_all(queued);
+    }
+    if (closing_) os::signal_eventfd(closing_);
+  }
+  std::unique_lock lock{lock_};
+  if (users_ != 0) {
+    Waiter self;
+    closers_.push_back(self);
+    closers_.wait(self, lock, Interrupt::none);
+    lock.lock();
+  }
+  released = {std::move(fd_), std::move(closing_)};
+}
+
+std::errc Descriptor::interruption() noexcept {
+  if (const std::errc error = detail::interruption(); error != no_error) return error;
+  const std::lock_guard lock{lock_};
+  return closed_ ? closed_error : no_error;
+}
+
+std::errc Descriptor::block(Direction direction, Waiter& waiter, Instant until) noexcept {
+  {
+    Wakeup already_closed;  // the back end knows of this wait, so it has to be ended properly
+    const std::lock_guard lock{lock_};
+    lane(direction).blocked = &waiter;
+    if (closed_) already_closed.claim(waiter);
+  }
+  const std::errc error = detail::block(waiter, Interrupt::cancel_or_deadline, until);
+  const std::lock_guard lock{lock_};
+  lane(direction).blocked = nullptr;
+  return closed_ ? closed_error : error;
+}
+
+std::errc Descriptor::poll(Direction direction) noexcept {
+  std::array<pollfd, 2> watched{};
+  {
+    const std::lock_guard lock{lock_};
+    if (closed_) return closed_error;
+    if (!closing_) closing_ = os::make_eventfd();
+    if (!closing_) return static_cast<std::errc>(os::last_error());
+    const short events = direction == Direction::read ? POLLIN : POLLOUT;
+    watched = {pollfd{fd(), events, 0}, pollfd{closing_.get(), POLLIN, 0}};
+  }
+  for (;;) {
+    const os::Timeout timeout = os::Timeout::until(current_context().deadline);
+    const long ready = os::checked(::ppoll(watched.data(), watched.size(), timeout.get(), nullptr));
+    if (ready == 0) return std::errc::timed_out;
+    if (ready > 0) return watched[1].revents != 0 ? closed_error : no_error;
+    if (ready != -EINTR) return error_of(ready);
+  }
+}
+
+}  // namespace hearth::detail

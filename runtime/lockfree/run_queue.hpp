@@ -1,0 +1,143 @@
+// A worker's queue: first in, first out for its owner, and open to thieves at any position.
+//
+// Fibers differ in patience, so a thief must be able to pass over the front one. The usual
+// work-stealing queues race for an index, and so give up only an end. Here the race is for a slot
+// (see slot.hpp), and the indices belong to the owner, who skips the holes that thieves leave. No
+// operation waits for another thread, and an item is lost or doubled only if a slot's swap is.
+#pragma once
+
+#include <algorithm>
+#include <atomic>
+#include <cstddef>
+#include <memory>
+#include <new>
+#include <vector>
+
+#include "lockfree/slot.hpp"
+
+namespace hearth::detail {
+
+template <class T>
+class RunQueue {
+ public:
+  using Position = std::size_t;
+
+  explicit RunQueue(std::size_t capacity = 64)  // a power of two
+      : owned_{std::make_unique<Ring>(capacity)}, ring_{owned_.get()} {}
+
+  // Exact for the owner but for thefts under way; an estimate for others.
+  [[nodiscard]] std::size_t size() const noexcept {
+    const std::size_t stolen = stolen_.load(std::memory_order_relaxed);
+    const std::size_t kept = kept_.load(std::memory_order_relaxed);
+    return kept > stolen ? kept - stolen : 0;
+  }
+
+  // Owner only: where the next push will land.
+  [[nodiscard]] Position end() const noexcept { return tail_.load(std::memory_order_relaxed); }
+
+  // Owner only. Fails only if the queue must grow and memory has run out.
+  bool push(T& item, const policy::Offer& offer, bool pinned) noexcept {
+    const Position tail = end();
+    if (tail - head_.load(std::memory_order_relaxed) > owned_->mask && !grow()) [[unlikely]] {
+      return false;
+    }
+    add_kept(1);
+    owned_->at(tail).put(item, offer, pinned);
+    tail_.store(tail + 1, std::memory_order_release);  // pairs with offer_to()
+    return true;
+  }
+
+  // Owner only.
+  T* pop() noexcept {
+    const Position tail = end();
+    for (Position head = head_.load(std::memory_order_relaxed); head != tail;) {
+      T* item = owned_->at(head).take();
+      head_.store(++head, std::memory_order_relaxed);
+      if (item != nullptr) {
+        add_kept(-1);
+        return item;
+      }
+    }
+    return nullptr;
+  }
+
+  // Owner only. Takes `item` out of turn, if it is at `position` and not pinned.
+  bool take_at(Position position, T* item) noexcept {
+    if (!owned_->at(position).try_take(item)) return false;
+    add_kept(-1);
+    Position head = head_.load(std::memory_order_relaxed);
+    while (head != end() && owned_->at(head).empty()) ++head;
+    head_.store(head, std::memory_order_relaxed);
+    return true;
+  }
+
+  // Shows a thief the offers of up to `depth` items from the front. Each that `wanted` accepts and
+  // the thief wins is passed to `taken`, which returns whether to go on.
+  template <class Wanted, class Taken>
+  void offer_to(std::size_t depth, Wanted wanted, Taken taken) noexcept {
+    // In this order, the ring holds every item before the tail that has not been taken since.
+    const Position tail = tail_.load(std::memory_order_acquire);
+    Ring& ring = *ring_.load(std::memory_order_acquire);  // pairs with grow()
+    const Position start = std::max(head_.load(std::memory_order_relaxed),
+                                    ring.hollow_until.load(std::memory_order_relaxed));
+    Position hollow = start;
+    std::size_t count = 0;
+    for (Position at = start; at < tail && depth > 0; ++at) {
+      Slot<T>& slot = ring.at(at);
+      bool more = true;
+      if (!slot.empty()) --depth;
+      if (const auto seen = slot.peek(); seen && wanted(seen->offer) && slot.try_take(seen->item)) {
+        ++count;
+        more = taken(*seen->item);
+      }
+      if (hollow == at && slot.empty()) ++hollow;
+      if (!more) break;
+    }
+    if (count != 0) stolen_.fetch_add(count, std::memory_order_relaxed);
+    if (hollow != start) ring.hollow_until.store(hollow, std::memory_order_relaxed);
+  }
+
+ private:
+  struct Ring {
+    explicit Ring(std::size_t capacity) : mask{capacity - 1}, slots(capacity) {}
+
+    Slot<T>& at(Position position) noexcept { return slots[position & mask]; }
+
+    std::size_t mask;
+    std::vector<Slot<T>> slots;
+    // Thieves have found every position before this empty. A stuck owner does not move the head,
+    // and without this each theft would rescan the holes of all the earlier ones.
+    std::atomic<Position> hollow_until{0};
+    std::unique_ptr<Ring> smaller;  // kept, since a thief may still be reading it
+  };
+
+  void add_kept(int change) noexcept {
+    kept_.store(kept_.load(std::memory_order_relaxed) + static_cast<std::size_t>(change),
+                std::memory_order_relaxed);
+  }
+
+  [[gnu::noinline]] bool grow() noexcept {
+    std::unique_ptr<Ring> larger;
+    try {
+      larger = std::make_unique<Ring>(2 * owned_->slots.size());
+    } catch (const std::bad_alloc&) {
+      return false;
+    }
+    for (Position at = head_.load(std::memory_order_relaxed); at != end(); ++at) {
+      owned_->at(at).move_to(larger->at(at));
+    }
+    larger->smaller = std::move(owned_);
+    owned_ = std::move(larger);
+    ring_.store(owned_.get(), std::memory_order_release);
+    return true;
+  }
+
+  std::unique_ptr<Ring> owned_;
+  std::atomic<Ring*> ring_;
+  std::atomic<Position> head_{0};
+  std::atomic<Position> tail_{0};
+  std::atomic<std::size_t> kept_{0};  // pushed, less those that the owner took
+  std::atomic<std::size_t> stolen_{0};
+};
+
+}  // namespace hearth::detail

@@ -1,0 +1,36 @@
+// The steady clock.
+#pragma once
+
+#include <chrono>
+#include <ctime>
+#include <hearth/detail/time.hpp>
+
+namespace hearth::detail::os {
+
+inline Instant now() noexcept {
+  timespec time;  // NOLINT(cppcoreguidelines-pro-type-member-init): filled on the next line
+  ::clock_gettime(CLOCK_MONOTONIC, &time);
+  return Instant{std::chrono::seconds{time.tv_sec} + Duration{time.tv_nsec}};
+}
+
+// A timeout as system calls take it: a pointer that is null for no limit.
+class Timeout {
+ public:
+  explicit Timeout(Duration span) noexcept : limited_{span != Duration::max()} {
+    if (span <= Duration::zero()) return;
+    const auto seconds = std::chrono::floor<std::chrono::seconds>(span);
+    time_ = {.tv_sec = seconds.count(), .tv_nsec = (span - seconds).count()};
+  }
+
+  static Timeout until(Instant time) noexcept {
+    return Timeout{time == never ? Duration::max() : time - now()};
+  }
+
+  [[nodiscard]] const timespec* get() const noexcept { return limited_ ? &time_ : nullptr; }
+
+ private:
+  timespec time_{};
+  bool limited_;
+};
+
+}  // namespace hearth::detail::os

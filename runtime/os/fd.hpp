@@ -1,0 +1,36 @@
+// An owned file descriptor.
+#pragma once
+
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include <utility>
+
+namespace hearth::detail::os {
+
+class Fd {
+ public:
+  Fd() = default;
+  explicit Fd(int number) noexcept : number_{number} {}
+  Fd(Fd&& other) noexcept : number_{std::exchange(other.number_, -1)} {}
+  Fd& operator=(Fd&& other) noexcept {
+    std::swap(number_, other.number_);
+    return *this;
+  }
+  ~Fd() {
+    if (number_ >= 0) ::close(number_);
+  }
+
+  [[nodiscard]] int get() const noexcept { return number_; }
+  explicit operator bool() const noexcept { return number_ >= 0; }
+
+ private:
+  int number_ = -1;
+};
+
+inline Fd make_eventfd() noexcept { return Fd{::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)}; }
+
+// Nobody reads these counters, which are watched for edges: at 64 bits they cannot fill.
+inline void signal_eventfd(const Fd& event) noexcept { ::eventfd_write(event.get(), 1); }
+
+}  // namespace hearth::detail::os

@@ -1,0 +1,28 @@
+// Blocking a thread on a word. Unlike std::atomic::wait it takes a time limit, and the word may be
+// destroyed while its waker is still in the call.
+#pragma once
+
+#include <linux/futex.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <cstdint>
+#include <limits>
+
+#include "os/clock.hpp"
+
+namespace hearth::detail::os {
+
+using FutexWord = std::atomic<std::uint32_t>;
+
+// Sleeps while `word` is `seen`. May return early.
+inline void futex_wait(const FutexWord& word, std::uint32_t seen, Instant until = never) noexcept {
+  ::syscall(SYS_futex, &word, FUTEX_WAIT_PRIVATE, seen, Timeout::until(until).get());
+}
+
+inline void futex_wake(const FutexWord* word) noexcept {
+  ::syscall(SYS_futex, word, FUTEX_WAKE_PRIVATE, std::numeric_limits<int>::max());
+}
+
+}  // namespace hearth::detail::os

@@ -1,0 +1,56 @@
+#include "os/mapping.hpp"
+
+#include <sys/mman.h>
+
+#include <string>
+#include <utility>
+
+#include "os/error.hpp"
+
+namespace hearth::detail::os {
+namespace {
+
+constexpr int madv_guard_install = 102;  // Linux 6.13; older headers lack the name
+
+}  // namespace
+
+Mapping::Mapping(std::size_t bytes) {
+  void* start = ::mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
+                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK, -1, 0);
+  if (start == MAP_FAILED) {
+    const int error = last_error();
+    fail(error, "cannot map " + std::to_string(bytes) +
+                    " bytes (see `ulimit -v`, vm.overcommit_memory and vm.max_map_count)");
+  }
+  bytes_ = {static_cast<std::byte*>(start), bytes};
+  // A huge page would make a whole stack resident at its first touch.
+  ::madvise(start, bytes, MADV_NOHUGEPAGE);
+}
+
+Mapping::Mapping(Mapping&& other) noexcept : bytes_{std::exchange(other.bytes_, {})} {}
+
+Mapping::~Mapping() {
+  if (!bytes_.empty()) ::munmap(bytes_.data(), bytes_.size());
+}
+
+void install_guard(std::span<std::byte> pages) {
+  // A guard region lives in the page tables. mprotect splits the mapping instead, and a process may
+  // hold only so many.
+  if (::madvise(pages.data(), pages.size(), madv_guard_install) == 0) return;
+  if (::mprotect(pages.data(), pages.size(), PROT_NONE) == 0) return;
+  const int error = last_error();
+  fail(error,
+       "cannot guard another fiber stack: before Linux 6.13 each takes two of the mappings that "
+       "vm.max_map_count allows");
+}
+
+void release_pages(std::span<std::byte> pages) noexcept {
+  ::madvise(pages.data(), pages.size(), MADV_DONTNEED);
+}
+
+ForkDetector::ForkDetector() : page_{1} {
+  ::madvise(page_.data(), 1, MADV_WIPEONFORK);
+  *page_.data() = std::byte{1};
+}
+
+}  // namespace hearth::detail::os

@@ -1,0 +1,40 @@
+// Anonymous memory, and guard regions within it.
+#pragma once
+
+#include <cstddef>
+#include <span>
+
+namespace hearth::detail::os {
+
+// Zeroed pages that take memory when first touched, on the NUMA node of the thread that does so.
+class Mapping {
+ public:
+  explicit Mapping(std::size_t bytes);  // throws std::system_error
+  Mapping(Mapping&& other) noexcept;
+  Mapping& operator=(Mapping&&) = delete;
+  ~Mapping();
+
+  [[nodiscard]] std::byte* data() const noexcept { return bytes_.data(); }
+
+ private:
+  std::span<std::byte> bytes_;
+};
+
+// Makes any access to these pages fault. Throws std::system_error, naming the limit that was hit.
+void install_guard(std::span<std::byte> pages);
+
+// Returns these pages' memory to the system. They stay mapped, and guards among them stay.
+void release_pages(std::span<std::byte> pages) noexcept;
+
+// Tells whether this is a child of the process that made it, at the cost of one load.
+class ForkDetector {
+ public:
+  ForkDetector();
+
+  [[nodiscard]] bool forked() const noexcept { return *page_.data() == std::byte{0}; }
+
+ private:
+  Mapping page_;
+};
+
+}  // namespace hearth::detail::os

@@ -1,0 +1,61 @@
+// Sharing one worker: priorities and the minimum run.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <hearth/options.hpp>
+#include <hearth/policy.hpp>
+
+#include "policy/tuning.hpp"
+#include "topology/ids.hpp"
+
+namespace hearth::detail::policy {
+
+inline constexpr unsigned priority_count = index(Priority::background) + 1;
+
+// The number of fibers waiting at each priority.
+using Waiting = std::array<std::size_t, priority_count>;
+
+constexpr bool waits_above(const Waiting& waiting, Priority priority) noexcept {
+  for (unsigned p = 0; p < index(priority); ++p) {
+    if (waiting[p] != 0) return true;
+  }
+  return false;
+}
+
+// Picks the highest priority that waits, except that each is passed over only so many times.
+class PriorityPicker {
+ public:
+  // At least one fiber must be waiting.
+  Priority pick(const Waiting& waiting) noexcept {
+    constexpr std::array limits{0U, tuning::normal_passes, tuning::background_passes};
+    unsigned chosen = priority_count;
+    for (unsigned p = 0; p < priority_count; ++p) {
+      if (waiting[p] != 0 && (chosen == priority_count || passes_[p] >= limits[p])) chosen = p;
+    }
+    for (unsigned p = 0; p < priority_count; ++p) {
+      passes_[p] = p == chosen || waiting[p] == 0 ? 0 : passes_[p] + 1;
+    }
+    return static_cast<Priority>(chosen);
+  }
+
+ private:
+  std::array<unsigned, priority_count> passes_{};
+};
+
+// `runnable` counts the running fiber too.
+constexpr Duration min_run(const Policy& policy, std::size_t runnable) noexcept {
+  using namespace std::chrono_literals;
+  if (policy.min_run == Policy::MinRun::off) return Duration::zero();
+  if (policy.min_run == Policy::MinRun::fixed) return tuning::fixed_min_run;
+  if (runnable <= 3) return 1ms;
+  return runnable <= 6 ? 3ms : 6ms;
+}
+
+constexpr bool should_give_way(const Policy& policy, Priority running, Duration ran,
+                               const Waiting& waiting) noexcept {
+  const std::size_t others = waiting[0] + waiting[1] + waiting[2];
+  return others != 0 && (waits_above(waiting, running) || ran >= min_run(policy, others + 1));
+}
+
+}  // namespace hearth::detail::policy

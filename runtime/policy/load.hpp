@@ -1,0 +1,57 @@
+// Load: the time spent running or waiting to run, as a share of one worker's time.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <hearth/detail/time.hpp>
+
+#include "policy/tuning.hpp"
+
+namespace hearth::detail::policy {
+
+// In 1/1024ths. A fiber's is at most full_load; a worker's is the sum over its fibers.
+using Load = std::int32_t;
+
+inline constexpr Load full_load = 1024;
+
+constexpr Load load_of(Duration demand, Duration over) noexcept {
+  constexpr std::int64_t most_fibers = 1 << 16;  // keeps sums of loads within their type
+  if (over <= Duration::zero()) return 0;
+  const double share = static_cast<double>(demand.count()) / static_cast<double>(over.count());
+  return static_cast<Load>(std::min<double>(share, most_fibers) * full_load);
+}
+
+// Whether moving a fiber would leave the two workers closer, with a margin against moving it back.
+constexpr bool evens_load(Load from, Load to, Load fiber) noexcept {
+  return fiber > 0 && to + fiber + (fiber / 2) < from;
+}
+
+// An average after `elapsed` more time at the level `sample`.
+constexpr Load blend_load(Load average, Load sample, Duration elapsed) noexcept {
+  constexpr int forgotten = 24;  // periods after which nothing of the old value is left
+  const auto periods = elapsed / tuning::load_period;
+  if (periods >= forgotten) return sample;
+  for (int i = 0; i < periods; ++i) average += (sample - average) / 4;
+  return average;
+}
+
+// Adds up a worker's demand, and folds it into the average once a period.
+class LoadMeter {
+ public:
+  void add(Duration demand) noexcept { demand_ += demand; }
+
+  [[nodiscard]] bool due(Instant now) const noexcept { return now - since_ >= tuning::load_period; }
+
+  Load fold(Load average, Instant now) noexcept {
+    const Load blended = blend_load(average, load_of(demand_, now - since_), now - since_);
+    demand_ = {};
+    since_ = now;
+    return blended;
+  }
+
+ private:
+  Duration demand_{};
+  Instant since_;
+};
+
+}  // namespace hearth::detail::policy

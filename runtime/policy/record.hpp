@@ -1,0 +1,163 @@
+// What the scheduler learns about one fiber.
+#pragma once
+
+#include <algorithm>
+#include <chrono>
+#include <cstdint>
+#include <hearth/detail/time.hpp>
+
+#include "policy/load.hpp"
+#include "policy/tuning.hpp"
+#include "topology/topology.hpp"
+
+namespace hearth::detail::policy {
+
+// A duration of up to a second, in half the space.
+using Span = std::chrono::duration<std::int32_t, std::nano>;
+
+constexpr Span to_span(Duration duration) noexcept {
+  return Span{static_cast<Span::rep>(
+      std::clamp<Duration>(duration, Duration::zero(), std::chrono::seconds{1}).count())};
+}
+
+// The cost of a move at each distance, in quarters of one within the LLC.
+constexpr int move_quarters(Distance distance) noexcept {
+  switch (distance) {
+    case Distance::same:
+    case Distance::core:
+      return 0;
+    case Distance::l2:
+      return 1;
+    case Distance::llc:
+      return 4;
+    case Distance::node:
+      return 8;
+    case Distance::machine:
+      break;
+  }
+  return 12;
+}
+
+constexpr Duration scale_by(Distance distance, Duration cost_within_llc) noexcept {
+  return cost_within_llc * move_quarters(distance) / 4;
+}
+
+constexpr std::size_t private_cache_bytes(const HardwareThread& thread) noexcept {
+  return thread.l2_bytes != 0 ? thread.l2_bytes : tuning::assumed_l2;
+}
+
+// The time to refill a core's private cache, which is the most that a move can cost.
+constexpr Duration refill_time(const HardwareThread& thread) noexcept {
+  constexpr std::size_t line = 64;
+  return tuning::line_refill * static_cast<Duration::rep>(private_cache_bytes(thread) / line);
+}
+
+// One timed run of a fiber.
+struct Run {
+  Duration length;
+  Duration waited{};  // runnable before it
+  Duration absent{};  // blocked before that
+  Distance moved = Distance::same;
+  Duration refill = std::chrono::seconds{1};  // refill_time() of its worker
+};
+
+class FiberRecord {
+ public:
+  WorkerId last = no_worker;  // where it last ran
+
+  [[nodiscard]] Duration short_sleep() const noexcept { return sleep_; }
+  [[nodiscard]] Duration run() const noexcept { return run_; }
+  [[nodiscard]] Duration run_after_wake() const noexcept { return after_wake_; }
+  [[nodiscard]] Load load() const noexcept { return load_; }
+  [[nodiscard]] bool is_brief() const noexcept { return run_ < to_span(tuning::brief_run); }
+
+  [[nodiscard]] Duration move_cost(Distance distance = Distance::llc) const noexcept {
+    return scale_by(distance, cost_);
+  }
+
+  void note_sleep(Duration sleep) noexcept {
+    sleep_ = sleep < tuning::short_sleep ? sleep_ + ((to_span(sleep) - sleep_) / 8) : sleep_ / 2;
+  }
+
+  void note_run_after_wake(Duration length) noexcept {
+    after_wake_ += (clipped(length, after_wake_) - after_wake_) / 4;
+  }
+
+  void note_run(const Run& run) noexcept {
+    note_load(run);
+    // The first run builds the fiber's state, and says nothing of what moving it would cost.
+    if (run_ == Span::zero()) {
+      run_ = std::max(Span{1}, to_span(run.length));
+      return;
+    }
+    const Span length = clipped(run.length, run_);
+    // A long first run must not linger, so the average falls faster than it rises.
+    run_ += (length - run_) / (length < run_ / 4 ? 2 : 8);
+    if (move_quarters(run.moved) == 0) {
+      note_warm_run(length);
+    } else {
+      note_moved_run(run);
+    }
+    cost_ = to_span(std::min(estimate_cost(), run.refill));
+  }
+
+ private:
+  static constexpr Span clipped(Duration sample, Span average) noexcept {
+    return to_span(std::min(sample, (4 * Duration{average}) + tuning::outlier_allowance));
+  }
+
+  void note_load(const Run& run) noexcept {
+    const Duration demand = run.length + run.waited;
+    demand_ += (to_span(demand) - demand_) / 8;
+    cycle_ += (to_span(demand + run.absent) - cycle_) / 8;
+    load_ = static_cast<std::int16_t>(std::min(full_load, load_of(demand_, cycle_)));
+  }
+
+  void note_warm_run(Span length) noexcept {
+    warm_ = knows_warm() ? warm_ + ((length - warm_) / (length < warm_ / 4 ? 2 : 8)) : length;
+    warm_ = std::max(warm_, Span{1});
+    moves_in_a_row_ = 0;
+    if (warm_runs_since_move_ < tuning::probe_runs) ++warm_runs_since_move_;
+  }
+
+  // Averaging the excess, not the moved run itself, keeps it true when the fiber's work changes.
+  void note_moved_run(const Run& run) noexcept {
+    if (knows_warm()) {
+      const Duration excess = (run.length - warm_) * 4 / move_quarters(run.moved);
+      const Span sample{static_cast<Span::rep>(
+          std::clamp(excess, -run.refill, std::min<Duration>(run.refill, to_span(run.refill)))
+              .count())};
+      if (moved_samples_ < tuning::settled_samples) ++moved_samples_;
+      excess_ += (sample - excess_) / moved_samples_;
+      ++moves_in_a_row_;
+    }
+    warm_runs_since_move_ = 0;
+  }
+
+  [[nodiscard]] bool knows_warm() const noexcept {
+    return warm_ != Span::zero() && moves_in_a_row_ < tuning::stale_warm_moves;
+  }
+
+  // Each missing kind of sample is answered with the guess that will produce one.
+  [[nodiscard]] Duration estimate_cost() const noexcept {
+    if (!knows_warm()) return 2 * Duration{run_};
+    const bool settled = moved_samples_ >= tuning::settled_samples;
+    const unsigned probe_after = settled ? tuning::probe_runs : tuning::early_probe_runs;
+    return warm_runs_since_move_ >= probe_after ? Span::zero() : excess_;
+  }
+
+  std::int16_t load_ = 0;
+  Span sleep_{};
+  Span run_{};
+  Span after_wake_{};
+  Span cost_{};
+  Span warm_{};
+  Span excess_{};
+  Span demand_{};
+  Span cycle_{};
+  std::uint16_t warm_runs_since_move_ = 0;
+  std::uint8_t moves_in_a_row_ = 0;
+  std::uint8_t moved_samples_ = 0;
+};
+
+}  // namespace hearth::detail::policy

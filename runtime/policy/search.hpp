@@ -1,0 +1,168 @@
+// The search for an idle worker, outward from one seat. It reads a bounded number of bitmap words,
+// whatever the size of the machine.
+#pragma once
+
+#include <algorithm>
+#include <bit>
+#include <hearth/policy.hpp>
+
+#include "policy/tuning.hpp"
+#include "policy/view.hpp"
+#include "topology/topology.hpp"
+
+namespace hearth::detail::policy {
+
+// The first member of `set` at or after `position`, wrapping round. Searches from different seats
+// then fan out instead of racing for one worker.
+constexpr unsigned first_from(Mask set, unsigned position) noexcept {
+  const auto offset = static_cast<unsigned>(std::countr_zero(std::rotr(set, int(position))));
+  return (position + offset) % mask_bits;
+}
+
+template <View V>
+class Search {
+ public:
+  // Among equally good workers, `awake` wins: the one deciding, which needs no wake.
+  Search(const Policy& policy, const V& view, WorkerId origin, WorkerId awake = no_worker) noexcept
+      : policy_{policy},
+        view_{view},
+        topology_{view.topology()},
+        origin_{topology_.seat(origin)},
+        home_{read(origin_.shard)},
+        awake_{awake} {}
+
+  // The first worker that was passed over because it is reserved.
+  [[nodiscard]] WorkerId remembered() const noexcept { return remembered_; }
+  void remember(WorkerId worker) noexcept {
+    if (remembered_ == no_worker) remembered_ = worker;
+  }
+
+  [[nodiscard]] bool origin_is_idle() const noexcept { return (home_.idle & origin_.self) != 0; }
+  [[nodiscard]] bool origin_is_reserved() const noexcept {
+    return (home_.idle & ~home_.free & origin_.self) != 0;
+  }
+
+  // Whether a thread of the origin's core other than `worker`'s is running a fiber.
+  [[nodiscard]] bool has_busy_sibling(WorkerId worker) const noexcept {
+    return (origin_.core & ~home_.idle & ~topology_.seat(worker).self) != 0;
+  }
+
+  WorkerId sibling() noexcept { return choose(home_, origin_.core & ~origin_.self, false); }
+
+  WorkerId whole_core_in_llc() noexcept {
+    const WorkerId near = choose(home_, origin_.cluster, true);
+    return near != no_worker ? near : among(own_shard().llc_shards, true);
+  }
+
+  WorkerId fast_core_in_llc() noexcept {
+    const Mask whole = own_shard().whole_cores(home_.free);
+    return choose(home_, own_shard().fast & whole, false);
+  }
+
+  WorkerId in_llc() noexcept {
+    const bool cluster_is_a_level =
+        origin_.cluster != origin_.core && origin_.cluster != own_shard().all;
+    if (cluster_is_a_level) {
+      const WorkerId near =
+          whole_core_first([&](bool whole) { return choose(home_, origin_.cluster, whole); });
+      if (near != no_worker) return near;
+    }
+    return whole_core_first([&](bool whole) { return among(own_shard().llc_shards, whole); });
+  }
+
+  WorkerId beyond_llc() noexcept {
+    const Range llc = own_shard().llc_shards;
+    const Range node = own_shard().node_shards;
+    const WorkerId near = outside(llc, node);
+    return near != no_worker ? near : outside(node, {0, topology_.shards()});
+  }
+
+  WorkerId anywhere() noexcept {
+    const WorkerId near = in_llc();
+    return near != no_worker ? near : beyond_llc();
+  }
+
+ private:
+  struct Vacancies {
+    ShardId shard;
+    Mask idle;
+    Mask free;  // idle and unreserved
+  };
+
+  [[nodiscard]] const Shard& own_shard() const noexcept { return topology_.shard(origin_.shard); }
+
+  [[nodiscard]] Vacancies read(ShardId shard) const noexcept {
+    const Mask idle = view_.idle(shard);
+    const bool check = idle != 0 && policy_.reservation != Policy::Reservation::off;
+    return {shard, idle, check ? idle & ~view_.reserved(shard) : idle};
+  }
+
+  WorkerId choose(const Vacancies& vacancies, Mask within, bool whole) noexcept {
+    const Shard& shard = topology_.shard(vacancies.shard);
+    if (const Mask held = vacancies.idle & ~vacancies.free & within; held != 0) {
+      remember(shard.worker_at(first_from(held, origin_.position)));
+    }
+    // A reserved sibling is about to be busy, so its core is not wholly idle.
+    Mask candidates = within & (whole ? shard.whole_cores(vacancies.free) : vacancies.free);
+    if (candidates == 0) return no_worker;
+    if (policy_.fast_cores && (candidates & shard.fast) != 0) candidates &= shard.fast;
+    if (awake_ != no_worker) {
+      const Seat& seat = topology_.seat(awake_);
+      if (seat.shard == vacancies.shard && (candidates & seat.self) != 0) return awake_;
+    }
+    return shard.worker_at(first_from(candidates, origin_.position));
+  }
+
+  template <class Level>
+  WorkerId whole_core_first(Level level) noexcept {
+    if (policy_.whole_cores && own_shard().smt > 1) {
+      if (const WorkerId core = level(true); core != no_worker) return core;
+    }
+    return level(false);
+  }
+
+  // The shards of the origin's LLC, its own first.
+  WorkerId among(Range shards, bool whole) noexcept {
+    WorkerId found = choose(home_, ~Mask{0}, whole);
+    const unsigned probes = std::min(shards.size(), tuning::far_probes);
+    for (unsigned step = 1; found == no_worker && step < probes; ++step) {
+      const unsigned offset = (index(origin_.shard) - shards.begin + step) % shards.size();
+      found = choose(read(static_cast<ShardId>(shards.begin + offset)), ~Mask{0}, whole);
+    }
+    return found;
+  }
+
+  // The shards of `outer` that are not in `inner`, from the end of `inner` round to its start.
+  WorkerId outside(Range inner, Range outer) noexcept {
+    WorkerId thread = no_worker;
+    unsigned probes = tuning::far_probes;
+    for (const Range part : {Range{inner.end, outer.end}, Range{outer.begin, inner.begin}}) {
+      for (unsigned s = next_with_idle(part.begin, part.end); s < part.end && probes > 0;
+           s = next_with_idle(s + 1, part.end), --probes) {
+        const Vacancies vacancies = read(static_cast<ShardId>(s));
+        const WorkerId found = choose(vacancies, ~Mask{0}, policy_.whole_cores);
+        if (found != no_worker) return found;
+        if (thread == no_worker) thread = choose(vacancies, ~Mask{0}, false);
+      }
+    }
+    return thread;
+  }
+
+  [[nodiscard]] unsigned next_with_idle(unsigned from, unsigned end) const noexcept {
+    for (unsigned word = from / mask_bits; from < end; from = ++word * mask_bits) {
+      const Mask ahead = view_.shards_with_idle(word) & ~bits_below(from % mask_bits);
+      if (ahead != 0) return (word * mask_bits) + static_cast<unsigned>(std::countr_zero(ahead));
+    }
+    return end;
+  }
+
+  const Policy& policy_;
+  const V& view_;
+  const Topology& topology_;
+  const Seat& origin_;
+  Vacancies home_;
+  WorkerId awake_;
+  WorkerId remembered_ = no_worker;
+};
+
+}  // namespace hearth::detail::policy

@@ -1,0 +1,52 @@
+// Where a new fiber starts.
+#pragma once
+
+#include <hearth/policy.hpp>
+
+#include "policy/search.hpp"
+#include "policy/view.hpp"
+
+namespace hearth::detail::policy {
+
+struct Birth {
+  WorkerId spawner = no_worker;  // none for a plain thread
+  WorkerId turn{};               // the next worker in a round-robin
+  bool spawner_has_queue = false;
+  LlcId gather_in = no_llc;  // its group's preferred LLC
+};
+
+struct Start {
+  WorkerId worker;
+  Duration patience{};
+  bool call_thief = false;  // a batch is forming, which an idle worker should share now
+};
+
+// Whether place_new() will read Birth::turn, which costs a shared counter to supply.
+constexpr bool needs_turn(const Policy& policy, const Birth& birth) noexcept {
+  return policy.placement == Policy::Placement::fixed || birth.spawner == no_worker ||
+         birth.gather_in != no_llc;
+}
+
+template <View V>
+Start place_new(const Policy& policy, const V& view, const Birth& birth) noexcept {
+  if (policy.placement == Policy::Placement::fixed) return {birth.turn};
+  const Topology& topology = view.topology();
+  const bool from_outside = birth.spawner == no_worker;
+  if (birth.gather_in != no_llc &&
+      (from_outside || topology.seat(birth.spawner).llc != birth.gather_in)) {
+    const Range workers = topology.llc(birth.gather_in).workers;
+    const auto origin = static_cast<WorkerId>(workers.begin + (index(birth.turn) % workers.size()));
+    const WorkerId inside = Search{policy, view, origin}.in_llc();
+    if (inside != no_worker) return {inside};
+  }
+  if (from_outside) {
+    Search search{policy, view, birth.turn};
+    const WorkerId idle = search.anywhere();
+    if (idle != no_worker) return {idle};
+    return {search.remembered() != no_worker ? search.remembered() : birth.turn};
+  }
+  if (birth.spawner_has_queue) return {birth.spawner, Duration::zero(), policy.steal};
+  return {birth.spawner, tuning::lone_spawn_patience};
+}
+
+}  // namespace hearth::detail::policy

@@ -1,0 +1,161 @@
+// What one worker may take from another, and when.
+#pragma once
+
+#include <algorithm>
+#include <bit>
+#include <cstdint>
+#include <hearth/policy.hpp>
+
+#include "policy/record.hpp"
+#include "policy/search.hpp"
+#include "policy/view.hpp"
+
+namespace hearth::detail::policy {
+
+// What a thief needs to know of a waiting fiber. It fits one word, so that it can be published
+// beside the fiber and read without touching it.
+struct Terms {
+  Span patience{};
+  std::int16_t load = 0;
+  LlcId preferred = no_llc;
+};
+
+struct Offer {
+  Instant due;
+  Terms terms;
+};
+
+inline Terms terms_of(const FiberRecord& record, Duration patience, LlcId preferred) noexcept {
+  return {to_span(patience), static_cast<std::int16_t>(record.load()), preferred};
+}
+
+constexpr bool steals(const Policy& policy) noexcept {
+  return policy.steal && policy.placement != Policy::Placement::fixed;
+}
+
+// One thief's dealings with one victim, at one moment.
+template <View V>
+class Theft {
+ public:
+  Theft(const Policy& policy, const V& view, WorkerId thief, WorkerId victim, Instant now) noexcept
+      : policy_{policy},
+        view_{view},
+        thief_{thief},
+        victim_{victim},
+        distance_{view.topology().distance(thief, victim)},
+        now_{now} {}
+
+  // When a queued fiber's patience with this thief runs out.
+  [[nodiscard]] Instant patience_ends(const Offer& offer) const noexcept {
+    if (leads_home(offer)) return offer.due;
+    // A sibling shares the cache, but still leaves the victim time to get to what it was handed.
+    const Duration least = std::min<Duration>(offer.terms.patience, tuning::handoff_patience);
+    return offer.due + std::max(least, scale_by(distance_, offer.terms.patience));
+  }
+
+  // Whether the move evens a lasting imbalance. That is no reason to leave a group's LLC.
+  [[nodiscard]] bool evens(const Offer& offer) const noexcept {
+    if (!policy_.balance || offer.terms.load == 0) return false;
+    if (offer.terms.preferred == llc_of(victim_) && llc_of(thief_) != llc_of(victim_)) return false;
+    return evens_load(view_.load(victim_, now_), view_.load(thief_, now_), offer.terms.load);
+  }
+
+  // When to fire the victim's next timer for it: as it falls due, unless rule 4 would only send its
+  // fiber back to wait there.
+  [[nodiscard]] Instant timer_ripens(const Offer& offer) const noexcept {
+    const Instant impatient = patience_ends(offer);
+    if (impatient == offer.due) return offer.due;
+    const Duration wait = victim_free_at() - std::max(now_, offer.due);
+    return wait < impatient - offer.due && !evens(offer) ? impatient : offer.due;
+  }
+
+  [[nodiscard]] Instant victim_free_at() const noexcept {
+    return now_ + view_.backlog(victim_, now_);
+  }
+
+  // The worker that should do the taking. A reserved thief defers to an unreserved idle worker, and
+  // under `strict` takes nothing. A distant thief defers to one in the victim's LLC.
+  [[nodiscard]] WorkerId rightful_thief() const noexcept {
+    const bool reserved =
+        policy_.reservation != Policy::Reservation::off && is_reserved(view_, thief_);
+    if (!reserved && distance_ <= Distance::llc) return thief_;
+    Search search{policy_, view_, victim_};
+    const WorkerId other = reserved ? search.anywhere() : search.in_llc();
+    if (other != no_worker && other != victim_) return other;
+    return reserved && policy_.reservation == Policy::Reservation::strict ? no_worker : thief_;
+  }
+
+  // The same, for a thief that has found work already.
+  [[nodiscard]] WorkerId another_thief() const noexcept {
+    const WorkerId other = Search{policy_, view_, victim_}.anywhere();
+    return other == victim_ || other == thief_ ? no_worker : other;
+  }
+
+ private:
+  [[nodiscard]] LlcId llc_of(WorkerId worker) const noexcept {
+    return view_.topology().seat(worker).llc;
+  }
+
+  [[nodiscard]] bool leads_home(const Offer& offer) const noexcept {
+    return offer.terms.preferred == llc_of(thief_) && llc_of(victim_) != llc_of(thief_);
+  }
+
+  const Policy& policy_;
+  const V& view_;
+  WorkerId thief_;
+  WorkerId victim_;
+  Distance distance_;
+  Instant now_;
+};
+
+// How many of a victim's queued fibers one theft may take: half, within reason.
+constexpr std::size_t theft_size(std::size_t queued) noexcept {
+  constexpr std::size_t most = 128;
+  return std::clamp<std::size_t>(queued / 2, 1, most);
+}
+
+// Calls `visit` with a bounded number of busy workers, nearest first, until it returns true.
+// Successive rounds cover the rest of the thief's shard, and every fourth one another shard.
+template <View V, class Visit>
+bool visit_victims(const V& view, WorkerId thief, unsigned round, Visit visit) {
+  const Topology& topology = view.topology();
+  const Seat& seat = topology.seat(thief);
+  const auto visit_some = [&](const Shard& shard, Mask victims, unsigned turn) {
+    const auto size = static_cast<unsigned>(std::popcount(shard.all));
+    unsigned position = (seat.position + (turn * tuning::victims_per_look)) % size;
+    for (unsigned left = tuning::victims_per_look; victims != 0 && left > 0; --left) {
+      position = first_from(victims, position);
+      victims &= ~bit(position);
+      if (visit(shard.worker_at(position))) return true;
+    }
+    return false;
+  };
+  const Shard& home = topology.shard(seat.shard);
+  const Mask busy = home.all & ~view.idle(seat.shard) & ~seat.self;
+  const Mask near = seat.cluster == home.all ? seat.core : seat.cluster;
+  if (visit_some(home, busy & seat.core, 0) || visit_some(home, busy & near & ~seat.core, round) ||
+      visit_some(home, busy & ~near, round)) {
+    return true;
+  }
+  constexpr unsigned far_every = 4;
+  const unsigned others = topology.shards() - 1;
+  if (others == 0 || round % far_every != 0) return false;
+  const unsigned turn = round / far_every;
+  const auto far =
+      static_cast<ShardId>((index(seat.shard) + 1 + (turn % others)) % topology.shards());
+  return visit_some(topology.shard(far), topology.shard(far).all & ~view.idle(far), turn / others);
+}
+
+// The worker that a busy one compares loads with in its `round`th balance: three times in four one
+// in its own LLC, and otherwise any.
+inline WorkerId balance_partner(const Topology& topology, WorkerId self, unsigned round) noexcept {
+  Range range = topology.llc(topology.seat(self).llc).workers;
+  const bool far = range.size() == 1 || round % 4 == 3;
+  if (far) range = {0, topology.workers()};
+  if (range.size() == 1) return no_worker;
+  const unsigned shuffled = ((round + (index(self) * 7919U)) * 2'654'435'761U) >> 8U;
+  const unsigned step = 1 + (shuffled % (range.size() - 1));
+  return static_cast<WorkerId>(range.begin + ((index(self) - range.begin + step) % range.size()));
+}
+
+}  // namespace hearth::detail::policy

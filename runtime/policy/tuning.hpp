@@ -1,0 +1,102 @@
+// Every tuning constant of the scheduler, with what chose it. None is public: see hearth::Policy.
+#pragma once
+
+#include <chrono>
+#include <hearth/detail/time.hpp>
+
+namespace hearth::detail::tuning {
+
+using namespace std::chrono_literals;
+
+// --- What things cost, as measured on Zen 3 ---
+
+// Handing a fiber to a spinning worker: the waker's time plus the latency.
+inline constexpr Duration wake_spinning = 500ns;
+// The same for a worker that has been parked for tens of microseconds.
+inline constexpr Duration wake_parked = 10us;
+// Refilling one line of a private cache from another core's.
+inline constexpr Duration line_refill = 11ns;
+// The private cache assumed where hwloc reports none, in bytes.
+inline constexpr unsigned assumed_l2 = 512 * 1024;
+// A run takes this many eighths longer beside a busy SMT sibling, or on a slow core. Not measured:
+// two siblings are commonly reported to do 1.2 to 1.4 times the work of one.
+inline constexpr int smt_slowdown_eighths = 4;
+inline constexpr int slow_core_eighths = 4;
+
+// --- Learning ---
+
+// Longer sleeps halve the short-sleep average instead of joining it. From SIS_CACHE.
+inline constexpr Duration short_sleep = 500us;
+// A run counts for at most four times the average plus this, since the kernel or the hypervisor may
+// have had the CPU. `warm`.
+inline constexpr Duration outlier_allowance = 8us;
+// Warm runs after which a fiber may move again to renew its move cost: at first, and once it has
+// `settled_samples`. The second bounds the share of wakeups moved on `warm`.
+inline constexpr unsigned early_probe_runs = 32;
+inline constexpr unsigned probe_runs = 1024;
+inline constexpr unsigned settled_samples = 4;
+// Moves in a row after which a fiber no longer knows how fast it runs warm. `erratic`.
+inline constexpr unsigned stale_warm_moves = 16;
+// Fibers with shorter runs are timed by sampling, since two clock reads would show. Ping-pong.
+inline constexpr Duration brief_run = 1us;
+// About how long a worker runs such fibers between clock reads, and the most runs that may be.
+inline constexpr Duration untimed_span = 4us;
+inline constexpr unsigned untimed_runs = 95;
+
+// --- Placement and stealing ---
+
+// A waker that usually blocks within this long of a wakeup is "about to block". Ping-pong.
+inline constexpr Duration about_to_block = 2us;
+// How long a chain of handoffs may keep the queue waiting. Ping-pong with 64 pairs.
+inline constexpr Duration handoff_budget = 50us;
+// The least patience of a fiber that is next to run. It must exceed `untimed_span`, by which its
+// due time may be stale. Ping-pong.
+inline constexpr Duration handoff_patience = 8us;
+// How long a busy worker may leave finished I/O before another serves it. `tcp-rr`.
+inline constexpr Duration io_patience = 4us;
+// The patience of a lone new fiber, whose spawner often joins it at once. Spawn and join.
+inline constexpr Duration lone_spawn_patience = 5us;
+// Extra patience for a fiber sent to an idle worker, which needs this long at worst to wake.
+inline constexpr Duration wake_grace = 50us;
+// Shards outside the LLC that one search may try.
+inline constexpr unsigned far_probes = 4;
+// Busy workers that a spinning one examines in one look.
+inline constexpr unsigned victims_per_look = 8;
+
+// --- Idling ---
+
+// The longest spin: about two parks and wakes, so that a pair of workers that both fell asleep
+// sees waits short enough to start spinning again.
+inline constexpr Duration spin_cap = 50us;
+// The spin when nothing is expected soon.
+inline constexpr Duration spin_floor = 2us;
+// The most idle spells that repeated fruitless spins can switch spinning off for, as a power of 2.
+inline constexpr unsigned spin_backoff_limit = 6;
+// A timed park ends this much early, about the kernel's overshoot, and the worker spins the rest.
+inline constexpr Duration timer_lead = 10us;
+// How often a spinning worker looks at busy ones. Each look costs them a cache miss. `warm`.
+inline constexpr Duration look_period = 1us;
+// How often one parked worker looks at all the others while any is awake.
+inline constexpr Duration watch_period = 200us;
+// It keeps looking for this long after they have all parked, to spare the next one a wake.
+inline constexpr Duration watch_linger = 1ms;
+
+// --- Fairness and balance ---
+
+// Policy::MinRun::fixed.
+inline constexpr Duration fixed_min_run = 100us;
+// Picks that may pass over a waiting fiber of normal and of background priority.
+inline constexpr unsigned normal_passes = 4;
+inline constexpr unsigned background_passes = 16;
+// A worker's load is averaged over about four of these.
+inline constexpr Duration load_period = 1ms;
+// How often a busy worker compares its load with another's.
+inline constexpr Duration balance_period = 4ms;
+
+// --- Groups, from Linux's cache-aware scheduling ---
+
+inline constexpr Duration group_half_life = 10ms;
+inline constexpr Duration group_idle = 50ms;
+inline constexpr Duration group_review_period = 2ms;
+
+}  // namespace hearth::detail::tuning

@@ -1,0 +1,259 @@
+// Where a woken fiber goes.
+//
+// A fiber that runs on its last worker finds its data in that core's cache; one that runs anywhere
+// else pays to refill it. Taking any idle worker looks free, but that worker's own fiber is often
+// about to wake, finds it taken, and moves too: one move starts a chain. The rules below break the
+// chain from both ends. A worker is *reserved* for the fiber that has just left it, and a fiber
+// *waits* for its busy worker when the wait is shorter than the move. Both rest on what the fiber
+// has been measured to do, so a fiber with nothing cached is placed as work stealing would place it.
+//
+// Nothing here acts. The caller claims the chosen worker, and asks again if another waker was first.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <hearth/policy.hpp>
+#include <optional>
+
+#include "policy/record.hpp"
+#include "policy/reservation.hpp"
+#include "policy/search.hpp"
+#include "policy/view.hpp"
+
+namespace hearth::detail::policy {
+
+// In the order of Stats::Decisions.
+enum class Reason : std::uint8_t {
+  handoff,
+  last_worker,
+  better_core,
+  sibling,
+  waited,
+  searched,
+  took_reserved,
+  queued,
+  pinned,
+  group,
+};
+
+inline constexpr unsigned reason_count = index(Reason::group) + 1;
+
+// Whether the worker was chosen as an idle one, and so must be claimed.
+constexpr bool takes_idle_worker(Reason reason) noexcept {
+  return reason != Reason::handoff && reason != Reason::waited && reason != Reason::queued &&
+         reason != Reason::pinned;
+}
+
+struct Placement {
+  WorkerId worker;
+  Reason reason;
+  Duration patience{};  // from the due time, against a thief in the same LLC
+};
+
+// The fiber that caused a wakeup, when its worker could take a handoff.
+struct Waker {
+  const FiberRecord* record;  // null if it is exiting
+  bool queue_is_empty;
+};
+
+struct Wakeup {
+  FiberKey fiber;
+  const FiberRecord& record;
+  Instant due;
+  Instant now;
+  WorkerId here = no_worker;  // the worker deciding, if any
+  std::optional<Waker> waker = std::nullopt;
+  bool pinned = false;
+  LlcId gather_in = no_llc;  // its group's preferred LLC, if that counts for this wakeup
+};
+
+namespace rules {
+
+template <View V>
+Duration cost_of_moving(const V& view, const Wakeup& wakeup, WorkerId to) noexcept {
+  return wakeup.record.move_cost(view.topology().distance(wakeup.record.last, to));
+}
+
+// The waker would come back to find the wakee on its worker, when the wakee had somewhere to go.
+template <View V>
+bool handoff_would_evict(const Policy& policy, const V& view, const Wakeup& wakeup,
+                         const Waker& waker, Duration saved) noexcept {
+  if (policy.reservation == Policy::Reservation::off || waker.record == nullptr ||
+      !waker.queue_is_empty || waker.record->short_sleep() == Duration::zero()) {
+    return false;
+  }
+  const Duration overlap = wakeup.record.run() - waker.record->short_sleep();
+  return std::min(overlap, waker.record->move_cost()) > saved &&
+         Search{policy, view, wakeup.record.last}.anywhere() != no_worker;
+}
+
+// Rule 1.
+template <View V>
+bool hand_off(const Policy& policy, const V& view, const Wakeup& wakeup) noexcept {
+  if (!policy.handoff || !wakeup.waker) return false;
+  const Waker& waker = *wakeup.waker;
+  if (waker.record != nullptr && waker.record->run_after_wake() > tuning::about_to_block) {
+    return false;
+  }
+  Duration saved = tuning::wake_spinning;
+  if (wakeup.record.last != wakeup.here) {
+    if (wakeup.pinned) return false;
+    saved = wake_cost(view, wakeup.record.last) - cost_of_moving(view, wakeup, wakeup.here);
+    if (saved <= Duration::zero()) return false;
+  } else if (wakeup.pinned) {
+    return true;
+  } else {
+    saved += wakeup.record.move_cost();
+  }
+  return !handoff_would_evict(policy, view, wakeup, waker, saved);
+}
+
+// A group's fiber outside the group's LLC goes to an idle worker inside.
+template <View V>
+WorkerId gather(const Policy& policy, const V& view, const Wakeup& wakeup) noexcept {
+  const Topology& topology = view.topology();
+  if (wakeup.gather_in == no_llc || topology.seat(wakeup.record.last).llc == wakeup.gather_in) {
+    return no_worker;
+  }
+  const Range workers = topology.llc(wakeup.gather_in).workers;
+  const unsigned origin = workers.begin + (index(wakeup.record.last) % workers.size());
+  return Search{policy, view, static_cast<WorkerId>(origin)}.in_llc();
+}
+
+// Rule 2: whether the fiber may use its idle last worker, which may be reserved for another.
+template <View V>
+bool may_use_last(const Policy& policy, const V& view, const Wakeup& wakeup,
+                  Search<V>& search) noexcept {
+  if (!search.origin_is_idle()) return false;
+  if (!search.origin_is_reserved()) return true;
+  const Reservation held = view.reservation(wakeup.record.last);
+  if (!held.holds_against(wakeup.fiber, wakeup.now)) return true;
+  const Duration overlap = wakeup.now + wakeup.record.run() - held.until;
+  // An owner that may wait for its worker loses no more than the overlap.
+  const Duration owners_loss = policy.wait_warm ? std::min(overlap, held.stake) : held.stake;
+  if (overlap <= Duration::zero() || wakeup.record.move_cost() > owners_loss) return true;
+  search.remember(wakeup.record.last);
+  return false;
+}
+
+// Rules 2 and 3: a core that would run the fiber faster than `warm` by more than the move costs.
+template <View V>
+WorkerId better_core(const Policy& policy, const V& view, const Wakeup& wakeup, Search<V>& search,
+                     WorkerId warm) noexcept {
+  const auto repays = [&](WorkerId core, int eighths) {
+    return core != no_worker && core != warm &&
+           wakeup.record.run() * eighths / 8 >
+               cost_of_moving(view, wakeup, core) + wake_cost(view, core);
+  };
+  if (policy.whole_cores && search.has_busy_sibling(warm)) {
+    const WorkerId core = search.whole_core_in_llc();
+    if (repays(core, tuning::smt_slowdown_eighths)) return core;
+  }
+  if (policy.fast_cores && !view.topology().is_fast(warm)) {
+    const WorkerId core = search.fast_core_in_llc();
+    if (repays(core, tuning::slow_core_eighths)) return core;
+  }
+  return no_worker;
+}
+
+// Rules 5 and 6.
+template <View V>
+std::optional<Placement> vacancy(const Policy& policy, Search<V>& search) noexcept {
+  const bool soft = policy.reservation == Policy::Reservation::soft;
+  for (const auto level : {&Search<V>::in_llc, &Search<V>::beyond_llc}) {
+    if (const WorkerId idle = (search.*level)(); idle != no_worker) {
+      return Placement{idle, Reason::searched};
+    }
+    if (soft && search.remembered() != no_worker) {
+      return Placement{search.remembered(), Reason::took_reserved};
+    }
+  }
+  return std::nullopt;
+}
+
+// Rule 4: the patience with which to wait for the busy last worker, if that beats `alternative`.
+template <View V>
+std::optional<Duration> wait_for_warm(const Policy& policy, const V& view, const Wakeup& wakeup,
+                                      const std::optional<Placement>& alternative) noexcept {
+  if (!policy.wait_warm) return std::nullopt;
+  const WorkerId last = wakeup.record.last;
+  const Duration wake = alternative ? wake_cost(view, alternative->worker) : Duration::zero();
+  const Duration cost = wake + (alternative ? cost_of_moving(view, wakeup, alternative->worker)
+                                            : wakeup.record.move_cost());
+  if (wakeup.now - wakeup.due >= cost || view.backlog(last, wakeup.now) >= cost) {
+    return std::nullopt;
+  }
+  if (alternative && policy.balance &&
+      evens_load(view.load(last, wakeup.now), view.load(alternative->worker, wakeup.now),
+                 wakeup.record.load())) {
+    return std::nullopt;
+  }
+  return wakeup.record.move_cost() + wake;
+}
+
+// The `any` placement: no memory, and no topology beyond what bounds the search.
+template <View V>
+Placement any_idle(const Policy& policy, const V& view, const Wakeup& wakeup) noexcept {
+  if (wakeup.here != no_worker && is_idle(view, wakeup.here)) return {wakeup.here, Reason::searched};
+  const auto shuffled = static_cast<std::uint64_t>(wakeup.now.time_since_epoch().count()) *
+                        0x9E37'79B9'7F4A'7C15U;
+  const auto origin = static_cast<WorkerId>((shuffled >> 32U) % view.topology().workers());
+  Search search{policy, view, origin};
+  return vacancy(policy, search)
+      .value_or(Placement{wakeup.here != no_worker ? wakeup.here : origin, Reason::queued});
+}
+
+}  // namespace rules
+
+// The patience of a fiber that finds no worker free.
+inline Duration patience_of(const Policy& policy, const FiberRecord& record) noexcept {
+  return policy.wait_warm ? record.move_cost() : Duration::zero();
+}
+
+// Rules 2 to 7.
+template <View V>
+Placement place_without_handoff(const Policy& policy, const V& view,
+                                const Wakeup& wakeup) noexcept {
+  const WorkerId last = wakeup.record.last;
+  if (wakeup.pinned || policy.placement == Policy::Placement::fixed) return {last, Reason::pinned};
+  if (const WorkerId inside = rules::gather(policy, view, wakeup); inside != no_worker) {
+    return {inside, Reason::group};
+  }
+  if (policy.placement == Policy::Placement::any) return rules::any_idle(policy, view, wakeup);
+
+  Search search{policy, view, last, wakeup.here};
+  const bool use_last = rules::may_use_last(policy, view, wakeup, search);
+  WorkerId warm = use_last ? last : no_worker;
+  if (!use_last && policy.siblings) warm = search.sibling();
+  if (warm != no_worker) {
+    const WorkerId core = rules::better_core(policy, view, wakeup, search, warm);
+    if (core != no_worker) return {core, Reason::better_core};
+    return {warm, use_last ? Reason::last_worker : Reason::sibling};
+  }
+
+  // Rule 4 is judged after the search, since what a move costs depends on where it leads.
+  const std::optional<Placement> elsewhere = rules::vacancy(policy, search);
+  if (!search.origin_is_idle()) {
+    if (const auto patience = rules::wait_for_warm(policy, view, wakeup, elsewhere)) {
+      return {last, Reason::waited, *patience};
+    }
+  }
+  return elsewhere.value_or(Placement{last, Reason::queued, patience_of(policy, wakeup.record)});
+}
+
+template <View V>
+Placement place(const Policy& policy, const V& view, const Wakeup& wakeup) noexcept {
+  if (rules::hand_off(policy, view, wakeup)) {
+    const bool stays = wakeup.record.last == wakeup.here;
+    return {wakeup.here, Reason::handoff,
+            stays ? patience_of(policy, wakeup.record) : Duration::zero()};
+  }
+  return place_without_handoff(policy, view, wakeup);
+}
+
+// Whether a fiber placed for this reason must let the worker's reservation run out first.
+constexpr bool waits_out_window(const Policy& policy, Reason reason) noexcept {
+  return policy.reservation == Policy::Reservation::strict && reason == Reason::queued;
+}
+
+}  // namespace hearth::detail::policy

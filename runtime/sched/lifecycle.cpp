@@ -1,0 +1,220 @@
+#include "sched/lifecycle.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <mutex>
+#include <new>
+#include <stdexcept>
+#include <string>
+#include <system_error>
+
+#include "fiber/cancel.hpp"
+#include "sched/worker.hpp"
+
+namespace hearth::detail {
+namespace {
+
+static_assert(sizeof(Fiber) + 112 <= block_bytes, "a pooled block must hold a typical job");
+
+void free_block(Fiber& fiber, Worker* worker) noexcept {
+  const unsigned alignment_log2 = fiber.block_alignment_log2;
+  fiber.~Fiber();
+  if (alignment_log2 != 0) {
+    ::operator delete(&fiber, std::align_val_t{std::size_t{1} << alignment_log2});
+  } else if (worker != nullptr) {
+    worker->blocks().release(&fiber);
+  } else {
+    ::operator delete(&fiber);
+  }
+}
+
+Fiber& allocate_fiber(Worker* worker, std::size_t bytes, std::size_t alignment) {
+  constexpr std::size_t usual = __STDCPP_DEFAULT_NEW_ALIGNMENT__;
+  if (bytes <= block_bytes && alignment <= usual) [[likely]] {
+    return *::new (worker != nullptr ? worker->blocks().acquire() : ::operator new(block_bytes))
+        Fiber;
+  }
+  alignment = std::max(alignment, usual);
+  Fiber& fiber = *::new (::operator new(bytes, std::align_val_t{alignment})) Fiber;
+  fiber.block_alignment_log2 = static_cast<std::uint8_t>(std::countr_zero(alignment));
+  return fiber;
+}
+
+void apply(const SpawnOptions& options, const Scheduler& scheduler, Fiber& fiber) {
+  fiber.priority = std::min(options.priority, Priority::background);
+  fiber.stack_class = options.stack_size
+                          ? stack_class_for(*options.stack_size, "SpawnOptions::stack_size")
+                          : scheduler.config().stack_class;
+  if (options.worker) {
+    const unsigned workers = scheduler.topology().workers();
+    if (*options.worker >= workers) {
+      throw std::invalid_argument{"hearth: SpawnOptions::worker is " +
+                                  std::to_string(*options.worker) + "; choose from 0 to " +
+                                  std::to_string(workers - 1)};
+    }
+    fiber.pinned = true;
+    fiber.record.last = static_cast<WorkerId>(*options.worker);
+  }
+  if (options.group != nullptr) fiber.group = GroupState::join(*options.group, scheduler);
+}
+
+// A cancelled fiber that ends by throwing the cancellation, as `sleep_for(t).value()` does, has done
+// what it was asked. Only a join sees that exception.
+bool merely_echoes_cancellation(const Fiber& fiber) noexcept {
+  if (!fiber.word.is_cancelled()) return false;
+  try {
+    std::rethrow_exception(fiber.failure.exception);
+  } catch (const std::system_error& error) {
+    return error.code() == std::errc::operation_canceled;
+  } catch (...) {
+    return false;
+  }
+}
+
+// Runs user code, which may wait.
+void discard_outcome(Fiber& fiber) noexcept {
+  fiber.job->~Job();
+  if (fiber.failure.exception) report(std::exchange(fiber.failure, {}));
+}
+
+// Scopes on the heap can outlive the fiber that made them.
+void disown_scopes(Fiber& fiber) noexcept {
+  const std::lock_guard lock{fiber.lock};
+  while (ScopeState* scope = fiber.scopes.front()) {
+    const std::lock_guard scope_lock{scope->lock};
+    fiber.scopes.remove(*scope);
+    scope->owner = nullptr;
+  }
+}
+
+void enrol(Worker& worker, Fiber& fiber) noexcept {
+  fiber.registered_on = worker.id();
+  worker.station().registry.add(fiber);
+}
+
+// After the fiber's last user code. Returns the worker that it is on by then.
+Worker& withdraw(Fiber& fiber) noexcept {
+  if (fiber.made_scope) disown_scopes(fiber);
+  fiber.scheduler->station(fiber.registered_on).registry.remove(fiber);
+  return *Worker::current();
+}
+
+void leave(Worker& worker) noexcept {
+  worker.count(Count::finished);
+  worker.forget_running();
+}
+
+void pass_failure_to_scope(Fiber& fiber) noexcept {
+  ScopeState& scope = *fiber.scope;
+  Failure failure = std::exchange(fiber.failure, {});
+  if (!failure.handler) return;
+  {
+    const std::lock_guard lock{scope.lock};
+    if (!scope.failure.exception) std::swap(scope.failure, failure);
+  }
+  cancel(scope);
+}
+
+Worker& end_child(Fiber& fiber) noexcept {
+  if (fiber.failure.exception) pass_failure_to_scope(fiber);
+  fiber.job->~Job();
+  Worker& worker = withdraw(fiber);
+  leave(worker);
+  {
+    ScopeState& scope = *fiber.scope;
+    Wakeups joiners;
+    const std::lock_guard lock{scope.lock};
+    scope.children.remove(fiber);
+    if (scope.children.empty()) scope.joiners.notify_all(joiners);
+  }
+  free_block(fiber, &worker);
+  return worker;
+}
+
+Worker& end_task_fiber(Fiber& fiber) noexcept {
+  Worker* worker = &withdraw(fiber);
+  {
+    Wakeup joiner;
+    const std::lock_guard lock{fiber.lock};
+    if (!fiber.detached) {
+      leave(*worker);
+      fiber.finished = true;  // from the unlock on, the Task may free the fiber
+      fiber.joiners.notify_one(joiner);
+      return *worker;
+    }
+  }
+  enrol(*worker, fiber);  // it is about to run user code again, which shutdown must reach
+  discard_outcome(fiber);
+  worker = &withdraw(fiber);
+  leave(*worker);
+  free_block(fiber, worker);
+  return *worker;
+}
+
+Worker& end(Fiber& fiber) noexcept {
+  fiber.job->drop_callable();
+  return fiber.scope != nullptr ? end_child(fiber) : end_task_fiber(fiber);
+}
+
+}  // namespace
+
+Fiber& create_fiber(Scheduler& scheduler, Worker* worker, const SpawnOptions& options,
+                    const JobRecipe& recipe) {
+  if (scheduler.is_in_forked_child()) [[unlikely]] {
+    throw std::logic_error{
+        "hearth: this runtime was created before fork(), and has no workers in the child"};
+  }
+  const std::size_t offset = (sizeof(Fiber) + recipe.alignment - 1) & ~(recipe.alignment - 1);
+  Fiber& fiber = allocate_fiber(worker, offset + recipe.size, recipe.alignment);
+  fiber.scheduler = &scheduler;
+  try {
+    apply(options, scheduler, fiber);
+    fiber.job = recipe.build(reinterpret_cast<std::byte*>(&fiber) + offset, recipe.source);
+  } catch (...) {
+    free_block(fiber, Worker::current());
+    throw;
+  }
+  return fiber;
+}
+
+void launch(Fiber& fiber) noexcept {
+  Worker* worker = Worker::current();  // building the job ran user code, which may have moved us
+  if (worker != nullptr && &worker->scheduler() == fiber.scheduler) {
+    worker->start(fiber);
+  } else {
+    start_from_outside(fiber);
+  }
+}
+
+Worker& live(Worker& first, Fiber& fiber) noexcept {
+  enrol(first, fiber);
+  try {
+    fiber.job->run();
+  } catch (...) {
+    record_failure(fiber);
+  }
+  return end(fiber);
+}
+
+void end_unstarted(Fiber& fiber) noexcept {
+  enrol(*Worker::current(), fiber);
+  end(fiber);
+}
+
+void record_failure(Fiber& fiber) noexcept {
+  fiber.failure.exception = std::current_exception();
+  if (!merely_echoes_cancellation(fiber)) {
+    fiber.failure.handler = fiber.scheduler->config().on_unhandled_exception;
+  }
+}
+
+void report(Failure failure) noexcept {
+  if (failure.handler) (*failure.handler)(std::move(failure.exception));
+}
+
+void destroy_fiber(Fiber& fiber) noexcept {
+  discard_outcome(fiber);
+  free_block(fiber, Worker::current());
+}
+
+}  // namespace hearth::detail

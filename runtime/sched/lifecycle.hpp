@@ -1,0 +1,35 @@
+// A fiber from its allocation to its release.
+#pragma once
+
+#include <hearth/detail/job.hpp>
+#include <hearth/options.hpp>
+
+#include "fiber/fiber.hpp"
+
+namespace hearth::detail {
+
+class Worker;
+
+// Builds a fiber that has yet to be launched. `worker` is the caller's, if it has one. Throws
+// std::invalid_argument for a bad option, and whatever allocating or building the job throws.
+Fiber& create_fiber(Scheduler& scheduler, Worker* worker, const SpawnOptions& options,
+                    const JobRecipe& recipe);
+
+void launch(Fiber& fiber) noexcept;
+
+// Runs a fiber's job on its own stack, and ends it. Returns the worker that it ended on.
+Worker& live(Worker& first, Fiber& fiber) noexcept;
+
+// Ends a fiber that could not get a stack.
+void end_unstarted(Fiber& fiber) noexcept;
+
+// Stores the exception being handled as the fiber's failure.
+void record_failure(Fiber& fiber) noexcept;
+
+// Passes an exception that nobody joined to its handler.
+void report(Failure failure) noexcept;
+
+// For the owner of a finished fiber: destroys its result, reports its failure, and frees it.
+void destroy_fiber(Fiber& fiber) noexcept;
+
+}  // namespace hearth::detail

@@ -1,0 +1,82 @@
+// The part of a worker that other threads may touch. All that is needed to run a worker's fibers
+// without it is here: that is what lets an idle worker take over from a stuck one.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <memory>
+
+#include "fiber/fiber.hpp"
+#include "fiber/registry.hpp"
+#include "lockfree/inbox.hpp"
+#include "lockfree/park_gate.hpp"
+#include "lockfree/run_queue.hpp"
+#include "lockfree/slot.hpp"
+#include "observe/counters.hpp"
+#include "os/cpu.hpp"
+#include "policy/fairness.hpp"
+#include "sched/poller.hpp"
+#include "sched/timers.hpp"
+
+namespace hearth::detail {
+
+// A figure that one thread publishes for others' decisions. It orders nothing, and may be stale.
+template <class T>
+class Hint {
+ public:
+  [[nodiscard]] T get() const noexcept { return value_.load(std::memory_order_relaxed); }
+  void set(T value) noexcept { value_.store(value, std::memory_order_relaxed); }
+
+ private:
+  std::atomic<T> value_{};
+};
+
+struct Station {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped by who writes
+  explicit Station(std::unique_ptr<Poller> io) : poller{std::move(io)} {}
+
+  RunQueue<Fiber>& queue(Priority priority) noexcept { return queues[index(priority)]; }
+
+  [[nodiscard]] policy::Waiting queued_by_priority() const noexcept {
+    return {queues[0].size(), queues[1].size(), queues[2].size()};
+  }
+
+  [[nodiscard]] std::size_t queued() const noexcept {
+    return queues[0].size() + queues[1].size() + queues[2].size();
+  }
+
+  [[nodiscard]] std::size_t waiting() const noexcept {
+    return queued() + (next.empty() ? 0 : 1) + (inbox.empty() ? 0 : 1);
+  }
+
+  // Ends the worker's sleep, if it is in one. Call it after publishing what the worker should find.
+  void rouse() noexcept {
+    if (gate.knock()) poller->interrupt();
+  }
+
+  // Written by other threads.
+  alignas(os::cache_span) Inbox<Fiber> inbox;
+  ParkGate gate;
+  std::atomic<WorkerId> tip{no_worker};  // a worker that has something to steal
+  std::unique_ptr<Poller> poller;
+
+  // Written by the worker as it runs.
+  alignas(os::cache_span) Slot<Fiber> next;  // runs before the queues
+  Hint<Instant> run_should_end;
+  Hint<Instant> polled_at;
+  Hint<Duration> mean_run;
+  Hint<Instant> load_measured_at;
+  Hint<policy::Load> load;
+  std::array<RunQueue<Fiber>, policy::priority_count> queues;
+
+  alignas(os::cache_span) Timers timers;
+
+  alignas(os::cache_span) Hint<Instant> reserved_until;
+  Hint<policy::FiberKey> reserved_for;
+  Hint<Duration> reserved_stake;
+
+  // Seldom touched by others.
+  alignas(os::cache_span) Registry registry;
+  Counters counters;
+};
+
+}  // namespace hearth::detail

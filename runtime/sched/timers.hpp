@@ -1,0 +1,86 @@
+// One worker's timers. Any worker may fire them, and learns when without taking the lock.
+#pragma once
+
+#include <atomic>
+#include <bit>
+#include <boost/intrusive/set.hpp>
+#include <hearth/detail/spin_lock.hpp>
+#include <mutex>
+
+#include "fiber/fiber.hpp"
+#include "policy/steal.hpp"
+
+namespace hearth::detail {
+
+// Lives on its fiber's stack, so timers allocate nothing.
+struct Timer : boost::intrusive::set_base_hook<boost::intrusive::optimize_size<true>> {
+  Timer(Fiber& sleeper, Ticket wait, const policy::Offer& when) noexcept
+      : fiber{&sleeper}, ticket{wait}, offer{when} {}
+
+  friend bool operator<(const Timer& a, const Timer& b) noexcept {
+    return a.offer.due < b.offer.due;
+  }
+
+  Fiber* fiber;
+  Ticket ticket;
+  bool fired = false;  // it ended the wait, and is no longer in the set
+  policy::Offer offer;
+};
+
+class Timers {
+ public:
+  [[nodiscard]] Instant next_due() const noexcept { return due_.load(std::memory_order_relaxed); }
+
+  [[nodiscard]] policy::Offer next_offer() const noexcept {
+    return {next_due(), std::bit_cast<policy::Terms>(terms_.load(std::memory_order_relaxed))};
+  }
+
+  // Only the owner adds, so no timer can appear while it is parked.
+  void add(Timer& timer) noexcept {
+    const std::lock_guard lock{lock_};
+    timers_.insert(timers_.end(), timer);  // equal timeouts arrive in order, in constant time
+    if (&*timers_.begin() == &timer) publish();
+  }
+
+  void remove(Timer& timer) noexcept {
+    const std::lock_guard lock{lock_};
+    if (!timer.is_linked()) return;
+    const bool was_next = &*timers_.begin() == &timer;
+    timers_.erase(timers_.iterator_to(timer));
+    if (was_next) publish();
+  }
+
+  // Calls `wake(fiber, due)` for each timer that is due, outside the lock.
+  template <class Wake>
+  void fire(Instant now, Wake wake) noexcept {
+    while (next_due() <= now) {
+      std::unique_lock lock{lock_};
+      if (next_due() > now) return;
+      Timer& timer = *timers_.begin();
+      timers_.erase(timers_.begin());
+      publish();
+      Fiber& fiber = *timer.fiber;
+      const Instant due = timer.offer.due;
+      // If the claim is lost the fiber is on its way to remove(), and waits there for this lock.
+      const WaitWord::Claim claim = fiber.word.claim(timer.ticket);
+      if (claim == WaitWord::Claim::lost) continue;
+      timer.fired = true;
+      lock.unlock();
+      if (claim == WaitWord::Claim::parked || fiber.word.finish_claim()) wake(fiber, due);
+    }
+  }
+
+ private:
+  void publish() noexcept {
+    const policy::Offer next = timers_.empty() ? policy::Offer{never, {}} : timers_.begin()->offer;
+    terms_.store(std::bit_cast<std::uint64_t>(next.terms), std::memory_order_relaxed);
+    due_.store(next.due, std::memory_order_relaxed);
+  }
+
+  std::atomic<Instant> due_{never};
+  std::atomic<std::uint64_t> terms_{0};
+  SpinLock lock_;
+  boost::intrusive::multiset<Timer, boost::intrusive::constant_time_size<false>> timers_;
+};
+
+}  // namespace hearth::detail

@@ -1,0 +1,147 @@
+// What a worker does when it reads the clock.
+#include <algorithm>
+
+#include "sched/thief.hpp"
+#include "sched/worker.hpp"
+
+namespace hearth::detail {
+
+void Worker::adopt_policy() noexcept {
+  policy_version_ = scheduler_.policy_version();
+  policy_ = scheduler_.policy();
+}
+
+// Ends a timed span. `ended` is the fiber whose run closed it, unless that has exited.
+void Worker::tick(Fiber* ended, bool run_ended) noexcept {
+  account(ended, clock_.end_span(run_ended));
+  const Instant now = clock_.now();
+  station_.run_should_end.set(now);
+  if (now - queue_served_at_ > tuning::handoff_budget) {
+    handoffs_overdue_ = station_.queued() != 0;
+    queue_served_at_ = now;
+  }
+  bool took_time = collect(Poller::Effort::thrifty);
+  if (now >= balance_at_) {
+    balance();
+    took_time = true;
+  }
+  if (took_time) clock_.restart();
+}
+
+void Worker::account(Fiber* ended, RunClock::Span span) noexcept {
+  const Instant now = clock_.now();
+  Duration waited = span.length * static_cast<Duration::rep>(station_.queued());
+  if (ended != nullptr && span.runs == 1) {
+    const Instant began = now - span.length;
+    waited = std::max(began - ended->due, Duration::zero());
+    ended->record.note_run({
+        .length = span.length,
+        .waited = waited,
+        .absent = std::max(ended->due - ended->stopped_at, Duration::zero()),
+        .moved = scheduler_.topology().distance(came_from_, id_),
+        .refill = policy::refill_time(seat_.thread),
+    });
+    if (has_woken_) ended->record.note_run_after_wake(now - first_wake_);
+  }
+  if (ended != nullptr && ended->group && policy_.groups != Policy::Groups::off) {
+    ended->group->charge(view(), seat_.llc, span.length, waited, now);
+  }
+
+  const Duration mean = station_.mean_run.get();
+  const Duration run = std::min(span.length / span.runs, (4 * mean) + tuning::outlier_allowance);
+  station_.mean_run.set(mean + ((run - mean) / 8));
+
+  load_meter_.add(span.length + waited);
+  if (load_meter_.due(now)) {
+    station_.load.set(load_meter_.fold(station_.load.get(), now));
+    station_.load_measured_at.set(now);
+  }
+}
+
+bool Worker::collect(Poller::Effort effort) noexcept {
+  if (!has_current_policy()) [[unlikely]] {
+    adopt_policy();
+  }
+  if (!station_.inbox.empty()) drain_inbox();
+  const bool timers_due = station_.timers.next_due() <= clock_.now();
+  if (timers_due) fire_timers(station_);
+  if (!station_.poller->is_in_use()) return timers_due;
+  station_.polled_at.set(clock_.now());
+  return poll_io(station_, effort) || timers_due;
+}
+
+void Worker::fire_timers(Station& station) noexcept {
+  station.timers.fire(clock_.now(),
+                      [this](Fiber& fiber, Instant due) { place(fiber, due, std::nullopt); });
+}
+
+bool Worker::poll_io(Station& station, Poller::Effort effort) noexcept {
+  collecting_ = true;
+  const Instant now = clock_.now();
+  const bool took_time = station.poller->poll(effort, now, now + station_.mean_run.get());
+  collecting_ = false;
+  return took_time;
+}
+
+// The slow period of a worker that may never be idle.
+void Worker::balance() noexcept {
+  balance_at_ = clock_.now() + tuning::balance_period;
+  may_gather_ = true;
+  if (policy_.balance && policy_.placement != Policy::Placement::fixed) {
+    const WorkerId partner = policy::balance_partner(scheduler_.topology(), id_, balance_round_++);
+    if (partner != no_worker) Thief{*this}.even_out(partner);
+  }
+}
+
+// Reads the clock about once in `untimed_span`, however often the fiber calls give_way().
+void Worker::consider_giving_way() noexcept {
+  constexpr unsigned longest_stride = 64;
+  const Instant now = clock_.read();
+  const Instant began = clock_.span_began();
+  const bool calls_are_dense = now - std::max(checked_at_, began) < tuning::untimed_span;
+  checked_at_ = now;
+  check_stride_ = calls_are_dense ? std::min(2 * check_stride_, longest_stride) : 1;
+  calls_until_check_ = check_stride_;
+  if (now - began < tuning::untimed_span && policy_.min_run != Policy::MinRun::off &&
+      !mixed_priorities_) {
+    return;
+  }
+
+  collect(Poller::Effort::thrifty);
+  policy::Waiting waiting = station_.queued_by_priority();
+  if (!station_.next.empty()) ++waiting[index(running_->priority)];
+  if (policy::should_give_way(policy_, running_->priority, now - began, waiting)) {
+    count(Count::gave_way);
+    yield();
+  }
+}
+
+// --- The reservation ---
+
+void Worker::reserve_for(const Fiber& fiber) noexcept {
+  expected_return_ = fiber.record.short_sleep();
+  if (book_.reserve(policy_, fiber.key(), fiber.record, clock_.now())) {
+    count(Count::reservations_made);
+    publish_reservation(policy::Outcome::none);
+  }
+}
+
+void Worker::admit(const Fiber& fiber) noexcept {
+  publish_reservation(book_.admit(fiber.key(), fiber.due, clock_.now()));
+}
+
+void Worker::lapse_reservation() noexcept {
+  if (book_.is_open() && !reservation().holds(clock_.now())) {
+    publish_reservation(book_.lapse(clock_.now()));
+  }
+}
+
+void Worker::publish_reservation(policy::Outcome outcome) noexcept {
+  station_.reserved_until.set(reservation().until);
+  station_.reserved_for.set(reservation().owner);
+  station_.reserved_stake.set(reservation().stake);
+  scheduler_.idle_set().set_reserved(seat_, book_.is_open());
+  if (outcome != policy::Outcome::none) count(count_of(outcome));
+}
+
+}  // namespace hearth::detail

@@ -1,0 +1,149 @@
+#include "sched/wait.hpp"
+
+#include <algorithm>
+#include <stdexcept>
+#include <string>
+
+#include "fiber/cancel.hpp"
+#include "os/futex.hpp"
+#include "sched/worker.hpp"
+
+namespace hearth::detail {
+namespace {
+
+struct ThreadContext : Context {
+  os::FutexWord resumed{0};
+};
+
+// Never inlined, for the reason given at Worker::current().
+[[gnu::noinline]] ThreadContext& this_thread() noexcept {
+  constinit thread_local ThreadContext context;
+  asm volatile("");
+  return context;
+}
+
+// Returns whether the time ran out first.
+bool block_thread(ThreadContext& self, Ticket ticket, Instant until) noexcept {
+  self.resumed.store(0, std::memory_order_relaxed);
+  if (!self.word.park(ticket, false)) return false;
+  while (self.resumed.load(std::memory_order_acquire) == 0) {  // pairs with resume()
+    if (until != never && os::now() >= until) {
+      if (self.word.claim(ticket) != WaitWord::Claim::lost) return true;
+      until = never;  // a notifier won, and is about to resume this thread
+    }
+    os::futex_wait(self.resumed, 0, until);
+  }
+  return false;
+}
+
+bool block_fiber_until(Worker& worker, Ticket ticket, bool interruptible, Instant until) noexcept {
+  Fiber& fiber = *worker.running();
+  const Duration patience = policy::patience_of(worker.policy(), fiber.record);
+  Timer timer{fiber, ticket, {until, worker.offer_of(fiber, patience).terms}};
+  Timers& timers = worker.station().timers;
+  timers.add(timer);
+  worker.park(ticket, interruptible);
+  if (!timer.fired) timers.remove(timer);
+  return timer.fired;
+}
+
+}  // namespace
+
+Worker* fiber_worker() noexcept {
+  Worker* worker = Worker::current();
+  return worker != nullptr && worker->running() != nullptr ? worker : nullptr;
+}
+
+Worker& require_fiber(const char* call) {
+  Worker* worker = fiber_worker();
+  if (worker == nullptr) [[unlikely]] {
+    throw std::logic_error{std::string{"hearth: "} + call +
+                           " was called on a plain thread; it needs a fiber, which "
+                           "Runtime::run() or Runtime::spawn() starts"};
+  }
+  return *worker;
+}
+
+Context& current_context() noexcept {
+  if (Worker* worker = fiber_worker()) [[likely]] {
+    return *worker->running();
+  }
+  return this_thread();
+}
+
+Instant current_time() noexcept {
+  Worker* worker = fiber_worker();
+  return worker != nullptr ? worker->clock().read() : os::now();
+}
+
+std::errc interruption() noexcept {
+  const Context& self = current_context();
+  if (self.word.is_cancelled()) return std::errc::operation_canceled;
+  if (self.deadline != never && current_time() >= self.deadline) return std::errc::timed_out;
+  return no_error;
+}
+
+void give_way() noexcept {
+  if (Worker* worker = fiber_worker()) worker->give_way();
+}
+
+Waiter::Waiter() noexcept : context{&current_context()}, ticket{context->word.ticket()} {}
+
+std::errc block(Waiter& waiter, Interrupt interrupt, Instant until) noexcept {
+  Context& self = *waiter.context;
+  if (interrupt == Interrupt::cancel_or_deadline) until = std::min(until, self.deadline);
+  const bool interruptible = interrupt != Interrupt::none;
+  bool expired = false;
+  if (!self.is_fiber) {
+    expired = block_thread(static_cast<ThreadContext&>(self), waiter.ticket, until);
+  } else if (until != never) {
+    expired = block_fiber_until(*Worker::current(), waiter.ticket, interruptible, until);
+  } else {
+    Worker::current()->park(waiter.ticket, interruptible);
+  }
+  if (waiter.notified) return no_error;
+  return expired ? std::errc::timed_out : std::errc::operation_canceled;
+}
+
+std::errc WaitQueue::wait(Waiter& waiter, std::unique_lock<SpinLock>& lock,
+                          Interrupt interrupt) noexcept {
+  lock.unlock();
+  const std::errc error = block(waiter, interrupt);
+  if (error != no_error) {
+    lock.lock();
+    withdraw(waiter);
+    lock.unlock();
+  }
+  return error;
+}
+
+bool claim(Waiter& waiter) noexcept {
+  const WaitWord::Claim outcome = waiter.context->word.claim(waiter.ticket);
+  if (outcome == WaitWord::Claim::lost) return false;
+  waiter.notified = true;
+  waiter.parked = outcome == WaitWord::Claim::parked;
+  return true;
+}
+
+void wake(Waiter& waiter) noexcept {
+  Context& context = *waiter.context;
+  if (waiter.parked || context.word.finish_claim()) resume(context);
+}
+
+void resume(Context& context) noexcept {
+  if (!context.is_fiber) [[unlikely]] {
+    os::FutexWord* resumed = &static_cast<ThreadContext&>(context).resumed;
+    resumed->store(1, std::memory_order_release);
+    os::futex_wake(resumed);
+    return;
+  }
+  auto& fiber = static_cast<Fiber&>(context);
+  Worker* worker = Worker::current();
+  if (worker != nullptr && &worker->scheduler() == fiber.scheduler) [[likely]] {
+    worker->wake(fiber);
+  } else {
+    wake_from_outside(fiber);
+  }
+}
+
+}  // namespace hearth::detail

@@ -1,0 +1,167 @@
+// Carries out what policy/wakeup.hpp and policy/spawn.hpp decide.
+#include "policy/group.hpp"
+#include "policy/spawn.hpp"
+#include "policy/wakeup.hpp"
+#include "sched/worker.hpp"
+
+namespace hearth::detail {
+namespace {
+
+// Records the sleep, and describes the wakeup.
+policy::Wakeup begin_wakeup(Fiber& fiber, Instant due, Instant now) noexcept {
+  fiber.record.note_sleep(due - fiber.stopped_at);
+  fiber.due = std::max(due, fiber.stopped_at);
+  fiber.was_woken = true;
+  return {.fiber = fiber.key(), .record = fiber.record, .due = due, .now = now,
+          .pinned = fiber.pinned};
+}
+
+// Claims the idle worker that was chosen, choosing again while other wakers get there first.
+policy::Placement secure(Scheduler& scheduler, const Policy& policy, const LiveView& view,
+                         const policy::Wakeup& wakeup, policy::Placement placement) noexcept {
+  constexpr unsigned attempts = 4;
+  for (unsigned attempt = 1;; ++attempt) {
+    if (!policy::takes_idle_worker(placement.reason) || placement.worker == wakeup.here) {
+      return placement;
+    }
+    if (scheduler.idle_set().claim(scheduler.topology().seat(placement.worker))) {
+      placement.patience = tuning::wake_grace + policy::patience_of(policy, wakeup.record);
+      return placement;
+    }
+    if (attempt == attempts) return {wakeup.record.last, policy::Reason::queued};
+    placement = policy::place_without_handoff(policy, view, wakeup);
+  }
+}
+
+// Where a new fiber starts. One that is pinned names its worker in its record.
+policy::Start choose_start(Scheduler& scheduler, const Policy& policy, const LiveView& view,
+                           Fiber& fiber, policy::Birth birth) noexcept {
+  if (fiber.pinned) return {fiber.record.last};
+  birth.gather_in = preferred_llc(policy, fiber, fiber.due);
+  if (policy::needs_turn(policy, birth)) birth.turn = scheduler.next_turn();
+  const policy::Start start = policy::place_new(policy, view, birth);
+  fiber.record.last = start.worker;
+  return start;
+}
+
+void send_new(Scheduler& scheduler, WorkerId to, Fiber& fiber) noexcept {
+  const bool idle = scheduler.idle_set().claim(scheduler.topology().seat(to));
+  scheduler.send(to, fiber, idle ? tuning::wake_grace : Duration::zero());
+}
+
+}  // namespace
+
+void Worker::wake(Fiber& fiber) noexcept {
+  std::optional<policy::Waker> waker;
+  const bool next_is_free = station_.next.empty();
+  if (running_ != nullptr && !collecting_) [[likely]] {
+    if (has_woken_ || !running_->record.is_brief()) clock_.read();
+    if (!std::exchange(has_woken_, true)) first_wake_ = clock_.now();
+    if (next_is_free) waker = {&running_->record, station_.queue(Priority::normal).size() == 0};
+  } else if (exiting_) {
+    if (!clock_.has_untimed_runs()) clock_.read();
+    if (next_is_free) waker = {nullptr, true};
+  }
+  place(fiber, clock_.now(), waker);
+}
+
+void Worker::place(Fiber& fiber, Instant due, std::optional<policy::Waker> waker) noexcept {
+  policy::Wakeup wakeup = begin_wakeup(fiber, due, clock_.now());
+  wakeup.here = id_;
+  wakeup.waker = waker;
+  if (fiber.group && policy::gathers_at_wakeup(policy_, may_gather_)) [[unlikely]] {
+    wakeup.gather_in = fiber.group->preferred(wakeup.now);
+  }
+  const LiveView live = view();
+  policy::Placement placement = policy::place(policy_, live, wakeup);
+  if (placement.reason == policy::Reason::handoff) [[likely]] {
+    count(count_of(placement.reason));
+    run_next(fiber, placement.patience);
+    return;
+  }
+  placement = secure(scheduler_, policy_, live, wakeup, placement);
+  count(count_of(placement.reason));
+  if (placement.reason == policy::Reason::group) may_gather_ = false;
+  fiber.waits_out_window = policy::waits_out_window(policy_, placement.reason);
+  if (placement.worker == id_) {
+    accept(fiber, placement.patience);
+  } else {
+    scheduler_.send(placement.worker, fiber, placement.patience);
+  }
+}
+
+void wake_from_outside(Fiber& fiber) noexcept {
+  Scheduler& scheduler = *fiber.scheduler;
+  if (scheduler.is_in_forked_child()) return;  // its worker does not exist here
+  const Scheduler::Visit visit{scheduler};
+  const Policy policy = scheduler.policy();
+  const LiveView view{scheduler};
+  const Instant now = scheduler.config().clock.read();
+  policy::Wakeup wakeup = begin_wakeup(fiber, now, now);
+  if (policy::gathers_at_wakeup(policy, false)) wakeup.gather_in = preferred_llc(policy, fiber, now);
+  const policy::Placement placement =
+      secure(scheduler, policy, view, wakeup, policy::place(policy, view, wakeup));
+  scheduler.visitors_counters().add_shared(count_of(placement.reason));
+  fiber.waits_out_window = policy::waits_out_window(policy, placement.reason);
+  scheduler.send(placement.worker, fiber, placement.patience);
+}
+
+void Worker::start(Fiber& fiber) noexcept {
+  count(Count::spawned);
+  if (running_ != nullptr && !running_->record.is_brief() && station_.queued() == 0) clock_.read();
+  fiber.due = fiber.stopped_at = clock_.now();
+  RunQueue<Fiber>& queue = station_.queue(fiber.priority);
+  const policy::Start start = choose_start(scheduler_, policy_, {scheduler_, seat_, false}, fiber,
+                                           {.spawner = id_, .spawner_has_queue = queue.size() != 0});
+  if (start.worker != id_) return send_new(scheduler_, start.worker, fiber);
+  fiber.spawn_position = static_cast<std::uint32_t>(queue.end());
+  enqueue(fiber, start.patience);
+  if (start.call_thief) call_thief();
+}
+
+void start_from_outside(Fiber& fiber) noexcept {
+  Scheduler& scheduler = *fiber.scheduler;
+  const Scheduler::Visit visit{scheduler};
+  scheduler.visitors_counters().add_shared(Count::spawned);
+  fiber.due = fiber.stopped_at = scheduler.config().clock.read();
+  const policy::Start start =
+      choose_start(scheduler, scheduler.policy(), LiveView{scheduler}, fiber, {});
+  send_new(scheduler, start.worker, fiber);
+}
+
+void Worker::promote(Fiber& child) noexcept {
+  if (!policy_.handoff || !station_.next.empty()) return;
+  if (station_.queue(child.priority).take_at(child.spawn_position, &child)) run_next(child, {});
+}
+
+void Worker::call_thief() noexcept {
+  if (scheduler_.topology().workers() == 1) return;
+  const LiveView live{scheduler_, seat_, false};
+  policy::Search search{policy_, live, id_};
+  WorkerId thief = search.anywhere();
+  if (thief == no_worker) thief = search.remembered();
+  if (thief != no_worker) scheduler_.call_thief(thief, id_);
+}
+
+void Worker::run_next(Fiber& fiber, Duration patience) noexcept {
+  policy::Offer offer = offer_of(fiber, std::max(patience, tuning::handoff_patience));
+  offer.due = clock_.now();
+  station_.next.put(fiber, offer, fiber.pinned);
+}
+
+// A fiber that finds the worker idle goes in the next slot, which a strict reservation does not hold
+// back and which thieves leave alone for a moment.
+void Worker::accept(Fiber& fiber, Duration patience) noexcept {
+  const bool waits = std::exchange(fiber.waits_out_window, false);
+  if (vacant_ && !waits && station_.next.empty() && (station_.queued() == 0 || holds_queue_back())) {
+    run_next(fiber, patience);
+  } else {
+    enqueue(fiber, patience);
+  }
+}
+
+void Worker::drain_inbox() noexcept {
+  station_.inbox.drain([this](Fiber& fiber) { accept(fiber, fiber.patience); });
+}
+
+}  // namespace hearth::detail

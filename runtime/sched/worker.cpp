@@ -1,0 +1,232 @@
+#include "sched/worker.hpp"
+
+#include <utility>
+
+#include "sched/lifecycle.hpp"
+
+namespace hearth::detail {
+namespace {
+
+// NOLINTNEXTLINE(cppcoreguidelines-avoid-non-const-global-variables): the one singleton
+[[gnu::tls_model("initial-exec")]] constinit thread_local Worker* current_worker = nullptr;
+
+}  // namespace
+
+[[gnu::noinline]] Worker* Worker::current() noexcept {
+  asm volatile("");  // a side effect, so that two calls cannot be merged
+  return current_worker;
+}
+
+Worker::Worker(Scheduler& scheduler, WorkerId id) noexcept
+    : scheduler_{scheduler},
+      station_{scheduler.station(id)},
+      seat_{scheduler.topology().seat(id)},
+      id_{id},
+      clock_{scheduler.config().clock},
+      blocks_{scheduler.block_depot()},
+      stacks_{scheduler.stack_pool(id)} {
+  current_worker = this;
+  adopt_policy();
+}
+
+Worker::~Worker() { current_worker = nullptr; }
+
+// --- Choosing ---
+
+inline Fiber* Worker::pick() noexcept {
+  if (!station_.inbox.empty()) drain_inbox();
+  if (mixed_priorities_ || handoffs_overdue_) [[unlikely]] {
+    return pick_with_care();
+  }
+  if (Fiber* next = station_.next.take()) return next;
+  queue_served_at_ = clock_.now();
+  return station_.queue(Priority::normal).pop();
+}
+
+// A handoff goes to the back of the queue when its chain is over budget or outranked.
+Fiber* Worker::pick_with_care() noexcept {
+  const bool overdue = std::exchange(handoffs_overdue_, false);
+  if (Fiber* next = station_.next.take()) {
+    if (!overdue && !policy::waits_above(station_.queued_by_priority(), next->priority)) return next;
+    enqueue(*next, policy::patience_of(policy_, next->record));
+  }
+  queue_served_at_ = clock_.now();
+  // A size can be too large while a theft is under way, but is zero only for an empty queue.
+  policy::Waiting waiting = station_.queued_by_priority();
+  mixed_priorities_ = waiting[index(Priority::high)] + waiting[index(Priority::background)] != 0;
+  while (waiting != policy::Waiting{}) {
+    const Priority priority = priorities_.pick(waiting);
+    if (Fiber* fiber = station_.queue(priority).pop()) return fiber;
+    waiting[index(priority)] = 0;
+  }
+  return nullptr;
+}
+
+Fiber* Worker::pick_when_idle() noexcept {
+  return holds_queue_back() ? station_.next.take() : pick();
+}
+
+// Before the worker goes idle, it makes sure that nothing has just fallen due.
+inline Fiber* Worker::choose_next() noexcept {
+  if (Fiber* next = pick()) [[likely]] {
+    return next;
+  }
+  if (clock_.has_untimed_runs()) tick(nullptr, false);
+  if (collect(Poller::Effort::thorough)) clock_.restart();
+  return pick();
+}
+
+// --- One run ---
+
+inline void Worker::begin_run(Fiber& fiber) noexcept {
+  running_ = &fiber;
+  vacant_ = has_woken_ = false;
+  const bool brief = fiber.record.is_brief();
+  if (!brief && clock_.has_untimed_runs()) tick(nullptr, false);
+  if (!clock_.has_untimed_runs()) {
+    station_.run_should_end.set(clock_.now() + fiber.record.run());
+  }
+  // A brief fiber will most likely have blocked before this many calls.
+  calls_until_check_ = check_stride_ = brief ? 4 : 1;
+  came_from_ = std::exchange(fiber.record.last, id_);
+  if (std::exchange(fiber.was_woken, false) && came_from_ != id_) count(Count::moved);
+  if (book_.is_open()) admit(fiber);
+}
+
+// `fiber` is null if it has ended.
+inline void Worker::end_run(Fiber* fiber) noexcept {
+  if ((fiber != nullptr && !fiber->record.is_brief()) || !clock_.skip()) tick(fiber, true);
+  if (fiber != nullptr) fiber->stopped_at = clock_.now();
+}
+
+// --- Switching ---
+
+inline bool Worker::attach_stack(Fiber& fiber) noexcept {
+  try {
+    fiber.stack = &stacks_.acquire(fiber.stack_class);
+  } catch (...) {
+    record_failure(fiber);
+    stackless_ = &fiber;
+    return false;
+  }
+  fiber.saved = Switcher::prepare(*fiber.stack, &fiber_main);
+  return true;
+}
+
+// Completes the departure of whatever switched here.
+[[gnu::always_inline]] inline void Worker::arrive(Transfer transfer) noexcept {
+  Worker& worker = *static_cast<Worker*>(transfer.data);
+  const Departure& departure = worker.departure_;
+  switch (departure.kind) {
+    case Departure::Kind::home:
+      worker.home_ = transfer.fctx;
+      break;
+    case Departure::Kind::park:
+    case Departure::Kind::interruptible_park:
+      departure.fiber->saved = transfer.fctx;
+      if (!departure.fiber->word.park(departure.ticket, departure.kind != Departure::Kind::park)) {
+        worker.place(*departure.fiber, worker.clock_.now(), std::nullopt);
+      }
+      break;
+    case Departure::Kind::yield:
+      departure.fiber->saved = transfer.fctx;
+      departure.fiber->due = worker.clock_.now();
+      worker.enqueue(*departure.fiber, policy::patience_of(worker.policy_, departure.fiber->record));
+      break;
+    case Departure::Kind::exit:
+      Switcher::retire(*departure.stack);
+      worker.stacks_.release(*departure.stack);
+      break;
+  }
+}
+
+// Switches to `next`, or to the thread's own stack if there is none.
+[[gnu::always_inline]] inline void Worker::leave_for(Fiber* next) noexcept {
+  SavedContext target = home_;
+  const Stack* stack = &switcher_.home();
+  if (next != nullptr && (next->stack != nullptr || attach_stack(*next))) [[likely]] {
+    begin_run(*next);
+    target = next->saved;
+    stack = next->stack;
+  } else {
+    running_ = nullptr;
+    vacant_ = true;
+  }
+  arrive(switcher_.jump(target, *stack, *this, departure_.kind == Departure::Kind::exit));
+}
+
+void Worker::park(Ticket ticket, bool interruptible) noexcept {
+  Fiber& fiber = *running_;
+  vacant_ = true;
+  end_run(&fiber);
+  Fiber* next = choose_next();
+  if (next == nullptr) reserve_for(fiber);
+  departure_.kind = interruptible ? Departure::Kind::interruptible_park : Departure::Kind::park;
+  departure_.ticket = ticket;
+  departure_.fiber = &fiber;
+  leave_for(next);
+}
+
+void Worker::yield() noexcept {
+  Fiber& fiber = *running_;
+  end_run(&fiber);
+  Fiber* next = pick();
+  if (next == nullptr) {
+    fiber.due = clock_.now();
+    begin_run(fiber);
+    return;
+  }
+  departure_.kind = Departure::Kind::yield;
+  departure_.fiber = &fiber;
+  leave_for(next);
+}
+
+void Worker::forget_running() noexcept {
+  running_ = nullptr;
+  vacant_ = exiting_ = true;
+}
+
+// Returns only if the next fiber is a new one that can take this stack over, with no switch at all.
+void Worker::exit(Stack& stack) noexcept {
+  exiting_ = false;
+  expected_return_ = {};
+  end_run(nullptr);
+  Fiber* next = choose_next();
+  if (next != nullptr && next->stack == nullptr && next->stack_class == stack.size &&
+      stack.pool == &stacks_.pool()) {
+    next->stack = &stack;
+    begin_run(*next);
+    return;
+  }
+  departure_.kind = Departure::Kind::exit;
+  departure_.stack = &stack;
+  leave_for(next);
+}
+
+void Worker::fiber_main(Transfer transfer) noexcept {
+  Switcher::arrive();
+  arrive(transfer);
+  for (auto* worker = static_cast<Worker*>(transfer.data);;) {
+    Fiber& fiber = *worker->running_;
+    Stack& stack = *fiber.stack;
+    worker = &live(*worker, fiber);
+    worker->exit(stack);
+  }
+}
+
+void Worker::run(Fiber& first) noexcept {
+  clock_.restart();
+  queue_served_at_ = clock_.now();
+  for (Fiber* next = &first; next != nullptr; next = pick_when_idle()) {
+    if (next->stack != nullptr || attach_stack(*next)) {
+      departure_.kind = Departure::Kind::home;
+      leave_for(next);
+    }
+    if (stackless_ != nullptr) {
+      end_unstarted(*std::exchange(stackless_, nullptr));
+      exiting_ = false;
+    }
+  }
+}
+
+}  // namespace hearth::detail

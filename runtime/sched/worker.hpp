@@ -1,0 +1,212 @@
+// A worker: one thread that runs fibers.
+//
+// Fibers switch directly to one another. The one that stops chooses the next, on its own stack, and
+// the thread's own stack is visited only to idle. What cannot be done until the old stack is out of
+// use (parking the fiber, queueing it, freeing the stack) is left as a Departure, which the code on
+// the other side of the switch completes first of all.
+//
+// After a switch the same fiber may be on another thread, so `this` is stale: the members that
+// switch do not touch it afterwards.
+//
+//   worker.cpp    choosing the next fiber, and switching to it
+//   upkeep.cpp    what a worker does when it reads the clock: records, timers, I/O, fairness
+//   wake.cpp      placing woken and new fibers
+#pragma once
+
+#include <cstdint>
+#include <exception>
+#include <hearth/policy.hpp>
+
+#include "fiber/block_pool.hpp"
+#include "fiber/fiber.hpp"
+#include "fiber/stack_pool.hpp"
+#include "fiber/switch.hpp"
+#include "policy/fairness.hpp"
+#include "policy/reservation.hpp"
+#include "sched/clock.hpp"
+#include "sched/group_state.hpp"
+#include "sched/live_view.hpp"
+#include "sched/scheduler.hpp"
+
+namespace hearth::detail {
+
+class Worker {
+ public:
+  // Makes the calling thread this worker.
+  Worker(Scheduler& scheduler, WorkerId id) noexcept;
+  Worker(const Worker&) = delete;
+  Worker& operator=(const Worker&) = delete;
+  ~Worker();
+
+  // The calling thread's worker, if it is one. Never inlined, so no caller can keep the address of
+  // the thread-local behind it across a switch.
+  static Worker* current() noexcept;
+
+  [[nodiscard]] WorkerId id() const noexcept { return id_; }
+  [[nodiscard]] const Seat& seat() const noexcept { return seat_; }
+  [[nodiscard]] Scheduler& scheduler() const noexcept { return scheduler_; }
+  [[nodiscard]] Station& station() const noexcept { return station_; }
+  [[nodiscard]] const Policy& policy() const noexcept { return policy_; }
+  [[nodiscard]] Fiber* running() const noexcept { return running_; }
+  [[nodiscard]] LiveView view() const noexcept { return {scheduler_, seat_, is_idle()}; }
+  RunClock& clock() noexcept { return clock_; }
+  BlockCache& blocks() noexcept { return blocks_; }
+  Switcher& switcher() noexcept { return switcher_; }
+  void count(Count count) noexcept { station_.counters.add(count); }
+
+  // --- For the running fiber ---
+
+  // Returns when the wait named by `ticket` has been ended.
+  void park(Ticket ticket, bool interruptible) noexcept;
+  void yield() noexcept;
+
+  void give_way() noexcept {
+    if (--calls_until_check_ == 0) [[unlikely]] {
+      consider_giving_way();
+    }
+  }
+
+  // The running fiber has ended, and whoever it wakes from here on may free it.
+  void forget_running() noexcept;
+
+  // Runs `child` next if it is still where this worker queued it at spawn: its parent is about to
+  // wait for it. Spawn trees then run depth first, on few stacks.
+  void promote(Fiber& child) noexcept;
+
+  // --- For anything on this thread ---
+
+  // Places a fiber whose wait has been ended, or a new one.
+  void wake(Fiber& fiber) noexcept;
+  void start(Fiber& fiber) noexcept;
+
+  // Queues a runnable fiber here.
+  void enqueue(Fiber& fiber, Duration patience) noexcept {
+    if (fiber.priority != Priority::normal) mixed_priorities_ = true;
+    if (!station_.queue(fiber.priority).push(fiber, offer_of(fiber, patience), fiber.pinned))
+        [[unlikely]] {
+      scheduler_.send(id_, fiber, patience);  // the inbox needs no memory
+    }
+  }
+
+  [[nodiscard]] policy::Offer offer_of(const Fiber& fiber, Duration patience) const noexcept {
+    const LlcId preferred = preferred_llc(policy_, fiber, clock_.now());
+    return {fiber.due, policy::terms_of(fiber.record, patience, preferred)};
+  }
+
+  // Asks an idle worker, if there is one, to share this one's queue.
+  void call_thief() noexcept;
+
+  // Fire the due timers, or serve the I/O, of this worker or another.
+  void fire_timers(Station& station) noexcept;
+  bool poll_io(Station& station, Poller::Effort effort) noexcept;
+
+  void adopt_policy() noexcept;
+  [[nodiscard]] bool has_current_policy() const noexcept {
+    return policy_version_ == scheduler_.policy_version();
+  }
+
+  // --- For the idle loop ---
+
+  [[nodiscard]] bool is_idle() const noexcept {
+    return vacant_ && station_.next.empty() && station_.inbox.empty() &&
+           (station_.queued() == 0 || holds_queue_back());
+  }
+
+  // Gathers what has fallen due, as of the latest clock reading. Returns whether that took time.
+  bool collect(Poller::Effort effort) noexcept;
+
+  // The next fiber to run, unless a strict reservation keeps it waiting.
+  Fiber* pick_when_idle() noexcept;
+
+  // Runs `first`, and whatever follows it, until there is nothing left to run.
+  void run(Fiber& first) noexcept;
+
+  [[nodiscard]] const policy::Reservation& reservation() const noexcept { return book_.current(); }
+  void lapse_reservation() noexcept;
+
+  // The short-sleep average of the fiber that last left the worker idle, or zero.
+  [[nodiscard]] Duration expected_return() const noexcept { return expected_return_; }
+
+  [[nodiscard]] StackPool& stack_pool() const noexcept { return stacks_.pool(); }
+
+ private:
+  struct Departure {
+    enum class Kind : std::uint8_t { home, park, interruptible_park, yield, exit };
+
+    Kind kind = Kind::home;
+    Ticket ticket{};
+    Fiber* fiber = nullptr;
+    Stack* stack = nullptr;  // of an exit
+  };
+
+  [[noreturn]] static void fiber_main(Transfer transfer) noexcept;
+  static void arrive(Transfer transfer) noexcept;
+  void exit(Stack& stack) noexcept;
+  void leave_for(Fiber* next) noexcept;
+  bool attach_stack(Fiber& fiber) noexcept;
+  void end_run(Fiber* fiber) noexcept;
+  void begin_run(Fiber& fiber) noexcept;
+  Fiber* choose_next() noexcept;
+  Fiber* pick() noexcept;
+  Fiber* pick_with_care() noexcept;
+
+  void tick(Fiber* ended, bool run_ended) noexcept;
+  void account(Fiber* ended, RunClock::Span span) noexcept;
+  void balance() noexcept;
+  void consider_giving_way() noexcept;
+  void reserve_for(const Fiber& fiber) noexcept;
+  void admit(const Fiber& fiber) noexcept;
+  void publish_reservation(policy::Outcome outcome) noexcept;
+
+  void place(Fiber& fiber, Instant due, std::optional<policy::Waker> waker) noexcept;
+  void accept(Fiber& fiber, Duration patience) noexcept;
+  void run_next(Fiber& fiber, Duration patience) noexcept;
+  void drain_inbox() noexcept;
+
+  [[nodiscard]] bool holds_queue_back() const noexcept {
+    return policy_.reservation == Policy::Reservation::strict && reservation().holds(clock_.now());
+  }
+
+  Scheduler& scheduler_;
+  Station& station_;
+  const Seat& seat_;
+  WorkerId id_;
+  Policy policy_;
+  unsigned policy_version_ = 0;
+
+  Fiber* running_ = nullptr;
+  bool vacant_ = true;       // no fiber is running, or the one that is has stopped
+  bool collecting_ = false;  // wakeups come from timers and I/O, not from the running fiber
+  bool exiting_ = false;     // they come from a fiber that has ended
+  bool has_woken_ = false;   // the running fiber has woken another, first at `first_wake_`
+  bool mixed_priorities_ = false;
+  bool handoffs_overdue_ = false;
+  bool may_gather_ = false;
+  WorkerId came_from_ = no_worker;  // where the running fiber ran before
+  unsigned calls_until_check_ = 1;
+  unsigned check_stride_ = 1;
+  Instant first_wake_;
+  Instant queue_served_at_;
+  Departure departure_;
+  RunClock clock_;
+  Switcher switcher_;
+  SavedContext home_ = nullptr;
+  Fiber* stackless_ = nullptr;  // a fiber that could not start, for the thread's own stack to end
+
+  policy::ReservationBook book_;
+  Duration expected_return_{};
+  policy::PriorityPicker priorities_;
+  policy::LoadMeter load_meter_;
+  Instant checked_at_;
+  Instant balance_at_;
+  unsigned balance_round_ = 0;
+
+  BlockCache blocks_;
+  StackCache stacks_;
+};
+
+// Places a woken or a new fiber from a thread that is not one of its scheduler's workers.
+void wake_from_outside(Fiber& fiber) noexcept;
+void start_from_outside(Fiber& fiber) noexcept;
+
+}  // namespace hearth::detail

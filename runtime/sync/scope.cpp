@@ -1,0 +1,93 @@
+#include <algorithm>
+#include <hearth/scope.hpp>
+#include <mutex>
+#include <stdexcept>
+
+#include "fiber/cancel.hpp"
+#include "os/cpu.hpp"
+#include "os/error.hpp"
+#include "sched/lifecycle.hpp"
+#include "sched/wait.hpp"
+#include "sched/worker.hpp"
+
+namespace hearth {
+namespace {
+
+using detail::Fiber;
+using detail::ScopeState;
+
+bool caller_is_child_of(const ScopeState& scope) noexcept {
+  const detail::Worker* worker = detail::fiber_worker();
+  return worker != nullptr && worker->running()->scope == &scope;
+}
+
+// Returns the failure, which is the caller's to deal with.
+detail::Failure wait_for_children(ScopeState& scope) noexcept {
+  for (;;) {
+    std::unique_lock lock{scope.lock};
+    if (scope.children.empty()) return std::exchange(scope.failure, {});
+    detail::Waiter self;
+    scope.joiners.push_back(self);
+    scope.joiners.wait(self, lock, detail::Interrupt::none);
+  }
+}
+
+// The owner's lock comes first in the order, but only the scope's keeps the owner alive.
+void leave_owner(ScopeState& scope) noexcept {
+  for (;; detail::os::relax()) {
+    const std::lock_guard lock{scope.lock};
+    if (scope.owner == nullptr) return;
+    if (const std::unique_lock owner_lock{scope.owner->lock, std::try_to_lock}) {
+      scope.owner->scopes.remove(scope);
+      return;
+    }
+  }
+}
+
+}  // namespace
+
+Scope::Scope() {
+  const detail::Worker& worker = detail::require_fiber("hearth::Scope's constructor");
+  Fiber& owner = *worker.running();
+  state_.scheduler = &worker.scheduler();
+  state_.deadline = owner.deadline;
+  state_.owner = &owner;
+  owner.made_scope = true;
+  const std::lock_guard lock{owner.lock};
+  state_.cancelled = owner.word.is_cancelled();
+  owner.scopes.push_back(state_);
+}
+
+Scope::~Scope() {
+  if (caller_is_child_of(state_)) detail::os::die("a Scope was destroyed by one of its children");
+  cancel();
+  detail::Failure failure = wait_for_children(state_);
+  leave_owner(state_);
+  if (failure.exception) detail::report(std::move(failure));
+}
+
+void Scope::start(const SpawnOptions& options, const detail::JobRecipe& recipe) {
+  Fiber& child =
+      detail::create_fiber(*state_.scheduler, detail::Worker::current(), options, recipe);
+  child.scope = &state_;
+  child.deadline = std::min(state_.deadline, detail::current_context().deadline);
+  {
+    const std::lock_guard lock{state_.lock};
+    state_.children.push_back(child);
+    if (state_.cancelled) child.word.cancel();
+  }
+  detail::launch(child);
+}
+
+void Scope::join() {
+  if (caller_is_child_of(state_)) {
+    throw std::logic_error{
+        "hearth: a fiber called Scope::join() on its own scope, and would wait for itself"};
+  }
+  const detail::Failure failure = wait_for_children(state_);
+  if (failure.exception) std::rethrow_exception(failure.exception);
+}
+
+void Scope::cancel() noexcept { detail::cancel(state_); }
+
+}  // namespace hearth

@@ -1,0 +1,75 @@
+#include <hearth/task.hpp>
+#include <mutex>
+#include <stdexcept>
+
+#include "fiber/cancel.hpp"
+#include "sched/lifecycle.hpp"
+#include "sched/wait.hpp"
+#include "sched/worker.hpp"
+
+namespace hearth::detail {
+namespace {
+
+void wait_until_finished(Fiber& fiber, Interrupt interrupt) noexcept {
+  for (;;) {
+    std::unique_lock lock{fiber.lock};
+    if (fiber.finished) return;
+    Waiter self;
+    fiber.joiners.push_back(self);
+    if (Worker* worker = fiber_worker()) worker->promote(fiber);
+    if (fiber.joiners.wait(self, lock, interrupt) == no_error) return;
+    cancel(fiber);
+    interrupt = Interrupt::none;
+  }
+}
+
+}  // namespace
+
+Fiber* spawn_task(Scheduler* scheduler, const SpawnOptions& options, const JobRecipe& recipe) {
+  Worker* worker = scheduler != nullptr ? Worker::current() : &require_fiber("hearth::spawn()");
+  Fiber& fiber =
+      create_fiber(scheduler != nullptr ? *scheduler : worker->scheduler(), worker, options, recipe);
+  launch(fiber);
+  return &fiber;
+}
+
+bool is_joinable(const Fiber& fiber) noexcept { return !fiber.joined; }
+
+Job& join_task(Fiber* fiber) {
+  if (fiber == nullptr || fiber->joined) [[unlikely]] {
+    throw std::logic_error{
+        "hearth: Task::join() needs a joinable task; this one is empty, detached or already joined"};
+  }
+  const Context& self = current_context();
+  if (fiber == &self) [[unlikely]] {
+    throw std::logic_error{"hearth: a fiber called Task::join() on itself, and would never return"};
+  }
+  if (self.word.is_cancelled()) cancel(*fiber);
+  wait_until_finished(*fiber, Interrupt::cancel);
+  fiber->joined = true;
+  if (fiber->failure.exception) std::rethrow_exception(std::exchange(fiber->failure, {}).exception);
+  return *fiber->job;
+}
+
+void cancel_task(Fiber& fiber) noexcept { cancel(fiber); }
+
+void detach_task(Fiber& fiber) noexcept {
+  {
+    const std::lock_guard lock{fiber.lock};
+    fiber.detached = true;
+    if (!fiber.finished) return;
+  }
+  destroy_fiber(fiber);
+}
+
+void end_task(Fiber& fiber) noexcept {
+  if (!fiber.joined) {
+    cancel(fiber);
+    // A fiber can come to own its own Task, and cannot wait for itself.
+    if (&fiber == &current_context()) return detach_task(fiber);
+    wait_until_finished(fiber, Interrupt::none);
+  }
+  destroy_fiber(fiber);
+}
+
+}  // namespace hearth::detail

@@ -1,0 +1,70 @@
+#include <algorithm>
+#include <hearth/deadline.hpp>
+#include <hearth/this_fiber.hpp>
+
+#include "sched/wait.hpp"
+#include "sched/worker.hpp"
+
+namespace hearth {
+namespace detail {
+namespace {
+
+Result<void> sleep(Worker& worker, Instant now, Instant until) {
+  const Fiber& self = *worker.running();
+  if (self.word.is_cancelled()) return std::errc::operation_canceled;
+  if (now >= self.deadline) return std::errc::timed_out;
+  if (until <= now) {
+    worker.yield();
+    return {};
+  }
+  Waiter alone;
+  const std::errc ended = block(alone, Interrupt::cancel_or_deadline, until);
+  if (ended == std::errc::timed_out && until <= self.deadline) return {};
+  return ended;
+}
+
+}  // namespace
+
+Result<void> sleep_for(Duration span) {
+  Worker& worker = require_fiber("this_fiber::sleep_for()");
+  const Instant now = worker.clock().read();
+  return sleep(worker, now, later_by(now, span));
+}
+
+Result<void> sleep_until(Instant time) {
+  Worker& worker = require_fiber("this_fiber::sleep_until()");
+  return sleep(worker, worker.clock().read(), time);
+}
+
+}  // namespace detail
+
+bool this_fiber::is_fiber() noexcept { return detail::fiber_worker() != nullptr; }
+
+void this_fiber::yield() { detail::require_fiber("this_fiber::yield()").yield(); }
+
+void this_fiber::maybe_yield() { detail::require_fiber("this_fiber::maybe_yield()").give_way(); }
+
+unsigned this_fiber::worker() { return index(detail::require_fiber("this_fiber::worker()").id()); }
+
+bool this_fiber::cancelled() {
+  return detail::require_fiber("this_fiber::cancelled()").running()->word.is_cancelled();
+}
+
+PinGuard::PinGuard()
+    : fiber_{detail::require_fiber("hearth::PinGuard's constructor").running()},
+      was_pinned_{std::exchange(fiber_->pinned, true)} {}
+
+PinGuard::~PinGuard() { fiber_->pinned = was_pinned_; }
+
+void Deadline::begin_for(detail::Duration span) noexcept {
+  begin_until(detail::later_by(detail::current_time(), span));
+}
+
+void Deadline::begin_until(detail::Instant time) noexcept {
+  context_ = &detail::current_context();
+  outer_ = std::exchange(context_->deadline, std::min(context_->deadline, time));
+}
+
+Deadline::~Deadline() { context_->deadline = outer_; }
+
+}  // namespace hearth
