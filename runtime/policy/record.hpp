@@ -75,6 +75,17 @@ class FiberRecord {
     return scale_by(distance, cost_);
   }
 
+  // The wait for its warm worker that a move would be worth.
+  [[nodiscard]] Duration patience(Distance distance = Distance::llc) const noexcept {
+    return tuning::move_weight * move_cost(distance);
+  }
+
+  // How long another worker must have been idle for this fiber to have waited, meanwhile, as long as
+  // a move there would have taken. It is the maximum if the fiber seldom waits.
+  [[nodiscard]] Duration tolerance() const noexcept {
+    return tolerance_us_ == 0 ? Duration::max() : std::chrono::microseconds{tolerance_us_};
+  }
+
   void note_sleep(Duration sleep) noexcept {
     sleep_ = sleep < tuning::short_sleep ? sleep_ + ((to_span(sleep) - sleep_) / 8) : sleep_ / 2;
   }
@@ -99,6 +110,9 @@ class FiberRecord {
       note_moved_run(run);
     }
     cost_ = to_span(std::min(estimate_cost(), run.refill));
+    const Duration lost = (move_cost() + tuning::wake_parked) * cycle_.count();
+    const bool waits_often = lost < tuning::load_period * waited_.count();
+    tolerance_us_ = static_cast<std::uint16_t>(waits_often ? lost / waited_ / 1000 : 0);
   }
 
  private:
@@ -110,6 +124,9 @@ class FiberRecord {
     const Duration demand = run.length + run.waited;
     demand_ += (to_span(demand) - demand_) / 8;
     cycle_ += (to_span(demand + run.absent) - cycle_) / 8;
+    // Waits on the last worker say nothing about the next.
+    const bool stayed = run.moved == Distance::same;
+    waited_ = stayed ? waited_ + ((to_span(run.waited) - waited_) / 8) : Span::zero();
     load_ = static_cast<std::int16_t>(std::min(full_load, load_of(demand_, cycle_)));
   }
 
@@ -117,16 +134,15 @@ class FiberRecord {
     warm_ = knows_warm() ? warm_ + ((length - warm_) / (length < warm_ / 4 ? 2 : 8)) : length;
     warm_ = std::max(warm_, Span{1});
     moves_in_a_row_ = 0;
-    if (warm_runs_since_move_ < tuning::probe_runs) ++warm_runs_since_move_;
+    if (warm_runs_since_move_ < most_warm_runs) ++warm_runs_since_move_;
   }
 
   // Averaging the excess, not the moved run itself, keeps it true when the fiber's work changes.
   void note_moved_run(const Run& run) noexcept {
     if (knows_warm()) {
       const Duration excess = (run.length - warm_) * 4 / move_quarters(run.moved);
-      const Span sample{static_cast<Span::rep>(
-          std::clamp(excess, -run.refill, std::min<Duration>(run.refill, to_span(run.refill)))
-              .count())};
+      const Duration most = std::min(run.refill, 8 * Duration{std::max(warm_, excess_)});
+      const Span sample = excess < Duration::zero() ? -to_span(-excess) : to_span(std::min(excess, most));
       if (moved_samples_ < tuning::settled_samples) ++moved_samples_;
       excess_ += (sample - excess_) / moved_samples_;
       ++moves_in_a_row_;
@@ -141,10 +157,16 @@ class FiberRecord {
   // Each missing kind of sample is answered with the guess that will produce one.
   [[nodiscard]] Duration estimate_cost() const noexcept {
     if (!knows_warm()) return 2 * Duration{run_};
-    const bool settled = moved_samples_ >= tuning::settled_samples;
-    const unsigned probe_after = settled ? tuning::probe_runs : tuning::early_probe_runs;
-    return warm_runs_since_move_ >= probe_after ? Span::zero() : excess_;
+    return warm_runs_since_move_ >= runs_between_probes() ? Span::zero() : excess_;
   }
+
+  [[nodiscard]] unsigned runs_between_probes() const noexcept {
+    if (moved_samples_ < tuning::settled_samples) return tuning::early_probe_runs;
+    const auto runs_lost = static_cast<unsigned>(std::clamp(excess_ / warm_, 1, 64));
+    return std::min(runs_lost * tuning::probe_rarity, most_warm_runs);
+  }
+
+  static constexpr unsigned most_warm_runs = 16384;
 
   std::int16_t load_ = 0;
   Span sleep_{};
@@ -155,7 +177,9 @@ class FiberRecord {
   Span excess_{};
   Span demand_{};
   Span cycle_{};
+  Span waited_{};
   std::uint16_t warm_runs_since_move_ = 0;
+  std::uint16_t tolerance_us_ = 0;
   std::uint8_t moves_in_a_row_ = 0;
   std::uint8_t moved_samples_ = 0;
 };

@@ -70,6 +70,14 @@ class Search {
     return whole_core_first([&](bool whole) { return among(own_shard().llc_shards, whole); });
   }
 
+  // The same, as if the origin were busy.
+  [[nodiscard]] WorkerId other_in_llc() const noexcept {
+    Search without = *this;
+    without.home_.idle &= ~origin_.self;
+    without.home_.free &= ~origin_.self;
+    return without.in_llc();
+  }
+
   WorkerId beyond_llc() noexcept {
     const Range llc = own_shard().llc_shards;
     const Range node = own_shard().node_shards;

@@ -14,20 +14,38 @@ namespace hearth::detail::policy {
 
 // What a thief needs to know of a waiting fiber. It fits one word, so that it can be published
 // beside the fiber and read without touching it.
-struct Terms {
-  Span patience{};
-  std::int16_t load = 0;
-  LlcId preferred = no_llc;
+class Terms {
+ public:
+  Terms() = default;
+  Terms(const FiberRecord& record, Duration patience, LlcId preferred) noexcept
+      : patience_{to_span(patience)},
+        load_{static_cast<std::uint8_t>(record.load() / load_unit)},
+        tolerance_{static_cast<std::uint8_t>(
+            std::min<Duration::rep>(record.tolerance() / tolerance_unit, endless))},
+        preferred_{preferred} {}
+
+  [[nodiscard]] Duration patience() const noexcept { return patience_; }
+  [[nodiscard]] Load load() const noexcept { return load_ * load_unit; }
+  [[nodiscard]] LlcId preferred() const noexcept { return preferred_; }
+  [[nodiscard]] Duration tolerance() const noexcept {
+    return tolerance_ == endless ? Duration::max() : (tolerance_ + 1) * tolerance_unit;
+  }
+
+ private:
+  static constexpr Load load_unit = 8;
+  static constexpr Duration tolerance_unit{4096};
+  static constexpr std::uint8_t endless = 255;
+
+  Span patience_{};
+  std::uint8_t load_ = 0;
+  std::uint8_t tolerance_ = endless;
+  LlcId preferred_ = no_llc;
 };
 
 struct Offer {
   Instant due;
   Terms terms;
 };
-
-inline Terms terms_of(const FiberRecord& record, Duration patience, LlcId preferred) noexcept {
-  return {to_span(patience), static_cast<std::int16_t>(record.load()), preferred};
-}
 
 constexpr bool steals(const Policy& policy) noexcept {
   return policy.steal && policy.placement != Policy::Placement::fixed;
@@ -49,15 +67,16 @@ class Theft {
   [[nodiscard]] Instant patience_ends(const Offer& offer) const noexcept {
     if (leads_home(offer)) return offer.due;
     // A sibling shares the cache, but still leaves the victim time to get to what it was handed.
-    const Duration least = std::min<Duration>(offer.terms.patience, tuning::handoff_patience);
-    return offer.due + std::max(least, scale_by(distance_, offer.terms.patience));
+    const Duration least = std::min<Duration>(offer.terms.patience(), tuning::handoff_patience);
+    return offer.due + std::max(least, scale_by(distance_, offer.terms.patience()));
   }
 
   // Whether the move evens a lasting imbalance. That is no reason to leave a group's LLC.
   [[nodiscard]] bool evens(const Offer& offer) const noexcept {
-    if (!policy_.balance || offer.terms.load == 0) return false;
-    if (offer.terms.preferred == llc_of(victim_) && llc_of(thief_) != llc_of(victim_)) return false;
-    return evens_load(view_.load(victim_, now_), view_.load(thief_, now_), offer.terms.load);
+    if (!policy_.balance) return false;
+    if (offer.terms.preferred() == llc_of(victim_) && llc_of(thief_) != llc_of(victim_)) return false;
+    const Duration tolerance = distance_ <= Distance::llc ? offer.terms.tolerance() : Duration::max();
+    return is_imbalance(view_, victim_, thief_, offer.terms.load(), tolerance, now_);
   }
 
   // When to fire the victim's next timer for it: as it falls due, unless rule 4 would only send its
@@ -97,7 +116,7 @@ class Theft {
   }
 
   [[nodiscard]] bool leads_home(const Offer& offer) const noexcept {
-    return offer.terms.preferred == llc_of(thief_) && llc_of(victim_) != llc_of(thief_);
+    return offer.terms.preferred() == llc_of(thief_) && llc_of(victim_) != llc_of(thief_);
   }
 
   const Policy& policy_;

@@ -14,8 +14,10 @@ using namespace std::chrono_literals;
 inline constexpr Duration wake_spinning = 500ns;
 // The same for a worker that has been parked for tens of microseconds.
 inline constexpr Duration wake_parked = 10us;
-// Refilling one line of a private cache from another core's.
-inline constexpr Duration line_refill = 11ns;
+// Refilling one line of a private cache, at worst. It takes 11 ns from a core under the same LLC, but
+// a hypervisor may hide that two cores are not, and a chain of misses then takes 70 ns a line. Few
+// fibers fill their whole cache with such a chain.
+inline constexpr Duration line_refill = 32ns;
 // The private cache assumed where hwloc reports none, in bytes.
 inline constexpr unsigned assumed_l2 = 512 * 1024;
 // A run takes this many eighths longer beside a busy SMT sibling, or on a slow core. Not measured:
@@ -30,11 +32,12 @@ inline constexpr Duration short_sleep = 500us;
 // A run counts for at most four times the average plus this, since the kernel or the hypervisor may
 // have had the CPU. `warm`.
 inline constexpr Duration outlier_allowance = 8us;
-// Warm runs after which a fiber may move again to renew its move cost: at first, and once it has
-// `settled_samples`. The second bounds the share of wakeups moved on `warm`.
+// After a number of warm runs a fiber may move again, to renew its move cost. The number is small
+// until it has `settled_samples`. From then on it keeps such moves under 1 in `probe_rarity`, both
+// of its wakeups and of its run time. `warm`.
 inline constexpr unsigned early_probe_runs = 32;
-inline constexpr unsigned probe_runs = 1024;
-inline constexpr unsigned settled_samples = 4;
+inline constexpr unsigned settled_samples = 3;
+inline constexpr unsigned probe_rarity = 512;
 // Moves in a row after which a fiber no longer knows how fast it runs warm. `erratic`.
 inline constexpr unsigned stale_warm_moves = 16;
 // Fibers with shorter runs are timed by sampling, since two clock reads would show. Ping-pong.
@@ -45,6 +48,10 @@ inline constexpr unsigned untimed_runs = 95;
 
 // --- Placement and stealing ---
 
+// A move is counted this many times over: the fiber loses the time, and so does the worker that it
+// lands on, whose own fiber may be about to wake. Counted once, one cold run outlasts the patience of
+// the fiber behind it, and each move causes another. `warm`.
+inline constexpr int move_weight = 2;
 // A waker that usually blocks within this long of a wakeup is "about to block". Ping-pong.
 inline constexpr Duration about_to_block = 2us;
 // How long a chain of handoffs may keep the queue waiting. Ping-pong with 64 pairs.

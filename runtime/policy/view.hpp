@@ -24,6 +24,8 @@ concept View = requires(const V& view, WorkerId worker, ShardId shard, unsigned 
   { view.is_parked(worker) } -> std::same_as<bool>;
   // How long a fiber queued there now should expect to wait.
   { view.backlog(worker, now) } -> std::same_as<Duration>;
+  // How long it has had nothing to run; zero if it is busy.
+  { view.idle_for(worker, now) } -> std::same_as<Duration>;
   { view.load(worker, now) } -> std::same_as<Load>;
 };
 
@@ -45,6 +47,15 @@ template <View V>
 bool is_reserved(const V& view, WorkerId worker) noexcept {
   const Seat& seat = view.topology().seat(worker);
   return (view.reserved(seat.shard) & seat.self) != 0;
+}
+
+// Whether an idle worker should take a fiber to even a lasting imbalance. The averages show one that
+// lasts for milliseconds; the idle worker's own spell shows a shorter one in time to gain from it.
+template <View V>
+bool is_imbalance(const V& view, WorkerId from, WorkerId to, Load load, Duration tolerance,
+                  Instant now) noexcept {
+  return (tolerance != Duration::max() && view.idle_for(to, now) >= tolerance) ||
+         (load > 0 && evens_load(view.load(from, now), view.load(to, now), load));
 }
 
 template <View V>

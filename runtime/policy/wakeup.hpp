@@ -156,6 +156,28 @@ WorkerId better_core(const Policy& policy, const V& view, const Wakeup& wakeup, 
   return no_worker;
 }
 
+template <View V>
+bool evens(const Policy& policy, const V& view, const Wakeup& wakeup, WorkerId to) noexcept {
+  const FiberRecord& record = wakeup.record;
+  const bool near = view.topology().distance(record.last, to) <= Distance::llc;
+  return policy.balance && is_imbalance(view, record.last, to, record.load(),
+                                        near ? record.tolerance() : Duration::max(), wakeup.now);
+}
+
+// A fiber whose timer or I/O had to wait for its worker finds that worker idle at last. A spinning
+// worker would have seen the wait and weighed taking the fiber; this does so for a parked one.
+template <View V>
+WorkerId relief(const Policy& policy, const V& view, const Wakeup& wakeup,
+                Search<V>& search) noexcept {
+  if (!policy.balance || wakeup.now - wakeup.due <= wakeup.record.run() / 4 ||
+      wakeup.record.tolerance() == Duration::max()) {
+    return no_worker;
+  }
+  const WorkerId other = search.other_in_llc();
+  const bool helps = other != no_worker && view.is_parked(other) && evens(policy, view, wakeup, other);
+  return helps ? other : no_worker;
+}
+
 // Rules 5 and 6.
 template <View V>
 std::optional<Placement> vacancy(const Policy& policy, Search<V>& search) noexcept {
@@ -178,17 +200,14 @@ std::optional<Duration> wait_for_warm(const Policy& policy, const V& view, const
   if (!policy.wait_warm) return std::nullopt;
   const WorkerId last = wakeup.record.last;
   const Duration wake = alternative ? wake_cost(view, alternative->worker) : Duration::zero();
-  const Duration cost = wake + (alternative ? cost_of_moving(view, wakeup, alternative->worker)
-                                            : wakeup.record.move_cost());
+  const Distance distance =
+      alternative ? view.topology().distance(last, alternative->worker) : Distance::llc;
+  const Duration cost = wake + wakeup.record.patience(distance);
   if (wakeup.now - wakeup.due >= cost || view.backlog(last, wakeup.now) >= cost) {
     return std::nullopt;
   }
-  if (alternative && policy.balance &&
-      evens_load(view.load(last, wakeup.now), view.load(alternative->worker, wakeup.now),
-                 wakeup.record.load())) {
-    return std::nullopt;
-  }
-  return wakeup.record.move_cost() + wake;
+  if (alternative && evens(policy, view, wakeup, alternative->worker)) return std::nullopt;
+  return wakeup.record.patience() + wake;
 }
 
 // The `any` placement: no memory, and no topology beyond what bounds the search.
@@ -207,7 +226,7 @@ Placement any_idle(const Policy& policy, const V& view, const Wakeup& wakeup) no
 
 // The patience of a fiber that finds no worker free.
 inline Duration patience_of(const Policy& policy, const FiberRecord& record) noexcept {
-  return policy.wait_warm ? record.move_cost() : Duration::zero();
+  return policy.wait_warm ? record.patience() : Duration::zero();
 }
 
 // Rules 2 to 7.
@@ -228,6 +247,8 @@ Placement place_without_handoff(const Policy& policy, const V& view,
   if (warm != no_worker) {
     const WorkerId core = rules::better_core(policy, view, wakeup, search, warm);
     if (core != no_worker) return {core, Reason::better_core};
+    const WorkerId other = use_last ? rules::relief(policy, view, wakeup, search) : no_worker;
+    if (other != no_worker) return {other, Reason::searched};
     return {warm, use_last ? Reason::last_worker : Reason::sibling};
   }
 

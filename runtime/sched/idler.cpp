@@ -13,6 +13,7 @@ Idler::Idler(Worker& worker) noexcept
 Fiber* Idler::wait_for_work() noexcept {
   const Instant began = worker_.clock().read();
   spin_until_ = began + spin_.begin(worker_.policy(), worker_.expected_return());
+  station_.idle_since.set(began);
   look_at_ = began;
   has_parked_ = false;
   may_follow_lead_ = true;
@@ -131,6 +132,7 @@ bool Idler::keeps_watch(Instant now) noexcept {
 
 void Idler::go_busy(Duration spell) noexcept {
   station_.run_should_end.set(worker_.clock().now());
+  station_.idle_since.set(never);
   scheduler_.idle_set().claim(worker_.seat());
   spin_.end(spell, has_parked_);
   if (!has_parked_) worker_.count(Count::spins);

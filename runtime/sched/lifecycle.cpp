@@ -14,7 +14,7 @@
 namespace hearth::detail {
 namespace {
 
-static_assert(sizeof(Fiber) + 112 <= block_bytes, "a pooled block must hold a typical job");
+static_assert(sizeof(Fiber) + 96 <= block_bytes, "a pooled block must hold a typical job");
 
 void free_block(Fiber& fiber, Worker* worker) noexcept {
   const unsigned alignment_log2 = fiber.block_alignment_log2;

@@ -51,6 +51,10 @@ class LiveView {
                                     station.mean_run.get());
   }
 
+  [[nodiscard]] Duration idle_for(WorkerId worker, Instant now) const noexcept {
+    return now - std::min(now, scheduler_.station(worker).idle_since.get());
+  }
+
   // A worker that is parked or in one long run does not update its average, so the reader does.
   [[nodiscard]] policy::Load load(WorkerId worker, Instant now) const noexcept {
     const Station& station = scheduler_.station(worker);

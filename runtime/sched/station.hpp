@@ -73,6 +73,7 @@ struct Station {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped b
   alignas(os::cache_span) Hint<Instant> reserved_until;
   Hint<policy::FiberKey> reserved_for;
   Hint<Duration> reserved_stake;
+  Hint<Instant> idle_since;  // `never` while busy
 
   // Seldom touched by others.
   alignas(os::cache_span) Registry registry;

@@ -90,7 +90,7 @@ class Worker {
 
   [[nodiscard]] policy::Offer offer_of(const Fiber& fiber, Duration patience) const noexcept {
     const LlcId preferred = preferred_llc(policy_, fiber, clock_.now());
-    return {fiber.due, policy::terms_of(fiber.record, patience, preferred)};
+    return {fiber.due, {fiber.record, patience, preferred}};
   }
 
   // Asks an idle worker, if there is one, to share this one's queue.
