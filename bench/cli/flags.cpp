@@ -10,6 +10,7 @@ namespace {
 namespace text = hearth::detail::text;
 
 constexpr unsigned long most_handlers = 100'000;
+constexpr std::size_t most_state = std::size_t{16} << 20U;
 
 unsigned long parse_between(std::string_view given, unsigned long least, unsigned long most) {
   const std::optional<unsigned long> count = text::parse_count(text::trim(given));
@@ -31,9 +32,8 @@ CLI::Option* add_count(CLI::App& command, const std::string& flag, const std::st
 }  // namespace
 
 void add_parameter_flags(CLI::App& command, Parameters& parameters) {
-  CLI::Option* handlers =
-      add_count(command, "--handlers", "Handlers, clients or connections", parameters.handlers, 1,
-                most_handlers);
+  CLI::Option* handlers = add_count(command, "--handlers", "Handlers, clients or connections",
+                                    parameters.handlers, 1, most_handlers);
   add_parsed(command, "--load", "PERCENT", "The same, as a percentage of the workers",
              [&](std::string_view given) {
                if (given.ends_with('%')) given.remove_suffix(1);
@@ -43,10 +43,16 @@ void add_parameter_flags(CLI::App& command, Parameters& parameters) {
   add_count(command, "--hogs", "Hogs in `hog`, or batch fibers in `mixed`", parameters.hogs, 0,
             most_handlers);
   add_parsed(command, "--state", "SIZE", "State that a request walks [a quarter of L2]",
-             [&](const std::string& given) { parameters.state = parse_size(given); });
+             [&](const std::string& given) {
+               parameters.state = parse_size(given);
+               if (parameters.state > most_state) {
+                 throw std::invalid_argument{"it must be at most " + format_size(most_state)};
+               }
+             });
   add_parsed(command, "--think", "TIME", "Mean time between requests [about one run]",
              [&](const std::string& given) { parameters.think = parse_duration(given); });
-  add_count(command, "--seed", "Seed of the random think times [1]", parameters.seed, 0, UINT32_MAX);
+  add_count(command, "--seed", "Seed of the random think times [1]", parameters.seed, 0,
+            UINT32_MAX);
 }
 
 void add_machine_flags(CLI::App& command, hearth::Options& options) {

@@ -15,16 +15,28 @@ Json to_json(const hearth::Stats& stats) {
           {"moved", stats.moved},
           {"parks", stats.parks},
           {"decisions",
-           {{"handoff", d.handoff}, {"last_worker", d.last_worker}, {"better_core", d.better_core},
-            {"sibling", d.sibling}, {"waited", d.waited}, {"searched", d.searched},
-            {"took_reserved", d.took_reserved}, {"queued", d.queued}, {"pinned", d.pinned},
+           {{"handoff", d.handoff},
+            {"last_worker", d.last_worker},
+            {"better_core", d.better_core},
+            {"sibling", d.sibling},
+            {"waited", d.waited},
+            {"searched", d.searched},
+            {"took_reserved", d.took_reserved},
+            {"queued", d.queued},
+            {"pinned", d.pinned},
             {"group", d.group}}},
           {"reservations",
-           {{"made", r.made}, {"honoured", r.honoured}, {"expired", r.expired},
+           {{"made", r.made},
+            {"honoured", r.honoured},
+            {"expired", r.expired},
             {"overridden", r.overridden}}},
           {"steals",
-           {{"impatient", s.impatient}, {"imbalance", s.imbalance}, {"balance", s.balance},
-            {"handoffs", s.handoffs}, {"timers", s.timers}, {"io", s.io}}}};
+           {{"impatient", s.impatient},
+            {"imbalance", s.imbalance},
+            {"balance", s.balance},
+            {"handoffs", s.handoffs},
+            {"timers", s.timers},
+            {"io", s.io}}}};
 }
 
 Json to_json(const Comparison& comparison) {
@@ -45,7 +57,9 @@ Json to_json(const Comparison& comparison) {
 
 }  // namespace
 
-Json json_document(bool simulated) { return {{"format", format_version}, {"simulated", simulated}}; }
+Json json_document(bool simulated) {
+  return {{"format", format_version}, {"simulated", simulated}};
+}
 
 Json to_json(const Figures& figures) {
   return {{"throughput", figures.throughput},

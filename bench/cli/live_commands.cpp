@@ -61,7 +61,8 @@ void add_command(CLI::App& app, const std::string& name, const std::string& help
                                                           {"epoll", hearth::IoBackend::epoll}};
   command
       .add_option_function<std::string>(
-          "--io", [state, backends](const auto& io) { state->experiment.options.io = backends.at(io); },
+          "--io",
+          [state, backends](const auto& io) { state->experiment.options.io = backends.at(io); },
           "The I/O back end")
       ->transform(CLI::IsMember(backends, CLI::ignore_case));
   command.add_option("--rounds", experiment.rounds, fmt::format("Rounds [{}]", rounds))
@@ -80,9 +81,8 @@ void add_command(CLI::App& app, const std::string& name, const std::string& help
 }  // namespace
 
 void add_live_commands(CLI::App& app) {
-  add_command(app, "run", "Run workloads under one policy", 5, [] {
-    return std::vector{hearth::Runtime{hearth::Options{.workers = 1}}.policy()};
-  });
+  add_command(app, "run", "Run workloads under one policy", 5,
+              [] { return std::vector{hearth::Runtime{hearth::Options{.workers = 1}}.policy()}; });
   add_command(app, "compare", "Run workloads under every named policy, interleaved", 11, [] {
     std::vector<hearth::Policy> policies = named_policies();
     policies.insert(policies.begin() + 1, hearth::Policy::parse("default,reservation=off"));

@@ -40,9 +40,10 @@ void print_heading(const Comparison& comparison) {
   const auto [least, most] = std::ranges::minmax(ratios);
   fmt::print("{}: {}; medians of {} round{}\n", comparison.workload, comparison.runtime,
              ratios.size(), ratios.size() == 1 ? "" : "s");
-  fmt::print("  walking {} took {} in place, and {:.1f} times that after a move ({:.1f} to {:.1f})\n",
-             format_size(comparison.shape.state), format_duration(from_nanos(median(warm))),
-             median(ratios), least, most);
+  fmt::print(
+      "  walking {} took {} in place, and {:.1f} times that after a move ({:.1f} to {:.1f})\n",
+      format_size(comparison.shape.state), format_duration(from_nanos(median(warm))),
+      median(ratios), least, most);
 }
 
 }  // namespace

@@ -15,7 +15,8 @@ namespace bench {
 class Histogram {
  public:
   void add(Duration latency) noexcept {
-    const auto value = static_cast<std::uint64_t>(std::clamp(latency, Duration::zero(), longest).count());
+    const auto value =
+        static_cast<std::uint64_t>(std::clamp(latency, Duration::zero(), longest).count());
     const auto shift = static_cast<unsigned>(std::bit_width(value / (2 * steps)));
     ++counts_[(shift * steps) + (value >> shift)];
     ++total_;

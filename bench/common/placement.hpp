@@ -30,7 +30,8 @@ struct Request {
 
 class Requests {
  public:
-  Requests(const Handler& handler, std::uint64_t seed) noexcept : handler_{handler}, random_{seed} {}
+  Requests(const Handler& handler, std::uint64_t seed) noexcept
+      : handler_{handler}, random_{seed} {}
 
   Request next() noexcept;
 

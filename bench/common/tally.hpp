@@ -65,7 +65,8 @@ class Tally {
     figures.background = static_cast<double>(background) / length;
     figures.p50 = latencies.quantile(0.50);
     figures.p99 = latencies.quantile(0.99);
-    if (latencies.total() != 0) figures.cpu_per_request = from_nanos(cpus / figures.throughput * 1e9);
+    if (latencies.total() != 0)
+      figures.cpu_per_request = from_nanos(cpus / figures.throughput * 1e9);
     figures.stats = stats;
     return figures;
   }

@@ -59,15 +59,24 @@ constexpr double kib = 1024;
 Duration parse_duration(std::string_view text) {
   static constexpr auto units = std::to_array<Unit>(
       {{"ns", 1}, {"us", 1e3}, {"µs", 1e3}, {"μs", 1e3}, {"ms", 1e6}, {"s", 1e9}, {"min", 60e9}});
-  return from_nanos(parse(text, {units, 3600e9, "a time of up to an hour, such as 50us, 20ms or 2s"}));
+  return from_nanos(
+      parse(text, {units, 3600e9, "a time of up to an hour, such as 50us, 20ms or 2s"}));
 }
 
 std::size_t parse_size(std::string_view text) {
   constexpr double mib = kib * kib;
   constexpr double gib = mib * kib;
-  static constexpr auto units = std::to_array<Unit>(
-      {{"", 1}, {"b", 1}, {"k", kib}, {"kb", kib}, {"kib", kib}, {"m", mib}, {"mb", mib},
-       {"mib", mib}, {"g", gib}, {"gb", gib}, {"gib", gib}});
+  static constexpr auto units = std::to_array<Unit>({{"", 1},
+                                                     {"b", 1},
+                                                     {"k", kib},
+                                                     {"kb", kib},
+                                                     {"kib", kib},
+                                                     {"m", mib},
+                                                     {"mb", mib},
+                                                     {"mib", mib},
+                                                     {"g", gib},
+                                                     {"gb", gib},
+                                                     {"gib", gib}});
   return static_cast<std::size_t>(
       parse(text, {units, gib, "a size of up to 1 GiB, such as 4096, 256KiB or 2MiB"}));
 }

@@ -86,12 +86,11 @@ class Result {
 
   /// Holds a value.
   template <class U = T>
-    requires(!std::same_as<std::remove_cvref_t<U>, Result> &&
-             (!detail::is_result<std::remove_cvref_t<U>> ||
-              std::same_as<std::remove_cvref_t<U>, T>) &&
-             (!detail::ErrorLike<std::remove_cvref_t<U>> ||
-              std::same_as<std::remove_cvref_t<U>, T>) &&
-             std::convertible_to<U, T>)
+    requires(
+        !std::same_as<std::remove_cvref_t<U>, Result> &&
+        (!detail::is_result<std::remove_cvref_t<U>> || std::same_as<std::remove_cvref_t<U>, T>) &&
+        (!detail::ErrorLike<std::remove_cvref_t<U>> || std::same_as<std::remove_cvref_t<U>, T>) &&
+        std::convertible_to<U, T>)
   Result(U&& value) : value_{std::in_place, std::forward<U>(value)} {}
 
   /// Holds a value built from `args`.

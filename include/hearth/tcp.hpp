@@ -3,7 +3,8 @@
 ///
 /// A call that would block suspends the calling fiber, or blocks a plain thread, and obeys
 /// deadlines and cancellation. It never returns while the kernel holds the caller's buffer, and if
-/// it transferred bytes just as it was interrupted, it reports them. A socket belongs to no runtime.
+/// it transferred bytes just as it was interrupted, it reports them. A socket belongs to no
+/// runtime.
 #pragma once
 
 #include <cstddef>
@@ -19,8 +20,8 @@ namespace detail {
 class Descriptor;
 }  // namespace detail
 
-/// A TCP connection, with Nagle's algorithm off. Any number of fibers may use it at once: reads take
-/// turns, and so do writes. Destroying it closes it.
+/// A TCP connection, with Nagle's algorithm off. Any number of fibers may use it at once: reads
+/// take turns, and so do writes. Destroying it closes it.
 class TcpStream {
  public:
   /// A stream that is already closed.

@@ -49,8 +49,8 @@ std::string without_prefix(const std::exception& error) {
 
 std::string describe_workers(const detail::Plan& plan, unsigned refused_pins) {
   const std::size_t count = plan.threads.size();
-  const std::string text =
-      std::to_string(count) + (count == 1 ? " worker (" : " workers (") + plan.why_this_many + "), ";
+  const std::string text = std::to_string(count) + (count == 1 ? " worker (" : " workers (") +
+                           plan.why_this_many + "), ";
   if (!plan.pinned) return text + "unpinned (" + plan.why_unpinned + ")";
   if (refused_pins == 0) return text + "pinned";
   return text + std::to_string(refused_pins) + " unpinned (the system refused)";

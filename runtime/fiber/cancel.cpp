@@ -29,8 +29,8 @@ void cancel(Fiber& fiber) noexcept {
   }
 }
 
-// Depth first, without recursion, since scopes may nest deeper than the canceller's stack. The locks
-// along the current path keep it alive: nothing leaves its parent without the parent's lock.
+// Depth first, without recursion, since scopes may nest deeper than the canceller's stack. The
+// locks along the current path keep it alive: nothing leaves its parent without the parent's lock.
 void cancel(ScopeState& top) noexcept {
   ScopeState* scope = &top;
   Fiber* child = enter(top);

@@ -73,7 +73,8 @@ class StackCache {
     }
     StackList& cached = cached_[index(stack.size)];
     cached.push(stack);
-    if (cached.size() > 2 * batch(stack.size)) pool_.give_back(stack.size, cached, cached.size() / 2 + 1);
+    if (cached.size() > 2 * batch(stack.size))
+      pool_.give_back(stack.size, cached, cached.size() / 2 + 1);
   }
 
  private:

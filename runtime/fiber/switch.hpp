@@ -59,8 +59,8 @@ class Switcher {
   [[gnu::always_inline]] Transfer jump(SavedContext to, const Stack& stack, Message& message,
                                        bool final) noexcept {
     const Exceptions mine = std::exchange(*exceptions_, {});
-    const Transfer back = sanitized_ ? sanitized_jump(to, stack, &message, final)
-                                     : hearth_jump(to, &message);
+    const Transfer back =
+        sanitized_ ? sanitized_jump(to, stack, &message, final) : hearth_jump(to, &message);
     *static_cast<Message*>(back.data)->switcher().exceptions_ = mine;
     return back;
   }

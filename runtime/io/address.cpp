@@ -14,7 +14,15 @@
 namespace hearth {
 namespace {
 
-enum class Fault : std::uint8_t { no_port = 1, bad_port, bad_host, bare_ipv6, bad_ipv6, bad_zone, url };
+enum class Fault : std::uint8_t {
+  no_port = 1,
+  bad_port,
+  bad_host,
+  bare_ipv6,
+  bad_ipv6,
+  bad_zone,
+  url
+};
 
 class AddressCategory final : public std::error_category {
  public:
@@ -40,7 +48,8 @@ class AddressCategory final : public std::error_category {
     return "bad address";
   }
 
-  [[nodiscard]] std::error_condition default_error_condition(int /*value*/) const noexcept override {
+  [[nodiscard]] std::error_condition default_error_condition(
+      int /*value*/) const noexcept override {
     return std::errc::invalid_argument;
   }
 };

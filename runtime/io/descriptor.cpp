@@ -26,7 +26,8 @@ std::uint32_t next_serial() noexcept {
 
 Descriptor::Turn::Turn(Descriptor* descriptor, Direction direction) noexcept
     : descriptor_{descriptor}, direction_{direction}, error_{detail::interruption()} {
-  if (error_ == no_error) error_ = descriptor != nullptr ? descriptor->enter(direction) : closed_error;
+  if (error_ == no_error)
+    error_ = descriptor != nullptr ? descriptor->enter(direction) : closed_error;
 }
 
 Descriptor::Turn::~Turn() {

@@ -2,8 +2,8 @@
 //
 // A descriptor is registered with each worker on which a fiber waits for it, so its events fall due
 // where the fiber last ran. A registration that has been left behind removes itself when its events
-// go unheard. Events carry a number and a serial, never a pointer, so one that arrives after a close
-// is harmless, and a descriptor need not know where it is registered.
+// go unheard. Events carry a number and a serial, never a pointer, so one that arrives after a
+// close is harmless, and a descriptor need not know where it is registered.
 #include <poll.h>
 #include <sys/epoll.h>
 #include <sys/syscall.h>
@@ -23,8 +23,8 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// Only a system call reveals epoll's events. This is how often a busy worker makes one, and how long
-// another waits before making one for it. `tcp-rr`.
+// Only a system call reveals epoll's events. This is how often a busy worker makes one, and how
+// long another waits before making one for it. `tcp-rr`.
 constexpr Duration busy_poll_period = 50us;
 constexpr Duration takeover_period = 10us;
 

@@ -108,8 +108,8 @@ class UringBackend final : public Backend {
     while (!ring_.push(tag, prepare)) Worker::current()->yield();
   }
 
-  // An interrupted request is cancelled and then still waited for, since the kernel holds its buffer
-  // until then, and it may turn out to have transferred data.
+  // An interrupted request is cancelled and then still waited for, since the kernel holds its
+  // buffer until then, and it may turn out to have transferred data.
   template <class Prepare>
   IoResult perform(Descriptor& descriptor, Direction direction, Prepare prepare) noexcept {
     Waiter first;

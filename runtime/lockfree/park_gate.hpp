@@ -3,8 +3,8 @@
 //   worker:  close(); look for work once more; sleep; open()
 //   sender:  publish the work; if (knock()) interrupt the sleep
 //
-// Each side writes and then reads what the other wrote, all sequentially consistent, so at least one
-// sees the other. An interrupt must stay pending if it comes before the sleep.
+// Each side writes and then reads what the other wrote, all sequentially consistent, so at least
+// one sees the other. An interrupt must stay pending if it comes before the sleep.
 #pragma once
 
 #include <atomic>

@@ -1,8 +1,9 @@
 // A place for one runnable item, which its owner fills and which anyone may empty.
 //
 // Whoever swaps the item out owns it. Thieves judge it by the offer stored beside it, and never
-// touch an item that they have not won. An offer may be torn or belong to the slot's next item; that
-// can only make a theft a little early or late. Pinning is exact, being part of the swapped word.
+// touch an item that they have not won. An offer may be torn or belong to the slot's next item;
+// that can only make a theft a little early or late. Pinning is exact, being part of the swapped
+// word.
 #pragma once
 
 #include <atomic>

@@ -1,8 +1,8 @@
 // Who watches the busy workers.
 //
 // A handoff wakes nobody, and a busy worker may never return to its queue. The runtime therefore
-// keeps this invariant: if one worker is busy and another parked, some worker either holds the watch
-// or is awake and idle. The holder parks for a short period at a time and looks at everyone.
+// keeps this invariant: if one worker is busy and another parked, some worker either holds the
+// watch or is awake and idle. The holder parks for a short period at a time and looks at everyone.
 //
 //   parking:     close the gate; begin_park(); if (anyone_awake()) volunteer()
 //   going busy:  (end_park() earlier); if (needs_holder()) wake a parked worker

@@ -9,11 +9,11 @@ auto fields_of(S& s) noexcept {
   auto& d = s.decisions;
   auto& r = s.reservations;
   auto& t = s.steals;
-  return std::array{&d.handoff,   &d.last_worker, &d.better_core,   &d.sibling,  &d.waited,
+  return std::array{&d.handoff,   &d.last_worker,   &d.better_core, &d.sibling,  &d.waited,
                     &d.searched,  &d.took_reserved, &d.queued,      &d.pinned,   &d.group,
-                    &s.spawned,   &s.finished,    &s.moved,         &s.gave_way, &s.spins,
-                    &s.parks,     &r.made,        &r.honoured,      &r.expired,  &r.overridden,
-                    &t.impatient, &t.imbalance,   &t.balance,       &t.handoffs, &t.timers,
+                    &s.spawned,   &s.finished,      &s.moved,       &s.gave_way, &s.spins,
+                    &s.parks,     &r.made,          &r.honoured,    &r.expired,  &r.overridden,
+                    &t.impatient, &t.imbalance,     &t.balance,     &t.handoffs, &t.timers,
                     &t.io};
 }
 
@@ -30,7 +30,8 @@ void detail::Counters::add_to(Stats& stats) const noexcept {
 }
 
 double Stats::moved_share() const noexcept {
-  return wakeups == 0 ? 0 : std::min(1.0, static_cast<double>(moved) / static_cast<double>(wakeups));
+  return wakeups == 0 ? 0
+                      : std::min(1.0, static_cast<double>(moved) / static_cast<double>(wakeups));
 }
 
 Stats operator-(const Stats& later, const Stats& earlier) noexcept {

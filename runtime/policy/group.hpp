@@ -42,7 +42,8 @@ class GroupRecord {
     load_ = meter_.fold(load_, now);
     if (elapsed >= tuning::group_idle) holder_ = no_llc;
     elect();
-    const double decay = std::exp2(-std::chrono::duration<double>{elapsed} / tuning::group_half_life);
+    const double decay =
+        std::exp2(-std::chrono::duration<double>{elapsed} / tuning::group_half_life);
     for (double& time : run_time_) time *= decay;
     return holder_ != no_llc && has_room(view, now) ? holder_ : no_llc;
   }

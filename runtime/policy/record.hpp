@@ -80,8 +80,8 @@ class FiberRecord {
     return tuning::move_weight * move_cost(distance);
   }
 
-  // How long another worker must have been idle for this fiber to have waited, meanwhile, as long as
-  // a move there would have taken. It is the maximum if the fiber seldom waits.
+  // How long another worker must have been idle for this fiber to have waited, meanwhile, as long
+  // as a move there would have taken. It is the maximum if the fiber seldom waits.
   [[nodiscard]] Duration tolerance() const noexcept {
     return tolerance_us_ == 0 ? Duration::max() : std::chrono::microseconds{tolerance_us_};
   }
@@ -142,7 +142,8 @@ class FiberRecord {
     if (knows_warm()) {
       const Duration excess = (run.length - warm_) * 4 / move_quarters(run.moved);
       const Duration most = std::min(run.refill, 8 * Duration{std::max(warm_, excess_)});
-      const Span sample = excess < Duration::zero() ? -to_span(-excess) : to_span(std::min(excess, most));
+      const Span sample =
+          excess < Duration::zero() ? -to_span(-excess) : to_span(std::min(excess, most));
       if (moved_samples_ < tuning::settled_samples) ++moved_samples_;
       excess_ += (sample - excess_) / moved_samples_;
       ++moves_in_a_row_;

@@ -74,8 +74,10 @@ class Theft {
   // Whether the move evens a lasting imbalance. That is no reason to leave a group's LLC.
   [[nodiscard]] bool evens(const Offer& offer) const noexcept {
     if (!policy_.balance) return false;
-    if (offer.terms.preferred() == llc_of(victim_) && llc_of(thief_) != llc_of(victim_)) return false;
-    const Duration tolerance = distance_ <= Distance::llc ? offer.terms.tolerance() : Duration::max();
+    if (offer.terms.preferred() == llc_of(victim_) && llc_of(thief_) != llc_of(victim_))
+      return false;
+    const Duration tolerance =
+        distance_ <= Distance::llc ? offer.terms.tolerance() : Duration::max();
     return is_imbalance(view_, victim_, thief_, offer.terms.load(), tolerance, now_);
   }
 

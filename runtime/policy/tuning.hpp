@@ -14,9 +14,9 @@ using namespace std::chrono_literals;
 inline constexpr Duration wake_spinning = 500ns;
 // The same for a worker that has been parked for tens of microseconds.
 inline constexpr Duration wake_parked = 10us;
-// Refilling one line of a private cache, at worst. It takes 11 ns from a core under the same LLC, but
-// a hypervisor may hide that two cores are not, and a chain of misses then takes 70 ns a line. Few
-// fibers fill their whole cache with such a chain.
+// Refilling one line of a private cache, at worst. It takes 11 ns from a core under the same LLC,
+// but a hypervisor may hide that two cores are not, and a chain of misses then takes 70 ns a line.
+// Few fibers fill their whole cache with such a chain.
 inline constexpr Duration line_refill = 32ns;
 // The private cache assumed where hwloc reports none, in bytes.
 inline constexpr unsigned assumed_l2 = 512 * 1024;
@@ -49,8 +49,8 @@ inline constexpr unsigned untimed_runs = 95;
 // --- Placement and stealing ---
 
 // A move is counted this many times over: the fiber loses the time, and so does the worker that it
-// lands on, whose own fiber may be about to wake. Counted once, one cold run outlasts the patience of
-// the fiber behind it, and each move causes another. `warm`.
+// lands on, whose own fiber may be about to wake. Counted once, one cold run outlasts the patience
+// of the fiber behind it, and each move causes another. `warm`.
 inline constexpr int move_weight = 2;
 // A waker that usually blocks within this long of a wakeup is "about to block". Ping-pong.
 inline constexpr Duration about_to_block = 2us;

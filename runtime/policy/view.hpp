@@ -49,8 +49,9 @@ bool is_reserved(const V& view, WorkerId worker) noexcept {
   return (view.reserved(seat.shard) & seat.self) != 0;
 }
 
-// Whether an idle worker should take a fiber to even a lasting imbalance. The averages show one that
-// lasts for milliseconds; the idle worker's own spell shows a shorter one in time to gain from it.
+// Whether an idle worker should take a fiber to even a lasting imbalance. The averages show one
+// that lasts for milliseconds; the idle worker's own spell shows a shorter one in time to gain from
+// it.
 template <View V>
 bool is_imbalance(const V& view, WorkerId from, WorkerId to, Load load, Duration tolerance,
                   Instant now) noexcept {

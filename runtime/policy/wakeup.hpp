@@ -5,9 +5,11 @@
 // about to wake, finds it taken, and moves too: one move starts a chain. The rules below break the
 // chain from both ends. A worker is *reserved* for the fiber that has just left it, and a fiber
 // *waits* for its busy worker when the wait is shorter than the move. Both rest on what the fiber
-// has been measured to do, so a fiber with nothing cached is placed as work stealing would place it.
+// has been measured to do, so a fiber with nothing cached is placed as work stealing would place
+// it.
 //
-// Nothing here acts. The caller claims the chosen worker, and asks again if another waker was first.
+// Nothing here acts. The caller claims the chosen worker, and asks again if another waker was
+// first.
 #pragma once
 
 #include <algorithm>
@@ -174,7 +176,8 @@ WorkerId relief(const Policy& policy, const V& view, const Wakeup& wakeup,
     return no_worker;
   }
   const WorkerId other = search.other_in_llc();
-  const bool helps = other != no_worker && view.is_parked(other) && evens(policy, view, wakeup, other);
+  const bool helps =
+      other != no_worker && view.is_parked(other) && evens(policy, view, wakeup, other);
   return helps ? other : no_worker;
 }
 
@@ -213,9 +216,10 @@ std::optional<Duration> wait_for_warm(const Policy& policy, const V& view, const
 // The `any` placement: no memory, and no topology beyond what bounds the search.
 template <View V>
 Placement any_idle(const Policy& policy, const V& view, const Wakeup& wakeup) noexcept {
-  if (wakeup.here != no_worker && is_idle(view, wakeup.here)) return {wakeup.here, Reason::searched};
-  const auto shuffled = static_cast<std::uint64_t>(wakeup.now.time_since_epoch().count()) *
-                        0x9E37'79B9'7F4A'7C15U;
+  if (wakeup.here != no_worker && is_idle(view, wakeup.here))
+    return {wakeup.here, Reason::searched};
+  const auto shuffled =
+      static_cast<std::uint64_t>(wakeup.now.time_since_epoch().count()) * 0x9E37'79B9'7F4A'7C15U;
   const auto origin = static_cast<WorkerId>((shuffled >> 32U) % view.topology().workers());
   Search search{policy, view, origin};
   return vacancy(policy, search)

@@ -23,10 +23,10 @@ class Clock {
   const std::atomic<Instant>* manual_;
 };
 
-// A clock read costs more than a switch. A worker therefore times each run of an ordinary fiber, but
-// times brief ones in spans of many runs, alternating with single runs that keep their records
-// true. A span that took too long hid a fiber that is no longer brief, and runs are then timed singly
-// for a while to find it.
+// A clock read costs more than a switch. A worker therefore times each run of an ordinary fiber,
+// but times brief ones in spans of many runs, alternating with single runs that keep their records
+// true. A span that took too long hid a fiber that is no longer brief, and runs are then timed
+// singly for a while to find it.
 class RunClock {
  public:
   struct Span {

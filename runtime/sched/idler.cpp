@@ -53,13 +53,14 @@ bool Idler::look_around(bool about_to_park) noexcept {
     }
     lead_ = thief.lead();
   }
-  // Again at each look, since a waker may have claimed this worker for a fiber that was then stolen.
+  // Again at each look, since a waker may have claimed this worker for a fiber that was then
+  // stolen.
   if (station_.inbox.empty()) scheduler_.idle_set().add(worker_.seat());
   return false;
 }
 
-// A lead is followed once between parks. A worker that keeps up with its own queue offers an endless
-// series of them.
+// A lead is followed once between parks. A worker that keeps up with its own queue offers an
+// endless series of them.
 bool Idler::keeps_spinning() noexcept {
   const Instant now = worker_.clock().now();
   const Policy& policy = worker_.policy();

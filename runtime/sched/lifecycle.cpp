@@ -58,8 +58,8 @@ void apply(const SpawnOptions& options, const Scheduler& scheduler, Fiber& fiber
   if (options.group != nullptr) fiber.group = GroupState::join(*options.group, scheduler);
 }
 
-// A cancelled fiber that ends by throwing the cancellation, as `sleep_for(t).value()` does, has done
-// what it was asked. Only a join sees that exception.
+// A cancelled fiber that ends by throwing the cancellation, as `sleep_for(t).value()` does, has
+// done what it was asked. Only a join sees that exception.
 bool merely_echoes_cancellation(const Fiber& fiber) noexcept {
   if (!fiber.word.is_cancelled()) return false;
   try {

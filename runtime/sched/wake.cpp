@@ -12,8 +12,8 @@ policy::Wakeup begin_wakeup(Fiber& fiber, Instant due, Instant now) noexcept {
   fiber.record.note_sleep(due - fiber.stopped_at);
   fiber.due = std::max(due, fiber.stopped_at);
   fiber.was_woken = true;
-  return {.fiber = fiber.key(), .record = fiber.record, .due = due, .now = now,
-          .pinned = fiber.pinned};
+  return {
+      .fiber = fiber.key(), .record = fiber.record, .due = due, .now = now, .pinned = fiber.pinned};
 }
 
 // Claims the idle worker that was chosen, choosing again while other wakers get there first.
@@ -98,7 +98,8 @@ void wake_from_outside(Fiber& fiber) noexcept {
   const LiveView view{scheduler};
   const Instant now = scheduler.config().clock.read();
   policy::Wakeup wakeup = begin_wakeup(fiber, now, now);
-  if (policy::gathers_at_wakeup(policy, false)) wakeup.gather_in = preferred_llc(policy, fiber, now);
+  if (policy::gathers_at_wakeup(policy, false))
+    wakeup.gather_in = preferred_llc(policy, fiber, now);
   const policy::Placement placement =
       secure(scheduler, policy, view, wakeup, policy::place(policy, view, wakeup));
   scheduler.visitors_counters().add_shared(count_of(placement.reason));
@@ -111,8 +112,9 @@ void Worker::start(Fiber& fiber) noexcept {
   if (running_ != nullptr && !running_->record.is_brief() && station_.queued() == 0) clock_.read();
   fiber.due = fiber.stopped_at = clock_.now();
   RunQueue<Fiber>& queue = station_.queue(fiber.priority);
-  const policy::Start start = choose_start(scheduler_, policy_, {scheduler_, seat_, false}, fiber,
-                                           {.spawner = id_, .spawner_has_queue = queue.size() != 0});
+  const policy::Start start =
+      choose_start(scheduler_, policy_, {scheduler_, seat_, false}, fiber,
+                   {.spawner = id_, .spawner_has_queue = queue.size() != 0});
   if (start.worker != id_) return send_new(scheduler_, start.worker, fiber);
   fiber.spawn_position = static_cast<std::uint32_t>(queue.end());
   enqueue(fiber, start.patience);
@@ -149,11 +151,12 @@ void Worker::run_next(Fiber& fiber, Duration patience) noexcept {
   station_.next.put(fiber, offer, fiber.pinned);
 }
 
-// A fiber that finds the worker idle goes in the next slot, which a strict reservation does not hold
-// back and which thieves leave alone for a moment.
+// A fiber that finds the worker idle goes in the next slot, which a strict reservation does not
+// hold back and which thieves leave alone for a moment.
 void Worker::accept(Fiber& fiber, Duration patience) noexcept {
   const bool waits = std::exchange(fiber.waits_out_window, false);
-  if (vacant_ && !waits && station_.next.empty() && (station_.queued() == 0 || holds_queue_back())) {
+  if (vacant_ && !waits && station_.next.empty() &&
+      (station_.queued() == 0 || holds_queue_back())) {
     run_next(fiber, patience);
   } else {
     enqueue(fiber, patience);

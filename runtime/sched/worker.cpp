@@ -47,7 +47,8 @@ inline Fiber* Worker::pick() noexcept {
 Fiber* Worker::pick_with_care() noexcept {
   const bool overdue = std::exchange(handoffs_overdue_, false);
   if (Fiber* next = station_.next.take()) {
-    if (!overdue && !policy::waits_above(station_.queued_by_priority(), next->priority)) return next;
+    if (!overdue && !policy::waits_above(station_.queued_by_priority(), next->priority))
+      return next;
     enqueue(*next, policy::patience_of(policy_, next->record));
   }
   queue_served_at_ = clock_.now();
@@ -131,7 +132,8 @@ inline bool Worker::attach_stack(Fiber& fiber) noexcept {
     case Departure::Kind::yield:
       departure.fiber->saved = transfer.fctx;
       departure.fiber->due = worker.clock_.now();
-      worker.enqueue(*departure.fiber, policy::patience_of(worker.policy_, departure.fiber->record));
+      worker.enqueue(*departure.fiber,
+                     policy::patience_of(worker.policy_, departure.fiber->record));
       break;
     case Departure::Kind::exit:
       Switcher::retire(*departure.stack);

@@ -27,8 +27,8 @@ void wait_until_finished(Fiber& fiber, Interrupt interrupt) noexcept {
 
 Fiber* spawn_task(Scheduler* scheduler, const SpawnOptions& options, const JobRecipe& recipe) {
   Worker* worker = scheduler != nullptr ? Worker::current() : &require_fiber("hearth::spawn()");
-  Fiber& fiber =
-      create_fiber(scheduler != nullptr ? *scheduler : worker->scheduler(), worker, options, recipe);
+  Fiber& fiber = create_fiber(scheduler != nullptr ? *scheduler : worker->scheduler(), worker,
+                              options, recipe);
   launch(fiber);
   return &fiber;
 }
@@ -38,7 +38,8 @@ bool is_joinable(const Fiber& fiber) noexcept { return !fiber.joined; }
 Job& join_task(Fiber* fiber) {
   if (fiber == nullptr || fiber->joined) [[unlikely]] {
     throw std::logic_error{
-        "hearth: Task::join() needs a joinable task; this one is empty, detached or already joined"};
+        "hearth: Task::join() needs a joinable task; this one is empty, detached or already "
+        "joined"};
   }
   const Context& self = current_context();
   if (fiber == &self) [[unlikely]] {

@@ -27,6 +27,8 @@ inline constexpr unsigned mask_bits = 64;
 constexpr Mask bit(unsigned position) noexcept { return Mask{1} << position; }
 
 // The positions below `end`, which may be past the last.
-constexpr Mask bits_below(unsigned end) noexcept { return end >= mask_bits ? ~Mask{0} : bit(end) - 1; }
+constexpr Mask bits_below(unsigned end) noexcept {
+  return end >= mask_bits ? ~Mask{0} : bit(end) - 1;
+}
 
 }  // namespace hearth::detail

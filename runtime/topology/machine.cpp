@@ -121,9 +121,9 @@ Machine::Machine(Handle handle, bool real) : handle_{std::move(handle)}, real_{r
 Machine Machine::discover() {
   Handle handle = make_handle();
   hwloc_topology_t tree = handle.get();
-  hwloc_topology_set_flags(tree,
-                           HWLOC_TOPOLOGY_FLAG_IS_THISSYSTEM | HWLOC_TOPOLOGY_FLAG_INCLUDE_DISALLOWED |
-                               HWLOC_TOPOLOGY_FLAG_DONT_CHANGE_BINDING);
+  hwloc_topology_set_flags(tree, HWLOC_TOPOLOGY_FLAG_IS_THISSYSTEM |
+                                     HWLOC_TOPOLOGY_FLAG_INCLUDE_DISALLOWED |
+                                     HWLOC_TOPOLOGY_FLAG_DONT_CHANGE_BINDING);
   if (hwloc_topology_load(tree) != 0) {
     const int error = os::last_error();
     os::fail(error, "hwloc cannot read this machine's topology");

@@ -1,0 +1,45 @@
+# The system packages that ./dev needs, and their installation. Sourced by ./dev.
+
+# One version of LLVM, since clang-format's output differs between versions.
+llvm=-19
+
+packages_for() {
+  case $1 in
+    build) echo g++ cmake ninja-build pkg-config libboost-context-dev libhwloc-dev liburing-dev ;;
+    bench) echo libcli11-dev libfmt-dev nlohmann-json3-dev ;;
+    micro) echo libbenchmark-dev libboost-fiber-dev ;;
+    test) echo libgtest-dev libgmock-dev librapidcheck-dev python3 make git ;;
+    clang) echo clang{,-format,-tidy}$llvm llvm$llvm libclang-rt$llvm-dev ;;
+  esac
+}
+
+is_installed() {
+  [[ $(dpkg-query --show --showformat='${db:Status-Status}\n' "$1" 2>/dev/null) =~ (^|$'\n')installed ]] ||
+    { [[ $1 == pkg-config ]] && command -v pkg-config >/dev/null; }
+}
+
+# Installs whatever is missing of the named groups.
+need() {
+  local group package wanted=() missing=() as_root=()
+  for group; do read -ra package <<<"$(packages_for "$group")" && wanted+=("${package[@]}"); done
+
+  if ! command -v apt-get >/dev/null || ! command -v dpkg-query >/dev/null; then
+    echo "This is not Debian or Ubuntu, so nothing is installed for you. If the build fails," >&2
+    echo "install your system's equivalents of: ${wanted[*]}" >&2
+    return
+  fi
+
+  for package in "${wanted[@]}"; do is_installed "$package" || missing+=("$package"); done
+  ((${#missing[@]} > 0)) || return 0
+  if ((EUID != 0)); then
+    if ! command -v sudo >/dev/null; then
+      echo "Run this as root, then try again: apt-get install ${missing[*]}" >&2
+      return 1
+    fi
+    as_root=(sudo)
+  fi
+  echo "Installing ${missing[*]}"
+  "${as_root[@]}" apt-get update -qq || echo "Could not update the package lists; trying anyway." >&2
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+    apt-get install -qq --yes --no-install-recommends "${missing[@]}" >/dev/null
+}

@@ -1,0 +1,119 @@
+// A worker is stuck, and what it holds must run elsewhere. Each stuck fiber is released only by the
+// fiber under test, so a failure is a hang, and no test depends on a time.
+#include <vector>
+
+#include "support/live.hpp"
+#include "support/sockets.hpp"
+
+namespace hearth::test {
+namespace {
+
+class Takeover : public Live {
+ protected:
+  // Runs `wait` on a fiber, then gets that fiber's worker stuck until `wait` has returned. `then`
+  // runs on the stuck fiber first. Repeats under every policy that migrates.
+  template <class Wait, class Then>
+  void with_stuck_worker(Wait wait, Then then) {
+    for (const char* policy :
+         {"default", "default,reservation=strict", "reserve-only", "previous-first", "any-idle"}) {
+      runtime().set_policy(Policy::parse(policy));
+      for (int i = 0; i < 8; ++i) {
+        if (i % 2 == 0) std::this_thread::sleep_for(3ms);  // so that even the watcher has parked
+        EXPECT_TRUE(run([&] {
+          std::atomic<bool> released = false;
+          Task<unsigned> hog = spawn({.worker = this_fiber::worker()}, [&] {
+            then();
+            hold_until(released);
+            return this_fiber::worker();
+          });
+          const bool succeeded = wait();
+          released = true;
+          hog.join();
+          return succeeded;
+        })) << policy;
+      }
+    }
+  }
+};
+
+INSTANTIATE_TEST_SUITE_P(, Takeover, on_workers(2U, 3U, 8U), testing::PrintToStringParamName());
+
+TEST_P(Takeover, AnIdleWorkerRunsAFiberWhoseWakerKeepsComputing) {
+  Channel<int> channel{1};
+  with_stuck_worker([&] { return channel.recv().has_value(); }, [&] { channel.send(1); });
+}
+
+TEST_P(Takeover, AnIdleWorkerRunsAFiberThatYielded) {
+  with_stuck_worker([] { return this_fiber::yield(), true; }, [] {});
+}
+
+TEST_P(Takeover, AnIdleWorkerFiresItsTimers) {
+  with_stuck_worker([] { return this_fiber::sleep_for(500us).has_value(); }, [] {});
+}
+
+TEST_P(Takeover, AnIdleWorkerSubmitsAndFinishesItsIo) {
+  Connection connection;
+  with_stuck_worker([&] { return read_text(connection.far) == "x"; },
+                    [&] { std::jthread{[&] { connection.near.write_all(bytes("x")); }}; });
+}
+
+TEST_P(Takeover, AnIdleWorkerTimesOutItsIo) {
+  Connection connection;
+  with_stuck_worker(
+      [&] {
+        const Deadline limit{500us};
+        return read_text(connection.far).error() == std::errc::timed_out;
+      },
+      [] {});
+}
+
+TEST_P(Takeover, AnIdleWorkerRunsWhatAThreadSentToIt) {
+  Channel<int> channel{1};
+  with_stuck_worker([&] { return channel.recv().has_value(); },
+                    [&] { std::jthread{[&] { channel.send(1); }}; });
+}
+
+TEST_P(Takeover, IdleWorkersRunWhatItSpawned) {
+  for (const int count : {1, 2, 1000}) {
+    std::atomic<int> ran = 0;
+    run([&] {
+      Scope scope;
+      for (int i = 0; i < 100; ++i) scope.spawn({.worker = this_fiber::worker()}, [] {});
+      for (int i = 0; i < count; ++i) scope.spawn([&] { ++ran; });
+      hold_until([&] { return ran == count; });
+    });
+    EXPECT_EQ(ran, count);
+  }
+}
+
+TEST_P(Takeover, EveryWorkerButOneCanBeStuck) {
+  const unsigned workers = GetParam().workers;
+  std::atomic<unsigned> started = 0;
+  const std::function<void()> relay = [&] {
+    Scope scope;
+    if (++started < workers) scope.spawn(relay);
+    hold_until([&] { return started == workers; });
+  };
+  std::this_thread::sleep_for(3ms);
+  run(relay);
+  EXPECT_EQ(started, workers);
+}
+
+TEST_P(Takeover, BeginsWhenThePolicyChangesToOneThatSteals) {
+  runtime().set_policy(Policy::parse("default,steal=off"));
+  std::atomic<bool> ran = false;
+  std::atomic<bool> stuck = false;
+  Task<void> parent = runtime().spawn([&] {
+    runtime().set_policy(runtime().policy());
+    const Task<void> child = spawn([&] { ran = true; });
+    stuck = true;
+    hold_until(ran);
+  });
+  hold_until(stuck);
+  runtime().set_policy({});
+  parent.join();
+  EXPECT_TRUE(ran);
+}
+
+}  // namespace
+}  // namespace hearth::test

@@ -1,0 +1,41 @@
+#!/usr/bin/env bash
+# Builds and runs a consumer of hearth outside the checkout.
+# usage: consume.sh installed|fetched SOURCE_DIR BUILD_DIR, with CXX set
+set -euo pipefail
+
+way=$1 source=$2 build=$3
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+cp -r "$source/tests/package/consumer" "$work/consumer"
+
+build_and_run() {
+  cmake -S "$work/consumer" -B "$work/build" "$@"
+  cmake --build "$work/build" --parallel "$(nproc)"
+  [[ $("$work/build/consumer") == 42 ]]
+}
+
+if [[ $way == installed ]]; then
+  cmake --install "$build" --prefix "$work/first-place"
+  mv "$work/first-place" "$work/prefix"  # the package must not remember where it was
+  build_and_run -DCMAKE_PREFIX_PATH="$work/prefix"
+
+  pc_dir=$(dirname "$(find "$work/prefix" -name hearth.pc)")
+  read -ra flags < <(PKG_CONFIG_PATH="$pc_dir:${PKG_CONFIG_PATH:-}" pkg-config --cflags --libs hearth)
+  "$CXX" -std=c++20 "$work/consumer/main.cpp" "${flags[@]}" -o "$work/by-pkg-config"
+  [[ $(LD_LIBRARY_PATH="$pc_dir/..:${LD_LIBRARY_PATH:-}" "$work/by-pkg-config") == 42 ]]
+
+  if [[ -e $build/bin/hearth-bench ]]; then "$work/prefix/bin/hearth-bench" --version; fi
+else
+  # A repository of the files as they are now, whether or not they are committed.
+  mkdir "$work/hearth"
+  cp -r "$source"/{CMakeLists.txt,LICENSE,bench,cmake,examples,include,runtime,tests} "$work/hearth"
+  git -C "$work/hearth" init --quiet --initial-branch=main
+  git -C "$work/hearth" add .
+  git -C "$work/hearth" -c user.name=test -c user.email=test@example.invalid \
+    -c commit.gpgsign=false commit --quiet --no-verify --message=snapshot
+  build_and_run -DHEARTH_GIT="file://$work/hearth"
+
+  cmake -S "$work/hearth" -B "$work/untested" -DBUILD_TESTING=OFF -DHEARTH_BUILD_BENCH=OFF \
+    -DCMAKE_DISABLE_FIND_PACKAGE_GTest=ON
+  [[ ! -e $work/untested/tests ]]
+fi

@@ -1,0 +1,51 @@
+"""hearth-bench from the command line. Takes the directory that holds it. Asserts on no speed."""
+
+import json
+import pathlib
+import subprocess
+import sys
+import unittest
+
+BENCH = pathlib.Path(sys.argv.pop(1)) / "hearth-bench"
+BRIEF = ["--workers", "2", "--rounds", "1", "--duration", "40ms", "--warm-up", "10ms"]
+
+
+def bench(*arguments):
+    return subprocess.run([BENCH, *arguments], capture_output=True, text=True, timeout=100)
+
+
+class Live(unittest.TestCase):
+    def test_runs_every_workload_under_every_policy(self):
+        names = [line.split()[0] for line in bench("list").stdout.splitlines()]
+        document = json.loads(bench("compare", "--json", *BRIEF).stdout)
+        self.assertEqual((document["format"], document["simulated"]), (1, False))
+        self.assertEqual([result["workload"] for result in document["results"]], names)
+        for result in document["results"]:
+            policies = {entry["policy"]: entry for entry in result["policies"]}
+            self.assertEqual(len(policies), 6)
+            self.assertGreater(sum(entry["throughput"] for entry in policies.values()), 0)
+            self.assertEqual(policies["never-migrate"]["moved_share"], 0)
+
+    def test_prints_a_table_for_the_policies_named(self):
+        result = bench("warm", "--policy", "any-idle", "--policy", "default,handoff=off", *BRIEF)
+        for text in ["p99", "moved", "any-idle", "default,handoff=off"]:
+            self.assertIn(text, result.stdout)
+
+    def test_refuses_bad_input_with_the_cause(self):
+        for arguments, cause in [
+            (["run", "lukewarm"], "choose warm, visitors"),
+            (["warm", "--policy", "fastest"], "never-migrate"),
+            (["warm", "--think", "50"], "such as 50us"),
+            (["warm", "--workers", "0"], "1 to 8192"),
+            (["warm", "--duration", "0"], "at least 1 ms"),
+            (["warm", "--handlers", "100000", "--state", "16MiB"], "memory"),
+            (["warm", "--state", "1GiB"], "at most 16 MiB"),
+            (["warm", "--topology", "missing.xml"], "No such file"),
+        ]:
+            result = bench(*arguments)
+            self.assertNotEqual(result.returncode, 0)
+            self.assertIn(cause, result.stderr)
+
+
+if __name__ == "__main__":
+    unittest.main()

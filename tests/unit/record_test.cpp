@@ -1,0 +1,181 @@
+#include <gtest/gtest.h>
+
+#include "policy/fairness.hpp"
+#include "policy/group.hpp"
+#include "policy/reservation.hpp"
+#include "policy/spin.hpp"
+#include "support/model.hpp"
+
+namespace hearth::test {
+namespace {
+
+double micros(Duration duration) {
+  return std::chrono::duration<double, std::micro>{duration}.count();
+}
+
+TEST(ShortSleep, AveragesShortOnesAndHalvesOnLongOnes) {
+  FiberRecord record;
+  record.note_sleep(80us);
+  EXPECT_EQ(record.short_sleep(), 10us);
+  record.note_sleep(90us);
+  EXPECT_EQ(record.short_sleep(), 20us);
+  record.note_sleep(500us);
+  EXPECT_EQ(record.short_sleep(), 10us);
+}
+
+TEST(MoveCost, IsTheExcessOfAMovedRunScaledByDistance) {
+  const FiberRecord record = trained({.run = 10us, .move_cost = 30us});
+  EXPECT_NEAR(micros(record.move_cost()), 30, 0.1);
+  EXPECT_EQ(record.move_cost(Distance::core), 0ns);
+  EXPECT_GT(record.move_cost(Distance::machine), record.move_cost(Distance::node));
+  EXPECT_EQ(trained({.run = 10us, .move_cost = -3us}).move_cost(), 0ns);
+}
+
+TEST(MoveCost, IsAtMostARefill) {
+  FiberRecord record = trained({.run = 100us, .move_cost = 500us});
+  record.note_run({.length = 100us, .refill = 90us});
+  EXPECT_EQ(record.move_cost(), 90us);
+}
+
+TEST(MoveCost, GuessesSoAsToGetTheMissingSample) {
+  FiberRecord always_moved;
+  FiberRecord never_moved;
+  for (int i = 0; i < 5; ++i) {
+    always_moved.note_run({.length = 40us, .moved = Distance::llc});
+    never_moved.note_run({.length = 40us});
+  }
+  EXPECT_EQ(always_moved.move_cost(), 80us);
+  EXPECT_EQ(never_moved.move_cost(), 0us);
+}
+
+TEST(MoveCost, IsSampledAgainNowAndThen) {
+  FiberRecord record = trained({.run = 10us, .move_cost = 30us});
+  int runs = 0;
+  for (; record.move_cost() > 0ns && runs < 100'000; ++runs) record.note_run({.length = 10us});
+  EXPECT_GT(runs, 500);
+  EXPECT_LT(runs, 20'000);
+  record.note_run({.length = 40us, .moved = Distance::llc});
+  EXPECT_NEAR(micros(record.move_cost()), 30, 1);
+}
+
+TEST(MoveCost, ShrugsOffOnePreemptedRun) {
+  FiberRecord record = trained({.run = 10us});
+  record.note_run({.length = 4ms, .moved = Distance::llc});
+  EXPECT_LT(record.run(), 20us);
+  EXPECT_LT(record.move_cost(), 30us);
+}
+
+TEST(FiberLoad, IsItsShareOfTimeRunnable) {
+  EXPECT_NEAR(trained({.run = 10us, .sleep = 30us}).load(), full_load / 4.0, 4);
+}
+
+TEST(Reserving, TheLatestWindowOwnsTheWorker) {
+  ReservationBook book;
+  const FiberRecord record = trained({.sleep = 100us});
+  ASSERT_TRUE(book.reserve({}, me, record, start));
+  EXPECT_EQ(book.current().until, start + record.short_sleep());
+  EXPECT_FALSE(book.reserve({}, someone_else, trained({.sleep = 20us}), start + 10us));
+  EXPECT_EQ(book.current().owner, me);
+  EXPECT_TRUE(book.reserve({}, someone_else, record, start + 10us));
+  EXPECT_EQ(book.current().owner, someone_else);
+}
+
+TEST(Reserving, NeedsShortSleepsAndThePolicy) {
+  ReservationBook book;
+  EXPECT_FALSE(book.reserve({}, me, trained({.sleep = 1ms}), start));
+  EXPECT_FALSE(book.reserve(Policy::parse("previous-first"), me, trained({.sleep = 50us}), start));
+}
+
+TEST(Reserving, EachHasOneOutcome) {
+  ReservationBook book;
+  const FiberRecord record = trained({.sleep = 100us});
+  book.reserve({}, me, record, start);
+  EXPECT_EQ(book.admit(me, start + 50us, start + 50us), Outcome::honoured);
+  EXPECT_FALSE(book.is_open());
+
+  book.reserve({}, me, record, start);
+  EXPECT_EQ(book.lapse(start + 50us), Outcome::none);
+  EXPECT_EQ(book.lapse(start + 100us), Outcome::expired);
+
+  book.reserve({}, me, record, start);
+  EXPECT_EQ(book.admit(someone_else, start, start + 10us), Outcome::overridden);
+  EXPECT_TRUE(book.current().holds(start + 20us));
+  EXPECT_EQ(book.admit(me, start + 50us, start + 50us), Outcome::none);
+  EXPECT_FALSE(book.is_open());
+}
+
+TEST(Spinning, CoversShortSpellsOnly) {
+  SpinRecord spin;
+  EXPECT_EQ(spin.begin({}, 10us), tuning::spin_cap);
+  EXPECT_EQ(spin.begin(Policy::parse("default,spin=off"), 10us), 0ns);
+  for (int i = 0; i < 20; ++i) spin.end(5ms, true);
+  EXPECT_EQ(spin.begin({}, 300us), tuning::spin_floor);
+  EXPECT_EQ(spin.begin({}, 10us), tuning::spin_cap);
+}
+
+TEST(Spinning, BacksOffWhereItDoesNotPay) {
+  SpinRecord spin;
+  int long_spins = 0;
+  for (int i = 0; i < 1000; ++i) {
+    if (spin.begin({}, 10us) == tuning::spin_cap) ++long_spins;
+    spin.end(20us, true);
+  }
+  EXPECT_GT(long_spins, 5);
+  EXPECT_LT(long_spins, 30);
+}
+
+TEST(MinimumRun, IsFixedOrScaledByTheQueue) {
+  const Policy fixed = Policy::parse("default,min_run=fixed");
+  const Policy scaled = Policy::parse("default,min_run=scaled");
+  EXPECT_FALSE(should_give_way(fixed, Priority::normal, 99us, {0, 9, 0}));
+  EXPECT_TRUE(should_give_way(fixed, Priority::normal, 100us, {0, 1, 0}));
+  EXPECT_FALSE(should_give_way(fixed, Priority::normal, 1s, {}));
+  EXPECT_EQ(min_run(scaled, 3), 1ms);
+  EXPECT_EQ(min_run(scaled, 4), 3ms);
+  EXPECT_EQ(min_run(scaled, 6), 3ms);
+  EXPECT_EQ(min_run(scaled, 7), 6ms);
+}
+
+TEST(MinimumRun, EndsForAHigherPriority) {
+  EXPECT_TRUE(should_give_way({}, Priority::background, 1us, {0, 1, 0}));
+  EXPECT_FALSE(should_give_way({}, Priority::high, 1us, {0, 1, 1}));
+}
+
+class GroupPreference : public testing::Test {
+ protected:
+  LlcId run_for(int reviews, Duration in_first, Duration in_second) {
+    LlcId preferred = no_llc;
+    for (int i = 0; i < reviews; ++i) {
+      record.add_run_time(LlcId{0}, in_first);
+      record.add_run_time(LlcId{1}, in_second);
+      record.add_demand(in_first + in_second);
+      preferred = record.review(model, model.now += tuning::group_review_period);
+    }
+    return preferred;
+  }
+
+  Model model{"l3:2 core:4 pu:2"};
+  GroupRecord record{2};
+};
+
+TEST_F(GroupPreference, PassesOnlyToAChallengerWithTwiceTheRunTime) {
+  EXPECT_EQ(run_for(20, 1ms, 0ms), LlcId{0});
+  EXPECT_EQ(run_for(100, 1ms, 1900us), LlcId{0});
+  EXPECT_EQ(run_for(100, 1ms, 2100us), LlcId{1});
+}
+
+TEST_F(GroupPreference, LapsesWhenTheLlcIsOverHalfBusy) {
+  for (unsigned worker = 0; worker < 4; ++worker) model[worker].load = 3 * full_load;
+  EXPECT_EQ(run_for(5, 1ms, 0ms), LlcId{0});
+  model[4].load = full_load;
+  EXPECT_EQ(run_for(1, 1ms, 0ms), no_llc);
+}
+
+TEST_F(GroupPreference, LapsesWhenTheGroupWouldFillTheLlcOrIdles) {
+  EXPECT_EQ(run_for(20, 10ms, 8ms), no_llc);
+  EXPECT_FALSE(group_went_idle(start, start + 49ms));
+  EXPECT_TRUE(group_went_idle(start, start + 50ms));
+}
+
+}  // namespace
+}  // namespace hearth::test

@@ -1,0 +1,311 @@
+#include "policy/wakeup.hpp"
+
+#include <gtest/gtest.h>
+
+#include "policy/spawn.hpp"
+#include "support/model.hpp"
+
+namespace hearth::test {
+namespace {
+
+constexpr const char* flat = "l3:1 core:4 pu:1";
+constexpr const char* smt = "l3:1 core:4 pu:2";                      // siblings are 2n and 2n + 1
+constexpr const char* deep = "pack:2 [numa] l3:2 l2:2 core:2 pu:1";  // L2s of 2, LLCs of 4
+
+using Choice = std::pair<unsigned, Reason>;
+
+Choice decide(const Model& model, const Wakeup& wakeup, std::string_view policy = "default") {
+  const Placement placement = place(Policy::parse(policy), model, wakeup);
+  return {index(placement.worker), placement.reason};
+}
+
+Choice decide(const Model& model, const Habits& habits, std::string_view policy = "default") {
+  return decide(model, Wakeup{me, trained(habits), model.now, model.now}, policy);
+}
+
+Choice woken_by(const Model& model, const FiberRecord& waker, const Habits& habits,
+                std::string_view policy = "default") {
+  return decide(model, {me, trained(habits), model.now, model.now, waker.last, Waker{&waker, true}},
+                policy);
+}
+
+TEST(Rule1, HandsOffAFiberThatHasNothingToLose) {
+  Model model{flat};
+  model.make_idle({1, 2});
+  EXPECT_EQ(woken_by(model, trained({.last = 0}), {.last = 1}), Choice(0, Reason::handoff));
+  EXPECT_EQ(woken_by(model, trained({.last = 0}), {.last = 1}, "default,handoff=off"),
+            Choice(1, Reason::last_worker));
+}
+
+TEST(Rule1, WeighsTheMoveAgainstTheRemoteWake) {
+  Model model{flat};
+  model.make_idle({1});
+  const Habits wakee{.last = 1, .move_cost = 4us};
+  EXPECT_EQ(woken_by(model, trained({.last = 0}), wakee), Choice(1, Reason::last_worker));
+  model[1].parked = true;
+  EXPECT_EQ(woken_by(model, trained({.last = 0}), wakee), Choice(0, Reason::handoff));
+}
+
+TEST(Rule1, NeedsAWakerThatIsAboutToBlock) {
+  Model model{flat};
+  model.make_idle({1});
+  FiberRecord waker = trained({.last = 0});
+  for (int i = 0; i < 8; ++i) waker.note_run_after_wake(50us);
+  EXPECT_EQ(woken_by(model, waker, {.last = 1}), Choice(1, Reason::last_worker));
+}
+
+TEST(Rule2, ReturnsToItsIdleLastWorker) {
+  Model model{flat};
+  model.make_idle({0, 1, 2, 3});
+  EXPECT_EQ(decide(model, {.last = 2}), Choice(2, Reason::last_worker));
+}
+
+TEST(Rule2, TheOwnerReturnsToItsReservedWorker) {
+  Model model{flat};
+  model.make_idle({0});
+  model.reserve(2, me);
+  EXPECT_EQ(decide(model, {.last = 2, .run = 400us}), Choice(2, Reason::last_worker));
+}
+
+TEST(Rule2, UsesAnothersReservedWorkerIfDoneInTimeOrWithMoreToLose) {
+  Model model{flat};
+  model.make_idle({0});
+  model.reserve(2, someone_else, 20us, 30us);
+  EXPECT_EQ(decide(model, {.last = 2, .run = 15us}), Choice(2, Reason::last_worker));
+  EXPECT_EQ(decide(model, {.last = 2, .run = 100us, .move_cost = 40us}),
+            Choice(2, Reason::last_worker));
+}
+
+TEST(Rule2, LeavesABusyCoreOnlyIfTheRunRepaysTheMove) {
+  Model model{smt};
+  model.make_idle({0, 2, 6, 7});
+  EXPECT_EQ(decide(model, {.run = 200us, .move_cost = 20us}), Choice(6, Reason::better_core));
+  EXPECT_EQ(decide(model, {.run = 20us, .move_cost = 20us}), Choice(0, Reason::last_worker));
+  EXPECT_EQ(decide(model, {.run = 200us}, "default,whole_cores=off"),
+            Choice(0, Reason::last_worker));
+}
+
+TEST(Rule2, StaysOnAWhollyIdleCore) {
+  Model model{smt};
+  model.make_idle({2, 3, 6, 7});
+  EXPECT_EQ(decide(model, {.last = 7, .run = 200us}), Choice(7, Reason::last_worker));
+}
+
+TEST(Rule3, TakesTheSiblingUnlessAWholeCoreRepays) {
+  Model model{smt};
+  model.make_idle({1, 4, 5});
+  model[0].backlog = 1us;
+  EXPECT_EQ(decide(model, {.run = 20us, .move_cost = 20us}), Choice(1, Reason::sibling));
+  EXPECT_EQ(decide(model, {.run = 200us, .move_cost = 20us}), Choice(4, Reason::better_core));
+}
+
+TEST(Rule3, PassesOverAReservedSibling) {
+  Model model{smt};
+  model.make_idle({4});
+  model.reserve(1, someone_else);
+  EXPECT_EQ(decide(model, Habits{}), Choice(4, Reason::searched));
+}
+
+TEST(Rule4, WaitsForAShortBacklogOnly) {
+  Model model{flat};
+  model.make_idle({1});
+  const Habits warm{.move_cost = 30us};
+  model[0].backlog = 10us;
+  EXPECT_EQ(decide(model, warm), Choice(0, Reason::waited));
+  EXPECT_EQ(decide(model, warm, "default,wait_warm=off"), Choice(1, Reason::searched));
+  EXPECT_EQ(decide(model, Habits{}), Choice(1, Reason::searched));
+  model[0].backlog = 500us;
+  EXPECT_EQ(decide(model, warm), Choice(1, Reason::searched));
+}
+
+TEST(Rule4, WaitsLongerWhenTheAlternativeIsFar) {
+  Model model{deep};
+  model[0].backlog = 100us;
+  model.make_idle({12});
+  EXPECT_EQ(decide(model, {.move_cost = 30us}), Choice(0, Reason::waited));
+  model.make_idle({3});
+  EXPECT_EQ(decide(model, {.move_cost = 30us}), Choice(3, Reason::searched));
+}
+
+TEST(Rule4, CountsPatienceFromTheDueTime) {
+  Model model{flat};
+  model.make_idle({1});
+  model[0].backlog = 10us;
+  const FiberRecord record = trained({.move_cost = 30us});
+  EXPECT_EQ(decide(model, {me, record, model.now - 200us, model.now}), Choice(1, Reason::searched));
+}
+
+TEST(Rule4, GivesWayToALastingImbalance) {
+  Model model{flat};
+  model.make_idle({1});
+  model[0].backlog = 10us;
+  model[0].load = 2 * full_load;
+  const Habits heavy{.move_cost = 30us, .sleep = 1us};
+  EXPECT_EQ(decide(model, heavy), Choice(1, Reason::searched));
+  EXPECT_EQ(decide(model, heavy, "default,balance=off"), Choice(0, Reason::waited));
+  model[1].load = full_load;
+  EXPECT_EQ(decide(model, heavy), Choice(0, Reason::waited));
+}
+
+TEST(Rule4, AFiberThatOftenWaitsMovesToALongIdleWorker) {
+  Model model{flat};
+  model.make_idle({1});
+  model[0].backlog = 10us;
+  const Habits crowded{.move_cost = 30us, .sleep = 10us, .waited = 5us};
+  model[1].idle_for = 20us;
+  EXPECT_EQ(decide(model, crowded), Choice(0, Reason::waited));
+  model[1].idle_for = 1ms;
+  EXPECT_EQ(decide(model, crowded), Choice(1, Reason::searched));
+  EXPECT_EQ(decide(model, {.move_cost = 30us, .sleep = 10us}), Choice(0, Reason::waited));
+}
+
+TEST(Rule5, SearchesOutwardLevelByLevel) {
+  Model model{deep};
+  for (const unsigned nearer : {9U, 1U, 4U, 6U}) {  // machine, node, LLC and L2, seen from 7
+    model.make_idle({nearer});
+    EXPECT_EQ(decide(model, {.last = 7}), Choice(nearer, Reason::searched));
+  }
+}
+
+TEST(Rule5, PrefersAWholeCoreToANearerIdleThread) {
+  Model model{smt};
+  model.make_idle({2, 6, 7});
+  EXPECT_EQ(decide(model, Habits{}), Choice(6, Reason::searched));
+  EXPECT_EQ(decide(model, Habits{}, "default,whole_cores=off"), Choice(2, Reason::searched));
+}
+
+TEST(Rule5, SkipsReservedWorkersUntilTheirWindowEnds) {
+  Model model{flat};
+  model.make_idle({3});
+  model.reserve(1, someone_else, 100us);
+  EXPECT_EQ(decide(model, Habits{}), Choice(3, Reason::searched));
+  EXPECT_EQ(decide(model, Habits{}, "default,reservation=off"), Choice(1, Reason::searched));
+  model.now += 100us;
+  EXPECT_EQ(decide(model, Habits{}), Choice(1, Reason::searched));
+}
+
+TEST(Rule5, CoversAnLlcOfMoreThan64Workers) {
+  Model model{"pack:2 l3:1 core:56 pu:2"};
+  model.make_idle({100, 112, 113});
+  EXPECT_EQ(decide(model, {.last = 3}), Choice(100, Reason::searched));
+}
+
+TEST(Rule5, ReadsNoMoreOfALargeMachineThanOfASmallOne) {
+  const auto reads = [](const char* description) {
+    Model model{description};
+    model.make_idle({model.topology().workers() - 1});
+    EXPECT_EQ(decide(model, Habits{}).second, Reason::searched);
+    return model.reads;
+  };
+  EXPECT_EQ(reads("l3:64 core:2 pu:2"), reads("l3:2 core:2 pu:2"));
+}
+
+TEST(Rule5, PrefersFasterCores) {
+  std::vector<HardwareThread> threads;
+  for (unsigned i = 0; i < 4; ++i) threads.push_back({.cpu = i, .core = i, .speed = i / 3});
+  Model model{threads};
+  model.make_idle({1, 2, 3});
+  EXPECT_EQ(decide(model, Habits{}), Choice(3, Reason::searched));
+  EXPECT_EQ(decide(model, Habits{}, "default,fast_cores=off"), Choice(1, Reason::searched));
+  EXPECT_EQ(decide(model, {.last = 1, .run = 200us, .move_cost = 20us}),
+            Choice(3, Reason::better_core));
+  EXPECT_EQ(decide(model, {.last = 1, .run = 20us, .move_cost = 20us}),
+            Choice(1, Reason::last_worker));
+}
+
+TEST(Rule6, TakesAReservedWorkerBeforeLeavingTheLlcUnlessStrict) {
+  Model model{deep};
+  model.make_idle({5});
+  model.reserve(2, someone_else);
+  EXPECT_EQ(decide(model, Habits{}), Choice(2, Reason::took_reserved));
+  EXPECT_EQ(decide(model, Habits{}, "default,reservation=strict"), Choice(5, Reason::searched));
+}
+
+TEST(Rule7, QueuesOnItsLastWorker) {
+  const Model model{flat};
+  EXPECT_EQ(decide(model, {.last = 2}), Choice(2, Reason::queued));
+}
+
+TEST(Rule7, UnderStrictWaitsOutAnothersWindow) {
+  Model model{flat};
+  model.reserve(2, someone_else, 20us);
+  EXPECT_EQ(decide(model, {.last = 2, .run = 100us}, "default,reservation=strict"),
+            Choice(2, Reason::queued));
+  EXPECT_TRUE(waits_out_window(Policy::parse("default,reservation=strict"), Reason::queued));
+  EXPECT_FALSE(waits_out_window(Policy{}, Reason::queued));
+}
+
+TEST(ReservationHole, AWakeeIsNotPulledOntoAWorkerThatItsWakerWillWantBack) {
+  Model model{flat};
+  const FiberRecord waker = trained({.last = 0, .move_cost = 40us, .sleep = 10us});
+  const Habits long_runner{.last = 1, .run = 200us};
+  EXPECT_EQ(woken_by(model, waker, long_runner), Choice(0, Reason::handoff));
+  model.make_idle({2});
+  EXPECT_EQ(woken_by(model, waker, long_runner), Choice(2, Reason::searched));
+  EXPECT_EQ(woken_by(model, waker, long_runner, "default,reservation=off"),
+            Choice(0, Reason::handoff));
+  EXPECT_EQ(woken_by(model, waker, {.last = 1, .run = 5us}), Choice(0, Reason::handoff));
+}
+
+TEST(ReservationHole, AnotherFibersClaimOnTheSameLastWorkerYields) {
+  Model model{flat};
+  model.make_idle({3});
+  model.reserve(2, someone_else, 20us, 30us);
+  const Habits rival{.last = 2, .run = 100us, .move_cost = 5us};
+  EXPECT_EQ(decide(model, rival), Choice(3, Reason::searched));
+  EXPECT_EQ(decide(model, rival, "default,reservation=off"), Choice(2, Reason::last_worker));
+}
+
+TEST(Baselines, DifferOnlyAsTheirNamesSay) {
+  Model model{flat};
+  model[0].backlog = 1us;
+  model.make_idle({3});
+  model.reserve(1, someone_else);
+  const Habits warm{.move_cost = 30us};
+  EXPECT_EQ(decide(model, warm, "previous-first"), Choice(1, Reason::searched));
+  EXPECT_EQ(decide(model, warm, "reserve-only"), Choice(3, Reason::searched));
+  EXPECT_EQ(decide(model, warm, "never-migrate"), Choice(0, Reason::pinned));
+  const FiberRecord record = trained({.last = 1});
+  EXPECT_EQ(decide(model, {me, record, model.now, model.now, w(3)}, "any-idle"),
+            Choice(3, Reason::searched));
+}
+
+TEST(Pinning, OverridesEveryRule) {
+  Model model{flat};
+  model.make_idle({2, 3});
+  const FiberRecord waker = trained({.last = 0});
+  const FiberRecord record = trained({.last = 1});
+  EXPECT_EQ(decide(model, {me, record, model.now, model.now, w(0), Waker{&waker, true}, true}),
+            Choice(1, Reason::pinned));
+}
+
+TEST(Gathering, MovesAMemberToAnIdleWorkerInThePreferredLlc) {
+  Model model{deep};
+  model.make_idle({0});
+  const FiberRecord record = trained({});
+  Wakeup wakeup{me, record, model.now, model.now};
+  wakeup.gather_in = LlcId{2};
+  EXPECT_EQ(decide(model, wakeup), Choice(0, Reason::last_worker));
+  model.make_idle({10});
+  EXPECT_EQ(decide(model, wakeup), Choice(10, Reason::group));
+  EXPECT_EQ(place_new(Policy{}, model, {.spawner = w(1), .gather_in = LlcId{2}}).worker, w(10));
+}
+
+TEST(Spawning, StartsOnTheSpawnerAndSharesABatchAtOnce) {
+  Model model{flat};
+  model.make_idle({3});
+  const Start lone = place_new(Policy{}, model, {.spawner = w(1)});
+  EXPECT_EQ(lone.worker, w(1));
+  EXPECT_GT(lone.patience, 0ns);
+  EXPECT_FALSE(lone.call_thief);
+  const Start batch = place_new(Policy{}, model, {.spawner = w(1), .spawner_has_queue = true});
+  EXPECT_EQ(batch.patience, 0ns);
+  EXPECT_TRUE(batch.call_thief);
+  EXPECT_EQ(place_new(Policy{}, model, {}).worker, w(3));
+  EXPECT_EQ(
+      place_new(Policy::parse("never-migrate"), model, {.spawner = w(1), .turn = w(2)}).worker,
+      w(2));
+}
+
+}  // namespace
+}  // namespace hearth::test
