@@ -5,6 +5,8 @@
 
 namespace bench {
 
-void add_live_commands(CLI::App& app);  // run, compare and list
+void add_live_commands(CLI::App& app);  // run and compare
+void add_simulate_command(CLI::App& app);
+void add_topology_command(CLI::App& app);
 
 }  // namespace bench

@@ -88,11 +88,6 @@ void add_live_commands(CLI::App& app) {
     policies.insert(policies.begin() + 1, hearth::Policy::parse("default,reservation=off"));
     return policies;
   });
-  app.add_subcommand("list", "Describe the workloads")->callback([] {
-    for (const Workload& workload : live_workloads()) {
-      fmt::print("  {:<10}{}\n", workload.name, workload.description);
-    }
-  });
 }
 
 }  // namespace bench

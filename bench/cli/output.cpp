@@ -93,7 +93,7 @@ void print_comparison(const Comparison& comparison, bool with_decisions) {
   const Series& first = comparison.series.front();
   const bool with_background = first.summary().background > 0;
   std::vector<Row> rows{figures_heading(with_background)};
-  if (comparison.series.size() > 1) rows.front().push_back("first / this [95%]");
+  if (comparison.series.size() > 1) rows.front().emplace_back("first / this [95%]");
   std::vector<std::pair<std::string, hearth::Stats>> decisions;
   for (const Series& series : comparison.series) {
     const Figures summary = series.summary();

@@ -10,6 +10,11 @@
 
 namespace bench {
 
+struct Timing {
+  Duration warm_up;
+  Duration measured;
+};
+
 struct Window {
   [[nodiscard]] bool contains(Instant time) const noexcept { return time >= begin && time < end; }
 

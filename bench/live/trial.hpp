@@ -27,11 +27,6 @@ struct Workload {
   std::function<void(Trial&)> prepare;
 };
 
-struct Timing {
-  Duration warm_up;
-  Duration measured;
-};
-
 Figures run_trial(const Workload& workload, const Shape& shape, const Arithmetic& arithmetic,
                   const hearth::Options& options, Timing timing);
 

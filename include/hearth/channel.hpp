@@ -32,8 +32,8 @@ class Channel {
   /// Waits for room and sends `value`, which is moved from only on success. Fails with
   /// `std::errc::broken_pipe` once closed, or with `timed_out` or `operation_canceled`.
   Result<void> send(T&& value) {
-    if (const std::errc error = detail::interruption(); error != detail::no_error) return error;
     detail::GiveWayAfter fairness;
+    if (const std::errc error = detail::interruption(); error != detail::no_error) return error;
     for (;;) {
       detail::Wakeup wakeup;
       std::unique_lock lock{lock_};
@@ -66,10 +66,10 @@ class Channel {
   /// Waits for a value. After close(), returns what is buffered and then fails with
   /// `std::errc::broken_pipe`. Also fails with `timed_out` or `operation_canceled`.
   Result<T> recv() {
+    detail::GiveWayAfter fairness;
     if (const std::errc error = detail::interruption(); error != detail::no_error) {
       return {unexpect, error};
     }
-    detail::GiveWayAfter fairness;
     for (;;) {
       detail::Wakeup wakeup;
       std::unique_lock lock{lock_};

@@ -20,8 +20,6 @@ inline constexpr unsigned max_workers = 8192;
 /// The kernel interface that carries I/O.
 enum class IoBackend : std::uint8_t { uring, epoll };
 
-// NOLINTBEGIN(readability-redundant-member-init): they keep -Wextra quiet about omitted fields
-
 /// Settings for a Runtime. What is left unset comes from the environment variable named, and
 /// failing that from the machine.
 ///
@@ -73,7 +71,5 @@ struct SpawnOptions {
   /// The group that the fiber joins. The Group object may be destroyed before the fiber ends.
   const Group* group = nullptr;
 };
-
-// NOLINTEND(readability-redundant-member-init)
 
 }  // namespace hearth

@@ -41,7 +41,7 @@ class StackPool {
   };
 
   Stack& carve(StackClass size);
-  bool trim_shelf(Shelf& shelf, std::unique_lock<std::mutex>& lock) noexcept;
+  static bool trim_shelf(Shelf& shelf, std::unique_lock<std::mutex>& lock) noexcept;
 
   std::mutex mutex_;
   std::array<Shelf, stack_classes> shelves_;
@@ -74,7 +74,7 @@ class StackCache {
     StackList& cached = cached_[index(stack.size)];
     cached.push(stack);
     if (cached.size() > 2 * batch(stack.size))
-      pool_.give_back(stack.size, cached, cached.size() / 2 + 1);
+      pool_.give_back(stack.size, cached, batch(stack.size));
   }
 
  private:

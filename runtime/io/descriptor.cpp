@@ -38,7 +38,7 @@ Descriptor::Turn::~Turn() {
 Descriptor::Descriptor(os::Fd fd) noexcept : fd_{std::move(fd)}, serial_{next_serial()} {}
 
 std::errc Descriptor::enter(Direction direction) noexcept {
-  Wakeups closers;
+  Departure departure;
   std::unique_lock lock{lock_};
   if (closed_) return closed_error;
   ++users_;
@@ -49,40 +49,46 @@ std::errc Descriptor::enter(Direction direction) noexcept {
   std::errc error = lane(direction).queue.wait(self, lock, Interrupt::cancel_or_deadline);
   lock.lock();
   if (error == no_error && closed_) error = closed_error;
-  if (error != no_error && --users_ == 0) closers_.notify_all(closers);
+  if (error != no_error) depart(departure);
   return error;
 }
 
 // The turn passes straight to the next in line.
 void Descriptor::leave(Direction direction) noexcept {
   Wakeup next;
-  Wakeups closers;
+  Departure departure;
   const std::lock_guard lock{lock_};
   lane(direction).taken = lane(direction).queue.notify_one(next) != nullptr;
-  if (--users_ == 0) closers_.notify_all(closers);
+  depart(departure);
 }
 
+void Descriptor::depart(Departure& departure) noexcept {
+  if (--users_ != 0 || !closed_) return;
+  departure.released = {std::move(fd_), std::move(closing_)};
+  closers_.notify_all(departure.closers);
+}
+
+// A user that this wakes may destroy the descriptor, so nothing here touches it after the unlock.
 void Descriptor::close() noexcept {
-  std::array<os::Fd, 2> released;  // closed after the unlock
+  Waiter self;
   {
     std::array<Wakeup, 2> holders;
     Wakeups queued;
+    Departure departure;
     const std::lock_guard lock{lock_};
     closed_ = true;
+    if (users_ == 0) {
+      departure.released = {std::move(fd_), std::move(closing_)};
+      return;
+    }
     for (unsigned i = 0; i < lanes_.size(); ++i) {
       if (lanes_[i].blocked != nullptr) holders[i].claim(*lanes_[i].blocked);
       lanes_[i].queue.notify_all(queued);
     }
     if (closing_) os::signal_eventfd(closing_);
-  }
-  std::unique_lock lock{lock_};
-  if (users_ != 0) {
-    Waiter self;
     closers_.push_back(self);
-    closers_.wait(self, lock, Interrupt::none);
-    lock.lock();
   }
-  released = {std::move(fd_), std::move(closing_)};
+  detail::block(self, Interrupt::none);
 }
 
 std::errc Descriptor::interruption() noexcept {

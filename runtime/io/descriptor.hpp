@@ -1,7 +1,7 @@
 // An open, non-blocking descriptor, and the protocol that makes closing it safe.
 //
-// Every call holds a Turn in its direction. close() interrupts the holders and waits for them to
-// leave before it releases the number, so no call can reach a later file that reuses it.
+// Every call holds a Turn in its direction. close() interrupts the holders, and the last of them to
+// leave releases the number, so no call can reach a later file that reuses it.
 #pragma once
 
 #include <array>
@@ -78,6 +78,13 @@ class Descriptor {
     WaitQueue queue;
   };
 
+  // What the last user of a closed descriptor does after unlocking: closes it, then tells the closers.
+  struct Departure {
+    Wakeups closers;
+    std::array<os::Fd, 2> released;
+  };
+
+  void depart(Departure& departure) noexcept;
   Lane& lane(Direction direction) noexcept { return lanes_[static_cast<unsigned>(direction)]; }
   std::errc enter(Direction direction) noexcept;
   void leave(Direction direction) noexcept;

@@ -73,7 +73,7 @@ Result<Socket> accept(Descriptor* listener, NativeAddress& peer) {
   if (turn.error() != no_error) return turn.error();
   if (listener->exhausted) {
     Waiter alone;
-    listener->block(Direction::read, alone, current_time() + exhaustion_pause);
+    static_cast<void>(listener->block(Direction::read, alone, current_time() + exhaustion_pause));
     if (const std::errc error = listener->interruption(); error != no_error) return error;
   }
   IoResult fd = 0;

@@ -20,6 +20,7 @@ constexpr Duration batching_run = std::chrono::microseconds{15};
 constexpr std::size_t max_transfer = std::size_t{1} << 30U;
 
 Backend& backend_of(const Worker& worker) noexcept {
+  worker.refuse_if_forked();
   return static_cast<Backend&>(*worker.station().poller);
 }
 

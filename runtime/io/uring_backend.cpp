@@ -105,7 +105,14 @@ class UringBackend final : public Backend {
  private:
   template <class Prepare>
   void push(std::uint64_t tag, Prepare prepare) noexcept {
-    while (!ring_.push(tag, prepare)) Worker::current()->yield();
+    if (ring_.push(tag, prepare)) [[likely]] {
+      return;
+    }
+    do {
+      interrupt();
+      Worker::current()->yield();
+    } while (!ring_.push(tag, prepare));
+    interrupt();  // this fiber may have moved, and the ring's owner parked
   }
 
   // An interrupted request is cancelled and then still waited for, since the kernel holds its
@@ -128,7 +135,8 @@ class UringBackend final : public Backend {
         io_uring_prep_rw(IORING_OP_ASYNC_CANCEL, request, -1, &operation, 0, 0);
       });
       ring_.submit();
-      block(second, Interrupt::none);
+      if (ring_.unsubmitted() != 0) interrupt();  // its owner will try again
+      static_cast<void>(block(second, Interrupt::none));
     }
     const IoResult result = operation.result;
     if (result != -ECANCELED && result != -EINTR && result != -EAGAIN) return result;

@@ -38,7 +38,7 @@ class RunQueue {
   // Owner only. Fails only if the queue must grow and memory has run out.
   bool push(T& item, const policy::Offer& offer, bool pinned) noexcept {
     const Position tail = end();
-    if (tail - head_.load(std::memory_order_relaxed) > owned_->mask && !grow()) [[unlikely]] {
+    if (tail - head_.load(std::memory_order_relaxed) > owned_->mask && !make_room()) [[unlikely]] {
       return false;
     }
     add_kept(1);
@@ -65,9 +65,7 @@ class RunQueue {
   bool take_at(Position position, T* item) noexcept {
     if (!owned_->at(position).try_take(item)) return false;
     add_kept(-1);
-    Position head = head_.load(std::memory_order_relaxed);
-    while (head != end() && owned_->at(head).empty()) ++head;
-    head_.store(head, std::memory_order_relaxed);
+    skip_holes();
     return true;
   }
 
@@ -77,7 +75,7 @@ class RunQueue {
   void offer_to(std::size_t depth, Wanted wanted, Taken taken) noexcept {
     // In this order, the ring holds every item before the tail that has not been taken since.
     const Position tail = tail_.load(std::memory_order_acquire);
-    Ring& ring = *ring_.load(std::memory_order_acquire);  // pairs with grow()
+    Ring& ring = *ring_.load(std::memory_order_acquire);  // pairs with make_room()
     const Position start = std::max(head_.load(std::memory_order_relaxed),
                                     ring.hollow_until.load(std::memory_order_relaxed));
     Position hollow = start;
@@ -116,7 +114,17 @@ class RunQueue {
                 std::memory_order_relaxed);
   }
 
-  [[gnu::noinline]] bool grow() noexcept {
+  // Returns whether there were any.
+  bool skip_holes() noexcept {
+    const Position before = head_.load(std::memory_order_relaxed);
+    Position head = before;
+    while (head != end() && owned_->at(head).empty()) ++head;
+    head_.store(head, std::memory_order_relaxed);
+    return head != before;
+  }
+
+  [[gnu::noinline]] bool make_room() noexcept {
+    if (skip_holes()) return true;
     std::unique_ptr<Ring> larger;
     try {
       larger = std::make_unique<Ring>(2 * owned_->slots.size());

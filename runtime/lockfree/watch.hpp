@@ -4,7 +4,7 @@
 // keeps this invariant: if one worker is busy and another parked, some worker either holds the
 // watch or is awake and idle. The holder parks for a short period at a time and looks at everyone.
 //
-//   parking:     close the gate; begin_park(); if (anyone_awake()) volunteer()
+//   parking:     close the gate; begin_park(); keeps_watching()
 //   going busy:  (end_park() earlier); if (needs_holder()) wake a parked worker
 //
 // The worker woken will itself either park or go busy, so the duty cannot be dropped. All accesses
@@ -14,6 +14,7 @@
 #include <atomic>
 
 #include "os/cpu.hpp"
+#include "policy/tuning.hpp"
 #include "topology/ids.hpp"
 
 namespace hearth::detail {
@@ -25,24 +26,40 @@ class alignas(os::cache_span) Watch {
   void begin_park() noexcept { parked_.fetch_add(1); }
   void end_park() noexcept { parked_.fetch_sub(1); }
 
-  [[nodiscard]] bool anyone_awake() const noexcept { return parked_.load() < workers_; }
   [[nodiscard]] bool is_held_by(WorkerId worker) const noexcept { return holder_.load() == worker; }
 
-  // Returns whether `worker` now holds the watch.
-  bool volunteer(WorkerId worker) noexcept {
-    WorkerId holder = holder_.load();
-    return holder == worker ||
-           (holder == no_worker && holder_.compare_exchange_strong(holder, worker));
+  // For a worker that is parking: whether it has to wake for the next sweep. The holder carries on for
+  // a while after all have parked; `seen_activity_at` is its memory for that.
+  bool keeps_watching(WorkerId worker, Instant now, Instant& seen_activity_at) noexcept {
+    if (anyone_awake()) {
+      seen_activity_at = now;
+      return volunteer(worker);
+    }
+    if (!is_held_by(worker)) return false;
+    if (was_stirred()) seen_activity_at = now;
+    if (now - seen_activity_at < tuning::watch_linger) return true;
+    resign(worker);
+    return anyone_awake() && volunteer(worker);  // one may have gone busy, relying on this holder
   }
 
-  // For the holder, parked, when all is quiet. It must then ask anyone_awake() once more.
-  void resign() noexcept { holder_.store(no_worker); }
+  void resign(WorkerId worker) noexcept {
+    if (is_held_by(worker)) holder_.store(no_worker);
+  }
 
   // For a worker that is going busy, which gives up the watch if it held it.
   bool needs_holder(WorkerId worker) noexcept {
     if (!stirred_.load(std::memory_order_relaxed)) stirred_.store(true, std::memory_order_relaxed);
-    if (is_held_by(worker)) resign();
+    resign(worker);
     return holder_.load() == no_worker && parked_.load() > 0;
+  }
+
+ private:
+  [[nodiscard]] bool anyone_awake() const noexcept { return parked_.load() < workers_; }
+
+  bool volunteer(WorkerId worker) noexcept {
+    WorkerId holder = holder_.load();
+    return holder == worker ||
+           (holder == no_worker && holder_.compare_exchange_strong(holder, worker));
   }
 
   // Whether any worker has gone busy since the holder last asked.
@@ -51,7 +68,6 @@ class alignas(os::cache_span) Watch {
            stirred_.exchange(false, std::memory_order_relaxed);
   }
 
- private:
   unsigned workers_;
   std::atomic<unsigned> parked_{0};
   std::atomic<WorkerId> holder_{no_worker};

@@ -35,6 +35,13 @@ constexpr Load blend_load(Load average, Load sample, Duration elapsed) noexcept 
   return average;
 }
 
+// A worker that is parked or in one long run does not update its average, so its readers do.
+template <class CountRunnable>
+constexpr Load bring_up_to_date(Load average, Duration age, CountRunnable runnable) noexcept {
+  if (age < 2 * tuning::load_period) return average;
+  return blend_load(average, load_of(Duration{runnable()}, Duration{1}), age - tuning::load_period);
+}
+
 // Adds up a worker's demand, and folds it into the average once a period.
 class LoadMeter {
  public:

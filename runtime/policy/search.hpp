@@ -173,4 +173,12 @@ class Search {
   WorkerId remembered_ = no_worker;
 };
 
+// The nearest idle worker, and a reserved one only if there is no other.
+template <View V>
+WorkerId nearest_idle(const Policy& policy, const V& view, WorkerId origin) noexcept {
+  Search search{policy, view, origin};
+  const WorkerId unreserved = search.anywhere();
+  return unreserved != no_worker ? unreserved : search.remembered();
+}
+
 }  // namespace hearth::detail::policy

@@ -40,10 +40,8 @@ Start place_new(const Policy& policy, const V& view, const Birth& birth) noexcep
     if (inside != no_worker) return {inside};
   }
   if (from_outside) {
-    Search search{policy, view, birth.turn};
-    const WorkerId idle = search.anywhere();
-    if (idle != no_worker) return {idle};
-    return {search.remembered() != no_worker ? search.remembered() : birth.turn};
+    const WorkerId idle = nearest_idle(policy, view, birth.turn);
+    return {idle != no_worker ? idle : birth.turn};
   }
   if (birth.spawner_has_queue) return {birth.spawner, Duration::zero(), policy.steal};
   return {birth.spawner, tuning::lone_spawn_patience};

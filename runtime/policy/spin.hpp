@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <hearth/policy.hpp>
 
+#include "policy/reservation.hpp"
 #include "policy/tuning.hpp"
 
 namespace hearth::detail::policy {
@@ -47,10 +48,14 @@ constexpr Instant wake_time_for(const Policy& policy, Instant due, Instant now) 
   return due - now <= tuning::timer_lead + tuning::wake_parked ? now : due - tuning::timer_lead;
 }
 
-// When a reserved worker must be awake to withdraw its reservation, so that searches can trust the
-// bitmap. It need not if it will be needed just afterwards anyway.
-constexpr Instant wake_time_for_window(Instant window_ends, Instant own_timer) noexcept {
-  return own_timer - window_ends < tuning::spin_cap ? never : window_ends;
+// When a parking worker must wake for its own sake. A reserved one wakes to withdraw its reservation,
+// so that searches can trust the bitmap, unless its timer follows closely and no fiber is held back.
+inline Instant own_alarm(const Policy& policy, Instant timer, const Reservation& reservation,
+                            bool holds_fibers_back, Instant now) noexcept {
+  const Instant alarm = wake_time_for(policy, timer, now);
+  const bool window_matters =
+      reservation.holds(now) && (holds_fibers_back || timer - reservation.until >= tuning::spin_cap);
+  return window_matters ? std::min(alarm, reservation.until) : alarm;
 }
 
 }  // namespace hearth::detail::policy

@@ -81,17 +81,21 @@ class Theft {
     return is_imbalance(view_, victim_, thief_, offer.terms.load(), tolerance, now_);
   }
 
-  // When to fire the victim's next timer for it: as it falls due, unless rule 4 would only send its
-  // fiber back to wait there.
-  [[nodiscard]] Instant timer_ripens(const Offer& offer) const noexcept {
-    const Instant impatient = patience_ends(offer);
-    if (impatient == offer.due) return offer.due;
-    const Duration wait = victim_free_at() - std::max(now_, offer.due);
-    return wait < impatient - offer.due && !evens(offer) ? impatient : offer.due;
+  // The same for the fiber that the victim would run next.
+  [[nodiscard]] Instant handoff_ripens(const Offer& offer) const noexcept {
+    return std::max(patience_ends(offer), offer.due + tuning::handoff_patience);
   }
 
-  [[nodiscard]] Instant victim_free_at() const noexcept {
-    return now_ + view_.backlog(victim_, now_);
+  // When to fire the victim's next timer for it: as it falls due, unless rule 4 would only send its
+  // fiber back to wait there. Later timers are hidden behind this one, which limits that delay. One
+  // that the victim should be free in time for is `never`, so that no thief stays awake for it.
+  [[nodiscard]] Instant timer_ripens(const Offer& offer) const noexcept {
+    if (offer.due - now_ >= tuning::watch_period) return never;
+    const Duration wait = now_ + view_.backlog(victim_, now_) - std::max(now_, offer.due);
+    if (wait < Duration::zero()) return never;
+    const Instant impatient = patience_ends(offer);
+    if (wait >= impatient - offer.due || evens(offer)) return offer.due;
+    return std::min(impatient, offer.due + (tuning::watch_period / 2));
   }
 
   // The worker that should do the taking. A reserved thief defers to an unreserved idle worker, and

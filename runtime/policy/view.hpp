@@ -37,6 +37,11 @@ constexpr Duration estimate_backlog(Instant now, Instant run_should_end, std::si
   return rest + (mean_run * static_cast<Duration::rep>(queued));
 }
 
+// A worker's average run, after one more.
+constexpr Duration blend_run(Duration mean, Duration run) noexcept {
+  return mean + ((std::min(run, (4 * mean) + tuning::outlier_allowance) - mean) / 8);
+}
+
 template <View V>
 bool is_idle(const V& view, WorkerId worker) noexcept {
   const Seat& seat = view.topology().seat(worker);

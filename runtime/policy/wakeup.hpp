@@ -8,8 +8,7 @@
 // has been measured to do, so a fiber with nothing cached is placed as work stealing would place
 // it.
 //
-// Nothing here acts. The caller claims the chosen worker, and asks again if another waker was
-// first.
+// Nothing here acts: the caller supplies the view, and carries out the answer.
 #pragma once
 
 #include <algorithm>
@@ -274,6 +273,22 @@ Placement place(const Policy& policy, const V& view, const Wakeup& wakeup) noexc
             stays ? patience_of(policy, wakeup.record) : Duration::zero()};
   }
   return place_without_handoff(policy, view, wakeup);
+}
+
+// Claims the idle worker that was chosen, choosing again while other wakers get there first.
+template <View V, class Claim>
+Placement secure(const Policy& policy, const V& view, const Wakeup& wakeup, Placement placement,
+                 Claim claim) noexcept {
+  constexpr unsigned attempts = 4;
+  for (unsigned attempt = 1;; ++attempt) {
+    if (!takes_idle_worker(placement.reason) || placement.worker == wakeup.here) return placement;
+    if (claim(placement.worker)) {
+      placement.patience = tuning::wake_grace + patience_of(policy, wakeup.record);
+      return placement;
+    }
+    if (attempt == attempts) return {wakeup.record.last, Reason::queued};
+    placement = place_without_handoff(policy, view, wakeup);
+  }
 }
 
 // Whether a fiber placed for this reason must let the worker's reservation run out first.

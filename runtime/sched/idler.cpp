@@ -74,21 +74,10 @@ bool Idler::keeps_spinning() noexcept {
   return true;
 }
 
-Instant Idler::own_alarm(Instant now) const noexcept {
-  const Instant timer = station_.timers.next_due();
-  Instant alarm = policy::wake_time_for(worker_.policy(), timer, now);
-  if (const policy::Reservation& held = worker_.reservation(); held.holds(now)) {
-    const bool holds_fibers_back = station_.queued() != 0;
-    alarm = std::min(
-        alarm, holds_fibers_back ? held.until : policy::wake_time_for_window(held.until, timer));
-  }
-  return std::min(alarm, worker_.stack_pool().trim_due());
-}
-
 void Idler::park() noexcept {
   const Instant now = worker_.clock().now();
   if (now >= worker_.stack_pool().trim_due()) return worker_.stack_pool().trim(now);
-  Instant alarm = own_alarm(now);
+  Instant alarm = std::min(worker_.stack_pool().trim_due(), policy::own_alarm(worker_.policy(), station_.timers.next_due(), worker_.reservation(), station_.queued() != 0, now));
   {
     const auto exclusive = station_.poller->exclude_others();
     station_.gate.close();
@@ -111,24 +100,11 @@ void Idler::park() noexcept {
   worker_.poll_io(station_, Poller::Effort::thrifty);
 }
 
-// See lockfree/watch.hpp.
 bool Idler::keeps_watch(Instant now) noexcept {
   Watch& watch = scheduler_.watch();
-  const WorkerId self = worker_.id();
-  if (!policy::steals(worker_.policy())) {
-    // Under a newer policy another worker may be relying on this one, which is about to notice.
-    if (watch.is_held_by(self)) watch.resign();
-    return false;
-  }
-  if (watch.anyone_awake()) {
-    seen_activity_at_ = now;
-    return watch.volunteer(self);
-  }
-  if (!watch.is_held_by(self)) return false;
-  if (watch.was_stirred()) seen_activity_at_ = now;
-  if (now - seen_activity_at_ < tuning::watch_linger) return true;
-  watch.resign();
-  return watch.anyone_awake() && watch.volunteer(self);
+  if (policy::steals(worker_.policy())) return watch.keeps_watching(worker_.id(), now, seen_activity_at_);
+  watch.resign(worker_.id());
+  return false;
 }
 
 void Idler::go_busy(Duration spell) noexcept {

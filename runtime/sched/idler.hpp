@@ -17,7 +17,6 @@ class Idler {
   bool look_around(bool about_to_park) noexcept;
   bool keeps_spinning() noexcept;
   void park() noexcept;
-  [[nodiscard]] Instant own_alarm(Instant now) const noexcept;
   bool keeps_watch(Instant now) noexcept;
   void go_busy(Duration spell) noexcept;
 

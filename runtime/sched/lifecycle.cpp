@@ -107,10 +107,10 @@ void leave(Worker& worker) noexcept {
 void pass_failure_to_scope(Fiber& fiber) noexcept {
   ScopeState& scope = *fiber.scope;
   Failure failure = std::exchange(fiber.failure, {});
-  if (!failure.handler) return;
   {
     const std::lock_guard lock{scope.lock};
-    if (!scope.failure.exception) std::swap(scope.failure, failure);
+    const bool says_more = !scope.failure.exception || (failure.handler && !scope.failure.handler);
+    if (says_more) std::swap(scope.failure, failure);
   }
   cancel(scope);
 }
@@ -158,12 +158,13 @@ Worker& end(Fiber& fiber) noexcept {
 
 }  // namespace
 
+void throw_forked() {
+  throw std::logic_error{"hearth: this runtime was created before fork(), and has no workers in the child"};
+}
+
 Fiber& create_fiber(Scheduler& scheduler, Worker* worker, const SpawnOptions& options,
                     const JobRecipe& recipe) {
-  if (scheduler.is_in_forked_child()) [[unlikely]] {
-    throw std::logic_error{
-        "hearth: this runtime was created before fork(), and has no workers in the child"};
-  }
+  if (scheduler.is_in_forked_child()) throw_forked();
   const std::size_t offset = (sizeof(Fiber) + recipe.alignment - 1) & ~(recipe.alignment - 1);
   Fiber& fiber = allocate_fiber(worker, offset + recipe.size, recipe.alignment);
   fiber.scheduler = &scheduler;

@@ -15,6 +15,8 @@ class Worker;
 Fiber& create_fiber(Scheduler& scheduler, Worker* worker, const SpawnOptions& options,
                     const JobRecipe& recipe);
 
+[[noreturn]] void throw_forked();
+
 void launch(Fiber& fiber) noexcept;
 
 // Runs a fiber's job on its own stack, and ends it. Returns the worker that it ended on.

@@ -55,14 +55,11 @@ class LiveView {
     return now - std::min(now, scheduler_.station(worker).idle_since.get());
   }
 
-  // A worker that is parked or in one long run does not update its average, so the reader does.
   [[nodiscard]] policy::Load load(WorkerId worker, Instant now) const noexcept {
     const Station& station = scheduler_.station(worker);
-    const Duration unmeasured = now - station.load_measured_at.get() - tuning::load_period;
-    if (unmeasured < tuning::load_period) return station.load.get();
-    const std::size_t runnable = policy::is_idle(*this, worker) ? 0 : 1 + station.waiting();
-    return policy::blend_load(station.load.get(), policy::load_of(Duration{runnable}, Duration{1}),
-                              unmeasured);
+    return policy::bring_up_to_date(station.load.get(), now - station.load_measured_at.get(), [&] {
+      return policy::is_idle(*this, worker) ? 0 : 1 + station.waiting();
+    });
   }
 
  private:

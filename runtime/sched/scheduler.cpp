@@ -20,7 +20,7 @@ void poll_until(Condition done) noexcept {
   using namespace std::chrono_literals;
   for (Duration pause = 20us; !done(); pause = std::min<Duration>(2 * pause, 2ms)) {
     Waiter alone;
-    block(alone, Interrupt::none, current_time() + pause);
+    static_cast<void>(block(alone, Interrupt::none, current_time() + pause));
   }
 }
 
@@ -127,9 +127,9 @@ void Scheduler::call_thief(WorkerId thief, WorkerId victim) noexcept {
 // Every caller picks the same worker, so a burst of them wakes only one. It is the highest, which
 // searches reach last.
 void Scheduler::call_watcher() noexcept {
-  const auto parked = std::find_if(stations_.rbegin(), stations_.rend(),
-                                   [](const auto& station) { return station->gate.is_parked(); });
-  if (parked != stations_.rend()) (*parked)->rouse();
+  for (auto w = stations_.size(); w-- > 0;) {
+    if (stations_[w]->gate.is_parked()) return stations_[w]->rouse();
+  }
 }
 
 std::uint64_t Scheduler::total(Count count) const noexcept {

@@ -51,18 +51,19 @@ bool Thief::visit(WorkerId victim, std::size_t depth) noexcept {
 // These are wakeups, not thefts: the rules decide where each fiber goes.
 bool Thief::serve_events(const Theft& theft, Station& victim) noexcept {
   bool served = false;
-  const policy::Offer timer = victim.timers.next_offer();
-  const bool concerns_us = timer.due <= now_ || (timer.due - now_ < tuning::watch_period &&
-                                                 timer.due < theft.victim_free_at());
-  if (concerns_us && is_ripe(theft.timer_ripens(timer))) {
+  if (is_ripe(theft.timer_ripens(victim.timers.next_offer()))) {
     worker_.count(Count::stole_timers);
     worker_.fire_timers(victim);
     served = true;
   }
   if (victim.poller->is_in_use() && now_ - victim.polled_at.get() >= tuning::io_patience &&
-      victim.poller->may_have_work(now_) && worker_.poll_io(victim, Poller::Effort::thorough)) {
-    worker_.count(Count::stole_io);
-    served = true;
+      victim.poller->may_have_work(now_)) {
+    const unsigned before = worker_.placements();
+    worker_.poll_io(victim, Poller::Effort::thorough);
+    if (worker_.placements() != before) {
+      worker_.count(Count::stole_io);
+      served = true;
+    }
   }
   return served;
 }
@@ -113,9 +114,7 @@ bool Thief::steal_next(const Theft& theft, WorkerId victim) noexcept {
   Slot<Fiber>& next = scheduler_.station(victim).next;
   const auto seen = next.peek();
   if (!seen) return false;
-  const Instant ripe =
-      std::max(theft.patience_ends(seen->offer), seen->offer.due + tuning::handoff_patience);
-  if (!is_ripe(ripe) || !is_mine(theft, victim) || !next.try_take(seen->item)) return false;
+  if (!is_ripe(theft.handoff_ripens(seen->offer)) || !is_mine(theft, victim) || !next.try_take(seen->item)) return false;
   keep(*seen->item, Count::stole_handoff);
   return true;
 }

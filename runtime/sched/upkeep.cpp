@@ -47,9 +47,7 @@ void Worker::account(Fiber* ended, RunClock::Span span) noexcept {
     ended->group->charge(view(), seat_.llc, span.length, waited, now);
   }
 
-  const Duration mean = station_.mean_run.get();
-  const Duration run = std::min(span.length / span.runs, (4 * mean) + tuning::outlier_allowance);
-  station_.mean_run.set(mean + ((run - mean) / 8));
+  station_.mean_run.set(policy::blend_run(station_.mean_run.get(), span.length / span.runs));
 
   load_meter_.add(span.length + waited);
   if (load_meter_.due(now)) {
@@ -103,13 +101,14 @@ void Worker::consider_giving_way() noexcept {
   check_stride_ = calls_are_dense ? std::min(2 * check_stride_, longest_stride) : 1;
   calls_until_check_ = check_stride_;
   if (now - began < tuning::untimed_span && policy_.min_run != Policy::MinRun::off &&
-      !mixed_priorities_) {
+      !mixed_priorities_ && running_->priority != Priority::background) {
     return;
   }
 
+  refuse_if_forked();
   collect(Poller::Effort::thrifty);
   policy::Waiting waiting = station_.queued_by_priority();
-  if (!station_.next.empty()) ++waiting[index(running_->priority)];
+  if (!station_.next.empty()) ++waiting[index(next_priority_)];
   if (policy::should_give_way(policy_, running_->priority, now - began, waiting)) {
     count(Count::gave_way);
     yield();

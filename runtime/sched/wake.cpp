@@ -16,21 +16,10 @@ policy::Wakeup begin_wakeup(Fiber& fiber, Instant due, Instant now) noexcept {
       .fiber = fiber.key(), .record = fiber.record, .due = due, .now = now, .pinned = fiber.pinned};
 }
 
-// Claims the idle worker that was chosen, choosing again while other wakers get there first.
-policy::Placement secure(Scheduler& scheduler, const Policy& policy, const LiveView& view,
-                         const policy::Wakeup& wakeup, policy::Placement placement) noexcept {
-  constexpr unsigned attempts = 4;
-  for (unsigned attempt = 1;; ++attempt) {
-    if (!policy::takes_idle_worker(placement.reason) || placement.worker == wakeup.here) {
-      return placement;
-    }
-    if (scheduler.idle_set().claim(scheduler.topology().seat(placement.worker))) {
-      placement.patience = tuning::wake_grace + policy::patience_of(policy, wakeup.record);
-      return placement;
-    }
-    if (attempt == attempts) return {wakeup.record.last, policy::Reason::queued};
-    placement = policy::place_without_handoff(policy, view, wakeup);
-  }
+auto claim_in(Scheduler& scheduler) noexcept {
+  return [&scheduler](WorkerId worker) {
+    return scheduler.idle_set().claim(scheduler.topology().seat(worker));
+  };
 }
 
 // Where a new fiber starts. One that is pinned names its worker in its record.
@@ -45,7 +34,7 @@ policy::Start choose_start(Scheduler& scheduler, const Policy& policy, const Liv
 }
 
 void send_new(Scheduler& scheduler, WorkerId to, Fiber& fiber) noexcept {
-  const bool idle = scheduler.idle_set().claim(scheduler.topology().seat(to));
+  const bool idle = claim_in(scheduler)(to);
   scheduler.send(to, fiber, idle ? tuning::wake_grace : Duration::zero());
 }
 
@@ -67,6 +56,7 @@ void Worker::wake(Fiber& fiber) noexcept {
 
 void Worker::place(Fiber& fiber, Instant due, std::optional<policy::Waker> waker) noexcept {
   policy::Wakeup wakeup = begin_wakeup(fiber, due, clock_.now());
+  ++placements_;
   wakeup.here = id_;
   wakeup.waker = waker;
   if (fiber.group && policy::gathers_at_wakeup(policy_, may_gather_)) [[unlikely]] {
@@ -79,7 +69,7 @@ void Worker::place(Fiber& fiber, Instant due, std::optional<policy::Waker> waker
     run_next(fiber, placement.patience);
     return;
   }
-  placement = secure(scheduler_, policy_, live, wakeup, placement);
+  placement = policy::secure(policy_, live, wakeup, placement, claim_in(scheduler_));
   count(count_of(placement.reason));
   if (placement.reason == policy::Reason::group) may_gather_ = false;
   fiber.waits_out_window = policy::waits_out_window(policy_, placement.reason);
@@ -101,7 +91,7 @@ void wake_from_outside(Fiber& fiber) noexcept {
   if (policy::gathers_at_wakeup(policy, false))
     wakeup.gather_in = preferred_llc(policy, fiber, now);
   const policy::Placement placement =
-      secure(scheduler, policy, view, wakeup, policy::place(policy, view, wakeup));
+      policy::secure(policy, view, wakeup, policy::place(policy, view, wakeup), claim_in(scheduler));
   scheduler.visitors_counters().add_shared(count_of(placement.reason));
   fiber.waits_out_window = policy::waits_out_window(policy, placement.reason);
   scheduler.send(placement.worker, fiber, placement.patience);
@@ -111,7 +101,7 @@ void Worker::start(Fiber& fiber) noexcept {
   count(Count::spawned);
   if (running_ != nullptr && !running_->record.is_brief() && station_.queued() == 0) clock_.read();
   fiber.due = fiber.stopped_at = clock_.now();
-  RunQueue<Fiber>& queue = station_.queue(fiber.priority);
+  const RunQueue<Fiber>& queue = station_.queue(fiber.priority);
   const policy::Start start =
       choose_start(scheduler_, policy_, {scheduler_, seat_, false}, fiber,
                    {.spawner = id_, .spawner_has_queue = queue.size() != 0});
@@ -139,15 +129,15 @@ void Worker::promote(Fiber& child) noexcept {
 void Worker::call_thief() noexcept {
   if (scheduler_.topology().workers() == 1) return;
   const LiveView live{scheduler_, seat_, false};
-  policy::Search search{policy_, live, id_};
-  WorkerId thief = search.anywhere();
-  if (thief == no_worker) thief = search.remembered();
+  const WorkerId thief = policy::nearest_idle(policy_, live, id_);
   if (thief != no_worker) scheduler_.call_thief(thief, id_);
 }
 
 void Worker::run_next(Fiber& fiber, Duration patience) noexcept {
   policy::Offer offer = offer_of(fiber, std::max(patience, tuning::handoff_patience));
   offer.due = clock_.now();
+  next_priority_ = fiber.priority;
+  if (fiber.priority != Priority::normal) mixed_priorities_ = true;
   station_.next.put(fiber, offer, fiber.pinned);
 }
 

@@ -158,6 +158,7 @@ inline bool Worker::attach_stack(Fiber& fiber) noexcept {
 }
 
 void Worker::park(Ticket ticket, bool interruptible) noexcept {
+  refuse_if_forked();
   Fiber& fiber = *running_;
   vacant_ = true;
   end_run(&fiber);
@@ -170,6 +171,7 @@ void Worker::park(Ticket ticket, bool interruptible) noexcept {
 }
 
 void Worker::yield() noexcept {
+  refuse_if_forked();
   Fiber& fiber = *running_;
   end_run(&fiber);
   Fiber* next = pick();
@@ -190,6 +192,7 @@ void Worker::forget_running() noexcept {
 
 // Returns only if the next fiber is a new one that can take this stack over, with no switch at all.
 void Worker::exit(Stack& stack) noexcept {
+  refuse_if_forked();
   exiting_ = false;
   expected_return_ = {};
   end_run(nullptr);

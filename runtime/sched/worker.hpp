@@ -21,6 +21,7 @@
 #include "fiber/fiber.hpp"
 #include "fiber/stack_pool.hpp"
 #include "fiber/switch.hpp"
+#include "os/error.hpp"
 #include "policy/fairness.hpp"
 #include "policy/reservation.hpp"
 #include "sched/clock.hpp"
@@ -55,6 +56,13 @@ class Worker {
   void count(Count count) noexcept { station_.counters.add(count); }
 
   // --- For the running fiber ---
+
+  // The child of a fiber that forks shares this worker's ring or epoll set with its parent.
+  void refuse_if_forked() const noexcept {
+    if (scheduler_.is_in_forked_child()) [[unlikely]] {
+      os::die("a fiber called fork(), and the child went on to use the runtime instead of exec()");
+    }
+  }
 
   // Returns when the wait named by `ticket` has been ended.
   void park(Ticket ticket, bool interruptible) noexcept;
@@ -99,6 +107,9 @@ class Worker {
   // Fire the due timers, or serve the I/O, of this worker or another.
   void fire_timers(Station& station) noexcept;
   bool poll_io(Station& station, Poller::Effort effort) noexcept;
+
+  // Changes whenever this worker places a woken fiber.
+  [[nodiscard]] unsigned placements() const noexcept { return placements_; }
 
   void adopt_policy() noexcept;
   [[nodiscard]] bool has_current_policy() const noexcept {
@@ -183,6 +194,8 @@ class Worker {
   bool handoffs_overdue_ = false;
   bool may_gather_ = false;
   WorkerId came_from_ = no_worker;  // where the running fiber ran before
+  Priority next_priority_ = Priority::normal;  // of the fiber in the next slot
+  unsigned placements_ = 0;
   unsigned calls_until_check_ = 1;
   unsigned check_stride_ = 1;
   Instant first_wake_;

@@ -10,14 +10,20 @@
 namespace hearth::detail {
 namespace {
 
-void wait_until_finished(Fiber& fiber, Interrupt interrupt) noexcept {
+// Returns false in a forked child, where the fiber will never finish.
+bool wait_until_finished(Fiber& fiber, Interrupt interrupt) noexcept {
   for (;;) {
     std::unique_lock lock{fiber.lock};
-    if (fiber.finished) return;
+    if (fiber.finished) {
+      lock.unlock();
+      give_way();
+      return true;
+    }
+    if (fiber.scheduler->is_in_forked_child()) return false;
     Waiter self;
     fiber.joiners.push_back(self);
     if (Worker* worker = fiber_worker()) worker->promote(fiber);
-    if (fiber.joiners.wait(self, lock, interrupt) == no_error) return;
+    if (fiber.joiners.wait(self, lock, interrupt) == no_error) return true;
     cancel(fiber);
     interrupt = Interrupt::none;
   }
@@ -46,7 +52,7 @@ Job& join_task(Fiber* fiber) {
     throw std::logic_error{"hearth: a fiber called Task::join() on itself, and would never return"};
   }
   if (self.word.is_cancelled()) cancel(*fiber);
-  wait_until_finished(*fiber, Interrupt::cancel);
+  if (!wait_until_finished(*fiber, Interrupt::cancel)) throw_forked();
   fiber->joined = true;
   if (fiber->failure.exception) std::rethrow_exception(std::exchange(fiber->failure, {}).exception);
   return *fiber->job;
@@ -68,7 +74,7 @@ void end_task(Fiber& fiber) noexcept {
     cancel(fiber);
     // A fiber can come to own its own Task, and cannot wait for itself.
     if (&fiber == &current_context()) return detach_task(fiber);
-    wait_until_finished(fiber, Interrupt::none);
+    if (!wait_until_finished(fiber, Interrupt::none)) return;
   }
   destroy_fiber(fiber);
 }

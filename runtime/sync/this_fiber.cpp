@@ -11,8 +11,10 @@ namespace {
 
 Result<void> sleep(Worker& worker, Instant now, Instant until) {
   const Fiber& self = *worker.running();
-  if (self.word.is_cancelled()) return std::errc::operation_canceled;
-  if (now >= self.deadline) return std::errc::timed_out;
+  if (const bool cancelled = self.word.is_cancelled(); cancelled || now >= self.deadline) {
+    worker.give_way();
+    return cancelled ? std::errc::operation_canceled : std::errc::timed_out;
+  }
   if (until <= now) {
     worker.yield();
     return {};

@@ -101,9 +101,9 @@ Plan plan_workers(const Machine& machine, const PlanRequest& request) {
     plan.why_unpinned = "pinning is off";
   }
   plan.pinned = plan.why_unpinned.empty();
-  const bool shaped = plan.pinned || (!machine.is_real() && count <= usable);
+  plan.follows_machine = plan.pinned || (!machine.is_real() && count <= usable);
   plan.threads =
-      shaped ? choose(machine.threads(), count) : flatten(machine.threads().front(), count);
+      plan.follows_machine ? choose(machine.threads(), count) : flatten(machine.threads().front(), count);
   return plan;
 }
 

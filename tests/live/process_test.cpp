@@ -61,7 +61,7 @@ TEST(Restricted, ASmallerRingIsTriedBeforeEpoll) {
       this_fiber::sleep_for(2ms);
       std::jthread{[&] {
         for (Connection& c : connections) c.near.write_all(bytes("x"));
-      }};
+      }}.join();
       scope.join();
     });
   });
@@ -106,8 +106,11 @@ TEST(Restricted, AFiberThatCannotGetAStackFailsAndTheRuntimeCarriesOn) {
 TEST(Forking, TheChildCannotUseTheRuntimeAndIsToldWhy) {
   if (sanitized()) GTEST_SKIP() << "the sanitizers do not support fork with threads";
   auto runtime = std::make_unique<Runtime>();
+  Task<void> parked = runtime->spawn([] { this_fiber::sleep_for(forever); });
+  std::this_thread::sleep_for(5ms);
   const pid_t child = ::fork();
   if (child == 0) {
+    parked = {};
     const std::string message = message_of<std::logic_error>([&] { runtime->run([] {}); });
     runtime.reset();
     std::_Exit(message.find("fork") != std::string::npos ? 0 : 1);
@@ -116,6 +119,12 @@ TEST(Forking, TheChildCannotUseTheRuntimeAndIsToldWhy) {
   ::waitpid(child, &status, 0);
   EXPECT_EQ(status, 0);
   expect_working_io(*runtime);
+}
+
+TEST(Forking, AFibersChildThatWaitsIsToldWhy) {
+  if (sanitized()) GTEST_SKIP() << "the sanitizers do not support fork with threads";
+  GTEST_FLAG_SET(death_test_style, "fast");
+  Runtime{}.run([] { EXPECT_DEATH(this_fiber::sleep_for(1ms), "fork"); });
 }
 
 // Each frame is larger than a stack's guard.

@@ -202,6 +202,16 @@ TEST_P(Scopes, TheFirstExceptionCancelsTheRestAndIsRethrown) {
   EXPECT_EQ(cancelled, 10);
 }
 
+TEST_P(Scopes, JoinRethrowsACancellationThatAChildThrew) {
+  const auto body = [] {
+    Scope scope;
+    scope.spawn([] { this_fiber::sleep_for(forever).value(); });
+    scope.cancel();
+    scope.join();
+  };
+  EXPECT_THROW(run(body), std::system_error);
+}
+
 TEST_P(Scopes, AChildCancelledBeforeItStartsStillRuns) {
   bool saw_cancellation = false;
   run([&] {

@@ -143,7 +143,7 @@ TEST_P(Tcp, ConcurrentWritersDoNotInterleave) {
   });
   std::vector<std::byte> all = run([&] { return read_to_end(connection.far); });
   ASSERT_EQ(all.size(), 3 * size);
-  EXPECT_EQ(std::unique(all.begin(), all.end()) - all.begin(), 3);
+  EXPECT_EQ(std::ranges::unique(all).begin() - all.begin(), 3);
 }
 
 TEST_P(Tcp, CloseEndsRacingReadsAndThePeerSeesIt) {
@@ -157,6 +157,20 @@ TEST_P(Tcp, CloseEndsRacingReadsAndThePeerSeesIt) {
     for (auto& reader : readers) ASSERT_EQ(reader.join(), closed);
     ASSERT_EQ(read_text(connection.near), "");
   }
+}
+
+TEST_P(Tcp, TheInterruptedReaderMayDestroyTheStreamUnderItsCloser) {
+  run([] {
+    for (int i = 0; i < scaled(300); ++i) {
+      Connection connection;
+      auto owned = std::make_unique<TcpStream>(std::move(connection.far));
+      TcpStream* stream = owned.get();
+      auto reader = spawn([mine = std::move(owned)] { return read_text(*mine).error(); });
+      if (i % 2 == 0) this_fiber::sleep_for(50us);
+      stream->close();
+      ASSERT_EQ(reader.join(), closed);
+    }
+  });
 }
 
 TEST_P(Tcp, AReusedDescriptorNumberGetsOnlyItsOwnData) {

@@ -16,7 +16,8 @@ def bench(*arguments):
 
 class Live(unittest.TestCase):
     def test_runs_every_workload_under_every_policy(self):
-        names = [line.split()[0] for line in bench("list").stdout.splitlines()]
+        listed = bench("list").stdout.splitlines()
+        names = [line.split()[0] for line in listed if "simulated only" not in line]
         document = json.loads(bench("compare", "--json", *BRIEF).stdout)
         self.assertEqual((document["format"], document["simulated"]), (1, False))
         self.assertEqual([result["workload"] for result in document["results"]], names)

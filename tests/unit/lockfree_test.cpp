@@ -45,6 +45,19 @@ TEST(RunQueue, AThiefPassesOverPatientAndPinnedItems) {
   EXPECT_EQ(queue.pop(), nullptr);
 }
 
+TEST(RunQueue, ReusesTheSlotsThatThievesEmpty) {
+  RunQueue<Item> queue{4};
+  Item item;
+  for (int i = 0; i < 1000; ++i) {
+    queue.push(item, {}, false);
+    queue.offer_to(1, anything, [](Item& taken) { return ++taken.taken == 0; });
+  }
+  EXPECT_EQ(item.taken, 1000);
+  const std::size_t position = queue.end();
+  queue.push(item, {}, false);
+  EXPECT_TRUE(queue.take_at(position % 4, &item)) << "positions still wrap at the first capacity";
+}
+
 TEST(RunQueue, EachItemIsTakenOnceUnderTheft) {
   RunQueue<Item> queue{2};
   std::vector<Item> items(200'000);

@@ -1,0 +1,46 @@
+// A workload being simulated: the engine, and the data that its fibers refer to.
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <hearth/policy.hpp>
+#include <string_view>
+#include <vector>
+
+#include "common/shape.hpp"
+#include "common/tally.hpp"
+#include "sim/engine.hpp"
+
+namespace bench::sim {
+
+class Scene {
+ public:
+  Scene(const Topology& topology, const hearth::Policy& policy, const Costs& costs,
+        const Parameters& parameters);
+
+  Object& object(std::size_t bytes) { return objects_.emplace_back(bytes); }
+  Mailbox& mailbox(Mailbox kind = {}) { return mailboxes_.emplace_back(std::move(kind)); }
+  [[nodiscard]] Instant now() const noexcept { return engine.now(); }
+  [[nodiscard]] std::uint64_t next_seed() noexcept { return (shape.parameters.seed << 32U) + seeds_++; }
+
+  Figures run(Timing timing);
+
+  Engine engine;
+  Shape shape;
+  Tally tally;
+
+ private:
+  std::deque<Object> objects_;
+  std::deque<Mailbox> mailboxes_;
+  std::uint64_t seeds_ = 0;
+};
+
+struct Workload {
+  std::string_view name;
+  std::string_view description;
+  std::function<void(Scene&)> prepare;
+};
+
+std::vector<Workload> workloads();
+
+}  // namespace bench::sim

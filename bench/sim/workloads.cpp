@@ -1,0 +1,271 @@
+// The benchmarks as simulated fibers. A program's reference parameters are owned by its Scene.
+#include <algorithm>
+
+#include "common/placement.hpp"
+#include "sim/scene.hpp"
+
+namespace bench::sim {
+namespace {
+
+constexpr std::size_t kib = 1024;
+
+// Real programs never repeat their timing exactly, and simulated ones that did would lock into step.
+Duration jitter(Random& random, Duration usual) { return from_nanos(nanos(usual) * (0.9 + (0.2 * random.unit()))); }
+
+Program handler(Scene& scene, Client& client, Handler habits) {
+  Requests requests{habits, scene.next_seed()};
+  Object& state = scene.object(habits.state);
+  for (Instant due = scene.now();;) {
+    const Request request = requests.next();
+    co_yield Work{request.compute, request.walks ? &state : nullptr};
+    client.answered(due, scene.now());
+    due = scene.now() + request.think;
+    co_yield SleepUntil{due};
+  }
+}
+
+// --- Request and response ---
+
+// One direction of a connection.
+struct Wire {
+  Mailbox& mailbox;
+  Object& packet;  // written by the sender and read by the receiver
+};
+
+struct Protocol {
+  double share = 1;  // of TCP's cost
+  std::size_t payload = 0;
+  std::size_t server_state = 0;
+};
+
+// Assumed: a small packet with its headers and queue entries, and the socket, ring and stack lines
+// that one end touches for each.
+constexpr std::size_t packet_overhead = kib;
+constexpr std::size_t endpoint_bytes = 8 * kib;
+
+// The end that has a `client` speaks first.
+Program endpoint(Scene& scene, Client* client, Wire in, Wire out, Protocol protocol) {
+  Random random{scene.next_seed()};
+  Object& state = scene.object(endpoint_bytes + (client == nullptr ? protocol.server_state : 0));
+  const auto cost = [&](Duration tcp) { return jitter(random, from_nanos(nanos(tcp) * protocol.share)); };
+  const Access access = protocol.payload > 0 ? Access::streaming : Access::dependent;
+  for (bool speaks = client != nullptr;; speaks = true) {
+    const Instant sent = scene.now();
+    if (speaks) {
+      co_yield Work{cost(scene.engine.costs().tcp_send), &state};
+      co_yield Work{{}, &out.packet, access};
+      co_yield Send{&out.mailbox};
+    }
+    co_yield Receive{&in.mailbox};
+    co_yield Work{cost(scene.engine.costs().tcp_receive), &in.packet, access};
+    if (client != nullptr) client->answered(sent, scene.now());
+  }
+}
+
+void add_pairs(Scene& scene, Protocol protocol) {
+  const auto wire = [&] {
+    return Wire{scene.mailbox({.through_kernel = true}), scene.object(packet_overhead + protocol.payload)};
+  };
+  for (unsigned i = 0; i < scene.shape.count(100); ++i) {
+    const Wire there = wire();
+    const Wire back = wire();
+    scene.engine.spawn(endpoint(scene, &scene.tally.add_client(), back, there, protocol));
+    scene.engine.spawn(endpoint(scene, nullptr, there, back, protocol));
+  }
+}
+
+void tcp_rr(Scene& scene) { add_pairs(scene, {.server_state = scene.shape.parameters.state.value_or(0)}); }
+void udp_rr(Scene& scene) { add_pairs(scene, {.share = scene.engine.costs().udp_share}); }
+
+// Reads and writes alternate, so on average half of a 16 KiB transfer goes each way.
+void tbench(Scene& scene) { add_pairs(scene, {.payload = 8 * kib}); }
+
+// --- The minimum run ---
+
+Program batch(Scene& scene, Client& client, Work work) {
+  for (;;) {
+    const Instant began = scene.now();
+    co_yield work;
+    client.answered(began, scene.now());
+    co_yield MaybeYield{};
+  }
+}
+
+void mixed(Scene& scene) {
+  for (unsigned i = 0; i < scene.shape.parameters.hogs.value_or(2 * scene.shape.workers); ++i) {
+    scene.engine.spawn(batch(scene, scene.tally.add_background(), {1ns, &scene.object(2 * scene.shape.state)}));
+  }
+  add_pairs(scene, {});
+}
+
+// Answers each request, which holds the number of its sender's mailbox.
+Program server(Mailbox& requests, std::vector<Mailbox*> replies, Work work) {
+  for (std::int64_t from = 0;;) {
+    co_yield Receive{&requests, &from};
+    co_yield work;
+    co_yield Send{replies[static_cast<std::size_t>(from)]};
+  }
+}
+
+// `count` clients of one server. Each sleeps, works and then asks again.
+struct Star {
+  unsigned count;
+  Work serving;
+  Duration sleep;
+  Duration compute;
+  std::size_t state;
+  bool times_own_work;  // latency runs from the answer to the next request, not the reverse
+};
+
+Program star_client(Scene& scene, Mailbox& requests, Mailbox& reply, std::int64_t number, Star star) {
+  Client& client = scene.tally.add_client();
+  Random random{scene.next_seed()};
+  Object& state = scene.object(star.state);
+  for (;;) {
+    const Instant asked = scene.now();
+    co_yield Send{&requests, number};
+    co_yield Receive{&reply};
+    if (!star.times_own_work) client.answered(asked, scene.now());
+    if (star.sleep > 0ns) co_yield SleepUntil{scene.now() + star.sleep};
+    co_yield Work{jitter(random, star.compute), &state};
+    if (star.times_own_work) client.answered(asked, scene.now());
+  }
+}
+
+void add_star(Scene& scene, const Star& star, Group* group) {
+  Mailbox& requests = scene.mailbox();
+  std::vector<Mailbox*> replies(star.count);
+  for (Mailbox*& reply : replies) reply = &scene.mailbox();
+  scene.engine.spawn(server(requests, replies, star.serving), group);
+  for (unsigned i = 0; i < star.count; ++i) {
+    scene.engine.spawn(star_client(scene, requests, *replies[i], i, star), group);
+  }
+}
+
+void service(Scene& scene) {
+  const Shape& shape = scene.shape;
+  add_star(scene, {shape.count(1600), {1ns, &scene.object(shape.state)}, {}, shape.parameters.think.value_or(shape.run), 0, false}, nullptr);
+}
+
+// --- The other classics. Each is one process in the original, and so one group here ---
+
+void schbench(Scene& scene) {
+  add_star(scene, {scene.shape.count(100), {200ns}, 100us, 300us, 256 * kib, true}, &scene.engine.add_group());
+}
+
+Program sender(Scene& scene, std::vector<Wire> receivers, Duration cost) {
+  Random random{scene.next_seed()};
+  for (;;) {
+    for (const Wire& wire : receivers) {
+      co_yield Work{jitter(random, cost), &wire.packet};
+      co_yield Send{&wire.mailbox, scene.now().time_since_epoch().count()};
+    }
+  }
+}
+
+Program receiver(Scene& scene, Wire wire, Duration cost) {
+  Client& client = scene.tally.add_client();
+  for (std::int64_t sent = 0;;) {
+    co_yield Receive{&wire.mailbox, &sent};
+    co_yield Work{cost, &wire.packet};
+    client.answered(Instant{Duration{sent}}, scene.now());
+  }
+}
+
+// `share` is of TCP's cost, or zero for channels. A group counts as its 40 fibers towards the load.
+void hackbench(Scene& scene, double share) {
+  constexpr unsigned side = 20;
+  const Costs& costs = scene.engine.costs();
+  const auto cost = [&](Duration tcp) { return costs.message + from_nanos(nanos(tcp) * share); };
+  const unsigned groups = scene.shape.parameters.handlers.value_or(std::max(1U, scene.shape.count(100) / (2 * side)));
+  for (unsigned g = 0; g < groups; ++g) {
+    Group* group = &scene.engine.add_group();
+    std::vector<Wire> wires;
+    for (unsigned i = 0; i < side; ++i) {
+      wires.push_back({scene.mailbox({.through_kernel = share > 0, .capacity = 64}), scene.object(4 * line_bytes)});
+      scene.engine.spawn(receiver(scene, wires.back(), cost(costs.tcp_receive)), group);
+    }
+    for (unsigned i = 0; i < side; ++i) scene.engine.spawn(sender(scene, wires, cost(costs.tcp_send)), group);
+  }
+}
+
+Program producer(Scene& scene, Mailbox& full, Mailbox& empty, Object& lines) {
+  Client& client = scene.tally.add_client();
+  Random random{scene.next_seed()};
+  for (;;) {
+    const Instant began = scene.now();
+    co_yield Work{jitter(random, scene.shape.run), &lines};
+    co_yield Send{&full};
+    co_yield Receive{&empty};
+    client.answered(began, scene.now());
+  }
+}
+
+void producer_consumer(Scene& scene) {
+  for (unsigned i = 0; i < scene.shape.count(100); ++i) {
+    Group* group = &scene.engine.add_group();
+    Mailbox& full = scene.mailbox();
+    Mailbox& empty = scene.mailbox();
+    Object& lines = scene.object(scene.shape.parameters.state.value_or(16 * kib));
+    scene.engine.spawn(producer(scene, full, empty, lines), group);
+    scene.engine.spawn(server(full, {&empty}, {1us, &lines}), group);
+  }
+}
+
+// Works in pieces with a short sleep now and then, as at a barrier or between a build's steps.
+// Streamed data is never in any cache.
+Program stepwise(Scene& scene, Duration compute, std::size_t bytes, Access access) {
+  Client& client = scene.tally.add_client();
+  Random random{scene.next_seed()};
+  Object& state = scene.object(bytes);
+  for (;;) {
+    const Instant began = scene.now();
+    if (access == Access::streaming) state = Object{bytes};
+    co_yield Work{jitter(random, compute), &state, access};
+    client.answered(began, scene.now());
+    co_yield random.one_in(20) ? Action{SleepUntil{scene.now() + 20us}} : Action{MaybeYield{}};
+  }
+}
+
+void stream(Scene& scene) {
+  Group* group = &scene.engine.add_group();
+  for (unsigned i = 0; i < scene.shape.count(25); ++i) {
+    scene.engine.spawn(stepwise(scene, {}, 256 * kib, Access::streaming), group);
+  }
+}
+
+void build(Scene& scene) {
+  for (unsigned i = 0; i < scene.shape.count(50); ++i) {
+    scene.engine.spawn(stepwise(scene, 100us, scene.shape.state, Access::dependent));
+  }
+}
+
+}  // namespace
+
+std::vector<Workload> workloads() {
+  std::vector<Workload> all;
+  for (const PlacementWorkload& placement : placement_workloads()) {
+    all.push_back({placement.name, placement.description, [&placement](Scene& scene) {
+                     for (const Handler& habits : placement.handlers(scene.shape)) {
+                       Client& client = habits.is_client ? scene.tally.add_client() : scene.tally.add_background();
+                       scene.engine.spawn(handler(scene, client, habits));
+                     }
+                   }});
+  }
+  all.insert(all.end(), {
+      {"mixed", "batch fibers with warm state beside TCP pairs", mixed},
+      {"service", "many clients of one service fiber", service},
+      {"tcp-rr", "one-byte requests and responses over loopback", tcp_rr},
+      {"udp-rr", "the same over UDP", udp_rr},
+      {"tbench", "file-server traffic over loopback", tbench},
+      {"hackbench", "groups of 20 senders and 20 receivers, on channels", [](Scene& scene) { hackbench(scene, 0); }},
+      {"hackbench-pipes", "the same on pipes", [](Scene& scene) { hackbench(scene, scene.engine.costs().pipe_share); }},
+      {"hackbench-sockets", "the same on sockets", [](Scene& scene) { hackbench(scene, 1); }},
+      {"schbench", "a messenger wakes workers that sleep, then multiply matrices", schbench},
+      {"producer-consumer", "a consumer reads the lines that its producer just wrote", producer_consumer},
+      {"stream", "fibers bound by memory bandwidth", stream},
+      {"build", "fewer compute fibers than hardware threads", build}});
+  return all;
+}
+
+}  // namespace bench::sim

@@ -1,0 +1,59 @@
+"""Repeats published Linux and FreeBSD experiments in the simulator."""
+
+from study import SIXTEEN_LLCS, TWO_SOCKETS, change, in_parallel, simulate, table
+
+LOADS = [25, 50, 75, 100, 125, 150, 175, 200]
+BRIEF = {"warm_up": "8ms", "duration": "8ms"}
+
+
+def reservation_row(workload: str, topology: str, name: str) -> list[str]:
+    def cell(load: int) -> str:
+        timing = {} if workload == "schbench" else BRIEF
+        policies = ["reserve-only", "previous-first"]
+        on, off = simulate(workload, topology, policies, load=load, **timing)
+        text = change(on["throughput"], off["throughput"])
+        if workload == "schbench":
+            text += f", p99 {change(on['p99_ns'], off['p99_ns'])}"
+        return f"{text}; {off['moved_share']:.0%} → {on['moved_share']:.0%}"
+
+    return [f"`{workload}`, {name}", *in_parallel(cell, LOADS)]
+
+
+def whole_cores_row(load: int) -> list[str]:
+    pairs = [
+        ["previous-first,whole_cores=on", "previous-first"],
+        ["default", "default,whole_cores=off"],
+    ]
+    results = [simulate("build", TWO_SOCKETS, pair, seeds=3, load=load) for pair in pairs]
+    return [f"{load}%", *(change(on["throughput"], off["throughput"]) for on, off in results)]
+
+
+def groups_row(case: tuple[str, str, str, int]) -> list[str]:
+    workload, topology, name, handlers = case
+    policies = [f"default,groups={mode}" for mode in ("off", "wakeup", "balance")]
+    off, *modes = simulate(workload, topology, policies, seeds=3, handlers=handlers)
+    cells = [
+        f"{change(m['throughput'], off['throughput'])}, p99 {change(m['p99_ns'], off['p99_ns'])}"
+        for m in modes
+    ]
+    return [f"`{workload}` × {handlers}, {name}", *cells]
+
+
+def main() -> None:
+    machines = [(TWO_SOCKETS, "2 LLCs"), (SIXTEEN_LLCS, "16 LLCs")]
+    print("Simulated: `reserve-only` against `previous-first`, and wakeups moved without → with.\n")
+    rows = [reservation_row(w, *machine) for machine in machines for w in ("tcp-rr", "tbench")]
+    rows.append(reservation_row("schbench", *machines[1]))
+    table(["Load", *(f"{load}%" for load in LOADS)], rows)
+
+    print("Simulated: `build` with whole cores first, against without.\n")
+    table(["Load", "`previous-first`", "`default`"], in_parallel(whole_cores_row, [25, 50, 75]))
+
+    print("Simulated: groups against `groups=off`.\n")
+    sizes = [("hackbench-pipes", 1), ("hackbench-pipes", 4), ("schbench", 32), ("stream", 8), ("stream", 32)]
+    cases = [(w, *machine, count) for machine in machines for w, count in sizes]
+    table(["Workload", "At wakeup", "At balance"], in_parallel(groups_row, cases))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,68 @@
+"""What the studies share: running hearth-bench, and printing Markdown tables."""
+
+import concurrent.futures
+import json
+import os
+import pathlib
+import statistics
+import subprocess
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypeVar
+
+ROOT = pathlib.Path(__file__).resolve().parents[2]
+BENCH = os.environ.get("HEARTH_BENCH", str(ROOT / "build/release/bin/hearth-bench"))
+
+PLACEMENT = ["warm", "visitors", "hog", "skew", "compute", "erratic"]
+BASELINES = ["previous-first", "any-idle", "never-migrate"]
+
+# Sapphire Rapids and Zen 3, the shapes of the machines in the published experiments.
+TWO_SOCKETS = "pack:2 [numa] l3:1(size=105MiB) l2:56(size=2MiB) core:1 pu:2"
+SIXTEEN_LLCS = "pack:2 [numa] l3:8(size=32MiB) l2:8(size=512KiB) core:1 pu:2"
+
+Json = dict[str, Any]
+Item = TypeVar("Item")
+Answer = TypeVar("Answer")
+
+
+def cores(llcs: int, each: int) -> str:
+    """A machine without SMT."""
+    return f"l3:{llcs}(size=32MiB) l2:{each}(size=512KiB) core:1 pu:1"
+
+
+def bench(arguments: Sequence[str], policies: Iterable[str], **flags: object) -> Json:
+    command = [BENCH, *arguments, "--json", *(f"--policy={policy}" for policy in policies)]
+    command += [f"--{name.replace('_', '-')}={value}" for name, value in flags.items()]
+    document: Json = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
+    return document
+
+
+def simulate(
+    workload: str, topology: str, policies: Sequence[str], seeds: int = 1, **flags: object
+) -> list[dict[str, float]]:
+    """Each policy's figures, as medians over the seeds."""
+    runs = [
+        bench(["simulate", workload], policies, topology=topology, seed=seed + 1, **flags)["policies"]
+        for seed in range(seeds)
+    ]
+    return [
+        {
+            figure: statistics.median(run[which][figure] for run in runs)
+            for figure in ("throughput", "moved_share", "p99_ns", "background")
+        }
+        for which in range(len(policies))
+    ]
+
+
+def in_parallel(function: Callable[[Item], Answer], items: Iterable[Item]) -> list[Answer]:
+    with concurrent.futures.ThreadPoolExecutor(os.cpu_count()) as pool:
+        return list(pool.map(function, items))
+
+
+def change(new: float, old: float) -> str:
+    return f"{new / old - 1:+.0%}" if old else "n/a"
+
+
+def table(heading: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    for row in [heading, ["---"] * len(heading), *rows]:
+        print("| " + " | ".join(row) + " |")
+    print(flush=True)
