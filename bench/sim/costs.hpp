@@ -15,6 +15,7 @@ struct Costs {
   // --- Nanoseconds for each line of a walk whose loads depend on one another ---
 
   double hit = 3.7;         // measured: 128 KiB in place
+  double crowding = 3.6;    // measured: 256 KiB takes 4.6, so this much more for a whole L2 filled
   double same_llc = 18;     // measured: the same after a move
   double other_llc = 72;    // measured: after a move, while the host had the CPUs under two L3s
   double memory = 100;      // assumed: a typical server's local DRAM latency

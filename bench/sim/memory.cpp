@@ -63,8 +63,11 @@ Duration Memory::use(Object& object, Access access, WorkerId worker, Instant now
 
   const double uncached = object.bytes_ - cached;
   const double misses = ((cached - near) * costs_.fetch(distance)) + (uncached * costs_.memory);
+  // A real cache is not fully associative, and starts to lose lines long before it is full.
+  const double fill = l2_of(worker).occupied / l2_of(worker).capacity;
+  const double hit = costs_.hit + (costs_.crowding * std::max(0.0, fill - 0.25));
   const double overlap = access == Access::streaming ? costs_.overlap : 1;
-  const Duration latency = from_nanos(((near * costs_.hit) + misses) / overlap / line_bytes);
+  const Duration latency = from_nanos(((near * hit) + misses) / overlap / line_bytes);
 
   // What comes from outside the LLC queues on its one link.
   const double imported = uncached + (distance > Distance::llc ? cached : 0);
