@@ -21,12 +21,19 @@ hearth_tests(unit_tests
 hearth_tests(live_tests
   live/channel_test.cpp live/process_test.cpp live/reservation_test.cpp live/scheduling_test.cpp
   live/settings_test.cpp live/takeover_test.cpp live/task_test.cpp live/tcp_test.cpp
-  live/timer_test.cpp)
+  live/timer_test.cpp live/shapes_test.cpp)
 if(NOT HEARTH_SANITIZE)  # the sanitizers replace operator new themselves
   hearth_tests(allocation_tests live/allocation_test.cpp)
 endif()
 if(HEARTH_BUILD_BENCH)
-  hearth_tests(bench_tests unit/bench_test.cpp)
+  hearth_tests(bench_tests unit/bench_test.cpp unit/simulator_test.cpp)
+  find_package(rapidcheck CONFIG QUIET)
+  if(rapidcheck_FOUND)
+    target_sources(bench_tests PRIVATE unit/property_test.cpp)
+    target_link_libraries(bench_tests PRIVATE rapidcheck)
+  else()
+    message(STATUS "Skipping the property tests, which need RapidCheck")
+  endif()
   target_link_libraries(bench_tests PRIVATE hearth_bench_core)
 endif()
 

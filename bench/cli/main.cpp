@@ -19,7 +19,8 @@ void list_workloads() {
   const std::vector<bench::Workload> live = bench::live_workloads();
   for (const bench::sim::Workload& workload : bench::sim::workloads()) {
     const bool is_live = std::ranges::count(live, workload.name, &bench::Workload::name) != 0;
-    fmt::print("  {:<19}{}{}\n", workload.name, workload.description, is_live ? "" : " (simulated only)");
+    fmt::print("  {:<19}{}{}\n", workload.name, workload.description,
+               is_live ? "" : " (simulated only)");
   }
 }
 

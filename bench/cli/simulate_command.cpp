@@ -71,7 +71,8 @@ void print_as_text(std::string_view workload, const SimulateCommand& command,
   if (command.decisions) print_decisions(decisions);
   static_cast<void>(std::fflush(stdout));
   // Apart from the results, which are the same in every run.
-  fmt::print(stderr, "{} events, at {} a second\n", format_rate(events), format_rate(events / seconds(took)));
+  fmt::print(stderr, "{} events, at {} a second\n", format_rate(events),
+             format_rate(events / seconds(took)));
 }
 
 void execute(SimulateCommand& command) {
@@ -102,12 +103,15 @@ void add_simulate_command(CLI::App& app) {
   add_policy_flag(command, state->policies);
   add_machine_flags(command, state->options);
   add_parameter_flags(command, state->parameters);
-  add_duration_flag(command, "--duration", "Simulated time to measure", state->timing.measured, 1ms);
+  add_duration_flag(command, "--duration", "Simulated time to measure", state->timing.measured,
+                    1ms);
   add_duration_flag(command, "--warm-up", "Simulated time before that", state->timing.warm_up, 0ms);
   command.add_option("--hit-ns", state->costs.hit, "Time for a line of state found in L2")
-      ->capture_default_str()->check(CLI::Range(0.1, 1000.0));
+      ->capture_default_str()
+      ->check(CLI::Range(0.1, 1000.0));
   command.add_option("--move-ns", state->costs.same_llc, "Time for one from elsewhere in the LLC")
-      ->capture_default_str()->check(CLI::Range(0.1, 1000.0));
+      ->capture_default_str()
+      ->check(CLI::Range(0.1, 1000.0));
   command.add_flag("--decisions", state->decisions, "Show where wakeups went");
   command.add_flag("--json", state->json, "Write JSON");
   command.callback([state] { execute(*state); });

@@ -19,10 +19,11 @@ using hearth::detail::HardwareThread;
 using hearth::detail::Settings;
 using Threads = std::span<const HardwareThread>;
 
-std::vector<Threads> split(Threads threads, unsigned HardwareThread::*key) {
+std::vector<Threads> split(Threads threads, unsigned HardwareThread::* key) {
   std::vector<Threads> groups;
   for (auto begin = threads.begin(); begin != threads.end();) {
-    const auto end = std::find_if(begin, threads.end(), [&](const HardwareThread& t) { return t.*key != *begin.*key; });
+    const auto end = std::find_if(begin, threads.end(),
+                                  [&](const HardwareThread& t) { return t.*key != *begin.*key; });
     groups.emplace_back(std::exchange(begin, end), end);
   }
   return groups;
@@ -62,14 +63,17 @@ class TreePrinter {
  private:
   void print_llc(Threads llc) const {
     const std::size_t bytes = llc.front().llc_bytes;
-    fmt::print("    {}, CPUs {}\n", bytes != 0 ? "LLC of " + format_size(bytes) : "no cache reported", cpu_list(llc));
+    fmt::print("    {}, CPUs {}\n",
+               bytes != 0 ? "LLC of " + format_size(bytes) : "no cache reported", cpu_list(llc));
     for (const Threads cluster : split(llc, &HardwareThread::cluster)) {
       const std::vector<Threads> cores = split(cluster, &HardwareThread::core);
       const bool is_level = cores.size() > 1 && cluster.size() < llc.size();
       if (is_level) {
-        fmt::print("      {}, CPUs {}\n", cluster.front().shares_l2 ? "shared L2" : "cluster", cpu_list(cluster));
+        fmt::print("      {}, CPUs {}\n", cluster.front().shares_l2 ? "shared L2" : "cluster",
+                   cpu_list(cluster));
       }
-      for (const Threads core : cores) fmt::print("{:{}}{}\n", "", is_level ? 8 : 6, describe(core));
+      for (const Threads core : cores)
+        fmt::print("{:{}}{}\n", "", is_level ? 8 : 6, describe(core));
     }
   }
 
@@ -77,12 +81,15 @@ class TreePrinter {
     std::vector<std::string> parts;
     for (const HardwareThread& thread : core) {
       const auto worker = workers_.find(thread.cpu);
-      parts.push_back(worker == workers_.end() ? fmt::format("CPU {}", thread.cpu)
-                                               : fmt::format("CPU {} = worker {}", thread.cpu, worker->second));
+      parts.push_back(worker == workers_.end()
+                          ? fmt::format("CPU {}", thread.cpu)
+                          : fmt::format("CPU {} = worker {}", thread.cpu, worker->second));
     }
     const HardwareThread& first = core.front();
-    return fmt::format("core{}{}: {}", kinds_ > 1 ? fmt::format(" of speed rank {}", first.speed) : "",
-                       first.l2_bytes != 0 ? ", cache " + format_size(first.l2_bytes) : "", fmt::join(parts, ", "));
+    return fmt::format("core{}{}: {}",
+                       kinds_ > 1 ? fmt::format(" of speed rank {}", first.speed) : "",
+                       first.l2_bytes != 0 ? ", cache " + format_size(first.l2_bytes) : "",
+                       fmt::join(parts, ", "));
   }
 
   Threads threads_;
@@ -93,18 +100,25 @@ class TreePrinter {
 void print_as_json(const Settings& settings) {
   const hearth::detail::MachineTotals& totals = settings.machine.totals();
   Json document = json_document(!settings.machine.is_real());
-  document.update({{"threads", totals.threads}, {"cores", totals.cores}, {"llcs", totals.llcs},
-                   {"numa_nodes", totals.numa_nodes}, {"packages", totals.packages},
-                   {"cpu_kinds", totals.cpu_kinds}, {"workers", settings.plan.threads.size()},
-                   {"pinned", settings.plan.pinned}, {"why", settings.plan.why_this_many}});
+  document.update({{"threads", totals.threads},
+                   {"cores", totals.cores},
+                   {"llcs", totals.llcs},
+                   {"numa_nodes", totals.numa_nodes},
+                   {"packages", totals.packages},
+                   {"cpu_kinds", totals.cpu_kinds},
+                   {"workers", settings.plan.threads.size()},
+                   {"pinned", settings.plan.pinned},
+                   {"why", settings.plan.why_this_many}});
   print_json(document);
 }
 
 void print_as_text(const Settings& settings) {
   const hearth::detail::MachineTotals& totals = settings.machine.totals();
   const hearth::detail::Plan& plan = settings.plan;
-  fmt::print("hardware threads: {}\ncores: {}\nLLCs: {}\nNUMA nodes: {}\npackages: {}\nCPU kinds: {}\n\n",
-             totals.threads, totals.cores, totals.llcs, totals.numa_nodes, totals.packages, totals.cpu_kinds);
+  fmt::print(
+      "hardware threads: {}\ncores: {}\nLLCs: {}\nNUMA nodes: {}\npackages: {}\nCPU kinds: {}\n\n",
+      totals.threads, totals.cores, totals.llcs, totals.numa_nodes, totals.packages,
+      totals.cpu_kinds);
   TreePrinter{settings}.print();
   fmt::print("\nworkers: {} ({})\n", plan.threads.size(), plan.why_this_many);
   if (plan.pinned) {
@@ -118,7 +132,8 @@ void print_as_text(const Settings& settings) {
 
 void add_topology_command(CLI::App& app) {
   const auto options = std::make_shared<hearth::Options>();
-  CLI::App& command = *app.add_subcommand("topology", "Show a machine, and the workers chosen on it");
+  CLI::App& command =
+      *app.add_subcommand("topology", "Show a machine, and the workers chosen on it");
   add_machine_flags(command, *options);
   const CLI::Option* json = command.add_flag("--json")->description("Write the totals as JSON");
   command.callback([options, json] {

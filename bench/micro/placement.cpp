@@ -1,5 +1,5 @@
-// The placement decision alone, on the live runtime's own shared state, as machines grow. Each fiber
-// finds its last worker busy, so the search runs. One operation is one decision.
+// The placement decision alone, on the live runtime's own shared state, as machines grow. Each
+// fiber finds its last worker busy, so the search runs. One operation is one decision.
 #include <string>
 #include <vector>
 
@@ -39,7 +39,8 @@ void placement(benchmark::State& state, const std::string& machine, unsigned idl
   const detail::Instant now = detail::os::now();
   bench::measure(state, [&] {
     for (std::size_t i = 0; i < bench::batch; ++i) {
-      benchmark::DoNotOptimize(detail::policy::place(policy, view, {{}, *order[i % order.size()], now, now}));
+      benchmark::DoNotOptimize(
+          detail::policy::place(policy, view, {{}, *order[i % order.size()], now, now}));
     }
   });
 }

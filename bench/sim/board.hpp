@@ -55,6 +55,8 @@ class Board {
     set_bit(w, w, &Shard::reserved, is_reserved);
   }
 
+  void set_expectant(Worker& w, bool on) noexcept { set_bit(w, w, &Shard::expectant, on); }
+
   [[nodiscard]] Mask summary(unsigned word) const noexcept { return summary_[word]; }
 
   const Topology& topology;
@@ -64,7 +66,7 @@ class Board {
   std::vector<Shard> shards;
 
  private:
-  bool set_bit(Worker& actor, const Worker& w, Bitmap Shard::*which, bool on) noexcept {
+  bool set_bit(Worker& actor, const Worker& w, Bitmap Shard::* which, bool on) noexcept {
     Bitmap& bitmap = shard_of(w).*which;
     if (((bitmap.value & bit_of(w)) != 0) == on) return false;
     write(actor, shard_of(w).line);
@@ -91,6 +93,7 @@ class View {
   }
 
   [[nodiscard]] Mask reserved(ShardId id) const noexcept { return observe(id, &Shard::reserved); }
+  [[nodiscard]] Mask expectant(ShardId id) const noexcept { return observe(id, &Shard::expectant); }
   [[nodiscard]] Mask shards_with_idle(unsigned word) const noexcept { return board_.summary(word); }
 
   [[nodiscard]] policy::Reservation reservation(WorkerId id) const noexcept {
@@ -112,18 +115,19 @@ class View {
 
   [[nodiscard]] policy::Load load(WorkerId id, Instant now) const noexcept {
     const Worker& w = read(id, &Worker::status_line);
-    return policy::bring_up_to_date(w.load, now - w.load_measured_at,
-                                    [&] { return policy::is_idle(*this, id) ? 0 : 1 + w.waiting(); });
+    return policy::bring_up_to_date(w.load, now - w.load_measured_at, [&] {
+      return policy::is_idle(*this, id) ? 0 : 1 + w.waiting();
+    });
   }
 
  private:
-  [[nodiscard]] const Worker& read(WorkerId id, Line Worker::*line) const noexcept {
+  [[nodiscard]] const Worker& read(WorkerId id, Line Worker::* line) const noexcept {
     Worker& w = board_.worker(id);
     board_.read(self_, w.*line);
     return w;
   }
 
-  [[nodiscard]] Mask observe(ShardId id, Bitmap Shard::*which) const noexcept {
+  [[nodiscard]] Mask observe(ShardId id, Bitmap Shard::* which) const noexcept {
     Shard& shard = board_.shards[index(id)];
     const Bitmap& bitmap = shard.*which;
     // A decision takes time, so one that is made again sees what the first attempt missed.

@@ -24,18 +24,18 @@ struct Costs {
 
   // --- Throughput ---
 
-  double llc_bandwidth = 8;   // assumed: bytes a nanosecond to memory, times the root of its cores
-  double smt_slowdown = 0.55; // assumed: for each busy sibling; two threads then do 1.3 times one
-  double slow_core = 1.5;     // assumed: an efficiency core's time for a fast core's work
+  double llc_bandwidth = 8;    // assumed: bytes a nanosecond to memory, times the root of its cores
+  double smt_slowdown = 0.55;  // assumed: for each busy sibling; two threads then do 1.3 times one
+  double slow_core = 1.5;      // assumed: an efficiency core's time for a fast core's work
 
   // --- The runtime ---
 
-  Duration fiber_switch = 150ns;  // measured: a timed switch, with its timer and clock reads
-  Duration message = 30ns;        // measured: one side of a channel transfer, from ping-pong
-  Duration line_transfer = 60ns;  // measured: a wake of a spinning worker, over its five lines
-  Duration short_park_wake = 9us;  // measured: parked for 30 µs
-  Duration long_park_wake = 30us;  // measured: parked for 1 ms
-  Duration rousing = 4us;          // measured: what waking a parked worker costs the waker
+  Duration fiber_switch = 150ns;    // measured: a timed switch, with its timer and clock reads
+  Duration message = 30ns;          // measured: one side of a channel transfer, from ping-pong
+  Duration line_transfer = 60ns;    // measured: a wake of a spinning worker, over its five lines
+  Duration short_park_wake = 9us;   // measured: parked for 30 µs
+  Duration long_park_wake = 30us;   // measured: parked for 1 ms
+  Duration rousing = 4us;           // measured: what waking a parked worker costs the waker
   Duration timer_overshoot = 10us;  // measured: of a timed park
 
   // --- The kernel, for one small message ---

@@ -8,7 +8,10 @@
 namespace bench::sim {
 
 Engine::Engine(const Topology& topology, const hearth::Policy& policy, const Costs& costs)
-    : watch_{topology.workers()}, policy_{policy}, board_{topology, costs}, memory_{topology, costs} {
+    : watch_{topology.workers()},
+      policy_{policy},
+      board_{topology, costs},
+      memory_{topology, costs} {
   for (unsigned id = 0; Worker & w : board_.workers) {
     w.id = static_cast<WorkerId>(id++);
     board_.set_idle(outsider_, w, true);
@@ -41,17 +44,18 @@ void Engine::spawn(Program program, Group* group) {
                                             .key = policy::FiberKey{fibers_.size() + 1},
                                             .group = board_.topology.llcs() > 1 ? group : nullptr});
   counters_.add(Count::spawned);
-  fiber.due = fiber.stopped_at = now();
+  fiber.due = fiber.runnable_since = fiber.stopped_at = now();
   outsider_.owed = 1us;  // so that it sees its own last claim
   const bool first_is_idle = (board_.shards.front().idle.value & 1U) != 0;
   Worker& to = board_.worker(
       policy::place_new(policy_, View{board_, outsider_, first_is_idle}, {.turn = turn}).worker);
-  fiber.record.last = to.id;
+  fiber.record.last = fiber.waited_on = to.id;
   const bool idle = board_.set_idle(outsider_, to, false);
   send(outsider_, to, fiber, idle ? tuning::wake_grace : Duration::zero());
 }
 
 void Engine::post(Instant time, Event::Kind kind, const Worker& w, Fiber* fiber) {
+  if (fiber != nullptr) ++in_transit_;
   events_.push({std::max(time, now()), ++posted_, fiber, w.epoch, w.id, kind});
 }
 
@@ -68,6 +72,7 @@ void Engine::run_until(Instant end) {
 
 void Engine::handle(const Event& event) {
   Worker& w = board_.worker(event.worker);
+  if (event.fiber != nullptr) --in_transit_;
   switch (event.kind) {
     case Event::Kind::step:
       step(w);
@@ -78,7 +83,6 @@ void Engine::handle(const Event& event) {
       attend(w);
       break;
     case Event::Kind::completion:
-      event.fiber->due = now();
       w.completions.push_back(event.fiber);
       attend(w);
       break;
@@ -106,7 +110,8 @@ void Engine::begin_run(Worker& w, Fiber& fiber) {
   w.run_began = now() + std::exchange(w.owed, costs().fiber_switch);
   w.run_should_end = w.run_began + fiber.record.run();
   // Its stack and its control block come along too.
-  if (w.came_from != w.id) w.owed += 4 * costs().transfer(board_.topology.distance(w.came_from, w.id));
+  if (w.came_from != w.id)
+    w.owed += 4 * costs().transfer(board_.topology.distance(w.came_from, w.id));
   post(w.run_began, Event::Kind::step, w);
   if (w.next || !w.queue.empty()) expose(w);
 }
@@ -137,6 +142,7 @@ bool Engine::act(Worker& w, const SleepUntil& sleep) {
   Fiber& fiber = *w.running;
   w.timers.push({&fiber, offer_of(fiber, std::max(sleep.time, now()),
                                   policy::patience_of(policy_, fiber.record))});
+  fiber.runnable_since = std::max(sleep.time, now());
   post(sleep.time, Event::Kind::timer, w);
   block(w);
   return false;
@@ -169,7 +175,7 @@ bool Engine::act(Worker& w, MaybeYield /*action*/) {
   Fiber& fiber = *w.running;
   end_run(w);
   Fiber* next = pick(w);
-  fiber.due = now();
+  fiber.due = fiber.runnable_since = now();
   enqueue(w, fiber, policy::patience_of(policy_, fiber.record));
   begin_run(w, *next);
   return false;
@@ -188,15 +194,16 @@ void Engine::notify(Worker& w, const Mailbox& mailbox, std::deque<Fiber*>& waite
   Fiber& fiber = *waiters.front();
   waiters.pop_front();
   if (mailbox.through_kernel) {
+    fiber.runnable_since = now();
     Worker& last = board_.worker(fiber.record.last);
     if (last.id == w.id) {
-      fiber.due = now();
       w.completions.push_back(&fiber);
       return expose(w);
     }
     rouse(w, last);
     return post(now() + costs().interrupt, Event::Kind::completion, last, &fiber);
   }
+  fiber.runnable_since = now();
   w.first_wake = std::min(w.first_wake, now());
   std::optional<policy::Waker> waker;
   if (!w.next) waker = {&w.running->record, w.queue.empty()};
@@ -216,13 +223,16 @@ void Engine::end_run(Worker& w) {
                          .refill = policy::refill_time(seat.thread)});
   if (w.first_wake != never) fiber.record.note_run_after_wake(now() - w.first_wake);
   fiber.stopped_at = w.run_should_end = now();
+  fiber.waited_on = w.id;
+  fiber.longest_patience = policy::patience_of(policy_, fiber.record);
   w.mean_run = policy::blend_run(w.mean_run, length);
   w.load_meter.add(length + waited);
   if (w.load_meter.due(now())) {
     w.load = w.load_meter.fold(w.load, now());
     w.load_measured_at = now();
   }
-  if (Group* group = fiber.group; group != nullptr && policy_.groups != hearth::Policy::Groups::off) {
+  if (Group* group = fiber.group;
+      group != nullptr && policy_.groups != hearth::Policy::Groups::off) {
     group->record.add_run_time(seat.llc, length);
     group->record.add_demand(length + waited);
     if (now() - group->reviewed_at >= tuning::group_review_period) {
@@ -243,6 +253,7 @@ void Engine::block(Worker& w) {
   w.expected_return = fiber.record.short_sleep();
   if (w.book.reserve(policy_, fiber.key, fiber.record, now())) {
     counters_.add(Count::reservations_made);
+    board_.set_expectant(w, w.book.current().is_valuable());
     publish_reservation(w, policy::Outcome::none);
   }
   go_idle(w);

@@ -1,8 +1,8 @@
-// A discrete-event model of the runtime. It plays the part of runtime/sched, and like it takes every
-// decision from runtime/policy.
+// A discrete-event model of the runtime. It plays the part of runtime/sched, and like it takes
+// every decision from runtime/policy.
 //
-// One thing is left out to save events: a spinning worker looks at the others only while one of them
-// has something to find.
+// One thing is left out to save events: a spinning worker looks at the others only while one of
+// them has something to find.
 //
 //   engine.cpp     the event loop, and running fibers
 //   placing.cpp    wakeups and queues
@@ -33,6 +33,7 @@ class Engine {
   [[nodiscard]] const Board& board() const noexcept { return board_; }
   [[nodiscard]] const std::deque<Fiber>& fibers() const noexcept { return fibers_; }
   [[nodiscard]] std::uint64_t events() const noexcept { return handled_; }
+  [[nodiscard]] std::size_t fibers_in_transit() const noexcept { return in_transit_; }
   [[nodiscard]] hearth::Stats stats() const noexcept;
   [[nodiscard]] Duration cpu_time() const noexcept;
 
@@ -90,7 +91,8 @@ class Engine {
   [[nodiscard]] bool holds_queue_back(const Worker& w) const noexcept;
   [[nodiscard]] bool is_idle(const Worker& w) const noexcept;
   [[nodiscard]] LlcId preferred_llc(const Fiber& fiber) const noexcept;
-  [[nodiscard]] policy::Offer offer_of(const Fiber& fiber, Instant due, Duration patience) const noexcept;
+  [[nodiscard]] policy::Offer offer_of(const Fiber& fiber, Instant due,
+                                       Duration patience) const noexcept;
   void place(Worker& w, Fiber& fiber, Instant due, std::optional<policy::Waker> waker);
   void send(Worker& from, Worker& to, Fiber& fiber, Duration patience);
   void accept(Worker& w, Fiber& fiber, Duration patience);
@@ -129,6 +131,7 @@ class Engine {
   std::deque<Fiber> fibers_;
   std::deque<Group> groups_;
   std::priority_queue<Event, std::vector<Event>, std::greater<>> events_;
+  std::size_t in_transit_ = 0;
   std::uint64_t posted_ = 0;
   std::uint64_t handled_ = 0;
   Worker outsider_;  // stands for the thread that spawns

@@ -55,7 +55,9 @@ void Engine::idle_step(Worker& w) {
 }
 
 void Engine::plan_idle(Worker& w, Instant lead) {
-  const auto is_near = [&](Instant time) { return policy::wake_time_for(policy_, time, now()) <= now(); };
+  const auto is_near = [&](Instant time) {
+    return policy::wake_time_for(policy_, time, now()) <= now();
+  };
   if (now() >= w.spin_until && w.may_follow_lead && policy_.spin && is_near(lead)) {
     w.may_follow_lead = false;
     w.spin_until = lead;
@@ -81,13 +83,15 @@ void Engine::schedule_idle(Worker& w, Instant time) {
 
 void Engine::park(Worker& w, Instant lead) {
   counters_.add(Count::parks);
+  board_.set_expectant(w, false);
   w.state = State::parked;
   w.parked_at = now();
   w.has_parked = w.may_follow_lead = true;
   board_.shard_of(w).spinning &= ~board_.bit_of(w);
   board_.write(w, w.inbox_line);
   watch_.begin_park();
-  Instant alarm = policy::own_alarm(policy_, w.next_timer(), w.book.current(), !w.queue.empty(), now());
+  Instant alarm =
+      policy::own_alarm(policy_, w.next_timer(), w.book.current(), !w.queue.empty(), now());
   if (keeps_watch(w)) {
     const Instant for_lead = policy::wake_time_for(policy_, lead, now());
     alarm = std::min({alarm, next_sweep_, for_lead > now() ? for_lead : never});
@@ -104,7 +108,8 @@ void Engine::rouse(Worker& waker, Worker& w) {
   if (w.state != State::parked) return;
   w.state = State::waking;
   const double depth = std::min(1.0, seconds(now() - w.parked_at) / seconds(1ms));
-  const Duration extra = from_nanos(depth * nanos(costs().long_park_wake - costs().short_park_wake));
+  const Duration extra =
+      from_nanos(depth * nanos(costs().long_park_wake - costs().short_park_wake));
   schedule_idle(w, now() + costs().short_park_wake + extra);
   waker.owed += costs().rousing;
 }
@@ -116,8 +121,9 @@ void Engine::go_busy(Worker& w) {
   w.spin.end(now() - std::exchange(w.idle_since, never), w.has_parked);
   if (!w.has_parked) counters_.add(Count::spins);
   if (watch_.needs_holder(w.id) && policy::steals(policy_)) {
-    const auto parked = std::find_if(board_.workers.rbegin(), board_.workers.rend(),
-                                     [](const Worker& other) { return other.state >= State::parked; });
+    const auto parked =
+        std::find_if(board_.workers.rbegin(), board_.workers.rend(),
+                     [](const Worker& other) { return other.state >= State::parked; });
     if (parked != board_.workers.rend()) rouse(w, *parked);
   }
 }

@@ -1,8 +1,8 @@
 // Private caches, shared caches and memory bandwidth.
 //
-// Data is modelled in whole objects. Every use writes, so an object is in at most one L2 and one LLC,
-// each of which holds some share of it. Replacement is random: when a full cache takes in more, all
-// that it holds decays in proportion, which needs no list of its contents.
+// Data is modelled in whole objects. Every use writes, so an object is in at most one L2 and one
+// LLC, each of which holds some share of it. Replacement is random: when a full cache takes in
+// more, all that it holds decays in proportion, which needs no list of its contents.
 #pragma once
 
 #include <cstddef>

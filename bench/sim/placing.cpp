@@ -3,7 +3,8 @@
 namespace bench::sim {
 
 bool Engine::holds_queue_back(const Worker& w) const noexcept {
-  return policy_.reservation == hearth::Policy::Reservation::strict && w.book.current().holds(now());
+  return policy_.reservation == hearth::Policy::Reservation::strict &&
+         w.book.current().holds(now());
 }
 
 bool Engine::is_idle(const Worker& w) const noexcept {
@@ -11,7 +12,8 @@ bool Engine::is_idle(const Worker& w) const noexcept {
 }
 
 LlcId Engine::preferred_llc(const Fiber& fiber) const noexcept {
-  const bool lapsed = fiber.group == nullptr || policy::group_went_idle(fiber.group->reviewed_at, now());
+  const bool lapsed =
+      fiber.group == nullptr || policy::group_went_idle(fiber.group->reviewed_at, now());
   return lapsed ? no_llc : fiber.group->preferred;
 }
 
@@ -24,7 +26,9 @@ void Engine::place(Worker& w, Fiber& fiber, Instant due, std::optional<policy::W
   fiber.due = due;
   fiber.was_woken = true;
   policy::Wakeup wakeup{fiber.key, fiber.record, due, now(), w.id, waker};
-  if (policy::gathers_at_wakeup(policy_, w.may_gather)) wakeup.gather_in = preferred_llc(fiber);
+  wakeup.balance_is_due = std::exchange(w.balance_is_due, false);
+  if (policy::gathers_at_wakeup(policy_, wakeup.balance_is_due))
+    wakeup.gather_in = preferred_llc(fiber);
   const View seen = view(w);
   const policy::Placement placement =
       policy::secure(policy_, seen, wakeup, policy::place(policy_, seen, wakeup), [&](WorkerId id) {
@@ -34,7 +38,7 @@ void Engine::place(Worker& w, Fiber& fiber, Instant due, std::optional<policy::W
         return false;
       });
   counters_.add(detail::count_of(placement.reason));
-  if (placement.reason == policy::Reason::group) w.may_gather = false;
+  fiber.longest_patience = std::max(fiber.longest_patience, placement.patience);
   fiber.waits_out_window = policy::waits_out_window(policy_, placement.reason);
   if (placement.reason == policy::Reason::handoff) {
     w.next = {&fiber, offer_of(fiber, now(), placement.patience)};
@@ -50,7 +54,8 @@ void Engine::send(Worker& from, Worker& to, Fiber& fiber, Duration patience) {
   fiber.patience = patience;
   ++to.inbound;
   board_.write(from, to.inbox_line);
-  const Duration flight = from.owed + (2 * costs().transfer(board_.topology.distance(from.id, to.id)));
+  const Duration flight =
+      from.owed + (2 * costs().transfer(board_.topology.distance(from.id, to.id)));
   post(now() + flight, Event::Kind::arrival, to, &fiber);
   rouse(from, to);
 }

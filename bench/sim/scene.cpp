@@ -9,7 +9,8 @@ Scene::Scene(const Topology& topology, const hearth::Policy& policy, const Costs
   std::size_t l2 = SIZE_MAX;
   for (unsigned w = 0; w < topology.workers(); ++w) {
     const detail::Seat& seat = topology.seat(static_cast<WorkerId>(w));
-    const int cores = seat.thread.shares_l2 ? std::popcount(seat.cluster) / std::popcount(seat.core) : 1;
+    const int cores =
+        seat.thread.shares_l2 ? std::popcount(seat.cluster) / std::popcount(seat.core) : 1;
     l2 = std::min(l2, policy::private_cache_bytes(seat.thread) / static_cast<std::size_t>(cores));
   }
   shape.parameters = parameters;

@@ -21,7 +21,9 @@ class Scene {
   Object& object(std::size_t bytes) { return objects_.emplace_back(bytes); }
   Mailbox& mailbox(Mailbox kind = {}) { return mailboxes_.emplace_back(std::move(kind)); }
   [[nodiscard]] Instant now() const noexcept { return engine.now(); }
-  [[nodiscard]] std::uint64_t next_seed() noexcept { return (shape.parameters.seed << 32U) + seeds_++; }
+  [[nodiscard]] std::uint64_t next_seed() noexcept {
+    return (shape.parameters.seed << 32U) + seeds_++;
+  }
 
   Figures run(Timing timing);
 

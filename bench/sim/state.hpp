@@ -38,6 +38,10 @@ struct Fiber {
   Instant due{};
   Instant stopped_at{};
   Duration patience{};
+  // For checking the promise on waiting: of its current wait.
+  Instant runnable_since{};
+  WorkerId waited_on{};
+  Duration longest_patience{};
   bool must_retry = false;  // its current action blocked
   bool was_woken = false;
   bool waits_out_window = false;
@@ -77,6 +81,7 @@ struct Shard {
   Line line;
   Bitmap idle;
   Bitmap reserved;
+  Bitmap expectant;
   Mask spinning = 0;
   Mask running = 0;
   Mask exposed = 0;  // workers that may have something to steal
@@ -85,7 +90,9 @@ struct Shard {
 struct Worker {
   enum class State : std::uint8_t { busy, spinning, parked, waking };
 
-  [[nodiscard]] std::size_t waiting() const noexcept { return queue.size() + (next ? 1 : 0) + inbound; }
+  [[nodiscard]] std::size_t waiting() const noexcept {
+    return queue.size() + (next ? 1 : 0) + inbound;
+  }
   [[nodiscard]] Instant next_timer() const noexcept {
     return timers.empty() ? never : timers.top().offer.due;
   }
@@ -133,7 +140,7 @@ struct Worker {
   unsigned balance_round = 0;
   bool has_parked = true;
   bool may_follow_lead = false;
-  bool may_gather = false;
+  bool balance_is_due = false;
 };
 
 }  // namespace bench::sim

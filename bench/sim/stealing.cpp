@@ -20,7 +20,8 @@ void Engine::expose(const Worker& victim) {
     const int looks = step == 0 ? 1 : 4 * static_cast<int>(topology.shards() - 1);
     const Duration delay = tuning::look_period * looks / (std::popcount(spinning) + 1);
     if (step == 0 && (spinning & seat.core) != 0) spinning &= seat.core;
-    Worker& thief = board_.worker(topology.shard(id).worker_at(policy::first_from(spinning, seat.position)));
+    Worker& thief =
+        board_.worker(topology.shard(id).worker_at(policy::first_from(spinning, seat.position)));
     if (step != 0 && thief.idle_event_at <= now() + delay) return;
     if (step != 0 && thief.tip == no_worker) thief.tip = victim.id;
     return schedule_idle(thief, now() + delay);
@@ -59,7 +60,8 @@ bool Engine::visit(Worker& w, Worker& victim, Look& look) {
     served = poll_io(w, victim);
   }
   const bool found = (served && w.waiting() != 0) || steal(w, victim, theft, look) || served;
-  if (!victim.next && victim.queue.empty() && victim.completions.empty() && victim.next_timer() > now()) {
+  if (!victim.next && victim.queue.empty() && victim.completions.empty() &&
+      victim.next_timer() > now()) {
     board_.shard_of(victim).exposed &= ~board_.bit_of(victim);
   }
   return found;
@@ -71,7 +73,8 @@ bool Engine::steal(Worker& w, Worker& victim, const Theft& theft, Look& look) {
   bool impatient = true;
   for (auto at = victim.queue.begin(); at != victim.queue.end() && taken < most;) {
     impatient = is_ripe(theft.patience_ends(at->offer), look);
-    if (taken != 0 ? impatient : (impatient || theft.evens(at->offer)) && is_mine(w, victim, theft, look)) {
+    if (taken != 0 ? impatient
+                   : (impatient || theft.evens(at->offer)) && is_mine(w, victim, theft, look)) {
       Fiber& fiber = *at->fiber;
       at = victim.queue.erase(at);
       keep(w, victim, fiber, impatient ? Count::stole_impatient : Count::stole_imbalance);
@@ -82,7 +85,8 @@ bool Engine::steal(Worker& w, Worker& victim, const Theft& theft, Look& look) {
     }
   }
   if (taken > 1 || (taken == 1 && impatient && !victim.queue.empty())) {
-    call_thief(w, policy::nearest_idle(policy_, View{board_, w, false}, w.id), taken > 1 ? w.id : victim.id);
+    call_thief(w, policy::nearest_idle(policy_, View{board_, w, false}, w.id),
+               taken > 1 ? w.id : victim.id);
   }
   if (taken != 0) return true;
   if (!victim.next || !is_ripe(theft.handoff_ripens(victim.next->offer), look)) return false;
@@ -130,14 +134,15 @@ void Engine::call_thief(Worker& w, WorkerId thief, WorkerId victim) {
 
 void Engine::balance(Worker& w) {
   w.balance_at = now() + tuning::balance_period;
-  w.may_gather = true;
+  w.balance_is_due = true;
   if (!policy_.balance || policy_.placement == hearth::Policy::Placement::fixed) return;
   const WorkerId partner = policy::balance_partner(board_.topology, w.id, w.balance_round++);
   if (partner == no_worker) return;
   Worker& victim = board_.worker(partner);
   const View seen = view(w);
   const Theft theft{policy_, seen, w.id, partner, now()};
-  const auto found = std::ranges::find_if(victim.queue, [&](const Waiting& waiting) { return theft.evens(waiting.offer); });
+  const auto found = std::ranges::find_if(
+      victim.queue, [&](const Waiting& waiting) { return theft.evens(waiting.offer); });
   if (found == victim.queue.end()) return;
   Fiber& fiber = *found->fiber;
   victim.queue.erase(found);

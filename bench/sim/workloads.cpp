@@ -9,8 +9,11 @@ namespace {
 
 constexpr std::size_t kib = 1024;
 
-// Real programs never repeat their timing exactly, and simulated ones that did would lock into step.
-Duration jitter(Random& random, Duration usual) { return from_nanos(nanos(usual) * (0.9 + (0.2 * random.unit()))); }
+// Real programs never repeat their timing exactly, and simulated ones that did would lock into
+// step.
+Duration jitter(Random& random, Duration usual) {
+  return from_nanos(nanos(usual) * (0.9 + (0.2 * random.unit())));
+}
 
 Program handler(Scene& scene, Client& client, Handler habits) {
   Requests requests{habits, scene.next_seed()};
@@ -47,7 +50,9 @@ constexpr std::size_t endpoint_bytes = 8 * kib;
 Program endpoint(Scene& scene, Client* client, Wire in, Wire out, Protocol protocol) {
   Random random{scene.next_seed()};
   Object& state = scene.object(endpoint_bytes + (client == nullptr ? protocol.server_state : 0));
-  const auto cost = [&](Duration tcp) { return jitter(random, from_nanos(nanos(tcp) * protocol.share)); };
+  const auto cost = [&](Duration tcp) {
+    return jitter(random, from_nanos(nanos(tcp) * protocol.share));
+  };
   const Access access = protocol.payload > 0 ? Access::streaming : Access::dependent;
   for (bool speaks = client != nullptr;; speaks = true) {
     const Instant sent = scene.now();
@@ -64,7 +69,8 @@ Program endpoint(Scene& scene, Client* client, Wire in, Wire out, Protocol proto
 
 void add_pairs(Scene& scene, Protocol protocol) {
   const auto wire = [&] {
-    return Wire{scene.mailbox({.through_kernel = true}), scene.object(packet_overhead + protocol.payload)};
+    return Wire{scene.mailbox({.through_kernel = true}),
+                scene.object(packet_overhead + protocol.payload)};
   };
   for (unsigned i = 0; i < scene.shape.count(100); ++i) {
     const Wire there = wire();
@@ -74,7 +80,9 @@ void add_pairs(Scene& scene, Protocol protocol) {
   }
 }
 
-void tcp_rr(Scene& scene) { add_pairs(scene, {.server_state = scene.shape.parameters.state.value_or(0)}); }
+void tcp_rr(Scene& scene) {
+  add_pairs(scene, {.server_state = scene.shape.parameters.state.value_or(0)});
+}
 void udp_rr(Scene& scene) { add_pairs(scene, {.share = scene.engine.costs().udp_share}); }
 
 // Reads and writes alternate, so on average half of a 16 KiB transfer goes each way.
@@ -93,7 +101,8 @@ Program batch(Scene& scene, Client& client, Work work) {
 
 void mixed(Scene& scene) {
   for (unsigned i = 0; i < scene.shape.parameters.hogs.value_or(2 * scene.shape.workers); ++i) {
-    scene.engine.spawn(batch(scene, scene.tally.add_background(), {1ns, &scene.object(2 * scene.shape.state)}));
+    scene.engine.spawn(
+        batch(scene, scene.tally.add_background(), {1ns, &scene.object(2 * scene.shape.state)}));
   }
   add_pairs(scene, {});
 }
@@ -117,7 +126,8 @@ struct Star {
   bool times_own_work;  // latency runs from the answer to the next request, not the reverse
 };
 
-Program star_client(Scene& scene, Mailbox& requests, Mailbox& reply, std::int64_t number, Star star) {
+Program star_client(Scene& scene, Mailbox& requests, Mailbox& reply, std::int64_t number,
+                    Star star) {
   Client& client = scene.tally.add_client();
   Random random{scene.next_seed()};
   Object& state = scene.object(star.state);
@@ -144,13 +154,21 @@ void add_star(Scene& scene, const Star& star, Group* group) {
 
 void service(Scene& scene) {
   const Shape& shape = scene.shape;
-  add_star(scene, {shape.count(1600), {1ns, &scene.object(shape.state)}, {}, shape.parameters.think.value_or(shape.run), 0, false}, nullptr);
+  add_star(scene,
+           {shape.count(1600),
+            {1ns, &scene.object(shape.state)},
+            {},
+            shape.parameters.think.value_or(shape.run),
+            0,
+            false},
+           nullptr);
 }
 
 // --- The other classics. Each is one process in the original, and so one group here ---
 
 void schbench(Scene& scene) {
-  add_star(scene, {scene.shape.count(100), {200ns}, 100us, 300us, 256 * kib, true}, &scene.engine.add_group());
+  add_star(scene, {scene.shape.count(100), {200ns}, 100us, 300us, 256 * kib, true},
+           &scene.engine.add_group());
 }
 
 Program sender(Scene& scene, std::vector<Wire> receivers, Duration cost) {
@@ -177,15 +195,18 @@ void hackbench(Scene& scene, double share) {
   constexpr unsigned side = 20;
   const Costs& costs = scene.engine.costs();
   const auto cost = [&](Duration tcp) { return costs.message + from_nanos(nanos(tcp) * share); };
-  const unsigned groups = scene.shape.parameters.handlers.value_or(std::max(1U, scene.shape.count(100) / (2 * side)));
+  const unsigned groups =
+      scene.shape.parameters.handlers.value_or(std::max(1U, scene.shape.count(100) / (2 * side)));
   for (unsigned g = 0; g < groups; ++g) {
     Group* group = &scene.engine.add_group();
     std::vector<Wire> wires;
     for (unsigned i = 0; i < side; ++i) {
-      wires.push_back({scene.mailbox({.through_kernel = share > 0, .capacity = 64}), scene.object(4 * line_bytes)});
+      wires.push_back({scene.mailbox({.through_kernel = share > 0, .capacity = 64}),
+                       scene.object(4 * line_bytes)});
       scene.engine.spawn(receiver(scene, wires.back(), cost(costs.tcp_receive)), group);
     }
-    for (unsigned i = 0; i < side; ++i) scene.engine.spawn(sender(scene, wires, cost(costs.tcp_send)), group);
+    for (unsigned i = 0; i < side; ++i)
+      scene.engine.spawn(sender(scene, wires, cost(costs.tcp_send)), group);
   }
 }
 
@@ -247,24 +268,29 @@ std::vector<Workload> workloads() {
   for (const PlacementWorkload& placement : placement_workloads()) {
     all.push_back({placement.name, placement.description, [&placement](Scene& scene) {
                      for (const Handler& habits : placement.handlers(scene.shape)) {
-                       Client& client = habits.is_client ? scene.tally.add_client() : scene.tally.add_background();
+                       Client& client = habits.is_client ? scene.tally.add_client()
+                                                         : scene.tally.add_background();
                        scene.engine.spawn(handler(scene, client, habits));
                      }
                    }});
   }
-  all.insert(all.end(), {
-      {"mixed", "batch fibers with warm state beside TCP pairs", mixed},
-      {"service", "many clients of one service fiber", service},
-      {"tcp-rr", "one-byte requests and responses over loopback", tcp_rr},
-      {"udp-rr", "the same over UDP", udp_rr},
-      {"tbench", "file-server traffic over loopback", tbench},
-      {"hackbench", "groups of 20 senders and 20 receivers, on channels", [](Scene& scene) { hackbench(scene, 0); }},
-      {"hackbench-pipes", "the same on pipes", [](Scene& scene) { hackbench(scene, scene.engine.costs().pipe_share); }},
-      {"hackbench-sockets", "the same on sockets", [](Scene& scene) { hackbench(scene, 1); }},
-      {"schbench", "a messenger wakes workers that sleep, then multiply matrices", schbench},
-      {"producer-consumer", "a consumer reads the lines that its producer just wrote", producer_consumer},
-      {"stream", "fibers bound by memory bandwidth", stream},
-      {"build", "fewer compute fibers than hardware threads", build}});
+  all.insert(
+      all.end(),
+      {{"mixed", "batch fibers with warm state beside TCP pairs", mixed},
+       {"service", "many clients of one service fiber", service},
+       {"tcp-rr", "one-byte requests and responses over loopback", tcp_rr},
+       {"udp-rr", "the same over UDP", udp_rr},
+       {"tbench", "file-server traffic over loopback", tbench},
+       {"hackbench", "groups of 20 senders and 20 receivers, on channels",
+        [](Scene& scene) { hackbench(scene, 0); }},
+       {"hackbench-pipes", "the same on pipes",
+        [](Scene& scene) { hackbench(scene, scene.engine.costs().pipe_share); }},
+       {"hackbench-sockets", "the same on sockets", [](Scene& scene) { hackbench(scene, 1); }},
+       {"schbench", "a messenger wakes workers that sleep, then multiply matrices", schbench},
+       {"producer-consumer", "a consumer reads the lines that its producer just wrote",
+        producer_consumer},
+       {"stream", "fibers bound by memory bandwidth", stream},
+       {"build", "fewer compute fibers than hardware threads", build}});
   return all;
 }
 

@@ -78,7 +78,8 @@ class Descriptor {
     WaitQueue queue;
   };
 
-  // What the last user of a closed descriptor does after unlocking: closes it, then tells the closers.
+  // What the last user of a closed descriptor does after unlocking: closes it, then tells the
+  // closers.
   struct Departure {
     Wakeups closers;
     std::array<os::Fd, 2> released;

@@ -186,8 +186,8 @@ class EpollBackend final : public Backend {
       }
     }
     if (!heard && interest.events != 0) {
-      // The number may have been closed meanwhile, and then this merely fails. ThreadSanitizer would
-      // report that in libc's wrapper.
+      // The number may have been closed meanwhile, and then this merely fails. ThreadSanitizer
+      // would report that in libc's wrapper.
       ::syscall(SYS_epoll_ctl, epoll_.get(), EPOLL_CTL_DEL, fd, nullptr);
       interest.events = 0;
     }

@@ -1,4 +1,4 @@
-// Which workers are idle and which are reserved: two words for each shard, and a summary.
+// Which workers are idle and which are reserved: one line for each shard, and a summary.
 //
 // The set steers placement and nothing else. No wakeup depends on it being current, so a stale bit
 // costs at worst a wait that stealing then bounds.
@@ -24,6 +24,10 @@ class IdleSet {
     return shards_[index(shard)].reserved.load(std::memory_order_relaxed);
   }
 
+  [[nodiscard]] Mask expectant(ShardId shard) const noexcept {
+    return shards_[index(shard)].expectant.load(std::memory_order_relaxed);
+  }
+
   [[nodiscard]] Mask shards_with_idle(unsigned word) const noexcept {
     return summary_[word].shards.load(std::memory_order_relaxed);
   }
@@ -40,10 +44,12 @@ class IdleSet {
            (shards_[index(seat.shard)].idle.fetch_and(~seat.self) & seat.self) != 0;
   }
 
-  // Only a seat's own worker calls this.
-  void set_reserved(const Seat& seat, bool is_reserved) noexcept {
-    if (((reserved(seat.shard) & seat.self) != 0) == is_reserved) return;
-    shards_[index(seat.shard)].reserved.fetch_xor(seat.self, std::memory_order_relaxed);
+  // Only a seat's own worker calls these.
+  void set_reserved(const Seat& seat, bool on) noexcept {
+    set(shards_[index(seat.shard)].reserved, seat, on);
+  }
+  void set_expectant(const Seat& seat, bool on) noexcept {
+    set(shards_[index(seat.shard)].expectant, seat, on);
   }
 
   // The summary is shared by the whole machine, so a shard leaves it only when a distant search has
@@ -58,10 +64,16 @@ class IdleSet {
   struct alignas(os::cache_span) Words {
     std::atomic<Mask> idle{0};
     std::atomic<Mask> reserved{0};
+    std::atomic<Mask> expectant{0};
   };
   struct alignas(os::cache_span) Summary {
     std::atomic<Mask> shards{0};
   };
+
+  static void set(std::atomic<Mask>& word, const Seat& seat, bool on) noexcept {
+    if (((word.load(std::memory_order_relaxed) & seat.self) != 0) == on) return;
+    word.fetch_xor(seat.self, std::memory_order_relaxed);
+  }
 
   static Mask summary_bit(ShardId shard) noexcept { return bit(index(shard) % mask_bits); }
   std::atomic<Mask>& summary_of(ShardId shard) noexcept {

@@ -28,8 +28,8 @@ class alignas(os::cache_span) Watch {
 
   [[nodiscard]] bool is_held_by(WorkerId worker) const noexcept { return holder_.load() == worker; }
 
-  // For a worker that is parking: whether it has to wake for the next sweep. The holder carries on for
-  // a while after all have parked; `seen_activity_at` is its memory for that.
+  // For a worker that is parking: whether it has to wake for the next sweep. The holder carries on
+  // for a while after all have parked; `seen_activity_at` is its memory for that.
   bool keeps_watching(WorkerId worker, Instant now, Instant& seen_activity_at) noexcept {
     if (anyone_awake()) {
       seen_activity_at = now;

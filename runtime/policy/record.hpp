@@ -5,6 +5,7 @@
 #include <chrono>
 #include <cstdint>
 #include <hearth/detail/time.hpp>
+#include <utility>
 
 #include "policy/load.hpp"
 #include "policy/tuning.hpp"
@@ -31,11 +32,11 @@ constexpr int move_quarters(Distance distance) noexcept {
     case Distance::llc:
       return 4;
     case Distance::node:
-      return 8;
+      return 16;
     case Distance::machine:
       break;
   }
-  return 12;
+  return 24;
 }
 
 constexpr Duration scale_by(Distance distance, Duration cost_within_llc) noexcept {
@@ -102,12 +103,16 @@ class FiberRecord {
       return;
     }
     const Span length = clipped(run.length, run_);
-    // A long first run must not linger, so the average falls faster than it rises.
-    run_ += (length - run_) / (length < run_ / 4 ? 2 : 8);
-    if (move_quarters(run.moved) == 0) {
+    run_ = warm_ == Span::zero() && length < run_ / 4 ? length : run_ + ((length - run_) / 8);
+    // A run far shorter than usual did not reach the fiber's state, so the next one pays for the
+    // move.
+    unpaid_move_ = std::max(unpaid_move_, run.moved);
+    if (length < run_ / 8) return;
+    const Distance moved = std::exchange(unpaid_move_, Distance::same);
+    if (moved <= Distance::l2) {  // too slight a move to measure a real one by
       note_warm_run(length);
     } else {
-      note_moved_run(run);
+      note_moved_run(run, moved);
     }
     cost_ = to_span(std::min(estimate_cost(), run.refill));
     const Duration lost = (move_cost() + tuning::wake_parked) * cycle_.count();
@@ -131,16 +136,16 @@ class FiberRecord {
   }
 
   void note_warm_run(Span length) noexcept {
-    warm_ = knows_warm() ? warm_ + ((length - warm_) / (length < warm_ / 4 ? 2 : 8)) : length;
+    warm_ = knows_warm() ? warm_ + ((length - warm_) / 8) : length;
     warm_ = std::max(warm_, Span{1});
     moves_in_a_row_ = 0;
     if (warm_runs_since_move_ < most_warm_runs) ++warm_runs_since_move_;
   }
 
   // Averaging the excess, not the moved run itself, keeps it true when the fiber's work changes.
-  void note_moved_run(const Run& run) noexcept {
+  void note_moved_run(const Run& run, Distance moved) noexcept {
     if (knows_warm()) {
-      const Duration excess = (run.length - warm_) * 4 / move_quarters(run.moved);
+      const Duration excess = (run.length - warm_) * 4 / move_quarters(moved);
       const Duration most = std::min(run.refill, 8 * Duration{std::max(warm_, excess_)});
       const Span sample =
           excess < Duration::zero() ? -to_span(-excess) : to_span(std::min(excess, most));
@@ -181,6 +186,7 @@ class FiberRecord {
   Span waited_{};
   std::uint16_t warm_runs_since_move_ = 0;
   std::uint16_t tolerance_us_ = 0;
+  Distance unpaid_move_ = Distance::same;
   std::uint8_t moves_in_a_row_ = 0;
   std::uint8_t moved_samples_ = 0;
 };

@@ -114,6 +114,11 @@ class Search {
     Mask candidates = within & (whole ? shard.whole_cores(vacancies.free) : vacancies.free);
     if (candidates == 0) return no_worker;
     if (policy_.fast_cores && (candidates & shard.fast) != 0) candidates &= shard.fast;
+    // A window is only the average sleep, so about half of all owners come back after it.
+    if (policy_.reservation != Policy::Reservation::off) {
+      const Mask spare = candidates & ~view_.expectant(vacancies.shard);
+      if (spare != 0) candidates = spare;
+    }
     if (awake_ != no_worker) {
       const Seat& seat = topology_.seat(awake_);
       if (seat.shard == vacancies.shard && (candidates & seat.self) != 0) return awake_;

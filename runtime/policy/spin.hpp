@@ -48,13 +48,14 @@ constexpr Instant wake_time_for(const Policy& policy, Instant due, Instant now) 
   return due - now <= tuning::timer_lead + tuning::wake_parked ? now : due - tuning::timer_lead;
 }
 
-// When a parking worker must wake for its own sake. A reserved one wakes to withdraw its reservation,
-// so that searches can trust the bitmap, unless its timer follows closely and no fiber is held back.
+// When a parking worker must wake for its own sake. A reserved one wakes to withdraw its
+// reservation, so that searches can trust the bitmap, unless its timer follows closely and no fiber
+// is held back.
 inline Instant own_alarm(const Policy& policy, Instant timer, const Reservation& reservation,
-                            bool holds_fibers_back, Instant now) noexcept {
+                         bool holds_fibers_back, Instant now) noexcept {
   const Instant alarm = wake_time_for(policy, timer, now);
-  const bool window_matters =
-      reservation.holds(now) && (holds_fibers_back || timer - reservation.until >= tuning::spin_cap);
+  const bool window_matters = reservation.holds(now) &&
+                              (holds_fibers_back || timer - reservation.until >= tuning::spin_cap);
   return window_matters ? std::min(alarm, reservation.until) : alarm;
 }
 

@@ -61,11 +61,16 @@ class Theft {
         thief_{thief},
         victim_{victim},
         distance_{view.topology().distance(thief, victim)},
+        is_reserved_{policy.reservation != Policy::Reservation::off && is_reserved(view, thief)},
         now_{now} {}
 
   // When a queued fiber's patience with this thief runs out.
   [[nodiscard]] Instant patience_ends(const Offer& offer) const noexcept {
     if (leads_home(offer)) return offer.due;
+    // A reserved thief would make its own fiber wait, or move in turn.
+    if (is_reserved_) {
+      return offer.due + (2 * scale_by(std::max(distance_, Distance::llc), offer.terms.patience()));
+    }
     // A sibling shares the cache, but still leaves the victim time to get to what it was handed.
     const Duration least = std::min<Duration>(offer.terms.patience(), tuning::handoff_patience);
     return offer.due + std::max(least, scale_by(distance_, offer.terms.patience()));
@@ -101,13 +106,11 @@ class Theft {
   // The worker that should do the taking. A reserved thief defers to an unreserved idle worker, and
   // under `strict` takes nothing. A distant thief defers to one in the victim's LLC.
   [[nodiscard]] WorkerId rightful_thief() const noexcept {
-    const bool reserved =
-        policy_.reservation != Policy::Reservation::off && is_reserved(view_, thief_);
-    if (!reserved && distance_ <= Distance::llc) return thief_;
+    if (!is_reserved_ && distance_ <= Distance::llc) return thief_;
     Search search{policy_, view_, victim_};
-    const WorkerId other = reserved ? search.anywhere() : search.in_llc();
+    const WorkerId other = is_reserved_ ? search.anywhere() : search.in_llc();
     if (other != no_worker && other != victim_) return other;
-    return reserved && policy_.reservation == Policy::Reservation::strict ? no_worker : thief_;
+    return is_reserved_ && policy_.reservation == Policy::Reservation::strict ? no_worker : thief_;
   }
 
   // The same, for a thief that has found work already.
@@ -130,6 +133,7 @@ class Theft {
   WorkerId thief_;
   WorkerId victim_;
   Distance distance_;
+  bool is_reserved_;
   Instant now_;
 };
 

@@ -65,7 +65,8 @@ struct Wakeup {
   WorkerId here = no_worker;  // the worker deciding, if any
   std::optional<Waker> waker = std::nullopt;
   bool pinned = false;
-  LlcId gather_in = no_llc;  // its group's preferred LLC, if that counts for this wakeup
+  LlcId gather_in = no_llc;     // its group's preferred LLC, if that counts for this wakeup
+  bool balance_is_due = false;  // the first wakeup that `here` places in a balance period
 };
 
 namespace rules {
@@ -121,6 +122,40 @@ WorkerId gather(const Policy& policy, const V& view, const Wakeup& wakeup) noexc
   return Search{policy, view, static_cast<WorkerId>(origin)}.in_llc();
 }
 
+// Rules 2 and 3: a core that would do `work` faster than `warm` by more than the move costs.
+template <View V>
+WorkerId better_core(const Policy& policy, const V& view, const Wakeup& wakeup, Search<V>& search,
+                     WorkerId warm, Duration work) noexcept {
+  const auto repays = [&](WorkerId core, int eighths) {
+    return core != no_worker && core != warm &&
+           work * eighths / 8 > cost_of_moving(view, wakeup, core) + wake_cost(view, core);
+  };
+  if (policy.whole_cores && search.has_busy_sibling(warm)) {
+    const WorkerId core = search.whole_core_in_llc();
+    if (repays(core, tuning::smt_slowdown_eighths)) return core;
+  }
+  if (policy.fast_cores && !view.topology().is_fast(warm)) {
+    const WorkerId core = search.fast_core_in_llc();
+    if (repays(core, tuning::slow_core_eighths)) return core;
+  }
+  return no_worker;
+}
+
+// Once a balance period: a core on which the fiber would gain, over that period, more than the move
+// costs. Short runs never repay a move one by one, and would share a core beside idle ones for
+// ever.
+template <View V>
+WorkerId upgrade(const Policy& policy, const V& view, const Wakeup& wakeup) noexcept {
+  if (!policy.balance || wakeup.pinned || policy.placement != Policy::Placement::nearest)
+    return no_worker;
+  const WorkerId last = wakeup.record.last;
+  Search search{policy, view, last};
+  const Duration work = tuning::balance_period * wakeup.record.load() / full_load;
+  const WorkerId core = better_core(policy, view, wakeup, search, last, work / 2);
+  return core != no_worker && view.idle_for(core, wakeup.now) >= tuning::load_period ? core
+                                                                                     : no_worker;
+}
+
 // Rule 2: whether the fiber may use its idle last worker, which may be reserved for another.
 template <View V>
 bool may_use_last(const Policy& policy, const V& view, const Wakeup& wakeup,
@@ -135,26 +170,6 @@ bool may_use_last(const Policy& policy, const V& view, const Wakeup& wakeup,
   if (overlap <= Duration::zero() || wakeup.record.move_cost() > owners_loss) return true;
   search.remember(wakeup.record.last);
   return false;
-}
-
-// Rules 2 and 3: a core that would run the fiber faster than `warm` by more than the move costs.
-template <View V>
-WorkerId better_core(const Policy& policy, const V& view, const Wakeup& wakeup, Search<V>& search,
-                     WorkerId warm) noexcept {
-  const auto repays = [&](WorkerId core, int eighths) {
-    return core != no_worker && core != warm &&
-           wakeup.record.run() * eighths / 8 >
-               cost_of_moving(view, wakeup, core) + wake_cost(view, core);
-  };
-  if (policy.whole_cores && search.has_busy_sibling(warm)) {
-    const WorkerId core = search.whole_core_in_llc();
-    if (repays(core, tuning::smt_slowdown_eighths)) return core;
-  }
-  if (policy.fast_cores && !view.topology().is_fast(warm)) {
-    const WorkerId core = search.fast_core_in_llc();
-    if (repays(core, tuning::slow_core_eighths)) return core;
-  }
-  return no_worker;
 }
 
 template <View V>
@@ -204,12 +219,21 @@ std::optional<Duration> wait_for_warm(const Policy& policy, const V& view, const
   const Duration wake = alternative ? wake_cost(view, alternative->worker) : Duration::zero();
   const Distance distance =
       alternative ? view.topology().distance(last, alternative->worker) : Distance::llc;
-  const Duration cost = wake + wakeup.record.patience(distance);
+  Duration cost = wake + wakeup.record.patience(distance);
+  if (alternative && alternative->reason == Reason::took_reserved) {
+    // Its owner will have to sit out this run, or move in turn. One that shares this fiber's cache
+    // has nowhere near to go.
+    const Duration stay = wakeup.record.run() + wakeup.record.move_cost(distance);
+    const Duration stake =
+        distance <= Distance::l2 ? stay : view.reservation(alternative->worker).stake;
+    cost += tuning::move_weight * std::min(stay, stake);
+  }
   if (wakeup.now - wakeup.due >= cost || view.backlog(last, wakeup.now) >= cost) {
     return std::nullopt;
   }
   if (alternative && evens(policy, view, wakeup, alternative->worker)) return std::nullopt;
-  return wakeup.record.patience() + wake;
+  return distance <= Distance::llc ? std::max(cost, wakeup.record.patience())
+                                   : wakeup.record.patience() + wake;
 }
 
 // The `any` placement: no memory, and no topology beyond what bounds the search.
@@ -248,7 +272,8 @@ Placement place_without_handoff(const Policy& policy, const V& view,
   WorkerId warm = use_last ? last : no_worker;
   if (!use_last && policy.siblings) warm = search.sibling();
   if (warm != no_worker) {
-    const WorkerId core = rules::better_core(policy, view, wakeup, search, warm);
+    const WorkerId core =
+        rules::better_core(policy, view, wakeup, search, warm, wakeup.record.run());
     if (core != no_worker) return {core, Reason::better_core};
     const WorkerId other = use_last ? rules::relief(policy, view, wakeup, search) : no_worker;
     if (other != no_worker) return {other, Reason::searched};
@@ -267,6 +292,10 @@ Placement place_without_handoff(const Policy& policy, const V& view,
 
 template <View V>
 Placement place(const Policy& policy, const V& view, const Wakeup& wakeup) noexcept {
+  if (wakeup.balance_is_due) [[unlikely]] {
+    const WorkerId core = rules::upgrade(policy, view, wakeup);
+    if (core != no_worker) return {core, Reason::better_core};
+  }
   if (rules::hand_off(policy, view, wakeup)) {
     const bool stays = wakeup.record.last == wakeup.here;
     return {wakeup.here, Reason::handoff,

@@ -77,7 +77,10 @@ bool Idler::keeps_spinning() noexcept {
 void Idler::park() noexcept {
   const Instant now = worker_.clock().now();
   if (now >= worker_.stack_pool().trim_due()) return worker_.stack_pool().trim(now);
-  Instant alarm = std::min(worker_.stack_pool().trim_due(), policy::own_alarm(worker_.policy(), station_.timers.next_due(), worker_.reservation(), station_.queued() != 0, now));
+  scheduler_.idle_set().set_expectant(worker_.seat(), false);
+  Instant alarm = std::min(worker_.stack_pool().trim_due(),
+                           policy::own_alarm(worker_.policy(), station_.timers.next_due(),
+                                             worker_.reservation(), station_.queued() != 0, now));
   {
     const auto exclusive = station_.poller->exclude_others();
     station_.gate.close();
@@ -102,7 +105,8 @@ void Idler::park() noexcept {
 
 bool Idler::keeps_watch(Instant now) noexcept {
   Watch& watch = scheduler_.watch();
-  if (policy::steals(worker_.policy())) return watch.keeps_watching(worker_.id(), now, seen_activity_at_);
+  if (policy::steals(worker_.policy()))
+    return watch.keeps_watching(worker_.id(), now, seen_activity_at_);
   watch.resign(worker_.id());
   return false;
 }

@@ -159,7 +159,8 @@ Worker& end(Fiber& fiber) noexcept {
 }  // namespace
 
 void throw_forked() {
-  throw std::logic_error{"hearth: this runtime was created before fork(), and has no workers in the child"};
+  throw std::logic_error{
+      "hearth: this runtime was created before fork(), and has no workers in the child"};
 }
 
 Fiber& create_fiber(Scheduler& scheduler, Worker* worker, const SpawnOptions& options,

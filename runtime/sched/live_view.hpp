@@ -32,6 +32,10 @@ class LiveView {
     return scheduler_.idle_set().reserved(shard);
   }
 
+  [[nodiscard]] Mask expectant(ShardId shard) const noexcept {
+    return scheduler_.idle_set().expectant(shard);
+  }
+
   [[nodiscard]] Mask shards_with_idle(unsigned word) const noexcept {
     return scheduler_.idle_set().shards_with_idle(word);
   }

@@ -114,7 +114,9 @@ bool Thief::steal_next(const Theft& theft, WorkerId victim) noexcept {
   Slot<Fiber>& next = scheduler_.station(victim).next;
   const auto seen = next.peek();
   if (!seen) return false;
-  if (!is_ripe(theft.handoff_ripens(seen->offer)) || !is_mine(theft, victim) || !next.try_take(seen->item)) return false;
+  if (!is_ripe(theft.handoff_ripens(seen->offer)) || !is_mine(theft, victim) ||
+      !next.try_take(seen->item))
+    return false;
   keep(*seen->item, Count::stole_handoff);
   return true;
 }

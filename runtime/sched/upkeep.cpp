@@ -84,7 +84,7 @@ bool Worker::poll_io(Station& station, Poller::Effort effort) noexcept {
 // The slow period of a worker that may never be idle.
 void Worker::balance() noexcept {
   balance_at_ = clock_.now() + tuning::balance_period;
-  may_gather_ = true;
+  balance_is_due_ = true;
   if (policy_.balance && policy_.placement != Policy::Placement::fixed) {
     const WorkerId partner = policy::balance_partner(scheduler_.topology(), id_, balance_round_++);
     if (partner != no_worker) Thief{*this}.even_out(partner);
@@ -121,6 +121,7 @@ void Worker::reserve_for(const Fiber& fiber) noexcept {
   expected_return_ = fiber.record.short_sleep();
   if (book_.reserve(policy_, fiber.key(), fiber.record, clock_.now())) {
     count(Count::reservations_made);
+    scheduler_.idle_set().set_expectant(seat_, reservation().is_valuable());
     publish_reservation(policy::Outcome::none);
   }
 }

@@ -59,7 +59,8 @@ void Worker::place(Fiber& fiber, Instant due, std::optional<policy::Waker> waker
   ++placements_;
   wakeup.here = id_;
   wakeup.waker = waker;
-  if (fiber.group && policy::gathers_at_wakeup(policy_, may_gather_)) [[unlikely]] {
+  wakeup.balance_is_due = std::exchange(balance_is_due_, false);
+  if (fiber.group && policy::gathers_at_wakeup(policy_, wakeup.balance_is_due)) [[unlikely]] {
     wakeup.gather_in = fiber.group->preferred(wakeup.now);
   }
   const LiveView live = view();
@@ -71,7 +72,6 @@ void Worker::place(Fiber& fiber, Instant due, std::optional<policy::Waker> waker
   }
   placement = policy::secure(policy_, live, wakeup, placement, claim_in(scheduler_));
   count(count_of(placement.reason));
-  if (placement.reason == policy::Reason::group) may_gather_ = false;
   fiber.waits_out_window = policy::waits_out_window(policy_, placement.reason);
   if (placement.worker == id_) {
     accept(fiber, placement.patience);
@@ -90,8 +90,8 @@ void wake_from_outside(Fiber& fiber) noexcept {
   policy::Wakeup wakeup = begin_wakeup(fiber, now, now);
   if (policy::gathers_at_wakeup(policy, false))
     wakeup.gather_in = preferred_llc(policy, fiber, now);
-  const policy::Placement placement =
-      policy::secure(policy, view, wakeup, policy::place(policy, view, wakeup), claim_in(scheduler));
+  const policy::Placement placement = policy::secure(
+      policy, view, wakeup, policy::place(policy, view, wakeup), claim_in(scheduler));
   scheduler.visitors_counters().add_shared(count_of(placement.reason));
   fiber.waits_out_window = policy::waits_out_window(policy, placement.reason);
   scheduler.send(placement.worker, fiber, placement.patience);

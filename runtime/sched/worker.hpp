@@ -192,8 +192,8 @@ class Worker {
   bool has_woken_ = false;   // the running fiber has woken another, first at `first_wake_`
   bool mixed_priorities_ = false;
   bool handoffs_overdue_ = false;
-  bool may_gather_ = false;
-  WorkerId came_from_ = no_worker;  // where the running fiber ran before
+  bool balance_is_due_ = false;
+  WorkerId came_from_ = no_worker;             // where the running fiber ran before
   Priority next_priority_ = Priority::normal;  // of the fiber in the next slot
   unsigned placements_ = 0;
   unsigned calls_until_check_ = 1;

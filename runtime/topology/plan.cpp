@@ -102,8 +102,8 @@ Plan plan_workers(const Machine& machine, const PlanRequest& request) {
   }
   plan.pinned = plan.why_unpinned.empty();
   plan.follows_machine = plan.pinned || (!machine.is_real() && count <= usable);
-  plan.threads =
-      plan.follows_machine ? choose(machine.threads(), count) : flatten(machine.threads().front(), count);
+  plan.threads = plan.follows_machine ? choose(machine.threads(), count)
+                                      : flatten(machine.threads().front(), count);
   return plan;
 }
 

@@ -17,7 +17,7 @@ struct PlanRequest {
 
 struct Plan {
   std::vector<HardwareThread> threads;  // one for each worker, in tree order
-  bool follows_machine = false;  // or else they are made up, all alike
+  bool follows_machine = false;         // or else they are made up, all alike
   bool pinned = false;
   std::string why_this_many;
   std::string why_unpinned;

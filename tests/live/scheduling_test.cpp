@@ -55,17 +55,18 @@ TEST_P(Scheduling, CallsThatNeverBlockGiveWay) {
   Channel<int> channel{1};
   Mutex mutex;
   Connection connection;
-  const std::vector<std::function<void()>> calls{
-      this_fiber::maybe_yield, [&] { channel.send(1), channel.recv(); },
-      [&] { const std::lock_guard lock{mutex}; }, [&] { connection.near.write({}); },
-      [&] {
-        const Deadline passed{0s};
-        this_fiber::sleep_for(1s);
-      },
-      [&] {
-        const Deadline passed{0s};
-        channel.recv();
-      }};
+  const std::vector<std::function<void()>> calls{this_fiber::maybe_yield,
+                                                 [&] { channel.send(1), channel.recv(); },
+                                                 [&] { const std::lock_guard lock{mutex}; },
+                                                 [&] { connection.near.write({}); },
+                                                 [&] {
+                                                   const Deadline passed{0s};
+                                                   this_fiber::sleep_for(1s);
+                                                 },
+                                                 [&] {
+                                                   const Deadline passed{0s};
+                                                   channel.recv();
+                                                 }};
   for (const char* policy :
        {"default,min_run=off", "default,min_run=fixed", "default,min_run=scaled"}) {
     runtime().set_policy(Policy::parse(policy));

@@ -1,6 +1,7 @@
 """hearth-bench from the command line. Takes the directory that holds it. Asserts on no speed."""
 
 import json
+import os
 import pathlib
 import subprocess
 import sys
@@ -46,6 +47,43 @@ class Live(unittest.TestCase):
             result = bench(*arguments)
             self.assertNotEqual(result.returncode, 0)
             self.assertIn(cause, result.stderr)
+
+
+class Simulated(unittest.TestCase):
+    MACHINE = ["--topology", "pack:2 l3:2 core:2 pu:2", "--duration", "4ms", "--warm-up", "2ms"]
+
+    def test_is_labelled_and_repeats_exactly_from_a_seed(self):
+        def run(*more):
+            arguments = ["simulate", "erratic", "--policy", "default", "--handlers", "20"]
+            return bench(*arguments, *self.MACHINE, *more).stdout
+
+        self.assertIn("SIMULATED", run())
+        self.assertEqual(run("--json"), run("--json"))
+        first, second = json.loads(run("--json")), json.loads(run("--json", "--seed", "2"))
+        self.assertTrue(first["simulated"])
+        self.assertNotEqual(first["throughput"], second["throughput"])
+        self.assertLessEqual(first["moved_share"], 1)
+
+    def test_runs_every_workload(self):
+        for line in bench("list").stdout.splitlines():
+            result = bench("simulate", line.split()[0], "--json", *self.MACHINE)
+            for entry in json.loads(result.stdout)["policies"]:
+                self.assertGreater(entry["throughput"], 0, line)
+
+
+class Topology(unittest.TestCase):
+    def test_shows_totals_tree_and_workers(self):
+        text = bench("topology", "--topology", "pack:2 l3:1 core:2 pu:2", "--workers", "3").stdout
+        for part in ["cores: 4", "LLCs: 2", "CPU 4 = worker 2, CPU 5\n", "workers: 3 (as set)"]:
+            self.assertIn(part, text)
+
+    def test_names_an_affinity_mask_as_the_reason(self):
+        allowed = os.sched_getaffinity(0)
+        if len(allowed) < 2:
+            self.skipTest("needs two CPUs")
+        self.addCleanup(os.sched_setaffinity, 0, allowed)
+        os.sched_setaffinity(0, {max(allowed)})
+        self.assertIn("the affinity mask allows 1 of", bench("topology").stdout)
 
 
 if __name__ == "__main__":

@@ -27,6 +27,7 @@ class Model {
   struct Worker {
     bool idle = false;
     bool parked = false;
+    bool expectant = false;
     Reservation reservation;
     Duration backlog = 1ms;
     Duration idle_for{};
@@ -54,6 +55,9 @@ class Model {
   }
   [[nodiscard]] Mask reserved(ShardId shard) const {
     return mask(shard, [&](const Worker& worker) { return worker.reservation.holds(now); });
+  }
+  [[nodiscard]] Mask expectant(ShardId shard) const {
+    return mask(shard, [](const Worker& worker) { return worker.expectant; });
   }
   [[nodiscard]] Mask shards_with_idle(unsigned word) const {
     const unsigned before = ++reads;

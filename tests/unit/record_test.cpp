@@ -31,6 +31,16 @@ TEST(MoveCost, IsTheExcessOfAMovedRunScaledByDistance) {
   EXPECT_EQ(trained({.run = 10us, .move_cost = -3us}).move_cost(), 0ns);
 }
 
+TEST(MoveCost, IsFoundEvenIfTheRunAfterEachMoveIsTrivial) {
+  FiberRecord record;
+  for (int i = 0; i < 200; ++i) {
+    const bool moves = i % 4 == 3;
+    record.note_run({.length = 200ns, .moved = moves ? Distance::llc : Distance::same});
+    record.note_run({.length = moves ? 130us : 100us});
+  }
+  EXPECT_NEAR(micros(record.move_cost()), 30, 1);
+}
+
 TEST(MoveCost, IsAtMostARefill) {
   FiberRecord record = trained({.run = 100us, .move_cost = 500us});
   record.note_run({.length = 100us, .refill = 90us});

@@ -24,8 +24,14 @@ TEST(Stealing, PatienceGrowsWithTheThiefsDistance) {
   const Model model{machine};
   EXPECT_EQ(theft(model, 1).patience_ends(offer(40us)), start + tuning::handoff_patience);
   EXPECT_EQ(theft(model, 2).patience_ends(offer(40us)), start + 40us);
-  EXPECT_EQ(theft(model, 8).patience_ends(offer(40us)), start + 120us);
+  EXPECT_EQ(theft(model, 8).patience_ends(offer(40us)), start + 240us);
   EXPECT_EQ(theft(model, 8).patience_ends(offer(0us)), start);
+}
+
+TEST(Stealing, AReservedThiefHoldsOffLonger) {
+  Model model{machine};
+  model.reserve(1, someone_else);
+  EXPECT_EQ(theft(model, 1).patience_ends(offer(40us)), start + 80us);
 }
 
 TEST(Stealing, AnImbalanceMustExceedOneAndAHalfFibers) {

@@ -184,6 +184,35 @@ TEST(Rule5, SkipsReservedWorkersUntilTheirWindowEnds) {
   EXPECT_EQ(decide(model, Habits{}), Choice(1, Reason::searched));
 }
 
+TEST(Rule5, SparesAWorkerThatStillExpectsItsOwnerIfItCan) {
+  Model model{flat};
+  model.make_idle({1});
+  model[1].expectant = true;
+  EXPECT_EQ(decide(model, Habits{}), Choice(1, Reason::searched));
+  model.make_idle({3});
+  EXPECT_EQ(decide(model, Habits{}), Choice(3, Reason::searched));
+}
+
+TEST(Rule4, CountsWhatTheOwnerOfAReservedWorkerWouldLose) {
+  Model model{flat};
+  model[0].backlog = 100us;
+  model.reserve(1, someone_else, 100us, 0us);
+  EXPECT_EQ(decide(model, {.move_cost = 30us}), Choice(1, Reason::took_reserved));
+  model.reserve(1, someone_else, 100us, 50us);
+  EXPECT_EQ(decide(model, {.move_cost = 30us}), Choice(0, Reason::waited));
+}
+
+TEST(Balance, MovesShortRunsOffASharedCoreOnceAPeriod) {
+  Model model{smt};
+  model.make_idle({6, 7});
+  model[6].idle_for = 1s;
+  const FiberRecord record = trained({.run = 2us, .move_cost = 2us, .sleep = 2us});
+  Wakeup wakeup{me, record, model.now, model.now, w(0), Waker{&record, true}};
+  EXPECT_EQ(decide(model, wakeup), Choice(0, Reason::handoff));
+  wakeup.balance_is_due = true;
+  EXPECT_EQ(decide(model, wakeup), Choice(6, Reason::better_core));
+}
+
 TEST(Rule5, CoversAnLlcOfMoreThan64Workers) {
   Model model{"pack:2 l3:1 core:56 pu:2"};
   model.make_idle({100, 112, 113});

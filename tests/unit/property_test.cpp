@@ -1,0 +1,261 @@
+// Properties of the scheduler over random machines, policies and orders of events. The seed is
+// fixed unless RC_PARAMS sets one, as in RC_PARAMS="seed=7 max_success=10000".
+#include <gtest/gtest.h>
+#include <rapidcheck.h>
+
+#include <cstdlib>
+#include <map>
+
+#include "common/random.hpp"
+#include "policy/fairness.hpp"
+#include "sim/scene.hpp"
+#include "support/model.hpp"
+
+namespace hearth::test {
+namespace {
+
+namespace sim = bench::sim;
+
+template <class Property>
+void check(Property property) {
+  ::setenv("RC_PARAMS", "seed=1 max_success=100", 0);  // NOLINT(concurrency-mt-unsafe)
+  EXPECT_TRUE(rc::check(property));
+}
+
+unsigned draw(unsigned least, unsigned most) {
+  return *rc::gen::resize(rc::kNominalSize, rc::gen::inRange(least, most + 1));
+}
+
+// Uneven at every level, as real machines are.
+std::vector<HardwareThread> any_machine(unsigned most_cores_in_cluster) {
+  std::vector<HardwareThread> threads;
+  HardwareThread next;
+  for (unsigned llcs = draw(1, 5); llcs > 0; --llcs, ++next.llc) {
+    next.memory = next.node += draw(0, 1);
+    for (unsigned clusters = draw(1, 2); clusters > 0; --clusters, ++next.cluster) {
+      next.shares_l2 = draw(0, 1) == 1;
+      next.speed = draw(0, 1);
+      const unsigned smt = draw(1, 2);
+      for (unsigned cores = draw(1, most_cores_in_cluster); cores > 0; --cores, ++next.core) {
+        for (unsigned i = 0; i < smt; ++i, ++next.cpu) threads.push_back(next);
+      }
+    }
+  }
+  return threads;
+}
+
+Policy any_migrating_policy() {
+  Policy policy;
+  policy.placement = draw(0, 4) == 0 ? Policy::Placement::any : Policy::Placement::nearest;
+  policy.reservation = static_cast<Policy::Reservation>(draw(0, 2));
+  policy.groups = static_cast<Policy::Groups>(draw(0, 2));
+  for (bool* rule : {&policy.handoff, &policy.wait_warm, &policy.siblings, &policy.whole_cores,
+                     &policy.fast_cores, &policy.balance, &policy.spin}) {
+    *rule = draw(0, 3) != 0;
+  }
+  return policy;
+}
+
+// Does anything, in any order, including keeping its worker for milliseconds.
+sim::Program wanderer(sim::Scene& scene, std::vector<sim::Mailbox*> boxes) {
+  bench::Random random{scene.next_seed()};
+  sim::Object& state = scene.object(random.below(4) * 32 * 1024);
+  for (;;) {
+    co_yield sim::Work{random.one_in(100) ? 5ms : 100ns + random.exponential(5us), &state};
+    sim::Mailbox* box = boxes[random.below(boxes.size())];
+    const std::array<sim::Action, 6> actions{
+        sim::SleepUntil{scene.now() + random.exponential(30us)},
+        sim::SleepUntil{scene.now() + random.exponential(400us)},
+        sim::Send{box},
+        sim::Send{box},
+        sim::Receive{box},
+        sim::MaybeYield{}};
+    co_yield actions[random.below(actions.size())];
+  }
+}
+
+struct World {
+  World() : scene{topology, policy, costs, seeded()} {
+    RC_LOG() << policy.to_string() << " on " << topology.workers() << " workers";
+    for (unsigned i = draw(1, 4); i > 0; --i) {
+      boxes.push_back(&scene.mailbox({.through_kernel = draw(0, 1) == 1}));
+    }
+    sim::Group* group = &scene.engine.add_group();
+    for (unsigned i = draw(1, 2 * topology.workers()); i > 0; --i) {
+      scene.engine.spawn(wanderer(scene, boxes), i % 3 == 0 ? group : nullptr);
+    }
+  }
+
+  static bench::Parameters seeded() {
+    bench::Parameters parameters;
+    parameters.seed = draw(0, 1'000'000);
+    return parameters;
+  }
+
+  void run() { scene.engine.run_until(scene.now() + 15ms); }
+  [[nodiscard]] const std::vector<sim::Worker>& workers() const {
+    return scene.engine.board().workers;
+  }
+
+  Topology topology{any_machine(2)};
+  Policy policy = any_migrating_policy();
+  sim::Costs costs;
+  sim::Scene scene;
+  std::vector<sim::Mailbox*> boxes;
+};
+
+std::size_t count_places(const World& world, std::map<const sim::Fiber*, int>& places) {
+  std::size_t total = world.scene.engine.fibers_in_transit();
+  const auto add = [&](const sim::Fiber* fiber) { ++total, ++places[fiber]; };
+  for (const sim::Worker& worker : world.workers()) {
+    if (worker.running != nullptr) add(worker.running);
+    if (worker.next) add(worker.next->fiber);
+    for (const sim::Waiting& waiting : worker.queue) add(waiting.fiber);
+    for (auto timers = worker.timers; !timers.empty(); timers.pop()) add(timers.top().fiber);
+    std::ranges::for_each(worker.completions, add);
+  }
+  for (const sim::Mailbox* box : world.boxes) std::ranges::for_each(box->receivers, add);
+  return total;
+}
+
+TEST(Property, NoFiberIsLostOrRunTwice) {
+  check([] {
+    World world;
+    world.scene.engine.on_run = [&](const sim::Worker& chosen, const sim::Fiber& fiber) {
+      for (const sim::Worker& other : world.workers())
+        RC_ASSERT(&other == &chosen || other.running != &fiber);
+    };
+    world.scene.engine.after_event = [&] {
+      if (world.scene.engine.events() % 128 != 0) return;
+      std::map<const sim::Fiber*, int> places;
+      RC_ASSERT(count_places(world, places) == world.scene.engine.fibers().size());
+      for (const auto& place : places) RC_ASSERT(place.second == 1);
+    };
+    world.run();
+  });
+}
+
+TEST(Property, AReservationNeitherOutlivesItsWindowNorShrinksBeforeItsOwnerReturns) {
+  check([] {
+    bench::Random random{draw(0, 1'000'000)};
+    std::vector<FiberRecord> records;
+    for (unsigned i = draw(1, 4); i > 0; --i)
+      records.push_back(trained({.sleep = draw(0, 600) * 1us}));
+    ReservationBook book;
+    Reservation expected;
+    Instant now = start;
+    for (int step = 0; step < 200; ++step) {
+      const std::size_t which = random.below(records.size());
+      const FiberKey fiber{which + 1};
+      book.lapse(now += random.exponential(80us));
+      book.admit(fiber, now, now);
+      if (fiber == expected.owner) expected = {};
+      now += random.exponential(20us);
+      if (random.one_in(4)) continue;  // it blocked, but others were waiting
+      book.reserve({}, fiber, records[which], now);
+      if (const Instant until = now + records[which].short_sleep();
+          until > std::max(now, expected.until)) {
+        expected = {until, fiber};
+      }
+      RC_ASSERT(book.current().holds(now) == expected.holds(now));
+      if (expected.holds(now))
+        RC_ASSERT(book.current().until == expected.until && book.current().owner == expected.owner);
+    }
+  });
+}
+
+TEST(Property, SearchesSeeAReservationEndWithItsWindow) {
+  check([] {
+    World world;
+    world.scene.engine.after_event = [&] {
+      const sim::Board& board = world.scene.engine.board();
+      if (world.scene.engine.events() % 16 != 0) return;
+      for (const sim::Worker& worker : world.workers()) {
+        const sim::Shard& shard = board.shards[index(world.topology.seat(worker.id).shard)];
+        if ((shard.reserved.value & shard.idle.value & board.bit_of(worker)) == 0) continue;
+        RC_ASSERT(board.now <=
+                  worker.book.current().until + tuning::spin_cap + world.costs.long_park_wake);
+      }
+    };
+    world.run();
+  });
+}
+
+TEST(Property, AReservedWorkerIsNeverChosenWhileTheRulesOfferAnUnreservedOne) {
+  check([] {
+    Model model{any_machine(20)};
+    const Topology& topology = model.topology();
+    Policy policy = any_migrating_policy();
+    policy.placement = Policy::Placement::nearest;
+    policy.reservation = static_cast<Policy::Reservation>(draw(1, 2));
+    bench::Random random{draw(0, 1'000'000)};
+    FiberRecord record = trained({.run = draw(1, 300) * 1us, .move_cost = draw(0, 60) * 1us});
+    for (int attempt = 0; attempt < 30; ++attempt) {
+      const std::uint64_t rarity = 1 + random.below(topology.workers());
+      for (unsigned i = 0; i < topology.workers(); ++i) {
+        model[i] = {};
+        model[i].idle = random.one_in(rarity);
+        if (random.one_in(rarity)) model.reserve(i, someone_else, 1us + random.exponential(50us));
+      }
+      record.last = w(static_cast<unsigned>(random.below(topology.workers())));
+      const Placement chosen = place(policy, model, {me, record, model.now, model.now});
+      if (takes_idle_worker(chosen.reason)) RC_ASSERT(is_idle(model, chosen.worker));
+      if (!is_reserved(model, chosen.worker) || chosen.reason == Reason::last_worker) continue;
+      RC_ASSERT(chosen.reason == Reason::queued || policy.reservation == Policy::Reservation::soft);
+      const Distance reach = std::max(Distance::llc, topology.distance(record.last, chosen.worker));
+      for (unsigned i = 0; i < topology.workers(); ++i) {
+        if (topology.distance(record.last, w(i)) <= reach)
+          RC_ASSERT(!is_idle(model, w(i)) || is_reserved(model, w(i)));
+      }
+    }
+  });
+}
+
+// Patience is taken at its longest: that towards the idle worker's distance, when it is reserved.
+TEST(Property, NoFiberWaitsBesideAnIdleWorkerBeyondThePromise) {
+  check([] {
+    World world;
+    world.scene.engine.on_run = [&](const sim::Worker& /*chosen*/, const sim::Fiber& fiber) {
+      const Instant now = world.scene.now();
+      if (now - fiber.runnable_since < tuning::watch_period) return;
+      for (const sim::Worker& idler : world.workers()) {
+        const Distance distance =
+            std::max(Distance::llc, world.topology.distance(idler.id, fiber.waited_on));
+        const Duration patience =
+            2 * scale_by(distance, fiber.longest_patience + tuning::handoff_patience);
+        const Duration window =
+            world.policy.reservation == Policy::Reservation::strict ? tuning::short_sleep : 0us;
+        const Duration wake = world.costs.timer_overshoot + tuning::wake_grace;
+        const Instant since =
+            std::max(fiber.runnable_since + patience, std::min(now, idler.idle_since));
+        RC_ASSERT((now - since).count() <= (tuning::watch_period + wake + window).count());
+      }
+    };
+    world.run();
+  });
+}
+
+TEST(Property, NoPriorityStarves) {
+  check([] {
+    PriorityPicker picker;
+    bench::Random random{draw(0, 1'000'000)};
+    const std::array odds{draw(1, 2), draw(1, 8), draw(1, 30)};
+    policy::Waiting waiting{};
+    std::array<unsigned, priority_count> passed{};
+    for (int step = 0; step < 1000; ++step) {
+      for (unsigned p = 0; p < priority_count; ++p) waiting[p] += random.one_in(odds[p]) ? 1U : 0U;
+      if (waiting == policy::Waiting{}) continue;
+      const unsigned chosen = index(picker.pick(waiting));
+      RC_ASSERT(waiting[chosen] > 0U);
+      for (unsigned p = 0; p < priority_count; ++p)
+        passed[p] = p == chosen || waiting[p] == 0 ? 0 : passed[p] + 1;
+      --waiting[chosen];
+      RC_ASSERT(passed[0] <= 2U);
+      RC_ASSERT(passed[1] <= tuning::normal_passes + 1);
+      RC_ASSERT(passed[2] <= tuning::background_passes);
+    }
+  });
+}
+
+}  // namespace
+}  // namespace hearth::test
