@@ -106,6 +106,7 @@ class Search {
   }
 
   WorkerId choose(const Vacancies& vacancies, Mask within, bool whole) noexcept {
+    if ((vacancies.idle & within) == 0) return no_worker;
     const Shard& shard = topology_.shard(vacancies.shard);
     if (const Mask held = vacancies.idle & ~vacancies.free & within; held != 0) {
       remember(shard.worker_at(first_from(held, origin_.position)));
@@ -137,10 +138,11 @@ class Search {
   // The shards of the origin's LLC, its own first.
   WorkerId among(Range shards, bool whole) noexcept {
     WorkerId found = choose(home_, ~Mask{0}, whole);
-    const unsigned probes = std::min(shards.size(), tuning::far_probes);
-    for (unsigned step = 1; found == no_worker && step < probes; ++step) {
-      const unsigned offset = (index(origin_.shard) - shards.begin + step) % shards.size();
-      found = choose(read(static_cast<ShardId>(shards.begin + offset)), ~Mask{0}, whole);
+    unsigned shard = index(origin_.shard);
+    for (unsigned left = std::min(shards.size(), tuning::far_probes) - 1;
+         found == no_worker && left > 0; --left) {
+      if (++shard == shards.end) shard = shards.begin;
+      found = choose(read(static_cast<ShardId>(shard)), ~Mask{0}, whole);
     }
     return found;
   }

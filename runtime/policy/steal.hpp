@@ -5,6 +5,7 @@
 #include <bit>
 #include <cstdint>
 #include <hearth/policy.hpp>
+#include <optional>
 
 #include "policy/record.hpp"
 #include "policy/search.hpp"
@@ -64,16 +65,21 @@ class Theft {
         is_reserved_{policy.reservation != Policy::Reservation::off && is_reserved(view, thief)},
         now_{now} {}
 
-  // When a queued fiber's patience with this thief runs out.
+  // When a queued fiber's patience runs out: towards the rightful thief, who may be asleep and rely
+  // on this one to notice.
   [[nodiscard]] Instant patience_ends(const Offer& offer) const noexcept {
-    if (leads_home(offer)) return offer.due;
+    const Duration patience = offer.terms.patience();
+    if (patience == Duration::zero() || leads_home(offer)) return offer.due;
+    const WorkerId other = deputy();
     // A reserved thief would make its own fiber wait, or move in turn.
-    if (is_reserved_) {
-      return offer.due + (2 * scale_by(std::max(distance_, Distance::llc), offer.terms.patience()));
+    if (other == no_worker && is_reserved_) {
+      return offer.due + (2 * scale_by(std::max(distance_, Distance::llc), patience));
     }
+    const Distance distance =
+        other == no_worker ? distance_ : view_.topology().distance(other, victim_);
     // A sibling shares the cache, but still leaves the victim time to get to what it was handed.
-    const Duration least = std::min<Duration>(offer.terms.patience(), tuning::handoff_patience);
-    return offer.due + std::max(least, scale_by(distance_, offer.terms.patience()));
+    return offer.due +
+           std::max(std::min(patience, tuning::handoff_patience), scale_by(distance, patience));
   }
 
   // Whether the move evens a lasting imbalance. That is no reason to leave a group's LLC.
@@ -104,12 +110,9 @@ class Theft {
   }
 
   // The worker that should do the taking. A reserved thief defers to an unreserved idle worker, and
-  // under `strict` takes nothing. A distant thief defers to one in the victim's LLC.
+  // under `strict` takes nothing. A thief from another LLC defers to a nearer one.
   [[nodiscard]] WorkerId rightful_thief() const noexcept {
-    if (!is_reserved_ && distance_ <= Distance::llc) return thief_;
-    Search search{policy_, view_, victim_};
-    const WorkerId other = is_reserved_ ? search.anywhere() : search.in_llc();
-    if (other != no_worker && other != victim_) return other;
+    if (const WorkerId other = deputy(); other != no_worker) return other;
     return is_reserved_ && policy_.reservation == Policy::Reservation::strict ? no_worker : thief_;
   }
 
@@ -120,6 +123,17 @@ class Theft {
   }
 
  private:
+  [[nodiscard]] WorkerId deputy() const noexcept {
+    if (!is_reserved_ && distance_ <= Distance::llc) return no_worker;
+    if (!deputy_) {
+      const WorkerId other = another_thief();
+      const bool better = other != no_worker &&
+                          (is_reserved_ || view_.topology().distance(other, victim_) < distance_);
+      deputy_ = better ? other : no_worker;
+    }
+    return *deputy_;
+  }
+
   [[nodiscard]] LlcId llc_of(WorkerId worker) const noexcept {
     return view_.topology().seat(worker).llc;
   }
@@ -135,6 +149,7 @@ class Theft {
   Distance distance_;
   bool is_reserved_;
   Instant now_;
+  mutable std::optional<WorkerId> deputy_;  // sought only once there is something to take
 };
 
 // How many of a victim's queued fibers one theft may take: half, within reason.

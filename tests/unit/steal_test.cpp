@@ -77,6 +77,7 @@ TEST(Stealing, ADistantThiefDefersToANearOne) {
   EXPECT_EQ(theft(model, 9).rightful_thief(), w(9));
   model.make_idle({3});
   EXPECT_EQ(theft(model, 9).rightful_thief(), w(3));
+  EXPECT_EQ(theft(model, 9).patience_ends(offer(40us)), start + 40us);
 }
 
 TEST(Stealing, VisitsTheNearestFirstAndEveryoneInTime) {
