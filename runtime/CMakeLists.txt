@@ -1,14 +1,17 @@
 add_library(hearth
   api/runtime.cpp api/settings.cpp
   fiber/cancel.cpp fiber/stack_pool.cpp fiber/switch.cpp
-  io/address.cpp io/descriptor.cpp io/epoll_backend.cpp io/ring.cpp io/socket.cpp io/tcp.cpp
-  io/transfer.cpp io/uring_backend.cpp
+  io/address.cpp io/descriptor.cpp io/epoll_backend.cpp io/error.cpp io/file.cpp io/readiness.cpp
+  io/resolve.cpp io/ring.cpp io/server.cpp io/signals.cpp io/socket.cpp io/stream.cpp io/tcp.cpp
+  io/transfer.cpp io/udp.cpp io/unix.cpp io/uring_backend.cpp
   observe/counters.cpp
   os/cpu_quota.cpp os/error.cpp os/mapping.cpp os/spin_lock.cpp
   policy/named.cpp
-  sched/group_state.cpp sched/idler.cpp sched/lifecycle.cpp sched/scheduler.cpp sched/thief.cpp
-  sched/upkeep.cpp sched/wait.cpp sched/wake.cpp sched/worker.cpp
-  sync/mutex.cpp sync/scope.cpp sync/task.cpp sync/this_fiber.cpp
+  sched/blocking_pool.cpp sched/group_state.cpp sched/idler.cpp sched/lifecycle.cpp
+  sched/scheduler.cpp sched/thief.cpp sched/upkeep.cpp sched/wait.cpp sched/wake.cpp
+  sched/worker.cpp
+  sync/belongings.cpp sync/blocking.cpp sync/event.cpp sync/mutex.cpp sync/scope.cpp sync/select.cpp
+  sync/semaphore.cpp sync/shared_mutex.cpp sync/task.cpp sync/this_fiber.cpp sync/ticker.cpp
   text/text.cpp
   topology/machine.cpp topology/plan.cpp topology/source.cpp topology/topology.cpp)
 add_library(hearth::hearth ALIAS hearth)

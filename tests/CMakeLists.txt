@@ -21,7 +21,8 @@ hearth_tests(unit_tests
 hearth_tests(live_tests
   live/channel_test.cpp live/process_test.cpp live/reservation_test.cpp live/scheduling_test.cpp
   live/settings_test.cpp live/takeover_test.cpp live/task_test.cpp live/tcp_test.cpp
-  live/timer_test.cpp live/shapes_test.cpp)
+  live/timer_test.cpp live/shapes_test.cpp live/file_test.cpp live/network_test.cpp
+  live/server_test.cpp live/structure_test.cpp live/sync_test.cpp)
 if(NOT HEARTH_SANITIZE)  # the sanitizers replace operator new themselves
   hearth_tests(allocation_tests live/allocation_test.cpp)
 endif()

@@ -68,7 +68,7 @@ Latencies drive(const Settings& settings, std::size_t seed, Clock::time_point en
   const hearth::Deadline limit{end + std::chrono::seconds{10}};
   hearth::Result<hearth::TcpStream> stream = hearth::TcpStream::connect(settings.address);
   if (!stream) throw std::system_error{stream.error(), "cannot connect to " + settings.address};
-  rpc::FrameReader reader{*stream, rpc::max_response};
+  hearth::BufferedReader reader{*stream, rpc::length_bytes + rpc::max_response};
   std::vector<std::uint32_t> counts(std::size_t{1} << 16U);
   std::minstd_rand random{seed};
   rpc::Bytes request;
@@ -85,7 +85,7 @@ Latencies drive(const Settings& settings, std::size_t seed, Clock::time_point en
     }
     const Clock::time_point sent = Clock::now();
     stream->write_all(request).value();
-    if (!std::ranges::equal(reader.next().value(), expected)) {
+    if (!std::ranges::equal(rpc::read_frame(reader).value(), expected)) {
       throw std::runtime_error{"the server sent a wrong answer"};
     }
     latencies.push_back(Clock::now() - sent);

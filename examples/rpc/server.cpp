@@ -1,6 +1,5 @@
 // A length-prefixed RPC server with a fiber for each connection. A connection's counts are a local
 // variable of its fiber, and stay in the cache of the worker that the fiber returns to.
-#include <atomic>
 #include <chrono>
 #include <csignal>
 #include <hearth/hearth.hpp>
@@ -14,26 +13,27 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr int max_connections = 4096;
+constexpr std::size_t max_connections = 4096;
+constexpr auto grace = 1s;
 constexpr auto request_time_limit = 60s;
 
 constexpr std::string_view usage = R"(usage: rpc_server [--port PORT | ADDRESS]
 
 Counts keys for each connection; protocol.hpp describes the messages. Listens on 127.0.0.1:7700
-unless told otherwise, and stops on SIGINT or SIGTERM.
+unless told otherwise, and stops on SIGINT or SIGTERM, giving connections a second to finish.
 
 Limits: 64 KiB a request, 4096 connections, and 60 s for a request to arrive and be answered.
 )";
 
-// Returns why the connection ended.
-std::error_code serve(hearth::TcpStream& stream) {
+// Returns the fault that ended the connection, if any.
+std::error_code answer_requests(hearth::TcpStream& stream) {
   std::vector<std::uint32_t> counts(std::size_t{1} << 16U);
-  rpc::FrameReader reader{stream, rpc::max_request};
+  hearth::BufferedReader reader{stream, rpc::length_bytes + rpc::max_request};
   rpc::Bytes response;
   for (;;) {
     const hearth::Deadline limit{request_time_limit};
-    const auto request = reader.next();
-    if (!request) return request.error();
+    const auto request = rpc::read_frame(reader);
+    if (!request) return reader.buffered().empty() ? std::error_code{} : request.error();
     if (request->size() % rpc::key_bytes != 0) return make_error_code(std::errc::bad_message);
 
     response.clear();
@@ -46,20 +46,9 @@ std::error_code serve(hearth::TcpStream& stream) {
   }
 }
 
-void accept_until_cancelled(hearth::TcpListener& listener) {
-  std::atomic<int> open = 0;
-  hearth::Scope connections;
-  while (!hearth::this_fiber::cancelled()) {
-    hearth::Result<hearth::TcpStream> accepted = listener.accept();
-    if (!accepted || open == max_connections) continue;
-    ++open;
-    connections.spawn([&open, stream = std::move(*accepted)]() mutable {
-      const std::error_code why = serve(stream);
-      if (why != std::errc::broken_pipe && why != std::errc::operation_canceled) {
-        std::cerr << stream.peer_address().to_string() + ": " + why.message() + "\n";
-      }
-      --open;
-    });
+void handle(hearth::TcpStream stream) {
+  if (const std::error_code fault = answer_requests(stream)) {
+    std::cerr << stream.peer_address().to_string() + ": " + fault.message() + "\n";
   }
 }
 
@@ -78,13 +67,7 @@ int main(int argc, char** argv) try {
     return asked ? 0 : 2;
   }
 
-  // Blocked before the workers start, so that they inherit the mask and only sigwait sees these.
-  sigset_t stop_signals;
-  sigemptyset(&stop_signals);
-  sigaddset(&stop_signals, SIGINT);
-  sigaddset(&stop_signals, SIGTERM);
-  pthread_sigmask(SIG_BLOCK, &stop_signals, nullptr);
-
+  hearth::Signals stop = hearth::Signals::catching({SIGINT, SIGTERM}).value();
   hearth::Runtime runtime;
   hearth::Result<hearth::TcpListener> listener = hearth::TcpListener::bind(address);
   if (!listener) throw std::system_error{listener.error(), "cannot listen on " + address};
@@ -92,11 +75,12 @@ int main(int argc, char** argv) try {
             << runtime.describe() << '\n'
             << std::flush;
 
-  hearth::Task<void> server = runtime.spawn([&] { accept_until_cancelled(*listener); });
-  int signal = 0;
-  sigwait(&stop_signals, &signal);
-  server.cancel();
-  server.join();
+  hearth::Server server{{.max_connections = max_connections, .grace = grace}};
+  const hearth::Task<void> stopper = runtime.spawn([&] {
+    stop.wait();
+    server.shutdown();
+  });
+  runtime.run([&] { return server.serve(*listener, handle); }).value();
 
   const hearth::Stats stats = runtime.stats();
   std::cout << stats.wakeups << " wakeups, of which " << stats.moved << " moved\n";

@@ -7,6 +7,7 @@
 #include <hearth/result.hpp>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace hearth {
 
@@ -41,5 +42,11 @@ class Address {
   std::uint16_t port_ = 0;
   bool ipv6_ = false;
 };
+
+/// The addresses of `host:port`, at least one, in the order to try them. Anything else that
+/// Address::parse() reads needs no lookup. A name is looked up as the system is configured to, on
+/// one of blocking()'s threads, and a deadline or cancellation ends a fiber's wait even then. Also
+/// fails with Errc::host_not_found or Errc::lookup_failed.
+Result<std::vector<Address>> resolve(std::string_view text);
 
 }  // namespace hearth

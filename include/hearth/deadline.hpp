@@ -1,5 +1,5 @@
 /// @file
-/// A time limit for a block of code.
+/// Setting and lifting the limits on a block of code.
 #pragma once
 
 #include <chrono>
@@ -43,6 +43,26 @@ class Deadline {
 
   detail::Context* context_ = nullptr;
   detail::Instant outer_;
+};
+
+/// Suspends the caller's cancellation and its deadlines until the end of the block, for clean-up
+/// that has to wait. A Deadline declared inside applies, and a Scope made inside is not cancelled
+/// with the caller. Scopes made earlier still are. It works on plain threads too.
+///
+///     hearth::Shield shield;
+///     hearth::Deadline limit{1s};
+///     stream.write_all(goodbye);
+class Shield {
+ public:
+  [[nodiscard]] Shield() noexcept;
+  Shield(const Shield&) = delete;
+  Shield& operator=(const Shield&) = delete;
+  ~Shield();
+
+ private:
+  detail::Context* context_;
+  detail::Instant outer_deadline_;
+  bool was_shielded_;
 };
 
 }  // namespace hearth

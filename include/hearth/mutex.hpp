@@ -18,17 +18,32 @@ class Mutex {
   Mutex() = default;
   Mutex(const Mutex&) = delete;
   Mutex& operator=(const Mutex&) = delete;
-  ~Mutex() = default;
+  ~Mutex() { const std::lock_guard guard{lock_}; }  // its last unlock may still be inside
 
   /// Waits for the lock. Neither a deadline nor a cancellation interrupts it.
   void lock() noexcept {
     detail::give_way();
-    if (!try_lock()) lock_contended();
+    if (!try_lock()) lock_contended(detail::Interrupt::none, detail::never);
   }
 
   /// Takes the lock if it is free.
   [[nodiscard]] bool try_lock() noexcept {
     return (state_.fetch_or(locked, std::memory_order_acquire) & locked) == 0;
+  }
+
+  /// Waits for the lock for up to `span`. Also gives up on the caller's deadline or cancellation.
+  template <class Rep, class Period>
+  [[nodiscard]] bool try_lock_for(std::chrono::duration<Rep, Period> span) noexcept {
+    return try_lock_until(detail::from_now(span));
+  }
+
+  /// The same, until `time`.
+  template <class Span>
+  [[nodiscard]] bool try_lock_until(
+      std::chrono::time_point<std::chrono::steady_clock, Span> time) noexcept {
+    detail::give_way();
+    return try_lock() ||
+           lock_contended(detail::Interrupt::cancel_or_deadline, detail::saturate(time));
   }
 
   /// Releases the lock, which the caller holds.
@@ -41,7 +56,7 @@ class Mutex {
   static constexpr std::uint32_t locked = 1;
   static constexpr std::uint32_t contended = 2;  // the holder must wake a waiter
 
-  void lock_contended() noexcept;
+  bool lock_contended(detail::Interrupt interrupt, detail::Instant until) noexcept;
   void unlock_contended() noexcept;
 
   std::atomic<std::uint32_t> state_{0};

@@ -9,6 +9,7 @@
 #include <hearth/policy.hpp>
 #include <optional>
 #include <string>
+#include <string_view>
 
 namespace hearth {
 
@@ -16,6 +17,9 @@ class Group;
 
 /// The most workers that a runtime can have.
 inline constexpr unsigned max_workers = 8192;
+
+/// As the capacity of a Channel or the limit of a Scope: none.
+inline constexpr std::size_t unbounded = SIZE_MAX;
 
 /// The kernel interface that carries I/O.
 enum class IoBackend : std::uint8_t { uring, epoll };
@@ -47,6 +51,10 @@ struct Options {
   /// that a fiber touches take memory.
   std::size_t stack_size = std::size_t{256} * 1024;
 
+  /// The most threads that blocking() may use at once, at least 1. They start when needed, and end
+  /// after two idle seconds.
+  unsigned blocking_threads = 64;
+
   /// Receives each exception that ended a fiber and that nobody joined. It may be called on any
   /// thread, and must not throw. By default the exception is printed and the process terminates.
   std::function<void(std::exception_ptr)> on_unhandled_exception{};
@@ -59,6 +67,9 @@ enum class Priority : std::uint8_t { high, normal, background };
 ///
 ///     auto task = hearth::spawn({.stack_size = 1 << 20}, parse_deeply_nested_input);
 struct SpawnOptions {
+  /// For this_fiber::name(). It is copied, and may have up to 256 bytes.
+  std::string_view name{};
+
   /// As Options::stack_size, which is the default.
   std::optional<std::size_t> stack_size{};
 

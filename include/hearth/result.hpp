@@ -231,4 +231,12 @@ class Result<void> {
   detail::MaybeError error_;
 };
 
+namespace detail {
+
+// `std::errc{}` is success.
+inline Result<void> status(std::errc error) noexcept {
+  return error == std::errc{} ? Result<void>{} : Result<void>{error};
+}
+
+}  // namespace detail
 }  // namespace hearth

@@ -5,6 +5,7 @@
 #include <hearth/detail/job.hpp>
 #include <hearth/detail/scope_state.hpp>
 #include <hearth/options.hpp>
+#include <hearth/result.hpp>
 #include <utility>
 
 namespace hearth {
@@ -19,7 +20,10 @@ namespace hearth {
 class Scope {
  public:
   /// Throws `std::logic_error` on a plain thread.
-  Scope();
+  Scope() : Scope{unbounded} {}
+
+  /// Lets at most `limit` children exist at once. Throws `std::invalid_argument` for 0.
+  explicit Scope(std::size_t limit);
   Scope(const Scope&) = delete;
   Scope& operator=(const Scope&) = delete;
 
@@ -29,16 +33,19 @@ class Scope {
 
   /// Starts `fn` as a child, and discards its value. The child inherits the caller's deadline and
   /// the one in force where the scope was made. In a cancelled scope it starts cancelled.
+  ///
+  /// It fails only if it has to wait for room and a deadline or cancellation ends the wait, and
+  /// then leaves `fn` untouched. Children that all wait for room in their own scope wait for ever.
   template <detail::Spawnable F>
-  void spawn(const SpawnOptions& options, F&& fn) {
+  Result<void> spawn(const SpawnOptions& options, F&& fn) {
     detail::JobSource<void, F> source{std::forward<F>(fn)};
-    start(options, source.recipe());
+    return start(options, source.recipe());
   }
 
   /// Starts `fn` with the default options.
   template <detail::Spawnable F>
-  void spawn(F&& fn) {
-    spawn(SpawnOptions{}, std::forward<F>(fn));
+  Result<void> spawn(F&& fn) {
+    return spawn(SpawnOptions{}, std::forward<F>(fn));
   }
 
   /// Waits until no child is left. The first exception to leave a child cancels the scope and is
@@ -49,7 +56,7 @@ class Scope {
   void cancel() noexcept;
 
  private:
-  void start(const SpawnOptions& options, const detail::JobRecipe& recipe);
+  Result<void> start(const SpawnOptions& options, const detail::JobRecipe& recipe);
 
   detail::ScopeState state_;
 };

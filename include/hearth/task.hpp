@@ -2,9 +2,14 @@
 /// Starting a fiber, and the handle to it.
 #pragma once
 
+#include <array>
 #include <hearth/detail/job.hpp>
+#include <hearth/detail/wait_queue.hpp>
 #include <hearth/options.hpp>
+#include <hearth/result.hpp>
+#include <span>
 #include <utility>
+#include <vector>
 
 namespace hearth {
 
@@ -19,6 +24,10 @@ void cancel_task(Fiber& fiber) noexcept;
 void detach_task(Fiber& fiber) noexcept;
 void end_task(Fiber& fiber) noexcept;
 bool is_joinable(const Fiber& fiber) noexcept;
+
+// These two obey the caller's deadline and cancellation.
+Result<std::size_t> wait_for_any(std::span<Fiber* const> fibers, Instant until);
+Result<std::size_t> race(std::span<Fiber* const> fibers);
 
 struct TaskFactory;
 
@@ -47,6 +56,14 @@ class [[nodiscard]] Task {
   /// is not joinable() or is the caller's own.
   T join() { return static_cast<detail::JobReturning<T>&>(detail::join_task(fiber_)).take(); }
 
+  /// As join(), but gives up with `std::errc::timed_out` after `span`, or on the caller's deadline
+  /// or cancellation. The task then carries on, and is still joinable.
+  template <class Rep, class Period>
+  Result<T> join_for(std::chrono::duration<Rep, Period> span) {
+    return detail::wait_for_any({&fiber_, 1}, detail::from_now(span))
+        .transform([this](std::size_t) { return join(); });
+  }
+
   /// Makes the fiber's current and later sleeps, channel calls and I/O fail with
   /// `std::errc::operation_canceled`, and cancels its scopes. A fiber that has not started still
   /// runs. Does nothing if the fiber has ended.
@@ -72,6 +89,11 @@ class [[nodiscard]] Task {
 };
 
 struct detail::TaskFactory {
+  template <class T>
+  static Fiber* fiber_of(const Task<T>& task) noexcept {
+    return task.fiber_;
+  }
+
   template <class F>
   static Task<ResultOf<F>> spawn(Scheduler* scheduler, const SpawnOptions& options, F&& fn) {
     JobSource<ResultOf<F>, F> source{std::forward<F>(fn)};
@@ -91,6 +113,27 @@ template <detail::Spawnable F>
 template <detail::Spawnable F>
 [[nodiscard]] Task<detail::ResultOf<F>> spawn(F&& fn) {
   return hearth::spawn(SpawnOptions{}, std::forward<F>(fn));
+}
+
+/// Waits until one of the tasks has ended, cancels the others, and returns the position of the one
+/// to join. The others' exceptions count as handled. If the caller's deadline or cancellation ends
+/// the wait, no task is cancelled. Throws `std::logic_error` unless all are joinable.
+///
+///     auto primary = hearth::spawn([&] { return ask(a); });
+///     auto hedge = hearth::spawn([&] { return sleep_for(5ms).and_then([&] { return ask(b); }); });
+///     return (hearth::first_of(primary, hedge).value() == 0 ? primary : hedge).join();
+template <class... T>
+Result<std::size_t> first_of(Task<T>&... tasks) {
+  return detail::race(std::array{detail::TaskFactory::fiber_of(tasks)...});
+}
+
+/// The same for any number of tasks, at least one.
+template <class T>
+Result<std::size_t> first_of(std::vector<Task<T>>& tasks) {
+  std::vector<detail::Fiber*> fibers;
+  fibers.reserve(tasks.size());
+  for (const Task<T>& task : tasks) fibers.push_back(detail::TaskFactory::fiber_of(task));
+  return detail::race(fibers);
 }
 
 }  // namespace hearth

@@ -1,52 +1,44 @@
 /// @file
-/// TCP connections and listeners.
-///
-/// A call that would block suspends the calling fiber, or blocks a plain thread, and obeys
-/// deadlines and cancellation. It never returns while the kernel holds the caller's buffer, and if
-/// it transferred bytes just as it was interrupted, it reports them. A socket belongs to no
-/// runtime.
+/// TCP connections and listeners. stream.hpp has the rules that all sockets follow.
 #pragma once
 
-#include <cstddef>
+#include <chrono>
 #include <hearth/address.hpp>
 #include <hearth/result.hpp>
-#include <memory>
-#include <span>
+#include <hearth/stream.hpp>
+#include <optional>
 #include <string_view>
 
 namespace hearth {
 
-namespace detail {
-class Descriptor;
-}  // namespace detail
+/// How to bind a TcpListener or a UdpSocket.
+struct BindOptions {
+  /// `SO_REUSEPORT`: lets several sockets that all set it share a port, and its traffic.
+  bool reuse_port = false;
 
-/// A TCP connection, with Nagle's algorithm off. Any number of fibers may use it at once: reads
-/// take turns, and so do writes. Destroying it closes it.
-class TcpStream {
+  /// Keeps an IPv6 socket from serving IPv4 too, whatever the system's default.
+  bool ipv6_only = false;
+
+  /// How many connections may wait to be accepted. By default, the most that the system allows.
+  std::optional<int> backlog{};
+};
+
+/// A TCP connection. Nagle's algorithm starts off.
+class TcpStream : public Stream {
  public:
-  /// A stream that is already closed.
-  TcpStream() noexcept;
-  TcpStream(TcpStream&& other) noexcept;
-  TcpStream& operator=(TcpStream&& other) noexcept;
-  ~TcpStream();
-
-  /// Connects to `address`, which is read by Address::parse().
+  /// Connects to `host:port`, trying each address that resolve() finds, and returns the last error.
   static Result<TcpStream> connect(std::string_view address);
   static Result<TcpStream> connect(const Address& address);
 
-  /// Waits for data and reads some. Returns 0 at the end of the stream, or for an empty buffer.
-  Result<std::size_t> read(std::span<std::byte> buffer);
+  /// Takes over a connected TCP socket. On failure the descriptor is still the caller's.
+  static Result<TcpStream> adopt(int descriptor);
 
-  /// Waits for room and writes some of `data`. A peer that has gone gives an error, never SIGPIPE.
-  Result<std::size_t> write(std::span<const std::byte> data);
+  /// Whether small writes go out at once.
+  Result<void> set_no_delay(bool on) noexcept;
 
-  /// Writes all of `data`, with no other fiber's write in between. If it fails part-way, later
-  /// writes fail with `std::errc::broken_pipe`, since the peer would misread them.
-  Result<void> write_all(std::span<const std::byte> data);
-
-  /// Closes the connection. It may race any other call: those under way that have transferred
-  /// nothing, and later ones, fail with `std::errc::bad_file_descriptor`.
-  void close() noexcept;
+  /// Probes a connection that has been silent for `idle`, so that a dead peer gives an error. With
+  /// no time, stops probing.
+  Result<void> set_keep_alive(std::optional<std::chrono::seconds> idle) noexcept;
 
   /// This end's address.
   [[nodiscard]] Address local_address() const noexcept { return local_; }
@@ -56,41 +48,35 @@ class TcpStream {
 
  private:
   friend class TcpListener;
-  TcpStream(std::unique_ptr<detail::Descriptor> socket, const Address& peer) noexcept;
+  static TcpStream from(std::unique_ptr<detail::Descriptor> socket, const Address& peer) noexcept;
 
-  std::unique_ptr<detail::Descriptor> socket_;
   Address local_;
   Address peer_;
 };
 
-/// A listening TCP socket. Any number of fibers may accept from it. Destroying it closes it.
+/// A listening TCP socket. Any number of fibers may accept from it.
 ///
 ///     auto listener = hearth::TcpListener::bind("127.0.0.1:8080").value();
-///     while (auto stream = listener.accept()) serve(std::move(*stream));
-class TcpListener {
+///     while (auto stream = listener.accept()) handle(std::move(*stream));
+class TcpListener : public Handle {
  public:
-  /// A listener that is already closed.
-  TcpListener() noexcept;
-  TcpListener(TcpListener&& other) noexcept;
-  TcpListener& operator=(TcpListener&& other) noexcept;
-  ~TcpListener();
+  /// Listens on `host:port`. Port 0 picks a free one. A name stands for its first address.
+  static Result<TcpListener> bind(std::string_view address, const BindOptions& options = {});
+  static Result<TcpListener> bind(const Address& address, const BindOptions& options = {});
 
-  /// Listens on `address`, which is read by Address::parse(). Port 0 picks a free one.
-  static Result<TcpListener> bind(std::string_view address);
-  static Result<TcpListener> bind(const Address& address);
+  /// Takes over a listening TCP socket. On failure the descriptor is still the caller's.
+  static Result<TcpListener> adopt(int descriptor);
 
-  /// Waits for a connection. After `std::errc::too_many_files_open` the connection stays queued, so
-  /// a later call can succeed.
+  /// Waits for a connection. After `std::errc::too_many_files_open` the connection stays queued,
+  /// and the next call pauses for 10 ms before it tries again.
   Result<TcpStream> accept();
-
-  /// Stops listening. Calls under way, and later ones, fail with `std::errc::bad_file_descriptor`.
-  void close() noexcept;
 
   /// The address bound, with the port that was picked.
   [[nodiscard]] Address local_address() const noexcept { return local_; }
 
  private:
-  std::unique_ptr<detail::Descriptor> socket_;
+  static TcpListener from(std::unique_ptr<detail::Descriptor> socket) noexcept;
+
   Address local_;
 };
 

@@ -5,6 +5,7 @@
 #include <chrono>
 #include <hearth/detail/time.hpp>
 #include <hearth/result.hpp>
+#include <string_view>
 
 namespace hearth {
 
@@ -45,6 +46,12 @@ Result<void> sleep_until(std::chrono::time_point<std::chrono::steady_clock, Span
 
 /// Whether this fiber has been cancelled: for computations that make no call that would fail.
 [[nodiscard]] bool cancelled();
+
+/// This fiber's name, or empty. The view lasts until the name changes or the fiber ends.
+[[nodiscard]] std::string_view name();
+
+/// Names this fiber. Throws `std::invalid_argument` past 256 bytes.
+void set_name(std::string_view name);
 
 }  // namespace this_fiber
 

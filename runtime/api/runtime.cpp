@@ -79,6 +79,8 @@ Runtime::Runtime(const Options& options, const detail::Clock& clock) {
             real.unpin();
           },
       .make_poller = detail::make_epoll_backend,
+      .blocking_pool = std::make_shared<detail::BlockingPool>(options.blocking_threads,
+                                                              [real] { real.unpin(); }),
   };
 
   if (settings.io != IoBackend::epoll) {
@@ -113,6 +115,7 @@ Runtime::~Runtime() {
     detail::os::die("a Runtime was destroyed by one of its own fibers, and would wait for itself");
   }
   scheduler_->drain();
+  scheduler_->config().blocking_pool->stop();
 }
 
 unsigned Runtime::workers() const noexcept { return scheduler_->topology().workers(); }

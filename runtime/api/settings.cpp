@@ -82,6 +82,8 @@ Settings resolve(const Options& options) {
   if (options.workers) {
     read_setting("Options::workers", std::to_string(*options.workers), read_workers);
   }
+  if (options.blocking_threads == 0)
+    throw std::invalid_argument{"hearth: Options::blocking_threads is 0; choose 1 or more"};
   const PlanRequest request{
       .workers = or_variable(options.workers, "HEARTH_WORKERS", read_workers),
       .quota = os::cpu_quota(),

@@ -11,6 +11,7 @@
 #include <hearth/options.hpp>
 #include <memory>
 
+#include "fiber/belongings.hpp"
 #include "fiber/stack.hpp"
 #include "fiber/switch.hpp"
 #include "lockfree/wait_word.hpp"
@@ -23,8 +24,11 @@ class GroupState;
 
 // Whatever can wait: a fiber or a plain thread.
 struct Context {
+  [[nodiscard]] bool is_cancelled() const noexcept { return word.is_cancelled() && !shielded; }
+
   WaitWord word;
   bool is_fiber = false;
+  bool shielded = false;
   Instant deadline = never;
 };
 
@@ -47,6 +51,7 @@ struct Fiber : Context {
   bool was_woken = false;
   bool waits_out_window = false;
   bool made_scope = false;
+  std::unique_ptr<Belongings> belongings;  // made when first needed
 
   // Fixed at spawn.
   Priority priority = Priority::normal;
@@ -62,7 +67,9 @@ struct Fiber : Context {
   ListLink<Fiber> registered;  // under the registry's lock
   WorkerId registered_on = no_worker;
 
-  bool joined = false;  // the Task's own
+  // The Task's own.
+  bool joined = false;
+  bool lost_race = false;
 
   SpinLock lock;  // guards the rest
   bool finished = false;

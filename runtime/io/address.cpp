@@ -35,7 +35,7 @@ class AddressCategory final : public std::error_category {
       case Fault::bad_port:
         return "the address's port is not a number from 0 to 65535";
       case Fault::bad_host:
-        return "the address's host is not an IP address or localhost";
+        return "the address's host is not an IP address or a name that can be used here";
       case Fault::bare_ipv6:
         return "an IPv6 address needs brackets and a port, as in [::1]:8080";
       case Fault::bad_ipv6:

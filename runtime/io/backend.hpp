@@ -6,6 +6,7 @@
 #include <span>
 
 #include "io/descriptor.hpp"
+#include "io/file_request.hpp"
 #include "sched/poller.hpp"
 
 namespace hearth::detail {
@@ -22,11 +23,17 @@ class Backend : public Poller {
   // With `batch`, other fibers are waiting to run, and the send may wait to share a system call.
   virtual IoResult send(Descriptor& socket, std::span<const std::byte> data,
                         bool batch) noexcept = 0;
+
+  // This needs no Turn.
+  virtual IoResult perform(const FileRequest& request) = 0;
 };
 
 // Both throw std::system_error, naming the cause.
 std::unique_ptr<Backend> make_uring_backend(unsigned entries);
 std::unique_ptr<Backend> make_epoll_backend();
+
+// On one of blocking()'s threads.
+IoResult perform_blocking(const FileRequest& request);
 
 // The system calls themselves, which never block.
 IoResult receive_now(const Descriptor& socket, std::span<std::byte> buffer) noexcept;

@@ -2,6 +2,7 @@
 
 #include <poll.h>
 
+#include <algorithm>
 #include <atomic>
 #include <cerrno>
 #include <mutex>
@@ -35,7 +36,42 @@ Descriptor::Turn::~Turn() {
   give_way();
 }
 
-Descriptor::Descriptor(os::Fd fd) noexcept : fd_{std::move(fd)}, serial_{next_serial()} {}
+Descriptor::Hold::Hold(Descriptor* descriptor) noexcept {
+  if (descriptor == nullptr) return;
+  const std::lock_guard lock{descriptor->lock_};
+  if (descriptor->closed_) return;
+  ++descriptor->users_;
+  descriptor_ = descriptor;
+}
+
+Descriptor::Hold::~Hold() {
+  if (descriptor_ == nullptr) return;
+  Departure departure;
+  const std::lock_guard lock{descriptor_->lock_};
+  descriptor_->depart(departure);
+}
+
+Descriptor::Descriptor(os::Fd fd, Kind kind) noexcept
+    : fd_{std::move(fd)}, serial_{next_serial()}, kind_{kind} {}
+
+void Descriptor::put_back(std::span<const std::byte> bytes) {
+  unread_.erase(unread_.begin(), unread_.end() - static_cast<std::ptrdiff_t>(unread_left_.load()));
+  unread_.insert(unread_.begin(), bytes.begin(), bytes.end());
+  unread_left_ = unread_.size();
+}
+
+std::size_t Descriptor::take_unread(std::span<std::byte> into) noexcept {
+  const std::size_t count = std::min(into.size(), unread_left_.load());
+  std::ranges::copy(std::span{unread_}.last(unread_left_).first(count), into.begin());
+  if ((unread_left_ -= count) == 0) unread_ = std::vector<std::byte>{};
+  return count;
+}
+
+IoResult Descriptor::release() noexcept {
+  int number = -1;
+  const std::errc error = end(&number);
+  return error == no_error ? number : failure(error);
+}
 
 std::errc Descriptor::enter(Direction direction) noexcept {
   Departure departure;
@@ -64,22 +100,33 @@ void Descriptor::leave(Direction direction) noexcept {
 
 void Descriptor::depart(Departure& departure) noexcept {
   if (--users_ != 0 || !closed_) return;
+  if (keep_open_ != nullptr) {
+    *std::exchange(keep_open_, nullptr) = fd_.release();
+    path_.clear();
+  }
+  departure.path.swap(path_);
   departure.released = {std::move(fd_), std::move(closing_)};
   closers_.notify_all(departure.closers);
 }
 
 // A user that this wakes may destroy the descriptor, so nothing here touches it after the unlock.
-void Descriptor::close() noexcept {
+std::errc Descriptor::end(int* keep_open) noexcept {
   Waiter self;
   {
     std::array<Wakeup, 2> holders;
     Wakeups queued;
     Departure departure;
     const std::lock_guard lock{lock_};
+    if (keep_open != nullptr) {
+      if (closed_) return closed_error;
+      if (has_unread()) return std::errc::device_or_resource_busy;
+      keep_open_ = keep_open;
+    }
     closed_ = true;
     if (users_ == 0) {
-      departure.released = {std::move(fd_), std::move(closing_)};
-      return;
+      ++users_;
+      depart(departure);
+      return no_error;
     }
     for (unsigned i = 0; i < lanes_.size(); ++i) {
       if (lanes_[i].blocked != nullptr) holders[i].claim(*lanes_[i].blocked);
@@ -88,7 +135,7 @@ void Descriptor::close() noexcept {
     if (closing_) os::signal_eventfd(closing_);
     closers_.push_back(self);
   }
-  detail::block(self, Interrupt::none);
+  return detail::block(self, Interrupt::none);
 }
 
 std::errc Descriptor::interruption() noexcept {

@@ -5,11 +5,15 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <cstdint>
 #include <hearth/detail/spin_lock.hpp>
 #include <hearth/detail/time.hpp>
 #include <hearth/detail/wait_queue.hpp>
+#include <span>
+#include <string>
 #include <system_error>
+#include <vector>
 
 #include "os/fd.hpp"
 
@@ -42,12 +46,37 @@ class Descriptor {
     std::errc error_;
   };
 
-  explicit Descriptor(os::Fd fd) noexcept;
+  // Keeps the number from being closed, for a call that takes no turn. False if it already is.
+  class Hold {
+   public:
+    explicit Hold(Descriptor* descriptor) noexcept;
+    Hold(const Hold&) = delete;
+    Hold& operator=(const Hold&) = delete;
+    ~Hold();
+
+    explicit operator bool() const noexcept { return descriptor_ != nullptr; }
+
+   private:
+    Descriptor* descriptor_ = nullptr;
+  };
+
+  enum class Kind : std::uint8_t { tcp, socket, pipe, file };
+
+  Descriptor(os::Fd fd, Kind kind) noexcept;
   Descriptor(const Descriptor&) = delete;
   Descriptor& operator=(const Descriptor&) = delete;
   ~Descriptor() { close(); }
 
-  void close() noexcept;
+  void close() noexcept { static_cast<void>(end(nullptr)); }
+
+  // Closes this object, and returns the number still open.
+  IoResult release() noexcept;
+
+  [[nodiscard]] Kind kind() const noexcept { return kind_; }
+
+  // Before any other thread knows of this object.
+  void remove_on_close(std::string path) noexcept { path_ = std::move(path); }
+  bool adopted_nonblocking = false;
 
   // --- For the holder of a Turn ---
 
@@ -66,6 +95,13 @@ class Descriptor {
   // Blocks a plain thread until the descriptor is ready.
   std::errc poll(Direction direction) noexcept;
 
+  // For the read turn: bytes that were read and not delivered. They come before any still held.
+  void put_back(std::span<const std::byte> bytes);
+  std::size_t take_unread(std::span<std::byte> into) noexcept;
+  [[nodiscard]] bool has_unread() const noexcept {
+    return unread_left_.load(std::memory_order_relaxed) != 0;
+  }
+
   // What the last call in each direction left behind.
   bool drained = false;    // a read got less than it asked for, so the next would likely block
   bool exhausted = false;  // an accept found no descriptor or memory free
@@ -81,10 +117,19 @@ class Descriptor {
   // What the last user of a closed descriptor does after unlocking: closes it, then tells the
   // closers.
   struct Departure {
+    Departure() = default;
+    Departure(const Departure&) = delete;
+    Departure& operator=(const Departure&) = delete;
+    ~Departure() {
+      if (!path.empty()) ::unlink(path.c_str());
+    }
+
     Wakeups closers;
     std::array<os::Fd, 2> released;
+    std::string path;
   };
 
+  std::errc end(int* keep_open) noexcept;
   void depart(Departure& departure) noexcept;
   Lane& lane(Direction direction) noexcept { return lanes_[static_cast<unsigned>(direction)]; }
   std::errc enter(Direction direction) noexcept;
@@ -92,12 +137,17 @@ class Descriptor {
 
   os::Fd fd_;
   std::uint32_t serial_;
+  Kind kind_;
+  std::vector<std::byte> unread_;
+  std::atomic<std::size_t> unread_left_{0};  // at the end of `unread_`
 
   SpinLock lock_;  // guards the rest
   bool closed_ = false;
   unsigned users_ = 0;  // calls that hold a Turn or wait for one
   std::array<Lane, 2> lanes_;
   WaitQueue closers_;
+  int* keep_open_ = nullptr;  // where release() wants the number
+  std::string path_;
   os::Fd closing_;  // an eventfd that interrupts poll(), made when first needed
 };
 

@@ -71,6 +71,8 @@ class EpollBackend final : public Backend {
     return send_now(socket, data);
   }
 
+  IoResult perform(const FileRequest& request) override { return perform_blocking(request); }
+
   void wait(Duration limit) noexcept override {
     const os::Timeout timeout{limit};
     if (has_pwait2_) {

@@ -49,6 +49,10 @@ Ring::Ring(unsigned entries) {
              is_recent ? "cannot use an io_uring" : "io_uring lacks the features of Linux 5.13");
   }
   io_uring_ring_dontfork(&ring_);
+  // The kernel's helper threads would otherwise inherit the worker's pin, and compete with it.
+  if (cpu_set_t allowed; ::sched_getaffinity(::getpid(), sizeof allowed, &allowed) == 0) {
+    io_uring_register_iowq_aff(&ring_, sizeof allowed, &allowed);
+  }
   // Otherwise the kernel shows a parked worker as waiting for a disk.
   if ((params.features & feature_no_iowait) != 0) wait_flags_ |= enter_no_iowait;
   const std::unique_ptr<io_uring_probe, decltype(&io_uring_free_probe)> probe{

@@ -1,4 +1,5 @@
 // The io_uring back end. Requests queue up as fibers block, and go to the kernel together.
+#include <fcntl.h>
 #include <poll.h>
 #include <sys/socket.h>
 
@@ -63,7 +64,7 @@ class UringBackend final : public Backend {
   }
 
   std::errc wait_ready(Descriptor& descriptor, Direction direction) noexcept override {
-    const IoResult result = perform(descriptor, direction, [&](io_uring_sqe* request) {
+    const IoResult result = submit_and_wait(&descriptor, direction, [&](io_uring_sqe* request) {
       io_uring_prep_poll_add(request, descriptor.fd(),
                              direction == Direction::read ? POLLIN : POLLOUT);
     });
@@ -71,7 +72,7 @@ class UringBackend final : public Backend {
   }
 
   IoResult receive(Descriptor& socket, std::span<std::byte> buffer) noexcept override {
-    return perform(socket, Direction::read, [&](io_uring_sqe* request) {
+    return submit_and_wait(&socket, Direction::read, [&](io_uring_sqe* request) {
       io_uring_prep_recv(request, socket.fd(), buffer.data(), buffer.size(), 0);
       if (socket.drained && ring_.can_poll_first()) request->ioprio |= poll_first;
     });
@@ -79,8 +80,25 @@ class UringBackend final : public Backend {
 
   IoResult send(Descriptor& socket, std::span<const std::byte> data, bool batch) noexcept override {
     if (!batch) return send_now(socket, data);
-    return perform(socket, Direction::write, [&](io_uring_sqe* request) {
+    return submit_and_wait(&socket, Direction::write, [&](io_uring_sqe* request) {
       io_uring_prep_send(request, socket.fd(), data.data(), data.size(), MSG_NOSIGNAL);
+    });
+  }
+
+  IoResult perform(const FileRequest& file) override {
+    return submit_and_wait(nullptr, Direction::read, [&](io_uring_sqe* request) {
+      switch (file.kind) {
+        case FileRequest::Kind::open:
+          return io_uring_prep_openat(request, AT_FDCWD, static_cast<const char*>(file.data),
+                                      file.open_flags, file.size);
+        case FileRequest::Kind::read:
+          return io_uring_prep_read(request, file.fd, const_cast<void*>(file.data), file.size,
+                                    file.offset);
+        case FileRequest::Kind::write:
+          return io_uring_prep_write(request, file.fd, file.data, file.size, file.offset);
+        case FileRequest::Kind::sync:
+          return io_uring_prep_fsync(request, file.fd, 0);
+      }
     });
   }
 
@@ -118,12 +136,14 @@ class UringBackend final : public Backend {
   // An interrupted request is cancelled and then still waited for, since the kernel holds its
   // buffer until then, and it may turn out to have transferred data.
   template <class Prepare>
-  IoResult perform(Descriptor& descriptor, Direction direction, Prepare prepare) noexcept {
+  IoResult submit_and_wait(Descriptor* descriptor, Direction direction, Prepare prepare) noexcept {
     Waiter first;
     Operation operation{first};
     operations_.fetch_add(1, std::memory_order_relaxed);
     push(operation.tag(), prepare);
-    const std::errc interruption = descriptor.block(direction, first);
+    const std::errc interruption = descriptor != nullptr
+                                       ? descriptor->block(direction, first)
+                                       : block(first, Interrupt::cancel_or_deadline);
 
     std::unique_lock lock{operation.lock};
     if (!operation.done) {

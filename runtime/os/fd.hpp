@@ -2,6 +2,7 @@
 #pragma once
 
 #include <sys/eventfd.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include <utility>
@@ -22,11 +23,17 @@ class Fd {
   }
 
   [[nodiscard]] int get() const noexcept { return number_; }
+  int release() noexcept { return std::exchange(number_, -1); }
   explicit operator bool() const noexcept { return number_ >= 0; }
 
  private:
   int number_ = -1;
 };
+
+inline void set_nonblocking(int fd, bool on) noexcept {
+  int flag = on ? 1 : 0;
+  ::ioctl(fd, FIONBIO, &flag);
+}
 
 inline Fd make_eventfd() noexcept { return Fd{::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)}; }
 

@@ -54,6 +54,11 @@ class Search {
     return near != no_worker ? near : among(own_shard().llc_shards, true);
   }
 
+  WorkerId whole_core_anywhere() noexcept {
+    const WorkerId near = whole_core_in_llc();
+    return near != no_worker ? near : search_beyond_llc(true);
+  }
+
   WorkerId fast_core_in_llc() noexcept {
     const Mask whole = own_shard().whole_cores(home_.free);
     return choose(home_, own_shard().fast & whole, false);
@@ -78,12 +83,7 @@ class Search {
     return without.in_llc();
   }
 
-  WorkerId beyond_llc() noexcept {
-    const Range llc = own_shard().llc_shards;
-    const Range node = own_shard().node_shards;
-    const WorkerId near = outside(llc, node);
-    return near != no_worker ? near : outside(node, {0, topology_.shards()});
-  }
+  WorkerId beyond_llc() noexcept { return search_beyond_llc(false); }
 
   WorkerId anywhere() noexcept {
     const WorkerId near = in_llc();
@@ -147,8 +147,14 @@ class Search {
     return found;
   }
 
+  WorkerId search_beyond_llc(bool only_whole) noexcept {
+    const Range node = own_shard().node_shards;
+    const WorkerId near = outside(own_shard().llc_shards, node, only_whole);
+    return near != no_worker ? near : outside(node, {0, topology_.shards()}, only_whole);
+  }
+
   // The shards of `outer` that are not in `inner`, from the end of `inner` round to its start.
-  WorkerId outside(Range inner, Range outer) noexcept {
+  WorkerId outside(Range inner, Range outer, bool only_whole) noexcept {
     WorkerId thread = no_worker;
     unsigned probes = tuning::far_probes;
     for (const Range part : {Range{inner.end, outer.end}, Range{outer.begin, inner.begin}}) {
@@ -157,7 +163,7 @@ class Search {
         const Vacancies vacancies = read(static_cast<ShardId>(s));
         const WorkerId found = choose(vacancies, ~Mask{0}, policy_.whole_cores);
         if (found != no_worker) return found;
-        if (thread == no_worker) thread = choose(vacancies, ~Mask{0}, false);
+        if (thread == no_worker && !only_whole) thread = choose(vacancies, ~Mask{0}, false);
       }
     }
     return thread;

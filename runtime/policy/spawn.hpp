@@ -40,7 +40,10 @@ Start place_new(const Policy& policy, const V& view, const Birth& birth) noexcep
     if (inside != no_worker) return {inside};
   }
   if (from_outside) {
-    const WorkerId idle = nearest_idle(policy, view, birth.turn);
+    // It has nothing cached, so a whole core is worth any distance.
+    WorkerId idle =
+        policy.whole_cores ? Search{policy, view, birth.turn}.whole_core_anywhere() : no_worker;
+    if (idle == no_worker) idle = nearest_idle(policy, view, birth.turn);
     return {idle != no_worker ? idle : birth.turn};
   }
   if (birth.spawner_has_queue) return {birth.spawner, Duration::zero(), policy.steal};

@@ -131,7 +131,9 @@ WorkerId better_core(const Policy& policy, const V& view, const Wakeup& wakeup, 
            work * eighths / 8 > cost_of_moving(view, wakeup, core) + wake_cost(view, core);
   };
   if (policy.whole_cores && search.has_busy_sibling(warm)) {
-    const WorkerId core = search.whole_core_in_llc();
+    // Only work that lasts could repay a move to another LLC.
+    const bool may_leave = work > wakeup.record.run() && wakeup.gather_in == no_llc;
+    const WorkerId core = may_leave ? search.whole_core_anywhere() : search.whole_core_in_llc();
     if (repays(core, tuning::smt_slowdown_eighths)) return core;
   }
   if (policy.fast_cores && !view.topology().is_fast(warm)) {
@@ -254,6 +256,14 @@ Placement any_idle(const Policy& policy, const V& view, const Wakeup& wakeup) no
 // The patience of a fiber that finds no worker free.
 inline Duration patience_of(const Policy& policy, const FiberRecord& record) noexcept {
   return policy.wait_warm ? record.patience() : Duration::zero();
+}
+
+// The commonest case of rule 1, which needs no view: a wakee that last ran on the waker's worker,
+// and whose runs are too short to keep the waker from anything.
+inline bool is_plain_handoff(const Policy& policy, const FiberRecord& waker,
+                             const FiberRecord& wakee) noexcept {
+  return policy.handoff && waker.last == wakee.last &&
+         waker.run_after_wake() <= tuning::about_to_block && wakee.run() <= tuning::wake_spinning;
 }
 
 // Rules 2 to 7.

@@ -14,7 +14,7 @@
 namespace hearth::detail {
 namespace {
 
-static_assert(sizeof(Fiber) + 96 <= block_bytes, "a pooled block must hold a typical job");
+static_assert(sizeof(Fiber) + 80 <= block_bytes, "a pooled block must hold a typical job");
 
 void free_block(Fiber& fiber, Worker* worker) noexcept {
   const unsigned alignment_log2 = fiber.block_alignment_log2;
@@ -55,6 +55,10 @@ void apply(const SpawnOptions& options, const Scheduler& scheduler, Fiber& fiber
     fiber.pinned = true;
     fiber.record.last = static_cast<WorkerId>(*options.worker);
   }
+  if (!options.name.empty()) {
+    fiber.belongings = std::make_unique<Belongings>();
+    fiber.belongings->rename(options.name);
+  }
   if (options.group != nullptr) fiber.group = GroupState::join(*options.group, scheduler);
 }
 
@@ -74,7 +78,7 @@ bool merely_echoes_cancellation(const Fiber& fiber) noexcept {
 // Runs user code, which may wait.
 void discard_outcome(Fiber& fiber) noexcept {
   fiber.job->~Job();
-  if (fiber.failure.exception) report(std::exchange(fiber.failure, {}));
+  if (fiber.failure.exception && !fiber.lost_race) report(std::exchange(fiber.failure, {}));
 }
 
 // Scopes on the heap can outlive the fiber that made them.
@@ -122,10 +126,10 @@ Worker& end_child(Fiber& fiber) noexcept {
   leave(worker);
   {
     ScopeState& scope = *fiber.scope;
-    Wakeups joiners;
+    Wakeups woken;
     const std::lock_guard lock{scope.lock};
     scope.children.remove(fiber);
-    if (scope.children.empty()) scope.joiners.notify_all(joiners);
+    scope.free_place(woken);
   }
   free_block(fiber, &worker);
   return worker;
@@ -153,6 +157,7 @@ Worker& end_task_fiber(Fiber& fiber) noexcept {
 
 Worker& end(Fiber& fiber) noexcept {
   fiber.job->drop_callable();
+  if (fiber.belongings) fiber.belongings->clear_locals();
   return fiber.scope != nullptr ? end_child(fiber) : end_task_fiber(fiber);
 }
 

@@ -17,6 +17,7 @@
 #include "lockfree/idle_set.hpp"
 #include "lockfree/watch.hpp"
 #include "os/mapping.hpp"
+#include "sched/blocking_pool.hpp"
 #include "sched/clock.hpp"
 #include "sched/station.hpp"
 #include "topology/topology.hpp"
@@ -36,6 +37,7 @@ class Scheduler {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped 
     // Both run on each new worker's thread, in this order, before it allocates anything.
     std::function<void(const HardwareThread&)> settle_thread;
     std::function<std::unique_ptr<Poller>()> make_poller;
+    std::shared_ptr<BlockingPool> blocking_pool;
   };
 
   // Marks a thread other than a worker as using the scheduler. The fiber that such a thread wakes

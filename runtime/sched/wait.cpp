@@ -23,7 +23,7 @@ struct ThreadContext : Context {
 }
 
 // Returns whether the time ran out first.
-bool block_thread(ThreadContext& self, Ticket ticket, Instant until) noexcept {
+[[gnu::noinline]] bool block_thread(ThreadContext& self, Ticket ticket, Instant until) noexcept {
   self.resumed.store(0, std::memory_order_relaxed);
   if (!self.word.park(ticket, false)) return false;
   while (self.resumed.load(std::memory_order_acquire) == 0) {  // pairs with resume()
@@ -36,7 +36,8 @@ bool block_thread(ThreadContext& self, Ticket ticket, Instant until) noexcept {
   return false;
 }
 
-bool block_fiber_until(Worker& worker, Ticket ticket, bool interruptible, Instant until) noexcept {
+[[gnu::noinline]] bool block_fiber_until(Worker& worker, Ticket ticket, bool interruptible,
+                                         Instant until) noexcept {
   Fiber& fiber = *worker.running();
   const Duration patience = policy::patience_of(worker.policy(), fiber.record);
   Timer timer{fiber, ticket, {until, worker.offer_of(fiber, patience).terms}};
@@ -78,7 +79,7 @@ Instant current_time() noexcept {
 
 std::errc interruption() noexcept {
   const Context& self = current_context();
-  if (self.word.is_cancelled()) return std::errc::operation_canceled;
+  if (self.is_cancelled()) return std::errc::operation_canceled;
   if (self.deadline != never && current_time() >= self.deadline) return std::errc::timed_out;
   return no_error;
 }
@@ -87,12 +88,16 @@ void give_way() noexcept {
   if (Worker* worker = fiber_worker()) worker->give_way();
 }
 
-Waiter::Waiter() noexcept : context{&current_context()}, ticket{context->word.ticket()} {}
+void Waiter::arm() noexcept {
+  context = &current_context();
+  ticket = context->word.ticket();
+  notified = false;
+}
 
 std::errc block(Waiter& waiter, Interrupt interrupt, Instant until) noexcept {
   Context& self = *waiter.context;
   if (interrupt == Interrupt::cancel_or_deadline) until = std::min(until, self.deadline);
-  const bool interruptible = interrupt != Interrupt::none;
+  const bool interruptible = interrupt != Interrupt::none && !self.shielded;
   bool expired = false;
   if (!self.is_fiber) {
     expired = block_thread(static_cast<ThreadContext&>(self), waiter.ticket, until);
@@ -105,10 +110,10 @@ std::errc block(Waiter& waiter, Interrupt interrupt, Instant until) noexcept {
   return expired ? std::errc::timed_out : std::errc::operation_canceled;
 }
 
-std::errc WaitQueue::wait(Waiter& waiter, std::unique_lock<SpinLock>& lock,
-                          Interrupt interrupt) noexcept {
+std::errc WaitQueue::wait(Waiter& waiter, std::unique_lock<SpinLock>& lock, Interrupt interrupt,
+                          Instant until) noexcept {
   lock.unlock();
-  const std::errc error = block(waiter, interrupt);
+  const std::errc error = block(waiter, interrupt, until);
   if (error != no_error) {
     lock.lock();
     withdraw(waiter);

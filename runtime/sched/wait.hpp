@@ -19,10 +19,4 @@ Worker* fiber_worker() noexcept;
 // The same for a call that only a fiber may make. Throws std::logic_error, naming `call`.
 Worker& require_fiber(const char* call);
 
-// The time by which the caller's deadlines are judged.
-Instant current_time() noexcept;
-
-// Waits until `waiter` is notified, `until` passes, or the wait is interrupted.
-std::errc block(Waiter& waiter, Interrupt interrupt, Instant until = never) noexcept;
-
 }  // namespace hearth::detail

@@ -7,11 +7,14 @@
 namespace hearth::detail {
 namespace {
 
-// Records the sleep, and describes the wakeup.
-policy::Wakeup begin_wakeup(Fiber& fiber, Instant due, Instant now) noexcept {
+void end_sleep(Fiber& fiber, Instant due) noexcept {
   fiber.record.note_sleep(due - fiber.stopped_at);
   fiber.due = std::max(due, fiber.stopped_at);
   fiber.was_woken = true;
+}
+
+policy::Wakeup begin_wakeup(Fiber& fiber, Instant due, Instant now) noexcept {
+  end_sleep(fiber, due);
   return {
       .fiber = fiber.key(), .record = fiber.record, .due = due, .now = now, .pinned = fiber.pinned};
 }
@@ -41,6 +44,21 @@ void send_new(Scheduler& scheduler, WorkerId to, Fiber& fiber) noexcept {
 }  // namespace
 
 void Worker::wake(Fiber& fiber) noexcept {
+  const bool is_routine = running_ != nullptr && !collecting_ && !has_woken_ && !balance_is_due_ &&
+                          running_->record.is_brief() && station_.next.empty();
+  if (!is_routine || fiber.priority != Priority::normal || fiber.group ||
+      !policy::is_plain_handoff(policy_, running_->record, fiber.record)) {
+    return wake_by_the_rules(fiber);
+  }
+  has_woken_ = true;
+  first_wake_ = clock_.now();
+  end_sleep(fiber, first_wake_);
+  count(count_of(policy::Reason::handoff));
+  next_priority_ = Priority::normal;
+  station_.next.put(fiber, {first_wake_, {}}, fiber.pinned);
+}
+
+[[gnu::noinline]] void Worker::wake_by_the_rules(Fiber& fiber) noexcept {
   std::optional<policy::Waker> waker;
   const bool next_is_free = station_.next.empty();
   if (running_ != nullptr && !collecting_) [[likely]] {

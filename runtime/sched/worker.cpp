@@ -5,17 +5,20 @@
 #include "sched/lifecycle.hpp"
 
 namespace hearth::detail {
-namespace {
 
-// NOLINTNEXTLINE(cppcoreguidelines-avoid-non-const-global-variables): the one singleton
-[[gnu::tls_model("initial-exec")]] constinit thread_local Worker* current_worker = nullptr;
+extern "C" {
+// NOLINTNEXTLINE(cppcoreguidelines-avoid-non-const-global-variables,misc-use-internal-linkage): the
+// one singleton
+[[gnu::used, gnu::visibility("default"),
+  gnu::tls_model("initial-exec")]] constinit thread_local Worker* hearth_current_worker = nullptr;
+}
 
-}  // namespace
-
+#if !defined(__x86_64__)
 [[gnu::noinline]] Worker* Worker::current() noexcept {
   asm volatile("");  // a side effect, so that two calls cannot be merged
-  return current_worker;
+  return hearth_current_worker;
 }
+#endif
 
 Worker::Worker(Scheduler& scheduler, WorkerId id) noexcept
     : scheduler_{scheduler},
@@ -25,11 +28,11 @@ Worker::Worker(Scheduler& scheduler, WorkerId id) noexcept
       clock_{scheduler.config().clock},
       blocks_{scheduler.block_depot()},
       stacks_{scheduler.stack_pool(id)} {
-  current_worker = this;
+  hearth_current_worker = this;
   adopt_policy();
 }
 
-Worker::~Worker() { current_worker = nullptr; }
+Worker::~Worker() { hearth_current_worker = nullptr; }
 
 // --- Choosing ---
 

@@ -39,9 +39,18 @@ class Worker {
   Worker& operator=(const Worker&) = delete;
   ~Worker();
 
-  // The calling thread's worker, if it is one. Never inlined, so no caller can keep the address of
-  // the thread-local behind it across a switch.
+  // The calling thread's worker, if it is one. The compiler must not keep the address of the
+  // thread-local behind it across a switch, so it is read in assembly, or by a call never inlined.
+#if defined(__x86_64__)
+  static Worker* current() noexcept {
+    Worker* worker = nullptr;
+    asm volatile("movq hearth_current_worker@gottpoff(%%rip), %0; movq %%fs:(%0), %0"
+                 : "=r"(worker));
+    return worker;
+  }
+#else
   static Worker* current() noexcept;
+#endif
 
   [[nodiscard]] WorkerId id() const noexcept { return id_; }
   [[nodiscard]] const Seat& seat() const noexcept { return seat_; }
@@ -169,6 +178,7 @@ class Worker {
   void admit(const Fiber& fiber) noexcept;
   void publish_reservation(policy::Outcome outcome) noexcept;
 
+  void wake_by_the_rules(Fiber& fiber) noexcept;
   void place(Fiber& fiber, Instant due, std::optional<policy::Waker> waker) noexcept;
   void accept(Fiber& fiber, Duration patience) noexcept;
   void run_next(Fiber& fiber, Duration patience) noexcept;

@@ -13,22 +13,21 @@ struct Contender : detail::Waiter {
 
 }  // namespace
 
-void Mutex::lock_contended() noexcept {
+bool Mutex::lock_contended(detail::Interrupt interrupt, detail::Instant until) noexcept {
   for (bool woken = false;; woken = true) {
     std::unique_lock guard{lock_};
     // Whoever wakes, or arrives, restores `contended` on behalf of those still waiting.
     if ((state_.exchange(locked | contended, std::memory_order_acquire) & locked) == 0) {
       if (waiters_.empty()) state_.store(locked, std::memory_order_relaxed);
-      return;
+      return true;
     }
     Contender self{woken};
     woken ? waiters_.push_front(self) : waiters_.push_back(self);
-    waiters_.wait(self, guard, detail::Interrupt::none);
-    if (self.wants_handover) return;
+    if (waiters_.wait(self, guard, interrupt, until) != detail::no_error) return false;
+    if (self.wants_handover) return true;
   }
 }
 
-// The mutex cannot be destroyed under this call: the waiter that it wakes has yet to use it.
 void Mutex::unlock_contended() noexcept {
   detail::Wakeup wakeup;
   const std::lock_guard guard{lock_};

@@ -25,11 +25,32 @@ bool caller_is_child_of(const ScopeState& scope) noexcept {
 detail::Failure wait_for_children(ScopeState& scope) noexcept {
   for (;;) {
     std::unique_lock lock{scope.lock};
-    if (scope.children.empty()) return std::exchange(scope.failure, {});
+    if (scope.places_taken == 0) return std::exchange(scope.failure, {});
     detail::Waiter self;
     scope.joiners.push_back(self);
     scope.joiners.wait(self, lock, detail::Interrupt::none);
   }
+}
+
+std::errc take_place(ScopeState& scope) noexcept {
+  std::unique_lock lock{scope.lock};
+  if (scope.places_taken < scope.limit) {
+    ++scope.places_taken;
+    return detail::no_error;
+  }
+  detail::Waiter self;
+  scope.spawners.push_back(self);
+  return scope.spawners.wait(self, lock, detail::Interrupt::cancel_or_deadline);
+}
+
+Fiber& create_child(ScopeState& scope, bool holds_place, const SpawnOptions& options,
+                    const detail::JobRecipe& recipe) try {
+  return detail::create_fiber(*scope.scheduler, detail::Worker::current(), options, recipe);
+} catch (...) {
+  detail::Wakeups woken;
+  const std::lock_guard lock{scope.lock};
+  if (holds_place) scope.free_place(woken);
+  throw;
 }
 
 // The owner's lock comes first in the order, but only the scope's keeps the owner alive.
@@ -46,11 +67,14 @@ void leave_owner(ScopeState& scope) noexcept {
 
 }  // namespace
 
-Scope::Scope() {
+Scope::Scope(std::size_t limit) {
+  if (limit == 0) throw std::invalid_argument{"hearth: a Scope's limit must be at least 1"};
+  state_.limit = limit;
   const detail::Worker& worker = detail::require_fiber("hearth::Scope's constructor");
   Fiber& owner = *worker.running();
   state_.scheduler = &worker.scheduler();
   state_.deadline = owner.deadline;
+  if (owner.shielded) return;
   state_.owner = &owner;
   owner.made_scope = true;
   const std::lock_guard lock{owner.lock};
@@ -66,17 +90,22 @@ Scope::~Scope() {
   if (failure.exception) detail::report(std::move(failure));
 }
 
-void Scope::start(const SpawnOptions& options, const detail::JobRecipe& recipe) {
-  Fiber& child =
-      detail::create_fiber(*state_.scheduler, detail::Worker::current(), options, recipe);
+Result<void> Scope::start(const SpawnOptions& options, const detail::JobRecipe& recipe) {
+  const bool limited = state_.limit != unbounded;
+  if (limited) {
+    if (const std::errc error = take_place(state_); error != detail::no_error) return error;
+  }
+  Fiber& child = create_child(state_, limited, options, recipe);
   child.scope = &state_;
   child.deadline = std::min(state_.deadline, detail::current_context().deadline);
   {
     const std::lock_guard lock{state_.lock};
+    if (!limited) ++state_.places_taken;
     state_.children.push_back(child);
     if (state_.cancelled) child.word.cancel();
   }
   detail::launch(child);
+  return {};
 }
 
 void Scope::join() {

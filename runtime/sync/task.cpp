@@ -1,6 +1,7 @@
 #include <hearth/task.hpp>
 #include <mutex>
 #include <stdexcept>
+#include <vector>
 
 #include "fiber/cancel.hpp"
 #include "sched/lifecycle.hpp"
@@ -9,6 +10,16 @@
 
 namespace hearth::detail {
 namespace {
+
+void check_joinable(const Fiber* fiber, const Context& self) {
+  if (fiber == nullptr || fiber->joined) [[unlikely]] {
+    throw std::logic_error{
+        "hearth: a join needs a joinable task; this one is empty, detached or already joined"};
+  }
+  if (fiber == &self) [[unlikely]] {
+    throw std::logic_error{"hearth: a fiber called Task::join() on itself, and would never return"};
+  }
+}
 
 // Returns false in a forked child, where the fiber will never finish.
 bool wait_until_finished(Fiber& fiber, Interrupt interrupt) noexcept {
@@ -42,20 +53,49 @@ Fiber* spawn_task(Scheduler* scheduler, const SpawnOptions& options, const JobRe
 bool is_joinable(const Fiber& fiber) noexcept { return !fiber.joined; }
 
 Job& join_task(Fiber* fiber) {
-  if (fiber == nullptr || fiber->joined) [[unlikely]] {
-    throw std::logic_error{
-        "hearth: Task::join() needs a joinable task; this one is empty, detached or already "
-        "joined"};
-  }
   const Context& self = current_context();
-  if (fiber == &self) [[unlikely]] {
-    throw std::logic_error{"hearth: a fiber called Task::join() on itself, and would never return"};
-  }
-  if (self.word.is_cancelled()) cancel(*fiber);
+  check_joinable(fiber, self);
+  if (self.is_cancelled()) cancel(*fiber);
   if (!wait_until_finished(*fiber, Interrupt::cancel)) throw_forked();
   fiber->joined = true;
   if (fiber->failure.exception) std::rethrow_exception(std::exchange(fiber->failure, {}).exception);
   return *fiber->job;
+}
+
+Result<std::size_t> wait_for_any(std::span<Fiber* const> fibers, Instant until) {
+  if (fibers.empty()) throw std::logic_error{"hearth: first_of() needs at least one task"};
+  for (const Fiber* fiber : fibers) check_joinable(fiber, current_context());
+  const GiveWayAfter fairness;
+  if (const std::errc error = interruption(); error != no_error) return error;
+
+  std::vector<Waiter> waiters(fibers.size());
+  for (std::size_t i = 0; i < fibers.size(); ++i) {
+    Wakeup already_finished;  // earlier tasks know of this wait, so it has to be ended properly
+    const std::lock_guard lock{fibers[i]->lock};
+    if (fibers[i]->finished) {
+      already_finished.claim(waiters[i]);
+      break;
+    }
+    fibers[i]->joiners.push_back(waiters[i]);
+  }
+  Result<std::size_t> first = block(waiters.front(), Interrupt::cancel_or_deadline, until);
+  for (std::size_t i = 0; i < fibers.size(); ++i) {
+    const std::lock_guard lock{fibers[i]->lock};
+    fibers[i]->joiners.withdraw(waiters[i]);
+    if (waiters[i].notified) first = i;
+  }
+  return first;
+}
+
+Result<std::size_t> race(std::span<Fiber* const> fibers) {
+  return wait_for_any(fibers, never).transform([&](std::size_t winner) {
+    for (Fiber* fiber : fibers) {
+      if (fiber == fibers[winner]) continue;
+      fiber->lost_race = true;
+      cancel(*fiber);
+    }
+    return winner;
+  });
 }
 
 void cancel_task(Fiber& fiber) noexcept { cancel(fiber); }

@@ -11,7 +11,7 @@ namespace {
 
 Result<void> sleep(Worker& worker, Instant now, Instant until) {
   const Fiber& self = *worker.running();
-  if (const bool cancelled = self.word.is_cancelled(); cancelled || now >= self.deadline) {
+  if (const bool cancelled = self.is_cancelled(); cancelled || now >= self.deadline) {
     worker.give_way();
     return cancelled ? std::errc::operation_canceled : std::errc::timed_out;
   }
@@ -49,7 +49,7 @@ void this_fiber::maybe_yield() { detail::require_fiber("this_fiber::maybe_yield(
 unsigned this_fiber::worker() { return index(detail::require_fiber("this_fiber::worker()").id()); }
 
 bool this_fiber::cancelled() {
-  return detail::require_fiber("this_fiber::cancelled()").running()->word.is_cancelled();
+  return detail::require_fiber("this_fiber::cancelled()").running()->is_cancelled();
 }
 
 PinGuard::PinGuard()
@@ -68,5 +68,15 @@ void Deadline::begin_until(detail::Instant time) noexcept {
 }
 
 Deadline::~Deadline() { context_->deadline = outer_; }
+
+Shield::Shield() noexcept
+    : context_{&detail::current_context()},
+      outer_deadline_{std::exchange(context_->deadline, detail::never)},
+      was_shielded_{std::exchange(context_->shielded, true)} {}
+
+Shield::~Shield() {
+  context_->deadline = outer_deadline_;
+  context_->shielded = was_shielded_;
+}
 
 }  // namespace hearth

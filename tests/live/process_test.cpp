@@ -41,6 +41,9 @@ TEST_P(WithoutUring, TheRuntimeFallsBackToEpollAndSaysWhy) {
     EXPECT_EQ(runtime.io_backend(), IoBackend::epoll);
     EXPECT_THAT(runtime.describe(), HasSubstr(std::generic_category().message(GetParam())));
     expect_working_io(runtime);
+    std::array<std::byte, 4> magic{};
+    EXPECT_EQ(runtime.run([&] { return File::open("/proc/self/exe").value().read_at(0, magic); }),
+              4U);
     EXPECT_THAT(
         message_of<std::system_error>([] { const Runtime r{Options{.io = IoBackend::uring}}; }),
         AllOf(HasSubstr("Options::io"), HasSubstr("choose epoll")));

@@ -112,6 +112,7 @@ class RpcServer(unittest.TestCase):
         client.socket.sendall(b"\0\0")
         self.server.send_signal(signal.SIGTERM)
         self.assertTrue(client.was_closed())
+        self.assertEqual(self.server.wait(timeout=20), 0)
 
     def test_answers_its_load_client(self):
         result = run("rpc_client", "--port", str(self.port), "--seconds", "1")

@@ -54,6 +54,23 @@ TEST(Rule1, NeedsAWakerThatIsAboutToBlock) {
   EXPECT_EQ(woken_by(model, waker, {.last = 1}), Choice(1, Reason::last_worker));
 }
 
+TEST(Rule1, ItsShortcutAgreesWithTheFullRule) {
+  Model model{flat};
+  model.make_idle({1, 2});
+  const FiberRecord waker = trained({.last = 0, .move_cost = 40us, .sleep = 1ns});
+  const Habits brief{.last = 0, .run = tuning::wake_spinning};
+  EXPECT_TRUE(is_plain_handoff({}, waker, trained(brief)));
+  EXPECT_EQ(woken_by(model, waker, brief), Choice(0, Reason::handoff));
+  EXPECT_FALSE(is_plain_handoff({}, waker, trained({.last = 1, .run = brief.run})));
+  EXPECT_FALSE(is_plain_handoff({}, waker, trained({.last = 0})));
+}
+
+TEST(Spawning, FromAThreadTakesAWholeCoreInAnyLlc) {
+  Model model{"l3:2 core:2 pu:2"};
+  model.make_idle({1, 6, 7});
+  EXPECT_EQ(place_new(Policy{}, model, {}).worker, w(6));
+}
+
 TEST(Rule2, ReturnsToItsIdleLastWorker) {
   Model model{flat};
   model.make_idle({0, 1, 2, 3});

@@ -1,6 +1,7 @@
 // The state of a Scope, here only so that a Scope needs no allocation.
 #pragma once
 
+#include <cstddef>
 #include <exception>
 #include <functional>
 #include <hearth/detail/list.hpp>
@@ -23,7 +24,17 @@ struct Failure {
 
 // Lock order: the owner's lock, this lock, a child's lock.
 struct ScopeState {
+  // Under the lock. A place passes straight to the first spawner in line.
+  void free_place(Wakeups& woken) noexcept {
+    --places_taken;
+    spawners.notify_while(
+        woken, [this](Waiter& /*next*/) { return places_taken < limit; },
+        [this](Waiter& /*next*/) { ++places_taken; });
+    if (places_taken == 0) joiners.notify_all(woken);
+  }
+
   Scheduler* scheduler = nullptr;
+  std::size_t limit = 0;
   Instant deadline = never;
   ListLink<ScopeState> link;  // among the owner's scopes, under the owner's lock
 
@@ -31,6 +42,8 @@ struct ScopeState {
   bool cancelled = false;
   Fiber* owner = nullptr;
   List<Fiber, SiblingLink> children;
+  std::size_t places_taken = 0;  // by children, and by spawners that are about to add one
+  WaitQueue spawners;
   WaitQueue joiners;
   Failure failure;
 };

@@ -9,6 +9,7 @@
 #include <cstdint>
 #include <hearth/detail/list.hpp>
 #include <hearth/detail/spin_lock.hpp>
+#include <hearth/detail/time.hpp>
 #include <mutex>
 #include <system_error>
 
@@ -47,15 +48,32 @@ class GiveWayAfter {
   bool wanted_ = true;
 };
 
-struct Waiter {
-  Waiter() noexcept;  // for the caller's next wait
+struct Unarmed {};
 
-  Context* context;
-  Ticket ticket;
+struct Waiter {
+  Waiter() noexcept { arm(); }
+  explicit Waiter(Unarmed /*tag*/) noexcept {}
+
+  // Makes this stand for the caller's next wait. Several waiters may stand for one wait.
+  void arm() noexcept;
+
+  Context* context = nullptr;
+  Ticket ticket{};
   bool notified = false;
   bool parked = false;  // for the claimer: whether the context had stopped running when claimed
   ListLink<Waiter> link;
 };
+
+// Waits until the wait that `waiter` stands for is claimed, `until` passes, or it is interrupted.
+std::errc block(Waiter& waiter, Interrupt interrupt, Instant until = never) noexcept;
+
+// The time by which the caller's waits are judged.
+Instant current_time() noexcept;
+
+template <class Rep, class Period>
+Instant from_now(std::chrono::duration<Rep, Period> span) noexcept {
+  return later_by(current_time(), saturate(span));
+}
 
 // Tries to end a wait, and marks it notified. On success the caller must call wake().
 bool claim(Waiter& waiter) noexcept;
@@ -121,7 +139,17 @@ class WaitQueue {
 
   // Blocks a queued waiter. Returns with the lock released and the waiter out of the queue. After
   // a notification it does not touch the queue or the lock again.
-  std::errc wait(Waiter& waiter, std::unique_lock<SpinLock>& lock, Interrupt interrupt) noexcept;
+  std::errc wait(Waiter& waiter, std::unique_lock<SpinLock>& lock, Interrupt interrupt,
+                 Instant until = never) noexcept;
+
+  // Claims waiters in order for as long as `admits` accepts the first, and passes each to `tell`.
+  template <class Admits, class Tell>
+  void notify_while(Wakeups& wakeups, Admits admits, Tell tell) noexcept {
+    for (Waiter* waiter = nullptr; (waiter = waiters_.front()) != nullptr && admits(*waiter);) {
+      waiters_.remove(*waiter);
+      if (wakeups.claim(*waiter)) tell(*waiter);
+    }
+  }
 
   // Claims the first waiter that is still waiting, if any.
   Waiter* notify_one(Wakeup& wakeup) noexcept {
@@ -135,10 +163,7 @@ class WaitQueue {
   // Claims every waiter that is still waiting, and passes each to `tell`.
   template <class Tell>
   void notify_all(Wakeups& wakeups, Tell tell) noexcept {
-    while (Waiter* waiter = waiters_.front()) {
-      waiters_.remove(*waiter);
-      if (wakeups.claim(*waiter)) tell(*waiter);
-    }
+    notify_while(wakeups, [](Waiter& /*waiter*/) { return true; }, tell);
   }
 
   void notify_all(Wakeups& wakeups) noexcept {

@@ -1,0 +1,56 @@
+/// @file
+/// Running code that blocks its thread.
+#pragma once
+
+#include <concepts>
+#include <exception>
+#include <functional>
+#include <hearth/result.hpp>
+#include <optional>
+#include <type_traits>
+#include <utility>
+
+namespace hearth {
+
+namespace detail {
+
+// `work` must not throw. An abandonable call may still be running when this returns an error, so it
+// must own all that it uses.
+Result<void> run_blocking(std::function<void()> work, bool abandonable = false);
+
+template <class F>
+auto invoke_flattened(F&& fn) {
+  if constexpr (is_result<std::invoke_result_t<F>>) {
+    return std::invoke(std::forward<F>(fn));
+  } else {
+    return invoke_into_result(std::forward<F>(fn));
+  }
+}
+
+}  // namespace detail
+
+/// Runs `fn` on one of the runtime's unpinned helper threads while the calling fiber waits, and
+/// returns a Result of its value, or its own Result, or rethrows its exception. Calls beyond
+/// Options::blocking_threads wait their turn.
+///
+/// A deadline or cancellation fails the call only before `fn` has started. From then on it is
+/// waited for, so it may refer to the caller's variables. On a plain thread it simply runs.
+///
+///     hearth::Result<Rows> rows = hearth::blocking([&] { return legacy_query(sql); });
+template <std::invocable F>
+auto blocking(F&& fn) {
+  using Outcome = decltype(detail::invoke_flattened(std::forward<F>(fn)));
+  std::optional<Outcome> outcome;
+  std::exception_ptr exception;
+  const Result<void> ran = detail::run_blocking([&] {
+    try {
+      outcome.emplace(detail::invoke_flattened(std::forward<F>(fn)));
+    } catch (...) {
+      exception = std::current_exception();
+    }
+  });
+  if (exception) std::rethrow_exception(exception);
+  return outcome ? std::move(*outcome) : Outcome{unexpect, ran.error()};
+}
+
+}  // namespace hearth

@@ -1,0 +1,164 @@
+/// @file
+/// Buffers in front of a stream, each with a limit on its size. One is for one fiber at a time, and
+/// must not outlive its stream, which may be of any type with Stream's read() or write().
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <hearth/error.hpp>
+#include <hearth/result.hpp>
+#include <hearth/stream.hpp>
+#include <span>
+#include <stdexcept>
+#include <string_view>
+#include <vector>
+
+namespace hearth {
+
+/// The limit on a buffer unless another is given.
+inline constexpr std::size_t default_buffer_limit = std::size_t{64} * 1024;
+
+namespace detail {
+
+inline std::size_t checked_buffer_limit(std::size_t limit) {
+  if (limit == 0) throw std::invalid_argument{"hearth: a buffer's limit must be at least 1 byte"};
+  return limit;
+}
+
+}  // namespace detail
+
+/// Reads lines and records. A call that fails consumes nothing, and a view that one returns lasts
+/// until the next. Calls fail with `std::errc::message_size` if they need more than the limit, and
+/// with Errc::end_of_stream if the stream ends first; buffered() then holds what did come.
+template <class Source = Stream>
+class BufferedReader {
+ public:
+  /// The buffer starts small and grows to `limit` bytes. Throws `std::invalid_argument` for 0.
+  explicit BufferedReader(Source& source, std::size_t limit = default_buffer_limit)
+      : source_{&source}, limit_{detail::checked_buffer_limit(limit)} {}
+
+  /// As Stream::read().
+  Result<std::size_t> read(std::span<std::byte> into) {
+    if (begin_ == end_) return source_->read(into);
+    const std::span<const std::byte> some = consume(std::min(into.size(), end_ - begin_));
+    std::ranges::copy(some, into.begin());
+    return some.size();
+  }
+
+  /// The next `count` bytes, which stay unread.
+  Result<std::span<const std::byte>> peek(std::size_t count) {
+    if (count > limit_) return std::errc::message_size;
+    while (end_ - begin_ < count) {
+      if (const Result<void> filled = fill(); !filled) return filled.error();
+    }
+    return buffered().first(count);
+  }
+
+  /// The next `count` bytes.
+  Result<std::span<const std::byte>> read_exact(std::size_t count) {
+    return peek(count).transform([&](auto /*bytes*/) { return consume(count); });
+  }
+
+  /// The text before the next `delimiter`, which is consumed too.
+  Result<std::string_view> read_until(std::string_view delimiter) {
+    for (std::size_t searched = 0;;) {
+      const std::string_view text{reinterpret_cast<const char*>(buffered().data()), end_ - begin_};
+      if (const std::size_t at = text.find(delimiter, searched); at != std::string_view::npos) {
+        consume(at + delimiter.size());
+        return text.substr(0, at);
+      }
+      searched = text.size() - std::min(text.size(), delimiter.size() - 1);
+      if (const Result<void> filled = fill(); !filled) return filled.error();
+    }
+  }
+
+  /// The next line, without its `\n` or `\r\n`.
+  Result<std::string_view> read_line() {
+    return read_until("\n").transform([](std::string_view line) {
+      return line.substr(0, line.size() - (line.ends_with('\r') ? 1 : 0));
+    });
+  }
+
+  /// What has come from the stream and has not been consumed.
+  [[nodiscard]] std::span<const std::byte> buffered() const noexcept {
+    return std::span{buffer_}.subspan(begin_, end_ - begin_);
+  }
+
+ private:
+  std::span<const std::byte> consume(std::size_t count) noexcept {
+    const std::span<const std::byte> bytes = buffered().first(count);
+    begin_ += count;
+    return bytes;
+  }
+
+  Result<void> fill() {
+    constexpr std::size_t first_size = 4096;
+    if (begin_ != 0) {
+      std::ranges::copy(buffered(), buffer_.begin());
+      end_ -= std::exchange(begin_, 0);
+    }
+    if (end_ == limit_) return std::errc::message_size;
+    if (end_ == buffer_.size()) buffer_.resize(std::min(limit_, std::max(first_size, 2 * end_)));
+    const Result<std::size_t> count = source_->read(std::span{buffer_}.subspan(end_));
+    if (!count) return count.error();
+    if (*count == 0) return make_error_code(Errc::end_of_stream);
+    end_ += *count;
+    return {};
+  }
+
+  Source* source_;
+  std::size_t limit_;
+  std::vector<std::byte> buffer_;
+  std::size_t begin_ = 0;
+  std::size_t end_ = 0;
+};
+
+/// Gathers small writes into one. Its destructor does not flush, since that could wait and fail.
+template <class Sink = Stream>
+class BufferedWriter {
+ public:
+  /// Holds at most `limit` bytes. Throws `std::invalid_argument` for 0.
+  explicit BufferedWriter(Sink& sink, std::size_t limit = default_buffer_limit)
+      : sink_{&sink}, limit_{detail::checked_buffer_limit(limit)} {}
+
+  /// Adds `data`, flushing first if it does not fit. If that fails, none of it was added. Data
+  /// larger than the limit goes straight to the stream's write_all().
+  Result<void> write_all(std::span<const std::byte> data) {
+    if (data.size() > limit_ - buffer_.size()) {
+      if (const Result<void> flushed = flush(); !flushed) return flushed;
+      if (data.size() > limit_) return sink_->write_all(data);
+    }
+    buffer_.insert(buffer_.end(), data.begin(), data.end());
+    return {};
+  }
+
+  /// The same for text.
+  Result<void> write_all(std::string_view text) {
+    return write_all(std::as_bytes(std::span{text}));
+  }
+
+  /// Writes out all that is held. After a failure it still holds exactly what was not written.
+  Result<void> flush() {
+    while (written_ < buffer_.size()) {
+      const Result<std::size_t> count = sink_->write(buffered());
+      if (!count) return count.error();
+      written_ += *count;
+    }
+    buffer_.clear();
+    written_ = 0;
+    return {};
+  }
+
+  /// What has yet to be written.
+  [[nodiscard]] std::span<const std::byte> buffered() const noexcept {
+    return std::span{buffer_}.subspan(written_);
+  }
+
+ private:
+  Sink* sink_;
+  std::size_t limit_;
+  std::vector<std::byte> buffer_;
+  std::size_t written_ = 0;
+};
+
+}  // namespace hearth

@@ -1,0 +1,55 @@
+/// @file
+/// A variable with a value for each fiber.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <utility>
+
+namespace hearth {
+
+namespace detail {
+
+using LocalValue = std::unique_ptr<void, void (*)(void*)>;
+
+std::uint64_t new_local_key() noexcept;
+void* find_local(std::uint64_t key) noexcept;
+void* add_local(std::uint64_t key, LocalValue value);
+
+}  // namespace detail
+
+/// Takes the place of `thread_local`, which a fiber shares with others and leaves behind when it
+/// moves. Each fiber's value is built at its first use, and destroyed on that fiber when it ends,
+/// newest first. A plain thread gets a value of its own too. Nothing is inherited at spawn.
+///
+///     hearth::FiberLocal<std::string> request_id;
+///     *request_id = header;
+template <class T>
+class FiberLocal {
+ public:
+  /// Values start as `T()`.
+  FiberLocal() : make_{[] { return T(); }} {}
+
+  /// Values start as `make()`, which may be called on several fibers at once.
+  explicit FiberLocal(std::function<T()> make) : make_{std::move(make)} {}
+
+  FiberLocal(const FiberLocal&) = delete;
+  FiberLocal& operator=(const FiberLocal&) = delete;
+  ~FiberLocal() = default;
+
+  /// The caller's value. Its address stays the same when the fiber moves.
+  T& operator*() const {
+    if (void* found = detail::find_local(key_)) return *static_cast<T*>(found);
+    detail::LocalValue value{new T(make_()), [](void* own) { delete static_cast<T*>(own); }};
+    return *static_cast<T*>(detail::add_local(key_, std::move(value)));
+  }
+
+  T* operator->() const { return std::addressof(**this); }
+
+ private:
+  std::uint64_t key_ = detail::new_local_key();
+  std::function<T()> make_;
+};
+
+}  // namespace hearth

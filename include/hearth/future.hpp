@@ -1,0 +1,150 @@
+/// @file
+/// One value, passed from any thread to a fiber: how callback libraries plug in.
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <exception>
+#include <future>
+#include <hearth/event.hpp>
+#include <hearth/result.hpp>
+#include <memory>
+#include <stdexcept>
+#include <utility>
+
+namespace hearth {
+
+template <class T>
+class Promise;
+
+namespace detail {
+
+template <class T>
+struct FutureState {
+  Event ready;
+  std::atomic<bool> claimed{false};  // by whoever supplies the outcome
+  std::atomic<bool> has_future{false};
+  Result<T> outcome{unexpect, std::make_error_code(std::future_errc::broken_promise)};
+  std::exception_ptr exception;
+};
+
+}  // namespace detail
+
+/// The receiving end of a Promise.
+template <class T>
+class Future {
+ public:
+  /// Not valid().
+  Future() = default;
+  Future(Future&&) noexcept = default;
+  Future& operator=(Future&&) noexcept = default;
+  ~Future() = default;
+
+  /// Waits for the outcome and takes it: the value, the error, or the exception, which is rethrown.
+  /// The error is `std::future_errc::broken_promise` if every copy of the promise went without
+  /// setting one. After a deadline or a cancellation the future stays valid. Throws
+  /// `std::logic_error` if it is not.
+  Result<T> get() { return take(state().ready.wait()); }
+
+  /// The same, for up to `span`.
+  template <class Rep, class Period>
+  Result<T> get_for(std::chrono::duration<Rep, Period> span) {
+    return take(state().ready.wait_for(span));
+  }
+
+  /// As get(), but fails with `std::errc::operation_would_block` instead of waiting.
+  Result<T> try_get() {
+    return take(state().ready.is_set() ? Result<void>{} : std::errc::operation_would_block);
+  }
+
+  /// Whether the outcome has yet to be taken.
+  [[nodiscard]] bool valid() const noexcept { return state_ != nullptr; }
+
+ private:
+  friend class Promise<T>;
+  explicit Future(std::shared_ptr<detail::FutureState<T>> state) noexcept
+      : state_{std::move(state)} {}
+
+  detail::FutureState<T>& state() {
+    if (!valid()) throw std::logic_error{"hearth: this Future is empty, or its outcome was taken"};
+    return *state_;
+  }
+
+  Result<T> take(Result<void> waited) {
+    if (!waited) return {unexpect, waited.error()};
+    const auto taken = std::move(state_);
+    if (taken->exception) std::rethrow_exception(std::exchange(taken->exception, nullptr));
+    return std::move(taken->outcome);
+  }
+
+  std::shared_ptr<detail::FutureState<T>> state_;
+};
+
+/// Supplies a Future's outcome, from any thread and without ever blocking. Copies share one
+/// outcome, so a promise fits in a `std::function`. Each setter returns whether it was the first.
+///
+///     hearth::Promise<Reply> promise;
+///     hearth::Future<Reply> future = promise.get_future();
+///     client.call(request, [p = std::move(promise)](Reply r) { p.set_value(std::move(r)); });
+///     hearth::Result<Reply> reply = future.get();
+template <class T>
+class Promise {
+ public:
+  Promise() : keeper_{std::make_shared<Keeper>()} {}
+
+  /// The one future. Throws `std::logic_error` the second time.
+  [[nodiscard]] Future<T> get_future() const {
+    if (!keeper_ || keeper_->state->has_future.exchange(true)) {
+      throw std::logic_error{"hearth: this Promise's future was already taken"};
+    }
+    return Future<T>{keeper_->state};
+  }
+
+  /// Sets a value built from `args`, of which a `Promise<void>` takes none.
+  template <class... Args>
+  bool set_value(Args&&... args) const {
+    return settle([&](detail::FutureState<T>& state) {
+      if constexpr (std::is_void_v<T> && sizeof...(Args) == 0) {
+        state.outcome = {};
+      } else {
+        state.outcome = Result<T>{std::in_place, std::forward<Args>(args)...};
+      }
+    });
+  }
+
+  bool set_error(std::error_code error) const {
+    return settle([&](detail::FutureState<T>& state) { state.outcome = {unexpect, error}; });
+  }
+
+  bool set_exception(std::exception_ptr exception) const {
+    return settle([&](detail::FutureState<T>& state) { state.exception = std::move(exception); });
+  }
+
+ private:
+  // Shared by the promise's copies alone, so its end is theirs.
+  struct Keeper {
+    Keeper() = default;
+    Keeper(const Keeper&) = delete;
+    Keeper& operator=(const Keeper&) = delete;
+    ~Keeper() { state->ready.set(); }
+
+    std::shared_ptr<detail::FutureState<T>> state = std::make_shared<detail::FutureState<T>>();
+  };
+
+  template <class Write>
+  bool settle(Write write) const {
+    if (!keeper_ || keeper_->state->claimed.exchange(true)) return false;
+    detail::FutureState<T>& state = *keeper_->state;
+    try {
+      write(state);
+    } catch (...) {
+      state.exception = std::current_exception();
+    }
+    state.ready.set();
+    return true;
+  }
+
+  std::shared_ptr<Keeper> keeper_;
+};
+
+}  // namespace hearth

@@ -1,0 +1,79 @@
+/// @file
+/// The accept loop of a server with a fiber for each connection.
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <cstddef>
+#include <exception>
+#include <functional>
+#include <hearth/event.hpp>
+#include <hearth/options.hpp>
+#include <hearth/semaphore.hpp>
+#include <hearth/tcp.hpp>
+#include <hearth/unix.hpp>
+
+namespace hearth {
+
+/// Settings for a Server.
+struct ServerOptions {
+  /// At this many connections the server stops accepting, and new ones wait in the kernel's
+  /// backlog.
+  std::size_t max_connections = 10'000;
+
+  /// How long connections may go on after shutdown begins, before they are cancelled.
+  std::chrono::nanoseconds grace = std::chrono::seconds{10};
+
+  /// For each connection's fiber.
+  SpawnOptions spawn{};
+
+  /// Receives each exception that ends a connection, and a `std::system_error` when accepting
+  /// starts to fail for want of descriptors or memory. It may be called on several fibers at once,
+  /// and must not throw. By default these pass in silence.
+  std::function<void(std::exception_ptr)> on_error{};
+};
+
+/// Runs a handler on a new fiber for each connection.
+///
+///     hearth::Server server;
+///     server.serve(listener, [&](hearth::TcpStream stream) { ... });
+class Server {
+ public:
+  /// Throws `std::invalid_argument` if `max_connections` is 0.
+  explicit Server(ServerOptions options);
+  Server() : Server(ServerOptions{}) {}
+
+  /// Accepts until shutdown() is called, the listener is closed, or the calling fiber is cancelled
+  /// or reaches its deadline. It then shuts the server down: it closes the listener, waits out the
+  /// grace period, cancels the connections that are left, and returns once they have all ended.
+  ///
+  /// `handler` is called on many fibers at once, and inherits no deadline. An exception from it
+  /// ends only its own connection. serve() fails only if the listener does. Several fibers may
+  /// serve different listeners with one Server, and share its limit, of which each holds one place
+  /// while it waits. Throws `std::logic_error` on a plain thread.
+  Result<void> serve(TcpListener& listener, const std::function<void(TcpStream)>& handler);
+  Result<void> serve(UnixListener& listener, const std::function<void(UnixStream)>& handler);
+
+  /// Begins the shutdown, and returns at once. It may be called from any thread.
+  void shutdown() noexcept { stopping_.set(); }
+
+  /// Whether shutdown has begun. A handler should then end after its current request.
+  [[nodiscard]] bool is_stopping() const noexcept { return stopping_.is_set(); }
+
+  /// Waits until shutdown begins: for closing idle connections without using up the grace period.
+  Result<void> wait_until_stopping() noexcept { return stopping_.wait(); }
+
+  /// The number of connections being served.
+  [[nodiscard]] std::size_t connections() const noexcept { return connections_.load(); }
+
+ private:
+  template <class Listener, class Connection>
+  class Loop;
+
+  ServerOptions options_;
+  Semaphore room_;
+  Event stopping_;
+  std::atomic<std::size_t> connections_{0};
+};
+
+}  // namespace hearth

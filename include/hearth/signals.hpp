@@ -1,0 +1,37 @@
+/// @file
+/// Waiting for signals.
+#pragma once
+
+#include <hearth/result.hpp>
+#include <initializer_list>
+#include <memory>
+
+namespace hearth {
+
+/// Catches signals for as long as it exists, on whichever thread they land, then puts their earlier
+/// actions back. A signal that comes before wait() is kept for it.
+///
+///     auto signals = hearth::Signals::catching({SIGINT, SIGTERM}).value();
+///     int which = signals.wait().value();
+class Signals {
+ public:
+  /// Fails with `std::errc::device_or_resource_busy` if another Signals has one of them, and with
+  /// `invalid_argument` for one that cannot be caught.
+  static Result<Signals> catching(std::initializer_list<int> numbers);
+
+  Signals(Signals&& other) noexcept;
+  Signals& operator=(Signals&& other) noexcept;
+  ~Signals();
+
+  /// Returns the next signal's number. Fails with `std::errc::timed_out` or `operation_canceled`.
+  Result<int> wait();
+
+ private:
+  struct State;
+
+  explicit Signals(std::unique_ptr<State> state) noexcept;
+
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace hearth

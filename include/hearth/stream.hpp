@@ -1,0 +1,95 @@
+/// @file
+/// What all sockets and pipes have in common.
+///
+/// A call that would block suspends the calling fiber, or blocks a plain thread, and obeys
+/// deadlines and cancellation. It never returns while the kernel holds the caller's buffer, and if
+/// it transferred bytes just as it was interrupted, it reports them. A handle belongs to no
+/// runtime.
+#pragma once
+
+#include <cstddef>
+#include <hearth/result.hpp>
+#include <memory>
+#include <span>
+
+namespace hearth {
+
+namespace detail {
+class Descriptor;
+struct HandleAccess;
+}  // namespace detail
+
+/// Owns a descriptor, and closes it when destroyed. A default-constructed or moved-from one is
+/// closed.
+class Handle {
+ public:
+  /// May race any other call: those under way that have transferred nothing, and later ones, fail
+  /// with `std::errc::bad_file_descriptor`. The descriptor is closed when this returns.
+  void close() noexcept;
+
+  /// As close(), but returns the descriptor still open, for the caller to own. It is non-blocking
+  /// only if it was adopted so. Fails with `std::errc::device_or_resource_busy`, changing nothing,
+  /// while it holds bytes from an unfinished Stream::read_exact().
+  Result<int> release();
+
+  [[nodiscard]] bool is_open() const noexcept { return native_handle() >= 0; }
+
+  /// The descriptor, or -1 once closed. It stays this object's, and must stay non-blocking.
+  [[nodiscard]] int native_handle() const noexcept;
+
+  /// Sets an integer socket option, such as `SOL_SOCKET, SO_RCVBUF`.
+  Result<void> set_option(int level, int name, int value) noexcept;
+
+  /// Reads an integer socket option.
+  [[nodiscard]] Result<int> option(int level, int name) const noexcept;
+
+ protected:
+  Handle() noexcept;
+  Handle(Handle&& other) noexcept;
+  Handle& operator=(Handle&& other) noexcept;
+  ~Handle();
+
+ private:
+  friend struct detail::HandleAccess;
+
+  std::unique_ptr<detail::Descriptor> descriptor_;
+};
+
+/// A stream of bytes: a connection, or one end of a pipe. Any number of fibers may use it at once:
+/// reads take turns, and so do writes. A peer that has gone gives an error, never SIGPIPE.
+class Stream : public Handle {
+ public:
+  /// Takes over a stream socket, a pipe or a terminal, and makes it non-blocking. On failure the
+  /// descriptor is still the caller's.
+  static Result<Stream> adopt(int descriptor);
+
+  /// Waits for data and reads some. Returns 0 at the end of the stream, or for an empty buffer.
+  Result<std::size_t> read(std::span<std::byte> buffer);
+
+  /// Fills `buffer`, or fails, with Errc::end_of_stream if the stream ends first. After a failure
+  /// the bytes that did come are returned by the next read.
+  Result<void> read_exact(std::span<std::byte> buffer);
+
+  /// Waits for room and writes some of `data`.
+  Result<std::size_t> write(std::span<const std::byte> data);
+
+  /// Writes all of `data`, with no other fiber's write in between. If it fails part-way, later
+  /// writes fail with `std::errc::broken_pipe`, since the peer would misread them.
+  Result<void> write_all(std::span<const std::byte> data);
+
+  /// As write_all() of the parts joined together, without copying them.
+  Result<void> write_all_vectored(std::span<const std::span<const std::byte>> parts);
+
+  /// Tells a socket's peer that no more will be written, after the writes under way. Reads go on.
+  Result<void> shutdown_write();
+};
+
+/// A pipe's two ends.
+struct Pipe {
+  static Result<Pipe> open();
+
+  Stream reader;
+  Stream writer;
+};
+
+}  // namespace hearth

@@ -1,0 +1,60 @@
+// What few fibers have: a name, and the values of FiberLocals.
+#pragma once
+
+#include <cstdint>
+#include <hearth/fiber_local.hpp>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace hearth::detail {
+
+class Belongings {
+ public:
+  Belongings() = default;
+  Belongings(const Belongings&) = delete;
+  Belongings& operator=(const Belongings&) = delete;
+  ~Belongings() { clear_locals(); }
+
+  [[nodiscard]] std::string_view name() const noexcept { return name_; }
+
+  void rename(std::string_view name) {
+    constexpr std::size_t longest = 256;
+    if (name.size() > longest) {
+      throw std::invalid_argument{"hearth: a fiber's name has " + std::to_string(name.size()) +
+                                  " bytes; the limit is " + std::to_string(longest)};
+    }
+    name_ = name;
+  }
+
+  [[nodiscard]] void* find(std::uint64_t key) const noexcept {
+    for (const Local& local : locals_) {
+      if (local.key == key) return local.value.get();
+    }
+    return nullptr;
+  }
+
+  void* add(std::uint64_t key, LocalValue value) {
+    return locals_.emplace_back(Local{key, std::move(value)}).value.get();
+  }
+
+  // A value's destructor may use other locals, and so add some.
+  void clear_locals() noexcept {
+    while (!locals_.empty()) {
+      const LocalValue newest = std::move(locals_.back().value);
+      locals_.pop_back();
+    }
+  }
+
+ private:
+  struct Local {
+    std::uint64_t key;
+    LocalValue value;
+  };
+
+  std::string name_;
+  std::vector<Local> locals_;
+};
+
+}  // namespace hearth::detail

@@ -1,0 +1,66 @@
+// A borrowed descriptor may be closed, or its number reused, at any time after a wait, so no back
+// end may remember it. Each wait therefore watches through an epoll set of its own, which hearth
+// does own.
+#include <sys/epoll.h>
+
+#include <hearth/readiness.hpp>
+#include <map>
+
+#include "io/socket.hpp"
+#include "io/transfer.hpp"
+#include "os/error.hpp"
+
+namespace hearth {
+namespace {
+
+using detail::IoResult;
+using detail::os::checked;
+
+IoResult poll_now(std::span<pollfd> descriptors) noexcept {
+  const long ready = checked(::poll(descriptors.data(), descriptors.size(), 0));
+  return ready == 0 ? -EAGAIN : ready;
+}
+
+IoResult watch_all(int epoll, std::span<const pollfd> descriptors) {
+  std::map<int, std::uint32_t> wanted;  // poll, unlike epoll, lets a descriptor appear twice
+  for (const pollfd& entry : descriptors) {
+    if (entry.fd >= 0) wanted[entry.fd] |= static_cast<std::uint16_t>(entry.events);
+  }
+  for (const auto& [fd, events] : wanted) {
+    epoll_event event{.events = events, .data = {}};
+    const long result = checked(::epoll_ctl(epoll, EPOLL_CTL_ADD, fd, &event));
+    if (result < 0) return result;
+  }
+  return 0;
+}
+
+Result<void> wait_for(int descriptor, short events) {
+  if (descriptor < 0) return std::errc::bad_file_descriptor;
+  pollfd entry{descriptor, events, 0};
+  return wait_ready({&entry, 1}).and_then([&](std::size_t /*count*/) {
+    return detail::status((entry.revents & POLLNVAL) != 0 ? std::errc::bad_file_descriptor
+                                                          : detail::no_error);
+  });
+}
+
+}  // namespace
+
+Result<std::size_t> wait_ready(std::span<pollfd> descriptors) {
+  const detail::GiveWayAfter fairness;
+  if (const std::errc error = detail::interruption(); error != detail::no_error) return error;
+  if (const IoResult ready = poll_now(descriptors); ready != -EAGAIN && ready != -EINTR) {
+    return detail::size_of(ready);
+  }
+  const long epoll = checked(::epoll_create1(EPOLL_CLOEXEC));
+  if (epoll < 0) return detail::error_of(epoll);
+  detail::Descriptor set{detail::os::Fd{static_cast<int>(epoll)}, detail::Descriptor::Kind::pipe};
+  if (const IoResult added = watch_all(set.fd(), descriptors); added < 0)
+    return detail::error_of(added);
+  return detail::size_of(
+      detail::when_ready(set, detail::Direction::read, [&] { return poll_now(descriptors); }));
+}
+
+Result<void> wait_readable(int descriptor) { return wait_for(descriptor, POLLIN); }
+Result<void> wait_writable(int descriptor) { return wait_for(descriptor, POLLOUT); }
+
+}  // namespace hearth

@@ -1,0 +1,132 @@
+#include <hearth/deadline.hpp>
+#include <hearth/scope.hpp>
+#include <hearth/server.hpp>
+#include <hearth/task.hpp>
+#include <hearth/this_fiber.hpp>
+#include <memory>
+#include <optional>
+#include <stdexcept>
+#include <utility>
+
+#include "io/socket.hpp"
+#include "sched/wait.hpp"
+
+namespace hearth {
+namespace {
+
+// At its limit the server is not in accept(), and sees a closed listener only by looking.
+constexpr std::chrono::milliseconds listener_check_period{100};
+
+}  // namespace
+
+template <class Listener, class Connection>
+class Server::Loop {
+ public:
+  using Handler = std::function<void(Connection)>;
+
+  Loop(Server& server, Listener& listener, const Handler& handler) noexcept
+      : server_{server}, listener_{listener}, handler_{handler} {}
+
+  Result<void> run() {
+    detail::require_fiber("Server::serve()");
+    // Made under a shield, so that the caller's cancellation starts the grace period and no more.
+    std::optional<Shield> shield{std::in_place};
+    Scope connections;
+    Task<Result<void>> acceptor = spawn([&] {
+      const OnExit stop{[this] { server_.shutdown(); }};
+      return accept_into(connections);
+    });
+    shield.reset();
+    server_.wait_until_stopping();
+
+    shield.emplace();
+    server_.shutdown();
+    acceptor.cancel();
+    listener_.close();
+    const Result<void> accepted = acceptor.join();
+    open_.wait_for(server_.options_.grace);
+    return accepted;
+  }
+
+ private:
+  template <class Action>
+  struct OnExit {
+    explicit OnExit(Action on_exit) noexcept : action{on_exit} {}
+    OnExit(const OnExit&) = delete;
+    OnExit& operator=(const OnExit&) = delete;
+    ~OnExit() { action(); }
+
+    Action action;
+  };
+
+  // One connection's share of the limit. It travels with the fiber's callable, and so comes back
+  // even if the fiber never gets to run.
+  struct Vacate {
+    void operator()(Loop* loop) const noexcept {  // NOLINT(bugprone-exception-escape): added below
+      --loop->server_.connections_;
+      loop->server_.room_.release();
+      loop->open_.done();
+    }
+  };
+  using Place = std::unique_ptr<Loop, Vacate>;
+
+  Result<void> accept_into(Scope& connections) {
+    for (bool exhausted = false; !this_fiber::cancelled() && listener_.is_open();) {
+      if (!server_.room_.acquire_for(listener_check_period)) continue;
+      Result<Connection> connection = listener_.accept();
+      if (connection) {
+        exhausted = false;
+        start(connections, std::move(*connection));
+        continue;
+      }
+      server_.room_.release();
+      const std::error_code error = connection.error();
+      if (this_fiber::cancelled() || !listener_.is_open()) break;
+      if (!detail::is_exhaustion(error)) return error;
+      if (!std::exchange(exhausted, true)) {
+        report(std::make_exception_ptr(
+            std::system_error{error, "hearth: cannot accept a connection"}));
+      }
+    }
+    return {};
+  }
+
+  void start(Scope& connections, Connection connection) {
+    ++server_.connections_;
+    open_.add();
+    connections.spawn(server_.options_.spawn,
+                      [this, place = Place{this}, own = std::move(connection)]() mutable {
+                        try {
+                          handler_(std::move(own));
+                        } catch (...) {
+                          report(std::current_exception());
+                        }
+                      });
+  }
+
+  void report(std::exception_ptr error) const {
+    if (server_.options_.on_error) server_.options_.on_error(std::move(error));
+  }
+
+  Server& server_;
+  Listener& listener_;
+  const Handler& handler_;
+  WaitGroup open_;
+};
+
+Server::Server(ServerOptions options)
+    : options_{std::move(options)}, room_{options_.max_connections} {
+  if (options_.max_connections == 0) {
+    throw std::invalid_argument{"hearth: ServerOptions::max_connections is 0; choose 1 or more"};
+  }
+}
+
+Result<void> Server::serve(TcpListener& listener, const std::function<void(TcpStream)>& handler) {
+  return Loop<TcpListener, TcpStream>{*this, listener, handler}.run();
+}
+
+Result<void> Server::serve(UnixListener& listener, const std::function<void(UnixStream)>& handler) {
+  return Loop<UnixListener, UnixStream>{*this, listener, handler}.run();
+}
+
+}  // namespace hearth

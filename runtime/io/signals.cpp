@@ -1,0 +1,99 @@
+// The handler writes each signal's number to a pipe. A signalfd would need every thread in the
+// process to block the signal, which a library cannot arrange.
+#include <unistd.h>
+
+#include <array>
+#include <atomic>
+#include <cerrno>
+#include <csignal>
+#include <hearth/signals.hpp>
+#include <hearth/stream.hpp>
+#include <map>
+#include <thread>
+
+namespace hearth {
+namespace {
+
+struct Route {
+  std::atomic<int> pipe{-1};
+  std::atomic<int> handlers_inside{0};
+};
+
+// NOLINTNEXTLINE(cppcoreguidelines-avoid-non-const-global-variables): a handler has no argument
+constinit std::array<Route, NSIG> routes;
+
+Route& route_of(int number) noexcept { return routes[static_cast<std::size_t>(number)]; }
+
+extern "C" void forward_signal(int number) {
+  const int saved = errno;
+  Route& route = route_of(number);
+  ++route.handlers_inside;
+  if (const int pipe = route.pipe; pipe >= 0) {
+    const auto byte = static_cast<std::byte>(number);
+    [[maybe_unused]] const ssize_t dropped_if_full = ::write(pipe, &byte, 1);
+  }
+  --route.handlers_inside;
+  errno = saved;
+}
+
+}  // namespace
+
+struct Signals::State {
+  explicit State(Pipe opened) noexcept : pipe{std::move(opened)} {}
+  State(const State&) = delete;
+  State& operator=(const State&) = delete;
+
+  ~State() {
+    for (const auto& [number, action] : earlier) {
+      ::sigaction(number, &action, nullptr);
+      route_of(number).pipe = -1;
+      while (route_of(number).handlers_inside != 0) std::this_thread::yield();
+    }
+  }
+
+  Result<void> add(int number) {
+    struct sigaction before{};
+    if (earlier.contains(number)) return {};
+    if (number == SIGKILL || number == SIGSTOP || ::sigaction(number, nullptr, &before) != 0) {
+      return std::errc::invalid_argument;
+    }
+    int unused = -1;
+    if (!route_of(number).pipe.compare_exchange_strong(unused, pipe.writer.native_handle())) {
+      return std::errc::device_or_resource_busy;
+    }
+    earlier[number] = before;
+    struct sigaction action{};
+    action.sa_handler = forward_signal;
+    action.sa_flags = SA_RESTART;
+    ::sigaction(number, &action, nullptr);
+    return {};
+  }
+
+  Pipe pipe;
+  std::map<int, struct sigaction> earlier;
+};
+
+Signals::Signals(std::unique_ptr<State> state) noexcept : state_{std::move(state)} {}
+Signals::Signals(Signals&& other) noexcept = default;
+Signals& Signals::operator=(Signals&& other) noexcept = default;
+Signals::~Signals() = default;
+
+Result<Signals> Signals::catching(std::initializer_list<int> numbers) {
+  Result<Pipe> pipe = Pipe::open();
+  if (!pipe) return pipe.error();
+  auto state = std::make_unique<State>(std::move(*pipe));
+  for (const int number : numbers) {
+    if (const Result<void> added = state->add(number); !added) return added.error();
+  }
+  return Signals{std::move(state)};
+}
+
+Result<int> Signals::wait() {
+  if (!state_) return std::errc::bad_file_descriptor;
+  std::byte number{};
+  return state_->pipe.reader.read_exact({&number, 1}).transform([&] {
+    return std::to_integer<int>(number);
+  });
+}
+
+}  // namespace hearth

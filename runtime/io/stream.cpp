@@ -1,0 +1,182 @@
+#include <fcntl.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <hearth/error.hpp>
+#include <hearth/stream.hpp>
+
+#include "io/socket.hpp"
+#include "io/transfer.hpp"
+#include "os/error.hpp"
+
+namespace hearth {
+namespace {
+
+using detail::Descriptor;
+using detail::Direction;
+using detail::HandleAccess;
+using detail::IoResult;
+using detail::no_error;
+
+// Calls `use` with the number, which cannot be closed meanwhile.
+template <class Use>
+auto with_number(Descriptor* descriptor, Use use) noexcept {
+  const Descriptor::Hold hold{descriptor};
+  return use(hold ? descriptor->fd() : -1);
+}
+
+// For the holder of the read turn.
+IoResult read_some(Descriptor& stream, std::span<std::byte> buffer) noexcept {
+  if (buffer.empty()) return 0;
+  if (!stream.has_unread()) [[likely]] {
+    return detail::receive(stream, buffer);
+  }
+  return static_cast<IoResult>(stream.take_unread(buffer));
+}
+
+// Calls `step`, which writes some of the `total` bytes, until all have gone.
+template <class Step>
+Result<void> write_whole(Descriptor* stream, std::size_t total, Step step) noexcept {
+  const Descriptor::Turn turn{stream, Direction::write};
+  if (turn.error() != no_error) return turn.error();
+  if (stream->torn) return std::errc::broken_pipe;
+  for (std::size_t done = 0; done < total;) {
+    const IoResult sent = step(*stream, done);
+    if (sent < 0) return detail::error_of(sent);
+    done += static_cast<std::size_t>(sent);
+    stream->torn = done < total;
+    if (stream->torn) {
+      if (const std::errc error = stream->interruption(); error != no_error) return error;
+      detail::give_way();
+    }
+  }
+  return {};
+}
+
+}  // namespace
+
+Handle::Handle() noexcept = default;
+Handle::Handle(Handle&& other) noexcept = default;
+Handle& Handle::operator=(Handle&& other) noexcept = default;
+Handle::~Handle() = default;
+
+void Handle::close() noexcept {
+  if (descriptor_) descriptor_->close();
+}
+
+Result<int> Handle::release() {
+  if (!descriptor_) return std::errc::bad_file_descriptor;
+  const bool nonblocking = descriptor_->adopted_nonblocking;
+  const IoResult fd = descriptor_->release();
+  if (fd < 0) return detail::error_of(fd);
+  detail::os::set_nonblocking(static_cast<int>(fd), nonblocking);
+  return static_cast<int>(fd);
+}
+
+int Handle::native_handle() const noexcept {
+  return with_number(descriptor_.get(), [](int fd) { return fd; });
+}
+
+Result<void> Handle::set_option(int level, int name, int value) noexcept {
+  return with_number(descriptor_.get(),
+                     [&](int fd) { return detail::set_option(fd, level, name, value); });
+}
+
+Result<int> Handle::option(int level, int name) const noexcept {
+  return with_number(descriptor_.get(),
+                     [&](int fd) { return detail::get_option(fd, level, name); });
+}
+
+Result<Stream> Stream::adopt(int descriptor) {
+  struct stat about{};
+  if (const long result = detail::os::checked(::fstat(descriptor, &about)); result < 0) {
+    return detail::error_of(result);
+  }
+  if (S_ISSOCK(about.st_mode)) {
+    return detail::adopt_socket(descriptor, {AF_UNIX, AF_INET, AF_INET6}, SOCK_STREAM,
+                                detail::Role::plain)
+        .transform(HandleAccess::wrap<Stream>);
+  }
+  // A regular file is always "ready", and reading it would block a worker.
+  if (!S_ISFIFO(about.st_mode) && !S_ISCHR(about.st_mode)) return std::errc::invalid_argument;
+  return detail::adopt(descriptor, Descriptor::Kind::pipe).transform(HandleAccess::wrap<Stream>);
+}
+
+Result<std::size_t> Stream::read(std::span<std::byte> buffer) {
+  Descriptor* stream = HandleAccess::of(*this);
+  const Descriptor::Turn turn{stream, Direction::read};
+  if (turn.error() != no_error) return turn.error();
+  return detail::size_of(read_some(*stream, buffer));
+}
+
+Result<void> Stream::read_exact(std::span<std::byte> buffer) {
+  Descriptor* stream = HandleAccess::of(*this);
+  const Descriptor::Turn turn{stream, Direction::read};
+  if (turn.error() != no_error) return turn.error();
+  for (std::size_t done = 0; done < buffer.size();) {
+    const std::errc stop = done == 0 ? no_error : stream->interruption();
+    const IoResult count =
+        stop == no_error ? read_some(*stream, buffer.subspan(done)) : detail::failure(stop);
+    if (count <= 0) {
+      stream->put_back(buffer.first(done));
+      return count == 0 ? make_error_code(Errc::end_of_stream)
+                        : make_error_code(detail::error_of(count));
+    }
+    done += static_cast<std::size_t>(count);
+  }
+  return {};
+}
+
+Result<std::size_t> Stream::write(std::span<const std::byte> data) {
+  Descriptor* stream = HandleAccess::of(*this);
+  const Descriptor::Turn turn{stream, Direction::write};
+  if (turn.error() != no_error) return turn.error();
+  if (stream->torn) return std::errc::broken_pipe;
+  return detail::size_of(data.empty() ? 0 : detail::send(*stream, data));
+}
+
+Result<void> Stream::write_all(std::span<const std::byte> data) {
+  return write_whole(HandleAccess::of(*this), data.size(),
+                     [&](Descriptor& stream, std::size_t done) {
+                       return detail::send(stream, data.subspan(done));
+                     });
+}
+
+Result<void> Stream::write_all_vectored(std::span<const std::span<const std::byte>> parts) {
+  std::size_t total = 0;
+  for (const std::span<const std::byte> part : parts) total += part.size();
+  std::size_t passed = 0;  // the bytes of the parts dropped from the front
+  return write_whole(HandleAccess::of(*this), total, [&](Descriptor& stream, std::size_t done) {
+    for (; passed + parts.front().size() <= done; parts = parts.subspan(1))
+      passed += parts.front().size();
+    std::array<iovec, 64> room{};
+    const std::span vectors{room.data(), std::min(room.size(), parts.size())};
+    for (std::size_t i = 0; i < vectors.size(); ++i) {
+      const std::span<const std::byte> rest = parts[i].subspan(i == 0 ? done - passed : 0);
+      vectors[i] = {const_cast<std::byte*>(rest.data()), rest.size()};
+    }
+    return detail::send(stream, vectors);
+  });
+}
+
+Result<void> Stream::shutdown_write() {
+  Descriptor* stream = HandleAccess::of(*this);
+  const Descriptor::Turn turn{stream, Direction::write};
+  if (turn.error() != no_error) return turn.error();
+  return detail::status_of(detail::os::checked(::shutdown(stream->fd(), SHUT_WR)));
+}
+
+Result<Pipe> Pipe::open() {
+  std::array<int, 2> numbers{};
+  const long result = detail::os::checked(::pipe2(numbers.data(), O_NONBLOCK | O_CLOEXEC));
+  if (result < 0) return detail::error_of(result);
+  std::array ends{detail::os::Fd{numbers[0]}, detail::os::Fd{numbers[1]}};
+  const auto wrap = [](detail::os::Fd& end) {
+    return HandleAccess::wrap<Stream>(
+        std::make_unique<Descriptor>(std::move(end), Descriptor::Kind::pipe));
+  };
+  return Pipe{wrap(ends[0]), wrap(ends[1])};
+}
+
+}  // namespace hearth

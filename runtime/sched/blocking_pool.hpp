@@ -1,0 +1,59 @@
+// Threads for code that blocks: started on demand up to a limit, and ended when idle.
+#pragma once
+
+#include <condition_variable>
+#include <functional>
+#include <hearth/event.hpp>
+#include <hearth/result.hpp>
+#include <list>
+#include <memory>
+#include <mutex>
+#include <thread>
+
+namespace hearth::detail {
+
+// Its threads share its ownership, since one may still be in an abandoned call when the runtime
+// ends.
+class BlockingPool : public std::enable_shared_from_this<BlockingPool> {
+ public:
+  struct Call {
+    std::function<void()> work;
+    Event done;
+    // The pool's.
+    std::list<std::shared_ptr<Call>>::iterator place;
+    enum class State : std::uint8_t { queued, running, abandoned, over } state = State::queued;
+  };
+
+  // `settle_thread` runs first on each new thread.
+  BlockingPool(unsigned limit, std::function<void()> settle_thread) noexcept
+      : limit_{limit}, settle_thread_{std::move(settle_thread)} {}
+
+  // Fails only if there is no thread and none can be started.
+  Result<void> submit(const std::shared_ptr<Call>& call);
+
+  // Returns whether the caller may stop waiting: the call had not started, or it may be abandoned.
+  bool give_up(Call& call, bool abandonable) noexcept;
+
+  // Ends the threads. It does not wait for abandoned calls, and no others may be left.
+  void stop() noexcept;
+
+  [[nodiscard]] unsigned threads() const noexcept;
+
+ private:
+  void serve() noexcept;
+
+  unsigned limit_;
+  std::function<void()> settle_thread_;
+
+  mutable std::mutex mutex_;
+  std::condition_variable work_arrived_;
+  std::condition_variable thread_ended_;
+  std::list<std::shared_ptr<Call>> queue_;
+  std::thread last_ended_;  // each thread that ends joins the one before
+  std::list<std::thread> threads_;
+  unsigned idle_ = 0;
+  unsigned abandoned_ = 0;
+  bool stopping_ = false;
+};
+
+}  // namespace hearth::detail

@@ -1,0 +1,31 @@
+#include <hearth/blocking.hpp>
+#include <hearth/deadline.hpp>
+
+#include "sched/wait.hpp"
+#include "sched/worker.hpp"
+
+namespace hearth::detail {
+
+Result<void> run_blocking(std::function<void()> work, bool abandonable) {
+  if (const std::errc error = interruption(); error != no_error) {
+    give_way();
+    return error;
+  }
+  const Worker* worker = fiber_worker();
+  if (worker == nullptr) {
+    work();
+    return {};
+  }
+  worker->refuse_if_forked();
+  BlockingPool& pool = *worker->scheduler().config().blocking_pool;
+  const auto call = std::make_shared<BlockingPool::Call>();
+  call->work = std::move(work);
+  if (const Result<void> submitted = pool.submit(call); !submitted) return submitted;
+  if (const Result<void> waited = call->done.wait(); waited || pool.give_up(*call, abandonable)) {
+    return waited;
+  }
+  const Shield shield;
+  return call->done.wait();
+}
+
+}  // namespace hearth::detail

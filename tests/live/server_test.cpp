@@ -1,0 +1,195 @@
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <csignal>
+
+#include "support/race.hpp"
+#include "support/sockets.hpp"
+
+namespace hearth::test {
+namespace {
+
+void echo(Stream stream) {
+  for (std::string text; !(text = read_text(stream).value_or("")).empty();) {
+    if (text == "throw") throw std::runtime_error{"handler failed"};
+    stream.write_all(bytes(text));
+  }
+}
+
+class Serving : public Live {
+ protected:
+  Task<Result<void>> start(Server& server) {
+    return runtime().spawn([&] { return server.serve(listener, echo); });
+  }
+
+  TcpStream connect() { return TcpStream::connect(listener.local_address()).value(); }
+
+  static Result<std::string> call(TcpStream& client, std::string_view text) {
+    return client.write_all(bytes(text)).and_then([&] { return read_text(client); });
+  }
+
+  TcpListener listener = TcpListener::bind("127.0.0.1:0").value();
+};
+
+INSTANTIATE_TEST_SUITE_P(, Serving, on_workers(1U, 2U, 8U), testing::PrintToStringParamName());
+
+TEST_P(Serving, TenThousandConnectionsEchoWithEveryByteChecked) {
+  rlimit limit{};
+  ::getrlimit(RLIMIT_NOFILE, &limit);
+  limit.rlim_cur = limit.rlim_max;
+  ::setrlimit(RLIMIT_NOFILE, &limit);
+  const std::size_t count =
+      std::min<std::size_t>(sanitized() ? 300 : 10'000, (limit.rlim_cur - 100) / 2);
+  RecordProperty("connections", static_cast<int>(count));
+  const std::vector<std::byte> data = pattern(1000);
+  Server server;
+  auto serving = start(server);
+  run([&] {
+    WaitGroup all_open{count};
+    Semaphore connecting{100};
+    Scope scope;
+    for (std::size_t i = 0; i < count; ++i) {
+      scope.spawn([&, i] {
+        const std::span<const std::byte> mine = std::span{data}.subspan(i % 251, 1 + (i % 600));
+        std::vector<std::byte> answer(mine.size());
+        connecting.acquire();
+        TcpStream client = connect();
+        const auto echoes = [&] {
+          return client.write_all(mine) && client.read_exact(answer) &&
+                 std::ranges::equal(answer, mine);
+        };
+        EXPECT_TRUE(echoes());
+        connecting.release();
+        all_open.done();
+        all_open.wait();
+        EXPECT_TRUE(echoes());
+        // A reset leaves no port in TIME_WAIT, so that runs in a row do not use them all up.
+        const linger reset{1, 0};
+        ::setsockopt(client.native_handle(), SOL_SOCKET, SO_LINGER, &reset, sizeof reset);
+      });
+    }
+    scope.join();
+  });
+  server.shutdown();
+  EXPECT_TRUE(serving.join());
+  EXPECT_EQ(server.connections(), 0U);
+}
+
+TEST_P(Serving, AtItsLimitNewConnectionsWait) {
+  Server server{{.max_connections = 1, .grace = 0s}};
+  auto serving = start(server);
+  TcpStream first = connect();
+  ASSERT_EQ(call(first, "a"), "a");
+  TcpStream second = connect();
+  second.write_all(bytes("b"));
+  {
+    const Deadline limit{5ms};
+    EXPECT_EQ(read_text(second).error(), std::errc::timed_out);
+  }
+  first.close();
+  EXPECT_EQ(read_text(second), "b");
+  listener.close();  // which a server at its limit must notice too
+  EXPECT_TRUE(serving.join());
+}
+
+TEST_P(Serving, AnExceptionEndsOnlyItsOwnConnection) {
+  Channel<std::exception_ptr> errors{unbounded};
+  Server server{
+      {.grace = 0s, .on_error = [&](std::exception_ptr e) { errors.try_send(std::move(e)); }}};
+  const auto serving = start(server);
+  TcpStream bystander = connect();
+  TcpStream culprit = connect();
+  EXPECT_EQ(call(culprit, "throw"), "");
+  EXPECT_THROW(std::rethrow_exception(errors.recv().value()), std::runtime_error);
+  EXPECT_EQ(call(bystander, "fine"), "fine");
+}
+
+TEST_P(Serving, ShutdownRefusesNewConnectionsAndWaitsForOpenOnes) {
+  Server server{{.grace = forever}};
+  auto serving = start(server);
+  TcpStream client = connect();
+  ASSERT_EQ(call(client, "before"), "before");
+  serving.cancel();
+  hold_until([&] { return !listener.is_open(); });
+  EXPECT_TRUE(server.is_stopping());
+  EXPECT_EQ(call(client, "after"), "after");
+  client.close();
+  EXPECT_TRUE(serving.join());
+}
+
+TEST_P(Serving, ConnectionsThatOutlastTheGraceAreCancelled) {
+  Server server{{.grace = 1ms}};
+  Task<Result<void>> serving = start(server);
+  TcpStream client = connect();
+  ASSERT_EQ(call(client, "idle"), "idle");
+  server.shutdown();
+  EXPECT_TRUE(serving.join());
+  EXPECT_EQ(read_text(client), "");
+}
+
+TEST_P(Serving, ADeadlineStopsAUnixServerWhileClientsArrive) {
+  const std::string name = "@hearth-server-test-" + std::to_string(::getpid());
+  UnixListener local = UnixListener::bind(name).value();
+  Server server;
+  auto serving = runtime().spawn([&] {
+    const Deadline limit{3ms};
+    return server.serve(local, echo);
+  });
+  while (Result<UnixStream> client = UnixStream::connect(name)) {
+    client->write_all(bytes("x"));
+    EXPECT_EQ(read_text(*client).value_or("x").substr(0, 1).find_first_not_of('x'),
+              std::string::npos);
+  }
+  EXPECT_TRUE(serving.join());
+}
+
+TEST_P(Serving, RecoversWhenDescriptorsRunOut) {
+  if (sanitized()) GTEST_SKIP() << "the sanitizers need descriptors of their own";
+  std::atomic<int> reports = 0;
+  Server server{{.grace = 0s, .on_error = [&](const std::exception_ptr& /*error*/) { ++reports; }}};
+  TcpStream client = connect();
+  rlimit usual{};
+  ::getrlimit(RLIMIT_NOFILE, &usual);
+  const rlimit none{.rlim_cur = 3, .rlim_max = usual.rlim_max};
+  ::setrlimit(RLIMIT_NOFILE, &none);
+  const auto serving = start(server);
+  hold_until([&] { return reports > 0; });
+  std::this_thread::sleep_for(30ms);
+  ::setrlimit(RLIMIT_NOFILE, &usual);
+  EXPECT_EQ(call(client, "at last"), "at last");
+  EXPECT_EQ(reports, 1);
+}
+
+HEARTH_SUITE(Signalling, 1U, 2U, 8U);
+
+TEST_P(Signalling, AWaitRacesItsInterruptions) {
+  struct Subject {
+    std::error_code wait() {
+      const Result<int> number = signals.wait();
+      EXPECT_EQ(number.value_or(SIGUSR2), SIGUSR2);
+      return number.error();
+    }
+    // ThreadSanitizer runs a handler at once only for a signal that a thread sends to itself.
+    static void supply() {
+      std::jthread{[] { EXPECT_EQ(std::raise(SIGUSR2), 0); }}.join();
+    }
+    bool take_leftover(bool expected) { return take_eventually(*this, expected); }
+    Signals signals = Signals::catching({SIGHUP, SIGUSR2}).value();
+  };
+  Race<Subject>{runtime()}.run();
+}
+
+TEST(Signals, AreExclusiveAndRestoreTheEarlierAction) {
+  ASSERT_NE(std::signal(SIGUSR2, SIG_IGN), SIG_ERR);
+  {
+    const Signals held = Signals::catching({SIGUSR2}).value();
+    EXPECT_EQ(Signals::catching({SIGHUP, SIGUSR2}).error(), std::errc::device_or_resource_busy);
+    for (const int bad : {SIGKILL, 0, -1, 1000})
+      EXPECT_EQ(Signals::catching({bad}).error(), std::errc::invalid_argument);
+  }
+  EXPECT_EQ(std::signal(SIGUSR2, SIG_DFL), SIG_IGN);
+}
+
+}  // namespace
+}  // namespace hearth::test
