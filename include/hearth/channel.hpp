@@ -15,7 +15,8 @@ namespace hearth {
 
 /// A first-in, first-out queue for any number of senders and receivers, which may be fibers of any
 /// runtime or plain threads. Blocked callers are served in order of arrival. A call that fails has
-/// transferred nothing, whatever it raced with. `T` may be move-only; its move must not block.
+/// transferred nothing, whatever it raced with. `T` may be move-only; its move must not block, and
+/// if it throws, the value being moved may be lost.
 ///
 ///     hearth::Channel<Request> requests{64};
 ///     while (hearth::Result<Request> request = requests.recv()) serve(*request);

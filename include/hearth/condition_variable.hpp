@@ -12,7 +12,8 @@ namespace hearth {
 
 /// As `std::condition_variable_any`, for fibers and plain threads. Waiters are woken in order, and
 /// never spuriously. A wait fails with `std::errc::timed_out` or `operation_canceled`, and then has
-/// used up no notification. It always returns with the lock held.
+/// used up no notification. It always returns with the lock held. Unlike the standard one, it must
+/// outlive any wait that a deadline or cancellation may have ended, even after notify_all().
 class ConditionVariable {
  public:
   ConditionVariable() = default;

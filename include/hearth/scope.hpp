@@ -56,6 +56,8 @@ class Scope {
   void cancel() noexcept;
 
  private:
+  friend struct detail::ScopeAccess;
+
   Result<void> start(const SpawnOptions& options, const detail::JobRecipe& recipe);
 
   detail::ScopeState state_;

@@ -29,7 +29,7 @@ class Handle {
 
   /// As close(), but returns the descriptor still open, for the caller to own. It is non-blocking
   /// only if it was adopted so. Fails with `std::errc::device_or_resource_busy`, changing nothing,
-  /// while it holds bytes from an unfinished Stream::read_exact().
+  /// during a Stream::read_exact(), or while it holds the bytes of one that failed.
   Result<int> release();
 
   [[nodiscard]] bool is_open() const noexcept { return native_handle() >= 0; }

@@ -46,9 +46,9 @@ Descriptor::Hold::Hold(Descriptor* descriptor) noexcept {
 
 Descriptor::Hold::~Hold() {
   if (descriptor_ == nullptr) return;
-  Departure departure;
+  Wakeups closers;
   const std::lock_guard lock{descriptor_->lock_};
-  descriptor_->depart(departure);
+  descriptor_->depart(closers);
 }
 
 Descriptor::Descriptor(os::Fd fd, Kind kind) noexcept
@@ -74,7 +74,7 @@ IoResult Descriptor::release() noexcept {
 }
 
 std::errc Descriptor::enter(Direction direction) noexcept {
-  Departure departure;
+  Wakeups closers;
   std::unique_lock lock{lock_};
   if (closed_) return closed_error;
   ++users_;
@@ -85,28 +85,31 @@ std::errc Descriptor::enter(Direction direction) noexcept {
   std::errc error = lane(direction).queue.wait(self, lock, Interrupt::cancel_or_deadline);
   lock.lock();
   if (error == no_error && closed_) error = closed_error;
-  if (error != no_error) depart(departure);
+  if (error != no_error) depart(closers);
   return error;
 }
 
 // The turn passes straight to the next in line.
 void Descriptor::leave(Direction direction) noexcept {
   Wakeup next;
-  Departure departure;
+  Wakeups closers;
   const std::lock_guard lock{lock_};
   lane(direction).taken = lane(direction).queue.notify_one(next) != nullptr;
-  depart(departure);
+  depart(closers);
 }
 
-void Descriptor::depart(Departure& departure) noexcept {
+// Under the lock, so that no close() returns before the number and the path are free.
+void Descriptor::depart(Wakeups& closers) noexcept {
   if (--users_ != 0 || !closed_) return;
   if (keep_open_ != nullptr) {
     *std::exchange(keep_open_, nullptr) = fd_.release();
-    path_.clear();
+  } else if (!path_.empty()) {
+    ::unlink(path_.c_str());
   }
-  departure.path.swap(path_);
-  departure.released = {std::move(fd_), std::move(closing_)};
-  closers_.notify_all(departure.closers);
+  path_.clear();
+  fd_ = {};
+  closing_ = {};
+  closers_.notify_all(closers);
 }
 
 // A user that this wakes may destroy the descriptor, so nothing here touches it after the unlock.
@@ -115,17 +118,17 @@ std::errc Descriptor::end(int* keep_open) noexcept {
   {
     std::array<Wakeup, 2> holders;
     Wakeups queued;
-    Departure departure;
+    Wakeups closers;
     const std::lock_guard lock{lock_};
     if (keep_open != nullptr) {
       if (closed_) return closed_error;
-      if (has_unread()) return std::errc::device_or_resource_busy;
+      if (gathering || has_unread()) return std::errc::device_or_resource_busy;
       keep_open_ = keep_open;
     }
     closed_ = true;
     if (users_ == 0) {
       ++users_;
-      depart(departure);
+      depart(closers);
       return no_error;
     }
     for (unsigned i = 0; i < lanes_.size(); ++i) {

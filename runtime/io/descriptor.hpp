@@ -102,6 +102,9 @@ class Descriptor {
     return unread_left_.load(std::memory_order_relaxed) != 0;
   }
 
+  // Set while a read_exact may hold bytes that it would have to put back.
+  std::atomic<bool> gathering{false};
+
   // What the last call in each direction left behind.
   bool drained = false;    // a read got less than it asked for, so the next would likely block
   bool exhausted = false;  // an accept found no descriptor or memory free
@@ -114,23 +117,8 @@ class Descriptor {
     WaitQueue queue;
   };
 
-  // What the last user of a closed descriptor does after unlocking: closes it, then tells the
-  // closers.
-  struct Departure {
-    Departure() = default;
-    Departure(const Departure&) = delete;
-    Departure& operator=(const Departure&) = delete;
-    ~Departure() {
-      if (!path.empty()) ::unlink(path.c_str());
-    }
-
-    Wakeups closers;
-    std::array<os::Fd, 2> released;
-    std::string path;
-  };
-
   std::errc end(int* keep_open) noexcept;
-  void depart(Departure& departure) noexcept;
+  void depart(Wakeups& closers) noexcept;
   Lane& lane(Direction direction) noexcept { return lanes_[static_cast<unsigned>(direction)]; }
   std::errc enter(Direction direction) noexcept;
   void leave(Direction direction) noexcept;

@@ -32,10 +32,9 @@ class Server::Loop {
     // Made under a shield, so that the caller's cancellation starts the grace period and no more.
     std::optional<Shield> shield{std::in_place};
     Scope connections;
-    Task<Result<void>> acceptor = spawn([&] {
-      const OnExit stop{[this] { server_.shutdown(); }};
-      return accept_into(connections);
-    });
+    detail::ScopeAccess::state(connections).on_failure = &report_;
+    Task<Result<void>> acceptor =
+        spawn([&, stop = ShutsDown{&server_}] { return accept_into(connections); });
     shield.reset();
     server_.wait_until_stopping();
 
@@ -49,18 +48,13 @@ class Server::Loop {
   }
 
  private:
-  template <class Action>
-  struct OnExit {
-    explicit OnExit(Action on_exit) noexcept : action{on_exit} {}
-    OnExit(const OnExit&) = delete;
-    OnExit& operator=(const OnExit&) = delete;
-    ~OnExit() { action(); }
-
-    Action action;
+  // These two travel with a fiber's callable, and so act even if the fiber never gets a stack.
+  struct ShutDown {
+    void operator()(Server* server) const noexcept { server->shutdown(); }
   };
+  using ShutsDown = std::unique_ptr<Server, ShutDown>;
 
-  // One connection's share of the limit. It travels with the fiber's callable, and so comes back
-  // even if the fiber never gets to run.
+  // One connection's share of the limit.
   struct Vacate {
     void operator()(Loop* loop) const noexcept {  // NOLINT(bugprone-exception-escape): added below
       --loop->server_.connections_;
@@ -84,7 +78,7 @@ class Server::Loop {
       if (this_fiber::cancelled() || !listener_.is_open()) break;
       if (!detail::is_exhaustion(error)) return error;
       if (!std::exchange(exhausted, true)) {
-        report(std::make_exception_ptr(
+        report_(std::make_exception_ptr(
             std::system_error{error, "hearth: cannot accept a connection"}));
       }
     }
@@ -96,22 +90,17 @@ class Server::Loop {
     open_.add();
     connections.spawn(server_.options_.spawn,
                       [this, place = Place{this}, own = std::move(connection)]() mutable {
-                        try {
-                          handler_(std::move(own));
-                        } catch (...) {
-                          report(std::current_exception());
-                        }
+                        handler_(std::move(own));
                       });
-  }
-
-  void report(std::exception_ptr error) const {
-    if (server_.options_.on_error) server_.options_.on_error(std::move(error));
   }
 
   Server& server_;
   Listener& listener_;
   const Handler& handler_;
   WaitGroup open_;
+  std::function<void(std::exception_ptr)> report_ = [this](std::exception_ptr error) {
+    if (server_.options_.on_error) server_.options_.on_error(std::move(error));
+  };
 };
 
 Server::Server(ServerOptions options)

@@ -16,6 +16,7 @@ namespace {
 
 struct Route {
   std::atomic<int> pipe{-1};
+  std::atomic<pid_t> process{0};
   std::atomic<int> handlers_inside{0};
 };
 
@@ -28,7 +29,10 @@ extern "C" void forward_signal(int number) {
   const int saved = errno;
   Route& route = route_of(number);
   ++route.handlers_inside;
-  if (const int pipe = route.pipe; pipe >= 0) {
+  if (route.process != ::getpid()) {  // a forked child, whose signals are not its parent's
+    static_cast<void>(std::signal(number, SIG_DFL));
+    static_cast<void>(std::raise(number));
+  } else if (const int pipe = route.pipe; pipe >= 0) {
     const auto byte = static_cast<std::byte>(number);
     [[maybe_unused]] const ssize_t dropped_if_full = ::write(pipe, &byte, 1);
   }
@@ -61,6 +65,7 @@ struct Signals::State {
     if (!route_of(number).pipe.compare_exchange_strong(unused, pipe.writer.native_handle())) {
       return std::errc::device_or_resource_busy;
     }
+    route_of(number).process = ::getpid();
     earlier[number] = before;
     struct sigaction action{};
     action.sa_handler = forward_signal;

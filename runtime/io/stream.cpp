@@ -114,18 +114,17 @@ Result<void> Stream::read_exact(std::span<std::byte> buffer) {
   Descriptor* stream = HandleAccess::of(*this);
   const Descriptor::Turn turn{stream, Direction::read};
   if (turn.error() != no_error) return turn.error();
-  for (std::size_t done = 0; done < buffer.size();) {
-    const std::errc stop = done == 0 ? no_error : stream->interruption();
-    const IoResult count =
-        stop == no_error ? read_some(*stream, buffer.subspan(done)) : detail::failure(stop);
-    if (count <= 0) {
-      stream->put_back(buffer.first(done));
-      return count == 0 ? make_error_code(Errc::end_of_stream)
-                        : make_error_code(detail::error_of(count));
-    }
-    done += static_cast<std::size_t>(count);
+  stream->gathering = true;
+  std::size_t done = 0;
+  IoResult count = 1;
+  while (done < buffer.size() && count > 0) {
+    const std::errc stop = stream->interruption();
+    count = stop == no_error ? read_some(*stream, buffer.subspan(done)) : detail::failure(stop);
+    done += static_cast<std::size_t>(std::max<IoResult>(count, 0));
   }
-  return {};
+  if (count <= 0) stream->put_back(buffer.first(done));
+  stream->gathering = false;
+  return count == 0 ? make_error_code(Errc::end_of_stream) : detail::status_of(count);
 }
 
 Result<std::size_t> Stream::write(std::span<const std::byte> data) {

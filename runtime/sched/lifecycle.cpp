@@ -111,6 +111,7 @@ void leave(Worker& worker) noexcept {
 void pass_failure_to_scope(Fiber& fiber) noexcept {
   ScopeState& scope = *fiber.scope;
   Failure failure = std::exchange(fiber.failure, {});
+  if (scope.on_failure != nullptr) return (*scope.on_failure)(std::move(failure.exception));
   {
     const std::lock_guard lock{scope.lock};
     const bool says_more = !scope.failure.exception || (failure.handler && !scope.failure.handler);

@@ -300,6 +300,21 @@ TEST_P(Network, ADescriptorIsReleasedFromUnderAReaderAndAdoptedAgain) {
   });
 }
 
+TEST_P(Network, AReleaseThatRacesAnExactReadLosesNoByte) {
+  for (int round = 0; round < 50; ++round) {
+    Ends ends = over_unix();
+    ends.writer.write_all(bytes("ab"));
+    std::array<std::byte, 4> record{};
+    auto reader = runtime().spawn([&] { return ends.reader.read_exact(record); });
+    compute_for(round * 2us);
+    const Result<int> released = ends.reader.release();
+    reader.cancel();
+    EXPECT_FALSE(reader.join());
+    if (released) ends.reader = Stream::adopt(*released).value();
+    ASSERT_EQ(read_text(ends.reader), "ab");
+  }
+}
+
 TEST_P(Network, ReadinessCoversSeveralBlockingDescriptors) {
   run([] {
     Ends quiet = over_pipe();

@@ -106,6 +106,36 @@ TEST(Restricted, AFiberThatCannotGetAStackFailsAndTheRuntimeCarriesOn) {
   });
 }
 
+TEST(Restricted, AConnectionThatCannotGetAStackFailsAlone) {
+  if (sanitized()) GTEST_SKIP() << "the sanitizers need the address space";
+  in_own_process([] {
+    Runtime runtime{Options{.workers = 1}};
+    TcpListener listener = TcpListener::bind("127.0.0.1:0").value();
+    std::atomic<int> reports = 0;
+    Server server{{.spawn = {.stack_size = 1 << 30},
+                   .on_error = [&](const std::exception_ptr& /*error*/) { ++reports; }}};
+    const rlimit limit{.rlim_cur = 900 << 20, .rlim_max = 900 << 20};
+    ::setrlimit(RLIMIT_AS, &limit);
+    auto serving =
+        runtime.spawn([&] { return server.serve(listener, [](TcpStream /*stream*/) {}); });
+    for (int i = 0; i < 3; ++i) {
+      TcpStream client = TcpStream::connect(listener.local_address()).value();
+      EXPECT_EQ(read_text(client), "");
+    }
+    server.shutdown();
+    EXPECT_TRUE(serving.join());
+    EXPECT_EQ(reports, 3);
+  });
+}
+
+TEST(Forking, AChildsSignalDoesNotReachItsParent) {
+  GTEST_FLAG_SET(death_test_style, "fast");
+  Signals signals = Signals::catching({SIGTERM}).value();
+  EXPECT_EXIT(static_cast<void>(std::raise(SIGTERM)), testing::KilledBySignal(SIGTERM), "");
+  const Deadline limit{1ms};
+  EXPECT_EQ(signals.wait().error(), std::errc::timed_out);
+}
+
 TEST(Forking, TheChildCannotUseTheRuntimeAndIsToldWhy) {
   if (sanitized()) GTEST_SKIP() << "the sanitizers do not support fork with threads";
   auto runtime = std::make_unique<Runtime>();

@@ -16,6 +16,13 @@ struct Fiber;
 struct SiblingLink;
 class Scheduler;
 
+struct ScopeAccess {
+  template <class Scope>
+  static auto& state(Scope& scope) noexcept {
+    return scope.state_;
+  }
+};
+
 // An exception and where it goes if nobody joins it, which may be after its runtime has ended.
 struct Failure {
   std::exception_ptr exception;
@@ -35,6 +42,8 @@ struct ScopeState {
 
   Scheduler* scheduler = nullptr;
   std::size_t limit = 0;
+  // If set, children fail alone: this gets each exception, and nothing is cancelled.
+  const std::function<void(std::exception_ptr)>* on_failure = nullptr;
   Instant deadline = never;
   ListLink<ScopeState> link;  // among the owner's scopes, under the owner's lock
 
