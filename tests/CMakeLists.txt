@@ -1,4 +1,4 @@
-find_package(GTest 1.12 CONFIG REQUIRED)
+find_package(GTest 1.11 CONFIG REQUIRED)
 find_package(Python3 3.9 COMPONENTS Interpreter)
 include(GoogleTest)
 

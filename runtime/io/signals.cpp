@@ -11,6 +11,8 @@
 #include <map>
 #include <thread>
 
+#include "fiber/sanitizers.hpp"
+
 namespace hearth {
 namespace {
 
@@ -69,7 +71,8 @@ struct Signals::State {
     earlier[number] = before;
     struct sigaction action{};
     action.sa_handler = forward_signal;
-    action.sa_flags = SA_RESTART;
+    // ThreadSanitizer runs a handler only once its thread is out of any raw system call.
+    action.sa_flags = detail::sanitizers::has_tsan() ? 0 : SA_RESTART;
     ::sigaction(number, &action, nullptr);
     return {};
   }

@@ -12,6 +12,10 @@
 #include <optional>
 #include <vector>
 
+#ifndef GTEST_FLAG_SET  // before GoogleTest 1.12
+#define GTEST_FLAG_SET(name, value) (testing::GTEST_FLAG(name) = (value))
+#endif
+
 namespace hearth::test {
 
 struct ArgumentIs {
