@@ -1,8 +1,8 @@
 add_library(hearth
   api/runtime.cpp api/settings.cpp
   fiber/cancel.cpp fiber/stack_pool.cpp fiber/switch.cpp
-  io/address.cpp io/descriptor.cpp io/epoll_backend.cpp io/error.cpp io/file.cpp io/readiness.cpp
-  io/resolve.cpp io/ring.cpp io/server.cpp io/signals.cpp io/socket.cpp io/stream.cpp io/tcp.cpp
+  io/address.cpp io/descriptor.cpp io/epoll_backend.cpp io/error.cpp io/file.cpp
+  io/idle_handlers.cpp io/readiness.cpp io/resolve.cpp io/ring.cpp io/server.cpp io/signals.cpp io/socket.cpp io/stream.cpp io/tcp.cpp
   io/transfer.cpp io/udp.cpp io/unix.cpp io/uring_backend.cpp
   observe/counters.cpp
   os/cpu_quota.cpp os/error.cpp os/mapping.cpp os/spin_lock.cpp

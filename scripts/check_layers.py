@@ -21,8 +21,10 @@ def fault(path: pathlib.PurePath, name: str, is_quoted: bool) -> str | None:
     """What is wrong with the file at `path` including `name`, if anything."""
     target = name.partition("/")[0] if is_quoted else None
     if path.parts[0] == "include":
-        if is_quoted or DEPENDENCY.fullmatch(name):
+        if is_quoted or (DEPENDENCY.fullmatch(name) and "adapters" not in path.parts):
             return "a public header may include only public and standard headers"
+        if name.startswith("hearth/adapters/") and "adapters" not in path.parts:
+            return "the adapters are optional"
     elif path.parts[0] == "examples":
         if target in LAYERS or name.startswith("hearth/detail/"):
             return "an example may use only the public headers"

@@ -9,6 +9,11 @@ packages_for() {
     bench) echo libcli11-dev libfmt-dev nlohmann-json3-dev ;;
     micro) echo libbenchmark-dev libboost-fiber-dev ;;
     test) echo libgtest-dev libgmock-dev librapidcheck-dev python3 make git ;;
+    ports)
+      echo libssl-dev libhiredis-dev libthrift-dev thrift-compiler libcurl4-openssl-dev \
+        libgrpc++-dev libprotobuf-dev protobuf-compiler-grpc \
+        python3-thrift redis-server redis-tools curl wrk openssl
+      ;;
     clang) echo clang{,-format,-tidy}$llvm llvm$llvm libclang-rt$llvm-dev ;;
   esac
 }

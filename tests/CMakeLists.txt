@@ -1,5 +1,4 @@
 find_package(GTest 1.11 CONFIG REQUIRED)
-find_package(Python3 3.9 COMPONENTS Interpreter)
 include(GoogleTest)
 
 # Tests wait for events, so a lost wakeup shows as a test that reaches this limit.
@@ -23,6 +22,10 @@ hearth_tests(live_tests
   live/settings_test.cpp live/takeover_test.cpp live/task_test.cpp live/tcp_test.cpp
   live/timer_test.cpp live/shapes_test.cpp live/file_test.cpp live/network_test.cpp
   live/server_test.cpp live/structure_test.cpp live/sync_test.cpp)
+if(TARGET PkgConfig::gateway)
+  target_sources(live_tests PRIVATE live/tls_test.cpp)
+  target_link_libraries(live_tests PRIVATE PkgConfig::gateway)
+endif()
 if(NOT HEARTH_SANITIZE)  # the sanitizers replace operator new themselves
   hearth_tests(allocation_tests live/allocation_test.cpp)
 endif()
@@ -38,22 +41,49 @@ if(HEARTH_BUILD_BENCH)
   target_link_libraries(bench_tests PRIVATE hearth_bench_core)
 endif()
 
+# Runs a script on TARGET, if that was built and the programs in NEEDS are there.
 function(hearth_script_test name script)
-  if(NOT Python3_FOUND)
-    message(STATUS "Skipping the test ${name}, which needs Python")
+  cmake_parse_arguments(PARSE_ARGV 2 test "ON_EPOLL_TOO" "TARGET" "NEEDS;ARGUMENTS")
+  if(NOT TARGET ${test_TARGET})
     return()
   endif()
-  add_test(NAME ${name} COMMAND Python3::Interpreter "${CMAKE_CURRENT_SOURCE_DIR}/${script}"
-                                "${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
-  set_tests_properties(${name} PROPERTIES TIMEOUT 180 ${ARGN})
+  foreach(program python3 ${test_NEEDS})
+    find_program(path_of_${program} ${program})
+    if(NOT path_of_${program})
+      message(STATUS "Skipping the test ${name}, for want of ${program}")
+      return()
+    endif()
+  endforeach()
+  set(command "${path_of_python3}" -B "${CMAKE_CURRENT_SOURCE_DIR}/programs/${script}"
+              "${CMAKE_RUNTIME_OUTPUT_DIRECTORY}" ${test_ARGUMENTS})
+  add_test(NAME ${name} COMMAND ${command})
+  set_tests_properties(${name} PROPERTIES TIMEOUT 180)
+  if(test_ON_EPOLL_TOO)
+    add_test(NAME ${name}OnEpoll COMMAND ${command})
+    set_tests_properties(${name}OnEpoll PROPERTIES TIMEOUT 180 ENVIRONMENT HEARTH_IO=epoll)
+  endif()
 endfunction()
 
-if(HEARTH_BUILD_EXAMPLES)
-  hearth_script_test(Examples.OnTheDefaultBackEnd programs/test_examples.py)
-  hearth_script_test(Examples.OnEpoll programs/test_examples.py ENVIRONMENT HEARTH_IO=epoll)
-endif()
-if(HEARTH_BUILD_BENCH)
-  hearth_script_test(Bench.CommandLine programs/test_bench.py)
+hearth_script_test(Bench.CommandLine test_bench.py TARGET hearth-bench)
+hearth_script_test(Examples.Rpc test_examples.py TARGET rpc_server ON_EPOLL_TOO)
+hearth_script_test(Examples.Resp test_resp.py TARGET resp_server ON_EPOLL_TOO
+                   NEEDS redis-cli redis-benchmark)
+hearth_script_test(Examples.Http test_http.py TARGET http_gateway ON_EPOLL_TOO
+                   NEEDS curl wrk openssl redis-server redis-cli)
+hearth_script_test(Examples.Curl test_recipes.py TARGET curl_recipe ON_EPOLL_TOO ARGUMENTS Curl)
+hearth_script_test(Examples.Grpc test_recipes.py TARGET grpc_recipe ARGUMENTS Grpc)
+
+# The system's Python may have Thrift's module when the first on the PATH does not.
+foreach(python python3 /usr/bin/python3)
+  execute_process(COMMAND ${python} -c "import thrift.Thrift" RESULT_VARIABLE lacks_thrift ERROR_QUIET)
+  if(NOT lacks_thrift)
+    set(path_of_python3 ${python})
+    hearth_script_test(Examples.Thrift test_thrift.py TARGET thrift_aggregator ON_EPOLL_TOO)
+    break()
+  endif()
+endforeach()
+if(lacks_thrift)
+  message(STATUS "Skipping the test Examples.Thrift, for want of Thrift's Python module")
 endif()
 
 if(HEARTH_INSTALL AND NOT HEARTH_SANITIZE)

@@ -78,7 +78,7 @@ void print_as_text(std::string_view workload, const SimulateCommand& command,
 void execute(SimulateCommand& command) {
   const std::vector<sim::Workload> known = sim::workloads();
   const sim::Workload& workload = find_workload(known, command.workload);
-  const hearth::detail::Settings settings = hearth::detail::resolve(command.options);
+  const hearth::detail::Settings settings = hearth::detail::settings_from(command.options);
   const hearth::detail::Topology topology{settings.plan.threads};
   if (command.policies.empty()) command.policies = named_policies();
 

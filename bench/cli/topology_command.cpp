@@ -37,7 +37,7 @@ std::string cpu_list(Threads threads) {
   for (auto at = cpus.begin(); at != cpus.end();) {
     const unsigned first = *at;
     unsigned last = first;
-    while (++at != cpus.end() && *at == last + 1) ++last;
+    for (++at; at != cpus.end() && *at == last + 1; ++at) ++last;
     ranges.push_back(first == last ? fmt::format("{}", first) : fmt::format("{}-{}", first, last));
   }
   return fmt::format("{}", fmt::join(ranges, ","));
@@ -137,7 +137,7 @@ void add_topology_command(CLI::App& app) {
   add_machine_flags(command, *options);
   const CLI::Option* json = command.add_flag("--json")->description("Write the totals as JSON");
   command.callback([options, json] {
-    const Settings settings = hearth::detail::resolve(*options);
+    const Settings settings = hearth::detail::settings_from(*options);
     json->count() != 0 ? print_as_json(settings) : print_as_text(settings);
   });
 }

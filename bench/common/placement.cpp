@@ -59,7 +59,7 @@ Handlers erratic(const Shape& shape) {
   return handlers;
 }
 
-constexpr std::array workloads{
+constexpr std::array placements{
     PlacementWorkload{"warm", "handlers with cached state, 1.5 for each worker", warm},
     PlacementWorkload{"visitors", "warm handlers, and short fibers that sleep long", visitors},
     PlacementWorkload{"hog", "warm handlers, and fibers that compute for 1 ms at a time", hog},
@@ -82,6 +82,6 @@ Request Requests::next() noexcept {
   return request;
 }
 
-std::span<const PlacementWorkload> placement_workloads() noexcept { return workloads; }
+std::span<const PlacementWorkload> placement_workloads() noexcept { return placements; }
 
 }  // namespace bench

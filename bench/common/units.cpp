@@ -28,9 +28,9 @@ struct Quantity {
 
 double parse(std::string_view given, const Quantity& quantity) {
   const std::string_view trimmed = text::trim(given);
-  const char* end = trimmed.data() + trimmed.size();
+  const char* end = trimmed.end();
   double number = 0;
-  const auto [rest, error] = std::from_chars(trimmed.data(), end, number);
+  const auto [rest, error] = std::from_chars(trimmed.begin(), end, number);
   if (error == std::errc{} && number >= 0) {
     for (const Unit& unit : quantity.units) {
       const bool matches = text::find_name({rest, end}, {&unit.name, 1}).has_value();

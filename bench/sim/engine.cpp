@@ -79,7 +79,7 @@ void Engine::handle(const Event& event) {
       break;
     case Event::Kind::arrival:
       --w.inbound;
-      accept(w, *event.fiber, event.fiber->patience);
+      accept(w, *event.fiber, event.fiber->patience);  // NOLINT(*NonNullParamChecker): it has one
       attend(w);
       break;
     case Event::Kind::completion:
@@ -121,7 +121,8 @@ void Engine::step(Worker& w) {
   Fiber& fiber = *w.running;
   do {
     if (!std::exchange(fiber.must_retry, false)) fiber.program.advance();
-  } while (std::visit([&](const auto& action) { return act(w, action); }, fiber.program.action()));
+  } while (
+      std::visit([&](const auto& action) { return this->act(w, action); }, fiber.program.action()));
 }
 
 bool Engine::act(Worker& w, const Work& work) {

@@ -121,10 +121,11 @@ void Engine::go_busy(Worker& w) {
   w.spin.end(now() - std::exchange(w.idle_since, never), w.has_parked);
   if (!w.has_parked) counters_.add(Count::spins);
   if (watch_.needs_holder(w.id) && policy::steals(policy_)) {
-    const auto parked =
-        std::find_if(board_.workers.rbegin(), board_.workers.rend(),
-                     [](const Worker& other) { return other.state >= State::parked; });
-    if (parked != board_.workers.rend()) rouse(w, *parked);
+    Worker* highest_parked = nullptr;
+    for (Worker& other : board_.workers) {
+      if (other.state >= State::parked) highest_parked = &other;
+    }
+    if (highest_parked != nullptr) rouse(w, *highest_parked);
   }
 }
 

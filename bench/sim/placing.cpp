@@ -32,7 +32,7 @@ void Engine::place(Worker& w, Fiber& fiber, Instant due, std::optional<policy::W
   const View seen = view(w);
   const policy::Placement placement =
       policy::secure(policy_, seen, wakeup, policy::place(policy_, seen, wakeup), [&](WorkerId id) {
-        Worker& chosen = board_.worker(id);
+        const Worker& chosen = board_.worker(id);
         if (board_.set_idle(w, chosen, false)) return true;
         w.owed += costs().line_transfer;
         return false;

@@ -2,6 +2,7 @@
 
 import concurrent.futures
 import json
+import math
 import os
 import pathlib
 import statistics
@@ -60,6 +61,14 @@ def in_parallel(function: Callable[[Item], Answer], items: Iterable[Item]) -> li
 
 def change(new: float, old: float) -> str:
     return f"{new / old - 1:+.0%}" if old else "n/a"
+
+
+def ratio_text(ratios: Sequence[float]) -> str:
+    """The median with its 95% interval, as bench/common/statistics.cpp works it out."""
+    ordered, count = sorted(ratios), len(ratios)
+    rank = sum(sum(math.comb(count, k) for k in range(r + 1)) <= 0.025 * 2**count for r in range(count))
+    interval = f" [{ordered[rank - 1]:.2f}, {ordered[-rank]:.2f}]" if rank else ""
+    return f"{statistics.median(ratios):.2f}{interval}"
 
 
 def table(heading: Sequence[str], rows: Iterable[Sequence[str]]) -> None:

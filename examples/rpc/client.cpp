@@ -1,73 +1,34 @@
 // Load for rpc_server. Each connection sends random keys, one request at a time, and checks every
 // count in every answer.
 #include <algorithm>
-#include <charconv>
 #include <chrono>
 #include <hearth/hearth.hpp>
 #include <iostream>
 #include <random>
 #include <stdexcept>
 #include <string>
-#include <string_view>
 
-#include "protocol.hpp"
+#include "common/service.hpp"
+#include "rpc/protocol.hpp"
 
 namespace {
 
 using Clock = std::chrono::steady_clock;
 using Latencies = std::vector<Clock::duration>;
 
-constexpr std::string_view usage =
-    R"(usage: rpc_client [--port PORT | ADDRESS] [--connections 8] [--keys 512] [--seconds 3]
-
-Sends requests of that many random keys to rpc_server, at 127.0.0.1:7700 unless told otherwise.
-)";
-
 struct Settings {
-  std::string address = "127.0.0.1:7700";
+  std::string host = "127.0.0.1";
+  std::size_t port = 7700;
   std::size_t connections = 8;
   std::size_t keys = 512;
   std::size_t seconds = 3;
 };
 
-std::size_t parse_number(std::string_view flag, std::string_view text, std::size_t most) {
-  std::size_t number = 0;
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
-  if (error != std::errc{} || end != text.end() || number == 0 || number > most) {
-    throw std::invalid_argument{std::string{flag} + " takes a number from 1 to " +
-                                std::to_string(most)};
-  }
-  return number;
-}
-
-Settings parse(const std::vector<std::string>& arguments) {
-  Settings settings;
-  for (std::size_t i = 0; i < arguments.size(); ++i) {
-    const std::string& flag = arguments[i];
-    if (!flag.starts_with('-')) {
-      settings.address = flag;
-      continue;
-    }
-    const std::string value = ++i < arguments.size() ? arguments[i] : "";
-    if (flag == "--port") {
-      settings.address = "127.0.0.1:" + value;
-    } else if (flag == "--connections") {
-      settings.connections = parse_number(flag, value, 4096);
-    } else if (flag == "--keys") {
-      settings.keys = parse_number(flag, value, rpc::max_request / rpc::key_bytes);
-    } else if (flag == "--seconds") {
-      settings.seconds = parse_number(flag, value, 600);
-    } else {
-      throw std::invalid_argument{"unknown flag " + flag + "; see --help"};
-    }
-  }
-  return settings;
-}
-
 Latencies drive(const Settings& settings, std::size_t seed, Clock::time_point end) {
   const hearth::Deadline limit{end + std::chrono::seconds{10}};
-  hearth::Result<hearth::TcpStream> stream = hearth::TcpStream::connect(settings.address);
-  if (!stream) throw std::system_error{stream.error(), "cannot connect to " + settings.address};
+  const std::string address = settings.host + ":" + std::to_string(settings.port);
+  hearth::Result<hearth::TcpStream> stream = hearth::TcpStream::connect(address);
+  if (!stream) throw std::system_error{stream.error(), "cannot connect to " + address};
   hearth::BufferedReader reader{*stream, rpc::length_bytes + rpc::max_response};
   std::vector<std::uint32_t> counts(std::size_t{1} << 16U);
   std::minstd_rand random{seed};
@@ -96,13 +57,16 @@ Latencies drive(const Settings& settings, std::size_t seed, Clock::time_point en
 }  // namespace
 
 int main(int argc, char** argv) try {
-  const std::vector<std::string> arguments{argv + 1, argv + argc};
-  if (std::ranges::count(arguments, "--help") + std::ranges::count(arguments, "-h") != 0) {
-    std::cout << usage;
-    return 0;
-  }
-  const Settings settings = parse(arguments);
+  Settings settings;
+  example::CommandLine flags{"Sends random keys to rpc_server, and checks every answer."};
+  flags.add("host", "where it runs", settings.host);
+  flags.add("port", "and its port", settings.port, 1, 65535);
+  flags.add("connections", "how many to open", settings.connections, 1, 4096);
+  flags.add("keys", "in each request", settings.keys, 1, rpc::max_request / rpc::key_bytes);
+  flags.add("seconds", "how long to go on", settings.seconds, 1, 600);
+  if (!flags.parse(argc, argv)) return 0;
 
+  example::raise_descriptor_limit();
   hearth::Runtime runtime;
   const Clock::time_point start = Clock::now();
   Latencies all;
@@ -129,6 +93,5 @@ int main(int argc, char** argv) try {
             << " a second; p50 " << percentile(50) << " us, p99 " << percentile(99) << " us\n";
   return 0;
 } catch (const std::exception& error) {
-  std::cerr << "rpc_client: " << error.what() << '\n';
-  return 1;
+  return example::complain("rpc_client", error);
 }

@@ -14,6 +14,9 @@ namespace hearth {
 /// ends a call only if the kernel has yet to start on it, and close() waits for those under way.
 class File : public Handle {
  public:
+  /// Closed.
+  File() = default;
+
   /// What open() allows, and what it does to the file.
   enum class Mode : std::uint8_t {
     read,        ///< read a file that exists

@@ -4,6 +4,7 @@
 
 #include <atomic>
 #include <chrono>
+#include <concepts>
 #include <cstddef>
 #include <exception>
 #include <functional>
@@ -12,8 +13,34 @@
 #include <hearth/semaphore.hpp>
 #include <hearth/tcp.hpp>
 #include <hearth/unix.hpp>
+#include <memory>
+#include <type_traits>
+#include <utility>
 
 namespace hearth {
+
+namespace detail {
+
+class IdleHandlers;
+struct IdleHandler;
+
+// One call of Server::while_idle().
+class IdleSpell {
+ public:
+  explicit IdleSpell(IdleHandlers& idlers);
+  IdleSpell(const IdleSpell&) = delete;
+  IdleSpell& operator=(const IdleSpell&) = delete;
+  ~IdleSpell() { end(); }
+
+  // Both are false once shutdown has cancelled the caller.
+  [[nodiscard]] bool goes_on() const noexcept;
+  bool end() noexcept;
+
+ private:
+  IdleHandler& self_;
+};
+
+}  // namespace detail
 
 /// Settings for a Server.
 struct ServerOptions {
@@ -55,13 +82,29 @@ class Server {
   Result<void> serve(UnixListener& listener, const std::function<void(UnixStream)>& handler);
 
   /// Begins the shutdown, and returns at once. It may be called from any thread.
-  void shutdown() noexcept { stopping_.set(); }
+  void shutdown() noexcept;
 
   /// Whether shutdown has begun. A handler should then end after its current request.
-  [[nodiscard]] bool is_stopping() const noexcept { return stopping_.is_set(); }
+  [[nodiscard]] bool is_stopping() const noexcept;
 
-  /// Waits until shutdown begins: for closing idle connections without using up the grace period.
+  /// Waits until shutdown begins.
   Result<void> wait_until_stopping() noexcept { return stopping_.wait(); }
+
+  /// Calls `wait`, in which a handler waits for its next request, and returns its Result. If
+  /// shutdown begins first, the calling fiber is cancelled at once and this fails with
+  /// `std::errc::operation_canceled`, so idle connections do not use up the grace period. Once it
+  /// has succeeded, the request has the whole of that. Throws `std::logic_error` on a plain thread.
+  ///
+  ///     while (server.while_idle([&] { return reader.peek(1); })) answer(reader, stream);
+  template <std::invocable Wait>
+    requires detail::is_result<std::invoke_result_t<Wait>>
+  std::invoke_result_t<Wait> while_idle(Wait&& wait) {
+    if (detail::IdleSpell spell{*idlers_}; spell.goes_on()) {
+      auto result = std::invoke(std::forward<Wait>(wait));
+      if (spell.end()) return result;
+    }
+    return {unexpect, std::errc::operation_canceled};
+  }
 
   /// The number of connections being served.
   [[nodiscard]] std::size_t connections() const noexcept { return connections_.load(); }
@@ -73,6 +116,7 @@ class Server {
   ServerOptions options_;
   Semaphore room_;
   Event stopping_;
+  std::shared_ptr<detail::IdleHandlers> idlers_;
   std::atomic<std::size_t> connections_{0};
 };
 

@@ -59,6 +59,9 @@ class Handle {
 /// reads take turns, and so do writes. A peer that has gone gives an error, never SIGPIPE.
 class Stream : public Handle {
  public:
+  /// Closed.
+  Stream() = default;
+
   /// Takes over a stream socket, a pipe or a terminal, and makes it non-blocking. On failure the
   /// descriptor is still the caller's.
   static Result<Stream> adopt(int descriptor);

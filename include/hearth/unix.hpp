@@ -13,6 +13,9 @@ namespace hearth {
 /// A connection over a Unix socket.
 class UnixStream : public Stream {
  public:
+  /// Closed.
+  UnixStream() = default;
+
   /// Connects, waiting while the listener's backlog is full.
   static Result<UnixStream> connect(std::string_view path);
 
@@ -26,6 +29,9 @@ class UnixStream : public Stream {
 /// A listening Unix socket.
 class UnixListener : public Handle {
  public:
+  /// Closed.
+  UnixListener() = default;
+
   /// Creates the socket's file, which closing removes. A file that exists already is left alone,
   /// and gives `std::errc::address_in_use`.
   static Result<UnixListener> bind(std::string_view path);

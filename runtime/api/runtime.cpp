@@ -61,7 +61,7 @@ std::string describe_workers(const detail::Plan& plan, unsigned refused_pins) {
 Runtime::Runtime(const Options& options) : Runtime{options, detail::Clock{}} {}
 
 Runtime::Runtime(const Options& options, const detail::Clock& clock) {
-  const detail::Settings settings = detail::resolve(options);
+  const detail::Settings settings = detail::settings_from(options);
   const detail::Machine real =
       settings.machine.is_real() ? settings.machine : detail::Machine::discover();
   const auto refused_pins = std::make_shared<std::atomic<unsigned>>(0);

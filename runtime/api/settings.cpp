@@ -78,7 +78,7 @@ Machine choose_machine(const Options& options) {
 
 }  // namespace
 
-Settings resolve(const Options& options) {
+Settings settings_from(const Options& options) {
   if (options.workers) {
     read_setting("Options::workers", std::to_string(*options.workers), read_workers);
   }

@@ -21,6 +21,6 @@ struct Settings {
 };
 
 // Throws std::invalid_argument, naming the setting, its value and the valid choices.
-Settings resolve(const Options& options);
+Settings settings_from(const Options& options);
 
 }  // namespace hearth::detail

@@ -10,6 +10,6 @@ void resume(Context& context) noexcept;
 
 // The caller keeps the fiber or scope alive, and holds no fiber's or scope's lock.
 void cancel(Fiber& fiber) noexcept;
-void cancel(ScopeState& scope) noexcept;
+void cancel(ScopeState& top) noexcept;
 
 }  // namespace hearth::detail

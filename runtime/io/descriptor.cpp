@@ -63,7 +63,8 @@ void Descriptor::put_back(std::span<const std::byte> bytes) {
 std::size_t Descriptor::take_unread(std::span<std::byte> into) noexcept {
   const std::size_t count = std::min(into.size(), unread_left_.load());
   std::ranges::copy(std::span{unread_}.last(unread_left_).first(count), into.begin());
-  if ((unread_left_ -= count) == 0) unread_ = std::vector<std::byte>{};
+  unread_left_ -= count;
+  if (unread_left_ == 0) unread_ = std::vector<std::byte>{};
   return count;
 }
 

@@ -3,6 +3,7 @@
 // does own.
 #include <sys/epoll.h>
 
+#include <hearth/deadline.hpp>
 #include <hearth/readiness.hpp>
 #include <map>
 
@@ -58,6 +59,17 @@ Result<std::size_t> wait_ready(std::span<pollfd> descriptors) {
     return detail::error_of(added);
   return detail::size_of(
       detail::when_ready(set, detail::Direction::read, [&] { return poll_now(descriptors); }));
+}
+
+Result<std::size_t> detail::wait_ready_for(std::span<pollfd> descriptors, Duration span) {
+  {
+    const Deadline limit{span};
+    const Result<std::size_t> ready = hearth::wait_ready(descriptors);
+    if (ready.error() != std::errc::timed_out) return ready;
+  }
+  if (const std::errc error = interruption(); error != no_error) return error;
+  const IoResult ready = poll_now(descriptors);
+  return size_of(ready == -EAGAIN || ready == -EINTR ? 0 : ready);
 }
 
 Result<void> wait_readable(int descriptor) { return wait_for(descriptor, POLLIN); }

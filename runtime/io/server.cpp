@@ -8,6 +8,7 @@
 #include <stdexcept>
 #include <utility>
 
+#include "io/idle_handlers.hpp"
 #include "io/socket.hpp"
 #include "sched/wait.hpp"
 
@@ -104,11 +105,21 @@ class Server::Loop {
 };
 
 Server::Server(ServerOptions options)
-    : options_{std::move(options)}, room_{options_.max_connections} {
+    : options_{std::move(options)},
+      room_{options_.max_connections},
+      idlers_{std::make_shared<detail::IdleHandlers>()} {
   if (options_.max_connections == 0) {
     throw std::invalid_argument{"hearth: ServerOptions::max_connections is 0; choose 1 or more"};
   }
 }
+
+// The event comes last, since serve() may then return and the server be destroyed.
+void Server::shutdown() noexcept {
+  idlers_->close();
+  stopping_.set();
+}
+
+bool Server::is_stopping() const noexcept { return idlers_->is_closed(); }
 
 Result<void> Server::serve(TcpListener& listener, const std::function<void(TcpStream)>& handler) {
   return Loop<TcpListener, TcpStream>{*this, listener, handler}.run();

@@ -171,11 +171,13 @@ Result<Pipe> Pipe::open() {
   const long result = detail::os::checked(::pipe2(numbers.data(), O_NONBLOCK | O_CLOEXEC));
   if (result < 0) return detail::error_of(result);
   std::array ends{detail::os::Fd{numbers[0]}, detail::os::Fd{numbers[1]}};
-  const auto wrap = [](detail::os::Fd& end) {
-    return HandleAccess::wrap<Stream>(
-        std::make_unique<Descriptor>(std::move(end), Descriptor::Kind::pipe));
-  };
-  return Pipe{wrap(ends[0]), wrap(ends[1])};
+  Result<Pipe> pipe;
+  for (Stream* end : {&pipe->reader, &pipe->writer}) {
+    detail::os::Fd& fd = ends[end == &pipe->reader ? 0 : 1];
+    *end = HandleAccess::wrap<Stream>(
+        std::make_unique<Descriptor>(std::move(fd), Descriptor::Kind::pipe));
+  }
+  return pipe;
 }
 
 }  // namespace hearth

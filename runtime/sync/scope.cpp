@@ -28,7 +28,7 @@ detail::Failure wait_for_children(ScopeState& scope) noexcept {
     if (scope.places_taken == 0) return std::exchange(scope.failure, {});
     detail::Waiter self;
     scope.joiners.push_back(self);
-    scope.joiners.wait(self, lock, detail::Interrupt::none);
+    static_cast<void>(scope.joiners.wait(self, lock, detail::Interrupt::none));
   }
 }
 

@@ -30,9 +30,8 @@ std::optional<std::size_t> find_name(std::string_view given,
 
 std::optional<unsigned long> parse_count(std::string_view text) noexcept {
   unsigned long count = 0;
-  const char* end = text.data() + text.size();
-  const auto [stop, error] = std::from_chars(text.data(), end, count);
-  if (error != std::errc{} || stop != end) return std::nullopt;
+  const auto [stop, error] = std::from_chars(text.begin(), text.end(), count);
+  if (error != std::errc{} || stop != text.end()) return std::nullopt;
   return count;
 }
 

@@ -263,7 +263,7 @@ TEST_P(Network, NamesResolveAndBadOnesAreRefusedWithoutALookup) {
 }
 
 TEST_P(Network, AUnixListenerOwnsItsFile) {
-  Scratch scratch;
+  const Scratch scratch;
   const std::string path = scratch.path() / "socket";
   run([&] {
     UnixListener listener = UnixListener::bind(path).value();
@@ -317,7 +317,7 @@ TEST_P(Network, AReleaseThatRacesAnExactReadLosesNoByte) {
 
 TEST_P(Network, ReadinessCoversSeveralBlockingDescriptors) {
   run([] {
-    Ends quiet = over_pipe();
+    const Ends quiet = over_pipe();
     Ends used = over_unix();
     const detail::os::Fd borrowed{used.reader.release().value()};
     EXPECT_TRUE(wait_writable(borrowed.get()));

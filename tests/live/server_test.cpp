@@ -34,6 +34,48 @@ class Serving : public Live {
 
 INSTANTIATE_TEST_SUITE_P(, Serving, on_workers(1U, 2U, 8U), testing::PrintToStringParamName());
 
+TEST_P(Serving, ShutdownEndsIdleHandlersAtOnceAndLetsBusyOnesFinish) {
+  Server server{{.grace = forever}};
+  Event began;
+  auto serving = runtime().spawn([&] {
+    return server.serve(listener, [&](TcpStream stream) {
+      while (const auto text = server.while_idle([&] { return read_text(stream); })) {
+        if (*text == "slow") {
+          began.set();
+          read_text(stream);
+        }
+        if (text->empty() || !stream.write_all(bytes(*text))) break;
+      }
+    });
+  });
+  TcpStream idle = connect();
+  TcpStream busy = connect();
+  EXPECT_EQ(call(idle, "quick"), "quick");
+  busy.write_all(bytes("slow"));
+  began.wait();
+  server.shutdown();
+  EXPECT_EQ(read_text(idle), "");
+  EXPECT_EQ(call(busy, "go on"), "slow");
+  EXPECT_TRUE(serving.join());
+}
+
+TEST_P(Serving, AnIdleWaitThatRacesShutdownEitherFailsOrIsNotCancelled) {
+  for (int round = 0; round < scaled(300); ++round) {
+    Server server;
+    Event request;
+    Event over;
+    auto handler = runtime().spawn([&] {
+      const bool admitted = server.while_idle([&] { return request.wait(); }).has_value();
+      return admitted == over.wait().has_value();
+    });
+    const auto client = runtime().spawn([&] { request.set(); });
+    compute_for(round * 100ns);
+    server.shutdown();
+    over.set();
+    ASSERT_TRUE(handler.join());
+  }
+}
+
 TEST_P(Serving, TenThousandConnectionsEchoWithEveryByteChecked) {
   rlimit limit{};
   ::getrlimit(RLIMIT_NOFILE, &limit);

@@ -25,7 +25,7 @@ TEST(RunQueue, KeepsItsOrderAsItGrows) {
   std::vector<Item> items(1000);
   for (Item& item : items) ASSERT_TRUE(queue.push(item, {}, false));
   EXPECT_EQ(queue.size(), items.size());
-  for (Item& item : items) ASSERT_EQ(queue.pop(), &item);
+  for (const Item& item : items) ASSERT_EQ(queue.pop(), &item);
   EXPECT_EQ(queue.pop(), nullptr);
 }
 

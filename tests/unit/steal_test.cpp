@@ -9,7 +9,7 @@
 namespace hearth::test {
 namespace {
 
-constexpr const char* machine = "pack:2 [numa] l3:1 core:4 pu:2";
+constexpr const char* two_packages = "pack:2 [numa] l3:1 core:4 pu:2";
 constexpr Policy usual{};
 
 Offer offer(Duration patience, LlcId preferred = no_llc) {
@@ -21,7 +21,7 @@ Theft<Model> theft(const Model& model, unsigned thief, const Policy& policy = us
 }
 
 TEST(Stealing, PatienceGrowsWithTheThiefsDistance) {
-  const Model model{machine};
+  const Model model{two_packages};
   EXPECT_EQ(theft(model, 1).patience_ends(offer(40us)), start + tuning::handoff_patience);
   EXPECT_EQ(theft(model, 2).patience_ends(offer(40us)), start + 40us);
   EXPECT_EQ(theft(model, 8).patience_ends(offer(40us)), start + 240us);
@@ -29,13 +29,13 @@ TEST(Stealing, PatienceGrowsWithTheThiefsDistance) {
 }
 
 TEST(Stealing, AReservedThiefHoldsOffLonger) {
-  Model model{machine};
+  Model model{two_packages};
   model.reserve(1, someone_else);
   EXPECT_EQ(theft(model, 1).patience_ends(offer(40us)), start + 80us);
 }
 
 TEST(Stealing, AnImbalanceMustExceedOneAndAHalfFibers) {
-  Model model{machine};
+  Model model{two_packages};
   model[0].load = full_load;
   model[2].load = full_load / 8;
   EXPECT_TRUE(theft(model, 2).evens(offer(40us)));  // the fiber's load is a half
@@ -44,7 +44,7 @@ TEST(Stealing, AnImbalanceMustExceedOneAndAHalfFibers) {
 }
 
 TEST(Stealing, KeepsAGroupInItsLlcAndFetchesItHome) {
-  Model model{machine};
+  Model model{two_packages};
   model[0].load = 4 * full_load;
   EXPECT_TRUE(theft(model, 2).evens(offer(40us, LlcId{0})));
   EXPECT_FALSE(theft(model, 8).evens(offer(40us, LlcId{0})));
@@ -52,7 +52,7 @@ TEST(Stealing, KeepsAGroupInItsLlcAndFetchesItHome) {
 }
 
 TEST(Stealing, LeavesATimerToAWorkerThatWillGetToItInTime) {
-  Model model{machine};
+  Model model{two_packages};
   model[0].backlog = 10us;
   EXPECT_EQ(theft(model, 2).timer_ripens(offer(40us)), start + 40us);
   model[0].backlog = 1ms;
@@ -60,7 +60,7 @@ TEST(Stealing, LeavesATimerToAWorkerThatWillGetToItInTime) {
 }
 
 TEST(ReservationHole, AReservedWorkerStealsNothingThatAnUnreservedOneCould) {
-  Model model{machine};
+  Model model{two_packages};
   model.reserve(2, someone_else);
   const Policy strict = Policy::parse("default,reservation=strict");
   const Policy off = Policy::parse("default,reservation=off");
@@ -72,7 +72,7 @@ TEST(ReservationHole, AReservedWorkerStealsNothingThatAnUnreservedOneCould) {
 }
 
 TEST(Stealing, ADistantThiefDefersToANearOne) {
-  Model model{machine};
+  Model model{two_packages};
   model.make_idle({9});
   EXPECT_EQ(theft(model, 9).rightful_thief(), w(9));
   model.make_idle({3});
@@ -98,7 +98,7 @@ TEST(Stealing, VisitsTheNearestFirstAndEveryoneInTime) {
 }
 
 TEST(Balance, ComparesWithEveryOtherWorkerInTime) {
-  const Model model{machine};
+  const Model model{two_packages};
   std::set<WorkerId> seen;
   for (unsigned round = 0; round < 1000; ++round) {
     seen.insert(balance_partner(model.topology(), w(3), round));

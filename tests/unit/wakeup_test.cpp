@@ -14,13 +14,14 @@ constexpr const char* deep = "pack:2 [numa] l3:2 l2:2 core:2 pu:1";  // L2s of 2
 
 using Choice = std::pair<unsigned, Reason>;
 
-Choice decide(const Model& model, const Wakeup& wakeup, std::string_view policy = "default") {
+Choice decide(const Model& model, const detail::policy::Wakeup& wakeup,
+              std::string_view policy = "default") {
   const Placement placement = place(Policy::parse(policy), model, wakeup);
   return {index(placement.worker), placement.reason};
 }
 
 Choice decide(const Model& model, const Habits& habits, std::string_view policy = "default") {
-  return decide(model, Wakeup{me, trained(habits), model.now, model.now}, policy);
+  return decide(model, detail::policy::Wakeup{me, trained(habits), model.now, model.now}, policy);
 }
 
 Choice woken_by(const Model& model, const FiberRecord& waker, const Habits& habits,
@@ -224,7 +225,7 @@ TEST(Balance, MovesShortRunsOffASharedCoreOnceAPeriod) {
   model.make_idle({6, 7});
   model[6].idle_for = 1s;
   const FiberRecord record = trained({.run = 2us, .move_cost = 2us, .sleep = 2us});
-  Wakeup wakeup{me, record, model.now, model.now, w(0), Waker{&record, true}};
+  detail::policy::Wakeup wakeup{me, record, model.now, model.now, w(0), Waker{&record, true}};
   EXPECT_EQ(decide(model, wakeup), Choice(0, Reason::handoff));
   wakeup.balance_is_due = true;
   EXPECT_EQ(decide(model, wakeup), Choice(6, Reason::better_core));
@@ -329,7 +330,7 @@ TEST(Gathering, MovesAMemberToAnIdleWorkerInThePreferredLlc) {
   Model model{deep};
   model.make_idle({0});
   const FiberRecord record = trained({});
-  Wakeup wakeup{me, record, model.now, model.now};
+  detail::policy::Wakeup wakeup{me, record, model.now, model.now};
   wakeup.gather_in = LlcId{2};
   EXPECT_EQ(decide(model, wakeup), Choice(0, Reason::last_worker));
   model.make_idle({10});

@@ -1,0 +1,16 @@
+# The example servers as they were before their ports, and a load client. `ports` builds them.
+add_custom_target(ports)
+
+function(port_program target example)
+  if(TARGET ${example})
+    hearth_program(${target} EXCLUDE_FROM_ALL ${ARGN})
+    get_target_property(libraries ${example} LINK_LIBRARIES)
+    target_link_libraries(${target} PRIVATE ${libraries})
+    add_dependencies(ports ${target} ${example})
+  endif()
+endfunction()
+
+port_program(thrift_threaded thrift_leaf thrift_threaded.cpp)
+port_program(http_threaded http_gateway http_threaded.cpp ../../examples/http/handler.cpp)
+port_program(port_load resp_server load.cpp)
+target_link_libraries(port_load PRIVATE hearth_bench_core)

@@ -1,0 +1,147 @@
+// Closed-loop load for any request/response server: each connection sends one request, waits for
+// the answer, and checks it against the first. It is a plain epoll loop that never spins, so that
+// it treats every server alike.
+#include <fmt/format.h>
+#include <sys/epoll.h>
+#include <sys/socket.h>
+
+#include <array>
+#include <ctime>
+#include <future>
+#include <hearth/hearth.hpp>
+#include <iostream>
+#include <iterator>
+#include <thread>
+
+#include "common/service.hpp"
+#include "common/tally.hpp"
+#include "os/fd.hpp"
+
+namespace {
+
+using namespace std::chrono_literals;
+using bench::Clock;
+using bench::Instant;
+
+struct Exchange {
+  std::string request;
+  std::string answer;
+};
+
+struct Connection {
+  void ask(const Exchange& exchange) {
+    received = 0;
+    sent = Clock::now();
+    const std::string& request = exchange.request;
+    if (::send(fd, request.data(), request.size(), MSG_NOSIGNAL) != std::ssize(request)) {
+      throw std::runtime_error{"the server stopped reading"};
+    }
+  }
+
+  void hear(const Exchange& exchange) {
+    std::array<char, 4096> buffer;
+    const long count = ::recv(fd, buffer.data(), buffer.size(), 0);
+    const std::string_view got{buffer.data(), static_cast<std::size_t>(std::max(count, 0L))};
+    if (got.empty() || exchange.answer.compare(received, got.size(), got) != 0) {
+      throw std::runtime_error{"the server hung up or answered wrongly"};
+    }
+    received += got.size();
+    if (received < exchange.answer.size()) return;
+    client->answered(sent, Clock::now());
+    ask(exchange);
+  }
+
+  hearth::TcpStream stream;
+  bench::Client* client;
+  int fd = stream.native_handle();
+  std::size_t received = 0;
+  Instant sent{};
+};
+
+void drive(std::vector<Connection>& connections, const Exchange& exchange, Instant end) {
+  const hearth::detail::os::Fd epoll{::epoll_create1(EPOLL_CLOEXEC)};
+  for (Connection& connection : connections) {
+    epoll_event event{.events = EPOLLIN, .data = {.ptr = &connection}};
+    ::epoll_ctl(epoll.get(), EPOLL_CTL_ADD, connection.fd, &event);
+    connection.ask(exchange);
+  }
+  for (std::array<epoll_event, 64> events{}; Clock::now() < end;) {
+    const int count = ::epoll_wait(epoll.get(), events.data(), int{events.size()}, 10);
+    for (const epoll_event& event :
+         std::span{events}.first(static_cast<unsigned>(std::max(count, 0)))) {
+      static_cast<Connection*>(event.data.ptr)->hear(exchange);
+    }
+  }
+}
+
+std::string first_answer(hearth::TcpStream& stream, const std::string& request) {
+  const hearth::Deadline limit{10s};
+  stream.write_all(std::as_bytes(std::span{request})).value();
+  std::string answer(4096, '\0');
+  answer.resize(stream.read(std::as_writable_bytes(std::span{answer})).value());
+  return answer;
+}
+
+double cpu_seconds_at(Instant time, clockid_t process) {
+  std::this_thread::sleep_until(time);
+  timespec used{};
+  ::clock_gettime(process, &used);
+  return static_cast<double>(used.tv_sec) + (static_cast<double>(used.tv_nsec) / 1e9);
+}
+
+}  // namespace
+
+int main(int argc, char** argv) try {
+  std::size_t port = 0;
+  std::size_t pid = 0;
+  std::size_t count = 64;
+  std::size_t threads = 1;
+  std::chrono::milliseconds duration = 500ms;
+  std::string expected;
+  example::CommandLine flags{"Sends the request on standard input over and over, and prints JSON."};
+  flags.add("port", "the server's, on 127.0.0.1", port, 1, 65535);
+  flags.add("pid", "its process, for its CPU time", pid, 1, INT32_MAX);
+  flags.add("expect", "text that its answer must hold", expected);
+  flags.add("connections", "how many to open", count, 1, 100'000);
+  flags.add("threads", "how many to spread them over", threads, 1, 1024);
+  flags.add("duration-ms", "the measured time, after half as long again", duration);
+  if (!flags.parse(argc, argv)) return 0;
+  example::raise_descriptor_limit();
+  clockid_t server{};
+  if (const int error = ::clock_getcpuclockid(static_cast<pid_t>(pid), &server); error != 0) {
+    throw std::system_error{error, std::generic_category(), "--pid"};
+  }
+
+  Exchange exchange{{std::istreambuf_iterator<char>{std::cin}, {}}, {}};
+  bench::Tally tally;
+  std::vector<std::vector<Connection>> shares(threads);
+  for (std::size_t i = 0; i < count; ++i) {
+    auto stream = hearth::TcpStream::connect("127.0.0.1:" + std::to_string(port)).value();
+    const linger reset{1, 0};  // so that no port is left in TIME_WAIT
+    ::setsockopt(stream.native_handle(), SOL_SOCKET, SO_LINGER, &reset, sizeof reset);
+    exchange.answer = first_answer(stream, exchange.request);
+    shares[i % threads].push_back({std::move(stream), &tally.add_client()});
+  }
+  if (exchange.answer.find(expected) == std::string::npos) {
+    throw std::runtime_error{"the answer lacks " + expected};
+  }
+
+  tally.window.begin = Clock::now() + duration / 2;
+  tally.window.end = tally.window.begin + duration;
+  std::vector<std::future<void>> drivers;
+  drivers.reserve(threads);
+  for (auto& share : shares) {
+    drivers.push_back(
+        std::async(std::launch::async, [&] { drive(share, exchange, tally.window.end); }));
+  }
+  const double before = cpu_seconds_at(tally.window.begin, server);
+  const double cpus =
+      (cpu_seconds_at(tally.window.end, server) - before) / bench::seconds(duration);
+  for (std::future<void>& driver : drivers) driver.get();
+  const bench::Figures figures = tally.figures(cpus, {});
+  fmt::print("{{\"throughput\": {}, \"p99_ns\": {}, \"cpu_per_request_ns\": {}}}\n",
+             figures.throughput, figures.p99.count(), figures.cpu_per_request.count());
+  return 0;
+} catch (const std::exception& error) {
+  return example::complain("port_load", error);
+}

@@ -1,0 +1,100 @@
+// An HTTP and HTTPS gateway to Redis, with a fiber for each connection.
+#include <hearth/adapters/beast.hpp>
+#include <hearth/adapters/hiredis.hpp>
+#include <hearth/adapters/tls.hpp>
+#include <hearth/hearth.hpp>
+#include <optional>
+
+#include "common/pool.hpp"
+#include "common/service.hpp"
+#include "http/handler.hpp"
+
+namespace {
+
+constexpr const char* about =
+    "Serves GET, PUT and DELETE /keys/NAME from Redis, and GET /health.\n"
+    "With --cert and --key it speaks HTTPS. A header may have up to 8 KiB, and a body 1 MiB.";
+
+struct Gateway {
+  // Returns whether the client was refused, and may still be sending.
+  template <class Stream>
+  bool converse(hearth::Server& server, Stream& stream) const {
+    hearth::BeastStream adapted{stream};
+    boost::beast::flat_buffer buffer{std::size_t{64} * 1024};
+    gateway::Next next = gateway::Next::request;
+    while (next == gateway::Next::request && request_comes(server, stream, buffer)) {
+      const hearth::Deadline limit{service.request_time};
+      next = gateway::exchange(
+          adapted, buffer, [&](const auto& request) { return gateway::respond(request, redis); },
+          [&] { return server.is_stopping(); });
+    }
+    return next == gateway::Next::close_after_error;
+  }
+
+  template <class Stream>
+  bool request_comes(hearth::Server& server, Stream& stream,
+                     boost::beast::flat_buffer& buffer) const {
+    if (buffer.size() != 0) return true;
+    const hearth::Deadline limit{service.idle_time};
+    const auto room = buffer.prepare(2048);
+    const std::span into{static_cast<std::byte*>(room.data()), room.size()};
+    buffer.commit(server.while_idle([&] { return stream.read(into); }).value_or(0));
+    return buffer.size() != 0;
+  }
+
+  void handle(hearth::Server& server, hearth::TcpStream stream) const {
+    if (!tls) {
+      if (converse(server, stream)) example::close_gently(stream);
+      return;
+    }
+    hearth::Result<hearth::TlsStream> secure = server.while_idle([&] {
+      const hearth::Deadline limit{service.request_time};
+      return hearth::TlsStream::accept(*tls, std::move(stream));
+    });
+    if (!secure) return;
+    const bool refused = converse(server, *secure);
+    const hearth::Shield shield;
+    const hearth::Deadline limit{std::chrono::seconds{1}};
+    secure->shutdown_write();
+    if (refused) example::close_gently(secure->transport());
+  }
+
+  example::Service service{.port = 8080};
+  std::optional<hearth::TlsContext> tls;
+  gateway::Redis redis;
+};
+
+}  // namespace
+
+int main(int argc, char** argv) try {
+  Gateway gateway;
+  std::string redis_address = "127.0.0.1:6379";
+  std::size_t pool_size = 64;
+  std::chrono::milliseconds redis_time{2000};
+  std::string certificate;
+  std::string key;
+  example::CommandLine flags{about};
+  gateway.service.add_flags(flags);
+  flags.add("redis", "the Redis server", redis_address);
+  flags.add("pool", "the most connections to it", pool_size, 1, 10'000);
+  flags.add("redis-ms", "how long it may take to answer", redis_time);
+  flags.add("cert", "a PEM file with the certificate chain", certificate);
+  flags.add("key", "a PEM file with its private key", key);
+  if (!flags.parse(argc, argv)) return 0;
+  if (certificate.empty() != key.empty()) throw std::invalid_argument{"give both --cert and --key"};
+  if (!key.empty()) gateway.tls = hearth::TlsContext::server(certificate, key);
+  example::check_address("--redis", redis_address);
+
+  example::Pool<hearth::RedisConnection> pool{
+      pool_size, [&] { return hearth::RedisConnection::connect(redis_address); }};
+  gateway.redis = [&](std::initializer_list<std::string_view> words) {
+    const hearth::Deadline limit{redis_time};
+    return pool.use([&](hearth::RedisConnection& redis) { return redis.command(words); })
+        .value_or(gateway::Reply{nullptr, freeReplyObject});
+  };
+  hearth::Runtime runtime;
+  gateway.service.serve(runtime, std::bind_front(&Gateway::handle, &gateway));
+  return 0;
+} catch (const std::exception& error) {
+  return example::complain("http_gateway", error);
+}

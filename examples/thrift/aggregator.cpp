@@ -1,0 +1,125 @@
+// Asks every shard at once under one deadline, and hedges against a slow replica.
+#include "Aggregator.h"
+
+#include <algorithm>
+#include <chrono>
+#include <deque>
+#include <hearth/hearth.hpp>
+#include <sstream>
+
+#include "Leaf.h"
+#include "common/pool.hpp"
+#include "thrift/serve.hpp"
+
+namespace {
+
+using Hits = std::vector<search::Hit>;
+
+constexpr std::size_t connections_per_replica = 64;
+
+struct LeafConnection {
+  [[nodiscard]] bool is_open() const { return socket->isOpen(); }
+
+  hearth::Result<Hits> lookup(const std::string& term) {
+    try {
+      Hits hits;
+      client.lookup(hits, term);
+      return hits;
+    } catch (const apache::thrift::TException&) {
+      socket->close();
+      return std::errc::io_error;
+    }
+  }
+
+  std::shared_ptr<hearth::ThriftTransport> socket;
+  search::LeafClient client;
+};
+
+hearth::Result<LeafConnection> connect(const search::Settings& settings,
+                                       const std::string& address) {
+  return hearth::TcpStream::connect(address).transform([&](hearth::TcpStream stream) {
+    const auto socket = std::make_shared<hearth::ThriftTransport>(std::move(stream));
+    const auto layered = settings.transports()->getTransport(socket);
+    return LeafConnection{socket, {search::Settings::protocols()->getProtocol(layered)}};
+  });
+}
+
+using Replica = example::Pool<LeafConnection>;
+using Shard = std::deque<Replica>;
+
+// Asks the first replica, and the next whenever one fails or `hedge_after` passes. The first answer
+// wins, and leaving the scope cancels the requests that are still out.
+hearth::Result<Hits> ask(Shard& shard, const std::string& term,
+                         std::chrono::milliseconds hedge_after) {
+  hearth::Channel<hearth::Result<Hits>> outcomes{shard.size()};
+  hearth::Scope requests;
+  for (std::size_t asked = 0, failed = 0; failed < shard.size();) {
+    if (asked < shard.size()) {
+      requests.spawn([&, &replica = shard[asked++]] {
+        outcomes.try_send(replica.use([&](LeafConnection& leaf) { return leaf.lookup(term); }));
+      });
+    }
+    const bool has_spare = asked < shard.size();
+    auto outcome = has_spare ? outcomes.recv_for(hedge_after) : outcomes.recv();
+    if (outcome && *outcome) return std::move(*outcome);
+    if (outcome) ++failed;
+    if (!outcome && !has_spare) return outcome.error();
+  }
+  return std::errc::host_unreachable;
+}
+
+class AggregatorHandler : public search::AggregatorIf {
+ public:
+  void search(search::Answer& answer, const std::string& term, std::int32_t budget_ms) override {
+    std::vector<hearth::Result<Hits>> found(shards.size());
+    {
+      const hearth::Deadline limit{std::chrono::milliseconds{budget_ms}};
+      hearth::Scope scope;  // its children inherit the deadline
+      for (std::size_t i = 0; i < shards.size(); ++i) {
+        scope.spawn([&, i] { found[i] = ask(shards[i], term, hedge_after); });
+      }
+      scope.join();
+    }
+    for (std::size_t i = 0; i < shards.size(); ++i) {
+      if (found[i]) {
+        answer.hits.insert(answer.hits.end(), found[i]->begin(), found[i]->end());
+      } else {
+        answer.missing_shards.push_back(static_cast<std::int32_t>(i));
+      }
+    }
+    std::ranges::stable_sort(answer.hits, std::greater{}, &search::Hit::score);
+  }
+
+  std::deque<Shard> shards;
+  std::chrono::milliseconds hedge_after{10};
+};
+
+}  // namespace
+
+int main(int argc, char** argv) try {
+  search::Settings settings{9090};
+  const auto handler = std::make_shared<AggregatorHandler>();
+  std::vector<std::string> shards;
+  example::CommandLine flags{
+      "Serves search.thrift's Aggregator, in the binary protocol. A request may have up to 1 MiB."};
+  settings.add_flags(flags);
+  flags.add("shard", "one shard's replicas, as HOST:PORT,HOST:PORT; repeat it for each", shards);
+  flags.add("hedge-ms", "how long to wait before asking another replica too", handler->hedge_after);
+  if (!flags.parse(argc, argv)) return 0;
+  if (shards.empty())
+    throw std::invalid_argument{"name at least one --shard, where thrift_leaf runs"};
+
+  for (const std::string& replicas : shards) {
+    Shard& shard = handler->shards.emplace_back();
+    std::istringstream list{replicas + ","};
+    for (std::string address; std::getline(list, address, ',');) {
+      example::check_address("--shard", address);
+      shard.emplace_back(connections_per_replica,
+                         [&settings, address] { return connect(settings, address); });
+    }
+  }
+  search::serve(settings, std::make_shared<search::AggregatorProcessor>(handler));
+  return 0;
+} catch (const std::exception& error) {
+  return example::complain("thrift_aggregator", error);
+}

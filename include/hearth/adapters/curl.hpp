@@ -1,0 +1,109 @@
+/// @file
+/// libcurl transfers that suspend only their fiber. Link libcurl.
+#pragma once
+
+#include <curl/curl.h>
+
+#include <chrono>
+#include <hearth/readiness.hpp>
+#include <hearth/result.hpp>
+#include <memory>
+#include <new>
+#include <string>
+#include <vector>
+
+namespace hearth {
+
+namespace detail {
+
+class CurlCategory final : public std::error_category {
+ public:
+  [[nodiscard]] const char* name() const noexcept override { return "hearth.curl"; }
+
+  [[nodiscard]] std::string message(int value) const override {
+    return curl_easy_strerror(static_cast<CURLcode>(value));
+  }
+};
+
+}  // namespace detail
+
+/// The category of libcurl's errors. A value is a `CURLcode`.
+inline const std::error_category& curl_category() noexcept {
+  static const detail::CurlCategory category;
+  return category;
+}
+
+/// Runs transfers one at a time, and keeps their connections open for the next. Call
+/// `curl_global_init` at start-up.
+///
+///     hearth::CurlSession session;
+///     hearth::Result<void> done = session.perform(easy);
+class CurlSession {
+ public:
+  CurlSession() {
+    if (!multi_) throw std::bad_alloc{};
+    curl_multi_setopt(multi_.get(), CURLMOPT_SOCKETFUNCTION, &on_socket);
+    curl_multi_setopt(multi_.get(), CURLMOPT_SOCKETDATA, this);
+  }
+  CurlSession(const CurlSession&) = delete;
+  CurlSession& operator=(const CurlSession&) = delete;
+  ~CurlSession() = default;
+
+  /// Takes the place of `curl_easy_perform`, and sets `CURLOPT_NOSIGNAL`. A deadline or a
+  /// cancellation abandons the transfer. The handle's callbacks must not wait, since libcurl and
+  /// its TLS library keep state in their thread.
+  Result<void> perform(CURL* easy) {
+    curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
+    if (curl_multi_add_handle(multi_.get(), easy) != CURLM_OK) return std::errc::invalid_argument;
+    const auto remove = [this](CURL* added) { curl_multi_remove_handle(multi_.get(), added); };
+    const std::unique_ptr<CURL, decltype(remove)> membership{easy, remove};
+    for (;;) {
+      if (const Result<void> stepped = step(); !stepped) return stepped;
+      int left = 0;
+      if (const CURLMsg* end = curl_multi_info_read(multi_.get(), &left)) {
+        if (end->data.result == CURLE_OK) return {};
+        return std::error_code{end->data.result, curl_category()};
+      }
+    }
+  }
+
+ private:
+  static int on_socket(CURL* /*easy*/, curl_socket_t socket, int what, void* self,
+                       void* /*attached*/) noexcept try {
+    std::vector<pollfd>& sockets = static_cast<CurlSession*>(self)->sockets_;
+    std::erase_if(sockets, [socket](const pollfd& entry) { return entry.fd == socket; });
+    if (what == CURL_POLL_REMOVE) return 0;
+    const int events =
+        ((what & CURL_POLL_IN) != 0 ? POLLIN : 0) | ((what & CURL_POLL_OUT) != 0 ? POLLOUT : 0);
+    sockets.push_back({socket, static_cast<short>(events), 0});
+    return 0;
+  } catch (const std::bad_alloc&) {
+    return -1;
+  }
+
+  // Waits for a socket or for libcurl's own timer, and lets libcurl act.
+  Result<void> step() {
+    long timeout_ms = -1;
+    curl_multi_timeout(multi_.get(), &timeout_ms);
+    using Milliseconds = std::chrono::milliseconds;
+    std::vector<pollfd> polled = sockets_;
+    const Result<std::size_t> ready =
+        wait_ready_for(polled, timeout_ms < 0 ? Milliseconds::max() : Milliseconds{timeout_ms});
+    if (!ready) return ready.error();
+    int running = 0;
+    CURLMcode outcome = CURLM_OK;
+    if (*ready == 0)
+      outcome = curl_multi_socket_action(multi_.get(), CURL_SOCKET_TIMEOUT, 0, &running);
+    for (const pollfd& entry : polled) {
+      if (entry.revents == 0 || outcome != CURLM_OK) continue;
+      outcome = curl_multi_socket_action(multi_.get(), entry.fd, 0, &running);
+    }
+    return outcome == CURLM_OK ? Result<void>{} : std::errc::io_error;
+  }
+
+  std::vector<pollfd> sockets_;
+  std::unique_ptr<CURLM, decltype(&curl_multi_cleanup)> multi_{curl_multi_init(),
+                                                               curl_multi_cleanup};
+};
+
+}  // namespace hearth

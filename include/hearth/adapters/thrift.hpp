@@ -1,0 +1,134 @@
+/// @file
+/// Apache Thrift's server, with a fiber for each connection. Link Thrift 0.14 or later.
+#pragma once
+
+#include <thrift/server/TServer.h>
+#include <thrift/transport/TBufferTransports.h>
+
+#include <algorithm>
+#include <chrono>
+#include <cstdint>
+#include <hearth/adapters/thrift_transport.hpp>
+#include <hearth/deadline.hpp>
+#include <hearth/runtime.hpp>
+#include <hearth/server.hpp>
+#include <memory>
+#include <utility>
+
+namespace hearth {
+
+/// Limits for a ThriftServer. A connection that passes one is closed.
+struct ThriftServerOptions {
+  /// The limit on connections, the grace period, and where a connection's exception goes.
+  ServerOptions server{};
+
+  /// The most bytes in a request. Thrift allocates a string or a list as soon as it has read the
+  /// length, so give the protocol's factory its own limits too.
+  std::uint32_t max_message = std::uint32_t{16} << 20U;
+
+  /// How long a connection may go without a request.
+  std::chrono::nanoseconds idle_time = std::chrono::minutes{5};
+
+  /// From a request's first byte to its reply's last. It is the handler's Deadline too.
+  std::chrono::nanoseconds request_time = std::chrono::minutes{1};
+};
+
+/// Takes the place of `TThreadedServer`. Generated code and handlers stay as they are.
+///
+///     hearth::ThriftServer server{runtime, processor, std::move(listener),
+///                                 std::make_shared<TFramedTransportFactory>(),
+///                                 std::make_shared<TBinaryProtocolFactory>()};
+///     server.serve();
+class ThriftServer : public apache::thrift::server::TServer {
+ public:
+  /// `processor` is a `TProcessor` or a `TProcessorFactory`. The runtime must outlive serve().
+  template <class Processor>
+  ThriftServer(Runtime& runtime, const std::shared_ptr<Processor>& processor, TcpListener listener,
+               const std::shared_ptr<apache::thrift::transport::TTransportFactory>& transports,
+               const std::shared_ptr<apache::thrift::protocol::TProtocolFactory>& protocols,
+               ThriftServerOptions options = {})
+      : TServer{processor, nullptr, transports, protocols},
+        runtime_{runtime},
+        listener_{std::move(listener)},
+        options_{std::move(options)},
+        server_{options_.server} {}
+
+  /// Serves until stop(), from a plain thread or a fiber. Throws `std::system_error` if the
+  /// listener fails.
+  void serve() override {
+    if (eventHandler_) eventHandler_->preServe();
+    runtime_.run([this] {
+      server_.serve(listener_, [this](TcpStream stream) { converse(std::move(stream)); }).value();
+    });
+  }
+
+  /// Closes idle connections at once, and gives requests under way the grace period. It may be
+  /// called from any thread.
+  void stop() override { server_.shutdown(); }
+
+ private:
+  using Protocol = std::shared_ptr<apache::thrift::protocol::TProtocol>;
+
+  // What the event handler keeps for a connection.
+  struct Context {
+    Context(apache::thrift::server::TServerEventHandler* events, const Protocol& in,
+            const Protocol& out)
+        : handler{events},
+          input{in},
+          output{out},
+          value{events != nullptr ? events->createContext(in, out) : nullptr} {}
+    Context(const Context&) = delete;
+    Context& operator=(const Context&) = delete;
+    ~Context() {
+      if (handler != nullptr) handler->deleteContext(value, input, output);
+    }
+
+    apache::thrift::server::TServerEventHandler* handler;
+    Protocol input;
+    Protocol output;
+    void* value;
+  };
+
+  void converse(TcpStream stream) {
+    const auto socket = std::make_shared<ThriftTransport>(std::move(stream));
+    const auto in = inputTransportFactory_->getTransport(socket);
+    const auto out = outputTransportFactory_->getTransport(socket);
+    if (auto* framed = dynamic_cast<apache::thrift::transport::TFramedTransport*>(in.get())) {
+      framed->setMaxFrameSize(std::min(framed->getMaxFrameSize(), options_.max_message));
+    }
+    // With no output factory, as for the header protocol, one object serves both directions.
+    const Protocol input = outputProtocolFactory_ ? inputProtocolFactory_->getProtocol(in)
+                                                  : inputProtocolFactory_->getProtocol(in, out);
+    const Protocol output =
+        outputProtocolFactory_ ? outputProtocolFactory_->getProtocol(out) : input;
+    const auto processor = getProcessor(input, output, socket);
+    const Context context{eventHandler_.get(), input, output};
+
+    while (next_request_comes(*in, *socket)) {
+      const Deadline limit{options_.request_time};
+      if (context.handler != nullptr) context.handler->processContext(context.value, socket);
+      if (!processor->process(input, output, context.value)) break;
+    }
+  }
+
+  bool next_request_comes(apache::thrift::transport::TTransport& in, ThriftTransport& socket) {
+    // The transport above may read past the end of a request.
+    socket.allowance_ = std::size_t{options_.max_message} + ThriftTransport::read_ahead;
+    const Deadline limit{options_.idle_time};
+    const Result<bool> comes = server_.while_idle([&]() -> Result<bool> {
+      try {
+        return in.peek();
+      } catch (const apache::thrift::transport::TTransportException&) {
+        return false;  // between requests, no way of ending is a fault
+      }
+    });
+    return comes.value_or(false);
+  }
+
+  Runtime& runtime_;
+  TcpListener listener_;
+  ThriftServerOptions options_;
+  Server server_;
+};
+
+}  // namespace hearth

@@ -1,0 +1,108 @@
+/// @file
+/// Apache Thrift's socket, on hearth. Link Thrift 0.14 or later.
+#pragma once
+
+#include <thrift/transport/TTransportException.h>
+#include <thrift/transport/TVirtualTransport.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <hearth/buffered.hpp>
+#include <hearth/error.hpp>
+#include <hearth/tcp.hpp>
+#include <span>
+#include <string>
+#include <utility>
+
+namespace hearth {
+
+/// Takes the place of `TSocket`, under the same framed or buffered transport. A call suspends only
+/// its fiber. A deadline throws a `TTransportException` of type `TIMED_OUT`, and a cancellation one
+/// of type `INTERRUPTED`. Any failure closes the connection, since a late reply would be taken for
+/// the next call's.
+///
+///     auto socket = std::make_shared<hearth::ThriftTransport>("127.0.0.1:9090");
+///     CalculatorClient client{std::make_shared<TBinaryProtocol>(
+///         std::make_shared<TFramedTransport>(socket))};
+///     socket->open();
+class ThriftTransport : public apache::thrift::transport::TVirtualTransport<ThriftTransport> {
+ public:
+  /// A client, which open() connects to `host:port`.
+  explicit ThriftTransport(std::string address) : address_{std::move(address)} {}
+
+  /// Speaks over a connection that is already open.
+  explicit ThriftTransport(TcpStream stream)
+      : address_{stream.peer_address().to_string()}, stream_{std::move(stream)} {}
+
+  ThriftTransport(const ThriftTransport&) = delete;
+  ThriftTransport& operator=(const ThriftTransport&) = delete;
+  ~ThriftTransport() override = default;
+
+  /// Connects, unless it is open.
+  void open() override {
+    if (isOpen()) return;
+    stream_ = check(TcpStream::connect(address_));
+    reader_ = BufferedReader<TcpStream>{stream_, read_ahead};
+  }
+
+  /// May be called from another fiber, to end a call that is under way.
+  void close() override { stream_.close(); }
+
+  /// Whether it is connected.
+  [[nodiscard]] bool isOpen() const override { return stream_.is_open(); }
+
+  /// Waits for data. False at the end of the stream.
+  bool peek() override {
+    const auto first = reader_.peek(1);
+    return first.error() != Errc::end_of_stream && !check(first).empty();
+  }
+
+  /// Reads some bytes, or none at the end of the stream.
+  std::uint32_t read(std::uint8_t* into, std::uint32_t size) {
+    if (size == 0 || (size < read_ahead && !peek())) return 0;
+    const std::size_t count = check(reader_.read(std::as_writable_bytes(std::span{into, size})));
+    if (count > allowance_) fail(std::make_error_code(std::errc::message_size));
+    allowance_ -= count;
+    return static_cast<std::uint32_t>(count);
+  }
+
+  /// Writes all of the bytes.
+  void write(const std::uint8_t* from, std::uint32_t size) {
+    const Result<void> sent = stream_.write_all(std::as_bytes(std::span{from, size}));
+    if (!sent) fail(sent.error());
+  }
+
+  /// The other end's address.
+  [[nodiscard]] const std::string getOrigin() const override {  // NOLINT(*-const-return-type)
+    return address_;
+  }
+
+ private:
+  friend class ThriftServer;
+
+  // A frame's length and its body then take one system call between them.
+  static constexpr std::size_t read_ahead = 4096;
+
+  template <class T>
+  T check(Result<T> result) {
+    if (!result) fail(result.error());
+    return std::move(*result);
+  }
+
+  [[noreturn]] void fail(std::error_code error) {
+    using Failure = apache::thrift::transport::TTransportException;
+    close();
+    Failure::TTransportExceptionType type = Failure::NOT_OPEN;
+    if (error == std::errc::timed_out) type = Failure::TIMED_OUT;
+    if (error == std::errc::operation_canceled) type = Failure::INTERRUPTED;
+    if (error == std::errc::message_size) type = Failure::CORRUPTED_DATA;
+    throw Failure{type, address_ + ": " + error.message()};
+  }
+
+  std::string address_;
+  TcpStream stream_;
+  BufferedReader<TcpStream> reader_{stream_, read_ahead};
+  std::size_t allowance_ = SIZE_MAX;  // the bytes that may still be read
+};
+
+}  // namespace hearth
