@@ -2,36 +2,49 @@ find_package(CLI11 2.1 CONFIG REQUIRED)
 find_package(fmt 8 CONFIG REQUIRED)
 find_package(nlohmann_json 3.10 CONFIG REQUIRED)
 
+# What hearth-bench shares with the peers that are written in C++.
+add_library(hearth_bench_common STATIC
+  common/job.cpp common/placement.cpp common/results.cpp common/statistics.cpp common/units.cpp
+  live/stage.cpp)
+target_include_directories(hearth_bench_common PUBLIC .)
+target_link_libraries(hearth_bench_common PUBLIC hearth_internals fmt::fmt)
+hearth_warnings(hearth_bench_common)
+
 add_library(hearth_bench_core STATIC
-  common/placement.cpp common/statistics.cpp common/units.cpp
-  live/calibration.cpp live/comparison.cpp live/trial.cpp live/workloads.cpp
+  live/calibration.cpp live/catalogue.cpp live/comparison.cpp live/interrupt.cpp live/peer.cpp
+  live/trial.cpp
   sim/engine.cpp sim/idling.cpp sim/memory.cpp sim/placing.cpp sim/scene.cpp sim/stealing.cpp
   sim/workloads.cpp)
-target_include_directories(hearth_bench_core PUBLIC .)
-target_link_libraries(hearth_bench_core PUBLIC hearth_internals fmt::fmt)
+target_link_libraries(hearth_bench_core PUBLIC hearth_bench_common)
 hearth_warnings(hearth_bench_core)
 
 hearth_program(hearth-bench
-  cli/flags.cpp cli/json.cpp cli/live_commands.cpp cli/main.cpp cli/output.cpp
-  cli/simulate_command.cpp cli/topology_command.cpp)
+  cli/csv.cpp cli/flags.cpp cli/json.cpp cli/live_commands.cpp cli/main.cpp cli/output.cpp
+  cli/read_results.cpp cli/report_command.cpp cli/simulate_command.cpp cli/sweep.cpp
+  cli/topology_command.cpp
+  report/page.cpp report/plots.cpp report/svg.cpp report/tables.cpp)
 target_link_libraries(hearth-bench
   PRIVATE hearth_bench_core CLI11::CLI11 nlohmann_json::nlohmann_json)
 target_compile_definitions(hearth-bench PRIVATE HEARTH_VERSION="${PROJECT_VERSION}")
 # Nothing here is measured, and CLI11 is slow to optimise.
 target_compile_options(hearth-bench PRIVATE -O0)
 
-option(HEARTH_BUILD_MICRO "Build the micro-benchmarks, if their libraries are found" ON)
+option(HEARTH_BUILD_MICRO "Build the micro-benchmarks and the C++ peers, if their libraries are found" ON)
 if(HEARTH_BUILD_MICRO)
   find_package(benchmark CONFIG QUIET)
   find_package(Boost 1.74 CONFIG QUIET COMPONENTS context fiber)
   if(TARGET benchmark::benchmark_main AND TARGET Boost::fiber)
-    foreach(name yield ping_pong spawn placement)
-      hearth_program(micro_${name} micro/${name}.cpp)
-      target_include_directories(micro_${name} PRIVATE .)
-      target_link_libraries(micro_${name}
-        PRIVATE hearth_internals benchmark::benchmark_main Boost::fiber)
-    endforeach()
+    hearth_program(hearth-micro
+      micro/mutex.cpp micro/ping_pong.cpp micro/placement.cpp micro/skynet.cpp micro/spawn.cpp
+      micro/timer.cpp micro/yield.cpp)
+    target_link_libraries(hearth-micro
+      PRIVATE hearth_bench_common benchmark::benchmark_main Boost::fiber)
+    hearth_program(hearth-peer-native
+      peers/native/bare_loops.cpp peers/native/boost_fiber.cpp peers/native/main.cpp
+      peers/native/threads.cpp)
+    target_link_libraries(hearth-peer-native
+      PRIVATE hearth_bench_common Boost::fiber PkgConfig::hearth_uring)
   else()
-    message(STATUS "Skipping the micro-benchmarks, which need Google Benchmark and Boost.Fiber")
+    message(STATUS "Skipping hearth-micro and the C++ peers, for want of Google Benchmark and Boost.Fiber")
   endif()
 endif()

@@ -14,6 +14,10 @@ packages_for() {
         libgrpc++-dev libprotobuf-dev protobuf-compiler-grpc \
         python3-thrift redis-server redis-tools curl wrk openssl
       ;;
+    python) echo python3 ;;
+    go) echo golang-go ;;
+    cargo) echo cargo ;;
+    tokio) echo librust-tokio-dev ;;
     clang) echo clang{,-format,-tidy}$llvm llvm$llvm libclang-rt$llvm-dev ;;
   esac
 }

@@ -7,6 +7,12 @@ namespace bench {
 
 void add_live_commands(CLI::App& app);  // run and compare
 void add_simulate_command(CLI::App& app);
+void add_report_command(CLI::App& app);
 void add_topology_command(CLI::App& app);
+
+// What hearth-bench does with no arguments.
+void give_verdict();
+
+inline constexpr int interrupted_status = 130;
 
 }  // namespace bench

@@ -9,8 +9,8 @@ namespace {
 
 namespace text = hearth::detail::text;
 
-constexpr unsigned long most_handlers = 100'000;
-constexpr std::size_t most_state = std::size_t{16} << 20U;
+constexpr unsigned long most_handlers = 10'000'000;
+constexpr std::size_t most_state = std::size_t{256} << 20U;
 
 unsigned long parse_between(std::string_view given, unsigned long least, unsigned long most) {
   const std::optional<unsigned long> count = text::parse_count(text::trim(given));
@@ -31,26 +31,53 @@ CLI::Option* add_count(CLI::App& command, const std::string& flag, const std::st
 
 }  // namespace
 
+std::optional<Comparison::Point> set_parameter(Parameters& parameters, std::string_view name,
+                                               std::string_view given) {
+  const auto point = [&](double value, const std::string& shown) {
+    return Comparison::Point{std::string{name}, value, fmt::format("{} {}", name, shown)};
+  };
+  if (name == "handlers" || name == "hogs") {
+    const auto count =
+        static_cast<unsigned>(parse_between(given, name == "hogs" ? 0 : 1, most_handlers));
+    (name == "hogs" ? parameters.hogs : parameters.handlers) = count;
+    return point(count, std::to_string(count));
+  }
+  if (name == "load") {
+    if (given.ends_with('%')) given.remove_suffix(1);
+    const double load = parameters.load.emplace(parse_between(given, 1, 10'000));
+    return point(load, fmt::format("{:.0f}%", load));
+  }
+  if (name == "state") {
+    const std::size_t bytes = parameters.state.emplace(parse_size(given));
+    if (bytes > most_state)
+      throw std::invalid_argument{"it must be at most " + format_size(most_state)};
+    return point(static_cast<double>(bytes), format_size(bytes));
+  }
+  if (name == "think") {
+    const Duration think = parameters.think.emplace(parse_duration(given));
+    return point(nanos(think), format_duration(think));
+  }
+  if (name != "rate") return std::nullopt;
+  const double rate = parameters.rate.emplace(parse_rate(given));
+  return point(rate, format_rate(rate) + "/s");
+}
+
+CLI::Option* add_parameter_flag(CLI::App& command, Parameters& parameters, const std::string& name,
+                                const std::string& type, const std::string& help) {
+  return add_parsed(
+      command, "--" + name, type, help,
+      [&parameters, name](const std::string& given) { set_parameter(parameters, name, given); });
+}
+
 void add_parameter_flags(CLI::App& command, Parameters& parameters) {
-  CLI::Option* handlers = add_count(command, "--handlers", "Handlers, clients or connections",
-                                    parameters.handlers, 1, most_handlers);
-  add_parsed(command, "--load", "PERCENT", "The same, as a percentage of the workers",
-             [&](std::string_view given) {
-               if (given.ends_with('%')) given.remove_suffix(1);
-               parameters.load = static_cast<double>(parse_between(given, 1, 10'000));
-             })
-      ->excludes(handlers);
-  add_count(command, "--hogs", "Hogs in `hog`, or batch fibers in `mixed`", parameters.hogs, 0,
-            most_handlers);
-  add_parsed(command, "--state", "SIZE", "State that a request walks [a quarter of L2]",
-             [&](const std::string& given) {
-               parameters.state = parse_size(given);
-               if (parameters.state > most_state) {
-                 throw std::invalid_argument{"it must be at most " + format_size(most_state)};
-               }
-             });
-  add_parsed(command, "--think", "TIME", "Mean time between requests [about one run]",
-             [&](const std::string& given) { parameters.think = parse_duration(given); });
+  const auto add = [&](const char* name, const char* type, const char* help) {
+    return add_parameter_flag(command, parameters, name, type, help);
+  };
+  CLI::Option* handlers = add("handlers", "N", "Handlers, clients, pairs, groups or tasks");
+  add("load", "PERCENT", "The same, as a percentage of the workers")->excludes(handlers);
+  add("hogs", "N", "Hogs in `hog`, or batch fibers in `mixed`");
+  add("state", "SIZE", "State that a request walks [a quarter of L2]");
+  add("think", "TIME", "Mean time between requests [about one run]");
   add_count(command, "--seed", "Seed of the random think times [1]", parameters.seed, 0,
             UINT32_MAX);
 }

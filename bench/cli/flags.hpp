@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "common/shape.hpp"
+#include "common/results.hpp"
 #include "text/text.hpp"
 
 namespace bench {
@@ -28,6 +28,12 @@ CLI::Option* add_parsed(CLI::App& command, const std::string& flag, const std::s
   return command.add_option(flag, read_all, help)->type_name(type);
 }
 
+// Sets the parameter that a flag of this name sets, if there is one. Throws std::invalid_argument.
+std::optional<Comparison::Point> set_parameter(Parameters& parameters, std::string_view name,
+                                               std::string_view given);
+
+CLI::Option* add_parameter_flag(CLI::App& command, Parameters& parameters, const std::string& name,
+                                const std::string& type, const std::string& help);
 void add_parameter_flags(CLI::App& command, Parameters& parameters);
 void add_machine_flags(CLI::App& command, hearth::Options& options);
 void add_policy_flag(CLI::App& command, std::vector<hearth::Policy>& policies);
@@ -37,14 +43,14 @@ void add_duration_flag(CLI::App& command, const std::string& flag, const std::st
 std::vector<hearth::Policy> named_policies();
 
 // Throws std::invalid_argument, with the choices.
-template <class Workloads>
-const auto& find_workload(const Workloads& workloads, std::string_view name) {
+template <class Choices>
+const auto& find_named(const Choices& choices, const std::string& kind, std::string_view name) {
   namespace text = hearth::detail::text;
   std::vector<std::string_view> names;
-  names.reserve(std::size(workloads));
-  for (const auto& workload : workloads) names.push_back(workload.name);
-  if (const auto found = text::find_name(name, names)) return workloads[*found];
-  throw std::invalid_argument{"unknown workload " + text::quote(name) + "; choose " +
+  names.reserve(std::size(choices));
+  for (const auto& choice : choices) names.push_back(choice.name);
+  if (const auto found = text::find_name(name, names)) return choices[*found];
+  throw std::invalid_argument{"unknown " + kind + " " + text::quote(name) + "; choose " +
                               text::either(names)};
 }
 

@@ -1,57 +1,59 @@
 #include "cli/json.hpp"
 
-#include <fmt/format.h>
+#include "observe/counters.hpp"
 
 namespace bench {
 namespace {
 
-constexpr int format_version = 1;
+void store(Json& json, const char* name, double value) { json[name] = value; }
+void store(Json& json, const char* name, Duration value) { json[name] = value.count(); }
 
-Json to_json(const hearth::Stats& stats) {
-  const auto& d = stats.decisions;
-  const auto& r = stats.reservations;
-  const auto& s = stats.steals;
-  return {{"wakeups", stats.wakeups},
-          {"moved", stats.moved},
-          {"parks", stats.parks},
-          {"decisions",
-           {{"handoff", d.handoff},
-            {"last_worker", d.last_worker},
-            {"better_core", d.better_core},
-            {"sibling", d.sibling},
-            {"waited", d.waited},
-            {"searched", d.searched},
-            {"took_reserved", d.took_reserved},
-            {"queued", d.queued},
-            {"pinned", d.pinned},
-            {"group", d.group}}},
-          {"reservations",
-           {{"made", r.made},
-            {"honoured", r.honoured},
-            {"expired", r.expired},
-            {"overridden", r.overridden}}},
-          {"steals",
-           {{"impatient", s.impatient},
-            {"imbalance", s.imbalance},
-            {"balance", s.balance},
-            {"handoffs", s.handoffs},
-            {"timers", s.timers},
-            {"io", s.io}}}};
+template <class T>
+void store(Json& json, const char* name, const std::optional<T>& value) {
+  if (value) json[name] = *value;
 }
 
-Json to_json(const Comparison& comparison) {
+Json counters_of(const hearth::Stats& stats) {
+  Json json{{"wakeups", stats.wakeups}, {"moved", stats.moved}};
+  for (const auto& [group, name, value] : hearth::detail::counts_in(stats)) {
+    (group.empty() ? json : json[std::string{group}])[std::string{name}] = *value;
+  }
+  return json;
+}
+
+Json entry_for(const Series& series) {
+  Json json{{series.is_peer ? "peer" : "policy", series.name}};
+  json.update(to_json(series.summary(), !series.is_peer));
+  for (const Figures& round : series.rounds)
+    json["rounds"].push_back(to_json(round, !series.is_peer));
+  for (const auto& [route, count] : series.migrations) {
+    json["migrations"].push_back({{"from", route.first}, {"to", route.second}, {"count", count}});
+  }
+  return json;
+}
+
+Json entry_for(const Comparison& comparison) {
   Json json{{"workload", comparison.workload},
             {"runtime", comparison.runtime},
-            {"shape", bench::to_json(comparison.shape)}};
+            {"shape", to_json(comparison.shape)}};
+  if (const auto& point = comparison.point) {
+    json["sweep"] = {
+        {"parameter", point->parameter}, {"value", point->value}, {"label", point->label}};
+  }
   for (const WalkCost& walk : comparison.walks) {
     json["walks"].push_back({{"warm_ns", walk.warm.count()}, {"moved_ns", walk.moved.count()}});
   }
   for (const Series& series : comparison.series) {
-    Json entry{{"policy", series.policy}};
-    entry.update(bench::to_json(series.summary()));
-    for (const Figures& round : series.rounds) entry["rounds"].push_back(bench::to_json(round));
-    json["policies"].push_back(std::move(entry));
+    Json entry = entry_for(series);
+    const std::optional<Ratio> ratio = ratio_of(comparison.series.front(), series);
+    if (ratio && &series != &comparison.series.front()) {
+      Json& shown = entry["first_over_this"] = {{"median", ratio->median}};
+      if (ratio->interval)
+        shown.update({{"low", ratio->interval->low}, {"high", ratio->interval->high}});
+    }
+    json[series.is_peer ? "peers" : "policies"].push_back(std::move(entry));
   }
+  if (!comparison.skipped.empty()) json["skipped"] = comparison.skipped;
   return json;
 }
 
@@ -61,15 +63,13 @@ Json json_document(bool simulated) {
   return {{"format", format_version}, {"simulated", simulated}};
 }
 
-Json to_json(const Figures& figures) {
-  return {{"throughput", figures.throughput},
-          {"moved_share", figures.stats.moved_share()},
-          {"background", figures.background},
-          {"p50_ns", figures.p50.count()},
-          {"p99_ns", figures.p99.count()},
-          {"longest_pause_ns", figures.longest_pause.count()},
-          {"cpu_per_request_ns", figures.cpu_per_request.count()},
-          {"counters", to_json(figures.stats)}};
+Json to_json(const Figures& figures, bool with_counters) {
+  Json json;
+  for_each_figure(figures, [&](const char* name, const auto& value) { store(json, name, value); });
+  if (!with_counters) return json;
+  json["moved_share"] = figures.stats.moved_share();
+  json["counters"] = counters_of(figures.stats);
+  return json;
 }
 
 Json to_json(const Shape& shape) {
@@ -78,23 +78,29 @@ Json to_json(const Shape& shape) {
             {"state_bytes", shape.state},
             {"run_ns", shape.run.count()},
             {"seed", given.seed}};
-  if (given.handlers) json["handlers"] = *given.handlers;
-  if (given.load) json["load_percent"] = *given.load;
-  if (given.hogs) json["hogs"] = *given.hogs;
-  if (given.think) json["think_ns"] = given.think->count();
+  store(json, "handlers", given.handlers);
+  store(json, "load_percent", given.load);
+  store(json, "hogs", given.hogs);
+  store(json, "rate", given.rate);
+  if (given.think) store(json, "think_ns", *given.think);
   return json;
 }
 
-Json to_json(std::span<const Comparison> comparisons, Timing timing) {
-  Json json = json_document(false);
-  json["warm_up_ns"] = timing.warm_up.count();
-  json["duration_ns"] = timing.measured.count();
-  for (const Comparison& comparison : comparisons) json["results"].push_back(to_json(comparison));
+Json to_json(const Results& results) {
+  Json json = json_document(results.simulated);
+  json["interrupted"] = results.interrupted;
+  json["machine"] = results.machine;
+  store(json, "warm_up_ns", results.timing.warm_up);
+  store(json, "duration_ns", results.timing.measured);
+  json["results"] = Json::array();
+  for (const Comparison& comparison : results.comparisons) {
+    json["results"].push_back(entry_for(comparison));
+  }
   return json;
 }
 
-void print_json(const Json& document) {
-  fmt::print("{}\n", document.dump(2, ' ', false, Json::error_handler_t::replace));
+std::string to_text(const Json& document) {
+  return document.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
 }
 
 }  // namespace bench

@@ -1,15 +1,21 @@
+#include <fmt/chrono.h>
 #include <fmt/format.h>
+#include <sys/utsname.h>
 #include <unistd.h>
 
 #include <cstdio>
+#include <fstream>
 #include <hearth/runtime.hpp>
 #include <memory>
+#include <thread>
 
 #include "cli/commands.hpp"
+#include "cli/csv.hpp"
 #include "cli/flags.hpp"
 #include "cli/json.hpp"
 #include "cli/output.hpp"
-#include "live/workloads.hpp"
+#include "cli/sweep.hpp"
+#include "live/stage.hpp"
 
 namespace bench {
 namespace {
@@ -18,31 +24,129 @@ using namespace std::chrono_literals;
 
 struct LiveCommand {
   std::vector<std::string> workloads;
-  Experiment experiment{.options = {}, .policies = {}, .parameters = {}, .timing = {30ms, 100ms}};
+  Experiment experiment{{}, {}, {}, {}, {30ms, 100ms}};
+  Sweep sweep;
+  std::string output;
   bool json = false;
+  bool csv = false;
   bool decisions = false;
+  bool verdict = false;
 };
 
-void show_progress(std::string_view workload, unsigned done, unsigned rounds) {
-  if (::isatty(STDERR_FILENO) == 0) return;
-  fmt::print(stderr, "\r\033[K");
-  if (done < rounds) fmt::print(stderr, "{}: round {} of {}", workload, done + 1, rounds);
+std::map<std::string, std::string> describe_machine() {
+  utsname system{};
+  ::uname(&system);
+  std::map<std::string, std::string> machine{
+      {"kernel", fmt::format("{} {}, {}", +system.sysname, +system.release, +system.machine)},
+      {"hardware_threads", std::to_string(std::thread::hardware_concurrency())},
+      {"compiler", __VERSION__},
+      {"hearth", HEARTH_VERSION},
+      {"date", fmt::format("{:%F %R} UTC", fmt::gmtime(std::time(nullptr)))}};
+  std::ifstream processors{"/proc/cpuinfo"};
+  for (std::string line; std::getline(processors, line);) {
+    if (line.starts_with("model name")) machine["cpu"] = line.substr(line.find(':') + 2);
+  }
+  return machine;
 }
 
-void execute(const LiveCommand& command) {
-  const std::vector<Workload> known = live_workloads();
-  std::vector<Workload> chosen = command.workloads.empty() ? known : std::vector<Workload>{};
-  for (const std::string& name : command.workloads) chosen.push_back(find_workload(known, name));
-
-  std::vector<Comparison> results;
-  for (const Workload& workload : chosen) {
-    results.push_back(compare(workload, command.experiment, [&](unsigned done) {
-      show_progress(workload.name, done, command.experiment.rounds);
-    }));
-    if (!command.json) print_comparison(results.back(), command.decisions);
-    static_cast<void>(std::fflush(stdout));
+// A terminal gets a line that is rewritten. A log gets one for each comparison, if the results are
+// not going there as they come.
+void show_progress(const LiveCommand& command, const std::string& what, unsigned round) {
+  if (::isatty(STDERR_FILENO) != 0) {
+    fmt::print(stderr, "\r\033[K");
+    if (!what.empty())
+      fmt::print(stderr, "{}: round {} of {}", what, round + 1, command.experiment.rounds);
+  } else if (round == 0 && !what.empty() && (command.json || command.csv)) {
+    fmt::print(stderr, "{}\n", what);
   }
-  command.json ? print_json(to_json(results, command.experiment.timing)) : print_legend();
+}
+
+void run_workload(const LiveCommand& command, const Workload& workload, const std::string& place,
+                  const Interrupt& interrupt, Results& results) {
+  Experiment experiment = command.experiment;
+  for (const Setting& setting : command.sweep.settings(workload, experiment, interrupt)) {
+    experiment.parameters = setting.parameters;
+    Comparison comparison;
+    comparison.point = setting.point;
+    try {
+      const auto progress = [&](unsigned round) {
+        show_progress(command, place + comparison.title(), round);
+      };
+      compare(workload, experiment, interrupt, progress, comparison);
+    } catch (const Interrupted&) {
+      results.interrupted = true;
+    }
+    show_progress(command, "", 0);
+    if (!comparison.series.empty()) {
+      if (!command.json && !command.csv) print_comparison(comparison, command.decisions);
+      static_cast<void>(std::fflush(stdout));
+      results.comparisons.push_back(std::move(comparison));
+    }
+    if (results.interrupted) throw Interrupted{};
+  }
+}
+
+// Without names: every workload that these settings suit. With them, a mistake is refused at once.
+std::vector<Workload> choose_workloads(const LiveCommand& command) {
+  const std::vector<Workload> known = live_workloads();
+  const Shape shape = calibrate(command.experiment);
+  std::vector<Workload> chosen;
+  for (const std::string& name : command.workloads) {
+    command.sweep.check(chosen.emplace_back(find_named(known, "workload", name)), shape);
+  }
+  for (const Workload& workload : command.workloads.empty() ? known : std::vector<Workload>{}) {
+    try {
+      command.sweep.check(workload, shape);
+      chosen.push_back(workload);
+    } catch (const std::invalid_argument& reason) {
+      fmt::print(stderr, "Skipping {}: {}\n", workload.name, reason.what());
+    }
+  }
+  return chosen;
+}
+
+void execute_live(const LiveCommand& command) {
+  const Interrupt interrupt;
+  raise_descriptor_limit();
+  if (!command.output.empty()) check_writable(command.output);
+  const std::vector<Workload> chosen = choose_workloads(command);
+  Results results{false, false, describe_machine(), command.experiment.timing, {}};
+  std::exception_ptr failure;
+  try {
+    for (std::size_t i = 0; i < chosen.size(); ++i) {
+      run_workload(command, chosen[i], fmt::format("[{}/{}] ", i + 1, chosen.size()), interrupt,
+                   results);
+    }
+  } catch (const Interrupted&) {
+    fmt::print(stderr, "Interrupted; the rounds that finished are kept.\n");
+    failure = std::make_exception_ptr(CLI::RuntimeError{interrupted_status});
+  } catch (const std::exception&) {
+    if (results.comparisons.empty()) throw;
+    failure = std::current_exception();
+  }
+  results.interrupted = failure != nullptr;
+
+  if (command.json) fmt::print("{}", to_text(to_json(results)));
+  if (command.csv) fmt::print("{}", to_csv(results));
+  if (!command.json && !command.csv) print_legend();
+  if (command.verdict) print_verdict(results);
+  if (!command.output.empty() && !results.comparisons.empty()) {
+    write_file(command.output,
+               command.output.ends_with(".csv") ? to_csv(results) : to_text(to_json(results)));
+  }
+  if (failure) std::rethrow_exception(failure);
+}
+
+void add_peer_flag(CLI::App& command, std::vector<Peer>& chosen) {
+  const auto add = [&chosen](const std::string& given) {
+    for (const Peer& peer :
+         given == "all" ? peers() : std::span{&find_named(peers(), "peer", given), 1}) {
+      if (std::ranges::count(chosen, peer.name, &Peer::name) == 0) chosen.push_back(peer);
+    }
+  };
+  add_parsed(command, "--peer", "NAME|all",
+             "Another runtime, as `list` names them. May be repeated", add)
+      ->take_all();
 }
 
 // `usual` supplies the policies when none is named.
@@ -55,8 +159,13 @@ void add_command(CLI::App& app, const std::string& name, const std::string& help
   CLI::App& command = *app.add_subcommand(name, help);
   command.add_option("workload", state->workloads, "Workloads, as `list` names them [all]");
   add_policy_flag(command, experiment.policies);
+  add_peer_flag(command, experiment.peers);
   add_machine_flags(command, experiment.options);
   add_parameter_flags(command, experiment.parameters);
+  add_parameter_flag(command, experiment.parameters, "rate", "RATE",
+                     "Offer this many requests a second in an open loop, such as 50k");
+  add_parsed(command, "--sweep", "NAME[=VALUE,...]", "Run at each value of one of those parameters",
+             [state](const std::string& given) { state->sweep = Sweep{given}; });
   const std::map<std::string, hearth::IoBackend> backends{{"uring", hearth::IoBackend::uring},
                                                           {"epoll", hearth::IoBackend::epoll}};
   command
@@ -70,24 +179,49 @@ void add_command(CLI::App& app, const std::string& name, const std::string& help
   add_duration_flag(command, "--duration", "Measured time in a round", experiment.timing.measured,
                     1ms);
   add_duration_flag(command, "--warm-up", "Time before that", experiment.timing.warm_up, 0ms);
-  command.add_flag("--decisions", state->decisions, "Show where wakeups went");
-  command.add_flag("--json", state->json, "Write every round as JSON");
+  command.add_flag("--decisions", state->decisions, "Show which rule placed each wakeup");
+  CLI::Option* json = command.add_flag("--json", state->json, "Print every round as JSON");
+  command.add_flag("--csv", state->csv, "Print every round as CSV")->excludes(json);
+  command
+      .add_option("-o,--output", state->output,
+                  "Also save the rounds: as CSV in a .csv, else as JSON")
+      ->type_name("FILE");
   command.callback([state, usual] {
-    if (state->experiment.policies.empty()) state->experiment.policies = usual();
-    execute(*state);
+    if (state->experiment.policies.empty()) state->experiment.policies = usual(*state);
+    execute_live(*state);
   });
+}
+
+std::vector<hearth::Policy> policy_in_force(const LiveCommand& /*command*/) {
+  return {hearth::Runtime{hearth::Options{.workers = 1}}.policy()};
+}
+
+std::vector<hearth::Policy> rivals(const LiveCommand& command) {
+  if (!command.experiment.peers.empty()) return policy_in_force(command);
+  std::vector<hearth::Policy> policies = named_policies();
+  policies.insert(policies.begin() + 1, hearth::Policy::parse("default,reservation=off"));
+  return policies;
 }
 
 }  // namespace
 
 void add_live_commands(CLI::App& app) {
-  add_command(app, "run", "Run workloads under one policy", 5,
-              [] { return std::vector{hearth::Runtime{hearth::Options{.workers = 1}}.policy()}; });
-  add_command(app, "compare", "Run workloads under every named policy, interleaved", 11, [] {
-    std::vector<hearth::Policy> policies = named_policies();
-    policies.insert(policies.begin() + 1, hearth::Policy::parse("default,reservation=off"));
-    return policies;
-  });
+  add_command(app, "run", "Run workloads under one policy", 5, policy_in_force);
+  add_command(app, "compare",
+              "Run workloads under every named policy, or beside peers, interleaved", 11, rivals);
+}
+
+void give_verdict() {
+  LiveCommand command;
+  command.workloads = {"warm", "visitors", "hog", "skew", "compute", "erratic", "tcp-rr"};
+  command.experiment.rounds = 11;
+  command.experiment.timing = {20ms, 60ms};
+  for (const char* name : {"default", "previous-first", "never-migrate"}) {
+    command.experiment.policies.push_back(hearth::Policy::parse(name));
+  }
+  command.verdict = true;
+  execute_live(command);
+  fmt::print("\n`hearth-bench --help` has more.\n");
 }
 
 }  // namespace bench

@@ -10,17 +10,25 @@
 #include <vector>
 
 #include "cli/commands.hpp"
-#include "live/workloads.hpp"
+#include "live/catalogue.hpp"
+#include "live/peer.hpp"
 #include "sim/scene.hpp"
 
 namespace {
 
 void list_workloads() {
-  const std::vector<bench::Workload> live = bench::live_workloads();
-  for (const bench::sim::Workload& workload : bench::sim::workloads()) {
-    const bool is_live = std::ranges::count(live, workload.name, &bench::Workload::name) != 0;
-    fmt::print("  {:<19}{}{}\n", workload.name, workload.description,
-               is_live ? "" : " (simulated only)");
+  const std::vector<bench::sim::Workload> modelled = bench::sim::workloads();
+  fmt::print("Workloads\n");
+  for (const bench::Workload& workload : bench::live_workloads()) {
+    const bool is_modelled =
+        std::ranges::count(modelled, workload.name, &bench::sim::Workload::name) != 0;
+    fmt::print("  {:<22}{}{}\n", workload.name, workload.description,
+               is_modelled ? "" : " (live only)");
+  }
+  fmt::print("\nPeers\n");
+  for (const bench::Peer& peer : bench::peers()) {
+    fmt::print("  {:<22}{}{}\n", peer.name, peer.description,
+               exists(peer.path()) ? "" : " (not built)");
   }
 }
 
@@ -29,22 +37,26 @@ void list_workloads() {
 int main(int argc, char** argv) try {
   CLI::App app{"Measures wakeup locality under hearth's scheduling policies.", "hearth-bench"};
   app.set_version_flag("--version", HEARTH_VERSION);
-  app.footer("`hearth-bench WORKLOAD` is short for `hearth-bench run WORKLOAD`.");
+  app.footer(
+      "With no arguments, gives a verdict on this machine in half a minute.\n"
+      "`hearth-bench WORKLOAD` is short for `hearth-bench run WORKLOAD`.");
   app.require_subcommand(0, 1);
   bench::add_live_commands(app);
   bench::add_simulate_command(app);
+  bench::add_report_command(app);
   bench::add_topology_command(app);
-  app.add_subcommand("list", "Describe the workloads")->callback(list_workloads);
+  app.add_subcommand("list", "Describe the workloads and the peers")->callback(list_workloads);
 
   std::vector<std::string> words{argv + 1, argv + argc};
-  if (words.empty()) words.emplace_back("--help");
   const auto is_named = [&](const CLI::App* command) { return command->check_name(words.front()); };
-  if (!words.front().starts_with('-') && app.get_subcommands(is_named).empty()) {
+  if (!words.empty() && !words.front().starts_with('-') && app.get_subcommands(is_named).empty()) {
     words.insert(words.begin(), "run");
   }
   std::ranges::reverse(words);  // as CLI11 takes them
   try {
-    app.parse(words);
+    words.empty() ? bench::give_verdict() : app.parse(words);
+  } catch (const CLI::RuntimeError& error) {
+    return error.get_exit_code();
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : 2;
   }

@@ -1,115 +1,95 @@
 #include "cli/output.hpp"
 
 #include <fmt/format.h>
+#include <unistd.h>
 
 #include <algorithm>
-#include <functional>
-
-#include "common/statistics.hpp"
+#include <fstream>
+#include <stdexcept>
 
 namespace bench {
 namespace {
 
-std::string percent(std::uint64_t part, std::uint64_t whole) {
-  if (part == 0) return "-";
-  return fmt::format("{:.1f}%", 100 * static_cast<double>(part) / static_cast<double>(whole));
+[[noreturn]] void cannot_write(const std::filesystem::path& file, int error) {
+  throw std::runtime_error{"cannot write " + file.string() + ": " +
+                           std::generic_category().message(error)};
 }
 
-// How many times faster the first policy was than `other`, round by round.
-std::string ratio_text(const Series& first, const Series& other) {
-  std::vector<double> ratios;
-  for (std::size_t i = 0; i < first.rounds.size(); ++i) {
-    const double base = other.rounds[i].throughput;
-    if (base > 0) ratios.push_back(first.rounds[i].throughput / base);
+void print_verdict_on(const Results& results, std::string_view rival,
+                      std::string_view description) {
+  std::vector<std::string> ahead;
+  std::vector<std::string> level;
+  std::vector<std::string> behind;
+  for (const Comparison& comparison : results.comparisons) {
+    const auto other = std::ranges::find(comparison.series, rival, &Series::name);
+    if (other == comparison.series.end()) continue;
+    const std::optional<Ratio> ratio = ratio_of(comparison.series.front(), *other);
+    if (!ratio || !ratio->interval) continue;
+    if (ratio->shows_no_difference()) {
+      level.push_back(comparison.title());
+    } else {
+      (ratio->median > 1 ? ahead : behind)
+          .push_back(fmt::format("{} ({:.2f}x)", comparison.title(), ratio->median));
+    }
   }
-  if (ratios.empty()) return "-";
-  const std::optional<Interval> interval = median_interval(ratios);
-  if (!interval) return fmt::format("{:.2f} (too few rounds for an interval)", median(ratios));
-  const bool unclear = interval->low <= 1 && 1 <= interval->high;
-  return fmt::format("{}{:.2f} [{:.2f}, {:.2f}]", unclear ? "no difference shown: " : "",
-                     median(ratios), interval->low, interval->high);
-}
-
-void print_heading(const Comparison& comparison) {
-  std::vector<double> warm;
-  std::vector<double> ratios;
-  for (const WalkCost& walk : comparison.walks) {
-    warm.push_back(nanos(walk.warm));
-    ratios.push_back(nanos(walk.moved) / std::max(1.0, nanos(walk.warm)));
+  fmt::print("Against {}, {}:\n", rival, description);
+  for (const auto& [words, list] :
+       {std::pair{"faster on", ahead}, {"slower on", behind}, {"no difference shown on", level}}) {
+    if (!list.empty()) fmt::print("  {} {}\n", words, fmt::join(list, ", "));
   }
-  const auto [least, most] = std::ranges::minmax(ratios);
-  fmt::print("{}: {}; medians of {} round{}\n", comparison.workload, comparison.runtime,
-             ratios.size(), ratios.size() == 1 ? "" : "s");
-  fmt::print(
-      "  walking {} took {} in place, and {:.1f} times that after a move ({:.1f} to {:.1f})\n",
-      format_size(comparison.shape.state), format_duration(from_nanos(median(warm))),
-      median(ratios), least, most);
 }
 
 }  // namespace
 
-Row figures_heading(bool with_background) {
-  Row row{"policy", "requests/s", "p50", "p99", "longest pause", "moved", "CPU/request"};
-  if (with_background) row.emplace_back("background/s");
-  return row;
-}
-
-Row figures_row(const std::string& policy, const Figures& figures, bool with_background) {
-  Row row{policy,
-          format_rate(figures.throughput),
-          format_duration(figures.p50),
-          format_duration(figures.p99),
-          format_duration(figures.longest_pause),
-          fmt::format("{:.2f}%", 100 * figures.stats.moved_share()),
-          format_duration(figures.cpu_per_request)};
-  if (with_background) row.push_back(format_rate(figures.background));
-  return row;
-}
-
-void print_decisions(const std::vector<std::pair<std::string, hearth::Stats>>& policies) {
-  std::vector<Row> rows{{"wakeups", "handoff", "last", "core", "sibling", "waited", "searched",
-                         "reserved", "queued", "pinned", "group", "| stolen", "| honoured",
-                         "expired", "overridden"}};
-  for (const auto& [policy, stats] : policies) {
-    const auto& d = stats.decisions;
-    const auto& r = stats.reservations;
-    const auto& s = stats.steals;
-    Row& row = rows.emplace_back(Row{policy});
-    for (const std::uint64_t count :
-         {d.handoff, d.last_worker, d.better_core, d.sibling, d.waited, d.searched, d.took_reserved,
-          d.queued, d.pinned, d.group, s.impatient + s.imbalance + s.balance + s.handoffs}) {
-      row.push_back(percent(count, std::max<std::uint64_t>(stats.wakeups, 1)));
-    }
-    for (const std::uint64_t count : {r.honoured, r.expired, r.overridden}) {
-      row.push_back(percent(count, r.honoured + r.expired + r.overridden));
-    }
+void print_table(const Table& table) {
+  std::vector<std::size_t> widths(table.front().size());
+  for (const Row& row : table) {
+    for (std::size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], row[i].size());
+  }
+  for (const Row& row : table) {
+    fmt::print("  {:<{}}", row.front(), widths.front());
+    for (std::size_t i = 1; i < row.size(); ++i) fmt::print("  {:>{}}", row[i], widths[i]);
+    fmt::print("\n");
   }
   fmt::print("\n");
-  print_table(rows);
+}
+
+void print_tables(const Comparison& comparison, bool with_decisions) {
+  print_table(figures_table(comparison));
+  print_table(locality_table(comparison));
+  if (with_decisions) print_table(decisions_table(comparison));
 }
 
 void print_comparison(const Comparison& comparison, bool with_decisions) {
-  print_heading(comparison);
-  const Series& first = comparison.series.front();
-  const bool with_background = first.summary().background > 0;
-  std::vector<Row> rows{figures_heading(with_background)};
-  if (comparison.series.size() > 1) rows.front().emplace_back("first / this [95%]");
-  std::vector<std::pair<std::string, hearth::Stats>> decisions;
-  for (const Series& series : comparison.series) {
-    const Figures summary = series.summary();
-    rows.push_back(figures_row(series.policy, summary, with_background));
-    if (&series != &first) rows.back().push_back(ratio_text(first, series));
-    decisions.emplace_back(series.policy, summary.stats);
-  }
-  print_table(rows);
-  if (with_decisions) print_decisions(decisions);
-  fmt::print("\n");
+  const std::size_t rounds = comparison.walks.size();
+  fmt::print("{}: {}; medians of {} round{}\n  {}\n", comparison.title(), comparison.runtime,
+             rounds, rounds == 1 ? "" : "s", describe_walks(comparison));
+  for (const auto& [peer, why] : comparison.skipped) fmt::print("  skipped {}: {}\n", peer, why);
+  print_tables(comparison, with_decisions);
 }
 
 void print_legend() {
   fmt::print(
       "More requests/s and a lower p99 are better; \"moved\" is the share of wakeups that left the "
       "fiber's warm cache for another worker.\n");
+}
+
+void print_verdict(const Results& results) {
+  fmt::print("\nThe default policy on this machine\n");
+  print_verdict_on(results, "previous-first", "which moves a fiber whenever its worker is busy");
+  print_verdict_on(results, "never-migrate", "which is thread-per-core");
+}
+
+void check_writable(const std::filesystem::path& file) {
+  if (is_directory(file)) cannot_write(file, EISDIR);
+  const std::filesystem::path target = exists(file) ? file : absolute(file).parent_path();
+  if (::access(target.c_str(), W_OK) != 0) cannot_write(file, errno);
+}
+
+void write_file(const std::filesystem::path& file, const std::string& text) {
+  std::ofstream out{file, std::ios::binary};
+  out << text << std::flush;
+  if (!out) cannot_write(file, errno);
 }
 
 }  // namespace bench

@@ -1,24 +1,25 @@
-// Results as text.
+// Results on a terminal, and in files.
 #pragma once
 
+#include <filesystem>
 #include <string>
-#include <utility>
-#include <vector>
 
-#include "cli/table.hpp"
-#include "common/figures.hpp"
-#include "live/comparison.hpp"
+#include "report/tables.hpp"
 
 namespace bench {
 
-// A policy's name and its figures, under one heading row.
-Row figures_heading(bool with_background);
-Row figures_row(const std::string& policy, const Figures& figures, bool with_background);
+// The first column is aligned left and the rest right.
+void print_table(const Table& table);
 
-// Where wakeups went and how reservations ended, a row for each policy.
-void print_decisions(const std::vector<std::pair<std::string, hearth::Stats>>& policies);
-
+void print_tables(const Comparison& comparison, bool with_decisions);
 void print_comparison(const Comparison& comparison, bool with_decisions);
 void print_legend();
+
+// How the first policy fared against the two simple ones, in words.
+void print_verdict(const Results& results);
+
+// Throws std::runtime_error unless write_file() could write there, and changes nothing.
+void check_writable(const std::filesystem::path& file);
+void write_file(const std::filesystem::path& file, const std::string& text);
 
 }  // namespace bench

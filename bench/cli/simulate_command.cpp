@@ -49,7 +49,7 @@ void print_as_json(std::string_view workload, const SimulateCommand& command,
   }
   document.update(policies.front());
   document["policies"] = std::move(policies);
-  print_json(document);
+  fmt::print("{}", to_text(document));
 }
 
 void print_as_text(std::string_view workload, const SimulateCommand& command,
@@ -58,17 +58,13 @@ void print_as_text(std::string_view workload, const SimulateCommand& command,
   fmt::print("{}, SIMULATED: {} workers, {} after a warm-up of {}, seed {}\n", workload,
              first.shape.workers, format_duration(command.timing.measured),
              format_duration(command.timing.warm_up), command.parameters.seed);
-  const bool with_background = first.figures.background > 0;
-  std::vector<Row> rows{figures_heading(with_background)};
-  std::vector<std::pair<std::string, hearth::Stats>> decisions;
+  Comparison comparison;
   double events = 0;
   for (const Outcome& outcome : outcomes) {
-    rows.push_back(figures_row(outcome.policy, outcome.figures, with_background));
-    decisions.emplace_back(outcome.policy, outcome.figures.stats);
+    comparison.series.push_back({outcome.policy, false, {outcome.figures}});
     events += static_cast<double>(outcome.events);
   }
-  print_table(rows);
-  if (command.decisions) print_decisions(decisions);
+  print_tables(comparison, command.decisions);
   static_cast<void>(std::fflush(stdout));
   // Apart from the results, which are the same in every run.
   fmt::print(stderr, "{} events, at {} a second\n", format_rate(events),
@@ -77,7 +73,11 @@ void print_as_text(std::string_view workload, const SimulateCommand& command,
 
 void execute(SimulateCommand& command) {
   const std::vector<sim::Workload> known = sim::workloads();
-  const sim::Workload& workload = find_workload(known, command.workload);
+  const sim::Workload& workload = find_named(known, "workload", command.workload);
+  constexpr unsigned most_fibers = 100'000;
+  if (std::max(command.parameters.handlers, command.parameters.hogs) > most_fibers) {
+    throw std::invalid_argument{"the simulator takes up to 100000 handlers, and as many hogs"};
+  }
   const hearth::detail::Settings settings = hearth::detail::settings_from(command.options);
   const hearth::detail::Topology topology{settings.plan.threads};
   if (command.policies.empty()) command.policies = named_policies();

@@ -109,7 +109,7 @@ void print_as_json(const Settings& settings) {
                    {"workers", settings.plan.threads.size()},
                    {"pinned", settings.plan.pinned},
                    {"why", settings.plan.why_this_many}});
-  print_json(document);
+  fmt::print("{}", to_text(document));
 }
 
 void print_as_text(const Settings& settings) {

@@ -20,6 +20,7 @@ struct Parameters {
   std::optional<unsigned> hogs;
   std::optional<std::size_t> state;
   std::optional<Duration> think;
+  std::optional<double> rate;  // requests a second, offered whether or not they are answered
   std::uint64_t seed = 1;
 };
 

@@ -25,22 +25,24 @@ struct Window {
 // One fiber's own count.
 class alignas(128) Client {
  public:
-  Client(const Window& window, bool is_background) noexcept
-      : window_{window}, is_background_{is_background} {}
+  enum class Role : std::uint8_t { client, background, wakeups };
 
-  // Latency runs from when the request was due, however late it was begun.
-  void answered(Instant due, Instant now) noexcept {
+  Client(const Window& window, Role role) noexcept : window_{window}, role_{role} {}
+
+  // Latency runs from when the request was due, however late it was begun. Operations too quick to
+  // time come in a batch, and each counts as the batch's mean.
+  void answered(Instant due, Instant now, unsigned batch = 1) noexcept {
     if (!window_.contains(now)) return;
     longest_pause_ = std::max(longest_pause_, now - std::max(last_, window_.begin));
     last_ = now;
-    latencies_.add(now - due);
+    latencies_.add((now - due) / batch, batch);
   }
 
  private:
   friend class Tally;
 
   const Window& window_;
-  bool is_background_;
+  Role role_;
   Instant last_;
   Duration longest_pause_{};
   Histogram latencies_;
@@ -48,17 +50,19 @@ class alignas(128) Client {
 
 class Tally {
  public:
-  Client& add_client() { return clients_.emplace_back(window, false); }
-  Client& add_background() { return clients_.emplace_back(window, true); }
+  Client& add_client() { return clients_.emplace_back(window, Client::Role::client); }
+  Client& add_background() { return clients_.emplace_back(window, Client::Role::background); }
+  Client& add_wakeups() { return clients_.emplace_back(window, Client::Role::wakeups); }
 
   // `cpus` is the CPU time used for each second of the window.
   [[nodiscard]] Figures figures(double cpus, const hearth::Stats& stats) const {
     Figures figures;
     Histogram latencies;
-    std::uint64_t background = 0;
+    Histogram background;
+    Histogram wakeups;
     for (const Client& client : clients_) {
-      if (client.is_background_) {
-        background += client.latencies_.total();
+      if (client.role_ != Client::Role::client) {
+        (client.role_ == Client::Role::background ? background : wakeups).merge(client.latencies_);
         continue;
       }
       latencies.merge(client.latencies_);
@@ -67,9 +71,14 @@ class Tally {
     }
     const double length = seconds(window.end - window.begin);
     figures.throughput = static_cast<double>(latencies.total()) / length;
-    figures.background = static_cast<double>(background) / length;
+    figures.background = static_cast<double>(background.total()) / length;
     figures.p50 = latencies.quantile(0.50);
+    figures.p90 = latencies.quantile(0.90);
     figures.p99 = latencies.quantile(0.99);
+    figures.p999 = latencies.quantile(0.999);
+    figures.wakeup_p50 = wakeups.quantile(0.50);
+    figures.wakeup_p99 = wakeups.quantile(0.99);
+    figures.cpus = cpus;
     if (latencies.total() != 0)
       figures.cpu_per_request = from_nanos(cpus / figures.throughput * 1e9);
     figures.stats = stats;

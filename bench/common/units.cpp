@@ -81,6 +81,14 @@ std::size_t parse_size(std::string_view text) {
       parse(text, {units, gib, "a size of up to 1 GiB, such as 4096, 256KiB or 2MiB"}));
 }
 
+double parse_rate(std::string_view text) {
+  static constexpr auto units =
+      std::to_array<Unit>({{"", 1}, {"/s", 1}, {"k", 1e3}, {"k/s", 1e3}, {"m", 1e6}, {"m/s", 1e6}});
+  const double rate = parse(text, {units, 1e9, "a rate of up to 1000M, such as 500, 50k or 1.5M"});
+  if (rate < 1) throw std::invalid_argument{"a rate must be at least 1 a second"};
+  return rate;
+}
+
 std::string format_duration(Duration duration) {
   static constexpr auto units =
       std::to_array<Unit>({{" ns", 1}, {" us", 1e3}, {" ms", 1e6}, {" s", 1e9}});

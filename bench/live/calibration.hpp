@@ -4,14 +4,9 @@
 #include <cstddef>
 #include <hearth/runtime.hpp>
 
-#include "common/units.hpp"
+#include "common/results.hpp"
 
 namespace bench {
-
-struct WalkCost {
-  Duration warm;
-  Duration moved;  // on the next worker
-};
 
 // Medians of a few walks. The runtime must have nothing else to do.
 WalkCost measure_walk(hearth::Runtime& runtime, std::size_t bytes);

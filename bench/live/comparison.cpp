@@ -3,6 +3,10 @@
 #include <algorithm>
 #include <hearth/runtime.hpp>
 
+#include "live/calibration.hpp"
+#include "live/stage.hpp"
+#include "live/trial.hpp"
+
 namespace bench {
 namespace {
 
@@ -11,53 +15,58 @@ std::string without_policy(std::string description) {
   return description.erase(begin, description.find(';', begin + 1) - begin);
 }
 
-}  // namespace
-
-Figures Series::summary() const {
-  const auto middle = [this](auto figure) {
-    std::vector<Figures> sorted = rounds;
-    std::ranges::sort(sorted, {}, figure);
-    return sorted[sorted.size() / 2];
-  };
-  return {.throughput = middle(&Figures::throughput).throughput,
-          .background = middle(&Figures::background).background,
-          .p50 = middle(&Figures::p50).p50,
-          .p99 = middle(&Figures::p99).p99,
-          .longest_pause = middle(&Figures::longest_pause).longest_pause,
-          .cpu_per_request = middle(&Figures::cpu_per_request).cpu_per_request,
-          .stats = middle([](const Figures& round) { return round.stats.moved_share(); }).stats};
+Shape shape_on(hearth::Runtime& probe, const Parameters& parameters) {
+  const std::size_t state = parameters.state.value_or(l2_bytes(probe) / 4);
+  return {parameters, probe.workers(), state, measure_walk(probe, state).warm};
 }
 
-Comparison compare(const Workload& workload, const Experiment& experiment,
-                   const std::function<void(unsigned)>& after_round) {
-  const Arithmetic arithmetic;
+}  // namespace
+
+Shape calibrate(const Experiment& experiment) {
   hearth::Runtime probe{experiment.options};
-  Comparison result;
+  return shape_on(probe, experiment.parameters);
+}
+
+void compare(const Workload& workload, const Experiment& experiment, const Interrupt& interrupt,
+             const std::function<void(unsigned)>& before_round, Comparison& result) {
+  hearth::Runtime probe{experiment.options};
   result.workload = workload.name;
   result.runtime = without_policy(probe.describe());
-  Shape& shape = result.shape;
-  shape.parameters = experiment.parameters;
-  shape.workers = probe.workers();
-  shape.state = experiment.parameters.state.value_or(l2_bytes(probe) / 4);
-  shape.run = measure_walk(probe, shape.state).warm;
-  for (const hearth::Policy& policy : experiment.policies) {
-    result.series.push_back({policy.to_string(), {}});
-  }
+  result.shape = shape_on(probe, experiment.parameters);
+  Job job = workload.job(result.shape);
+  job.timing = experiment.timing;
+  job.steps_per_ns = Arithmetic::measure_steps_per_ns();
 
-  hearth::Options options = experiment.options;
-  for (unsigned round = 0; round < experiment.rounds; ++round) {
-    result.walks.push_back(measure_walk(probe, shape.state));
-    Shape seeded = shape;
-    seeded.parameters.seed += round;
-    for (std::size_t turn = 0; turn < experiment.policies.size(); ++turn) {
-      const std::size_t which = (round + turn) % experiment.policies.size();
-      options.policy = experiment.policies[which];
-      result.series[which].rounds.push_back(
-          run_trial(workload, seeded, arithmetic, options, experiment.timing));
+  std::vector<Series> all;
+  for (const hearth::Policy& policy : experiment.policies) all.push_back({policy.to_string()});
+  for (const Peer& peer : experiment.peers) all.push_back({std::string{peer.name}, true});
+  const auto is_skipped = [&](const Series& series) {
+    return result.skipped.contains(series.name);
+  };
+  const auto run = [&](std::size_t which) {
+    if (which >= experiment.policies.size()) {
+      return experiment.peers[which - experiment.policies.size()].run(job, interrupt);
     }
-    after_round(round + 1);
+    hearth::Options options = experiment.options;
+    options.policy = experiment.policies[which];
+    return run_trial(job, options, interrupt, all[which].migrations);
+  };
+
+  for (unsigned round = 0; round < experiment.rounds; ++round, ++job.seed) {
+    before_round(round);
+    const WalkCost walk = measure_walk(probe, result.shape.state);
+    for (std::size_t turn = 0; turn < all.size(); ++turn) {
+      const std::size_t which = (round + turn) % all.size();
+      try {
+        if (!is_skipped(all[which])) all[which].rounds.push_back(run(which));
+      } catch (const Unsupported& reason) {
+        result.skipped[all[which].name] = reason.what();
+      }
+    }
+    result.walks.push_back(walk);
+    result.series = all;
+    std::erase_if(result.series, is_skipped);
   }
-  return result;
 }
 
 }  // namespace bench

@@ -1,50 +1,123 @@
 #include "live/trial.hpp"
 
-#include <ctime>
+#include <malloc.h>
+
 #include <hearth/hearth.hpp>
-#include <system_error>
-#include <thread>
+
+#include "api/access.hpp"
+#include "live/event_counter.hpp"
+#include "live/programs.hpp"
 
 namespace bench {
 namespace {
 
-struct Snapshot {
-  Snapshot(const hearth::Runtime& runtime, Instant when) {
-    std::this_thread::sleep_until(when);
-    timespec used{};
-    ::clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &used);
-    cpu = std::chrono::seconds{used.tv_sec} + Duration{used.tv_nsec};
-    time = Clock::now();
-    stats = runtime.stats();
+struct OnHearth {
+  template <class T>
+  using Channel = hearth::Channel<T>;
+
+  class Socket {
+   public:
+    Socket(int descriptor, Link link) : is_udp_{link == Link::udp} {
+      if (is_udp_) {
+        udp_ = hearth::UdpSocket::adopt(descriptor).value();
+      } else {
+        stream_ = hearth::Stream::adopt(descriptor).value();
+      }
+    }
+
+    bool write_all(std::span<const std::byte> data) {
+      return (is_udp_ ? udp_.send(data) : stream_.write_all(data)).has_value();
+    }
+
+    std::size_t read(std::span<std::byte> buffer) {
+      return is_udp_ ? udp_.recv(buffer).value_or(hearth::Datagram{}).size
+                     : stream_.read(buffer).value_or(0);
+    }
+
+   private:
+    bool is_udp_;
+    hearth::UdpSocket udp_;
+    hearth::Stream stream_;
+  };
+
+  static bool sleep_until(Instant time) {
+    return hearth::this_fiber::sleep_until(time).has_value();
+  }
+  static void yield() { hearth::this_fiber::yield(); }
+
+  static bool maybe_yield() {
+    hearth::this_fiber::maybe_yield();
+    return !hearth::this_fiber::cancelled();
   }
 
-  Instant time;
-  Duration cpu{};
+  template <class F>
+  static auto spawn(F fn) {
+    return hearth::spawn(std::move(fn));
+  }
+};
+
+struct Snapshot {
+  Snapshot(const hearth::Runtime& runtime, const EventCounter& counter)
+      : cache_misses{counter.read()}, stats{runtime.stats()} {
+    namespace detail = hearth::detail;
+    const detail::Scheduler& scheduler = detail::RuntimeAccess::scheduler(runtime);
+    for (unsigned to = 0; to < runtime.workers(); ++to) {
+      for (const auto& count : scheduler.station(static_cast<detail::WorkerId>(to)).arrivals) {
+        arrivals.push_back(count.get());
+      }
+    }
+  }
+
+  Duration cpu = process_cpu_time();
+  Instant time = Clock::now();
+  std::optional<std::uint64_t> cache_misses;
   hearth::Stats stats;
+  std::vector<std::uint32_t> arrivals;  // a row for each worker, or none
 };
 
 }  // namespace
 
-Figures run_trial(const Workload& workload, const Shape& shape, const Arithmetic& arithmetic,
-                  const hearth::Options& options, Timing timing) {
-  Trial trial{shape, arithmetic, {}, {}};
-  workload.prepare(trial);
+Figures run_trial(const Job& job, const hearth::Options& options, const Interrupt& interrupt,
+                  Migrations& migrations) {
+  ::malloc_trim(0);  // or an earlier trial's memory would pass for free in this one
+  Stage stage{job};
+  Programs<OnHearth>::prepare(stage);
+  const EventCounter counter;
   hearth::Runtime runtime{options};
-  Window& window = trial.tally.window;
-  window.begin = Clock::now() + timing.warm_up;
-  window.end = window.begin + timing.measured;
+  Window& window = stage.tally.window;
+  window.begin = Clock::now() + (stage.once ? Duration::zero() : job.timing.warm_up);
+  window.end = window.begin + job.timing.measured;
 
-  hearth::Task<void> all = runtime.spawn([&] {
-    hearth::Scope scope;
-    for (const auto& fiber : trial.fibers) scope.spawn(fiber);
-    scope.join();
-  });
-  const Snapshot first{runtime, window.begin};
-  const Snapshot last{runtime, window.end};
-  all.cancel();
-  all.join();
-  return trial.tally.figures(seconds(last.cpu - first.cpu) / seconds(last.time - first.time),
-                             last.stats - first.stats);
+  hearth::Task<void> actors;
+  if (!stage.once) {
+    actors = runtime.spawn([&] {
+      hearth::Scope scope;
+      for (const Stage::Actor& actor : stage.actors) scope.spawn(std::cref(actor.run));
+      scope.join();
+    });
+  }
+  interrupt.wait(window.begin);
+  const Snapshot first{runtime, counter};
+  Figures figures = stage.once ? runtime.run(stage.once) : Figures{};
+  if (!stage.once) interrupt.wait(window.end);
+  const Snapshot last{runtime, counter};
+  const double length = seconds(last.time - first.time);
+  if (!stage.once) {
+    actors.cancel();
+    actors.join();
+    figures = stage.tally.figures(seconds(last.cpu - first.cpu) / length, {});
+  }
+
+  figures.stats = last.stats - first.stats;
+  if (first.cache_misses && last.cache_misses && figures.throughput > 0) {
+    figures.cache_misses = static_cast<double>(*last.cache_misses - *first.cache_misses) /
+                           (figures.throughput * length);
+  }
+  for (unsigned i = 0; i < last.arrivals.size(); ++i) {
+    const std::uint32_t count = last.arrivals[i] - first.arrivals[i];
+    if (count != 0) migrations[{i % job.workers, i / job.workers}] += count;
+  }
+  return figures;
 }
 
 }  // namespace bench

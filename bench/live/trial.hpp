@@ -1,33 +1,16 @@
-// One run of one workload on a real runtime.
+// One job on a new hearth runtime.
 #pragma once
 
-#include <functional>
 #include <hearth/options.hpp>
-#include <string_view>
-#include <vector>
 
-#include "common/figures.hpp"
-#include "common/shape.hpp"
-#include "common/tally.hpp"
-#include "live/work.hpp"
+#include "common/job.hpp"
+#include "common/results.hpp"
+#include "live/interrupt.hpp"
 
 namespace bench {
 
-// A workload fills this in before the clock starts.
-struct Trial {
-  const Shape& shape;
-  const Arithmetic& arithmetic;
-  Tally tally;
-  std::vector<std::function<void()>> fibers;  // each runs until it is cancelled
-};
-
-struct Workload {
-  std::string_view name;
-  std::string_view description;
-  std::function<void(Trial&)> prepare;
-};
-
-Figures run_trial(const Workload& workload, const Shape& shape, const Arithmetic& arithmetic,
-                  const hearth::Options& options, Timing timing);
+// Adds the wakeups that moved to `migrations`.
+Figures run_trial(const Job& job, const hearth::Options& options, const Interrupt& interrupt,
+                  Migrations& migrations);
 
 }  // namespace bench

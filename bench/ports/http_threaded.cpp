@@ -52,8 +52,7 @@ class BlockingRedis {
 void converse(tcp::socket socket, const gateway::Redis& redis) {
   boost::beast::flat_buffer buffer;
   const auto respond = [&](const auto& request) { return gateway::respond(request, redis); };
-  while (gateway::exchange(socket, buffer, respond, [] { return false; }) ==
-         gateway::Next::request) {
+  while (gateway::exchange(socket, buffer, respond, [] { return false; })) {
   }
 }
 

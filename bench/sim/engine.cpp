@@ -103,7 +103,9 @@ void Engine::begin_run(Worker& w, Fiber& fiber) {
   w.vacant = false;
   w.first_wake = never;
   w.came_from = std::exchange(fiber.record.last, w.id);
-  if (std::exchange(fiber.was_woken, false) && w.came_from != w.id) counters_.add(Count::moved);
+  if (std::exchange(fiber.was_woken, false) && w.came_from != w.id) {
+    counters_.add(count_of(board_.topology.distance(w.came_from, w.id)));
+  }
   if (w.book.is_open()) publish_reservation(w, w.book.admit(fiber.key, fiber.due, now()));
   board_.write(w, w.status_line);
   board_.shard_of(w).running |= board_.bit_of(w);

@@ -2,7 +2,6 @@
 
 #include <sys/resource.h>
 
-#include <array>
 #include <csignal>
 #include <iostream>
 #include <stdexcept>
@@ -40,7 +39,7 @@ hearth::ServerOptions Service::server_options() const {
 }
 
 void Service::serve(hearth::Runtime& runtime,
-                    const std::function<void(hearth::Server&, hearth::TcpStream)>& handler) const {
+                    const std::function<void(hearth::Server&, hearth::TcpStream&)>& handler) const {
   hearth::Server server{server_options()};
   hearth::Signals signals = hearth::Signals::catching({SIGINT, SIGTERM}).value();
   const hearth::Task<void> stopper = runtime.spawn([&] {
@@ -50,17 +49,12 @@ void Service::serve(hearth::Runtime& runtime,
   hearth::TcpListener listener = listen();
   std::cout << runtime.describe() << '\n' << std::flush;
   runtime.run([&] {
-    const auto handle = [&](hearth::TcpStream stream) { handler(server, std::move(stream)); };
+    const auto handle = [&](hearth::TcpStream stream) {
+      handler(server, stream);
+      stream.close_gracefully();
+    };
     server.serve(listener, handle).value();
   });
-}
-
-void close_gently(hearth::TcpStream& stream) {
-  const hearth::Deadline limit{std::chrono::seconds{1}};
-  stream.shutdown_write();
-  for (std::array<std::byte, 4096> ignored{}; stream.read(ignored).value_or(0) != 0;) {
-  }
-  stream.close();
 }
 
 void check_address(const std::string& flag, const std::string& address) {

@@ -22,7 +22,7 @@ struct Service {
 
   // Calls `handler` for each connection, until SIGINT or SIGTERM.
   void serve(hearth::Runtime& runtime,
-             const std::function<void(hearth::Server&, hearth::TcpStream)>& handler) const;
+             const std::function<void(hearth::Server&, hearth::TcpStream&)>& handler) const;
 
   // Waits for a request's first byte. False if the client leaves or idles, or the server stops.
   template <class Reader>
@@ -39,10 +39,6 @@ struct Service {
   std::chrono::milliseconds request_time{10'000};
   std::chrono::milliseconds grace{5'000};
 };
-
-// After an error message. Closing with input unread would reset the connection, and the client
-// might never see the message.
-void close_gently(hearth::TcpStream& stream);
 
 // Throws std::invalid_argument, naming the flag, unless `address` is a host and a port.
 void check_address(const std::string& flag, const std::string& address);

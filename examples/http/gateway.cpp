@@ -16,19 +16,15 @@ constexpr const char* about =
     "With --cert and --key it speaks HTTPS. A header may have up to 8 KiB, and a body 1 MiB.";
 
 struct Gateway {
-  // Returns whether the client was refused, and may still be sending.
   template <class Stream>
-  bool converse(hearth::Server& server, Stream& stream) const {
+  void converse(hearth::Server& server, Stream& stream) const {
     hearth::BeastStream adapted{stream};
     boost::beast::flat_buffer buffer{std::size_t{64} * 1024};
-    gateway::Next next = gateway::Next::request;
-    while (next == gateway::Next::request && request_comes(server, stream, buffer)) {
+    const auto respond = [&](const auto& request) { return gateway::respond(request, redis); };
+    while (request_comes(server, stream, buffer)) {
       const hearth::Deadline limit{service.request_time};
-      next = gateway::exchange(
-          adapted, buffer, [&](const auto& request) { return gateway::respond(request, redis); },
-          [&] { return server.is_stopping(); });
+      if (!gateway::exchange(adapted, buffer, respond, [&] { return server.is_stopping(); })) break;
     }
-    return next == gateway::Next::close_after_error;
   }
 
   template <class Stream>
@@ -42,21 +38,15 @@ struct Gateway {
     return buffer.size() != 0;
   }
 
-  void handle(hearth::Server& server, hearth::TcpStream stream) const {
-    if (!tls) {
-      if (converse(server, stream)) example::close_gently(stream);
-      return;
-    }
+  void handle(hearth::Server& server, hearth::TcpStream& stream) const {
+    if (!tls) return converse(server, stream);
     hearth::Result<hearth::TlsStream> secure = server.while_idle([&] {
       const hearth::Deadline limit{service.request_time};
       return hearth::TlsStream::accept(*tls, std::move(stream));
     });
     if (!secure) return;
-    const bool refused = converse(server, *secure);
-    const hearth::Shield shield;
-    const hearth::Deadline limit{std::chrono::seconds{1}};
-    secure->shutdown_write();
-    if (refused) example::close_gently(secure->transport());
+    converse(server, *secure);
+    secure->close_gracefully();
   }
 
   example::Service service{.port = 8080};

@@ -34,16 +34,38 @@ Response respond(const Request& request, const Redis& redis);
 // The answer to a request that could not be read, if it deserves one.
 std::optional<Response> refuse(const boost::system::error_code& error);
 
-enum class Next : std::uint8_t { request, close, close_after_error };
+// Beast's own limit counts only the part of a header that it has yet to parse, which a client can
+// keep small for ever.
+template <class Stream>
+struct HeaderMeter {
+  template <class Buffers>
+  std::size_t read_some(const Buffers& buffers, boost::system::error_code& error) {
+    if (bytes > max_header) error = http::error::header_limit;
+    const std::size_t count = bytes > max_header ? 0 : stream.read_some(buffers, error);
+    bytes += count;
+    return count;
+  }
 
-// Reads one request and answers it. With `is_last`, the answer says that the connection will close.
+  template <class Buffers>
+  std::size_t read_some(const Buffers& buffers);  // Beast asks for it, and never calls it
+
+  Stream& stream;
+  std::size_t bytes;
+};
+
+// Reads one request and answers it. Returns whether the connection may carry another, which it may
+// not once `is_last()`.
 template <class Stream, class Respond, class IsLast>
-Next exchange(Stream& stream, boost::beast::flat_buffer& buffer, Respond respond, IsLast is_last) {
+bool exchange(Stream& stream, boost::beast::flat_buffer& buffer, Respond respond, IsLast is_last) {
   boost::system::error_code error;
   http::request_parser<http::string_body> parser;
   parser.header_limit(max_header);
   parser.body_limit(max_body);
-  http::read_header(stream, buffer, parser, error);
+  HeaderMeter<Stream> metered{stream, buffer.size()};
+  http::read_header(metered, buffer, parser, error);
+  if (!error && !parser.chunked() && parser.get().count(http::field::transfer_encoding) != 0) {
+    error = http::error::bad_transfer_encoding;
+  }
   if (!error && !parser.is_done()) {
     if (boost::beast::iequals(parser.get()[http::field::expect], "100-continue")) {
       http::write(stream, Response{http::status::continue_, 11}, error);
@@ -51,9 +73,8 @@ Next exchange(Stream& stream, boost::beast::flat_buffer& buffer, Respond respond
     if (!error) http::read(stream, buffer, parser, error);
   }
   if (error) {
-    const std::optional<Response> refusal = refuse(error);
-    if (refusal) http::write(stream, *refusal, error);
-    return refusal ? Next::close_after_error : Next::close;
+    if (const std::optional<Response> refusal = refuse(error)) http::write(stream, *refusal, error);
+    return false;
   }
 
   const Request& request = parser.get();
@@ -62,7 +83,7 @@ Next exchange(Stream& stream, boost::beast::flat_buffer& buffer, Respond respond
   response.keep_alive(request.keep_alive() && !is_last());
   if (request.method() == http::verb::head) response.body().clear();
   http::write(stream, response, error);
-  return !error && response.keep_alive() ? Next::request : Next::close;
+  return !error && response.keep_alive();
 }
 
 Response text_response(http::status status, std::string text,

@@ -23,7 +23,7 @@ int main(int argc, char** argv) try {
 
   resp::Store store{memory_mib << 20U};
   hearth::Runtime runtime;
-  service.serve(runtime, [&](hearth::Server& server, hearth::TcpStream stream) {
+  service.serve(runtime, [&](hearth::Server& server, hearth::TcpStream& stream) {
     resp::Session{service, server, store, stream}.run();
   });
   return 0;

@@ -39,7 +39,7 @@ void Session::run() {
     if (!words_.empty()) execute();
     if (reader_.buffered().empty() || replies_.text().size() >= reply_batch) flush();
   }
-  if (!replies_.text().empty() && flush()) example::close_gently(stream_);
+  flush();
 }
 
 bool Session::read_request() {
@@ -139,6 +139,10 @@ void Session::blpop() {
 
   hearth::Result<Store::Popped> popped = future.try_get();
   if (!popped) popped = await(waiter, future, timeout);
+  if (popped.error() == std::errc::message_size) {
+    is_open_ = false;
+    throw Refusal{"ERR Protocol error: over 1 MiB came while BLPOP was waiting"};
+  }
   if (!popped) return replies_.no_array();
   replies_.array(2);
   replies_.bulk(popped->key);
@@ -155,7 +159,6 @@ hearth::Result<Store::Popped> Session::await(const Store::Waiter& waiter,
       do {
         more = server_.while_idle([&] { return reader_.peek(reader_.buffered().size() + 1); });
       } while (more);
-      if (more.error() == std::errc::message_size) server_.wait_until_stopping();
       waiter.set_error(more.error());
     });
     hearth::Result<Store::Popped> outcome = popped.get_for(timeout);

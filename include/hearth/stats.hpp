@@ -23,6 +23,13 @@ struct Stats {
     std::uint64_t group = 0;          ///< into its group's preferred cache
   };
 
+  /// How far from its last worker a woken fiber ran. The fields add up to Stats::moved.
+  struct Moves {
+    std::uint64_t sibling = 0;   ///< on another thread of the same core
+    std::uint64_t same_llc = 0;  ///< on another core under the same last-level cache
+    std::uint64_t farther = 0;   ///< under another last-level cache
+  };
+
   /// Each reservation is made, and later counted under whichever of the others happens first.
   struct Reservations {
     std::uint64_t made = 0;
@@ -49,6 +56,7 @@ struct Stats {
   std::uint64_t spins = 0;     ///< idle spells that ended while the worker was still spinning
   std::uint64_t parks = 0;     ///< times that a worker went to sleep in the kernel
   Decisions decisions;
+  Moves moves;
   Reservations reservations;
   Steals steals;
 

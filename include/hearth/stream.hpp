@@ -7,6 +7,7 @@
 /// runtime.
 #pragma once
 
+#include <chrono>
 #include <cstddef>
 #include <hearth/result.hpp>
 #include <memory>
@@ -85,6 +86,11 @@ class Stream : public Handle {
 
   /// Tells a socket's peer that no more will be written, after the writes under way. Reads go on.
   Result<void> shutdown_write();
+
+  /// Closes a socket so that its peer gets all that was written. A plain close() with input unread
+  /// resets the connection, and may discard the last reply. This ends the writing, and drops input
+  /// until the peer closes too or `linger` passes. It is clean-up, so it runs under a Shield.
+  void close_gracefully(std::chrono::nanoseconds linger = std::chrono::seconds{1}) noexcept;
 };
 
 /// A pipe's two ends.

@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #include <algorithm>
+#include <hearth/deadline.hpp>
 #include <hearth/error.hpp>
 #include <hearth/stream.hpp>
 
@@ -164,6 +165,15 @@ Result<void> Stream::shutdown_write() {
   const Descriptor::Turn turn{stream, Direction::write};
   if (turn.error() != no_error) return turn.error();
   return detail::status_of(detail::os::checked(::shutdown(stream->fd(), SHUT_WR)));
+}
+
+void Stream::close_gracefully(std::chrono::nanoseconds linger) noexcept {
+  const Shield shield;
+  const Deadline limit{linger};
+  std::array<std::byte, 4096> dropped;
+  for (bool goes_on = shutdown_write().has_value(); goes_on;)
+    goes_on = read(dropped).value_or(0) != 0;
+  close();
 }
 
 Result<Pipe> Pipe::open() {

@@ -1,32 +1,19 @@
 #include "observe/counters.hpp"
 
 namespace hearth {
-namespace {
 
-// The fields of a Stats, in the order of detail::Count.
-template <class S>
-auto fields_of(S& s) noexcept {
-  auto& d = s.decisions;
-  auto& r = s.reservations;
-  auto& t = s.steals;
-  return std::array{&d.handoff,   &d.last_worker,   &d.better_core, &d.sibling,  &d.waited,
-                    &d.searched,  &d.took_reserved, &d.queued,      &d.pinned,   &d.group,
-                    &s.spawned,   &s.finished,      &s.moved,       &s.gave_way, &s.spins,
-                    &s.parks,     &r.made,          &r.honoured,    &r.expired,  &r.overridden,
-                    &t.impatient, &t.imbalance,     &t.balance,     &t.handoffs, &t.timers,
-                    &t.io};
+void detail::add_up(Stats& stats) noexcept {
+  const auto counts = counts_in(stats);
+  stats.wakeups = 0;
+  for (unsigned i = 0; i < policy::reason_count; ++i) stats.wakeups += *counts[i].value;
+  stats.moved = stats.moves.sibling + stats.moves.same_llc + stats.moves.farther;
 }
 
-}  // namespace
-
 void detail::Counters::add_to(Stats& stats) const noexcept {
-  const auto fields = fields_of(stats);
-  static_assert(std::tuple_size_v<decltype(fields)> == std::tuple_size_v<decltype(cells_)>);
-  for (unsigned i = 0; i < fields.size(); ++i) {
-    const std::uint64_t count = (*this)[static_cast<Count>(i)];
-    *fields[i] += count;
-    if (i < policy::reason_count) stats.wakeups += count;
-  }
+  const auto counts = counts_in(stats);
+  static_assert(std::tuple_size_v<decltype(counts)> == std::tuple_size_v<decltype(cells_)>);
+  for (unsigned i = 0; i < counts.size(); ++i) *counts[i].value += (*this)[static_cast<Count>(i)];
+  add_up(stats);
 }
 
 double Stats::moved_share() const noexcept {
@@ -36,10 +23,10 @@ double Stats::moved_share() const noexcept {
 
 Stats operator-(const Stats& later, const Stats& earlier) noexcept {
   Stats between = later;
-  between.wakeups -= earlier.wakeups;
-  const auto fields = fields_of(between);
-  const auto before = fields_of(earlier);
-  for (std::size_t i = 0; i < fields.size(); ++i) *fields[i] -= *before[i];
+  const auto counts = detail::counts_in(between);
+  const auto before = detail::counts_in(earlier);
+  for (std::size_t i = 0; i < counts.size(); ++i) *counts[i].value -= *before[i].value;
+  detail::add_up(between);
   return between;
 }
 

@@ -5,6 +5,8 @@
 #include <atomic>
 #include <cstdint>
 #include <hearth/stats.hpp>
+#include <string_view>
+#include <type_traits>
 
 #include "policy/reservation.hpp"
 #include "policy/wakeup.hpp"
@@ -14,7 +16,9 @@ namespace hearth::detail {
 enum class Count : std::uint8_t {
   spawned = policy::reason_count,  // the decisions come first, numbered as policy::Reason
   finished,
-  moved,
+  moved_to_sibling,
+  moved_in_llc,
+  moved_farther,
   gave_way,
   spins,
   parks,
@@ -32,10 +36,64 @@ enum class Count : std::uint8_t {
 
 constexpr Count count_of(policy::Reason reason) noexcept { return static_cast<Count>(reason); }
 
+constexpr Count count_of(Distance moved) noexcept {
+  if (moved <= Distance::core) return Count::moved_to_sibling;
+  return moved <= Distance::llc ? Count::moved_in_llc : Count::moved_farther;
+}
+
 // The outcome must not be `none`.
 constexpr Count count_of(policy::Outcome outcome) noexcept {
   return static_cast<Count>(index(Count::reservations_made) + index(outcome));
 }
+
+template <class Number>
+struct NamedCount {
+  std::string_view group;  // the struct within Stats, if any
+  std::string_view name;
+  Number* value;
+};
+
+// The fields of a Stats that are not sums of others, in the order of Count.
+template <class S>
+auto counts_in(S& s) noexcept {
+  auto& d = s.decisions;
+  auto& m = s.moves;
+  auto& r = s.reservations;
+  auto& t = s.steals;
+  return std::to_array<NamedCount<std::remove_reference_t<decltype((s.spawned))>>>({
+      {"decisions", "handoff", &d.handoff},
+      {"decisions", "last_worker", &d.last_worker},
+      {"decisions", "better_core", &d.better_core},
+      {"decisions", "sibling", &d.sibling},
+      {"decisions", "waited", &d.waited},
+      {"decisions", "searched", &d.searched},
+      {"decisions", "took_reserved", &d.took_reserved},
+      {"decisions", "queued", &d.queued},
+      {"decisions", "pinned", &d.pinned},
+      {"decisions", "group", &d.group},
+      {"", "spawned", &s.spawned},
+      {"", "finished", &s.finished},
+      {"moves", "sibling", &m.sibling},
+      {"moves", "same_llc", &m.same_llc},
+      {"moves", "farther", &m.farther},
+      {"", "gave_way", &s.gave_way},
+      {"", "spins", &s.spins},
+      {"", "parks", &s.parks},
+      {"reservations", "made", &r.made},
+      {"reservations", "honoured", &r.honoured},
+      {"reservations", "expired", &r.expired},
+      {"reservations", "overridden", &r.overridden},
+      {"steals", "impatient", &t.impatient},
+      {"steals", "imbalance", &t.imbalance},
+      {"steals", "balance", &t.balance},
+      {"steals", "handoffs", &t.handoffs},
+      {"steals", "timers", &t.timers},
+      {"steals", "io", &t.io},
+  });
+}
+
+// Works out the fields that are sums.
+void add_up(Stats& stats) noexcept;
 
 // Stores release and loads acquire, so that shutdown can count on `spawned` and `finished`.
 class Counters {

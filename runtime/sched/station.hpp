@@ -5,6 +5,7 @@
 #include <array>
 #include <atomic>
 #include <memory>
+#include <vector>
 
 #include "fiber/fiber.hpp"
 #include "fiber/registry.hpp"
@@ -32,7 +33,10 @@ class Hint {
 };
 
 struct Station {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped by who writes
-  explicit Station(std::unique_ptr<Poller> io) : poller{std::move(io)} {}
+  static constexpr unsigned most_mapped = 1024;  // the map's size is the square of this
+
+  Station(std::unique_ptr<Poller> io, unsigned workers)
+      : poller{std::move(io)}, arrivals(workers <= most_mapped ? workers : 0) {}
 
   RunQueue<Fiber>& queue(Priority priority) noexcept { return queues[index(priority)]; }
 
@@ -78,6 +82,7 @@ struct Station {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped b
   // Seldom touched by others.
   alignas(os::cache_span) Registry registry;
   Counters counters;
+  std::vector<Hint<std::uint32_t>> arrivals;  // woken fibers that came from each other worker
 };
 
 }  // namespace hearth::detail

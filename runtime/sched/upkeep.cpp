@@ -56,6 +56,13 @@ void Worker::account(Fiber* ended, RunClock::Span span) noexcept {
   }
 }
 
+void Worker::count_move() noexcept {
+  count(count_of(scheduler_.topology().distance(came_from_, id_)));
+  if (index(came_from_) >= station_.arrivals.size()) return;
+  Hint<std::uint32_t>& arrivals = station_.arrivals[index(came_from_)];
+  arrivals.set(arrivals.get() + 1);
+}
+
 bool Worker::collect(Poller::Effort effort) noexcept {
   if (!has_current_policy()) [[unlikely]] {
     adopt_policy();

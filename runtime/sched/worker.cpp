@@ -93,7 +93,7 @@ inline void Worker::begin_run(Fiber& fiber) noexcept {
   // A brief fiber will most likely have blocked before this many calls.
   calls_until_check_ = check_stride_ = brief ? 4 : 1;
   came_from_ = std::exchange(fiber.record.last, id_);
-  if (std::exchange(fiber.was_woken, false) && came_from_ != id_) count(Count::moved);
+  if (std::exchange(fiber.was_woken, false) && came_from_ != id_) count_move();
   if (book_.is_open()) admit(fiber);
 }
 

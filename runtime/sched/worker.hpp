@@ -172,6 +172,7 @@ class Worker {
 
   void tick(Fiber* ended, bool run_ended) noexcept;
   void account(Fiber* ended, RunClock::Span span) noexcept;
+  void count_move() noexcept;
   void balance() noexcept;
   void consider_giving_way() noexcept;
   void reserve_for(const Fiber& fiber) noexcept;

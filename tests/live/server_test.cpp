@@ -76,6 +76,21 @@ TEST_P(Serving, AnIdleWaitThatRacesShutdownEitherFailsOrIsNotCancelled) {
   }
 }
 
+TEST_P(Serving, AGracefulCloseDeliversTheLastReplyThoughInputIsUnread) {
+  Connection tcp;
+  tcp.near.write_all(bytes("never read"));
+  const std::vector<std::byte> reply = pattern(too_much_to_buffer);
+  auto handler = runtime().spawn([&] {
+    tcp.far.write_all(reply);
+    const Deadline passed{0s};
+    tcp.far.close_gracefully(forever);
+  });
+  EXPECT_TRUE(read_to_end(tcp.near) == reply);
+  tcp.near.close();
+  handler.join();
+  EXPECT_FALSE(tcp.far.is_open());
+}
+
 TEST_P(Serving, TenThousandConnectionsEchoWithEveryByteChecked) {
   rlimit limit{};
   ::getrlimit(RLIMIT_NOFILE, &limit);

@@ -129,6 +129,15 @@ TEST_P(Tls, AWriteThatFailsPartWayFailsLaterOnes) {
   EXPECT_EQ(sides.client->write_all(bytes("more")).error(), std::errc::broken_pipe);
 }
 
+TEST_P(Tls, ReadsGoOnAfterAGoodbyeAndARefusedWrite) {
+  Sides sides = connected();
+  EXPECT_TRUE(sides.client.value().shutdown_write());
+  EXPECT_EQ(sides.client->write_all(bytes("more")).error(), std::errc::broken_pipe);
+  EXPECT_EQ(read_text(sides.server.value()), "");
+  EXPECT_TRUE(sides.server->write_all(bytes("reply")));
+  EXPECT_EQ(read_text(*sides.client), "reply");
+}
+
 TEST_P(Tls, AnEndWithoutAGoodbyeIsAnErrorAndSoIsTampering) {
   Sides cut = connected();
   cut.server.value().close();

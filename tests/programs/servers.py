@@ -1,5 +1,6 @@
 """Starting the example servers on free ports, and what all of them must do."""
 
+import contextlib
 import os
 import pathlib
 import signal
@@ -169,6 +170,7 @@ class Contract:
         self.send_and_see_read(server, busy, self.request[1:-1])  # so the first has been acted on
         server.send_signal(signal.SIGTERM)
         self.assertEqual(read_to_end(idle), b"")
+        idle.close()
         busy.sendall(self.request[-1:])
         self.assertIn(self.answer, read_to_end(busy))
         busy.close()
@@ -189,9 +191,8 @@ class Contract:
 
         before = peak_kib()
         for opening in self.bad:
-            client = self.connect(server)
-            with self.assertRaises(OSError):
+            with self.connect(server) as client, contextlib.suppress(ConnectionError):
                 client.sendall(opening)
-                while True:
+                for _ in range(100):
                     client.sendall(b"a" * (1 << 20))
         self.assertLess(peak_kib() - before, 64 * 1024)

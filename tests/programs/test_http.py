@@ -23,11 +23,13 @@ class HttpGateway(Contract, Case):
         b"GET /health HTTP/1.1\r\nA: " + b"a" * 20_000,
         b"PUT /keys/a HTTP/1.1\r\nContent-Length: 99999999999\r\n\r\n",
         b"PUT /keys/a HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\nffffffff\r\n",
+        b"PUT /keys/a HTTP/1.1\r\nTransfer-Encoding: gzip\r\n\r\n",
+        b"GET / HTTP/1.1\r\n" + b"Field: abcdefg\r\n" * 1024,
     ]
 
     def test_says_why_it_refuses_a_request(self):
         server = self.serve()
-        for bad, status in zip(self.bad, [b"400", b"431", b"413", b"413"]):
+        for bad, status in zip(self.bad, [b"400", b"431", b"413", b"413", b"400", b"431"]):
             client = self.connect(server)
             client.sendall(bad)
             self.assertEqual(read_to_end(client)[9:12], status)

@@ -124,12 +124,19 @@ class RespServer(Contract, Case):
         self.assertEqual(len(set(popped)), len(popped))
         self.assertEqual(len(popped) + int(pusher.recv(100)[1:]), 1000)
 
+    def test_a_blocked_client_may_not_send_without_end(self):
+        client = self.block(self.serve(), "jobs", 0)
+        client.sendall(b"PING\r\n" * 200_000)
+        self.assertIn(b"over 1 MiB came", read_to_end(client))
+        client.close()
+
     def test_sigterm_ends_a_blocked_pop(self):
         server = self.serve("--grace-ms", 3_600_000)
         client = self.block(server, "jobs", 0)
         server.send_signal(signal.SIGTERM)
         self.assertEqual(read_to_end(client), b"*-1\r\n")
         client.close()
+        self.assertEqual(server.wait(timeout=30), 0)
 
     def test_refuses_writes_when_full_and_recovers(self):
         client = self.connect(self.serve("--max-memory-mib", 1))

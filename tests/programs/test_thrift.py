@@ -49,7 +49,7 @@ class BufferedLeaf(Contract, Case):
         client = self.connect(self.serve("--request-ms", AN_HOUR))
         client.sendall(call(b"lookup", b""))
         with self.assertRaises(ConnectionError):
-            for _ in range(64):
+            while True:
                 client.sendall((b"\x0b\0\2" + framed(b"a" * 1000)) * 1000)
 
 
@@ -87,6 +87,11 @@ class FramedSearch(Case):
             hits = [hit for leaf in direct for hit in leaf.lookup(term)]
             self.assertEqual(answer.hits, sorted(hits, key=lambda hit: -hit.score))
             self.assertEqual((len(answer.hits), answer.missing_shards), (9, []))
+
+    def test_a_connection_outlasts_thrifts_limit_on_one_message(self):
+        leaf = self.client(Leaf, self.leaf(0))
+        for _ in range(110):
+            self.assertEqual(len(leaf.lookup("x" * 1_000_000)), 3)
 
     def test_a_hedged_request_gets_past_a_stalled_replica(self):
         aggregator = self.aggregator([self.leaf(0, AN_HOUR).port, self.leaf(0).port], hedge_ms=1)

@@ -5,6 +5,8 @@
 #include <curl/curl.h>
 
 #include <chrono>
+#include <hearth/blocking.hpp>
+#include <hearth/deadline.hpp>
 #include <hearth/readiness.hpp>
 #include <hearth/result.hpp>
 #include <memory>
@@ -50,15 +52,20 @@ class CurlSession {
   ~CurlSession() = default;
 
   /// Takes the place of `curl_easy_perform`, and sets `CURLOPT_NOSIGNAL`. A deadline or a
-  /// cancellation abandons the transfer. The handle's callbacks must not wait, since libcurl and
-  /// its TLS library keep state in their thread.
+  /// cancellation abandons the transfer, though not before a name lookup under way has ended. The
+  /// handle's callbacks must not wait, since libcurl and its TLS library keep state in their
+  /// thread.
   Result<void> perform(CURL* easy) {
     curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
     if (curl_multi_add_handle(multi_.get(), easy) != CURLM_OK) return std::errc::invalid_argument;
     const auto remove = [this](CURL* added) { curl_multi_remove_handle(multi_.get(), added); };
-    const std::unique_ptr<CURL, decltype(remove)> membership{easy, remove};
+    std::unique_ptr<CURL, decltype(remove)> membership{easy, remove};
     for (;;) {
-      if (const Result<void> stepped = step(); !stepped) return stepped;
+      if (const Result<void> stepped = step(); !stepped) {
+        const Shield shield;
+        blocking([&] { membership.reset(); });  // libcurl joins its resolver's thread here
+        return stepped;
+      }
       int left = 0;
       if (const CURLMsg* end = curl_multi_info_read(multi_.get(), &left)) {
         if (end->data.result == CURLE_OK) return {};

@@ -58,7 +58,7 @@ class ThriftServer : public apache::thrift::server::TServer {
   void serve() override {
     if (eventHandler_) eventHandler_->preServe();
     runtime_.run([this] {
-      server_.serve(listener_, [this](TcpStream stream) { converse(std::move(stream)); }).value();
+      server_.serve(listener_, [this](TcpStream stream) { handle(std::move(stream)); }).value();
     });
   }
 
@@ -89,8 +89,21 @@ class ThriftServer : public apache::thrift::server::TServer {
     void* value;
   };
 
-  void converse(TcpStream stream) {
+  void handle(TcpStream stream) {
+    using Failure = apache::thrift::transport::TTransportException;
     const auto socket = std::make_shared<ThriftTransport>(std::move(stream));
+    socket->is_servers_ = true;
+    try {
+      converse(socket);
+    } catch (const Failure& failure) {
+      // As in Thrift's own servers, a client that leaves or stalls is nothing to report.
+      const Failure::TTransportExceptionType type = failure.getType();
+      if (type == Failure::CORRUPTED_DATA || type == Failure::UNKNOWN) throw;
+    }
+    socket->stream_.close_gracefully();
+  }
+
+  void converse(const std::shared_ptr<ThriftTransport>& socket) {
     const auto in = inputTransportFactory_->getTransport(socket);
     const auto out = outputTransportFactory_->getTransport(socket);
     if (auto* framed = dynamic_cast<apache::thrift::transport::TFramedTransport*>(in.get())) {
@@ -108,6 +121,8 @@ class ThriftServer : public apache::thrift::server::TServer {
       const Deadline limit{options_.request_time};
       if (context.handler != nullptr) context.handler->processContext(context.value, socket);
       if (!processor->process(input, output, context.value)) break;
+      // These count every request towards one message's limit, until they are flushed.
+      if (dynamic_cast<apache::thrift::transport::TBufferBase*>(in.get()) != nullptr) in->flush();
     }
   }
 
@@ -115,14 +130,7 @@ class ThriftServer : public apache::thrift::server::TServer {
     // The transport above may read past the end of a request.
     socket.allowance_ = std::size_t{options_.max_message} + ThriftTransport::read_ahead;
     const Deadline limit{options_.idle_time};
-    const Result<bool> comes = server_.while_idle([&]() -> Result<bool> {
-      try {
-        return in.peek();
-      } catch (const apache::thrift::transport::TTransportException&) {
-        return false;  // between requests, no way of ending is a fault
-      }
-    });
-    return comes.value_or(false);
+    return server_.while_idle([&] { return Result<bool>{in.peek()}; }).value_or(false);
   }
 
   Runtime& runtime_;

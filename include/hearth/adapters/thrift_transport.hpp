@@ -45,7 +45,7 @@ class ThriftTransport : public apache::thrift::transport::TVirtualTransport<Thri
     reader_ = BufferedReader<TcpStream>{stream_, read_ahead};
   }
 
-  /// May be called from another fiber, to end a call that is under way.
+  /// May be called from another fiber, to end a read or a write, but not during open().
   void close() override { stream_.close(); }
 
   /// Whether it is connected.
@@ -91,7 +91,7 @@ class ThriftTransport : public apache::thrift::transport::TVirtualTransport<Thri
 
   [[noreturn]] void fail(std::error_code error) {
     using Failure = apache::thrift::transport::TTransportException;
-    close();
+    if (!is_servers_) close();
     Failure::TTransportExceptionType type = Failure::NOT_OPEN;
     if (error == std::errc::timed_out) type = Failure::TIMED_OUT;
     if (error == std::errc::operation_canceled) type = Failure::INTERRUPTED;
@@ -102,6 +102,7 @@ class ThriftTransport : public apache::thrift::transport::TVirtualTransport<Thri
   std::string address_;
   TcpStream stream_;
   BufferedReader<TcpStream> reader_{stream_, read_ahead};
+  bool is_servers_ = false;           // a ThriftServer closes it, gracefully
   std::size_t allowance_ = SIZE_MAX;  // the bytes that may still be read
 };
 

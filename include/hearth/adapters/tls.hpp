@@ -6,8 +6,10 @@
 
 #include <algorithm>
 #include <array>
+#include <chrono>
 #include <cstddef>
 #include <hearth/adapters/tls_context.hpp>
+#include <hearth/deadline.hpp>
 #include <hearth/error.hpp>
 #include <hearth/mutex.hpp>
 #include <hearth/result.hpp>
@@ -205,7 +207,18 @@ class TlsStream {
   Result<void> shutdown_write() {
     if (!session_) return std::errc::bad_file_descriptor;
     return session_->send([](SSL* ssl) { return SSL_shutdown(ssl) < 0 ? -1 : 1; })
-        .and_then([&](std::size_t /*count*/) { return session_->transport.shutdown_write(); });
+        .and_then([&](std::size_t /*count*/) {
+          session_->tear();  // to OpenSSL, a later write would be fatal to the reads too
+          return session_->transport.shutdown_write();
+        });
+  }
+
+  /// Says goodbye, and then does as Stream::close_gracefully().
+  void close_gracefully(std::chrono::nanoseconds linger = std::chrono::seconds{1}) {
+    const Shield shield;
+    const Deadline limit{linger};
+    shutdown_write();
+    if (session_) session_->transport.close_gracefully(linger);
   }
 
   /// As Handle::close(). It says no goodbye.

@@ -1,0 +1,79 @@
+// What a run found: the contents of a result file.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "common/figures.hpp"
+#include "common/shape.hpp"
+#include "common/statistics.hpp"
+#include "common/tally.hpp"
+
+namespace bench {
+
+// Wakeups that moved, by the worker that they left and the one that they reached.
+using Migrations = std::map<std::pair<unsigned, unsigned>, std::uint64_t>;
+
+struct WalkCost {
+  Duration warm;
+  Duration moved;  // on the next worker
+};
+
+// One policy's or one peer's rounds.
+struct Series {
+  // The median of each figure, and the counters of the round with the median share moved.
+  [[nodiscard]] Figures summary() const;
+
+  std::string name;
+  bool is_peer = false;
+  std::vector<Figures> rounds{};
+  Migrations migrations{};
+};
+
+struct Ratio {
+  [[nodiscard]] bool shows_no_difference() const noexcept {
+    return interval && interval->low <= 1 && 1 <= interval->high;
+  }
+
+  double median;
+  std::optional<Interval> interval;
+};
+
+// How many times the throughput of `other` that of `first` was, round by round. Nothing if `other`
+// answered no request.
+std::optional<Ratio> ratio_of(const Series& first, const Series& other);
+
+struct Comparison {
+  struct Point {
+    std::string parameter;
+    double value;
+    std::string label;
+  };
+
+  // The workload, with its point in a sweep.
+  [[nodiscard]] std::string title() const {
+    return point ? workload + ", " + point->label : workload;
+  }
+
+  std::string workload;
+  std::optional<Point> point;
+  std::string runtime;  // as Runtime::describe() gives it, less the policy
+  Shape shape;
+  std::vector<WalkCost> walks;  // one for each round
+  std::vector<Series> series;
+  std::map<std::string, std::string> skipped;  // peers, and why
+};
+
+struct Results {
+  bool simulated = false;
+  bool interrupted = false;
+  std::map<std::string, std::string> machine;
+  Timing timing{};
+  std::vector<Comparison> comparisons;
+};
+
+}  // namespace bench

@@ -1,0 +1,107 @@
+#include "live/stage.hpp"
+
+#include <fcntl.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <ctime>
+#include <fstream>
+#include <system_error>
+
+#include "os/fd.hpp"
+
+namespace bench {
+namespace {
+
+using hearth::detail::os::Fd;
+
+int must(int result) {
+  if (result >= 0) return result;
+  throw std::system_error{errno, std::generic_category(), "cannot open another connection"};
+}
+
+struct Bound {
+  explicit Bound(int type) : fd{must(::socket(AF_INET, type | SOCK_CLOEXEC, 0))} {
+    address.sin_family = AF_INET;
+    address.sin_addr.s_addr = htonl(INADDR_LOOPBACK);
+    must(::bind(fd.get(), where(), size));
+    must(::getsockname(fd.get(), where(), &size));
+  }
+
+  sockaddr* where() noexcept { return reinterpret_cast<sockaddr*>(&address); }
+
+  Fd fd;
+  sockaddr_in address{};
+  socklen_t size = sizeof address;
+};
+
+std::array<int, 2> open_tcp() {
+  Bound listener{SOCK_STREAM};
+  must(::listen(listener.fd.get(), 1));
+  Fd near{must(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0))};
+  must(::connect(near.get(), listener.where(), listener.size));
+  Fd far{must(::accept4(listener.fd.get(), nullptr, nullptr, SOCK_CLOEXEC))};
+  const int on = 1;
+  const linger reset{1, 0};  // so that no port is left in TIME_WAIT
+  for (const int fd : {near.get(), far.get()}) {
+    ::setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
+    ::setsockopt(fd, SOL_SOCKET, SO_LINGER, &reset, sizeof reset);
+  }
+  return {near.release(), far.release()};
+}
+
+}  // namespace
+
+std::array<int, 2> open_link(Link link) {
+  std::array<int, 2> ends{};
+  if (link == Link::tcp) return open_tcp();
+  if (link == Link::udp) {
+    Bound near{SOCK_DGRAM};
+    Bound far{SOCK_DGRAM};
+    must(::connect(near.fd.get(), far.where(), far.size));
+    must(::connect(far.fd.get(), near.where(), near.size));
+    return {near.fd.release(), far.fd.release()};
+  }
+  must(link == Link::pipe ? ::pipe2(ends.data(), O_CLOEXEC)
+                          : ::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()));
+  return ends;
+}
+
+Duration process_cpu_time() noexcept {
+  timespec used{};
+  ::clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &used);
+  return std::chrono::seconds{used.tv_sec} + Duration{used.tv_nsec};
+}
+
+double resident_bytes() {
+  double pages = 0;
+  std::ifstream{"/proc/self/statm"} >> pages >> pages;
+  return pages * ::getpagesize();
+}
+
+void raise_descriptor_limit() noexcept {
+  rlimit limit{};
+  ::getrlimit(RLIMIT_NOFILE, &limit);
+  limit.rlim_cur = limit.rlim_max;
+  ::setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+Figures time_once(std::uint64_t count, const std::function<void()>& work) {
+  const Duration cpu_before = process_cpu_time();
+  const Instant began = Clock::now();
+  work();
+  const Duration took = Clock::now() - began;
+  const Duration cpu = process_cpu_time() - cpu_before;
+  Figures figures;
+  figures.throughput = static_cast<double>(count) / seconds(took);
+  figures.p50 = figures.p90 = figures.p99 = figures.p999 = figures.longest_pause = took;
+  figures.cpus = seconds(cpu) / seconds(took);
+  figures.cpu_per_request = cpu / count;
+  return figures;
+}
+
+}  // namespace bench

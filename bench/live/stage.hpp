@@ -1,0 +1,69 @@
+// What a program sets up before the clock starts, for hearth or for a peer written in C++.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <stdexcept>
+#include <vector>
+
+#include "common/job.hpp"
+#include "common/random.hpp"
+#include "live/work.hpp"
+
+namespace bench {
+
+struct Unsupported : std::runtime_error {
+  using runtime_error::runtime_error;
+};
+
+class Stage {
+ public:
+  struct Actor {
+    unsigned party;  // actors that talk to each other share one, for runtimes placed by hand
+    std::function<void()> run;
+  };
+
+  explicit Stage(const Job& given) : job{given}, arithmetic{given.steps_per_ns} {}
+
+  // An object that lasts as long as the stage.
+  template <class T, class... Arguments>
+  T& make(Arguments&&... arguments) {
+    struct alignas(128) Apart {
+      explicit Apart(Arguments&&... given) : value(std::forward<Arguments>(given)...) {}
+      T value;
+    };
+    const auto made = std::make_shared<Apart>(std::forward<Arguments>(arguments)...);
+    props_.push_back(made);
+    return made->value;
+  }
+
+  WorkingSet& make_state(std::size_t bytes) { return make<WorkingSet>(bytes, next_seed()); }
+  std::uint64_t next_seed() noexcept { return (job.seed << 32U) + seeds_++; }
+  void add(unsigned party, std::function<void()> run) { actors.push_back({party, std::move(run)}); }
+
+  const Job& job;
+  Arithmetic arithmetic;
+  Tally tally;
+  std::vector<Actor> actors;      // each runs until a call fails, or the process ends
+  std::function<Figures()> once;  // instead of those: a fixed amount of work, which times itself
+
+ private:
+  std::vector<std::shared_ptr<void>> props_;
+  std::uint64_t seeds_ = 0;
+};
+
+enum class Link : std::uint8_t { tcp, udp, pipe, unix_socket };
+
+// Two blocking descriptors joined to each other. A pipe's first is its reading end.
+std::array<int, 2> open_link(Link link);
+
+Duration process_cpu_time() noexcept;
+double resident_bytes();
+void raise_descriptor_limit() noexcept;
+
+// Measures `work`, which does `count` operations.
+Figures time_once(std::uint64_t count, const std::function<void()>& work);
+
+}  // namespace bench

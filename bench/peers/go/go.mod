@@ -1,0 +1,3 @@
+module hearth/peer
+
+go 1.19

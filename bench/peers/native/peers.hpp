@@ -1,0 +1,55 @@
+// Each of these runs a stage's job, prints the figures, and ends the process.
+#pragma once
+
+#include <sched.h>
+
+#include <cstdlib>
+#include <iostream>
+#include <thread>
+
+#include "live/stage.hpp"
+
+namespace bench {
+
+[[noreturn]] void run_on_threads(Stage& stage);
+[[noreturn]] void run_on_boost_fiber(Stage& stage, bool stealing);
+[[noreturn]] void run_on_bare_uring(Stage& stage);
+[[noreturn]] void run_on_bare_epoll(Stage& stage);
+
+[[noreturn]] inline void finish(const Figures& figures) {
+  write_figures(std::cout, figures);
+  std::cout.flush();
+  std::_Exit(0);
+}
+
+// Calls `start`, which sets the actors going, and measures them.
+template <class Start>
+[[noreturn]] void measure(Stage& stage, Start start) {
+  Window& window = stage.tally.window;
+  window.begin = Clock::now() + stage.job.timing.warm_up;
+  window.end = window.begin + stage.job.timing.measured;
+  start();
+  const auto sample = [](Instant time) {
+    std::this_thread::sleep_until(time);
+    return std::pair{process_cpu_time(), Clock::now()};
+  };
+  const auto first = sample(window.begin);
+  const auto last = sample(window.end);
+  std::this_thread::sleep_for(std::chrono::milliseconds{1});  // for the last counts to land
+  finish(stage.tally.figures(
+      seconds(last.first - first.first) / seconds(last.second - first.second), {}));
+}
+
+// Confines this thread, and those that it starts, to `count` of its CPUs from the `first`.
+inline void confine(unsigned first, unsigned count) {
+  cpu_set_t allowed;
+  ::sched_getaffinity(0, sizeof allowed, &allowed);
+  const auto total = static_cast<unsigned>(CPU_COUNT(&allowed));
+  for (unsigned cpu = 0, seen = 0; cpu < CPU_SETSIZE; ++cpu) {
+    if (!CPU_ISSET(cpu, &allowed)) continue;
+    if ((seen++ + total - (first % total)) % total >= count) CPU_CLR(cpu, &allowed);
+  }
+  ::sched_setaffinity(0, sizeof allowed, &allowed);
+}
+
+}  // namespace bench

@@ -1,0 +1,102 @@
+// A thread for each task, on as many CPUs as the others have workers.
+#include <unistd.h>
+
+#include <condition_variable>
+#include <deque>
+#include <future>
+#include <mutex>
+#include <optional>
+
+#include "live/programs.hpp"
+#include "peers/native/peers.hpp"
+
+namespace bench {
+namespace {
+
+struct OnThreads {
+  template <class T>
+  class Channel {
+   public:
+    explicit Channel(std::size_t capacity) : capacity_{capacity} {}
+
+    bool send(const T& value) {
+      std::unique_lock lock{mutex_};
+      room_.wait(lock, [this] { return values_.size() < capacity_; });
+      values_.push_back(value);
+      lock.unlock();
+      news_.notify_one();
+      return true;
+    }
+
+    std::optional<T> recv() {
+      std::unique_lock lock{mutex_};
+      news_.wait(lock, [this] { return closed_ || !values_.empty(); });
+      if (values_.empty()) return std::nullopt;
+      const T value = values_.front();
+      values_.pop_front();
+      lock.unlock();
+      room_.notify_one();
+      return value;
+    }
+
+    void close() {
+      const std::lock_guard lock{mutex_};
+      closed_ = true;
+      news_.notify_all();
+    }
+
+   private:
+    std::size_t capacity_;
+    std::mutex mutex_;
+    std::condition_variable room_;
+    std::condition_variable news_;
+    std::deque<T> values_;
+    bool closed_ = false;
+  };
+
+  struct Socket {
+    Socket(int descriptor, Link /*link*/) : fd{descriptor} {}
+
+    bool write_all(std::span<const std::byte> data) const {
+      return ::write(fd, data.data(), data.size()) == std::ssize(data);
+    }
+
+    [[nodiscard]] std::size_t read(std::span<std::byte> buffer) const {
+      return static_cast<std::size_t>(std::max(0L, ::read(fd, buffer.data(), buffer.size())));
+    }
+
+    int fd;
+  };
+
+  static bool sleep_until(Instant time) {
+    std::this_thread::sleep_until(time);
+    return true;
+  }
+
+  static void yield() { std::this_thread::yield(); }
+  static bool maybe_yield() { return true; }
+
+  template <class F>
+  static auto spawn(F fn) {
+    struct Task {
+      auto join() { return result.get(); }
+
+      std::future<std::invoke_result_t<F>> result;
+    };
+    return Task{std::async(std::launch::async, std::move(fn))};
+  }
+};
+
+}  // namespace
+
+void run_on_threads(Stage& stage) {
+  if (stage.job.count > 20'000) throw Unsupported{"that is too many threads"};
+  Programs<OnThreads>::prepare(stage);
+  confine(0, stage.job.workers);
+  if (stage.once) finish(stage.once());
+  measure(stage, [&] {
+    for (const Stage::Actor& actor : stage.actors) std::thread{std::cref(actor.run)}.detach();
+  });
+}
+
+}  // namespace bench

@@ -1,0 +1,133 @@
+#include "report/svg.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cmath>
+
+namespace bench {
+namespace {
+
+// The length of the character at the front, or zero if it is malformed or a control.
+std::size_t character_length(std::string_view text) noexcept {
+  const auto lead = static_cast<unsigned char>(text.front());
+  if (lead < 0x80) return lead >= ' ' && lead != 0x7F ? 1 : 0;
+  const auto length = static_cast<std::size_t>(std::countl_one(lead));
+  const auto continues = [](unsigned char byte) { return (byte & 0xC0U) == 0x80; };
+  const bool is_whole = lead >= 0xC2 && lead <= 0xF4 && length <= text.size();
+  return is_whole && std::ranges::all_of(text.substr(1, length - 1), continues) ? length : 0;
+}
+
+std::vector<double> linear_ticks(double most) {
+  const double decade = std::pow(10, std::floor(std::log10(most / 5)));
+  double step = decade;
+  for (const double factor : {2, 5, 10}) {
+    if (most / step > 6) step = factor * decade;
+  }
+  std::vector<double> ticks{0};
+  while (ticks.back() < most) ticks.push_back(step * static_cast<double>(ticks.size()));
+  return ticks;
+}
+
+// As fine as the range allows.
+std::vector<double> logarithmic_ticks(double least, double most) {
+  std::vector<double> factors{1, 1.1, 1.25, 1.5, 2, 3, 5, 7, 8, 9};
+  if (most > 3 * least) factors = {1, 2, 5};
+  if (most > 300 * least) factors = {1};
+  std::vector<double> ticks;
+  for (double decade = std::pow(10, std::floor(std::log10(least)));; decade *= 10) {
+    for (const double factor : factors) {
+      if (factor * decade <= least) ticks.clear();
+      ticks.push_back(factor * decade);
+      if (ticks.size() > 1 && ticks.back() >= most) return ticks;
+    }
+  }
+}
+
+}  // namespace
+
+std::string escape(std::string_view text) {
+  std::string safe;
+  while (!text.empty()) {
+    const std::size_t length = character_length(text);
+    if (length == 0) {
+      safe += "\uFFFD";
+    } else if (std::string_view{"<>&\"'"}.find(text.front()) != std::string_view::npos) {
+      safe += fmt::format("&#{};", int{text.front()});
+    } else {
+      safe += text.substr(0, length);
+    }
+    text.remove_prefix(std::max<std::size_t>(length, 1));
+  }
+  return safe;
+}
+
+void Canvas::line(Spot from, Spot to, std::string_view colour, double width) {
+  body_ += fmt::format(R"(<path d="M{:.1f} {:.1f}L{:.1f} {:.1f}" stroke="{}" stroke-width="{}"/>)",
+                       from.x, from.y, to.x, to.y, colour, width);
+}
+
+void Canvas::dot(Spot at, std::string_view colour, std::string_view tip) {
+  body_ +=
+      fmt::format(R"(<circle cx="{:.1f}" cy="{:.1f}" r="3.5" fill="{}"><title>{}</title></circle>)",
+                  at.x, at.y, colour, escape(tip));
+}
+
+void Canvas::box(Spot corner, Spot size, std::string_view colour, std::string_view tip) {
+  body_ += fmt::format(
+      R"(<rect x="{:.1f}" y="{:.1f}" width="{:.2f}" height="{:.2f}" fill="{}"><title>{}</title></rect>)",
+      corner.x, corner.y, size.x, size.y, colour, escape(tip));
+}
+
+void Canvas::text(Spot at, std::string_view text, Anchor anchor, bool bold) {
+  constexpr std::array anchors{"start", "middle", "end"};
+  body_ += fmt::format(R"(<text x="{:.1f}" y="{:.1f}" text-anchor="{}"{}>{}</text>)", at.x,
+                       at.y + 4, anchors[static_cast<std::size_t>(anchor)],
+                       bold ? R"( font-weight="bold")" : "", escape(text));
+  body_ += '\n';
+}
+
+std::string Canvas::finish(Spot size, std::string_view title) const {
+  return fmt::format(
+             R"(<svg xmlns="http://www.w3.org/2000/svg" role="img" aria-label="{2}" width="{0}" height="{1}" )"
+             R"(viewBox="0 0 {0} {1}" font-family="sans-serif" font-size="12" fill="#222">)"
+             R"(<rect width="100%" height="100%" fill="#fff"/>)"
+             R"(<text x="8" y="18" font-size="13" font-weight="bold">{2}</text>{3}</svg>)",
+             size.x, size.y, escape(title), body_) +
+         '\n';
+}
+
+Scale::Scale(Kind kind, std::span<const double> values, double first_pixel, double last_pixel)
+    : kind_{kind}, first_pixel_{first_pixel}, last_pixel_{last_pixel} {
+  constexpr double extreme = 1e18;
+  double least = extreme;
+  double most = 0;
+  for (const double value : values) {
+    if (value < 1 / extreme) continue;
+    least = std::min(least, value);
+    most = std::clamp(value, most, extreme);
+  }
+  if (most == 0) least = most = 1;
+  ticks_ = kind == Kind::linear ? linear_ticks(most) : logarithmic_ticks(least, most);
+}
+
+double Scale::warp(double value) const noexcept {
+  value = std::clamp(value, ticks_.front(), ticks_.back());
+  return kind_ == Kind::linear ? value : std::log(value);
+}
+
+double Scale::operator()(double value) const noexcept {
+  const double start = warp(ticks_.front());
+  return std::lerp(first_pixel_, last_pixel_,
+                   (warp(value) - start) / (warp(ticks_.back()) - start));
+}
+
+std::string_view colour_of(std::size_t series) noexcept {
+  constexpr std::array colours{"#d55e00", "#0072b2", "#009e73", "#cc79a7", "#e69f00",
+                               "#56b4e9", "#332288", "#777777", "#999933", "#000000"};
+  return colours[series % colours.size()];
+}
+
+}  // namespace bench
