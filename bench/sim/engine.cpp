@@ -253,7 +253,7 @@ void Engine::block(Worker& w) {
   end_run(w);
   w.running = nullptr;
   if (Fiber* next = pick(w)) return begin_run(w, *next);
-  w.expected_return = fiber.record.short_sleep();
+  w.expected_return = fiber.record.expected_sleep();
   if (w.book.reserve(policy_, fiber.key, fiber.record, now())) {
     counters_.add(Count::reservations_made);
     board_.set_expectant(w, w.book.current().is_valuable());

@@ -110,7 +110,7 @@ def spawning(runner: Runner) -> Iterator[Row]:
     yield against(batch, ["tokio"], 1.7, "`spawn`, 1,000 at once on one worker")
     single, _ = runner.run("spawn", "spawn --sweep handlers=1,1000", TASKS)
     yield against(single, ["go"], 4, "`spawn`, singly on all workers")
-    yield against(runner.run("skynet", "skynet", TASKS)[0], ["tokio"], 1.5)
+    yield against(runner.run("skynet", "skynet", ["go", "tokio"])[0], ["tokio"], 1.5)
 
 
 def sockets(runner: Runner) -> Iterator[Row]:

@@ -8,51 +8,57 @@ namespace {
 using Scopes = decltype(Fiber::scopes);
 using Children = decltype(ScopeState::children);
 
-void enter(Fiber& fiber) noexcept {
-  fiber.lock.lock();
-  if (fiber.word.cancel()) resume(fiber);
-}
-
 // Returns the first child to visit. A scope that is already cancelled has none.
 Fiber* enter(ScopeState& scope) noexcept {
   scope.lock.lock();
   return std::exchange(scope.cancelled, true) ? nullptr : scope.children.front();
 }
 
-}  // namespace
-
-void cancel(Fiber& fiber) noexcept {
-  enter(fiber);
-  const std::lock_guard lock{fiber.lock, std::adopt_lock};
-  for (ScopeState* scope = fiber.scopes.front(); scope != nullptr; scope = Scopes::after(*scope)) {
-    cancel(*scope);
+// The next fiber to visit below `fiber`: a child of its scopes from `scope` on, whose scope stays
+// locked, or else the task that it is running.
+Fiber* first_below(const Fiber& fiber, ScopeState* scope) noexcept {
+  for (; scope != nullptr; scope = Scopes::after(*scope)) {
+    if (Fiber* child = enter(*scope)) return child;
+    scope->lock.unlock();
   }
+  return fiber.callee;
 }
 
-// Depth first, without recursion, since scopes may nest deeper than the canceller's stack. The
+Fiber* enter(Fiber& fiber) noexcept {
+  fiber.lock.lock();
+  if (fiber.word.cancel()) resume(fiber);
+  return first_below(fiber, fiber.scopes.front());
+}
+
+}  // namespace
+
+// Depth first, without recursion, since fibers may nest deeper than the canceller's stack. The
 // locks along the current path keep it alive: nothing leaves its parent without the parent's lock.
-void cancel(ScopeState& top) noexcept {
-  ScopeState* scope = &top;
-  Fiber* child = enter(top);
-  while (child != nullptr || scope != &top) {
-    ScopeState* next = nullptr;
-    if (child != nullptr) {
-      enter(*child);
-      next = child->scopes.front();
-    } else {
-      child = scope->owner;
-      next = Scopes::after(*scope);
-      scope->lock.unlock();
-    }
+void cancel(Fiber& top) noexcept {
+  Fiber* at = &top;
+  for (Fiber* next = enter(top); next != nullptr || at != &top;) {
     if (next != nullptr) {
-      scope = next;
-      child = enter(*scope);
-    } else {
-      scope = child->scope;
-      std::exchange(child, Children::after(*child))->lock.unlock();
+      at = next;
+      next = enter(*at);
+      continue;
+    }
+    Fiber& done = *at;
+    ScopeState* scope = done.scope;
+    at = scope != nullptr ? scope->owner : done.caller;
+    next = scope != nullptr ? Children::after(done) : nullptr;
+    done.lock.unlock();
+    if (scope != nullptr && next == nullptr) {
+      scope->lock.unlock();
+      next = first_below(*at, Scopes::after(*scope));
     }
   }
   top.lock.unlock();
+}
+
+void cancel(ScopeState& scope) noexcept {
+  for (Fiber* child = enter(scope); child != nullptr; child = Children::after(*child))
+    cancel(*child);
+  scope.lock.unlock();
 }
 
 }  // namespace hearth::detail

@@ -1,4 +1,5 @@
-// Cancellation, which passes from a fiber to its scopes and from a scope to its children.
+// Cancellation, which passes from a fiber to its scopes and its callee, and from a scope to its
+// children.
 #pragma once
 
 #include "fiber/fiber.hpp"
@@ -9,7 +10,7 @@ namespace hearth::detail {
 void resume(Context& context) noexcept;
 
 // The caller keeps the fiber or scope alive, and holds no fiber's or scope's lock.
-void cancel(Fiber& fiber) noexcept;
-void cancel(ScopeState& top) noexcept;
+void cancel(Fiber& top) noexcept;
+void cancel(ScopeState& scope) noexcept;
 
 }  // namespace hearth::detail

@@ -56,14 +56,15 @@ struct Fiber : Context {
   // Fixed at spawn.
   Priority priority = Priority::normal;
   StackClass stack_class{};
-  std::uint8_t block_alignment_log2 = 0;  // zero for a pooled block
-  std::uint32_t spawn_position = 0;       // in its spawner's queue
+  std::uint8_t block_alignment_log2 = 0;         // zero for a pooled block
+  std::atomic<std::uint32_t> spawn_position{0};  // in its spawner's queue
   Scheduler* scheduler = nullptr;
   Job* job = nullptr;
   ScopeState* scope = nullptr;  // its owner, unless that is a Task
   std::shared_ptr<GroupState> group;
 
-  ListLink<Fiber> sibling;     // under the scope's lock
+  Fiber* caller = nullptr;  // the joiner that runs it as a call, set before it is that one's callee
+  ListLink<Fiber> sibling;  // under the scope's lock
   ListLink<Fiber> registered;  // under the registry's lock
   WorkerId registered_on = no_worker;
 
@@ -74,6 +75,7 @@ struct Fiber : Context {
   SpinLock lock;  // guards the rest
   bool finished = false;
   bool detached = false;
+  Fiber* callee = nullptr;
   List<ScopeState, OwnLink> scopes;
   WaitQueue joiners;
   Failure failure;  // the fiber's own until it has finished

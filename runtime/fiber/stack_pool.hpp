@@ -64,6 +64,14 @@ class StackCache {
     return cached.pop();
   }
 
+  Stack* try_acquire(StackClass size) noexcept {
+    try {
+      return &acquire(size);
+    } catch (...) {
+      return nullptr;
+    }
+  }
+
   void release(Stack& stack) noexcept {
     if (stack.pool != &pool_) [[unlikely]] {
       StackList foreign;

@@ -24,8 +24,56 @@ hearth_jump:
   ret
   .cfi_endproc
   .size hearth_jump, . - hearth_jump
+
+  .globl hearth_call
+  .hidden hearth_call
+  .type hearth_call, @function
+  .p2align 4
+hearth_call:
+  .cfi_startproc
+  pushq %rbp
+  .cfi_adjust_cfa_offset 8
+  .cfi_offset %rbp, -16
+  movq %rsp, %rbp
+  .cfi_def_cfa_register %rbp
+  movq %rdx, %rsp
+  call *%rsi
+  leave
+  .cfi_def_cfa %rsp, 8
+  ret
+  .cfi_endproc
+  .size hearth_call, . - hearth_call
   .popsection
 )");
+#elif defined(__aarch64__)
+asm(R"(
+  .pushsection .text
+  .globl hearth_call
+  .hidden hearth_call
+  .type hearth_call, %function
+  .p2align 4
+hearth_call:
+  .cfi_startproc
+  stp x29, x30, [sp, #-16]!
+  .cfi_def_cfa_offset 16
+  .cfi_offset x29, -16
+  .cfi_offset x30, -8
+  mov x29, sp
+  .cfi_def_cfa_register x29
+  mov sp, x2
+  blr x1
+  mov sp, x29
+  ldp x29, x30, [sp], #16
+  .cfi_def_cfa sp, 0
+  .cfi_restore x29
+  .cfi_restore x30
+  ret
+  .cfi_endproc
+  .size hearth_call, . - hearth_call
+  .popsection
+)");
+#else
+extern "C" void* hearth_call(void*, void* (*)(void*), void*) { __builtin_trap(); }  // never chosen
 #endif
 
 namespace hearth::detail {
@@ -54,6 +102,48 @@ Switcher::Switcher() noexcept
   }
   const Transfer back = boost::context::detail::jump_fcontext(to, message);
   if (sanitizers::has_asan()) __sanitizer_finish_switch_fiber(fake_stack, nullptr, nullptr);
+  return back;
+}
+
+namespace {
+
+struct SanitizedCall {
+  const Stack& from;
+  void* message;
+  void* (*entry)(void*);
+};
+
+// ThreadSanitizer counts frames for each fiber, so only this function's caller tells it of
+// switches.
+[[gnu::no_sanitize_address]] void* enter_sanitized(void* argument) noexcept {
+  const auto& call = *static_cast<SanitizedCall*>(argument);
+  Switcher::arrive();
+  void* back = call.entry(call.message);
+  if (sanitizers::has_asan())
+    __sanitizer_start_switch_fiber(nullptr, call.from.low, call.from.bytes);
+  return back;
+}
+
+}  // namespace
+
+[[gnu::no_sanitize_address]] void* Switcher::sanitized_call(Stack& to, const Stack& from,
+                                                            void* message,
+                                                            void* (*entry)(void*)) noexcept {
+  SanitizedCall call{from, message, entry};
+  void* fake_stack = nullptr;
+  if (sanitizers::has_asan()) {
+    __sanitizer_start_switch_fiber(&fake_stack, to.low, to.bytes);
+  } else {
+    to.tsan_fiber = __tsan_create_fiber(0);
+    __tsan_switch_to_fiber(to.tsan_fiber, 0);
+  }
+  void* back = hearth_call(&call, &enter_sanitized, to.low + to.bytes);
+  if (sanitizers::has_asan()) {
+    __sanitizer_finish_switch_fiber(fake_stack, nullptr, nullptr);
+  } else {
+    __tsan_switch_to_fiber(from.tsan_fiber, 0);
+    __tsan_destroy_fiber(to.tsan_fiber);
+  }
   return back;
 }
 

@@ -14,6 +14,16 @@ namespace hearth::detail {
 using SavedContext = boost::context::detail::fcontext_t;
 using Transfer = boost::context::detail::transfer_t;
 
+// Calls `entry(argument)` with the stack pointer at `top`.
+extern "C" [[gnu::visibility("hidden")]] void* hearth_call(void* argument, void* (*entry)(void*),
+                                                           void* top);
+
+#if defined(__x86_64__) || defined(__aarch64__)
+inline constexpr bool can_call_on_stack = true;
+#else
+inline constexpr bool can_call_on_stack = false;
+#endif
+
 #if defined(__x86_64__)
 extern "C" [[gnu::visibility("hidden")]] Transfer hearth_jump(SavedContext to, void* message);
 #else
@@ -65,6 +75,20 @@ class Switcher {
     return back;
   }
 
+  // Runs `entry(&message)` on the unused stack `to`, as an ordinary call that may switch away and
+  // be resumed on any thread. Calls and returns stay paired, so none is mispredicted. It returns
+  // the message of the thread that it ends on.
+  template <class Message>
+  [[gnu::always_inline]] Message& call(Stack& to, const Stack& from, Message& message,
+                                       void* (*entry)(void*)) noexcept {
+    const Exceptions mine = std::exchange(*exceptions_, {});
+    auto& back =
+        *static_cast<Message*>(sanitized_ ? sanitized_call(to, from, &message, entry)
+                                          : hearth_call(&message, entry, to.low + to.bytes));
+    *back.switcher().exceptions_ = mine;
+    return back;
+  }
+
  private:
   // The Itanium ABI's __cxa_eh_globals. It is per thread, but describes the running stack: a fiber
   // that waits in a catch block or a destructor takes it along.
@@ -75,6 +99,9 @@ class Switcher {
 
   static Transfer sanitized_jump(SavedContext to, const Stack& stack, void* message,
                                  bool final) noexcept;
+
+  static void* sanitized_call(Stack& to, const Stack& from, void* message,
+                              void* (*entry)(void*)) noexcept;
 
   Exceptions* exceptions_;
   bool sanitized_;

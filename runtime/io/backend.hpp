@@ -20,9 +20,15 @@ class Backend : public Poller {
 
   virtual IoResult receive(Descriptor& socket, std::span<std::byte> buffer) noexcept = 0;
 
-  // With `batch`, other fibers are waiting to run, and the send may wait to share a system call.
+  // Whether a send may wait to share a system call.
+  enum class Sharing : std::uint8_t {
+    none,
+    with_queued,  // only with requests that are waiting already
+    with_later,   // other fibers are about to run, and may make some
+  };
+
   virtual IoResult send(Descriptor& socket, std::span<const std::byte> data,
-                        bool batch) noexcept = 0;
+                        Sharing sharing) noexcept = 0;
 
   // This needs no Turn.
   virtual IoResult perform(const FileRequest& request) = 0;

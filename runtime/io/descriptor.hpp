@@ -106,9 +106,10 @@ class Descriptor {
   std::atomic<bool> gathering{false};
 
   // What the last call in each direction left behind.
-  bool drained = false;    // a read got less than it asked for, so the next would likely block
-  bool exhausted = false;  // an accept found no descriptor or memory free
-  bool torn = false;       // a write_all failed part-way
+  bool drained = false;         // a read got less than it asked for, so the next would likely block
+  bool exhausted = false;       // an accept found no descriptor or memory free
+  bool raises_sigpipe = false;  // the kernel refused the flag that prevents it
+  bool torn = false;            // a write_all failed part-way
 
  private:
   struct Lane {

@@ -67,7 +67,7 @@ class EpollBackend final : public Backend {
   }
 
   IoResult send(Descriptor& socket, std::span<const std::byte> data,
-                bool /*batch*/) noexcept override {
+                Sharing /*sharing*/) noexcept override {
     return send_now(socket, data);
   }
 

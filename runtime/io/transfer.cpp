@@ -18,8 +18,17 @@ namespace {
 // A batched send costs its fiber a wait, which only fibers with runs this short win back. `tcp-rr`.
 constexpr Duration batching_run = std::chrono::microseconds{15};
 
-// Pipes have no MSG_NOSIGNAL, so the signal is blocked for the call and then consumed.
-IoResult write_to_pipe(int fd, std::span<const iovec> parts) noexcept {
+// Before Linux 6.18 pipes have nothing like MSG_NOSIGNAL, so the signal is blocked for the call and
+// then consumed.
+IoResult write_to_pipe(Descriptor& pipe, std::span<const iovec> parts) noexcept {
+  constexpr int rwf_nosignal = 0x100;
+  const int fd = pipe.fd();
+  if (!pipe.raises_sigpipe) {
+    const IoResult result =
+        os::checked(::pwritev2(fd, parts.data(), static_cast<int>(parts.size()), -1, rwf_nosignal));
+    pipe.raises_sigpipe = result == -EOPNOTSUPP || result == -ENOSYS || result == -EINVAL;
+    if (!pipe.raises_sigpipe) return result;
+  }
   sigset_t only_sigpipe;
   sigset_t before;
   sigemptyset(&only_sigpipe);
@@ -76,15 +85,16 @@ IoResult send(Descriptor& socket, std::span<const std::byte> data) noexcept {
   return when_ready(socket, Direction::write, [&] {
     const Worker* worker = fiber_worker();
     if (worker == nullptr) return send_now(socket, data);
-    const bool batch =
-        worker->station().queued() != 0 && worker->running()->record.run() < batching_run;
-    return backend_of(*worker).send(socket, data, batch);
+    using Sharing = Backend::Sharing;
+    Sharing sharing = worker->station().waiting() != 0 ? Sharing::with_later : Sharing::with_queued;
+    if (worker->running()->record.run() >= batching_run) sharing = Sharing::none;
+    return backend_of(*worker).send(socket, data, sharing);
   });
 }
 
 IoResult send(Descriptor& socket, std::span<iovec> parts) noexcept {
   return when_ready(socket, Direction::write, [&] {
-    if (socket.kind() == Descriptor::Kind::pipe) return write_to_pipe(socket.fd(), parts);
+    if (socket.kind() == Descriptor::Kind::pipe) return write_to_pipe(socket, parts);
     msghdr message{};
     message.msg_iov = parts.data();
     message.msg_iovlen = parts.size();

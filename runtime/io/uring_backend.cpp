@@ -8,6 +8,8 @@
 #include <chrono>
 
 #include "io/backend.hpp"
+#include "io/held_receive.hpp"
+#include "io/operation.hpp"
 #include "io/ring.hpp"
 #include "os/error.hpp"
 #include "sched/wait.hpp"
@@ -32,26 +34,15 @@ constexpr std::uint16_t poll_first = 1;  // IORING_RECVSEND_POLL_FIRST
 constexpr std::uint64_t ignored_tag = 0;
 constexpr std::uint64_t interrupt_tag = 1;
 
-// A request in flight, on the stack of the fiber that made it.
-struct Operation {
-  explicit Operation(Waiter& first) noexcept : waiter{&first} {}
-
-  [[nodiscard]] std::uint64_t tag() const noexcept {
-    return reinterpret_cast<std::uintptr_t>(this);
+struct Receive {
+  void operator()(io_uring_sqe* request) const noexcept {
+    io_uring_prep_recv(request, socket.fd(), buffer.data(), buffer.size(), 0);
+    if (socket.drained && ring.can_poll_first()) request->ioprio |= poll_first;
   }
 
-  void complete(std::int32_t outcome) noexcept {
-    Wakeup wakeup;
-    const std::lock_guard guard{lock};
-    result = outcome;
-    done = true;
-    wakeup.claim(*waiter);
-  }
-
-  SpinLock lock;
-  bool done = false;
-  std::int32_t result = 0;
-  Waiter* waiter;
+  const Ring& ring;
+  const Descriptor& socket;
+  std::span<std::byte> buffer;
 };
 
 class UringBackend final : public Backend {
@@ -72,14 +63,19 @@ class UringBackend final : public Backend {
   }
 
   IoResult receive(Descriptor& socket, std::span<std::byte> buffer) noexcept override {
-    return submit_and_wait(&socket, Direction::read, [&](io_uring_sqe* request) {
-      io_uring_prep_recv(request, socket.fd(), buffer.data(), buffer.size(), 0);
-      if (socket.drained && ring_.can_poll_first()) request->ioprio |= poll_first;
+    const Worker& worker = *Worker::current();
+    const bool will_spin = socket.drained && worker.policy().spin && !has_requests() &&
+                           !ring_.has_completions() && worker.station().waiting() == 0;
+    return start_and_wait(&socket, Direction::read, [&](Operation& operation) {
+      if (will_spin) return held_.hold(operation, socket, buffer);
+      push(operation.tag(), Receive{ring_, socket, buffer});
     });
   }
 
-  IoResult send(Descriptor& socket, std::span<const std::byte> data, bool batch) noexcept override {
-    if (!batch) return send_now(socket, data);
+  IoResult send(Descriptor& socket, std::span<const std::byte> data,
+                Sharing sharing) noexcept override {
+    if (sharing == Sharing::none || (sharing == Sharing::with_queued && ring_.unsubmitted() == 0))
+      return send_now(socket, data);
     return submit_and_wait(&socket, Direction::write, [&](io_uring_sqe* request) {
       io_uring_prep_send(request, socket.fd(), data.data(), data.size(), MSG_NOSIGNAL);
     });
@@ -109,15 +105,15 @@ class UringBackend final : public Backend {
         request->len = IORING_POLL_ADD_MULTI;
       });
     }
-    if (ring_.unsubmitted() != 0) ring_.submit();
-    const bool refused = ring_.unsubmitted() != 0 || !watching_interrupts_;
+    if (has_requests()) submit();
+    const bool refused = has_requests() || !watching_interrupts_;
     ring_.wait(refused ? std::min(limit, submit_retry) : limit);
   }
 
   void interrupt() noexcept override { os::signal_eventfd(interrupts_); }
 
   [[nodiscard]] bool may_have_work(Instant /*now*/) const noexcept override {
-    return ring_.has_completions() || ring_.unsubmitted() != 0;
+    return ring_.has_completions() || has_requests();
   }
 
  private:
@@ -133,20 +129,43 @@ class UringBackend final : public Backend {
     interrupt();  // this fiber may have moved, and the ring's owner parked
   }
 
-  // An interrupted request is cancelled and then still waited for, since the kernel holds its
-  // buffer until then, and it may turn out to have transferred data.
+  [[nodiscard]] bool has_requests() const noexcept {
+    return ring_.unsubmitted() != 0 || held_.is_held();
+  }
+
+  void submit() noexcept {
+    if (held_.is_held()) {
+      held_.release([this](const Operation& operation, const Descriptor& socket, auto buffer) {
+        return ring_.push(operation.tag(), Receive{ring_, socket, buffer});
+      });
+    }
+    ring_.submit();
+    if (!has_requests()) submit_by_ = never;
+  }
+
   template <class Prepare>
   IoResult submit_and_wait(Descriptor* descriptor, Direction direction, Prepare prepare) noexcept {
+    return start_and_wait(descriptor, direction,
+                          [&](const Operation& operation) { push(operation.tag(), prepare); });
+  }
+
+  // An interrupted request is cancelled and then still waited for, since the kernel holds its
+  // buffer until then, and it may turn out to have transferred data.
+  template <class Start>
+  IoResult start_and_wait(Descriptor* descriptor, Direction direction, Start start) noexcept {
     Waiter first;
     Operation operation{first};
     operations_.fetch_add(1, std::memory_order_relaxed);
-    push(operation.tag(), prepare);
+    start(operation);
     const std::errc interruption = descriptor != nullptr
                                        ? descriptor->block(direction, first)
                                        : block(first, Interrupt::cancel_or_deadline);
 
     std::unique_lock lock{operation.lock};
-    if (!operation.done) {
+    if (!operation.done && held_.take_back(operation)) {
+      operations_.fetch_sub(1, std::memory_order_relaxed);
+      operation.result = -ECANCELED;
+    } else if (!operation.done) {
       Waiter second;
       operation.waiter = &second;
       lock.unlock();
@@ -164,37 +183,57 @@ class UringBackend final : public Backend {
   }
 
   bool harvest(Effort effort, Instant now, Instant horizon) noexcept override {
-    bool worked = false;
-    if (const unsigned queued = ring_.unsubmitted(); queued != 0) {
-      submit_by_ = std::min(submit_by_, now + submit_delay);
-      if (effort == Effort::thorough || queued >= submit_batch || horizon >= submit_by_) {
-        ring_.submit();
-        worked = true;
-      }
+    if (effort == Effort::prompt || !has_requests()) return dispatch_all();
+    // Fibers that are ready already may add their requests to the same system call.
+    const bool found = dispatch_all();
+    const bool goes_idle = effort == Effort::thorough && !found;
+    if (goes_idle && ring_.unsubmitted() == 0) {
+      submit_by_ = never;
+      return attempt_held();
     }
-    if (ring_.unsubmitted() == 0) submit_by_ = never;
+    submit_by_ = std::min(submit_by_, now + submit_delay);
+    if (!goes_idle && effort != Effort::forced && ring_.unsubmitted() < submit_batch &&
+        horizon < submit_by_) {
+      return found;
+    }
+    submit();
+    dispatch_all();
+    return true;
+  }
 
-    std::array<Ring::Completion, 32> room;  // NOLINT(cppcoreguidelines-pro-type-member-init)
-    while (ring_.has_completions()) {
+  bool attempt_held() noexcept {
+    IoResult result = 0;
+    Operation* operation = held_.attempt(result);
+    if (operation != nullptr) finish(*operation, static_cast<std::int32_t>(result));
+    return operation != nullptr;
+  }
+
+  void finish(Operation& operation, std::int32_t result) noexcept {
+    operations_.fetch_sub(1, std::memory_order_relaxed);
+    operation.complete(result);
+  }
+
+  bool dispatch_all() noexcept {
+    bool any = false;
+    for (std::array<Ring::Completion, 32> room; ring_.has_completions(); any = true) {
       const std::span<Ring::Completion> batch = ring_.harvest(room);
       if (batch.empty()) break;
       for (const Ring::Completion& completion : batch) dispatch(completion);
-      worked = true;
     }
-    return worked;
+    return any;
   }
 
   void dispatch(const Ring::Completion& completion) noexcept {
     if (completion.tag == interrupt_tag) {
       watching_interrupts_ = (completion.flags & IORING_CQE_F_MORE) != 0;
     } else if (completion.tag != ignored_tag) {
-      operations_.fetch_sub(1, std::memory_order_relaxed);
       // NOLINTNEXTLINE(performance-no-int-to-ptr)
-      reinterpret_cast<Operation*>(completion.tag)->complete(completion.result);
+      finish(*reinterpret_cast<Operation*>(completion.tag), completion.result);
     }
   }
 
   Ring ring_;
+  HeldReceive held_;
   os::Fd interrupts_;
   // Under the harvest lock.
   bool watching_interrupts_ = false;

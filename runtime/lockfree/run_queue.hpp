@@ -9,8 +9,10 @@
 #include <algorithm>
 #include <atomic>
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <new>
+#include <utility>
 #include <vector>
 
 #include "lockfree/slot.hpp"
@@ -36,7 +38,7 @@ class RunQueue {
   [[nodiscard]] Position end() const noexcept { return tail_.load(std::memory_order_relaxed); }
 
   // Owner only. Fails only if the queue must grow and memory has run out.
-  bool push(T& item, const policy::Offer& offer, bool pinned) noexcept {
+  [[gnu::always_inline]] bool push(T& item, const policy::Offer& offer, bool pinned) noexcept {
     const Position tail = end();
     if (tail - head_.load(std::memory_order_relaxed) > owned_->mask && !make_room()) [[unlikely]] {
       return false;
@@ -61,10 +63,20 @@ class RunQueue {
     return nullptr;
   }
 
+  // Owner only.
+  [[nodiscard]] bool is_front(Position position) const noexcept {
+    return ((position ^ head_.load(std::memory_order_relaxed)) & owned_->mask) == 0;
+  }
+
   // Owner only. Takes `item` out of turn, if it is at `position` and not pinned.
   bool take_at(Position position, T* item) noexcept {
     if (!owned_->at(position).try_take(item)) return false;
     add_kept(-1);
+    // Depth first, the front stays put while the back comes and goes, and would leave only holes.
+    Position tail = end();
+    const Position head = head_.load(std::memory_order_relaxed);
+    while (tail != head && owned_->at(tail - 1).empty()) --tail;
+    tail_.store(tail, std::memory_order_release);
     skip_holes();
     return true;
   }
@@ -76,23 +88,13 @@ class RunQueue {
     // In this order, the ring holds every item before the tail that has not been taken since.
     const Position tail = tail_.load(std::memory_order_acquire);
     Ring& ring = *ring_.load(std::memory_order_acquire);  // pairs with make_room()
-    const Position start = std::max(head_.load(std::memory_order_relaxed),
-                                    ring.hollow_until.load(std::memory_order_relaxed));
-    Position hollow = start;
-    std::size_t count = 0;
-    for (Position at = start; at < tail && depth > 0; ++at) {
-      Slot<T>& slot = ring.at(at);
-      bool more = true;
-      if (!slot.empty()) --depth;
-      if (const auto seen = slot.peek(); seen && wanted(seen->offer) && slot.try_take(seen->item)) {
-        ++count;
-        more = taken(*seen->item);
-      }
-      if (hollow == at && slot.empty()) ++hollow;
-      if (!more) break;
-    }
-    if (count != 0) stolen_.fetch_add(count, std::memory_order_relaxed);
-    if (hollow != start) ring.hollow_until.store(hollow, std::memory_order_relaxed);
+    const Position head = head_.load(std::memory_order_relaxed);
+    const Position hint = ring.hollow_until.load(std::memory_order_relaxed);
+    const std::size_t expected = std::min(depth, size());
+    // The owner may have drawn its tail back past the hint, and pushed there. Items are then
+    // missed.
+    if (hint > head && scan(ring, {hint, tail}, depth, wanted, taken) >= expected) return;
+    scan(ring, {head, tail}, depth, wanted, taken);
   }
 
  private:
@@ -108,6 +110,29 @@ class RunQueue {
     std::atomic<Position> hollow_until{0};
     std::unique_ptr<Ring> smaller;  // kept, since a thief may still be reading it
   };
+
+  // Returns how many items it met, or the most that there can be if `taken` stopped it.
+  template <class Wanted, class Taken>
+  std::size_t scan(Ring& ring, std::pair<Position, Position> range, std::size_t depth,
+                   Wanted& wanted, Taken& taken) noexcept {
+    Position hollow = range.first;
+    std::size_t met = 0;
+    std::size_t won = 0;
+    for (Position at = range.first; at < range.second && met < depth; ++at) {
+      Slot<T>& slot = ring.at(at);
+      if (!slot.empty()) ++met;
+      if (const auto seen = slot.peek(); seen && wanted(seen->offer) && slot.try_take(seen->item)) {
+        ++won;
+        if (!taken(*seen->item)) met = SIZE_MAX;
+      }
+      if (hollow == at && slot.empty()) ++hollow;
+    }
+    if (won != 0) stolen_.fetch_add(won, std::memory_order_relaxed);
+    if (hollow != ring.hollow_until.load(std::memory_order_relaxed)) {
+      ring.hollow_until.store(hollow, std::memory_order_relaxed);
+    }
+    return met;
+  }
 
   void add_kept(int change) noexcept {
     kept_.store(kept_.load(std::memory_order_relaxed) + static_cast<std::size_t>(change),

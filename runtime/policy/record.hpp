@@ -87,7 +87,14 @@ class FiberRecord {
     return tolerance_us_ == 0 ? Duration::max() : std::chrono::microseconds{tolerance_us_};
   }
 
+  // What a worker may spin for, or zero. Long sleeps shrink the average too, and then it misleads.
+  [[nodiscard]] Duration expected_sleep() const noexcept {
+    return long_sleeps_ != 0 ? Span::zero() : sleep_;
+  }
+
   void note_sleep(Duration sleep) noexcept {
+    long_sleeps_ = static_cast<std::uint8_t>(
+        ((unsigned{long_sleeps_} << 1U) | (sleep > 2 * tuning::spin_cap ? 1U : 0U)) & 7U);
     sleep_ = sleep < tuning::short_sleep ? sleep_ + ((to_span(sleep) - sleep_) / 8) : sleep_ / 2;
   }
 
@@ -115,6 +122,7 @@ class FiberRecord {
       note_moved_run(run, moved);
     }
     cost_ = to_span(std::min(estimate_cost(), run.refill));
+    if (cost_ < run_ / tuning::negligible_move) cost_ = Span::zero();
     const Duration lost = (move_cost() + tuning::wake_parked) * cycle_.count();
     const bool waits_often = lost < tuning::load_period * waited_.count();
     tolerance_us_ = static_cast<std::uint16_t>(waits_often ? lost / waited_ / 1000 : 0);
@@ -136,6 +144,10 @@ class FiberRecord {
   }
 
   void note_warm_run(Span length) noexcept {
+    // A fiber that does not warm up after a move shares its data with one that it left behind.
+    // What looked like the cost of moving is the cost of being here, and must not keep it here.
+    still_cold_ = still_cold_ && length > 2 * warm_ && length > warm_ + (excess_ / 2);
+    if (still_cold_ && warm_runs_since_move_ != 0) excess_ = Span::zero();
     warm_ = knows_warm() ? warm_ + ((length - warm_) / 8) : length;
     warm_ = std::max(warm_, Span{1});
     moves_in_a_row_ = 0;
@@ -154,6 +166,7 @@ class FiberRecord {
       ++moves_in_a_row_;
     }
     warm_runs_since_move_ = 0;
+    still_cold_ = knows_warm();
   }
 
   [[nodiscard]] bool knows_warm() const noexcept {
@@ -189,6 +202,8 @@ class FiberRecord {
   Distance unpaid_move_ = Distance::same;
   std::uint8_t moves_in_a_row_ = 0;
   std::uint8_t moved_samples_ = 0;
+  std::uint8_t long_sleeps_ = 0;  // a bit for each of the last three
+  bool still_cold_ = false;
 };
 
 }  // namespace hearth::detail::policy

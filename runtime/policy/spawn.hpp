@@ -27,6 +27,11 @@ constexpr bool needs_turn(const Policy& policy, const Birth& birth) noexcept {
          birth.gather_in != no_llc;
 }
 
+constexpr Start beside_spawner(const Policy& policy, const Birth& birth) noexcept {
+  if (birth.spawner_has_queue) return {birth.spawner, Duration::zero(), policy.steal};
+  return {birth.spawner, tuning::lone_spawn_patience};
+}
+
 template <View V>
 Start place_new(const Policy& policy, const V& view, const Birth& birth) noexcept {
   if (policy.placement == Policy::Placement::fixed) return {birth.turn};
@@ -46,8 +51,7 @@ Start place_new(const Policy& policy, const V& view, const Birth& birth) noexcep
     if (idle == no_worker) idle = nearest_idle(policy, view, birth.turn);
     return {idle != no_worker ? idle : birth.turn};
   }
-  if (birth.spawner_has_queue) return {birth.spawner, Duration::zero(), policy.steal};
-  return {birth.spawner, tuning::lone_spawn_patience};
+  return beside_spawner(policy, birth);
 }
 
 }  // namespace hearth::detail::policy

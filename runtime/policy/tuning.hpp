@@ -38,6 +38,9 @@ inline constexpr Duration outlier_allowance = 8us;
 inline constexpr unsigned early_probe_runs = 32;
 inline constexpr unsigned settled_samples = 3;
 inline constexpr unsigned probe_rarity = 512;
+// A move that costs less than 1 in this many of a run starts no chain, and is not worth a wait.
+// `compute`.
+inline constexpr int negligible_move = 8;
 // Moves in a row after which a fiber no longer knows how fast it runs warm. `erratic`.
 inline constexpr unsigned stale_warm_moves = 16;
 // Fibers with shorter runs are timed by sampling, since two clock reads would show. Ping-pong.
@@ -61,6 +64,9 @@ inline constexpr Duration handoff_budget = 50us;
 inline constexpr Duration handoff_patience = 8us;
 // How long a busy worker may leave finished I/O before another serves it. `tcp-rr`.
 inline constexpr Duration io_patience = 4us;
+// And how long it may leave requests unsubmitted. The kernel completes a request on the thread that
+// submitted it, so a helper pays for each again and again. `tcp-rr`.
+inline constexpr Duration submit_patience = 30us;
 // The patience of a lone new fiber, whose spawner often joins it at once. Spawn and join.
 inline constexpr Duration lone_spawn_patience = 5us;
 // Extra patience for a fiber sent to an idle worker, which needs this long at worst to wake.
@@ -81,6 +87,8 @@ inline constexpr Duration spin_floor = 2us;
 inline constexpr unsigned spin_backoff_limit = 6;
 // A timed park ends this much early, about the kernel's overshoot, and the worker spins the rest.
 inline constexpr Duration timer_lead = 10us;
+// How late a parked worker may withdraw a reservation that protects little. `tcp-rr` at low load.
+inline constexpr Duration lapse_slack = 1ms;
 // How often a spinning worker looks at busy ones. Each look costs them a cache miss. `warm`.
 inline constexpr Duration look_period = 1us;
 // How often one parked worker looks at all the others while any is awake.

@@ -156,9 +156,21 @@ Worker& end_task_fiber(Fiber& fiber) noexcept {
   return *worker;
 }
 
-Worker& end(Fiber& fiber) noexcept {
+inline void run_job(Fiber& fiber) noexcept {
+  try {
+    fiber.job->run();
+  } catch (...) {
+    record_failure(fiber);
+  }
+}
+
+inline void drop_possessions(Fiber& fiber) noexcept {
   fiber.job->drop_callable();
   if (fiber.belongings) fiber.belongings->clear_locals();
+}
+
+Worker& end(Fiber& fiber) noexcept {
+  drop_possessions(fiber);
   return fiber.scope != nullptr ? end_child(fiber) : end_task_fiber(fiber);
 }
 
@@ -196,12 +208,19 @@ void launch(Fiber& fiber) noexcept {
 
 Worker& live(Worker& first, Fiber& fiber) noexcept {
   enrol(first, fiber);
-  try {
-    fiber.job->run();
-  } catch (...) {
-    record_failure(fiber);
-  }
+  run_job(fiber);
   return end(fiber);
+}
+
+// Shutdown reaches a task through its caller, and nobody else can be waiting for it.
+Worker& live_as_callee(Worker& first, Fiber& fiber) noexcept {
+  if (fiber.scope != nullptr) return live(first, fiber);
+  run_job(fiber);
+  drop_possessions(fiber);
+  if (fiber.made_scope) disown_scopes(fiber);
+  Worker& worker = *Worker::current();
+  leave(worker);
+  return worker;
 }
 
 void end_unstarted(Fiber& fiber) noexcept {

@@ -14,7 +14,9 @@ class Poller {
  public:
   enum class Effort : std::uint8_t {
     thrifty,   // other fibers are ready to run: batch system calls
-    thorough,  // submit everything, and ask the kernel
+    prompt,    // ask the kernel, but leave requests to their owner, which is about to submit them
+    thorough,  // ask the kernel, and submit everything unless that wakes a fiber
+    forced,    // submit everything, whatever it finds
   };
 
   Poller() = default;

@@ -59,7 +59,8 @@ bool Thief::serve_events(const Theft& theft, Station& victim) noexcept {
   if (victim.poller->is_in_use() && now_ - victim.polled_at.get() >= tuning::io_patience &&
       victim.poller->may_have_work(now_)) {
     const unsigned before = worker_.placements();
-    worker_.poll_io(victim, Poller::Effort::thorough);
+    const bool is_stuck = is_ripe(victim.polled_at.get() + tuning::submit_patience);
+    worker_.poll_io(victim, is_stuck ? Poller::Effort::forced : Poller::Effort::prompt);
     if (worker_.placements() != before) {
       worker_.count(Count::stole_io);
       served = true;

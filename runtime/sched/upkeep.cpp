@@ -125,7 +125,7 @@ void Worker::consider_giving_way() noexcept {
 // --- The reservation ---
 
 void Worker::reserve_for(const Fiber& fiber) noexcept {
-  expected_return_ = fiber.record.short_sleep();
+  expected_return_ = fiber.record.expected_sleep();
   if (book_.reserve(policy_, fiber.key(), fiber.record, clock_.now())) {
     count(Count::reservations_made);
     scheduler_.idle_set().set_expectant(seat_, reservation().is_valuable());

@@ -50,19 +50,10 @@ struct ThreadContext : Context {
 
 }  // namespace
 
-Worker* fiber_worker() noexcept {
-  Worker* worker = Worker::current();
-  return worker != nullptr && worker->running() != nullptr ? worker : nullptr;
-}
-
-Worker& require_fiber(const char* call) {
-  Worker* worker = fiber_worker();
-  if (worker == nullptr) [[unlikely]] {
-    throw std::logic_error{std::string{"hearth: "} + call +
-                           " was called on a plain thread; it needs a fiber, which "
-                           "Runtime::run() or Runtime::spawn() starts"};
-  }
-  return *worker;
+void throw_not_a_fiber(const char* call) {
+  throw std::logic_error{std::string{"hearth: "} + call +
+                         " was called on a plain thread; it needs a fiber, which "
+                         "Runtime::run() or Runtime::spawn() starts"};
 }
 
 Context& current_context() noexcept {

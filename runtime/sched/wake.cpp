@@ -95,6 +95,9 @@ void Worker::place(Fiber& fiber, Instant due, std::optional<policy::Waker> waker
     accept(fiber, placement.patience);
   } else {
     scheduler_.send(placement.worker, fiber, placement.patience);
+    // Rousing a worker takes longer than a waker may run and still count as about to block. Left
+    // in its record, one remote wake would rule out the handoffs that make the next unnecessary.
+    if (waker && first_wake_ == wakeup.now) first_wake_ = clock_.read();
   }
 }
 
@@ -120,11 +123,16 @@ void Worker::start(Fiber& fiber) noexcept {
   if (running_ != nullptr && !running_->record.is_brief() && station_.queued() == 0) clock_.read();
   fiber.due = fiber.stopped_at = clock_.now();
   const RunQueue<Fiber>& queue = station_.queue(fiber.priority);
-  const policy::Start start =
-      choose_start(scheduler_, policy_, {scheduler_, seat_, false}, fiber,
-                   {.spawner = id_, .spawner_has_queue = queue.size() != 0});
-  if (start.worker != id_) return send_new(scheduler_, start.worker, fiber);
-  fiber.spawn_position = static_cast<std::uint32_t>(queue.end());
+  const bool has_queue = queue.size() != 0;
+  policy::Start start =
+      policy::beside_spawner(policy_, {.spawner = id_, .spawner_has_queue = has_queue});
+  if (fiber.pinned || fiber.group || policy_.placement == Policy::Placement::fixed) [[unlikely]] {
+    start = choose_start(scheduler_, policy_, {scheduler_, seat_, false}, fiber,
+                         {.spawner = id_, .spawner_has_queue = has_queue});
+    if (start.worker != id_) return send_new(scheduler_, start.worker, fiber);
+  }
+  fiber.record.last = id_;
+  fiber.spawn_position.store(static_cast<std::uint32_t>(queue.end()), std::memory_order_relaxed);
   enqueue(fiber, start.patience);
   if (start.call_thief) call_thief();
 }
@@ -141,7 +149,9 @@ void start_from_outside(Fiber& fiber) noexcept {
 
 void Worker::promote(Fiber& child) noexcept {
   if (!policy_.handoff || !station_.next.empty()) return;
-  if (station_.queue(child.priority).take_at(child.spawn_position, &child)) run_next(child, {});
+  if (station_.queue(child.priority)
+          .take_at(child.spawn_position.load(std::memory_order_relaxed), &child))
+    run_next(child, {});
 }
 
 void Worker::call_thief() noexcept {

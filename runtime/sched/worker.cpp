@@ -132,6 +132,10 @@ inline bool Worker::attach_stack(Fiber& fiber) noexcept {
         worker.place(*departure.fiber, worker.clock_.now(), std::nullopt);
       }
       break;
+    case Departure::Kind::wakeup:
+      departure.fiber->saved = transfer.fctx;
+      worker.place(*departure.fiber, worker.clock_.now(), std::nullopt);
+      break;
     case Departure::Kind::yield:
       departure.fiber->saved = transfer.fctx;
       departure.fiber->due = worker.clock_.now();
@@ -220,6 +224,61 @@ void Worker::fiber_main(Transfer transfer) noexcept {
     worker = &live(*worker, fiber);
     worker->exit(stack);
   }
+}
+
+// --- A join as a call ---
+
+bool Worker::take_for_call(Fiber& child) noexcept {
+  // A shielded joiner does not pass on the cancellation by which shutdown would reach its callee.
+  if (!can_call_on_stack || !policy_.handoff || mixed_priorities_ || running_->shielded ||
+      running_->priority != Priority::normal || !station_.next.empty()) {
+    return false;
+  }
+  RunQueue<Fiber>& queue = station_.queue(Priority::normal);
+  const std::uint32_t position = child.spawn_position.load(std::memory_order_relaxed);
+  const bool is_its_turn = queue.is_front(position);
+  if ((handoffs_overdue_ && !is_its_turn) || !queue.take_at(position, &child)) return false;
+  if (is_its_turn) {
+    handoffs_overdue_ = false;
+    queue_served_at_ = clock_.now();
+  }
+  if (child.stack == nullptr) child.stack = stacks_.try_acquire(child.stack_class);
+  if (child.stack != nullptr && child.saved == nullptr) [[likely]] {
+    return true;
+  }
+  run_next(child, {});  // it has run before, or has to be told that there is no stack
+  return false;
+}
+
+void* Worker::callee_main(void* worker) noexcept {
+  auto& first = *static_cast<Worker*>(worker);
+  return &live_as_callee(first, *first.running_);
+}
+
+void Worker::call(Fiber& child) noexcept {
+  refuse_if_forked();
+  Fiber& caller = *running_;
+  Stack& stack = *child.stack;
+  end_run(&caller);
+  begin_run(child);
+  Worker& worker = switcher_.call(stack, *caller.stack, *this, &callee_main);
+  worker.stacks_.release(stack);
+  worker.resume_caller(caller);
+}
+
+// Where the callee ended is a handoff's answer only if that is where it began.
+inline void Worker::resume_caller(Fiber& caller) noexcept {
+  refuse_if_forked();
+  exiting_ = false;
+  end_run(nullptr);
+  if (caller.record.last == id_ && station_.next.empty()) [[likely]] {
+    count(count_of(policy::Reason::handoff));
+    caller.due = clock_.now();
+    return begin_run(caller);
+  }
+  departure_.kind = Departure::Kind::wakeup;
+  departure_.fiber = &caller;
+  leave_for(choose_next());
 }
 
 void Worker::run(Fiber& first) noexcept {

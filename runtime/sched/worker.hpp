@@ -86,8 +86,16 @@ class Worker {
   // The running fiber has ended, and whoever it wakes from here on may free it.
   void forget_running() noexcept;
 
-  // Runs `child` next if it is still where this worker queued it at spawn: its parent is about to
-  // wait for it. Spawn trees then run depth first, on few stacks.
+  // The running fiber is about to wait for `child`. If that has yet to start, is still in this
+  // worker's queue and nothing should go first, this takes it and gives it a stack, for call().
+  bool take_for_call(Fiber& child) noexcept;
+
+  // Runs `child` to its end as a call, which spares a park, a wakeup and two switches. The caller
+  // is suspended inside it, wherever it waits or moves to.
+  void call(Fiber& child) noexcept;
+
+  // Failing that, runs `child` next if it is still where this worker queued it at spawn: its parent
+  // is about to wait for it. Spawn trees then run depth first, on few stacks.
   void promote(Fiber& child) noexcept;
 
   // --- For anything on this thread ---
@@ -97,7 +105,7 @@ class Worker {
   void start(Fiber& fiber) noexcept;
 
   // Queues a runnable fiber here.
-  void enqueue(Fiber& fiber, Duration patience) noexcept {
+  [[gnu::always_inline]] void enqueue(Fiber& fiber, Duration patience) noexcept {
     if (fiber.priority != Priority::normal) mixed_priorities_ = true;
     if (!station_.queue(fiber.priority).push(fiber, offer_of(fiber, patience), fiber.pinned))
         [[unlikely]] {
@@ -151,7 +159,7 @@ class Worker {
 
  private:
   struct Departure {
-    enum class Kind : std::uint8_t { home, park, interruptible_park, yield, exit };
+    enum class Kind : std::uint8_t { home, park, interruptible_park, wakeup, yield, exit };
 
     Kind kind = Kind::home;
     Ticket ticket{};
@@ -160,8 +168,10 @@ class Worker {
   };
 
   [[noreturn]] static void fiber_main(Transfer transfer) noexcept;
+  static void* callee_main(void* worker) noexcept;
   static void arrive(Transfer transfer) noexcept;
   void exit(Stack& stack) noexcept;
+  void resume_caller(Fiber& caller) noexcept;
   void leave_for(Fiber* next) noexcept;
   bool attach_stack(Fiber& fiber) noexcept;
   void end_run(Fiber* fiber) noexcept;

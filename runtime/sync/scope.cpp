@@ -26,6 +26,14 @@ detail::Failure wait_for_children(ScopeState& scope) noexcept {
   for (;;) {
     std::unique_lock lock{scope.lock};
     if (scope.places_taken == 0) return std::exchange(scope.failure, {});
+    // Oldest first, as they would have run anyway, but a tree of scopes then runs depth first.
+    Fiber* oldest = scope.children.front();
+    detail::Worker* worker = detail::fiber_worker();
+    if (worker != nullptr && oldest != nullptr && worker->take_for_call(*oldest)) {
+      lock.unlock();
+      worker->call(*oldest);
+      continue;
+    }
     detail::Waiter self;
     scope.joiners.push_back(self);
     static_cast<void>(scope.joiners.wait(self, lock, detail::Interrupt::none));

@@ -40,6 +40,23 @@ bool wait_until_finished(Fiber& fiber, Interrupt interrupt) noexcept {
   }
 }
 
+// Returns whether it ran the task to its end.
+inline bool run_as_call(Worker& worker, Fiber& task) noexcept {
+  if (!worker.take_for_call(task)) return false;
+  Fiber& self = *worker.running();
+  const auto set_callee = [&self](Fiber* callee) {
+    const std::lock_guard lock{self.lock};
+    self.callee = callee;
+  };
+  task.caller = &self;
+  set_callee(&task);
+  if (self.is_cancelled()) cancel(task);
+  worker.call(task);
+  set_callee(nullptr);
+  task.finished = true;
+  return true;
+}
+
 }  // namespace
 
 Fiber* spawn_task(Scheduler* scheduler, const SpawnOptions& options, const JobRecipe& recipe) {
@@ -53,10 +70,13 @@ Fiber* spawn_task(Scheduler* scheduler, const SpawnOptions& options, const JobRe
 bool is_joinable(const Fiber& fiber) noexcept { return !fiber.joined; }
 
 Job& join_task(Fiber* fiber) {
-  const Context& self = current_context();
+  Worker* worker = fiber_worker();
+  const Context& self = worker != nullptr ? *worker->running() : current_context();
   check_joinable(fiber, self);
-  if (self.is_cancelled()) cancel(*fiber);
-  if (!wait_until_finished(*fiber, Interrupt::cancel)) throw_forked();
+  if (worker == nullptr || !run_as_call(*worker, *fiber)) {
+    if (self.is_cancelled()) cancel(*fiber);
+    if (!wait_until_finished(*fiber, Interrupt::cancel)) throw_forked();
+  }
   fiber->joined = true;
   if (fiber->failure.exception) std::rethrow_exception(std::exchange(fiber->failure, {}).exception);
   return *fiber->job;
