@@ -1,10 +1,12 @@
 add_library(hearth
   api/runtime.cpp api/settings.cpp
-  fiber/cancel.cpp fiber/stack_pool.cpp fiber/switch.cpp
+  fiber/cancel.cpp fiber/claim.cpp fiber/stack_pool.cpp fiber/switch.cpp
+  inspect/census.cpp inspect/debugger.cpp inspect/monitors.cpp inspect/overflow.cpp
+  inspect/sample.cpp inspect/symbols.cpp inspect/unwind.cpp inspect/wording.cpp
   io/address.cpp io/descriptor.cpp io/epoll_backend.cpp io/error.cpp io/file.cpp
   io/idle_handlers.cpp io/readiness.cpp io/resolve.cpp io/ring.cpp io/server.cpp io/signals.cpp io/socket.cpp io/stream.cpp io/tcp.cpp
   io/transfer.cpp io/udp.cpp io/unix.cpp io/uring_backend.cpp
-  observe/counters.cpp
+  observe/counters.cpp observe/prometheus.cpp observe/trace.cpp observe/trace_json.cpp
   os/cpu_quota.cpp os/error.cpp os/mapping.cpp os/spin_lock.cpp
   policy/named.cpp
   sched/blocking_pool.cpp sched/group_state.cpp sched/idler.cpp sched/lifecycle.cpp
@@ -23,12 +25,12 @@ target_include_directories(hearth
   PRIVATE .)
 target_link_libraries(hearth
   PUBLIC Threads::Threads
-  PRIVATE Boost::context PkgConfig::hearth_hwloc PkgConfig::hearth_uring)
+  PRIVATE Boost::context PkgConfig::hearth_hwloc PkgConfig::hearth_uring ${CMAKE_DL_LIBS})
 
 # Without probes, a large frame in a user's fiber could step over the guard below its stack.
 target_compile_options(hearth
   PUBLIC $<$<COMPILE_LANGUAGE:CXX>:-fstack-clash-protection>
-  PRIVATE -fno-semantic-interposition)
+  PRIVATE -fno-semantic-interposition -fasynchronous-unwind-tables)
 if(BUILD_SHARED_LIBS)
   target_link_options(hearth PRIVATE LINKER:-Bsymbolic-functions)
 endif()

@@ -41,6 +41,31 @@ if(HEARTH_BUILD_BENCH)
   target_link_libraries(bench_tests PRIVATE hearth_bench_core)
 endif()
 
+# The protocols' own source, built over the checker's atomics. It links no hearth.
+if(NOT HEARTH_SANITIZE)  # the checker switches stacks behind their backs
+  add_executable(model_tests
+    model/checker.cpp model/park_model.cpp model/queue_model.cpp model/wait_model.cpp
+    ../runtime/fiber/cancel.cpp ../runtime/fiber/claim.cpp)
+  target_compile_features(model_tests PRIVATE cxx_std_20)
+  target_compile_definitions(model_tests PRIVATE HEARTH_ATOMIC_HEADER="model/atomic.hpp")
+  target_compile_options(model_tests PRIVATE -O1)
+  target_include_directories(model_tests PRIVATE . ../include ../runtime)
+  target_link_libraries(model_tests PRIVATE Boost::context GTest::gmock_main)
+  hearth_warnings(model_tests)
+  gtest_discover_tests(model_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 PROPERTIES TIMEOUT 300)
+endif()
+
+# Faults reach only a static hearth, whose calls the linker can wrap.
+hearth_program(stress stress/bytes.cpp stress/faults.cpp stress/main.cpp stress/messages.cpp stress/trees.cpp)
+target_compile_options(stress PRIVATE -O1)
+target_include_directories(stress PRIVATE .)
+target_link_libraries(stress PRIVATE hearth_internals PkgConfig::hearth_uring)
+foreach(wrapped _Znwm mmap send recv io_uring_queue_init_params io_uring_submit)
+  target_link_options(stress PRIVATE LINKER:--wrap=${wrapped})
+endforeach()
+add_test(NAME Stress.TenSeconds COMMAND stress 10 1)
+set_tests_properties(Stress.TenSeconds PROPERTIES TIMEOUT 200)
+
 # Runs a script on TARGET, if that was built and the programs in NEEDS are there.
 function(hearth_script_test name script)
   cmake_parse_arguments(PARSE_ARGV 2 test "ON_EPOLL_TOO" "TARGET" "NEEDS;ARGUMENTS")

@@ -4,21 +4,12 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <cmath>
+
+#include "text/text.hpp"
 
 namespace bench {
 namespace {
-
-// The length of the character at the front, or zero if it is malformed or a control.
-std::size_t character_length(std::string_view text) noexcept {
-  const auto lead = static_cast<unsigned char>(text.front());
-  if (lead < 0x80) return lead >= ' ' && lead != 0x7F ? 1 : 0;
-  const auto length = static_cast<std::size_t>(std::countl_one(lead));
-  const auto continues = [](unsigned char byte) { return (byte & 0xC0U) == 0x80; };
-  const bool is_whole = lead >= 0xC2 && lead <= 0xF4 && length <= text.size();
-  return is_whole && std::ranges::all_of(text.substr(1, length - 1), continues) ? length : 0;
-}
 
 std::vector<double> linear_ticks(double most) {
   const double decade = std::pow(10, std::floor(std::log10(most / 5)));
@@ -51,7 +42,7 @@ std::vector<double> logarithmic_ticks(double least, double most) {
 std::string escape(std::string_view text) {
   std::string safe;
   while (!text.empty()) {
-    const std::size_t length = character_length(text);
+    const std::size_t length = hearth::detail::text::printable_length(text);
     if (length == 0) {
       safe += "\uFFFD";
     } else if (std::string_view{"<>&\"'"}.find(text.front()) != std::string_view::npos) {

@@ -99,7 +99,8 @@ class Channel {
       fairness.call_blocked();
       self.arm();
       core_.queue_for(self).push_back(self);
-      error = core_.queue_for(self).wait(self, lock, detail::Interrupt::cancel_or_deadline, until);
+      error = core_.queue_for(self).wait(Party::awaiting, self, lock,
+                                         detail::Interrupt::cancel_or_deadline, until);
     }
     if (error != detail::no_error) return {unexpect, error};
     return self.outcome();

@@ -72,7 +72,8 @@ class ConditionVariable {
       lock.unlock();
       detail::Waiter self;
       waiters_.push_back(self);
-      error = waiters_.wait(self, guard, detail::Interrupt::cancel_or_deadline, until);
+      error = waiters_.wait(detail::Awaiting::condition, self, guard,
+                            detail::Interrupt::cancel_or_deadline, until);
     }
     lock.lock();
     return detail::status(error);

@@ -10,6 +10,7 @@
 #include <hearth/deadline.hpp>
 #include <hearth/error.hpp>
 #include <hearth/event.hpp>
+#include <hearth/fiber_info.hpp>
 #include <hearth/fiber_local.hpp>
 #include <hearth/file.hpp>
 #include <hearth/future.hpp>

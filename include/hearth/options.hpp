@@ -2,10 +2,12 @@
 /// Settings for a runtime and for a fiber.
 #pragma once
 
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <exception>
 #include <functional>
+#include <hearth/fiber_info.hpp>
 #include <hearth/policy.hpp>
 #include <optional>
 #include <string>
@@ -58,6 +60,26 @@ struct Options {
   /// Receives each exception that ended a fiber and that nobody joined. It may be called on any
   /// thread, and must not throw. By default the exception is printed and the process terminates.
   std::function<void(std::exception_ptr)> on_unhandled_exception{};
+
+  /// The most fibers that may exist at once, at least 1. A spawn past it throws a
+  /// `std::system_error` with `std::errc::resource_unavailable_try_again`. A limit makes every
+  /// spawn and every end update one shared counter.
+  std::size_t max_fibers = unbounded;
+
+  /// Reports a fiber that has held its worker this long, at least 1 ms, without a wait or a call
+  /// that could give way. It takes a thread, which wakes four times in that long.
+  std::optional<std::chrono::nanoseconds> stall_limit{};
+
+  /// Receives each stall once, on that thread, and must not throw. By default it is printed.
+  std::function<void(const FiberInfo&)> on_stall{};
+
+  /// Prints Runtime::dump() on standard error at each such signal, such as `SIGUSR1`, from a thread
+  /// of its own. One Runtime or Signals at a time can have a signal.
+  std::optional<int> dump_signal{};
+
+  /// Installs a handler for SIGSEGV that names a fiber whose stack has overflowed, and then passes
+  /// any fault on to the handler before it. It stays for the life of the process.
+  bool report_stack_overflow = false;
 };
 
 /// Which of the fibers waiting for one worker runs first. None of them starves.

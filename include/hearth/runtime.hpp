@@ -2,6 +2,9 @@
 /// The workers that run fibers.
 #pragma once
 
+#include <chrono>
+#include <cstddef>
+#include <hearth/fiber_info.hpp>
 #include <hearth/options.hpp>
 #include <hearth/policy.hpp>
 #include <hearth/stats.hpp>
@@ -9,12 +12,14 @@
 #include <memory>
 #include <string>
 #include <utility>
+#include <vector>
 
 namespace hearth {
 
 namespace detail {
 class Clock;
 struct RuntimeAccess;
+struct RuntimeState;
 }  // namespace detail
 
 /// A set of worker threads and the fibers that they run. A process may hold several, at once or one
@@ -27,6 +32,8 @@ class Runtime {
   /// Starts the workers. Throws `std::invalid_argument` for a bad setting, naming it, its value and
   /// the valid choices, and `std::system_error` if the system refuses a resource.
   explicit Runtime(const Options& options);
+
+  /// With the default options.
   Runtime() : Runtime(Options{}) {}
   Runtime(const Runtime&) = delete;
   Runtime& operator=(const Runtime&) = delete;
@@ -40,16 +47,24 @@ class Runtime {
     return spawn(std::forward<F>(fn)).join();
   }
 
-  /// Starts `fn` as a fiber. Throws `std::invalid_argument` for a bad option.
+  /// Starts `fn` as a fiber. Throws as hearth::spawn() does, but works on any thread.
   template <detail::Spawnable F>
   [[nodiscard]] Task<detail::ResultOf<F>> spawn(const SpawnOptions& options, F&& fn) {
-    return detail::TaskFactory::spawn(scheduler_.get(), options, std::forward<F>(fn));
+    return detail::TaskFactory::spawn(scheduler_, options, std::forward<F>(fn));
   }
 
   /// Starts `fn` with the default options.
   template <detail::Spawnable F>
   [[nodiscard]] Task<detail::ResultOf<F>> spawn(F&& fn) {
     return spawn(SpawnOptions{}, std::forward<F>(fn));
+  }
+
+  /// Cancels every fiber, present and future, waits up to `limit` for them to end, and returns
+  /// those that have not. If any are still there when the runtime is destroyed, it then leaves them
+  /// running, with their workers, instead of waiting: end the process before what they use goes.
+  template <class Rep, class Period>
+  [[nodiscard]] std::vector<FiberInfo> shutdown_for(std::chrono::duration<Rep, Period> limit) {
+    return shutdown_by(detail::from_now(limit));
   }
 
   /// The number of workers.
@@ -71,14 +86,37 @@ class Runtime {
   /// What the scheduler has done so far.
   [[nodiscard]] Stats stats() const noexcept;
 
+  /// One worker's part of that. Spawns and wakeups by other threads are in no worker's. Throws
+  /// `std::out_of_range` unless `worker` is below workers().
+  [[nodiscard]] Stats stats(unsigned worker) const;
+
+  /// Those counts in Prometheus's text format, version 0.0.4.
+  [[nodiscard]] std::string prometheus_text() const;
+
+  /// Begins to record every run, reservation and wakeup, keeping the newest that fit in `bytes`. It
+  /// discards a trace under way. Throws `std::invalid_argument` for a size that cannot be used.
+  void start_trace(std::size_t bytes = std::size_t{32} << 20U);
+
+  /// Ends the trace, and returns it as JSON that Perfetto opens. Throws `std::logic_error` if none
+  /// is under way.
+  [[nodiscard]] std::string stop_trace();
+
+  /// Every fiber, by id. It stops no worker and needs none, so each fiber is seen at its own
+  /// moment. To read a running fiber's stack it sends that worker SIGURG, and handles that signal
+  /// and SIGSEGV meanwhile; a system call that cannot be restarted then fails with `EINTR`.
+  [[nodiscard]] std::vector<FiberInfo> fibers() const;
+
+  /// The same as text, after a line from describe().
+  [[nodiscard]] std::string dump() const;
+
  private:
   friend struct detail::RuntimeAccess;
   Runtime(const Options& options, const detail::Clock& clock);
 
-  IoBackend io_backend_ = IoBackend::uring;
-  std::string workers_note_;
-  std::string io_note_;
-  std::unique_ptr<detail::Scheduler> scheduler_;
+  std::vector<FiberInfo> shutdown_by(detail::Instant until);
+
+  std::unique_ptr<detail::RuntimeState> state_;
+  detail::Scheduler* scheduler_ = nullptr;  // the state's
 };
 
 }  // namespace hearth

@@ -26,6 +26,9 @@ class Signals {
   /// Returns the next signal's number. Fails with `std::errc::timed_out` or `operation_canceled`.
   Result<int> wait();
 
+  /// Fails this and later waits with `std::errc::bad_file_descriptor`. It may race them.
+  void close() noexcept;
+
  private:
   struct State;
 

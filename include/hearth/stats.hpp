@@ -2,6 +2,9 @@
 /// What the scheduler has done.
 #pragma once
 
+#include <array>
+#include <chrono>
+#include <cstddef>
 #include <cstdint>
 
 namespace hearth {
@@ -32,7 +35,7 @@ struct Stats {
 
   /// Each reservation is made, and later counted under whichever of the others happens first.
   struct Reservations {
-    std::uint64_t made = 0;
+    std::uint64_t made = 0;        ///< a fiber left its worker idle, and was expected back
     std::uint64_t honoured = 0;    ///< the owner returned within the window
     std::uint64_t expired = 0;     ///< the window ended
     std::uint64_t overridden = 0;  ///< another fiber ran there within the window
@@ -48,6 +51,21 @@ struct Stats {
     std::uint64_t io = 0;         ///< times that a busy worker's I/O was served for it
   };
 
+  /// A histogram of the time from a fiber's becoming runnable to its running. Fibers that run for
+  /// under a microsecond at a time are sampled, so the counts may add up to less than the wakeups.
+  struct Delays {
+    /// The most that a delay in `bucket` can be: 250 ns, and twice as much for each after it. The
+    /// last has no bound.
+    static constexpr std::chrono::nanoseconds bound(std::size_t bucket) noexcept {
+      return bucket + 1 < std::tuple_size_v<decltype(counts)>
+                 ? std::chrono::nanoseconds{250LL << bucket}
+                 : std::chrono::nanoseconds::max();
+    }
+
+    std::array<std::uint64_t, 24> counts{};  ///< the delays in each bucket
+    std::chrono::nanoseconds total{};        ///< their sum
+  };
+
   std::uint64_t spawned = 0;   ///< fibers created
   std::uint64_t finished = 0;  ///< fibers ended
   std::uint64_t wakeups = 0;   ///< times that a blocked fiber became runnable
@@ -55,16 +73,25 @@ struct Stats {
   std::uint64_t gave_way = 0;  ///< times that a fiber gave way after its minimum run
   std::uint64_t spins = 0;     ///< idle spells that ended while the worker was still spinning
   std::uint64_t parks = 0;     ///< times that a worker went to sleep in the kernel
-  Decisions decisions;
-  Moves moves;
-  Reservations reservations;
-  Steals steals;
+  Decisions decisions;         ///< counted on the worker that decided
+  Moves moves;                 ///< counted on the worker moved to
+  Reservations reservations;   ///< counted on the worker reserved
+  Steals steals;               ///< counted on the worker that took
+  Delays wakeup_delays;        ///< counted on the worker that ran the fiber
 
   /// The share of wakeups that moved, from 0 to 1.
   [[nodiscard]] double moved_share() const noexcept;
 
   /// The counts between two snapshots.
   friend Stats operator-(const Stats& later, const Stats& earlier) noexcept;
+};
+
+/// What the scheduler has learned of one fiber.
+struct FiberStats {
+  std::chrono::nanoseconds short_sleep{};  ///< the average for which its worker is reserved
+  std::chrono::nanoseconds run{};          ///< its average time between two waits
+  std::chrono::nanoseconds move_cost{};    ///< what it is taken to lose by a move within one LLC
+  std::uint64_t moves = 0;                 ///< wakeups after which it ran on another worker
 };
 
 }  // namespace hearth

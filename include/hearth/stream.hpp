@@ -71,7 +71,8 @@ class Stream : public Handle {
   Result<std::size_t> read(std::span<std::byte> buffer);
 
   /// Fills `buffer`, or fails, with Errc::end_of_stream if the stream ends first. After a failure
-  /// the bytes that did come are returned by the next read.
+  /// the bytes that did come are returned by the next read. If there is no memory to keep them,
+  /// later reads fail with `std::errc::no_buffer_space`.
   Result<void> read_exact(std::span<std::byte> buffer);
 
   /// Waits for room and writes some of `data`.

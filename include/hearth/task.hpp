@@ -103,7 +103,9 @@ struct detail::TaskFactory {
 
 /// Starts `fn` as a new fiber in the calling fiber's runtime. It inherits neither the caller's
 /// deadline nor its cancellation; a Scope's children do. Throws `std::logic_error` on a plain
-/// thread, where Runtime::spawn() serves, and `std::invalid_argument` for a bad option.
+/// thread, where Runtime::spawn() serves, `std::invalid_argument` for a bad option,
+/// `std::bad_alloc`, and `std::system_error` past Options::max_fibers or while there is no memory
+/// for stacks.
 template <detail::Spawnable F>
 [[nodiscard]] Task<detail::ResultOf<F>> spawn(const SpawnOptions& options, F&& fn) {
   return detail::TaskFactory::spawn(nullptr, options, std::forward<F>(fn));

@@ -3,8 +3,10 @@
 #pragma once
 
 #include <chrono>
+#include <cstdint>
 #include <hearth/detail/time.hpp>
 #include <hearth/result.hpp>
+#include <hearth/stats.hpp>
 #include <string_view>
 
 namespace hearth {
@@ -46,6 +48,12 @@ Result<void> sleep_until(std::chrono::time_point<std::chrono::steady_clock, Span
 
 /// Whether this fiber has been cancelled: for computations that make no call that would fail.
 [[nodiscard]] bool cancelled();
+
+/// A number that no other fiber of its runtime has had, by which dumps and traces know it.
+[[nodiscard]] std::uint64_t id();
+
+/// What the scheduler has learned of this fiber.
+[[nodiscard]] FiberStats stats();
 
 /// This fiber's name, or empty. The view lasts until the name changes or the fiber ends.
 [[nodiscard]] std::string_view name();

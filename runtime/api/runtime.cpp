@@ -1,15 +1,36 @@
 #include <atomic>
 #include <exception>
 #include <hearth/runtime.hpp>
+#include <optional>
+#include <stdexcept>
 #include <system_error>
 
 #include "api/settings.hpp"
+#include "inspect/census.hpp"
+#include "inspect/debugger.hpp"
+#include "inspect/monitors.hpp"
+#include "inspect/overflow.hpp"
+#include "inspect/wording.hpp"
 #include "io/backend.hpp"
+#include "observe/prometheus.hpp"
 #include "os/error.hpp"
+#include "sched/lifecycle.hpp"
 #include "sched/scheduler.hpp"
 #include "sched/worker.hpp"
 
 namespace hearth {
+
+struct detail::RuntimeState {
+  IoBackend io_backend = IoBackend::uring;
+  std::string workers_note;
+  std::string io_note;
+  std::atomic<bool> may_abandon{false};
+  std::unique_ptr<Scheduler> scheduler;
+  std::optional<DebuggerEntry> debugger_entry;
+  std::optional<StallDetector> stall_detector;
+  std::optional<SignalResponder> dumper;
+};
+
 namespace {
 
 using detail::Scheduler;
@@ -60,7 +81,8 @@ std::string describe_workers(const detail::Plan& plan, unsigned refused_pins) {
 
 Runtime::Runtime(const Options& options) : Runtime{options, detail::Clock{}} {}
 
-Runtime::Runtime(const Options& options, const detail::Clock& clock) {
+Runtime::Runtime(const Options& options, const detail::Clock& clock)
+    : state_{std::make_unique<detail::RuntimeState>()} {
   const detail::Settings settings = detail::settings_from(options);
   const detail::Machine real =
       settings.machine.is_real() ? settings.machine : detail::Machine::discover();
@@ -72,6 +94,7 @@ Runtime::Runtime(const Options& options, const detail::Clock& clock) {
       .on_unhandled_exception = std::make_shared<Scheduler::ExceptionHandler::element_type>(
           options.on_unhandled_exception ? options.on_unhandled_exception : report_and_terminate),
       .clock = clock,
+      .max_fibers = options.max_fibers,
       .settle_thread =
           [real, refused_pins, pin = settings.plan.pinned](const detail::HardwareThread& thread) {
             if (pin && real.pin(thread.cpu)) return;
@@ -85,7 +108,7 @@ Runtime::Runtime(const Options& options, const detail::Clock& clock) {
 
   if (settings.io != IoBackend::epoll) {
     try {
-      scheduler_ = start_on_uring(config);
+      state_->scheduler = start_on_uring(config);
     } catch (const std::system_error& error) {
       if (settings.io) {
         throw std::system_error{error.code(), "hearth: " + settings.io_setting +
@@ -93,29 +116,53 @@ Runtime::Runtime(const Options& options, const detail::Clock& clock) {
                                                   without_prefix(error) +
                                                   "); choose epoll, or leave it unset"};
       }
-      io_note_ = " (" + without_prefix(error) + ")";
+      state_->io_note = " (" + without_prefix(error) + ")";
       *refused_pins = 0;
     }
   }
-  if (!scheduler_) {
-    io_backend_ = IoBackend::epoll;
-    scheduler_ = std::make_unique<Scheduler>(std::move(config));
+  if (!state_->scheduler) {
+    state_->io_backend = IoBackend::epoll;
+    state_->scheduler = std::make_unique<Scheduler>(std::move(config));
   }
-  workers_note_ = describe_workers(settings.plan, *refused_pins);
+  scheduler_ = state_->scheduler.get();
+  state_->workers_note = describe_workers(settings.plan, *refused_pins);
+
+  state_->debugger_entry.emplace(*scheduler_);
+  if (options.report_stack_overflow) detail::report_stack_overflows();
+  const auto unpin = [real] { real.unpin(); };
+  if (options.stall_limit) {
+    state_->stall_detector.emplace(*scheduler_, *options.stall_limit, options.on_stall, unpin);
+  }
+  if (options.dump_signal)
+    state_->dumper.emplace(*options.dump_signal, [this] { return dump(); }, unpin);
 }
 
 Runtime::~Runtime() {
-  if (scheduler_->is_in_forked_child()) {
-    // Its threads do not exist here, and its locks may be held for ever.
-    [[maybe_unused]] const Scheduler* abandoned = scheduler_.release();
-    return;  // NOLINT(clang-analyzer-cplusplus.NewDeleteLeaks)
+  // In a forked child its threads do not exist, and its locks may be held for ever.
+  if (!scheduler_->is_in_forked_child()) {
+    const detail::Worker* worker = detail::Worker::current();
+    if (worker != nullptr && &worker->scheduler() == scheduler_) {
+      detail::os::die(
+          "a Runtime was destroyed by one of its own fibers, and would wait for itself");
+    }
+    // The monitors outlast this wait, which is when they are most wanted.
+    const bool drained = scheduler_->drain(state_->may_abandon ? detail::Instant{} : detail::never);
+    state_->dumper.reset();
+    state_->stall_detector.reset();
+    if (drained) {
+      scheduler_->config().blocking_pool->stop();
+      return;
+    }
   }
-  const detail::Worker* worker = detail::Worker::current();
-  if (worker != nullptr && &worker->scheduler() == scheduler_.get()) {
-    detail::os::die("a Runtime was destroyed by one of its own fibers, and would wait for itself");
-  }
-  scheduler_->drain();
-  scheduler_->config().blocking_pool->stop();
+  [[maybe_unused]] const detail::RuntimeState* abandoned = state_.release();
+}  // NOLINT(clang-analyzer-cplusplus.NewDeleteLeaks)
+
+std::vector<FiberInfo> Runtime::shutdown_by(detail::Instant until) {
+  if (scheduler_->is_in_forked_child()) detail::throw_forked();
+  if (scheduler_->drain(until)) return {};
+  std::vector<FiberInfo> left = fibers();
+  state_->may_abandon = !left.empty();
+  return left;
 }
 
 unsigned Runtime::workers() const noexcept { return scheduler_->topology().workers(); }
@@ -127,13 +174,53 @@ void Runtime::set_policy(const Policy& policy) noexcept {
   if (detail::Worker* worker = detail::Worker::current()) worker->adopt_policy();
 }
 
-IoBackend Runtime::io_backend() const noexcept { return io_backend_; }
+IoBackend Runtime::io_backend() const noexcept { return state_->io_backend; }
 
 std::string Runtime::describe() const {
-  return workers_note_ + "; policy " + policy().to_string() + "; I/O on " +
-         (io_backend_ == IoBackend::uring ? "io_uring" : "epoll") + io_note_;
+  return state_->workers_note + "; policy " + policy().to_string() + "; I/O on " +
+         (io_backend() == IoBackend::uring ? "io_uring" : "epoll") + state_->io_note;
 }
 
 Stats Runtime::stats() const noexcept { return scheduler_->stats(); }
+
+Stats Runtime::stats(unsigned worker) const {
+  if (worker >= workers()) {
+    throw std::out_of_range{"hearth: there is no worker " + std::to_string(worker) +
+                            "; choose from 0 to " + std::to_string(workers() - 1)};
+  }
+  Stats stats;
+  scheduler_->station(static_cast<detail::WorkerId>(worker)).counters.add_to(stats);
+  return stats;
+}
+
+std::string Runtime::prometheus_text() const {
+  std::vector<Stats> each(workers());
+  for (unsigned w = 0; w < each.size(); ++w) each[w] = stats(w);
+  Stats outside;
+  scheduler_->visitors_counters().add_to(outside);
+  return detail::to_prometheus(each, outside);
+}
+
+void Runtime::start_trace(std::size_t bytes) {
+  scheduler_->exchange_trace(std::make_shared<detail::Trace>(workers(), bytes));
+  if (detail::Worker* worker = detail::Worker::current()) worker->adopt_policy();
+}
+
+std::string Runtime::stop_trace() {
+  const std::shared_ptr<detail::Trace> trace = scheduler_->exchange_trace(nullptr);
+  if (!trace) throw std::logic_error{"hearth: stop_trace() was called with no trace under way"};
+  return detail::to_trace_json(trace->finish());
+}
+
+std::vector<FiberInfo> Runtime::fibers() const {
+  if (scheduler_->is_in_forked_child()) detail::throw_forked();
+  return detail::take_census(*scheduler_);
+}
+
+std::string Runtime::dump() const {
+  const std::vector<FiberInfo> all = fibers();
+  return "hearth: " + std::to_string(all.size()) + (all.size() == 1 ? " fiber; " : " fibers; ") +
+         describe() + "\n\n" + detail::describe(all);
+}
 
 }  // namespace hearth

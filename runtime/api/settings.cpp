@@ -84,6 +84,13 @@ Settings settings_from(const Options& options) {
   }
   if (options.blocking_threads == 0)
     throw std::invalid_argument{"hearth: Options::blocking_threads is 0; choose 1 or more"};
+  if (options.max_fibers == 0)
+    throw std::invalid_argument{"hearth: Options::max_fibers is 0; choose 1 or more"};
+  if (options.stall_limit && *options.stall_limit < std::chrono::milliseconds{1}) {
+    throw std::invalid_argument{"hearth: Options::stall_limit is " +
+                                std::to_string(options.stall_limit->count()) +
+                                " ns; choose 1 ms or more"};
+  }
   const PlanRequest request{
       .workers = or_variable(options.workers, "HEARTH_WORKERS", read_workers),
       .quota = os::cpu_quota(),

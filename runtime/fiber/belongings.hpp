@@ -26,6 +26,8 @@ class Belongings {
                                   " bytes; the limit is " + std::to_string(longest)};
     }
     name_ = name;
+    name_for_debugger = name_.c_str();
+    name_size_for_debugger = name_.size();
   }
 
   [[nodiscard]] void* find(std::uint64_t key) const noexcept {
@@ -46,6 +48,10 @@ class Belongings {
       locals_.pop_back();
     }
   }
+
+  // A debugger knows no string's layout.
+  const char* name_for_debugger = nullptr;
+  std::size_t name_size_for_debugger = 0;
 
  private:
   struct Local {

@@ -14,7 +14,7 @@
 
 namespace hearth::detail {
 
-inline constexpr std::size_t block_bytes = 384;
+inline constexpr std::size_t block_bytes = 424;
 
 class BlockBatch {
  public:
@@ -75,7 +75,7 @@ class BlockDepot {
  private:
   SpinLock lock_;
   std::size_t count_ = 0;
-  std::array<BlockBatch, 128> batches_;  // 6 MiB at most
+  std::array<BlockBatch, 128> batches_;  // 7 MiB at most
 };
 
 // With two batches, alternating calls at a batch's edge do not go to the depot each time.

@@ -9,6 +9,7 @@
 #include <hearth/detail/spin_lock.hpp>
 #include <hearth/detail/time.hpp>
 #include <hearth/options.hpp>
+#include <hearth/stats.hpp>
 #include <memory>
 
 #include "fiber/belongings.hpp"
@@ -29,7 +30,10 @@ struct Context {
   WaitWord word;
   bool is_fiber = false;
   bool shielded = false;
+  Awaiting awaiting{};
+  bool in_blocking_call = false;
   Instant deadline = never;
+  int descriptor = -1;  // that a read or a write is waiting on
 };
 
 struct Fiber : Context {
@@ -39,6 +43,10 @@ struct Fiber : Context {
     return policy::FiberKey{reinterpret_cast<std::uintptr_t>(this)};
   }
 
+  [[nodiscard]] FiberStats stats() const noexcept {
+    return {record.short_sleep(), record.run(), record.move_cost(), moves};
+  }
+
   // Owned by whoever holds the fiber: its worker, its waker, or the queue that it is in.
   SavedContext saved = nullptr;
   Stack* stack = nullptr;  // null until its first run
@@ -46,18 +54,21 @@ struct Fiber : Context {
   Instant stopped_at{};  // when its last run ended
   Instant due{};         // when it became runnable
   policy::FiberRecord record;
+  std::uint32_t moves = 0;
   policy::Span patience{};  // while in an inbox
   bool pinned = false;
   bool was_woken = false;
   bool waits_out_window = false;
   bool made_scope = false;
-  std::unique_ptr<Belongings> belongings;  // made when first needed
+  std::unique_ptr<Belongings> belongings;     // made when first needed, under `lock`
+  std::atomic<Instant> calling_since{never};  // while it runs a child as a call
 
   // Fixed at spawn.
   Priority priority = Priority::normal;
   StackClass stack_class{};
   std::uint8_t block_alignment_log2 = 0;         // zero for a pooled block
   std::atomic<std::uint32_t> spawn_position{0};  // in its spawner's queue
+  std::uint64_t id = 0;
   Scheduler* scheduler = nullptr;
   Job* job = nullptr;
   ScopeState* scope = nullptr;  // its owner, unless that is a Task

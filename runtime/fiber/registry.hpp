@@ -1,4 +1,5 @@
-// The fibers that first ran on one worker and have not ended, so that shutdown can find them.
+// The fibers that first ran on one worker and have not ended, so that shutdown and dumps can find
+// them.
 #pragma once
 
 #include <hearth/detail/list.hpp>
@@ -23,8 +24,25 @@ class Registry {
 
   void remove(Fiber& fiber) noexcept {
     const std::lock_guard lock{lock_};
+    if (cursor_ == &fiber) cursor_ = fiber.registered.previous;
     fibers_.remove(fiber);
   }
+
+  // Calls `visit` for each fiber that stays here meanwhile, newest first. The lock is held for one
+  // at a time. Only one caller may be inside.
+  template <class Visit>
+  void for_each(Visit visit) {
+    for (bool is_first = true;; is_first = false) {
+      const std::lock_guard lock{lock_};
+      Fiber* fiber = is_first ? fibers_.back() : cursor_;
+      if (fiber == nullptr) return;
+      cursor_ = fiber->registered.previous;
+      visit(*fiber);
+    }
+  }
+
+  // Where a debugger finds the first fiber.
+  [[nodiscard]] const void* list() const noexcept { return &fibers_; }
 
   // Cancels these fibers, and each one added from now on.
   void cancel_all() noexcept {
@@ -44,6 +62,7 @@ class Registry {
   SpinLock lock_;
   bool cancelled_ = false;
   Fibers fibers_;
+  Fiber* cursor_ = nullptr;
 };
 
 }  // namespace hearth::detail

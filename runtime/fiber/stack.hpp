@@ -21,6 +21,9 @@ constexpr std::size_t bytes_of(StackClass size) noexcept {
   return min_stack_bytes << static_cast<unsigned>(size);
 }
 
+// The size of the guard below each stack.
+std::size_t guard_bytes() noexcept;
+
 // Throws std::invalid_argument, naming `setting`, for a size out of range.
 StackClass stack_class_for(std::size_t bytes, std::string_view setting);
 
@@ -29,6 +32,7 @@ struct Stack {
   std::byte* low = nullptr;
   std::size_t bytes = 0;  // usable from `low`
   StackClass size{};
+  unsigned valgrind_id = 0;
   StackPool* pool = nullptr;
   Stack* next = nullptr;  // while free
   void* tsan_fiber = nullptr;

@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "os/clock.hpp"
+#include "os/valgrind.hpp"
 
 namespace hearth::detail {
 namespace {
@@ -17,6 +18,8 @@ namespace {
 constexpr Duration trim_period = std::chrono::seconds{1};
 constexpr std::size_t trim_batch = 512;
 constexpr std::size_t max_slab_bytes = std::size_t{256} << 20U;
+
+}  // namespace
 
 // At least what -fstack-clash-protection assumes, which makes larger frames probe their way down.
 std::size_t guard_bytes() noexcept {
@@ -27,6 +30,8 @@ std::size_t guard_bytes() noexcept {
 #endif
   return std::max(assumed, static_cast<std::size_t>(::getpagesize()));
 }
+
+namespace {
 
 std::size_t stride_of(StackClass size) noexcept {
   return guard_bytes() + std::max(bytes_of(size), static_cast<std::size_t>(::getpagesize()));
@@ -50,6 +55,10 @@ StackClass stack_class_for(std::size_t bytes, std::string_view setting) {
                                 "; choose from 16384 (16 KiB) to 1073741824 (1 GiB) bytes"};
   }
   return static_cast<StackClass>(std::countr_zero(std::bit_ceil(bytes) / min_stack_bytes));
+}
+
+StackPool::~StackPool() {
+  for (const Stack& stack : stacks_) os::valgrind::remove_stack(stack.valgrind_id);
 }
 
 void StackPool::take(StackClass size, StackList& into, std::size_t most) {
@@ -84,6 +93,7 @@ Stack& StackPool::carve(StackClass size) {
       .size = size,
       .pool = this,
   });
+  stack.valgrind_id = os::valgrind::add_stack(stack.low, stack.low + stack.bytes);
   shelf.slab += stride;
   --shelf.left_in_slab;
   ++shelf.total;
@@ -109,6 +119,13 @@ void StackPool::trim(Instant now) noexcept {
   for (Shelf& shelf : shelves_) {
     if (trim_shelf(shelf, lock)) return;
   }
+  // The fibers that had these stacks were on the heap, where the allocator would keep their memory.
+  constexpr std::size_t burst = 4096;
+  if (std::exchange(trimmed_, 0) >= burst) {
+    lock.unlock();
+    os::release_free_heap();
+    lock.lock();
+  }
   const bool any = std::ranges::any_of(shelves_, [](const Shelf& s) { return s.used.size() > 0; });
   trim_due_.store(any ? period_ends_ : never, std::memory_order_relaxed);
 }
@@ -120,6 +137,7 @@ bool StackPool::trim_shelf(Shelf& shelf, std::unique_lock<std::mutex>& lock) noe
   const std::span batch{room.data(), std::min(shelf.to_trim, trim_batch)};
   for (Stack*& stack : batch) stack = &shelf.used.pop();
   shelf.to_trim -= batch.size();
+  trimmed_ += batch.size();
   shelf.unneeded = std::min(shelf.unneeded, shelf.used.size());
   lock.unlock();
   release_memory(batch);

@@ -16,6 +16,11 @@ namespace hearth::detail {
 
 class StackPool {
  public:
+  StackPool() = default;
+  StackPool(const StackPool&) = delete;
+  StackPool& operator=(const StackPool&) = delete;
+  ~StackPool();
+
   // Adds between 1 and `most` stacks to `into`. Throws std::system_error or std::bad_alloc.
   void take(StackClass size, StackList& into, std::size_t most);
 
@@ -41,7 +46,7 @@ class StackPool {
   };
 
   Stack& carve(StackClass size);
-  static bool trim_shelf(Shelf& shelf, std::unique_lock<std::mutex>& lock) noexcept;
+  bool trim_shelf(Shelf& shelf, std::unique_lock<std::mutex>& lock) noexcept;
 
   std::mutex mutex_;
   std::array<Shelf, stack_classes> shelves_;
@@ -49,6 +54,7 @@ class StackPool {
   std::vector<os::Mapping> slabs_;
   std::atomic<Instant> trim_due_{never};
   Instant period_ends_{};
+  std::size_t trimmed_ = 0;  // in this period
 };
 
 class StackCache {

@@ -20,6 +20,9 @@ hearth_jump:
   jmp jump_fcontext@PLT
   .cfi_adjust_cfa_offset -8
   nop
+  .globl hearth_resume
+  .hidden hearth_resume
+hearth_resume:
 1:
   ret
   .cfi_endproc
@@ -100,7 +103,7 @@ Switcher::Switcher() noexcept
   } else {
     __tsan_switch_to_fiber(stack.tsan_fiber, 0);
   }
-  const Transfer back = boost::context::detail::jump_fcontext(to, message);
+  const Transfer back = hearth_jump(to, message);
   if (sanitizers::has_asan()) __sanitizer_finish_switch_fiber(fake_stack, nullptr, nullptr);
   return back;
 }

@@ -54,10 +54,12 @@ Descriptor::Hold::~Hold() {
 Descriptor::Descriptor(os::Fd fd, Kind kind) noexcept
     : fd_{std::move(fd)}, serial_{next_serial()}, kind_{kind} {}
 
-void Descriptor::put_back(std::span<const std::byte> bytes) {
+void Descriptor::put_back(std::span<const std::byte> bytes) noexcept try {
   unread_.erase(unread_.begin(), unread_.end() - static_cast<std::ptrdiff_t>(unread_left_.load()));
   unread_.insert(unread_.begin(), bytes.begin(), bytes.end());
   unread_left_ = unread_.size();
+} catch (const std::bad_alloc&) {
+  has_gap = true;
 }
 
 std::size_t Descriptor::take_unread(std::span<std::byte> into) noexcept {
@@ -83,7 +85,8 @@ std::errc Descriptor::enter(Direction direction) noexcept {
 
   Waiter self;
   lane(direction).queue.push_back(self);
-  std::errc error = lane(direction).queue.wait(self, lock, Interrupt::cancel_or_deadline);
+  std::errc error =
+      lane(direction).queue.wait(Awaiting::turn, self, lock, Interrupt::cancel_or_deadline);
   lock.lock();
   if (error == no_error && closed_) error = closed_error;
   if (error != no_error) depart(closers);
@@ -139,7 +142,7 @@ std::errc Descriptor::end(int* keep_open) noexcept {
     if (closing_) os::signal_eventfd(closing_);
     closers_.push_back(self);
   }
-  return detail::block(self, Interrupt::none);
+  return detail::block(Awaiting::close, self, Interrupt::none);
 }
 
 std::errc Descriptor::interruption() noexcept {
@@ -155,7 +158,10 @@ std::errc Descriptor::block(Direction direction, Waiter& waiter, Instant until) 
     lane(direction).blocked = &waiter;
     if (closed_) already_closed.claim(waiter);
   }
-  const std::errc error = detail::block(waiter, Interrupt::cancel_or_deadline, until);
+  waiter.context->descriptor = fd();
+  const std::errc error =
+      detail::block(direction == Direction::read ? Awaiting::read : Awaiting::write, waiter,
+                    Interrupt::cancel_or_deadline, until);
   const std::lock_guard lock{lock_};
   lane(direction).blocked = nullptr;
   return closed_ ? closed_error : error;

@@ -96,7 +96,7 @@ class Descriptor {
   std::errc poll(Direction direction) noexcept;
 
   // For the read turn: bytes that were read and not delivered. They come before any still held.
-  void put_back(std::span<const std::byte> bytes);
+  void put_back(std::span<const std::byte> bytes) noexcept;
   std::size_t take_unread(std::span<std::byte> into) noexcept;
   [[nodiscard]] bool has_unread() const noexcept {
     return unread_left_.load(std::memory_order_relaxed) != 0;
@@ -109,6 +109,7 @@ class Descriptor {
   bool drained = false;         // a read got less than it asked for, so the next would likely block
   bool exhausted = false;       // an accept found no descriptor or memory free
   bool raises_sigpipe = false;  // the kernel refused the flag that prevents it
+  bool has_gap = false;         // there was no memory to put bytes back
   bool torn = false;            // a write_all failed part-way
 
  private:

@@ -6,6 +6,7 @@
 
 #include <atomic>
 #include <cerrno>
+#include <hearth/detail/atomic.hpp>
 #include <mutex>
 #include <span>
 
@@ -54,7 +55,7 @@ class HeldReceive {
 
  private:
   SpinLock lock_;
-  std::atomic<Operation*> operation_{nullptr};  // written under the lock
+  Atomic<Operation*> operation_{nullptr};  // written under the lock
   const Descriptor* socket_ = nullptr;
   std::span<std::byte> buffer_;
 };

@@ -24,6 +24,14 @@ struct Operation {
     wakeup.claim(*waiter);
   }
 
+  // For the fiber, after its first wait. Returns false if there is a result, and else has `next`
+  // woken when there is.
+  bool redirect_to(Waiter& next) noexcept {
+    const std::lock_guard guard{lock};
+    waiter = &next;
+    return !done;
+  }
+
   SpinLock lock;
   bool done = false;
   std::int32_t result = 0;

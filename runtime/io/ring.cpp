@@ -9,6 +9,7 @@
 
 #include "os/clock.hpp"
 #include "os/error.hpp"
+#include "os/valgrind.hpp"
 
 namespace hearth::detail {
 namespace {
@@ -34,6 +35,8 @@ long enter(const io_uring& ring, unsigned completions, unsigned flags,
 }  // namespace
 
 Ring::Ring(unsigned entries) {
+  // It cannot see what a ring writes, and holds other threads up while one waits on a ring.
+  if (os::valgrind::is_running()) os::fail(ENOSYS, "io_uring does not work under Valgrind");
   io_uring_params params{};
   params.flags = IORING_SETUP_CQSIZE;
   params.cq_entries = entries * completions_per_entry;

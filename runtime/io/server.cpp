@@ -68,7 +68,7 @@ class Server::Loop {
   Result<void> accept_into(Scope& connections) {
     for (bool exhausted = false; !this_fiber::cancelled() && listener_.is_open();) {
       if (!server_.room_.acquire_for(listener_check_period)) continue;
-      Result<Connection> connection = listener_.accept();
+      Result<Connection> connection = accept();
       if (connection) {
         exhausted = false;
         start(connections, std::move(*connection));
@@ -86,13 +86,26 @@ class Server::Loop {
     return {};
   }
 
-  void start(Scope& connections, Connection connection) {
+  Result<Connection> accept() {
+    try {
+      return listener_.accept();
+    } catch (const std::bad_alloc&) {
+      return std::errc::not_enough_memory;
+    }
+  }
+
+  // A connection that can have no fiber is closed, and the others carry on.
+  void start(Scope& connections, Connection connection) try {
     ++server_.connections_;
     open_.add();
     connections.spawn(server_.options_.spawn,
                       [this, place = Place{this}, own = std::move(connection)]() mutable {
                         handler_(std::move(own));
                       });
+  } catch (const std::system_error&) {
+    report_(std::current_exception());
+  } catch (const std::bad_alloc&) {
+    report_(std::current_exception());
   }
 
   Server& server_;

@@ -1,5 +1,6 @@
 // The handler writes each signal's number to a pipe. A signalfd would need every thread in the
 // process to block the signal, which a library cannot arrange.
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <array>
@@ -12,6 +13,7 @@
 #include <thread>
 
 #include "fiber/sanitizers.hpp"
+#include "os/fd.hpp"
 
 namespace hearth {
 namespace {
@@ -78,6 +80,7 @@ struct Signals::State {
   }
 
   Pipe pipe;
+  detail::os::Fd spare_reader{::fcntl(pipe.reader.native_handle(), F_DUPFD_CLOEXEC, 0)};
   std::map<int, struct sigaction> earlier;
 };
 
@@ -90,10 +93,16 @@ Result<Signals> Signals::catching(std::initializer_list<int> numbers) {
   Result<Pipe> pipe = Pipe::open();
   if (!pipe) return pipe.error();
   auto state = std::make_unique<State>(std::move(*pipe));
+  if (!state->spare_reader) return std::errc::too_many_files_open;
   for (const int number : numbers) {
     if (const Result<void> added = state->add(number); !added) return added.error();
   }
   return Signals{std::move(state)};
+}
+
+// A duplicate keeps the pipe open, or the handler's next write would raise SIGPIPE.
+void Signals::close() noexcept {
+  if (state_) state_->pipe.reader.close();
 }
 
 Result<int> Signals::wait() {

@@ -29,6 +29,7 @@ auto with_number(Descriptor* descriptor, Use use) noexcept {
 
 // For the holder of the read turn.
 IoResult read_some(Descriptor& stream, std::span<std::byte> buffer) noexcept {
+  if (stream.has_gap) return -ENOBUFS;
   if (buffer.empty()) return 0;
   if (!stream.has_unread()) [[likely]] {
     return detail::receive(stream, buffer);

@@ -22,7 +22,8 @@ template <class Attempt>
 IoResult when_ready(Descriptor& descriptor, Direction direction, Attempt attempt) noexcept {
   for (;;) {
     const IoResult result = attempt();
-    if (result != -EAGAIN && result != -EINTR) return result;
+    if (result == -EINTR) continue;  // the edge that it was acting on will not come again
+    if (result != -EAGAIN) return result;
     if (const std::errc error = wait_ready(descriptor, direction); error != no_error) {
       return failure(error);
     }

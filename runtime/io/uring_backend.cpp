@@ -157,25 +157,22 @@ class UringBackend final : public Backend {
     Operation operation{first};
     operations_.fetch_add(1, std::memory_order_relaxed);
     start(operation);
-    const std::errc interruption = descriptor != nullptr
-                                       ? descriptor->block(direction, first)
-                                       : block(first, Interrupt::cancel_or_deadline);
+    const std::errc interruption =
+        descriptor != nullptr ? descriptor->block(direction, first)
+                              : block(Awaiting::file, first, Interrupt::cancel_or_deadline);
 
-    std::unique_lock lock{operation.lock};
-    if (!operation.done && held_.take_back(operation)) {
+    if (interruption != no_error && held_.take_back(operation)) {
       operations_.fetch_sub(1, std::memory_order_relaxed);
-      operation.result = -ECANCELED;
-    } else if (!operation.done) {
-      Waiter second;
-      operation.waiter = &second;
-      lock.unlock();
+      return failure(interruption);
+    }
+    if (Waiter second; operation.redirect_to(second)) {
       // The ring is in order, so this cannot hit a later request that has the same address.
       push(ignored_tag, [&](io_uring_sqe* request) {
         io_uring_prep_rw(IORING_OP_ASYNC_CANCEL, request, -1, &operation, 0, 0);
       });
       ring_.submit();
       if (ring_.unsubmitted() != 0) interrupt();  // its owner will try again
-      static_cast<void>(block(second, Interrupt::none));
+      static_cast<void>(block(Awaiting::close, second, Interrupt::none));
     }
     const IoResult result = operation.result;
     if (result != -ECANCELED && result != -EINTR && result != -EAGAIN) return result;

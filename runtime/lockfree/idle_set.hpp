@@ -5,6 +5,7 @@
 #pragma once
 
 #include <atomic>
+#include <hearth/detail/atomic.hpp>
 #include <vector>
 
 #include "os/cpu.hpp"
@@ -62,21 +63,21 @@ class IdleSet {
 
  private:
   struct alignas(os::cache_span) Words {
-    std::atomic<Mask> idle{0};
-    std::atomic<Mask> reserved{0};
-    std::atomic<Mask> expectant{0};
+    Atomic<Mask> idle{0};
+    Atomic<Mask> reserved{0};
+    Atomic<Mask> expectant{0};
   };
   struct alignas(os::cache_span) Summary {
-    std::atomic<Mask> shards{0};
+    Atomic<Mask> shards{0};
   };
 
-  static void set(std::atomic<Mask>& word, const Seat& seat, bool on) noexcept {
+  static void set(Atomic<Mask>& word, const Seat& seat, bool on) noexcept {
     if (((word.load(std::memory_order_relaxed) & seat.self) != 0) == on) return;
     word.fetch_xor(seat.self, std::memory_order_relaxed);
   }
 
   static Mask summary_bit(ShardId shard) noexcept { return bit(index(shard) % mask_bits); }
-  std::atomic<Mask>& summary_of(ShardId shard) noexcept {
+  Atomic<Mask>& summary_of(ShardId shard) noexcept {
     return summary_[index(shard) / mask_bits].shards;
   }
 

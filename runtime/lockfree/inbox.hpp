@@ -5,6 +5,7 @@
 #pragma once
 
 #include <atomic>
+#include <hearth/detail/atomic.hpp>
 #include <hearth/detail/time.hpp>
 
 namespace hearth::detail {
@@ -47,8 +48,8 @@ class Inbox {
   }
 
  private:
-  std::atomic<T*> top_{nullptr};
-  std::atomic<Instant> ripe_at_{never};
+  Atomic<T*> top_{nullptr};
+  Atomic<Instant> ripe_at_{never};
 };
 
 }  // namespace hearth::detail

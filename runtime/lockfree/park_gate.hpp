@@ -9,6 +9,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <hearth/detail/atomic.hpp>
 
 namespace hearth::detail {
 
@@ -29,7 +30,7 @@ class ParkGate {
  private:
   enum class State : std::uint8_t { open, closed, knocked };
 
-  std::atomic<State> state_{State::open};
+  Atomic<State> state_{State::open};
 };
 
 }  // namespace hearth::detail

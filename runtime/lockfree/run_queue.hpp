@@ -10,6 +10,7 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <hearth/detail/atomic.hpp>
 #include <memory>
 #include <new>
 #include <utility>
@@ -107,7 +108,7 @@ class RunQueue {
     std::vector<Slot<T>> slots;
     // Thieves have found every position before this empty. A stuck owner does not move the head,
     // and without this each theft would rescan the holes of all the earlier ones.
-    std::atomic<Position> hollow_until{0};
+    Atomic<Position> hollow_until{0};
     std::unique_ptr<Ring> smaller;  // kept, since a thief may still be reading it
   };
 
@@ -166,11 +167,11 @@ class RunQueue {
   }
 
   std::unique_ptr<Ring> owned_;
-  std::atomic<Ring*> ring_;
-  std::atomic<Position> head_{0};
-  std::atomic<Position> tail_{0};
-  std::atomic<std::size_t> kept_{0};  // pushed, less those that the owner took
-  std::atomic<std::size_t> stolen_{0};
+  Atomic<Ring*> ring_;
+  Atomic<Position> head_{0};
+  Atomic<Position> tail_{0};
+  Atomic<std::size_t> kept_{0};  // pushed, less those that the owner took
+  Atomic<std::size_t> stolen_{0};
 };
 
 }  // namespace hearth::detail

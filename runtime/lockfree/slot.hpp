@@ -9,6 +9,7 @@
 #include <atomic>
 #include <bit>
 #include <cstdint>
+#include <hearth/detail/atomic.hpp>
 #include <optional>
 
 #include "policy/steal.hpp"
@@ -76,9 +77,9 @@ class Slot {
   // Relaxed, since the owner reads only what it wrote itself.
   Word swap_out() noexcept { return word_.exchange(0, std::memory_order_relaxed); }
 
-  std::atomic<Word> word_{0};
-  std::atomic<Instant> due_{};
-  std::atomic<std::uint64_t> terms_{0};
+  Atomic<Word> word_{0};
+  Atomic<Instant> due_{};
+  Atomic<std::uint64_t> terms_{0};
 };
 
 }  // namespace hearth::detail

@@ -14,7 +14,9 @@
 
 #include <atomic>
 #include <cstdint>
+#include <hearth/detail/atomic.hpp>
 #include <hearth/detail/wait_queue.hpp>
+#include <optional>
 
 namespace hearth::detail {
 
@@ -63,6 +65,22 @@ class WaitWord {
     }
   }
 
+  struct Loan {
+    Ticket ticket;
+    bool interruptible;
+  };
+
+  // For an inspector: takes a parked waiter back to the moment before its park(), so that nobody
+  // resumes it. The caller must then call park() for it, as its worker did.
+  std::optional<Loan> borrow() noexcept {
+    Word seen = word_.load(std::memory_order_relaxed);
+    while ((seen & (parked | unfinished)) == parked) {
+      if (swap(seen, seen & ~(parked | open_to_cancel)))
+        return Loan{ticket_in(seen), (seen & open_to_cancel) != 0};
+    }
+    return std::nullopt;
+  }
+
   // Sticky. Returns whether it ended a parked wait, which the caller must then resume.
   bool cancel() noexcept {
     Word seen = word_.load(std::memory_order_relaxed);
@@ -91,7 +109,7 @@ class WaitWord {
                                        std::memory_order_acquire);
   }
 
-  std::atomic<Word> word_{0};
+  Atomic<Word> word_{0};
 };
 
 }  // namespace hearth::detail

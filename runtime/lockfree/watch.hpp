@@ -12,6 +12,7 @@
 #pragma once
 
 #include <atomic>
+#include <hearth/detail/atomic.hpp>
 
 #include "os/cpu.hpp"
 #include "policy/tuning.hpp"
@@ -69,9 +70,9 @@ class alignas(os::cache_span) Watch {
   }
 
   unsigned workers_;
-  std::atomic<unsigned> parked_{0};
-  std::atomic<WorkerId> holder_{no_worker};
-  std::atomic<bool> stirred_{false};
+  Atomic<unsigned> parked_{0};
+  Atomic<WorkerId> holder_{no_worker};
+  Atomic<bool> stirred_{false};
 };
 
 }  // namespace hearth::detail

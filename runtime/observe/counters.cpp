@@ -1,5 +1,7 @@
 #include "observe/counters.hpp"
 
+#include <functional>
+
 namespace hearth {
 
 void detail::add_up(Stats& stats) noexcept {
@@ -13,6 +15,9 @@ void detail::Counters::add_to(Stats& stats) const noexcept {
   const auto counts = counts_in(stats);
   static_assert(std::tuple_size_v<decltype(counts)> == std::tuple_size_v<decltype(cells_)>);
   for (unsigned i = 0; i < counts.size(); ++i) *counts[i].value += (*this)[static_cast<Count>(i)];
+  for (std::size_t i = 0; i < delays_.size(); ++i)
+    stats.wakeup_delays.counts[i] += delays_[i].load();
+  stats.wakeup_delays.total += Duration{total_delay_.load()};
   add_up(stats);
 }
 
@@ -26,6 +31,10 @@ Stats operator-(const Stats& later, const Stats& earlier) noexcept {
   const auto counts = detail::counts_in(between);
   const auto before = detail::counts_in(earlier);
   for (std::size_t i = 0; i < counts.size(); ++i) *counts[i].value -= *before[i].value;
+  Stats::Delays& delays = between.wakeup_delays;
+  std::ranges::transform(delays.counts, earlier.wakeup_delays.counts, delays.counts.begin(),
+                         std::minus{});
+  delays.total -= earlier.wakeup_delays.total;
   detail::add_up(between);
   return between;
 }

@@ -1,8 +1,10 @@
 // The counts behind hearth::Stats.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <atomic>
+#include <bit>
 #include <cstdint>
 #include <hearth/stats.hpp>
 #include <string_view>
@@ -99,9 +101,14 @@ void add_up(Stats& stats) noexcept;
 class Counters {
  public:
   // For counters that one thread writes, which then need no locked instruction.
-  void add(Count count) noexcept {
-    std::atomic<std::uint64_t>& cell = cells_[index(count)];
-    cell.store(cell.load(std::memory_order_relaxed) + 1, std::memory_order_release);
+  void add(Count count) noexcept { increase(cells_[index(count)], 1); }
+
+  void add_delay(Duration delay) noexcept {
+    const auto length = static_cast<std::uint64_t>(std::max(delay, Duration{1}).count());
+    const std::size_t bucket =
+        std::bit_width((length - 1) / std::uint64_t{Stats::Delays::bound(0).count()});
+    increase(delays_[std::min(bucket, delays_.size() - 1)], 1);
+    increase(total_delay_, length);
   }
 
   void add_shared(Count count) noexcept {
@@ -115,7 +122,15 @@ class Counters {
   void add_to(Stats& stats) const noexcept;
 
  private:
-  std::array<std::atomic<std::uint64_t>, index(Count::stole_io) + 1> cells_{};
+  using Cell = std::atomic<std::uint64_t>;
+
+  static void increase(Cell& cell, std::uint64_t by) noexcept {
+    cell.store(cell.load(std::memory_order_relaxed) + by, std::memory_order_release);
+  }
+
+  std::array<Cell, index(Count::stole_io) + 1> cells_{};
+  std::array<Cell, std::tuple_size_v<decltype(Stats::Delays::counts)>> delays_{};
+  Cell total_delay_{0};
 };
 
 }  // namespace hearth::detail

@@ -1,5 +1,6 @@
 #include "os/mapping.hpp"
 
+#include <malloc.h>
 #include <sys/mman.h>
 
 #include <string>
@@ -46,6 +47,12 @@ void install_guard(std::span<std::byte> pages) {
 
 void release_pages(std::span<std::byte> pages) noexcept {
   ::madvise(pages.data(), pages.size(), MADV_DONTNEED);
+}
+
+void release_free_heap() noexcept {
+#if defined(__GLIBC__)
+  ::malloc_trim(0);
+#endif
 }
 
 ForkDetector::ForkDetector() : page_{1} {

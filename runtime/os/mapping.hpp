@@ -26,6 +26,9 @@ void install_guard(std::span<std::byte> pages);
 // Returns these pages' memory to the system. They stay mapped, and guards among them stay.
 void release_pages(std::span<std::byte> pages) noexcept;
 
+// Asks the allocator to return the free memory that it holds, where it can be asked.
+void release_free_heap() noexcept;
+
 // Tells whether this is a child of the process that made it, at the cost of one load.
 class ForkDetector {
  public:

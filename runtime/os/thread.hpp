@@ -4,7 +4,10 @@
 #include <pthread.h>
 #include <sys/prctl.h>
 
+#include <csignal>
 #include <string>
+
+#include "os/mapping.hpp"
 
 namespace hearth::detail::os {
 
@@ -14,5 +17,24 @@ inline void name_this_thread(const std::string& name) noexcept {
 
 // By default the kernel may delay a futex or epoll timeout by 50 µs to batch it with others.
 inline void make_timeouts_precise() noexcept { ::prctl(PR_SET_TIMERSLACK, 1UL); }
+
+// Lets a handler that asks for it run off a fiber's stack, which may be small or have overflowed.
+// It takes no memory until then, and leaves alone one that a sanitizer has set up.
+class SignalStack {
+ public:
+  static constexpr std::size_t bytes = std::size_t{128} * 1024;
+
+  SignalStack(const Mapping& all, std::size_t which) noexcept {
+    ::sigaltstack(nullptr, &before_);
+    const stack_t own{.ss_sp = all.data() + (which * bytes), .ss_flags = 0, .ss_size = bytes};
+    if ((before_.ss_flags & SS_DISABLE) != 0) ::sigaltstack(&own, nullptr);
+  }
+  SignalStack(const SignalStack&) = delete;
+  SignalStack& operator=(const SignalStack&) = delete;
+  ~SignalStack() { ::sigaltstack(&before_, nullptr); }
+
+ private:
+  stack_t before_{};
+};
 
 }  // namespace hearth::detail::os

@@ -161,8 +161,11 @@ class FiberRecord {
       const Duration most = std::min(run.refill, 8 * Duration{std::max(warm_, excess_)});
       const Span sample =
           excess < Duration::zero() ? -to_span(-excess) : to_span(std::min(excess, most));
+      // A cost that is too high stops the moves that would correct it, so a leap must come twice.
+      const bool leaps =
+          moved_samples_ >= tuning::settled_samples && sample > (2 * excess_) + (warm_ / 4);
       if (moved_samples_ < tuning::settled_samples) ++moved_samples_;
-      excess_ += (sample - excess_) / moved_samples_;
+      if (std::exchange(leapt_, leaps) || !leaps) excess_ += (sample - excess_) / moved_samples_;
       ++moves_in_a_row_;
     }
     warm_runs_since_move_ = 0;
@@ -203,6 +206,7 @@ class FiberRecord {
   std::uint8_t moves_in_a_row_ = 0;
   std::uint8_t moved_samples_ = 0;
   std::uint8_t long_sleeps_ = 0;  // a bit for each of the last three
+  bool leapt_ = false;
   bool still_cold_ = false;
 };
 

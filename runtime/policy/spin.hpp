@@ -50,16 +50,13 @@ constexpr Instant wake_time_for(const Policy& policy, Instant due, Instant now) 
 
 // When a parking worker must wake for its own sake. A reserved one wakes to withdraw its
 // reservation, so that searches can trust the bitmap, unless its timer follows closely and no fiber
-// is held back. A wake costs more than a stale bit does when the owner has little to lose.
+// is held back.
 inline Instant own_alarm(const Policy& policy, Instant timer, const Reservation& reservation,
                          bool holds_fibers_back, Instant now) noexcept {
   const Instant alarm = wake_time_for(policy, timer, now);
   const bool window_matters = reservation.holds(now) &&
                               (holds_fibers_back || timer - reservation.until >= tuning::spin_cap);
-  if (!window_matters) return alarm;
-  const bool is_urgent =
-      reservation.is_valuable() || policy.reservation == Policy::Reservation::strict;
-  return std::min(alarm, reservation.until + (is_urgent ? Duration::zero() : tuning::lapse_slack));
+  return window_matters ? std::min(alarm, reservation.until) : alarm;
 }
 
 }  // namespace hearth::detail::policy

@@ -87,8 +87,6 @@ inline constexpr Duration spin_floor = 2us;
 inline constexpr unsigned spin_backoff_limit = 6;
 // A timed park ends this much early, about the kernel's overshoot, and the worker spins the rest.
 inline constexpr Duration timer_lead = 10us;
-// How late a parked worker may withdraw a reservation that protects little. `tcp-rr` at low load.
-inline constexpr Duration lapse_slack = 1ms;
 // How often a spinning worker looks at busy ones. Each look costs them a cache miss. `warm`.
 inline constexpr Duration look_period = 1us;
 // How often one parked worker looks at all the others while any is awake.

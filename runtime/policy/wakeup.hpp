@@ -85,8 +85,12 @@ bool handoff_would_evict(const Policy& policy, const V& view, const Wakeup& wake
     return false;
   }
   const Duration overlap = wakeup.record.run() - waker.record->short_sleep();
-  return std::min(overlap, waker.record->move_cost()) > saved &&
-         Search{policy, view, wakeup.record.last}.anywhere() != no_worker;
+  const Duration loss = std::min(overlap, waker.record->move_cost());
+  if (loss <= saved) return false;
+  const WorkerId other = Search{policy, view, wakeup.record.last}.anywhere();
+  // For a wakee that is here, `saved` has assumed that the other worker is spinning.
+  return other != no_worker && (wakeup.record.last != wakeup.here ||
+                                loss > saved - tuning::wake_spinning + wake_cost(view, other));
 }
 
 // Rule 1.

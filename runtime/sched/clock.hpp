@@ -46,6 +46,9 @@ class RunClock {
   // Begins a span now, leaving out the time since the last one ended.
   void restart() noexcept { began_ = read(); }
 
+  // For a trace, which shows every run.
+  void time_next_run() noexcept { allowance_ = 0; }
+
   // A brief fiber's run has ended. Returns false if the span must end here.
   bool skip() noexcept {
     if (allowance_ == 0) return false;

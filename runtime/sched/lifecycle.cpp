@@ -104,8 +104,9 @@ Worker& withdraw(Fiber& fiber) noexcept {
 }
 
 void leave(Worker& worker) noexcept {
-  worker.count(Count::finished);
   worker.forget_running();
+  worker.scheduler().release_fiber();
+  worker.count(Count::finished);
 }
 
 void pass_failure_to_scope(Fiber& fiber) noexcept {
@@ -187,10 +188,16 @@ Fiber& create_fiber(Scheduler& scheduler, Worker* worker, const SpawnOptions& op
   const std::size_t offset = (sizeof(Fiber) + recipe.alignment - 1) & ~(recipe.alignment - 1);
   Fiber& fiber = allocate_fiber(worker, offset + recipe.size, recipe.alignment);
   fiber.scheduler = &scheduler;
+  fiber.id = worker != nullptr && &worker->scheduler() == &scheduler ? worker->new_fiber_id()
+                                                                     : scheduler.new_fiber_id();
+  bool is_admitted = false;
   try {
     apply(options, scheduler, fiber);
+    scheduler.admit_fiber(fiber.stack_class);
+    is_admitted = true;
     fiber.job = recipe.build(reinterpret_cast<std::byte*>(&fiber) + offset, recipe.source);
   } catch (...) {
+    if (is_admitted) scheduler.release_fiber();
     free_block(fiber, Worker::current());
     throw;
   }

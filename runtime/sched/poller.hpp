@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <hearth/detail/atomic.hpp>
 #include <hearth/detail/spin_lock.hpp>
 #include <hearth/detail/time.hpp>
 #include <mutex>
@@ -55,7 +56,7 @@ class Poller {
  protected:
   virtual bool harvest(Effort effort, Instant now, Instant horizon) noexcept = 0;
 
-  std::atomic<unsigned> operations_{0};
+  Atomic<unsigned> operations_{0};
 
  private:
   SpinLock harvest_lock_;

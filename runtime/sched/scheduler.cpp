@@ -16,12 +16,14 @@ namespace {
 
 // Shutdown polls, so that ending a fiber need not check whether anyone is waiting for the last.
 template <class Condition>
-void poll_until(Condition done) noexcept {
+bool poll_until(Instant until, Condition done) noexcept {
   using namespace std::chrono_literals;
   for (Duration pause = 20us; !done(); pause = std::min<Duration>(2 * pause, 2ms)) {
+    if (current_time() >= until) return false;
     Waiter alone;
-    static_cast<void>(block(alone, Interrupt::none, current_time() + pause));
+    static_cast<void>(block(Awaiting::time, alone, Interrupt::none, current_time() + pause));
   }
+  return true;
 }
 
 }  // namespace
@@ -32,6 +34,7 @@ Scheduler::Scheduler(Config config)
       stations_(topology_.workers()),
       idle_set_{topology_.shards()},
       watch_{topology_.workers()},
+      signal_stacks_{topology_.workers() * os::SignalStack::bytes},
       stack_pools_(topology_.memories()),
       stations_built_{topology_.workers()} {
   const unsigned workers = topology_.workers();
@@ -73,6 +76,7 @@ void Scheduler::run_worker(WorkerId id, std::exception_ptr& error) noexcept {
   verdict_.wait();
   if (is_stopping()) return;
 
+  const os::SignalStack signal_stack{signal_stacks_, index(id)};
   Worker worker{*this, id};
   Idler idler{worker};
   while (Fiber* fiber = idler.wait_for_work()) worker.run(*fiber);
@@ -80,9 +84,9 @@ void Scheduler::run_worker(WorkerId id, std::exception_ptr& error) noexcept {
 
 Scheduler::~Scheduler() { stop(); }
 
-void Scheduler::drain() noexcept {
+bool Scheduler::drain(Instant until) noexcept {
   for (const auto& station : stations_) station->registry.cancel_all();
-  poll_until([this] {
+  return poll_until(until, [this] {
     // In this order, equal totals mean that there was a moment with no fiber.
     const std::uint64_t finished = total(Count::finished);
     return finished == total(Count::spawned) && visitors_.load() == 0;
@@ -107,6 +111,41 @@ void Scheduler::set_policy(const Policy& policy) noexcept {
     const std::lock_guard lock{policy_lock_};
     config_.policy = policy;
   }
+  announce_settings();
+}
+
+std::shared_ptr<Trace> Scheduler::trace() const noexcept {
+  const std::lock_guard lock{policy_lock_};
+  return trace_;
+}
+
+std::shared_ptr<Trace> Scheduler::exchange_trace(std::shared_ptr<Trace> trace) noexcept {
+  {
+    const std::lock_guard lock{policy_lock_};
+    trace_.swap(trace);
+  }
+  announce_settings();
+  return trace;
+}
+
+// A stack is attached only at a fiber's first run, too late to refuse the spawn. Once that has
+// failed, spawns therefore try for one first, until there are stacks to be had again.
+void Scheduler::check_room(StackClass size) {
+  if (short_of_stacks_.get()) {
+    StackList trial;
+    stack_pools_.front().take(size, trial, 1);
+    stack_pools_.front().give_back(size, trial, 1);
+    short_of_stacks_.set(false);
+  }
+  if (config_.max_fibers == unbounded) return;
+  for (std::size_t count = fibers_.load(); count < config_.max_fibers;) {
+    if (fibers_.compare_exchange_weak(count, count + 1)) return;
+  }
+  os::fail(EAGAIN, "cannot spawn a fiber, since Options::max_fibers is " +
+                       std::to_string(config_.max_fibers));
+}
+
+void Scheduler::announce_settings() noexcept {
   ++policy_version_;
   for (const auto& station : stations_) station->rouse();
 }

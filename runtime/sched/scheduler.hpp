@@ -16,6 +16,7 @@
 #include "fiber/stack_pool.hpp"
 #include "lockfree/idle_set.hpp"
 #include "lockfree/watch.hpp"
+#include "observe/trace.hpp"
 #include "os/mapping.hpp"
 #include "sched/blocking_pool.hpp"
 #include "sched/clock.hpp"
@@ -34,6 +35,7 @@ class Scheduler {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped 
     StackClass stack_class{};
     ExceptionHandler on_unhandled_exception;
     Clock clock{};
+    std::size_t max_fibers = unbounded;
     // Both run on each new worker's thread, in this order, before it allocates anything.
     std::function<void(const HardwareThread&)> settle_thread;
     std::function<std::unique_ptr<Poller>()> make_poller;
@@ -58,8 +60,30 @@ class Scheduler {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped 
   Scheduler& operator=(const Scheduler&) = delete;
   ~Scheduler();
 
-  // Cancels every fiber, present and future, and waits until none is left.
-  void drain() noexcept;
+  // Cancels every fiber, present and future, and waits until none is left. Returns false if `until`
+  // came first.
+  bool drain(Instant until = never) noexcept;
+
+  // Throws std::system_error if there can be no more fibers of this size.
+  void admit_fiber(StackClass size) {
+    if (config_.max_fibers != unbounded || short_of_stacks_.get()) [[unlikely]] {
+      check_room(size);
+    }
+  }
+
+  void release_fiber() noexcept {
+    if (config_.max_fibers != unbounded) [[unlikely]] {
+      --fibers_;
+    }
+  }
+
+  void note_stack_shortage() noexcept { short_of_stacks_.set(true); }
+
+  // Each worker numbers its own fibers, in steps that leave room for the others' and for these.
+  [[nodiscard]] unsigned id_step() const noexcept { return topology_.workers() + 1; }
+  std::uint64_t new_fiber_id() noexcept {
+    return next_id_.fetch_add(id_step(), std::memory_order_relaxed);
+  }
 
   [[nodiscard]] const Config& config() const noexcept { return config_; }
   [[nodiscard]] const Topology& topology() const noexcept { return topology_; }
@@ -77,6 +101,10 @@ class Scheduler {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped 
   [[nodiscard]] unsigned policy_version() const noexcept { return policy_version_.load(); }
   void set_policy(const Policy& policy) noexcept;
 
+  // Workers adopt a trace as they do a policy. The second returns the one before.
+  [[nodiscard]] std::shared_ptr<Trace> trace() const noexcept;
+  std::shared_ptr<Trace> exchange_trace(std::shared_ptr<Trace> trace) noexcept;
+
   // The next worker in a round-robin.
   WorkerId next_turn() noexcept {
     return static_cast<WorkerId>(turn_.fetch_add(1, std::memory_order_relaxed) %
@@ -93,10 +121,15 @@ class Scheduler {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped 
   void call_watcher() noexcept;
 
   [[nodiscard]] Stats stats() const noexcept;
+  [[nodiscard]] pthread_t thread_of(WorkerId id) noexcept {
+    return threads_[index(id)].native_handle();
+  }
 
  private:
   void run_worker(WorkerId id, std::exception_ptr& error) noexcept;
   void stop() noexcept;
+  void check_room(StackClass size);
+  void announce_settings() noexcept;
   [[nodiscard]] std::uint64_t total(Count count) const noexcept;
 
   Config config_;
@@ -107,15 +140,21 @@ class Scheduler {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped 
   std::atomic<bool> stopping_{false};
   std::atomic<unsigned> policy_version_{0};
 
+  Hint<bool> short_of_stacks_;
+
   Watch watch_;
   Hint<Instant> next_sweep_;
 
-  alignas(os::cache_span) mutable SpinLock policy_lock_;  // guards config_.policy
+  alignas(os::cache_span) mutable SpinLock policy_lock_;  // guards config_.policy and the trace
+  std::shared_ptr<Trace> trace_;
+  std::atomic<std::size_t> fibers_{0};  // counted only under a limit
+  std::atomic<std::uint64_t> next_id_{1};
   std::atomic<unsigned> turn_{0};
   std::atomic<unsigned> visitors_{0};
   Counters visitors_counters_;
 
   alignas(os::cache_span) BlockDepot block_depot_;
+  os::Mapping signal_stacks_;
   std::deque<StackPool> stack_pools_;
   std::latch stations_built_;
   std::latch verdict_{1};

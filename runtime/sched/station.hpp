@@ -67,6 +67,7 @@ struct Station {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped b
   alignas(os::cache_span) Slot<Fiber> next;  // runs before the queues
   Hint<Instant> run_should_end;
   Hint<Instant> polled_at;
+  Hint<Instant> attended_at;  // when a fiber last gave the worker a chance to do anything else
   Hint<Duration> mean_run;
   Hint<Instant> load_measured_at;
   Hint<policy::Load> load;

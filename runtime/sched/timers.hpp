@@ -4,6 +4,7 @@
 #include <atomic>
 #include <bit>
 #include <boost/intrusive/set.hpp>
+#include <hearth/detail/atomic.hpp>
 #include <hearth/detail/spin_lock.hpp>
 #include <mutex>
 
@@ -77,8 +78,8 @@ class Timers {
     due_.store(next.due, std::memory_order_relaxed);
   }
 
-  std::atomic<Instant> due_{never};
-  std::atomic<std::uint64_t> terms_{0};
+  Atomic<Instant> due_{never};
+  Atomic<std::uint64_t> terms_{0};
   SpinLock lock_;
   boost::intrusive::multiset<Timer, boost::intrusive::constant_time_size<false>> timers_;
 };

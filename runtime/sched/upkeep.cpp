@@ -9,12 +9,20 @@ namespace hearth::detail {
 void Worker::adopt_policy() noexcept {
   policy_version_ = scheduler_.policy_version();
   policy_ = scheduler_.policy();
+  trace_ = scheduler_.trace();
+  clock_.time_next_run();
 }
 
 // Ends a timed span. `ended` is the fiber whose run closed it, unless that has exited.
 void Worker::tick(Fiber* ended, bool run_ended) noexcept {
-  account(ended, clock_.end_span(run_ended));
+  const RunClock::Span span = clock_.end_span(run_ended);
   const Instant now = clock_.now();
+  account(ended, span);
+  if (trace_) [[unlikely]] {
+    if (ended != nullptr && span.runs == 1) trace_run(*ended, now - span.length);
+    clock_.time_next_run();
+  }
+  station_.attended_at.set(now);
   station_.run_should_end.set(now);
   if (now - queue_served_at_ > tuning::handoff_budget) {
     handoffs_overdue_ = station_.queued() != 0;
@@ -56,7 +64,14 @@ void Worker::account(Fiber* ended, RunClock::Span span) noexcept {
   }
 }
 
-void Worker::count_move() noexcept {
+void Worker::trace_run(const Fiber& fiber, Instant began) noexcept {
+  TraceEvent event{TraceEvent::Kind::run, fiber.id, began, clock_.now(), came_from_};
+  if (fiber.belongings) event.set_name(fiber.belongings->name());
+  trace_->add(id_, event);
+}
+
+void Worker::count_move(Fiber& fiber) noexcept {
+  ++fiber.moves;
   count(count_of(scheduler_.topology().distance(came_from_, id_)));
   if (index(came_from_) >= station_.arrivals.size()) return;
   Hint<std::uint32_t>& arrivals = station_.arrivals[index(came_from_)];
@@ -92,6 +107,7 @@ bool Worker::poll_io(Station& station, Poller::Effort effort) noexcept {
 void Worker::balance() noexcept {
   balance_at_ = clock_.now() + tuning::balance_period;
   balance_is_due_ = true;
+  if (clock_.now() >= stack_pool().trim_due()) stack_pool().trim(clock_.now());
   if (policy_.balance && policy_.placement != Policy::Placement::fixed) {
     const WorkerId partner = policy::balance_partner(scheduler_.topology(), id_, balance_round_++);
     if (partner != no_worker) Thief{*this}.even_out(partner);
@@ -105,6 +121,7 @@ void Worker::consider_giving_way() noexcept {
   const Instant began = clock_.span_began();
   const bool calls_are_dense = now - std::max(checked_at_, began) < tuning::untimed_span;
   checked_at_ = now;
+  station_.attended_at.set(now);
   check_stride_ = calls_are_dense ? std::min(2 * check_stride_, longest_stride) : 1;
   calls_until_check_ = check_stride_;
   if (now - began < tuning::untimed_span && policy_.min_run != Policy::MinRun::off &&
@@ -128,6 +145,9 @@ void Worker::reserve_for(const Fiber& fiber) noexcept {
   expected_return_ = fiber.record.expected_sleep();
   if (book_.reserve(policy_, fiber.key(), fiber.record, clock_.now())) {
     count(Count::reservations_made);
+    if (trace_)
+      trace_->add(id_,
+                  {TraceEvent::Kind::reservation, fiber.id, clock_.now(), reservation().until});
     scheduler_.idle_set().set_expectant(seat_, reservation().is_valuable());
     publish_reservation(policy::Outcome::none);
   }
@@ -148,7 +168,13 @@ void Worker::publish_reservation(policy::Outcome outcome) noexcept {
   station_.reserved_for.set(reservation().owner);
   station_.reserved_stake.set(reservation().stake);
   scheduler_.idle_set().set_reserved(seat_, book_.is_open());
-  if (outcome != policy::Outcome::none) count(count_of(outcome));
+  if (outcome == policy::Outcome::none) return;
+  count(count_of(outcome));
+  if (trace_) {
+    trace_->add(
+        id_,
+        {.kind = TraceEvent::Kind::outcome, .fiber = 0, .begin = clock_.now(), .outcome = outcome});
+  }
 }
 
 }  // namespace hearth::detail

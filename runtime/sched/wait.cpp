@@ -85,8 +85,9 @@ void Waiter::arm() noexcept {
   notified = false;
 }
 
-std::errc block(Waiter& waiter, Interrupt interrupt, Instant until) noexcept {
+std::errc block(Awaiting what, Waiter& waiter, Interrupt interrupt, Instant until) noexcept {
   Context& self = *waiter.context;
+  self.awaiting = what;
   if (interrupt == Interrupt::cancel_or_deadline) until = std::min(until, self.deadline);
   const bool interruptible = interrupt != Interrupt::none && !self.shielded;
   bool expired = false;
@@ -101,29 +102,16 @@ std::errc block(Waiter& waiter, Interrupt interrupt, Instant until) noexcept {
   return expired ? std::errc::timed_out : std::errc::operation_canceled;
 }
 
-std::errc WaitQueue::wait(Waiter& waiter, std::unique_lock<SpinLock>& lock, Interrupt interrupt,
-                          Instant until) noexcept {
+std::errc WaitQueue::wait(Awaiting what, Waiter& waiter, std::unique_lock<SpinLock>& lock,
+                          Interrupt interrupt, Instant until) noexcept {
   lock.unlock();
-  const std::errc error = block(waiter, interrupt, until);
+  const std::errc error = block(what, waiter, interrupt, until);
   if (error != no_error) {
     lock.lock();
     withdraw(waiter);
     lock.unlock();
   }
   return error;
-}
-
-bool claim(Waiter& waiter) noexcept {
-  const WaitWord::Claim outcome = waiter.context->word.claim(waiter.ticket);
-  if (outcome == WaitWord::Claim::lost) return false;
-  waiter.notified = true;
-  waiter.parked = outcome == WaitWord::Claim::parked;
-  return true;
-}
-
-void wake(Waiter& waiter) noexcept {
-  Context& context = *waiter.context;
-  if (waiter.parked || context.word.finish_claim()) resume(context);
 }
 
 void resume(Context& context) noexcept {

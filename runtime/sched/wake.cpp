@@ -19,6 +19,10 @@ policy::Wakeup begin_wakeup(Fiber& fiber, Instant due, Instant now) noexcept {
       .fiber = fiber.key(), .record = fiber.record, .due = due, .now = now, .pinned = fiber.pinned};
 }
 
+TraceEvent event_for(const Fiber& fiber, const policy::Placement& placement, Instant now) noexcept {
+  return {TraceEvent::Kind::wakeup, fiber.id, now, now, placement.worker, placement.reason};
+}
+
 auto claim_in(Scheduler& scheduler) noexcept {
   return [&scheduler](WorkerId worker) {
     return scheduler.idle_set().claim(scheduler.topology().seat(worker));
@@ -45,7 +49,7 @@ void send_new(Scheduler& scheduler, WorkerId to, Fiber& fiber) noexcept {
 
 void Worker::wake(Fiber& fiber) noexcept {
   const bool is_routine = running_ != nullptr && !collecting_ && !has_woken_ && !balance_is_due_ &&
-                          running_->record.is_brief() && station_.next.empty();
+                          running_->record.is_brief() && station_.next.empty() && !trace_;
   if (!is_routine || fiber.priority != Priority::normal || fiber.group ||
       !policy::is_plain_handoff(policy_, running_->record, fiber.record)) {
     return wake_by_the_rules(fiber);
@@ -85,11 +89,13 @@ void Worker::place(Fiber& fiber, Instant due, std::optional<policy::Waker> waker
   policy::Placement placement = policy::place(policy_, live, wakeup);
   if (placement.reason == policy::Reason::handoff) [[likely]] {
     count(count_of(placement.reason));
+    if (trace_) trace_->add(id_, event_for(fiber, placement, wakeup.now));
     run_next(fiber, placement.patience);
     return;
   }
   placement = policy::secure(policy_, live, wakeup, placement, claim_in(scheduler_));
   count(count_of(placement.reason));
+  if (trace_) trace_->add(id_, event_for(fiber, placement, wakeup.now));
   fiber.waits_out_window = policy::waits_out_window(policy_, placement.reason);
   if (placement.worker == id_) {
     accept(fiber, placement.patience);
@@ -114,6 +120,7 @@ void wake_from_outside(Fiber& fiber) noexcept {
   const policy::Placement placement = policy::secure(
       policy, view, wakeup, policy::place(policy, view, wakeup), claim_in(scheduler));
   scheduler.visitors_counters().add_shared(count_of(placement.reason));
+  if (const auto trace = scheduler.trace()) trace->add(no_worker, event_for(fiber, placement, now));
   fiber.waits_out_window = policy::waits_out_window(policy, placement.reason);
   scheduler.send(placement.worker, fiber, placement.patience);
 }

@@ -89,11 +89,12 @@ inline void Worker::begin_run(Fiber& fiber) noexcept {
   if (!brief && clock_.has_untimed_runs()) tick(nullptr, false);
   if (!clock_.has_untimed_runs()) {
     station_.run_should_end.set(clock_.now() + fiber.record.run());
+    if (fiber.was_woken) station_.counters.add_delay(clock_.now() - fiber.due);
   }
   // A brief fiber will most likely have blocked before this many calls.
   calls_until_check_ = check_stride_ = brief ? 4 : 1;
   came_from_ = std::exchange(fiber.record.last, id_);
-  if (std::exchange(fiber.was_woken, false) && came_from_ != id_) count_move();
+  if (std::exchange(fiber.was_woken, false) && came_from_ != id_) count_move(fiber);
   if (book_.is_open()) admit(fiber);
 }
 
@@ -109,11 +110,12 @@ inline bool Worker::attach_stack(Fiber& fiber) noexcept {
   try {
     fiber.stack = &stacks_.acquire(fiber.stack_class);
   } catch (...) {
+    scheduler_.note_stack_shortage();
     record_failure(fiber);
     stackless_ = &fiber;
     return false;
   }
-  fiber.saved = Switcher::prepare(*fiber.stack, &fiber_main);
+  fiber.saved = Switcher::prepare(*fiber.stack, &fiber_entry);
   return true;
 }
 
@@ -193,6 +195,10 @@ void Worker::yield() noexcept {
 }
 
 void Worker::forget_running() noexcept {
+  if (trace_ && running_ != nullptr) [[unlikely]] {
+    clock_.read();
+    trace_run(*running_, clock_.span_began());
+  }
   running_ = nullptr;
   vacant_ = exiting_ = true;
 }
@@ -215,7 +221,18 @@ void Worker::exit(Stack& stack) noexcept {
   leave_for(next);
 }
 
-void Worker::fiber_main(Transfer transfer) noexcept {
+// The outermost frame of every fiber, at which an unwinder stops instead of reading on into Boost's
+// trampoline. It is apart from any code that catches exceptions.
+void Worker::fiber_entry(Transfer transfer) noexcept {
+#if defined(__x86_64__)
+  asm volatile(".cfi_undefined rip");
+#elif defined(__aarch64__)
+  asm volatile(".cfi_undefined x30");
+#endif
+  fiber_main(transfer);
+}
+
+[[gnu::noinline]] void Worker::fiber_main(Transfer transfer) noexcept {
   Switcher::arrive();
   arrive(transfer);
   for (auto* worker = static_cast<Worker*>(transfer.data);;) {
@@ -229,6 +246,7 @@ void Worker::fiber_main(Transfer transfer) noexcept {
 // --- A join as a call ---
 
 bool Worker::take_for_call(Fiber& child) noexcept {
+  if (!station_.inbox.empty()) drain_inbox();
   // A shielded joiner does not pass on the cancellation by which shutdown would reach its callee.
   if (!can_call_on_stack || !policy_.handoff || mixed_priorities_ || running_->shielded ||
       running_->priority != Priority::normal || !station_.next.empty()) {
@@ -244,6 +262,7 @@ bool Worker::take_for_call(Fiber& child) noexcept {
   }
   if (child.stack == nullptr) child.stack = stacks_.try_acquire(child.stack_class);
   if (child.stack != nullptr && child.saved == nullptr) [[likely]] {
+    child.caller = running_;
     return true;
   }
   run_next(child, {});  // it has run before, or has to be told that there is no stack
@@ -260,8 +279,10 @@ void Worker::call(Fiber& child) noexcept {
   Fiber& caller = *running_;
   Stack& stack = *child.stack;
   end_run(&caller);
+  caller.calling_since.store(clock_.now(), std::memory_order_relaxed);
   begin_run(child);
   Worker& worker = switcher_.call(stack, *caller.stack, *this, &callee_main);
+  caller.calling_since.store(never, std::memory_order_relaxed);
   worker.stacks_.release(stack);
   worker.resume_caller(caller);
 }
@@ -271,8 +292,9 @@ inline void Worker::resume_caller(Fiber& caller) noexcept {
   refuse_if_forked();
   exiting_ = false;
   end_run(nullptr);
-  if (caller.record.last == id_ && station_.next.empty()) [[likely]] {
-    count(count_of(policy::Reason::handoff));
+  if (!station_.inbox.empty()) drain_inbox();
+  if (caller.record.last == id_ && station_.next.empty() && !handoffs_overdue_ &&
+      !mixed_priorities_) [[likely]] {
     caller.due = clock_.now();
     return begin_run(caller);
   }
@@ -284,6 +306,7 @@ inline void Worker::resume_caller(Fiber& caller) noexcept {
 void Worker::run(Fiber& first) noexcept {
   clock_.restart();
   queue_served_at_ = clock_.now();
+  station_.attended_at.set(clock_.now());
   for (Fiber* next = &first; next != nullptr; next = pick_when_idle()) {
     if (next->stack != nullptr || attach_stack(*next)) {
       departure_.kind = Departure::Kind::home;

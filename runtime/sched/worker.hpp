@@ -16,6 +16,8 @@
 #include <cstdint>
 #include <exception>
 #include <hearth/policy.hpp>
+#include <memory>
+#include <utility>
 
 #include "fiber/block_pool.hpp"
 #include "fiber/fiber.hpp"
@@ -62,6 +64,7 @@ class Worker {
   RunClock& clock() noexcept { return clock_; }
   BlockCache& blocks() noexcept { return blocks_; }
   Switcher& switcher() noexcept { return switcher_; }
+  std::uint64_t new_fiber_id() noexcept { return std::exchange(next_id_, next_id_ + id_step_); }
   void count(Count count) noexcept { station_.counters.add(count); }
 
   // --- For the running fiber ---
@@ -167,6 +170,7 @@ class Worker {
     Stack* stack = nullptr;  // of an exit
   };
 
+  [[noreturn]] static void fiber_entry(Transfer transfer) noexcept;
   [[noreturn]] static void fiber_main(Transfer transfer) noexcept;
   static void* callee_main(void* worker) noexcept;
   static void arrive(Transfer transfer) noexcept;
@@ -182,7 +186,8 @@ class Worker {
 
   void tick(Fiber* ended, bool run_ended) noexcept;
   void account(Fiber* ended, RunClock::Span span) noexcept;
-  void count_move() noexcept;
+  void count_move(Fiber& fiber) noexcept;
+  void trace_run(const Fiber& fiber, Instant began) noexcept;
   void balance() noexcept;
   void consider_giving_way() noexcept;
   void reserve_for(const Fiber& fiber) noexcept;
@@ -203,8 +208,11 @@ class Worker {
   Station& station_;
   const Seat& seat_;
   WorkerId id_;
+  unsigned id_step_ = scheduler_.id_step();
+  std::uint64_t next_id_ = index(id_) + 2;
   Policy policy_;
   unsigned policy_version_ = 0;
+  std::shared_ptr<Trace> trace_;
 
   Fiber* running_ = nullptr;
   bool vacant_ = true;       // no fiber is running, or the one that is has stopped

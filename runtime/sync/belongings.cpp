@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <hearth/this_fiber.hpp>
+#include <mutex>
 
 #include "sched/wait.hpp"
 #include "sched/worker.hpp"
@@ -12,7 +13,11 @@ namespace detail {
 namespace {
 
 Belongings& belongings_of(Fiber& fiber) {
-  if (!fiber.belongings) fiber.belongings = std::make_unique<Belongings>();
+  if (!fiber.belongings) {
+    auto made = std::make_unique<Belongings>();
+    const std::lock_guard lock{fiber.lock};
+    fiber.belongings = std::move(made);
+  }
   return *fiber.belongings;
 }
 
@@ -52,7 +57,10 @@ std::string_view this_fiber::name() {
 }
 
 void this_fiber::set_name(std::string_view name) {
-  detail::belongings_of(*detail::require_fiber("this_fiber::set_name()").running()).rename(name);
+  detail::Fiber& self = *detail::require_fiber("this_fiber::set_name()").running();
+  detail::Belongings& own = detail::belongings_of(self);
+  const std::lock_guard lock{self.lock};  // against a dump
+  own.rename(name);
 }
 
 }  // namespace hearth

@@ -21,11 +21,15 @@ Result<void> run_blocking(std::function<void()> work, bool abandonable) {
   const auto call = std::make_shared<BlockingPool::Call>();
   call->work = std::move(work);
   if (const Result<void> submitted = pool.submit(call); !submitted) return submitted;
-  if (const Result<void> waited = call->done.wait(); waited || pool.give_up(*call, abandonable)) {
-    return waited;
+  Fiber& self = *worker->running();
+  self.in_blocking_call = true;
+  Result<void> waited = call->done.wait();
+  if (!waited && !pool.give_up(*call, abandonable)) {
+    const Shield shield;
+    waited = call->done.wait();
   }
-  const Shield shield;
-  return call->done.wait();
+  self.in_blocking_call = false;
+  return waited;
 }
 
 }  // namespace hearth::detail

@@ -36,7 +36,8 @@ Result<void> WaitGroup::wait_by(detail::Instant until) noexcept {
   if (count_ == 0) return {};
   detail::Waiter self;
   waiters_.push_back(self);
-  return detail::status(waiters_.wait(self, guard, detail::Interrupt::cancel_or_deadline, until));
+  return detail::status(waiters_.wait(detail::Awaiting::event, self, guard,
+                                      detail::Interrupt::cancel_or_deadline, until));
 }
 
 }  // namespace hearth

@@ -23,7 +23,8 @@ bool Mutex::lock_contended(detail::Interrupt interrupt, detail::Instant until) n
     }
     Contender self{woken};
     woken ? waiters_.push_front(self) : waiters_.push_back(self);
-    if (waiters_.wait(self, guard, interrupt, until) != detail::no_error) return false;
+    if (waiters_.wait(detail::Awaiting::mutex, self, guard, interrupt, until) != detail::no_error)
+      return false;
     if (self.wants_handover) return true;
   }
 }

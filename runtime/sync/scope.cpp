@@ -36,7 +36,8 @@ detail::Failure wait_for_children(ScopeState& scope) noexcept {
     }
     detail::Waiter self;
     scope.joiners.push_back(self);
-    static_cast<void>(scope.joiners.wait(self, lock, detail::Interrupt::none));
+    static_cast<void>(
+        scope.joiners.wait(detail::Awaiting::scope, self, lock, detail::Interrupt::none));
   }
 }
 
@@ -48,7 +49,8 @@ std::errc take_place(ScopeState& scope) noexcept {
   }
   detail::Waiter self;
   scope.spawners.push_back(self);
-  return scope.spawners.wait(self, lock, detail::Interrupt::cancel_or_deadline);
+  return scope.spawners.wait(detail::Awaiting::scope_room, self, lock,
+                             detail::Interrupt::cancel_or_deadline);
 }
 
 Fiber& create_child(ScopeState& scope, bool holds_place, const SpawnOptions& options,

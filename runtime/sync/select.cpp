@@ -56,7 +56,8 @@ Result<std::size_t> decide(Choices choices, std::span<SpinLock*> locks, bool may
     if (const auto done = complete_or_queue(choices, locks, may_wait)) return *done;
     if (!may_wait) return std::errc::operation_would_block;
 
-    const std::errc error = block(choices.front()->party(), Interrupt::cancel_or_deadline);
+    const std::errc error =
+        block(Awaiting::select, choices.front()->party(), Interrupt::cancel_or_deadline);
     std::optional<std::size_t> chosen;
     for (std::size_t i = 0; i < choices.size(); ++i) {
       if (choices[i]->party().notified) {

@@ -49,7 +49,9 @@ bool SharedMutex::acquire(bool exclusive, detail::Interrupt interrupt,
   }
   Applicant self{exclusive};
   waiters_.push_back(self);
-  if (waiters_.wait(self, guard, interrupt, until) == detail::no_error) return true;
+  if (waiters_.wait(detail::Awaiting::shared_mutex, self, guard, interrupt, until) ==
+      detail::no_error)
+    return true;
   guard.lock();
   admit_waiters(wakeups);  // a writer that gives up may have been all that held readers back
   return false;

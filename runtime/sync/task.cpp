@@ -34,7 +34,7 @@ bool wait_until_finished(Fiber& fiber, Interrupt interrupt) noexcept {
     Waiter self;
     fiber.joiners.push_back(self);
     if (Worker* worker = fiber_worker()) worker->promote(fiber);
-    if (fiber.joiners.wait(self, lock, interrupt) == no_error) return true;
+    if (fiber.joiners.wait(Awaiting::task, self, lock, interrupt) == no_error) return true;
     cancel(fiber);
     interrupt = Interrupt::none;
   }
@@ -48,7 +48,6 @@ inline bool run_as_call(Worker& worker, Fiber& task) noexcept {
     const std::lock_guard lock{self.lock};
     self.callee = callee;
   };
-  task.caller = &self;
   set_callee(&task);
   if (self.is_cancelled()) cancel(task);
   worker.call(task);
@@ -98,7 +97,8 @@ Result<std::size_t> wait_for_any(std::span<Fiber* const> fibers, Instant until) 
     }
     fibers[i]->joiners.push_back(waiters[i]);
   }
-  Result<std::size_t> first = block(waiters.front(), Interrupt::cancel_or_deadline, until);
+  Result<std::size_t> first =
+      block(Awaiting::task, waiters.front(), Interrupt::cancel_or_deadline, until);
   for (std::size_t i = 0; i < fibers.size(); ++i) {
     const std::lock_guard lock{fibers[i]->lock};
     fibers[i]->joiners.withdraw(waiters[i]);

@@ -20,7 +20,7 @@ Result<void> sleep(Worker& worker, Instant now, Instant until) {
     return {};
   }
   Waiter alone;
-  const std::errc ended = block(alone, Interrupt::cancel_or_deadline, until);
+  const std::errc ended = block(Awaiting::time, alone, Interrupt::cancel_or_deadline, until);
   if (ended == std::errc::timed_out && until <= self.deadline) return {};
   return ended;
 }
@@ -50,6 +50,12 @@ unsigned this_fiber::worker() { return index(detail::require_fiber("this_fiber::
 
 bool this_fiber::cancelled() {
   return detail::require_fiber("this_fiber::cancelled()").running()->is_cancelled();
+}
+
+std::uint64_t this_fiber::id() { return detail::require_fiber("this_fiber::id()").running()->id; }
+
+FiberStats this_fiber::stats() {
+  return detail::require_fiber("this_fiber::stats()").running()->stats();
 }
 
 PinGuard::PinGuard()

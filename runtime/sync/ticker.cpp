@@ -17,7 +17,8 @@ Result<std::uint64_t> Ticker::wait() noexcept {
   detail::Instant now = detail::current_time();
   if (now < next_) {
     detail::Waiter alone;
-    const std::errc ended = block(alone, detail::Interrupt::cancel_or_deadline, next_);
+    const std::errc ended =
+        block(detail::Awaiting::time, alone, detail::Interrupt::cancel_or_deadline, next_);
     now = detail::current_time();
     if (now < next_) return ended;
   }

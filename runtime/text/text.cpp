@@ -1,6 +1,8 @@
 #include "text/text.hpp"
 
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <charconv>
 
 namespace hearth::detail::text {
@@ -35,17 +37,32 @@ std::optional<unsigned long> parse_count(std::string_view text) noexcept {
   return count;
 }
 
+std::size_t printable_length(std::string_view text) noexcept {
+  const auto lead = static_cast<unsigned char>(text.front());
+  if (lead < 0x80) return lead >= ' ' && lead != 0x7F ? 1 : 0;
+  const auto length = static_cast<std::size_t>(std::countl_one(lead));
+  if (length < 2 || length > 4 || length > text.size()) return 0;
+  unsigned code = lead & (0x7FU >> length);
+  for (const char c : text.substr(1, length - 1)) {
+    if ((static_cast<unsigned char>(c) & 0xC0U) != 0x80) return 0;
+    code = (code << 6U) | (static_cast<unsigned char>(c) & 0x3FU);
+  }
+  constexpr std::array least{0xA0U, 0x800U, 0x10000U};
+  const bool is_reserved = (code >= 0xD800 && code < 0xE000) || code == 0xFFFE || code == 0xFFFF;
+  return code >= least[length - 2] && code <= 0x10FFFF && !is_reserved ? length : 0;
+}
+
 std::string quote(std::string_view text) {
   constexpr std::size_t longest = 300;
   constexpr std::string_view digits = "0123456789abcdef";
   std::string quoted = "\"";
-  for (const char c : text.substr(0, longest)) {
-    const auto code = static_cast<unsigned char>(c);
-    if (code < 0x20 || code == 0x7F) {
-      quoted += {'\\', 'x', digits[code / 16U], digits[code % 16U]};
-    } else {
-      quoted += c;
-    }
+  for (std::string_view rest = text.substr(0, longest); !rest.empty();) {
+    const std::size_t length = printable_length(rest);
+    const auto code = static_cast<unsigned char>(rest.front());
+    if (code == '"' || code == '\\') quoted += '\\';
+    if (length == 0) quoted += {'\\', 'x', digits[code / 16U], digits[code % 16U]};
+    quoted += rest.substr(0, length);
+    rest.remove_prefix(std::max<std::size_t>(length, 1));
   }
   return quoted + (text.size() > longest ? "...\"" : "\"");
 }

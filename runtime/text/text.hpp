@@ -18,7 +18,11 @@ std::optional<std::size_t> find_name(std::string_view given,
 // Decimal digits and nothing else.
 std::optional<unsigned long> parse_count(std::string_view text) noexcept;
 
-// In double quotes, with control characters escaped and a very long text cut short.
+// The length of the UTF-8 character at the front, or zero if it is malformed or a control.
+std::size_t printable_length(std::string_view text) noexcept;
+
+// In double quotes, with quotes, controls and malformed bytes escaped, and a very long text cut
+// short.
 std::string quote(std::string_view text);
 
 // "a, b or c".

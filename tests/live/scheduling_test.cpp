@@ -193,7 +193,7 @@ TEST_P(Scheduling, EveryWakeupAndReservationIsCountedOnce) {
   });
   const Stats stats = runtime().stats();
   EXPECT_GE(stats.wakeups, 600U);
-  EXPECT_LE(stats.wakeups, 601U);
+  EXPECT_LE(stats.wakeups, 602U);  // the join may be placed after a call, and after a wait
   EXPECT_GT(stats.reservations.made, 0U);
   EXPECT_EQ(stats.spawned, 4U);
   EXPECT_EQ((stats - stats).wakeups, 0U);

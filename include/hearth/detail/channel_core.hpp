@@ -35,6 +35,7 @@ class ChannelCore {
  public:
   struct Sender : ChannelParty {
     using Outcome = Result<void>;
+    static constexpr Awaiting awaiting = Awaiting::send;
 
     explicit Sender(T& offered) noexcept : value{std::addressof(offered)} {}
 
@@ -47,6 +48,7 @@ class ChannelCore {
 
   struct Receiver : ChannelParty {
     using Outcome = Result<T>;
+    static constexpr Awaiting awaiting = Awaiting::recv;
 
     void take(T& from) {
       value.emplace(std::move(from));

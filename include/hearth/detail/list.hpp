@@ -15,6 +15,7 @@ class List {
  public:
   [[nodiscard]] bool empty() const noexcept { return front_ == nullptr; }
   [[nodiscard]] T* front() const noexcept { return front_; }
+  [[nodiscard]] T* back() const noexcept { return back_; }
   [[nodiscard]] static T* after(T& node) noexcept { return Links::of(node).next; }
 
   // For a node that is in this list or in none.

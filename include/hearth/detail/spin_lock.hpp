@@ -2,6 +2,7 @@
 #pragma once
 
 #include <atomic>
+#include <hearth/detail/atomic.hpp>
 
 namespace hearth::detail {
 
@@ -24,7 +25,7 @@ class SpinLock {
  private:
   void lock_contended() noexcept;
 
-  std::atomic<bool> held_{false};
+  Atomic<bool> held_{false};
 };
 
 }  // namespace hearth::detail

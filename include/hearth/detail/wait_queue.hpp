@@ -23,6 +23,27 @@ enum class Ticket : std::uint32_t {};
 // What, besides a notifier, may end a wait.
 enum class Interrupt : std::uint8_t { none, cancel, cancel_or_deadline };
 
+// What a wait is for, which a dump shows.
+enum class Awaiting : std::uint8_t {
+  time,
+  send,
+  recv,
+  select,
+  mutex,
+  shared_mutex,
+  condition,
+  semaphore,
+  event,
+  task,
+  scope,
+  scope_room,
+  read,
+  write,
+  turn,
+  close,
+  file,
+};
+
 // Success, in the places where std::error_code is too slow to construct.
 inline constexpr std::errc no_error{};
 
@@ -65,7 +86,7 @@ struct Waiter {
 };
 
 // Waits until the wait that `waiter` stands for is claimed, `until` passes, or it is interrupted.
-std::errc block(Waiter& waiter, Interrupt interrupt, Instant until = never) noexcept;
+std::errc block(Awaiting what, Waiter& waiter, Interrupt interrupt, Instant until = never) noexcept;
 
 // The time by which the caller's waits are judged.
 Instant current_time() noexcept;
@@ -139,8 +160,8 @@ class WaitQueue {
 
   // Blocks a queued waiter. Returns with the lock released and the waiter out of the queue. After
   // a notification it does not touch the queue or the lock again.
-  std::errc wait(Waiter& waiter, std::unique_lock<SpinLock>& lock, Interrupt interrupt,
-                 Instant until = never) noexcept;
+  std::errc wait(Awaiting what, Waiter& waiter, std::unique_lock<SpinLock>& lock,
+                 Interrupt interrupt, Instant until = never) noexcept;
 
   // Claims waiters in order for as long as `admits` accepts the first, and passes each to `tell`.
   template <class Admits, class Tell>

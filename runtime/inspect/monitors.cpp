@@ -1,0 +1,79 @@
+#include "inspect/monitors.hpp"
+
+#include <cstdio>
+#include <stdexcept>
+
+#include "inspect/census.hpp"
+#include "os/thread.hpp"
+
+namespace hearth::detail {
+namespace {
+
+void print(const std::string& text) noexcept {
+  static_cast<void>(std::fwrite(text.data(), 1, text.size(), stderr));
+}
+
+// A report that cannot be made must not end the process that it is about.
+template <class Look>
+void if_memory_allows(Look look) noexcept {
+  try {
+    look();
+  } catch (const std::bad_alloc&) {
+    static_cast<void>(std::fputs("hearth: there is no memory for a report\n", stderr));
+  }
+}
+
+Signals catch_signal(int number) {
+  Result<Signals> signals = Signals::catching({number});
+  if (signals) return std::move(*signals);
+  throw std::invalid_argument{
+      "hearth: Options::dump_signal is " + std::to_string(number) + " (" +
+      signals.error().message() +
+      "); choose a signal that can be caught and that nothing else in hearth has"};
+}
+
+}  // namespace
+
+StallDetector::StallDetector(Scheduler& scheduler, Duration limit, Report report,
+                             std::function<void()> settle_thread)
+    : scheduler_{scheduler},
+      limit_{limit},
+      report_{std::move(report)},
+      reported_(scheduler.topology().workers()) {
+  if (!report_)
+    report_ = [](const FiberInfo& fiber) {
+      print("hearth: a worker is stalled by " + fiber.to_string());
+    };
+  thread_ = std::jthread{[this, settle = std::move(settle_thread)] {
+    settle();
+    os::name_this_thread("hearth-stalls");
+    while (!stopping_.wait_for(limit_ / 4)) {
+      for (unsigned w = 0; w < reported_.size(); ++w)
+        if_memory_allows([&] { check(static_cast<WorkerId>(w)); });
+    }
+  }};
+}
+
+void StallDetector::check(WorkerId worker) {
+  const Station& station = scheduler_.station(worker);
+  const Instant since = station.attended_at.get();
+  if (since == reported_[index(worker)] || scheduler_.config().clock.read() - since < limit_ ||
+      station.idle_since.get() != never)
+    return;
+  const std::optional<FiberInfo> culprit = describe_running(scheduler_, worker);
+  // One that has held the worker for less was sampled after the stall.
+  if (!culprit || culprit->duration < limit_) return;
+  reported_[index(worker)] = since;
+  report_(*culprit);
+}
+
+SignalResponder::SignalResponder(int signal, std::function<std::string()> text,
+                                 std::function<void()> settle_thread)
+    : signals_{catch_signal(signal)},
+      thread_{[this, make = std::move(text), settle = std::move(settle_thread)] {
+        settle();
+        os::name_this_thread("hearth-dumps");
+        while (signals_.wait()) if_memory_allows([&] { print(make()); });
+      }} {}
+
+}  // namespace hearth::detail

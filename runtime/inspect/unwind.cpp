@@ -1,0 +1,88 @@
+#include "inspect/unwind.hpp"
+
+#include <unwind.h>
+
+#include <memory>
+
+#include "os/valgrind.hpp"
+
+// Code that runs on a borrowed stack, of which the sanitizers have not been told.
+#define HEARTH_UNSEEN \
+  [[gnu::noinline]] __attribute__((no_sanitize("address", "thread", "undefined")))
+
+namespace hearth::detail {
+namespace {
+
+struct Excursion {
+  Frames* frames;
+  std::byte* spare_top;
+  const volatile std::byte* context_end = nullptr;
+};
+
+HEARTH_UNSEEN void* capture_on_spare_stack(void* frames) noexcept {
+  static_cast<Frames*>(frames)->capture();
+  return nullptr;
+}
+
+// Runs on top of the fiber, with its registers restored, as if the fiber had called it. It leaves
+// for good, so only its own small frame is written there, over the saved context.
+HEARTH_UNSEEN Transfer visit_fiber(Transfer from) noexcept {
+  auto& excursion = *static_cast<Excursion*>(from.data);
+  excursion.context_end = static_cast<std::byte*>(__builtin_dwarf_cfa());
+  hearth_call(excursion.frames, &capture_on_spare_stack, excursion.spare_top);
+  boost::context::detail::jump_fcontext(from.fctx, nullptr);
+  __builtin_trap();
+}
+
+// The context's layout is Boost's own, and is put back without being understood.
+HEARTH_UNSEEN void make_excursion(SavedContext saved, Excursion& excursion) noexcept {
+  constexpr std::size_t largest_context = 256;
+  std::byte
+      copy[largest_context];  // NOLINT(*-avoid-c-arrays): std::array's members are instrumented
+  auto* context = static_cast<volatile std::byte*>(saved);
+  for (std::size_t i = 0; i < largest_context; ++i) copy[i] = context[i];
+  boost::context::detail::ontop_fcontext(saved, &excursion, &visit_fiber);
+  for (std::size_t i = 0; i < largest_context && context + i < excursion.context_end; ++i)
+    context[i] = copy[i];
+}
+
+}  // namespace
+
+void Frames::capture() noexcept {
+  size_ = 0;
+  _Unwind_Backtrace(
+      [](_Unwind_Context* context, void* argument) {
+        auto& self = *static_cast<Frames*>(argument);
+        self.frames_[self.size_++] = {_Unwind_GetIP(context), _Unwind_GetCFA(context)};
+        return self.size_ < self.frames_.size() ? _URC_NO_REASON : _URC_END_OF_STACK;
+      },
+      this);
+}
+
+void Frames::capture(const Fiber& suspended) {
+  size_ = 0;
+  if (!can_call_on_stack || suspended.saved == nullptr) return;
+  struct alignas(16) Spare {
+    std::array<std::byte, std::size_t{64} * 1024> bytes;
+  };
+  const auto spare = std::make_unique_for_overwrite<Spare>();
+  const unsigned id = os::valgrind::add_stack(spare->bytes.begin(), spare->bytes.end());
+  Excursion excursion{this, spare->bytes.end()};
+  make_excursion(suspended.saved, excursion);
+  os::valgrind::remove_stack(id);
+}
+
+std::vector<const void*> Frames::on(const Stack& stack) const {
+  constexpr std::size_t most = 64;
+  const auto low = reinterpret_cast<std::uintptr_t>(stack.low);
+  std::vector<const void*> addresses;
+  for (std::size_t i = 0; i < size_ && addresses.size() < most; ++i) {
+    const auto [code, data] = frames_[i];
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    if (code != 0 && data - low < stack.bytes)
+      addresses.push_back(reinterpret_cast<const void*>(code));
+  }
+  return addresses;
+}
+
+}  // namespace hearth::detail

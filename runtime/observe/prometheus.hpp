@@ -1,0 +1,13 @@
+// Counters in Prometheus's text format.
+#pragma once
+
+#include <hearth/stats.hpp>
+#include <span>
+#include <string>
+
+namespace hearth::detail {
+
+// `outside` is what threads other than the workers did.
+std::string to_prometheus(std::span<const Stats> workers, const Stats& outside);
+
+}  // namespace hearth::detail

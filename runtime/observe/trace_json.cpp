@@ -1,0 +1,138 @@
+// A trace as Perfetto reads it. Each worker has a track of runs, and one of reservations below it.
+#include <algorithm>
+#include <locale>
+#include <map>
+#include <sstream>
+
+#include "observe/counters.hpp"
+#include "observe/trace.hpp"
+#include "text/text.hpp"
+
+namespace hearth::detail {
+namespace {
+
+using EventKind = TraceEvent::Kind;
+
+std::string json_string(std::string_view text) {
+  std::string json = "\"";
+  while (!text.empty()) {
+    const std::size_t length = text::printable_length(text);
+    if (text.front() == '"' || text.front() == '\\') json += '\\';
+    json += length != 0 ? text.substr(0, length) : "\\ufffd";
+    text.remove_prefix(std::max<std::size_t>(length, 1));
+  }
+  return json + '"';
+}
+
+std::string_view name_of(Count count) noexcept {
+  const Stats none;
+  return counts_in(none)[index(count)].name;
+}
+
+class TraceWriter {
+ public:
+  explicit TraceWriter(const Tracks& tracks) : tracks_{tracks} {
+    out_.imbue(std::locale::classic());
+    out_.setf(std::ios::fixed);
+    out_.precision(3);
+    for (std::size_t track = 0; track < tracks.size(); ++track) {
+      for (const TraceEvent& event : tracks[track]) {
+        origin_ = std::min(origin_, event.begin);
+        if (event.kind == EventKind::run) runs_[{event.fiber, event.end}] = {track, event.begin};
+      }
+    }
+  }
+
+  std::string write() {
+    out_ << R"({"displayTimeUnit":"ns","traceEvents":[)" << '\n'
+         << R"({"ph":"M","pid":1,"name":"process_name","args":{"name":"hearth"}})";
+    for (std::size_t track = 0; track < tracks_.size(); ++track) {
+      const bool is_worker = track + 1 < tracks_.size();
+      name_row(runs_row(track), is_worker ? "worker " + std::to_string(track) : "other threads");
+      if (is_worker) name_row(runs_row(track) + 1, "worker " + std::to_string(track) + " reserved");
+      for (const TraceEvent& event : tracks_[track]) {
+        if (event.kind == EventKind::run) write_run(track, event);
+        if (event.kind == EventKind::wakeup) write_wakeup(track, event);
+      }
+      write_reservations(track);
+    }
+    out_ << "\n]}\n";
+    return out_.str();
+  }
+
+ private:
+  static std::size_t runs_row(std::size_t track) noexcept { return (2 * track) + 2; }
+  static double micros(Duration span) noexcept { return static_cast<double>(span.count()) / 1e3; }
+
+  std::ostream& begin(char phase, std::size_t row, std::string_view name, Instant time) {
+    return out_ << ",\n"
+                << R"({"ph":")" << phase << R"(","pid":1,"tid":)" << row << R"(,"name":)"
+                << json_string(name) << R"(,"ts":)" << micros(time - origin_);
+  }
+
+  void name_row(std::size_t row, const std::string& name) {
+    begin('M', row, "thread_name", origin_) << R"(,"args":{"name":")" << name << "\"}}";
+  }
+
+  void write_run(std::size_t track, const TraceEvent& run) {
+    const std::string name =
+        run.name().empty() ? "fiber " + std::to_string(run.fiber) : std::string{run.name()};
+    begin('X', runs_row(track), name, run.begin)
+        << R"(,"cat":"run","dur":)" << micros(run.end - run.begin) << R"(,"args":{"fiber":)"
+        << run.fiber << R"(,"last_worker":)" << index(run.other) << "}}";
+  }
+
+  // An arrow needs a slice at each end, so a wakeup is one of no length.
+  void write_wakeup(std::size_t track, const TraceEvent& wakeup) {
+    const std::string_view reason = name_of(count_of(wakeup.reason));
+    begin('X', runs_row(track), "wake: " + std::string{reason}, wakeup.begin)
+        << R"(,"cat":"wakeup","dur":0,"args":{"fiber":)" << wakeup.fiber << R"(,"to_worker":)"
+        << index(wakeup.other) << "}}";
+    const auto next = runs_.upper_bound({wakeup.fiber, wakeup.begin});
+    if (next == runs_.end() || next->first.first != wakeup.fiber) return;
+    const auto [to, began] = next->second;
+    ++arrows_;
+    begin('s', runs_row(track), reason, wakeup.begin)
+        << R"(,"cat":"wakeup","id":)" << arrows_ << '}';
+    begin('f', runs_row(to), reason, std::max(began, wakeup.begin))
+        << R"(,"cat":"wakeup","bp":"e","id":)" << arrows_ << '}';
+  }
+
+  // A window is drawn until its owner returned or another took its place, if that came first.
+  void write_reservations(std::size_t track) {
+    const TraceEvent* open = nullptr;
+    std::string_view outcome;
+    const auto close = [&](Instant by) {
+      if (open == nullptr) return;
+      begin('X', runs_row(track) + 1, "for fiber " + std::to_string(open->fiber), open->begin)
+          << R"(,"cat":"reservation","dur":)" << micros(std::min(by, open->end) - open->begin)
+          << R"(,"args":{"window_us":)" << micros(open->end - open->begin) << R"(,"outcome":")"
+          << outcome << "\"}}";
+      open = nullptr;
+    };
+    for (const TraceEvent& event : tracks_[track]) {
+      if (event.kind == EventKind::reservation) {
+        close(event.begin);
+        open = &event;
+        outcome = "open";
+      } else if (event.kind == EventKind::outcome) {
+        outcome = name_of(count_of(event.outcome));
+        if (event.outcome == policy::Outcome::honoured) close(event.begin);
+      }
+    }
+    close(never);
+  }
+
+  const Tracks& tracks_;
+  std::ostringstream out_;
+  Instant origin_ = never;
+  // By fiber and end: the track and the beginning.
+  std::map<std::pair<std::uint64_t, Instant>, std::pair<std::size_t, Instant>> runs_;
+  std::uint64_t arrows_ = 0;
+};
+
+}  // namespace
+
+std::string to_trace_json(const Tracks& tracks) { return TraceWriter{tracks}.write(); }
+
+}  // namespace hearth::detail

@@ -1,0 +1,161 @@
+// Parking and waking a worker, claiming an idle one, and the watch. Each scenario makes the calls
+// that Idler::park(), Idler::go_busy() and Scheduler::send() make, in their order.
+#include "lockfree/idle_set.hpp"
+#include "lockfree/inbox.hpp"
+#include "lockfree/park_gate.hpp"
+#include "lockfree/watch.hpp"
+#include "model/expect.hpp"
+
+namespace hearth::detail {
+namespace {
+
+struct Letter {
+  Letter* next_in_inbox = nullptr;
+  model::Plain text;
+};
+
+struct Sleeper {
+  void send(Letter& letter, Instant ripe_at = never) {
+    letter.text.use() = 1;
+    inbox.push(letter, ripe_at);
+    rouse();
+  }
+
+  void rouse() {
+    if (gate.knock()) interrupted.store(true, std::memory_order_release);
+  }
+
+  void sleep() {
+    model::await([this] { return interrupted.peek(); });
+    interrupted.exchange(false, std::memory_order_acquire);
+  }
+
+  void receive(int count, bool looks_again = true) {
+    for (;;) {
+      inbox.drain([&](Letter& letter) { count -= letter.text.use(); });
+      if (count == 0) return;
+      gate.close();
+      if (!looks_again || inbox.empty()) sleep();
+      gate.open();
+    }
+  }
+
+  Inbox<Letter> inbox;
+  ParkGate gate;
+  Atomic<bool> interrupted{false};
+};
+
+void two_senders_meet_a_parking_worker(bool looks_again) {
+  Sleeper worker;
+  std::array<Letter, 2> letters;
+  model::in_parallel({[&] { worker.receive(2, looks_again); }, [&] { worker.send(letters[0]); },
+                      [&] { worker.send(letters[1]); }});
+}
+
+TEST(ParkModel, NoWakeupIsLost) {
+  model::expect_sound({.preemptions = 3, .stale_loads = 2},
+                      [] { two_senders_meet_a_parking_worker(true); });
+}
+
+TEST(PlantedFault, AWorkerThatDoesNotLookAgainLosesAWakeup) {
+  EXPECT_EQ(model::explore({}, [] { two_senders_meet_a_parking_worker(false); }).failure,
+            "a thread waits for ever");
+}
+
+TEST(PlantedFault, AWeakerMemoryOrderLosesAWakeup) {
+  EXPECT_EQ(model::explore({.drop_seq_cst = true}, [] { two_senders_meet_a_parking_worker(true); })
+                .failure,
+            "a thread waits for ever");
+}
+
+TEST(ParkModel, AnInboxNeverHidesARipeItemFromThieves) {
+  model::expect_sound({.preemptions = 3}, [] {
+    Inbox<Letter> inbox;
+    std::array<Letter, 2> letters;
+    const Instant ripe{Duration{5}};
+    model::in_parallel({[&] { inbox.push(letters[0], ripe); },
+                        [&] { inbox.push(letters[1], ripe); },
+                        [&] { inbox.drain([](Letter& /*letter*/) {}); }});
+    model::require(inbox.empty() || inbox.ripe_at() <= ripe, "a thief would pass it by");
+  });
+}
+
+Seat seat_at(unsigned position) {
+  Seat seat{};
+  seat.self = bit(position);
+  return seat;
+}
+
+TEST(ClaimModel, OneWakerWinsAReservedWorkerAndItsNeighbourKeepsItsBits) {
+  model::expect_sound({.preemptions = 3}, [] {
+    IdleSet set{1};
+    const Seat reserved = seat_at(0);
+    const Seat neighbour = seat_at(1);
+    set.add(reserved);
+    set.set_reserved(reserved, true);
+    int winners = 0;
+    const auto claim = [&] { winners += set.claim(reserved) ? 1 : 0; };
+    model::in_parallel({claim, claim, [&] {
+                          set.set_reserved(neighbour, true);
+                          set.add(neighbour);
+                          set.set_reserved(reserved, false);
+                        }});
+    model::require(winners == 1, "not exactly one claim won");
+    model::require(set.idle({}) == neighbour.self && set.reserved({}) == neighbour.self,
+                   "a bit was lost");
+  });
+}
+
+TEST(ClaimModel, AnIdleWorkersShardStaysInTheSummary) {
+  model::expect_sound({.preemptions = 3, .stale_loads = 2}, [] {
+    IdleSet set{1};
+    set.add(seat_at(0));
+    model::in_parallel(
+        {[&] { set.claim(seat_at(0)); }, [&] { set.unlist({}); }, [&] { set.add(seat_at(1)); }});
+    model::require(set.shards_with_idle(0) != 0, "a distant search would not find it");
+  });
+}
+
+// Worker 0 wakes and is then stuck for good. Worker 1 must not sleep without a time limit.
+void one_gets_stuck_as_another_parks(bool parker_was_watching) {
+  constexpr WorkerId stuck{0};
+  constexpr WorkerId parker{1};
+  Watch watch{2};
+  Sleeper sleeper;
+  Instant seen_activity_at{};
+  if (parker_was_watching) watch.keeps_watching(parker, Instant{}, seen_activity_at);
+  watch.begin_park();
+  model::in_parallel({[&] {
+                        watch.end_park();
+                        if (watch.needs_holder(stuck) && sleeper.gate.is_parked()) sleeper.rouse();
+                      },
+                      [&] {
+                        for (Instant now{};;) {
+                          sleeper.gate.close();
+                          watch.begin_park();
+                          const bool has_limit = watch.keeps_watching(
+                              parker, now += 2 * tuning::watch_linger, seen_activity_at);
+                          if (has_limit) return;
+                          sleeper.sleep();
+                          watch.end_park();
+                          sleeper.gate.open();
+                        }
+                      }});
+}
+
+TEST(WatchModel, SomeoneWatchesAWorkerThatGetsStuck) {
+  for (const bool was_watching : {false, true}) {
+    model::expect_sound({.preemptions = 5, .stale_loads = 3},
+                        [=] { one_gets_stuck_as_another_parks(was_watching); });
+  }
+}
+
+TEST(PlantedFault, AWeakerMemoryOrderLeavesAStuckWorkerUnwatched) {
+  EXPECT_EQ(model::explore({.stale_loads = 3, .drop_seq_cst = true, .drop_release = true},
+                           [] { one_gets_stuck_as_another_parks(false); })
+                .failure,
+            "a thread waits for ever");
+}
+
+}  // namespace
+}  // namespace hearth::detail

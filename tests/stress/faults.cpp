@@ -1,0 +1,77 @@
+#include "stress/faults.hpp"
+
+#include <liburing.h>
+#include <sys/mman.h>
+
+#include <cerrno>
+#include <new>
+
+#include "sched/worker.hpp"
+
+namespace stress {
+
+Faults& faults() noexcept {
+  static Faults all;
+  return all;
+}
+
+// Out of line, so that the thread-local is not used across a switch.
+[[gnu::noinline]] bool Fault::strikes() noexcept {
+  const unsigned odds = one_in.load(std::memory_order_relaxed);
+  thread_local std::uint64_t state = 0;
+  state = (state * 6'364'136'223'846'793'005U) + 1'442'695'040'888'963'407U + odds;
+  if (odds == 0 || (state >> 33U) % odds != 0) return false;
+  count.fetch_add(1, std::memory_order_relaxed);
+  return true;
+}
+
+}  // namespace stress
+
+using stress::faults;
+
+// NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming,misc-use-internal-linkage)
+extern "C" {
+
+void* __real__Znwm(std::size_t bytes);
+void* __real_mmap(void* start, std::size_t bytes, int access, int flags, int fd, off_t offset);
+int __real_io_uring_queue_init_params(unsigned entries, io_uring* ring, io_uring_params* params);
+int __real_io_uring_submit(io_uring* ring);
+ssize_t __real_send(int fd, const void* data, std::size_t size, int flags);
+ssize_t __real_recv(int fd, void* buffer, std::size_t size, int flags);
+
+void* __wrap__Znwm(std::size_t bytes) {
+  if (hearth::detail::Worker::current() != nullptr && faults().allocation.strikes())
+    throw std::bad_alloc{};
+  return __real__Znwm(bytes);
+}
+
+void* __wrap_mmap(void* start, std::size_t bytes, int access, int flags, int fd, off_t offset) {
+  const bool is_doomed = hearth::detail::Worker::current() != nullptr &&
+                         bytes % (stress::doomed_stack + hearth::detail::guard_bytes()) == 0;
+  if (!is_doomed || !faults().mapping.strikes())
+    return __real_mmap(start, bytes, access, flags, fd, offset);
+  errno = ENOMEM;
+  return MAP_FAILED;
+}
+
+int __wrap_io_uring_queue_init_params(unsigned entries, io_uring* ring, io_uring_params* params) {
+  if (faults().tiny_ring.strikes()) entries = params->cq_entries = 2;
+  return __real_io_uring_queue_init_params(entries, ring, params);
+}
+
+int __wrap_io_uring_submit(io_uring* ring) {
+  return faults().refused_submit.strikes() ? -EAGAIN : __real_io_uring_submit(ring);
+}
+
+ssize_t __wrap_send(int fd, const void* data, std::size_t size, int flags) {
+  return __real_send(fd, data, faults().short_transfer.strikes() ? (size + 1) / 2 : size, flags);
+}
+
+// A short read from a TCP socket means that it is empty, so the fault here is an interruption.
+ssize_t __wrap_recv(int fd, void* buffer, std::size_t size, int flags) {
+  if (!faults().short_transfer.strikes()) return __real_recv(fd, buffer, size, flags);
+  errno = EINTR;
+  return -1;
+}
+}
+// NOLINTEND(bugprone-reserved-identifier,readability-identifier-naming,misc-use-internal-linkage)
