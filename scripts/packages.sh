@@ -9,10 +9,13 @@ packages_for() {
     bench) echo libcli11-dev libfmt-dev nlohmann-json3-dev ;;
     micro) echo libbenchmark-dev libboost-fiber-dev ;;
     test) echo libgtest-dev libgmock-dev librapidcheck-dev python3 make git ;;
+    tools) echo gdb valgrind dpkg-dev file ;;
+    docs) echo doxygen ;;
+    package) echo dpkg-dev file ;;
     ports)
       echo libssl-dev libhiredis-dev libthrift-dev thrift-compiler libcurl4-openssl-dev \
         libgrpc++-dev libprotobuf-dev protobuf-compiler-grpc \
-        python3-thrift redis-server redis-tools curl wrk openssl
+        python3-thrift redis-tools curl wrk openssl
       ;;
     python) echo python3 ;;
     go) echo golang-go ;;
@@ -27,12 +30,29 @@ is_installed() {
     { [[ $1 == pkg-config ]] && command -v pkg-config >/dev/null; }
 }
 
+has_apt() { command -v apt-get >/dev/null && command -v dpkg-query >/dev/null; }
+
+as_root() {
+  if ((EUID == 0)); then
+    "$@"
+  elif command -v sudo >/dev/null; then
+    sudo "$@"
+  else
+    echo "Run this as root, then try again: $*" >&2
+    return 1
+  fi
+}
+
+update_lists() {
+  as_root apt-get update -qq || echo "Could not update the package lists; trying anyway." >&2
+}
+
 # Installs whatever is missing of the named groups.
 need() {
-  local group package wanted=() missing=() as_root=()
+  local group package wanted=() missing=()
   for group; do read -ra package <<<"$(packages_for "$group")" && wanted+=("${package[@]}"); done
 
-  if ! command -v apt-get >/dev/null || ! command -v dpkg-query >/dev/null; then
+  if ! has_apt; then
     echo "This is not Debian or Ubuntu, so nothing is installed for you. If the build fails," >&2
     echo "install your system's equivalents of: ${wanted[*]}" >&2
     return
@@ -40,15 +60,33 @@ need() {
 
   for package in "${wanted[@]}"; do is_installed "$package" || missing+=("$package"); done
   ((${#missing[@]} > 0)) || return 0
-  if ((EUID != 0)); then
-    if ! command -v sudo >/dev/null; then
-      echo "Run this as root, then try again: apt-get install ${missing[*]}" >&2
-      return 1
-    fi
-    as_root=(sudo)
-  fi
   echo "Installing ${missing[*]}"
-  "${as_root[@]}" apt-get update -qq || echo "Could not update the package lists; trying anyway." >&2
-  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+  update_lists
+  as_root env DEBIAN_FRONTEND=noninteractive \
     apt-get install -qq --yes --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+PATH=$PATH:$PWD/build/tools/usr/bin
+
+# Unpacks a missing program's packages under build/tools, since to install them would start a service.
+# usage: unpack PROGRAM PACKAGE...
+unpack() {
+  if command -v "$1" >/dev/null || ! has_apt; then return; fi
+  echo "Unpacking ${*:2} under build/tools"
+  mkdir -p build/tools
+  (
+    cd build/tools
+    apt-get download -qq "${@:2}" 2>/dev/null || { update_lists && apt-get download -qq "${@:2}"; }
+    for archive in *.deb; do dpkg-deb --extract "$archive" . && rm "$archive"; done
+  )
+}
+
+# What the ported servers' tests and benchmarks run against.
+need_servers() {
+  unpack redis-server redis-server redis-tools
+  if apt-cache show promtool 2>/dev/null | grep -q ^Filename; then
+    unpack promtool promtool
+  else
+    unpack promtool prometheus
+  fi
 }

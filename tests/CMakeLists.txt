@@ -21,7 +21,18 @@ hearth_tests(live_tests
   live/channel_test.cpp live/process_test.cpp live/reservation_test.cpp live/scheduling_test.cpp
   live/settings_test.cpp live/takeover_test.cpp live/task_test.cpp live/tcp_test.cpp
   live/timer_test.cpp live/shapes_test.cpp live/file_test.cpp live/network_test.cpp
-  live/server_test.cpp live/structure_test.cpp live/sync_test.cpp)
+  live/server_test.cpp live/structure_test.cpp live/sync_test.cpp live/limits_test.cpp
+  live/manual_test.cpp)
+# These make their own runtimes, on the default back end.
+add_test(NAME Process.OnEpoll COMMAND live_tests --gtest_filter=Restricted.*:Forking.*:Stacks.*:Crashing.*:-*SmallerRing*)
+set_tests_properties(Process.OnEpoll PROPERTIES TIMEOUT ${time_limit} ENVIRONMENT HEARTH_IO=epoll)
+find_package(nlohmann_json 3.10 CONFIG QUIET)
+if(nlohmann_json_FOUND)
+  target_sources(live_tests PRIVATE live/observing_test.cpp)
+  target_link_libraries(live_tests PRIVATE nlohmann_json::nlohmann_json)
+else()
+  message(STATUS "Skipping the tests of dumps and traces, for want of nlohmann-json")
+endif()
 if(TARGET PkgConfig::gateway)
   target_sources(live_tests PRIVATE live/tls_test.cpp)
   target_link_libraries(live_tests PRIVATE PkgConfig::gateway)
@@ -58,13 +69,27 @@ endif()
 # Faults reach only a static hearth, whose calls the linker can wrap.
 hearth_program(stress stress/bytes.cpp stress/faults.cpp stress/main.cpp stress/messages.cpp stress/trees.cpp)
 target_compile_options(stress PRIVATE -O1)
-target_include_directories(stress PRIVATE .)
+target_include_directories(stress PRIVATE . ../bench)
 target_link_libraries(stress PRIVATE hearth_internals PkgConfig::hearth_uring)
 foreach(wrapped _Znwm mmap send recv io_uring_queue_init_params io_uring_submit)
   target_link_options(stress PRIVATE LINKER:--wrap=${wrapped})
 endforeach()
 add_test(NAME Stress.TenSeconds COMMAND stress 10 1)
 set_tests_properties(Stress.TenSeconds PROPERTIES TIMEOUT 200)
+
+if(NOT HEARTH_SANITIZE)
+  hearth_program(scale stress/scale.cpp)
+  add_test(NAME Scale.AHundredThousandFibers COMMAND scale 100000)
+  set_tests_properties(Scale.AHundredThousandFibers PROPERTIES TIMEOUT 200)
+  hearth_program(debuggee programs/debuggee.cpp)
+  target_compile_options(debuggee PRIVATE -O0)
+endif()
+
+if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang" AND HEARTH_BUILD_BENCH)
+  hearth_program(fuzz_parsers EXCLUDE_FROM_ALL fuzz/parsers.cpp ../examples/resp/protocol.cpp)
+  target_include_directories(fuzz_parsers PRIVATE ../examples)
+  target_link_libraries(fuzz_parsers PRIVATE hearth_bench_common -fsanitize=fuzzer)
+endif()
 
 # Runs a script on TARGET, if that was built and the programs in NEEDS are there.
 function(hearth_script_test name script)
@@ -94,9 +119,16 @@ hearth_script_test(Examples.Rpc test_examples.py TARGET rpc_server ON_EPOLL_TOO)
 hearth_script_test(Examples.Resp test_resp.py TARGET resp_server ON_EPOLL_TOO
                    NEEDS redis-cli redis-benchmark)
 hearth_script_test(Examples.Http test_http.py TARGET http_gateway ON_EPOLL_TOO
-                   NEEDS curl wrk openssl redis-server redis-cli)
+                   NEEDS curl wrk promtool openssl redis-server redis-cli)
 hearth_script_test(Examples.Curl test_recipes.py TARGET curl_recipe ON_EPOLL_TOO ARGUMENTS Curl)
 hearth_script_test(Examples.Grpc test_recipes.py TARGET grpc_recipe ARGUMENTS Grpc)
+
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+  hearth_script_test(Tools.Gdb test_tools.py TARGET debuggee NEEDS gdb ARGUMENTS Gdb)
+endif()
+hearth_script_test(Tools.Valgrind test_tools.py TARGET debuggee NEEDS valgrind ARGUMENTS Valgrind)
+hearth_script_test(Tools.Perf test_tools.py TARGET debuggee NEEDS perf ARGUMENTS Perf)
+hearth_script_test(Manual.CodeAndLinks test_manual.py TARGET live_tests)
 
 # The system's Python may have Thrift's module when the first on the PATH does not.
 foreach(python python3 /usr/bin/python3)
@@ -112,10 +144,15 @@ if(lacks_thrift)
 endif()
 
 if(HEARTH_INSTALL AND NOT HEARTH_SANITIZE)
-  foreach(way installed fetched)
+  set(ways installed fetched)
+  find_program(DPKG_SHLIBDEPS dpkg-shlibdeps)
+  if(DPKG_SHLIBDEPS)
+    list(APPEND ways debian)
+  endif()
+  foreach(way IN LISTS ways)
     add_test(NAME Package.${way} COMMAND bash "${CMAKE_CURRENT_SOURCE_DIR}/package/consume.sh"
                                          ${way} "${PROJECT_SOURCE_DIR}" "${PROJECT_BINARY_DIR}")
     set_tests_properties(Package.${way} PROPERTIES
-      TIMEOUT 400 RUN_SERIAL ON ENVIRONMENT "CXX=${CMAKE_CXX_COMPILER}")
+      TIMEOUT 400 RESOURCE_LOCK installing ENVIRONMENT "CXX=${CMAKE_CXX_COMPILER}")
   endforeach()
 endif()

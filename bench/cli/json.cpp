@@ -29,6 +29,13 @@ Json entry_for(const Series& series) {
   for (const auto& [route, count] : series.migrations) {
     json["migrations"].push_back({{"from", route.first}, {"to", route.second}, {"count", count}});
   }
+  for (const Slice& slice : series.timeline) {
+    json["timeline"].push_back({{"worker", slice.worker},
+                                {"fiber", slice.fiber},
+                                {"begin_ns", slice.begin.count()},
+                                {"end_ns", slice.end.count()},
+                                {"moved", slice.moved}});
+  }
   return json;
 }
 

@@ -137,6 +137,14 @@ void execute_live(const LiveCommand& command) {
   if (failure) std::rethrow_exception(failure);
 }
 
+void save_trace(const std::filesystem::path& directory, const Comparison& comparison,
+                const Series& series, const std::string& json) {
+  std::string name = comparison.title() + "-" + series.name;
+  std::ranges::replace_if(
+      name, [](unsigned char c) { return std::isalnum(c) == 0 && c != '.'; }, '-');
+  write_file(directory / (name + ".trace.json"), json);
+}
+
 void add_peer_flag(CLI::App& command, std::vector<Peer>& chosen) {
   const auto add = [&chosen](const std::string& given) {
     for (const Peer& peer :
@@ -179,6 +187,12 @@ void add_command(CLI::App& app, const std::string& name, const std::string& help
   add_duration_flag(command, "--duration", "Measured time in a round", experiment.timing.measured,
                     1ms);
   add_duration_flag(command, "--warm-up", "Time before that", experiment.timing.warm_up, 0ms);
+  add_parsed(command, "--trace", "DIRECTORY",
+             "Also trace each policy, for Perfetto and the report's timeline",
+             [state](const std::string& directory) {
+               std::filesystem::create_directories(directory);
+               state->experiment.on_trace = std::bind_front(save_trace, directory);
+             });
   command.add_flag("--decisions", state->decisions, "Show which rule placed each wakeup");
   CLI::Option* json = command.add_flag("--json", state->json, "Print every round as JSON");
   command.add_flag("--csv", state->csv, "Print every round as CSV")->excludes(json);

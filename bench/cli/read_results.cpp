@@ -116,6 +116,14 @@ Series series_in(const Field& field, bool is_peer, unsigned workers) {
     series.migrations[{move["from"].below(workers), move["to"].below(workers)}] =
         move["count"].count();
   }
+  for (const Field& slice : field.list("timeline")) {
+    const auto time = [&](const char* name) {
+      return from_nanos(slice[name].number(nanos(timeline_length)));
+    };
+    series.timeline.push_back({slice["worker"].below(std::min(workers, timeline_workers)),
+                               slice["fiber"].count(), time("begin_ns"), time("end_ns"),
+                               slice.flag("moved")});
+  }
   return series;
 }
 

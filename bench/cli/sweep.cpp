@@ -14,6 +14,7 @@ double closed_loop_rate(const Workload& workload, Experiment experiment,
   experiment.parameters.rate.reset();
   experiment.policies.resize(1);
   experiment.peers.clear();
+  experiment.on_trace = nullptr;
   experiment.rounds = 3;
   Comparison probe;
   compare(workload, experiment, interrupt, [](unsigned /*round*/) {}, probe);

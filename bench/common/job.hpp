@@ -12,7 +12,7 @@
 
 namespace bench {
 
-// docs/benchmarks.md says what each program makes of these.
+// Each program in live/programs.hpp says what it makes of these.
 struct Job {
   std::string program;
   unsigned count = 0;  // of clients, pairs, groups or tasks

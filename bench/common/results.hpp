@@ -23,6 +23,18 @@ struct WalkCost {
   Duration moved;  // on the next worker
 };
 
+// One run of one fiber, in a short stretch of a trace.
+struct Slice {
+  unsigned worker;
+  std::uint64_t fiber;
+  Duration begin;
+  Duration end;
+  bool moved;
+};
+
+inline constexpr Duration timeline_length = std::chrono::microseconds{500};
+inline constexpr unsigned timeline_workers = 8;
+
 // One policy's or one peer's rounds.
 struct Series {
   // The median of each figure, and the counters of the round with the median share moved.
@@ -32,6 +44,7 @@ struct Series {
   bool is_peer = false;
   std::vector<Figures> rounds{};
   Migrations migrations{};
+  std::vector<Slice> timeline{};
 };
 
 struct Ratio {

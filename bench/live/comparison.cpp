@@ -43,13 +43,16 @@ void compare(const Workload& workload, const Experiment& experiment, const Inter
   const auto is_skipped = [&](const Series& series) {
     return result.skipped.contains(series.name);
   };
+  const auto options_for = [&](std::size_t which) {
+    hearth::Options options = experiment.options;
+    options.policy = experiment.policies[which];
+    return options;
+  };
   const auto run = [&](std::size_t which) {
     if (which >= experiment.policies.size()) {
       return experiment.peers[which - experiment.policies.size()].run(job, interrupt);
     }
-    hearth::Options options = experiment.options;
-    options.policy = experiment.policies[which];
-    return run_trial(job, options, interrupt, all[which].migrations);
+    return run_trial(job, options_for(which), interrupt, all[which].migrations);
   };
 
   for (unsigned round = 0; round < experiment.rounds; ++round, ++job.seed) {
@@ -66,6 +69,11 @@ void compare(const Workload& workload, const Experiment& experiment, const Inter
     result.walks.push_back(walk);
     result.series = all;
     std::erase_if(result.series, is_skipped);
+  }
+  for (std::size_t which = 0; experiment.on_trace && which < experiment.policies.size(); ++which) {
+    Traced traced = trace_trial(job, options_for(which), interrupt);
+    result.series[which].timeline = std::move(traced.timeline);
+    experiment.on_trace(result, result.series[which], traced.json);
   }
 }
 

@@ -20,6 +20,8 @@ struct Experiment {
   Parameters parameters;
   Timing timing{};
   unsigned rounds = 1;
+  // If set, each policy is run once more under a trace, which this receives.
+  std::function<void(const Comparison&, const Series&, const std::string& json)> on_trace{};
 };
 
 // The sizes that the parameters come to on this machine.

@@ -75,7 +75,52 @@ struct Snapshot {
   std::vector<std::uint32_t> arrivals;  // a row for each worker, or none
 };
 
+hearth::Task<void> start_actors(hearth::Runtime& runtime, const Stage& stage) {
+  return runtime.spawn([&stage] {
+    hearth::Scope scope;
+    for (const Stage::Actor& actor : stage.actors) scope.spawn(std::cref(actor.run));
+    scope.join();
+  });
+}
+
+// The stretch that ends a little before the trace does, since its rings keep the newest events.
+std::vector<Slice> timeline_of(const hearth::detail::Tracks& tracks, Instant end) {
+  constexpr std::size_t most_each = 250;
+  const Instant begin = end - (2 * timeline_length);
+  std::vector<Slice> slices;
+  for (unsigned worker = 0; worker < std::min<std::size_t>(tracks.size() - 1, timeline_workers);
+       ++worker) {
+    const std::size_t limit = slices.size() + most_each;
+    for (const hearth::detail::TraceEvent& run : tracks[worker]) {
+      const auto clip = [&](Instant time) {
+        return std::clamp(time - begin, Duration::zero(), timeline_length);
+      };
+      if (run.kind == hearth::detail::TraceEvent::Kind::run && clip(run.begin) < clip(run.end) &&
+          slices.size() < limit) {
+        slices.push_back(
+            {worker, run.fiber, clip(run.begin), clip(run.end), index(run.other) != worker});
+      }
+    }
+  }
+  return slices;
+}
+
 }  // namespace
+
+Traced trace_trial(const Job& job, const hearth::Options& options, const Interrupt& interrupt) {
+  Stage stage{job};
+  Programs<OnHearth>::prepare(stage);
+  hearth::Runtime runtime{options};
+  const hearth::Task<void> actors = start_actors(runtime, stage);
+  interrupt.wait(Clock::now() + job.timing.warm_up);
+  runtime.start_trace();
+  if (stage.once) runtime.run(stage.once);
+  if (!stage.once) interrupt.wait(Clock::now() + job.timing.measured);
+  const Instant end = Clock::now();
+  const auto tracks =
+      hearth::detail::RuntimeAccess::scheduler(runtime).exchange_trace(nullptr)->finish();
+  return {to_trace_json(tracks), timeline_of(tracks, end)};
+}
 
 Figures run_trial(const Job& job, const hearth::Options& options, const Interrupt& interrupt,
                   Migrations& migrations) {
@@ -88,14 +133,7 @@ Figures run_trial(const Job& job, const hearth::Options& options, const Interrup
   window.begin = Clock::now() + (stage.once ? Duration::zero() : job.timing.warm_up);
   window.end = window.begin + job.timing.measured;
 
-  hearth::Task<void> actors;
-  if (!stage.once) {
-    actors = runtime.spawn([&] {
-      hearth::Scope scope;
-      for (const Stage::Actor& actor : stage.actors) scope.spawn(std::cref(actor.run));
-      scope.join();
-    });
-  }
+  hearth::Task<void> actors = start_actors(runtime, stage);
   interrupt.wait(window.begin);
   const Snapshot first{runtime, counter};
   Figures figures = stage.once ? runtime.run(stage.once) : Figures{};

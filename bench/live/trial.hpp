@@ -13,4 +13,12 @@ namespace bench {
 Figures run_trial(const Job& job, const hearth::Options& options, const Interrupt& interrupt,
                   Migrations& migrations);
 
+struct Traced {
+  std::string json;
+  std::vector<Slice> timeline;
+};
+
+// The same with a trace on, which slows it, so it yields no figures.
+Traced trace_trial(const Job& job, const hearth::Options& options, const Interrupt& interrupt);
+
 }  // namespace bench

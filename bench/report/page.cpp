@@ -59,6 +59,7 @@ class Writer {
       add(comparison, note);
       plotter.percentiles(comparison);
       plotter.migrations(comparison);
+      plotter.timelines(comparison);
       show_plots();
     }
   }

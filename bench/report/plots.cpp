@@ -174,6 +174,49 @@ void Plotter::ratios(std::span<const Comparison> comparisons) {
   into_.push_back({"ratios", canvas.finish({std::ceil(right + 60), bottom + 8}, title)});
 }
 
+void Plotter::timelines(const Comparison& comparison) {
+  constexpr double left = 80;
+  constexpr double right = 860;
+  constexpr double lane = 24;
+  const auto x = [](Duration time) {
+    return std::lerp(left, right, nanos(time) / nanos(timeline_length));
+  };
+  const unsigned lanes = std::min(comparison.shape.workers, timeline_workers);
+  Canvas canvas;
+  double top = 32;
+  for (const Series& series : comparison.series) {
+    if (series.timeline.empty()) continue;
+    const auto moves = std::ranges::count(series.timeline, true, &Slice::moved);
+    canvas.text({8, top + 8}, fmt::format("{}: {} runs, {} after a move", series.name,
+                                          series.timeline.size(), moves));
+    top += 22;
+    for (unsigned w = 0; w < lanes; ++w)
+      canvas.text({left - 6, top + (lane * w) + 9}, fmt::format("worker {}", w), Anchor::end);
+    std::map<std::uint64_t, std::size_t> colours;
+    for (const Slice& slice : series.timeline) colours[slice.fiber] = 0;
+    for (std::size_t next = 0; auto& [fiber, colour] : colours) colour = next++;
+    for (const Slice& slice : series.timeline) {
+      const Spot corner{x(slice.begin), top + (lane * slice.worker)};
+      canvas.box(
+          corner, {std::max(x(slice.end) - corner.x - 0.6, 0.3), 18},
+          colour_of(colours[slice.fiber]),
+          fmt::format("fiber {}: {}", slice.fiber, format_duration(slice.end - slice.begin)));
+      if (slice.moved) canvas.dot({corner.x, corner.y + 9}, "#000", "moved here");
+    }
+    top += (lane * lanes) + 4;
+  }
+  if (std::ranges::all_of(comparison.series,
+                          [](const Series& series) { return series.timeline.empty(); }))
+    return;
+  for (int step = 0; step <= 5; ++step) {
+    const Duration time = timeline_length * step / 5;
+    canvas.text({x(time), top + 4}, format_duration(time), Anchor::middle);
+  }
+  const std::string title =
+      comparison.title() + ": a colour for each fiber, and a dot where one had moved" + note_;
+  into_.push_back({"timeline", canvas.finish({right + 30, top + 18}, title)});
+}
+
 // The maps share one scale, so that they can be compared. Past 64 workers, a cell holds several.
 void Plotter::migrations(const Comparison& comparison) {
   constexpr double side = 128;

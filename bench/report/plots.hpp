@@ -23,6 +23,7 @@ class Plotter {
   void ratios(std::span<const Comparison> comparisons);
   void percentiles(const Comparison& comparison);
   void migrations(const Comparison& comparison);
+  void timelines(const Comparison& comparison);
 
   // Throughput and p99 against the parameter that these share.
   void sweep(std::span<const Comparison> points);

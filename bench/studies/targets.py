@@ -28,11 +28,13 @@ class Runner:
         self.files: list[pathlib.Path] = []
 
     def run(self, name: str, words: str, peers: Sequence[str] = (), policies: Sequence[str] = (),
-            duration: str = "50ms") -> list[Json]:
+            duration: str = "50ms", traced: bool = False) -> list[Json]:
         file = self.directory / f"{name}.json"
         command = [BENCH, "compare", *words.split(), f"--rounds={self.rounds}", "--warm-up=20ms",
                    f"--duration={duration}", f"--output={file}", *(f"--peer={peer}" for peer in peers),
                    *(f"--policy={policy}" for policy in ["default", *policies])]
+        if traced:
+            command.append(f"--trace={self.directory}")
         subprocess.run(command, check=True, stdout=sys.stderr)
         self.files.append(file)
         results: list[Json] = json.loads(file.read_text(encoding="utf-8"))["results"]
@@ -70,6 +72,7 @@ def against(result: Json, rivals: Sequence[str], least: float, what: str = "") -
 
 
 def baselines(runner: Runner) -> Iterator[Row]:
+    runner.run("timeline", "warm", policies=["previous-first"], traced=True)
     for result in runner.run("baselines", " ".join(PLACEMENT), policies=BASELINES):
         yield against(result, BASELINES, 0.97)
         if result["workload"] == "warm":

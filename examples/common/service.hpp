@@ -2,6 +2,7 @@
 #pragma once
 
 #include <chrono>
+#include <csignal>
 #include <cstddef>
 #include <exception>
 #include <functional>
@@ -39,6 +40,13 @@ struct Service {
   std::chrono::milliseconds request_time{10'000};
   std::chrono::milliseconds grace{5'000};
 };
+
+// SIGUSR1 prints every fiber. A stall of a second, or a stack overflow, names the one at fault.
+inline hearth::Options runtime_options() {
+  return {.stall_limit = std::chrono::seconds{1},
+          .dump_signal = SIGUSR1,
+          .report_stack_overflow = true};
+}
 
 // Throws std::invalid_argument, naming the flag, unless `address` is a host and a port.
 void check_address(const std::string& flag, const std::string& address);

@@ -12,7 +12,7 @@
 namespace {
 
 constexpr const char* about =
-    "Serves GET, PUT and DELETE /keys/NAME from Redis, and GET /health.\n"
+    "Serves GET, PUT and DELETE /keys/NAME from Redis, GET /health and GET /metrics.\n"
     "With --cert and --key it speaks HTTPS. A header may have up to 8 KiB, and a body 1 MiB.";
 
 struct Gateway {
@@ -20,7 +20,12 @@ struct Gateway {
   void converse(hearth::Server& server, Stream& stream) const {
     hearth::BeastStream adapted{stream};
     boost::beast::flat_buffer buffer{std::size_t{64} * 1024};
-    const auto respond = [&](const auto& request) { return gateway::respond(request, redis); };
+    const auto respond = [&](const auto& request) {
+      if (request.target() != "/metrics" || request.method() != gateway::http::verb::get)
+        return gateway::respond(request, redis);
+      return gateway::text_response(gateway::http::status::ok, runtime.prometheus_text(),
+                                    "text/plain; version=0.0.4");
+    };
     while (request_comes(server, stream, buffer)) {
       const hearth::Deadline limit{service.request_time};
       if (!gateway::exchange(adapted, buffer, respond, [&] { return server.is_stopping(); })) break;
@@ -52,6 +57,7 @@ struct Gateway {
   example::Service service{.port = 8080};
   std::optional<hearth::TlsContext> tls;
   gateway::Redis redis;
+  hearth::Runtime runtime{example::runtime_options()};
 };
 
 }  // namespace
@@ -82,8 +88,7 @@ int main(int argc, char** argv) try {
     return pool.use([&](hearth::RedisConnection& redis) { return redis.command(words); })
         .value_or(gateway::Reply{nullptr, freeReplyObject});
   };
-  hearth::Runtime runtime;
-  gateway.service.serve(runtime, std::bind_front(&Gateway::handle, &gateway));
+  gateway.service.serve(gateway.runtime, std::bind_front(&Gateway::handle, &gateway));
   return 0;
 } catch (const std::exception& error) {
   return example::complain("http_gateway", error);

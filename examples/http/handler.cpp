@@ -1,27 +1,11 @@
 #include "http/handler.hpp"
 
-#include <charconv>
+#include "http/path.hpp"
 
 namespace gateway {
 namespace {
 
 using http::status;
-
-// Nothing if an escape is malformed.
-std::optional<std::string> percent_decoded(std::string_view text) {
-  std::string decoded;
-  for (std::size_t at = 0; at < text.size(); ++at) {
-    auto byte = static_cast<unsigned char>(text[at]);
-    if (byte == '%') {
-      const std::string_view digits = text.substr(at + 1, 2);
-      const char* stop = std::from_chars(digits.begin(), digits.end(), byte, 16).ptr;
-      if (stop - digits.begin() != 2) return std::nullopt;
-      at += 2;
-    }
-    decoded += static_cast<char>(byte);
-  }
-  return decoded;
-}
 
 Response from_redis(const Reply& reply) {
   if (!reply) return text_response(status::bad_gateway, "Redis did not answer\n");

@@ -22,7 +22,7 @@ int main(int argc, char** argv) try {
   if (!flags.parse(argc, argv)) return 0;
 
   resp::Store store{memory_mib << 20U};
-  hearth::Runtime runtime;
+  hearth::Runtime runtime{example::runtime_options()};
   service.serve(runtime, [&](hearth::Server& server, hearth::TcpStream& stream) {
     resp::Session{service, server, store, stream}.run();
   });

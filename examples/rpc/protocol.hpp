@@ -32,8 +32,8 @@ inline void append(Bytes& bytes, std::size_t value, std::size_t width) {
 
 // The next frame's contents, valid until the reader's next call. One past the reader's limit is
 // refused as soon as its length is known.
-inline hearth::Result<std::span<const std::byte>> read_frame(
-    hearth::BufferedReader<hearth::TcpStream>& reader) {
+template <class Source>
+hearth::Result<std::span<const std::byte>> read_frame(hearth::BufferedReader<Source>& reader) {
   return reader.peek(length_bytes)
       .and_then([&](auto length) { return reader.read_exact(length_bytes + decode(length)); })
       .transform([](auto frame) { return frame.subspan(length_bytes); });

@@ -44,7 +44,7 @@ int main(int argc, char** argv) try {
   service.add_flags(flags);
   if (!flags.parse(argc, argv)) return 0;
 
-  hearth::Runtime runtime;
+  hearth::Runtime runtime{example::runtime_options()};
   service.serve(runtime, [&](hearth::Server& server, hearth::TcpStream& stream) {
     if (const std::error_code fault = answer_requests(service, server, stream)) {
       std::cerr << stream.peer_address().to_string() + ": " + fault.message() + "\n";

@@ -48,7 +48,7 @@ inline void serve(const Settings& settings,
   const example::Service& service = settings.service;
   const auto transports = settings.transports();
   hearth::Signals signals = hearth::Signals::catching({SIGINT, SIGTERM}).value();
-  hearth::Runtime runtime;
+  hearth::Runtime runtime{example::runtime_options()};
   hearth::ThriftServer server{runtime,
                               processor,
                               service.listen(),

@@ -26,7 +26,10 @@ class Address {
   /// equals `std::errc::invalid_argument`, and its message says what is wrong.
   static Result<Address> parse(std::string_view text);
 
+  /// The port, in the host's byte order.
   [[nodiscard]] std::uint16_t port() const noexcept { return port_; }
+
+  /// Whether it is IPv6 rather than IPv4.
   [[nodiscard]] bool is_ipv6() const noexcept { return ipv6_; }
 
   /// Text that parse() reads back.

@@ -51,12 +51,14 @@ class ConditionVariable {
     return {};
   }
 
+  /// Wakes the longest waiter, if there is one. The caller need not hold the lock.
   void notify_one() noexcept {
     detail::Wakeup wakeup;
     const std::lock_guard guard{lock_};
     waiters_.notify_one(wakeup);
   }
 
+  /// Wakes every waiter.
   void notify_all() noexcept {
     detail::Wakeups wakeups;
     const std::lock_guard guard{lock_};

@@ -14,9 +14,12 @@ enum class Errc {
   lookup_failed,      ///< the name service failed, and may work later
 };
 
+/// Lets an Errc convert to a `std::error_code`.
 std::error_code make_error_code(Errc error) noexcept;
 
 }  // namespace hearth
 
+/// @cond
 template <>
 struct std::is_error_code_enum<hearth::Errc> : std::true_type {};
+/// @endcond

@@ -14,11 +14,13 @@ namespace hearth {
 /// A count of unfinished work, which can be waited for until it is zero. It may be used again.
 class WaitGroup {
  public:
+  /// Starts at `count`.
   explicit WaitGroup(std::size_t count = 0) noexcept : count_{count} {}
   WaitGroup(const WaitGroup&) = delete;
   WaitGroup& operator=(const WaitGroup&) = delete;
   ~WaitGroup() = default;
 
+  /// Adds `count`. Call it before starting the work that it counts.
   void add(std::size_t count = 1) noexcept;
 
   /// Subtracts one. Throws `std::logic_error` if the count is zero.
@@ -33,6 +35,7 @@ class WaitGroup {
     return wait_by(detail::from_now(span));
   }
 
+  /// The count now.
   [[nodiscard]] std::size_t count() const noexcept;
 
  private:
@@ -51,7 +54,11 @@ class Event {
  public:
   /// Sets the flag and wakes every waiter.
   void set() noexcept { unset_.assign(0); }
+
+  /// Clears the flag. Waiters that set() has already woken still succeed.
   void reset() noexcept { unset_.assign(1); }
+
+  /// Whether the flag is set now.
   [[nodiscard]] bool is_set() const noexcept { return unset_.count() == 0; }
 
   /// Waits until the flag is, or has been, set.

@@ -45,6 +45,7 @@ class FiberLocal {
     return *static_cast<T*>(detail::add_local(key_, std::move(value)));
   }
 
+  /// The same, by address.
   T* operator->() const { return std::addressof(**this); }
 
  private:

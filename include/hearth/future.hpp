@@ -36,7 +36,11 @@ class Future {
  public:
   /// Not valid().
   Future() = default;
+
+  /// Leaves the other one not valid().
   Future(Future&&) noexcept = default;
+
+  /// The same, dropping any outcome that this one has yet to take.
   Future& operator=(Future&&) noexcept = default;
   ~Future() = default;
 
@@ -112,10 +116,12 @@ class Promise {
     });
   }
 
+  /// Makes the future return `error`.
   bool set_error(std::error_code error) const {
     return settle([&](detail::FutureState<T>& state) { state.outcome = {unexpect, error}; });
   }
 
+  /// Makes the future rethrow `exception`.
   bool set_exception(std::exception_ptr exception) const {
     return settle([&](detail::FutureState<T>& state) { state.exception = std::move(exception); });
   }

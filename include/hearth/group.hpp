@@ -19,8 +19,13 @@ class GroupState;
 ///     scope.spawn({.group = &table_users}, [&] { scan(table); });
 class Group {
  public:
+  /// A new group.
   Group();
+
+  /// Names the same group.
   Group(const Group&) = default;
+
+  /// Names the other group from now on. Fibers stay in the one that they joined.
   Group& operator=(const Group&) = default;
   ~Group() = default;
 

@@ -95,6 +95,7 @@ struct SpawnOptions {
   /// As Options::stack_size, which is the default.
   std::optional<std::size_t> stack_size{};
 
+  /// Its rank among the fibers waiting for a worker.
   Priority priority = Priority::normal;
 
   /// Pins the fiber to this worker for its whole life. It then waits for that worker even when

@@ -42,10 +42,11 @@ struct Policy {
     wakeup,   ///< at every wakeup too
   };
 
-  Placement placement = Placement::nearest;
-  Reservation reservation = Reservation::soft;
-  MinRun min_run = MinRun::fixed;
-  Groups groups = Groups::balance;
+  Placement placement = Placement::nearest;     ///< where a woken fiber may go
+  Reservation reservation = Reservation::soft;  ///< whether its worker is kept for it
+  MinRun min_run = MinRun::fixed;               ///< when it gives way
+  Groups groups = Groups::balance;              ///< when its group counts
+
   bool handoff = true;      ///< A fiber about to block passes its worker to the one that it wakes.
   bool wait_warm = true;    ///< A fiber waits for its busy last worker if that beats a move.
   bool siblings = true;     ///< The last worker's SMT siblings are tried first.

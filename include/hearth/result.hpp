@@ -18,6 +18,8 @@ class Result;
 struct Unexpect {
   explicit Unexpect() = default;
 };
+
+/// The tag, as in `return {hearth::unexpect, error};`.
 inline constexpr Unexpect unexpect{};
 
 namespace detail {
@@ -76,8 +78,8 @@ auto invoke_into_result(F&& f, Args&&... args) {
 template <class T>
 class Result {
  public:
-  using value_type = T;
-  using error_type = std::error_code;
+  using value_type = T;                ///< what a success holds
+  using error_type = std::error_code;  ///< what a failure holds
 
   /// Holds a value-initialised `T`.
   Result()
@@ -107,24 +109,32 @@ class Result {
   template <detail::ErrorLike E>
   Result(Unexpect /*tag*/, E error) noexcept : error_{detail::to_code(error)} {}
 
+  /// Whether there is a value.
   [[nodiscard]] bool has_value() const noexcept { return value_.has_value(); }
+
+  /// As has_value().
   explicit operator bool() const noexcept { return has_value(); }
 
+  /// @{
   /// The value. Throws `std::system_error` if there is none.
   T& value() & { return error_.throw_if_failed(), *value_; }
   const T& value() const& { return error_.throw_if_failed(), *value_; }
   T&& value() && { return std::move(value()); }
+  /// @}
 
+  /// @{
   /// The value, which must be there.
   T& operator*() & noexcept { return *value_; }
   const T& operator*() const& noexcept { return *value_; }
   T&& operator*() && noexcept { return std::move(*value_); }
   T* operator->() noexcept { return value_.operator->(); }
   const T* operator->() const noexcept { return value_.operator->(); }
+  /// @}
 
   /// The error, or a code that is false if there is a value.
   [[nodiscard]] std::error_code error() const noexcept { return error_.code(); }
 
+  /// @{
   /// The value, or `fallback` if there is none.
   template <class U = T>
   [[nodiscard]] T value_or(U&& fallback) const& {
@@ -134,7 +144,9 @@ class Result {
   [[nodiscard]] T value_or(U&& fallback) && {
     return std::move(value_).value_or(std::forward<U>(fallback));
   }
+  /// @}
 
+  /// @{
   /// `f(value)`, which returns a Result, or this error.
   template <class F>
   auto and_then(F&& f) const& {
@@ -147,7 +159,9 @@ class Result {
     return has_value() ? std::invoke(std::forward<F>(f), std::move(**this))
                        : Next{unexpect, error()};
   }
+  /// @}
 
+  /// @{
   /// A Result of `f(value)`, or this error.
   template <class F>
   auto transform(F&& f) const& {
@@ -158,7 +172,9 @@ class Result {
     return std::move(*this).and_then(
         [&](T&& v) { return detail::invoke_into_result(std::forward<F>(f), std::move(v)); });
   }
+  /// @}
 
+  /// @{
   /// This value, or `f(error)`, which returns a Result.
   template <class F>
   Result or_else(F&& f) const& {
@@ -168,6 +184,7 @@ class Result {
   Result or_else(F&& f) && {
     return has_value() ? std::move(*this) : Result{std::invoke(std::forward<F>(f), error())};
   }
+  /// @}
 
   /// Whether there is a value and it equals `other`.
   template <class U>
@@ -187,8 +204,8 @@ class Result {
 template <>
 class Result<void> {
  public:
-  using value_type = void;
-  using error_type = std::error_code;
+  using value_type = void;             ///< a success holds nothing
+  using error_type = std::error_code;  ///< what a failure holds
 
   /// Success.
   Result() = default;
@@ -196,10 +213,15 @@ class Result<void> {
   /// Holds an error: a `std::error_code` or a `std::errc`.
   template <detail::ErrorLike E>
   Result(E error) noexcept : error_{detail::to_code(error)} {}
+
+  /// The same, for code that is generic over `T`.
   template <detail::ErrorLike E>
   Result(Unexpect /*tag*/, E error) noexcept : Result{error} {}
 
+  /// Whether this is a success.
   [[nodiscard]] bool has_value() const noexcept { return !error_.failed(); }
+
+  /// As has_value().
   explicit operator bool() const noexcept { return has_value(); }
 
   /// Throws `std::system_error` unless this is a success.

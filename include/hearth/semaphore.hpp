@@ -14,6 +14,7 @@ namespace hearth {
 /// longest waiter, and an acquire that fails has taken none.
 class Semaphore {
  public:
+  /// Starts with this many free permits.
   explicit Semaphore(std::size_t permits) noexcept : permits_{permits} {}
   Semaphore(const Semaphore&) = delete;
   Semaphore& operator=(const Semaphore&) = delete;

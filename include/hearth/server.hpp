@@ -79,6 +79,8 @@ class Server {
   /// serve different listeners with one Server, and share its limit, of which each holds one place
   /// while it waits. Throws `std::logic_error` on a plain thread.
   Result<void> serve(TcpListener& listener, const std::function<void(TcpStream)>& handler);
+
+  /// The same on a Unix socket.
   Result<void> serve(UnixListener& listener, const std::function<void(UnixStream)>& handler);
 
   /// Begins the shutdown, and returns at once. It may be called from any thread.

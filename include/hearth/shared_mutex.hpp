@@ -20,30 +20,44 @@ class SharedMutex {
   SharedMutex& operator=(const SharedMutex&) = delete;
   ~SharedMutex() = default;
 
+  /// Waits until nobody holds it.
   void lock() noexcept { acquire(true, detail::Interrupt::none, detail::never); }
+
+  /// Locks it if that needs no wait.
   [[nodiscard]] bool try_lock() noexcept { return try_acquire(true); }
+
+  /// Ends an exclusive hold, from any fiber or thread.
   void unlock() noexcept { release(); }
 
+  /// Waits until no writer holds it or is ahead in the queue.
   void lock_shared() noexcept { acquire(false, detail::Interrupt::none, detail::never); }
+
+  /// Shares it if that needs no wait.
   [[nodiscard]] bool try_lock_shared() noexcept { return try_acquire(false); }
+
+  /// Ends one shared hold.
   void unlock_shared() noexcept { release(); }
 
+  /// As lock(), for up to `span`.
   template <class Rep, class Period>
   [[nodiscard]] bool try_lock_for(std::chrono::duration<Rep, Period> span) noexcept {
     return try_lock_until(detail::from_now(span));
   }
 
+  /// As lock(), until `time`.
   template <class Span>
   [[nodiscard]] bool try_lock_until(
       std::chrono::time_point<std::chrono::steady_clock, Span> time) noexcept {
     return acquire(true, detail::Interrupt::cancel_or_deadline, detail::saturate(time));
   }
 
+  /// As lock_shared(), for up to `span`.
   template <class Rep, class Period>
   [[nodiscard]] bool try_lock_shared_for(std::chrono::duration<Rep, Period> span) noexcept {
     return try_lock_shared_until(detail::from_now(span));
   }
 
+  /// As lock_shared(), until `time`.
   template <class Span>
   [[nodiscard]] bool try_lock_shared_until(
       std::chrono::time_point<std::chrono::steady_clock, Span> time) noexcept {

@@ -19,7 +19,10 @@ class Signals {
   /// `invalid_argument` for one that cannot be caught.
   static Result<Signals> catching(std::initializer_list<int> numbers);
 
+  /// Takes over the signals. No wait on `other` may be under way.
   Signals(Signals&& other) noexcept;
+
+  /// The same, after letting go of its own.
   Signals& operator=(Signals&& other) noexcept;
   ~Signals();
 

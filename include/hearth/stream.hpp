@@ -33,6 +33,7 @@ class Handle {
   /// during a Stream::read_exact(), or while it holds the bytes of one that failed.
   Result<int> release();
 
+  /// Whether it still owns a descriptor.
   [[nodiscard]] bool is_open() const noexcept { return native_handle() >= 0; }
 
   /// The descriptor, or -1 once closed. It stays this object's, and must stay non-blocking.
@@ -46,7 +47,11 @@ class Handle {
 
  protected:
   Handle() noexcept;
+
+  /// Takes over the descriptor. No call on `other` may be under way.
   Handle(Handle&& other) noexcept;
+
+  /// Closes this descriptor first. No call on either may be under way.
   Handle& operator=(Handle&& other) noexcept;
   ~Handle();
 
@@ -96,10 +101,11 @@ class Stream : public Handle {
 
 /// A pipe's two ends.
 struct Pipe {
+  /// Makes a pipe. Neither end is inherited across `exec`.
   static Result<Pipe> open();
 
-  Stream reader;
-  Stream writer;
+  Stream reader;  ///< at its end once `writer` is closed
+  Stream writer;  ///< fails with `std::errc::broken_pipe` once `reader` is closed
 };
 
 }  // namespace hearth

@@ -41,7 +41,11 @@ class [[nodiscard]] Task {
  public:
   /// Owns no fiber.
   Task() = default;
+
+  /// Takes over the fiber.
   Task(Task&& other) noexcept : fiber_{std::exchange(other.fiber_, nullptr)} {}
+
+  /// The same, then cancels and waits for the fiber that this owned.
   Task& operator=(Task&& other) noexcept {
     Task replaced{std::move(other)};
     std::swap(fiber_, replaced.fiber_);

@@ -28,6 +28,8 @@ class TcpStream : public Stream {
  public:
   /// Connects to `host:port`, trying each address that resolve() finds, and returns the last error.
   static Result<TcpStream> connect(std::string_view address);
+
+  /// Connects to one address.
   static Result<TcpStream> connect(const Address& address);
 
   /// Takes over a connected TCP socket. On failure the descriptor is still the caller's.
@@ -62,6 +64,8 @@ class TcpListener : public Handle {
  public:
   /// Listens on `host:port`. Port 0 picks a free one. A name stands for its first address.
   static Result<TcpListener> bind(std::string_view address, const BindOptions& options = {});
+
+  /// The same, with no lookup.
   static Result<TcpListener> bind(const Address& address, const BindOptions& options = {});
 
   /// Takes over a listening TCP socket. On failure the descriptor is still the caller's.

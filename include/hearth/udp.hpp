@@ -15,7 +15,7 @@ namespace hearth {
 struct Datagram {
   std::size_t size = 0;    ///< the bytes put in the buffer
   bool truncated = false;  ///< the datagram was larger, and the rest is gone
-  Address from;
+  Address from;            ///< its sender
 };
 
 /// A UDP socket. Any number of fibers may use it at once.
@@ -23,6 +23,8 @@ class UdpSocket : public Handle {
  public:
   /// Binds to `host:port`. Port 0 picks a free one. A name stands for its first address.
   static Result<UdpSocket> bind(std::string_view address, const BindOptions& options = {});
+
+  /// The same, with no lookup.
   static Result<UdpSocket> bind(const Address& address, const BindOptions& options = {});
 
   /// Takes over a UDP socket. On failure the descriptor is still the caller's.

@@ -146,6 +146,34 @@ long sum_tree(int depth) {
   return sum;
 }
 
+int descend_by_joins(int depth, Event& bottom) {
+  if (depth == 0) return bottom.set(), this_fiber::sleep_for(forever) ? 0 : 1;
+  return spawn({.stack_size = 64 * 1024}, [&] { return descend_by_joins(depth - 1, bottom); })
+      .join();
+}
+
+TEST_P(Tasks, CancellationAndShutdownReachTheEndOfAChainOfJoins) {
+  Event bottom;
+  auto top = runtime().spawn([&] { return descend_by_joins(scaled(5000), bottom); });
+  bottom.wait();
+  top.cancel();
+  EXPECT_EQ(top.join(), 1);
+  bottom.reset();
+  top = runtime().spawn([&] { return descend_by_joins(10, bottom); });
+  bottom.wait();
+  stop();
+  EXPECT_EQ(top.join(), 1);
+}
+
+TEST_P(Tasks, ALoopOfJoinsStarvesNobody) {
+  run([] {
+    std::atomic<bool> ran = false;
+    const auto other = spawn({.worker = this_fiber::worker()}, [&] { ran = true; });
+    const PinGuard pin;
+    while (!ran) spawn([] {}).join();
+  });
+}
+
 TEST_P(Tasks, ASpawnTreeAddsUp) {
   EXPECT_EQ(run([] { return sum_tree(sanitized() ? 3 : 5); }), sanitized() ? 1000 : 100'000);
 }

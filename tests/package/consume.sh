@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Builds and runs a consumer of hearth outside the checkout.
-# usage: consume.sh installed|fetched SOURCE_DIR BUILD_DIR, with CXX set
+# usage: consume.sh installed|debian|fetched SOURCE_DIR BUILD_DIR, with CXX set
 set -euo pipefail
 
 way=$1 source=$2 build=$3
@@ -9,7 +9,7 @@ trap 'rm -rf "$work"' EXIT
 cp -r "$source/tests/package/consumer" "$work/consumer"
 
 build_and_run() {
-  cmake -S "$work/consumer" -B "$work/build" "$@"
+  cmake -S "$work/consumer" -B "$work/build" -DCMAKE_UNITY_BUILD=ON -DCMAKE_UNITY_BUILD_BATCH_SIZE=0 "$@"
   cmake --build "$work/build" --parallel "$(nproc)"
   [[ $("$work/build/consumer") == 42 ]]
 }
@@ -25,10 +25,15 @@ if [[ $way == installed ]]; then
   [[ $(LD_LIBRARY_PATH="$pc_dir/..:${LD_LIBRARY_PATH:-}" "$work/by-pkg-config") == 42 ]]
 
   if [[ -e $build/bin/hearth-bench ]]; then "$work/prefix/bin/hearth-bench" --version; fi
+elif [[ $way == debian ]]; then
+  cpack --config "$build/CPackConfig.cmake" -B "$work/packages"
+  [[ $(dpkg-deb --field "$work"/packages/*.deb Depends) == *libhwloc-dev* ]]
+  dpkg-deb --extract "$work"/packages/*.deb "$work/root"
+  build_and_run -DCMAKE_PREFIX_PATH="$work/root/usr"
 else
   # A repository of the files as they are now, whether or not they are committed.
   mkdir "$work/hearth"
-  cp -r "$source"/{CMakeLists.txt,LICENSE,bench,cmake,examples,include,runtime,tests} "$work/hearth"
+  cp -r "$source"/{CMakeLists.txt,LICENSE,README.md,bench,cmake,docs,examples,include,runtime,tests,tools} "$work/hearth"
   git -C "$work/hearth" init --quiet --initial-branch=main
   git -C "$work/hearth" add .
   git -C "$work/hearth" -c user.name=test -c user.email=test@example.invalid \

@@ -1,10 +1,14 @@
 """hearth-bench from the command line. Takes the directory that holds it. Asserts on no speed."""
 
+import csv
+import html.parser
 import json
 import os
 import pathlib
+import signal
 import subprocess
 import sys
+import tempfile
 import unittest
 
 BENCH = pathlib.Path(sys.argv.pop(1)) / "hearth-bench"
@@ -15,18 +19,56 @@ def bench(*arguments):
     return subprocess.run([BENCH, *arguments], capture_output=True, text=True, timeout=100)
 
 
+def listed(section):
+    lines = bench("list").stdout.split("\n\n")[section].splitlines()[1:]
+    return {line.split()[0]: line for line in lines}
+
+
+def results(*arguments):
+    return json.loads(bench("compare", "--json", *BRIEF, *arguments).stdout)["results"]
+
+
 class Live(unittest.TestCase):
-    def test_runs_every_workload_under_every_policy(self):
-        listed = bench("list").stdout.splitlines()
-        names = [line.split()[0] for line in listed if "simulated only" not in line]
-        document = json.loads(bench("compare", "--json", *BRIEF).stdout)
-        self.assertEqual((document["format"], document["simulated"]), (1, False))
-        self.assertEqual([result["workload"] for result in document["results"]], names)
-        for result in document["results"]:
-            policies = {entry["policy"]: entry for entry in result["policies"]}
-            self.assertEqual(len(policies), 6)
-            self.assertGreater(sum(entry["throughput"] for entry in policies.values()), 0)
-            self.assertEqual(policies["never-migrate"]["moved_share"], 0)
+    def test_runs_every_workload_on_hearth_and_on_each_peer_that_is_built(self):
+        found = results("--policy", "default", "--peer", "all", "--handlers", "2", "--state", "16KiB")
+        self.assertEqual([result["workload"] for result in found], list(listed(0)))
+        for result in found:
+            entries = result["policies"] + result.get("peers", [])
+            self.assertEqual(len(entries) + len(result.get("skipped", {})), 1 + len(listed(1)))
+            self.assertEqual(sum(e["throughput"] for e in entries) > 0, result["workload"] != "idle")
+            for why in result.get("skipped", {}).values():
+                self.assertRegex(why, "not built|no I/O|only tcp-rr|needs the io_uring")
+
+    def test_counts_where_wakeups_went_under_every_policy(self):
+        (result,) = results("warm", "--topology", "l3:2 core:1 pu:1", "--duration", "200ms")
+        policies = {entry["policy"]: entry for entry in result["policies"]}
+        self.assertEqual(len(policies), 6)
+        self.assertEqual(policies["never-migrate"]["moved_share"], 0)
+        for entry in policies.values():
+            counters = entry["counters"]
+            self.assertEqual(counters["moves"], {"sibling": 0, "same_llc": 0, "farther": counters["moved"]})
+            mapped = sum(move["count"] for move in entry.get("migrations", []))
+            self.assertAlmostEqual(mapped, counters["moved"], delta=0.2 * mapped + 100)
+
+    def test_sweeps_and_offers_an_open_loop_as_csv(self):
+        text = bench("tcp-rr", "--sweep", "rate=50,2k", "--policy", "default,spin=off", "--csv", *BRIEF).stdout
+        slow, fast = csv.DictReader(text.splitlines())
+        self.assertEqual((slow["contender"], slow["sweep_value"], fast["sweep_value"]),
+                         ("default,spin=off", "50", "2000"))
+        self.assertLess(float(slow["throughput"]), 1000)
+        loads = [result["sweep"]["value"] for result in results("build", "--sweep", "load", "--policy=default")]
+        self.assertEqual(loads, [50, 100, 150, 200])
+
+    def test_ctrl_c_keeps_what_finished(self):
+        command = [BENCH, "run", "yield", "--sweep", "handlers=1,2", "--rounds", "40", "--json"]
+        command += ["--duration", "20ms", "--warm-up", "0"]
+        with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as run:
+            self.assertIn("handlers 1", run.stderr.readline())
+            self.assertIn("handlers 2", run.stderr.readline())
+            run.send_signal(signal.SIGINT)
+            document = json.loads(run.stdout.read())
+        self.assertEqual((run.returncode, document["interrupted"]), (130, True))
+        self.assertEqual(len(document["results"][0]["policies"][0]["rounds"]), 40)
 
     def test_prints_a_table_for_the_policies_named(self):
         result = bench("warm", "--policy", "any-idle", "--policy", "default,handoff=off", *BRIEF)
@@ -41,12 +83,89 @@ class Live(unittest.TestCase):
             (["warm", "--workers", "0"], "1 to 8192"),
             (["warm", "--duration", "0"], "at least 1 ms"),
             (["warm", "--handlers", "100000", "--state", "16MiB"], "memory"),
-            (["warm", "--state", "1GiB"], "at most 16 MiB"),
+            (["warm", "--state", "1GiB"], "at most 256 MiB"),
+            (["yield", "--rate", "5k"], "no open loop"),
+            (["warm", "--sweep", "colour"], "choose handlers"),
+            (["warm", "--sweep", "think=5us,soon"], "such as 50us"),
+            (["warm", "--peer", "erlang"], "choose go, tokio"),
+            (["warm", "--output", "/nowhere/at/all.json"], "No such file"),
             (["warm", "--topology", "missing.xml"], "No such file"),
         ]:
             result = bench(*arguments)
             self.assertNotEqual(result.returncode, 0)
             self.assertIn(cause, result.stderr)
+
+
+class Page(html.parser.HTMLParser):
+    def __init__(self, text):
+        super().__init__()
+        self.tags, self.text = set(), ""
+        self.feed(text)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags |= {tag, *(name for name, _ in attributes)}
+
+    def handle_data(self, data):
+        self.text += data
+
+
+class Report(unittest.TestCase):
+    SAVED = pathlib.Path(__file__).with_name("format-1.json")
+
+    def setUp(self):
+        directory = tempfile.TemporaryDirectory()
+        self.addCleanup(directory.cleanup)
+        self.directory = pathlib.Path(directory.name)
+        self.page = self.directory / "page.html"
+
+    def report(self, content):
+        (self.directory / "in.json").write_bytes(content)
+        return bench("report", self.directory / "in.json", "-o", self.page)
+
+    def test_draws_every_plot_from_a_new_run_and_a_simulated_one(self):
+        live, modelled = self.directory / "live.json", self.directory / "modelled.json"
+        bench("warm", "--policy=default", "--policy=any-idle", "--sweep=handlers=3,5", *BRIEF, "-o", live,
+              "--trace", self.directory)
+        modelled.write_text(bench("simulate", "warm", "--json", *Simulated.MACHINE).stdout)
+        self.assertEqual(bench("report", live, modelled, "-o", self.page).returncode, 0)
+        self.assertIn("warm (simulated)", Page(self.page.read_text()).text)
+        traces = [json.loads(file.read_text()) for file in self.directory.glob("*.trace.json")]
+        self.assertEqual([bool(trace["traceEvents"]) for trace in traces], [True] * 4)
+
+    def test_opens_a_file_of_the_first_format_however_it_was_saved(self):
+        text = self.SAVED.read_text()
+        for content in [text.encode(), text.replace("\n", "\r\n").encode("utf-8-sig"), text.encode("utf-16")]:
+            self.assertEqual(self.report(content).returncode, 0)
+            for plot in ["times faster", ": latency", "p99 latency", "from row to column", "a dot where"]:
+                self.assertIn(plot, Page(self.page.read_text()).text)
+
+    def test_names_stay_text(self):
+        name = """</title></svg><script>alert("x" & 'é')</script><a onclick="x">"""
+        text = self.SAVED.read_text()
+        for plain in ["previous-first", "warm", "handlers 3"]:
+            text = text.replace(f'"{plain}"', json.dumps(name))
+        self.assertEqual(self.report(text.encode()).returncode, 0)
+        page = Page(self.page.read_text())
+        self.assertIn(name, page.text)
+        self.assertFalse(page.tags & {"script", "a", "onclick", "src", "href"})
+
+    def test_refuses_a_broken_file_with_the_cause_and_writes_nothing(self):
+        text = json.dumps(json.loads(self.SAVED.read_text()))
+        for content, cause in [
+            ("", "it is empty"),
+            (text[:500], "not JSON"),
+            ("[" * 100_000, "nested too deeply"),
+            ("[]", "not an object"),
+            (text.replace('"format": 1', '"format": 2'), "it has format 2"),
+            (text.replace('"p99_ns"', '"p98_ns"'), "results[0].policies[0].rounds[0].p99_ns is missing"),
+            (text.replace('"workers": 2', '"workers": -2'), "shape.workers is not a number"),
+            (text.replace('"to": 1', '"to": 7'), "to is not a number from 0 to 1"),
+        ]:
+            result = self.report(content.encode())
+            self.assertEqual(result.returncode, 1)
+            self.assertIn("in.json: ", result.stderr)
+            self.assertIn(cause, result.stderr)
+            self.assertFalse(self.page.exists())
 
 
 class Simulated(unittest.TestCase):
@@ -65,7 +184,7 @@ class Simulated(unittest.TestCase):
         self.assertLessEqual(first["moved_share"], 1)
 
     def test_runs_every_workload(self):
-        for line in bench("list").stdout.splitlines():
+        for line in (line for line in listed(0).values() if "live only" not in line):
             result = bench("simulate", line.split()[0], "--json", *self.MACHINE)
             for entry in json.loads(result.stdout)["policies"]:
                 self.assertGreater(entry["throughput"], 0, line)

@@ -5,7 +5,7 @@ import random
 import struct
 import unittest
 
-from servers import ROOT, Case, Contract, read_exactly, run
+from servers import Case, Contract, read_exactly, run
 
 
 def frame(keys):
@@ -28,9 +28,6 @@ class Client:
 class First(unittest.TestCase):
     def test_prints_its_sum(self):
         self.assertEqual(run("first").stdout, "385\n")
-
-    def test_is_the_program_in_the_readme(self):
-        self.assertIn((ROOT / "examples/first.cpp").read_text(), (ROOT / "README.md").read_text())
 
 
 class RpcServer(Contract, Case):

@@ -35,6 +35,13 @@ class HttpGateway(Contract, Case):
             self.assertEqual(read_to_end(client)[9:12], status)
             client.close()
 
+    def test_serves_metrics_that_promtool_accepts(self):
+        text = run("curl", "--silent", f"http://127.0.0.1:{self.serve().port}/metrics").stdout
+        self.assertRegex(text, r'hearth_fibers_spawned_total{worker="none"} [1-9]')
+        self.assertIn('hearth_wakeup_delay_seconds_bucket{le="+Inf"}', text)
+        checked = run("promtool", "check", "metrics", input=text)
+        self.assertEqual((checked.returncode, checked.stdout + checked.stderr), (0, ""))
+
     def test_answers_pipelined_requests(self):
         client = self.connect(self.serve())
         client.sendall(self.request * 500 + b"HEAD /health HTTP/1.0\r\n\r\n")

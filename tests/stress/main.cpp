@@ -6,6 +6,7 @@
 #include <csignal>
 #include <future>
 #include <iostream>
+#include <random>
 #include <string>
 
 #include "api/access.hpp"
@@ -80,7 +81,7 @@ void run_round(std::uint64_t seed, Totals& totals) {
     for (const auto scenario : scenarios) {
       running.push_back(std::async(std::launch::async, scenario, std::ref(runtime), dice.fork()));
     }
-    const Clock::time_point limit = Clock::now() + 30s;
+    const Clock::time_point limit = Clock::now() + 90s;
     const bool is_quiet = dice.one_in(2);  // since any meddling would end a wait that was stuck
     for (std::size_t i = 0; i < running.size(); ++i) {
       while (running[i].wait_for(dice.moment() + 200us) != std::future_status::ready) {

@@ -8,9 +8,10 @@
 #include <hearth/hearth.hpp>
 #include <new>
 #include <optional>
-#include <random>
 #include <thread>
 #include <vector>
+
+#include "common/random.hpp"
 
 namespace stress {
 
@@ -19,18 +20,17 @@ void require(bool holds, const char* otherwise) noexcept;
 
 class Dice {
  public:
-  explicit Dice(std::uint64_t seed)
-      : engine_{static_cast<std::uint32_t>((seed * 0x9E37'79B9'7F4A'7C15U) >> 32U)} {}
+  explicit Dice(std::uint64_t seed) : engine_{seed} {}
 
-  std::size_t below(std::size_t bound) { return engine_() % bound; }
+  std::size_t below(std::size_t bound) { return engine_.below(bound); }
   bool one_in(std::size_t odds) { return below(odds) == 0; }
-  Dice fork() { return Dice{engine_()}; }
+  Dice fork() { return Dice{engine_.next()}; }
   std::chrono::microseconds moment() {
     return std::chrono::microseconds{below(one_in(8) ? 600 : 40)};
   }
 
  private:
-  std::minstd_rand engine_;
+  bench::Random engine_;
 };
 
 // Half of the time, a deadline that may well pass.

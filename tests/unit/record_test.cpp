@@ -41,6 +41,30 @@ TEST(MoveCost, IsFoundEvenIfTheRunAfterEachMoveIsTrivial) {
   EXPECT_NEAR(micros(record.move_cost()), 30, 1);
 }
 
+TEST(MoveCost, IsNotRaisedByOneOutlierButIsByTwo) {
+  FiberRecord record = trained({.run = 10us});
+  record.note_run({.length = 70us, .moved = Distance::llc});
+  EXPECT_EQ(record.move_cost(), 0us);
+  record.note_run({.length = 70us, .moved = Distance::llc});
+  EXPECT_GT(record.move_cost(), 10us);
+}
+
+TEST(MoveCost, DoesNotHoldAFiberWhereItNeverWarmsUp) {
+  FiberRecord record = trained({.run = 1us, .move_cost = 6us});
+  record.note_run({.length = 7us, .moved = Distance::llc});
+  EXPECT_GT(record.move_cost(), 5us);
+  for (int i = 0; i < 2; ++i) record.note_run({.length = 7us});
+  EXPECT_EQ(record.move_cost(), 0us);
+}
+
+TEST(ShortSleep, IsNotSpunForSoonAfterALongOne) {
+  FiberRecord record = trained({.sleep = 10us});
+  record.note_sleep(1ms);
+  EXPECT_EQ(record.expected_sleep(), 0us);
+  for (int i = 0; i < 3; ++i) record.note_sleep(10us);
+  EXPECT_EQ(record.expected_sleep(), record.short_sleep());
+}
+
 TEST(MoveCost, IsAtMostARefill) {
   FiberRecord record = trained({.run = 100us, .move_cost = 500us});
   record.note_run({.length = 100us, .refill = 90us});

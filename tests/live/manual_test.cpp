@@ -1,0 +1,109 @@
+// The code of the manual, which tests/programs/test_manual.py holds to what stands here.
+#include <gtest/gtest.h>
+
+#include <csignal>
+#include <fstream>
+#include <hearth/hearth.hpp>
+#include <iostream>
+
+#include "support/scratch.hpp"
+#include "support/sockets.hpp"
+
+namespace manual {
+namespace {
+
+using namespace std::chrono_literals;
+
+TEST(Manual, ADeadline) {
+  hearth::test::Connection tcp;
+  hearth::TcpStream& stream = tcp.near;
+  std::array<std::byte, 16> buffer{};
+  const auto give_up = [] { return true; };
+  const auto gave_up = [&] {
+    const hearth::Deadline limit{10ms};  // bounds every wait in this block
+    const hearth::Result<std::size_t> n = stream.read(buffer);
+    if (n.error() == std::errc::timed_out) return give_up();
+    return false;
+  };
+  EXPECT_TRUE(hearth::Runtime{}.run(gave_up));
+}
+
+TEST(Manual, ACallback) {
+  using Reply = int;
+  struct {
+    void call(int request, const std::function<void(Reply)>& done) {
+      thread = std::jthread{done, request + 1};
+    }
+
+    std::jthread thread;
+  } client;
+  const int request = 1;
+  hearth::Runtime{}.run([&] {
+    const hearth::Promise<Reply> promise;
+    hearth::Future<Reply> future = promise.get_future();
+    client.call(request, [promise](Reply reply) { promise.set_value(reply); });
+    const hearth::Result<Reply> reply = future.get();
+    EXPECT_EQ(reply, 2);
+  });
+}
+
+TEST(Manual, AHedgedRequest) {
+  const auto ask = [](int replica) {
+    return hearth::this_fiber::sleep_for(replica == 0 ? 1h : 0h).transform([=] { return replica; });
+  };
+  const auto hedged = [&] {
+    auto first = hearth::spawn([&] { return ask(0); });
+    auto second = hearth::spawn(
+        [&] { return hearth::this_fiber::sleep_for(5ms).and_then([&] { return ask(1); }); });
+    return (hearth::first_of(first, second).value() == 0 ? first : second).join();
+  };
+  EXPECT_EQ(hearth::Runtime{}.run(hedged), 1);
+}
+
+TEST(Manual, AServer) {
+  hearth::Runtime runtime;
+  auto listener = hearth::TcpListener::bind("127.0.0.1:0").value();
+  auto signals = hearth::Signals::catching({SIGINT, SIGTERM}).value();
+  hearth::Server server{{.max_connections = 1000, .grace = 5s}};
+  const auto stopper = runtime.spawn([&] {
+    signals.wait();
+    server.shutdown();
+  });
+  const auto echo_lines = [&](hearth::TcpStream stream) {
+    hearth::BufferedReader reader{stream};
+    hearth::BufferedWriter writer{stream};
+    while (server.while_idle([&] { return reader.peek(1); })) {
+      const hearth::Deadline limit{30s};
+      const hearth::Result<std::string_view> line = reader.read_line();
+      if (!line || !writer.write_all(*line) || !writer.write_all("\n") || !writer.flush()) break;
+    }
+    stream.close_gracefully();
+  };
+  auto serving = runtime.spawn([&] { return server.serve(listener, echo_lines); });
+
+  auto client = hearth::TcpStream::connect(listener.local_address()).value();
+  client.write_all(hearth::test::bytes("hello\r\n"));
+  EXPECT_EQ(hearth::test::read_text(client), "hello\n");
+  ::kill(::getpid(), SIGTERM);
+  EXPECT_EQ(hearth::test::read_text(client), "");
+  client.close();
+  EXPECT_TRUE(serving.join());
+}
+
+TEST(Manual, Observing) {
+  const hearth::test::Scratch scratch;
+  const std::filesystem::path path = scratch.path() / "trace.json";
+  hearth::Runtime runtime{hearth::Options{.stall_limit = 100ms, .dump_signal = SIGUSR1}};
+
+  runtime.start_trace();
+  std::this_thread::sleep_for(10ms);
+  std::ofstream{path} << runtime.stop_trace();
+  EXPECT_GT(file_size(path), 100U);
+
+  testing::internal::CaptureStderr();
+  for (const hearth::FiberInfo& left : runtime.shutdown_for(5s)) std::cerr << left.to_string();
+  EXPECT_EQ(testing::internal::GetCapturedStderr(), "");
+}
+
+}  // namespace
+}  // namespace manual

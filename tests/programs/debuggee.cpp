@@ -1,0 +1,41 @@
+// Fibers in known places, for debuggers and profilers. It stops itself with SIGTRAP if given
+// "trap".
+#include <atomic>
+#include <csignal>
+#include <hearth/hearth.hpp>
+#include <iostream>
+#include <string_view>
+
+namespace {
+
+[[gnu::noinline]] void parked_here(hearth::Event& parked) {
+  parked.set();
+  hearth::Channel<int>{0}.recv();
+}
+
+[[gnu::noinline]] void joining_here(hearth::Event& parked) {
+  hearth::spawn({.name = "child\n$(x)"}, [&] { parked_here(parked); }).join();
+}
+
+[[gnu::noinline]] void running_here(std::string_view mode) {
+  if (mode == "trap") static_cast<void>(std::raise(SIGTRAP));
+  if (mode == "overrun") {
+    std::vector<int> numbers(1);
+    std::cout << *numbers.end().base() << '\n';
+  }
+  for (std::atomic<int> count = 0; mode == "compute" && count < 50'000'000;) ++count;
+}
+
+}  // namespace
+
+int main(int argc, char** argv) try {
+  hearth::Runtime runtime{hearth::Options{.workers = 1}};
+  hearth::Event parked;
+  const auto parent = runtime.spawn({.name = "parent"}, [&] { joining_here(parked); });
+  parked.wait();
+  runtime.spawn({.name = "runner"}, [&] { running_here(argc == 2 ? argv[1] : ""); }).join();
+  return 0;
+} catch (const std::exception& error) {
+  std::cerr << error.what() << '\n';
+  return 1;
+}

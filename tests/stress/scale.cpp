@@ -1,0 +1,90 @@
+// usage: scale COUNT
+//
+// Parks, times and cancels a tenth of COUNT fibers and then COUNT, and prints what each took. It
+// fails if one takes 5 KiB, or if nine tenths of that memory does not come back.
+#include <unistd.h>
+
+#include <atomic>
+#include <fstream>
+#include <hearth/hearth.hpp>
+#include <iostream>
+#include <string>
+#include <thread>
+#include <vector>
+
+namespace {
+
+using namespace std::chrono_literals;
+using Clock = std::chrono::steady_clock;
+
+double resident_kib() {
+  double pages = 0;
+  std::ifstream{"/proc/self/statm"} >> pages >> pages;
+  return pages * ::getpagesize() / 1024;
+}
+
+template <class Step>
+void report(const char* what, std::size_t count, Step step) {
+  const Clock::time_point began = Clock::now();
+  step();
+  std::cout << "  " << what << ": " << (Clock::now() - began) / count / 1ns << " ns each\n";
+}
+
+// Each fiber waits at a gate, then for a timer at its own time, and then for a cancellation.
+double burst(std::size_t count) {
+  hearth::Event gate;
+  std::array<hearth::WaitGroup, 2> reached;
+  for (hearth::WaitGroup& stage : reached) stage.add(count);
+  std::atomic<std::size_t> cancelled = 0;
+  std::vector<hearth::Task<void>> tasks(count);
+  report("spawn and park", count, [&] {
+    for (std::size_t i = 0; i < count; ++i) {
+      tasks[i] = hearth::spawn([&, i] {
+        reached[0].done();
+        gate.wait();
+        hearth::this_fiber::sleep_for(count * 100ns + (i * 7919 % count) * 200ns);
+        reached[1].done();
+        if (!hearth::this_fiber::sleep_for(1h + (i * 7919 % count) * 1us)) ++cancelled;
+      });
+    }
+    reached[0].wait();
+  });
+  const double peak = resident_kib();
+  report("wake, and set and fire a timer", count, [&] { gate.set(), reached[1].wait(); });
+  report("cancel a timer and join", count, [&] { tasks.clear(); });
+  if (cancelled != count) throw std::runtime_error{"a cancellation was lost"};
+  return peak;
+}
+
+void measure(std::size_t count) {
+  std::cout << count << " fibers\n";
+  hearth::Runtime runtime;
+  const double before = resident_kib();
+  const double used = runtime.run([count] { return burst(count); }) - before;
+  const Clock::time_point ended = Clock::now();
+  const double each = used / static_cast<double>(count);
+  std::cout << "  memory: " << each << " KiB each\n";
+  if (each >= (::getpagesize() / 1024.0) + 1)
+    throw std::runtime_error{"a fiber takes too much memory"};
+  while (resident_kib() - before > used / 10) {
+    if (Clock::now() - ended > 1min) throw std::runtime_error{"the memory does not come back"};
+    std::this_thread::sleep_for(20ms);
+  }
+  std::cout << "  nine tenths back after " << (Clock::now() - ended) / 1ms << " ms\n";
+}
+
+}  // namespace
+
+int main(int argc, char** argv) try {
+  const std::size_t count = argc == 2 ? std::stoul(argv[1]) : 0;
+  const auto memory = static_cast<std::size_t>(::sysconf(_SC_PHYS_PAGES) * ::getpagesize());
+  if (count < 100'000 || count > memory / 2 / 6144) {
+    throw std::invalid_argument{"usage: scale COUNT, from 100000 to what half of the memory holds"};
+  }
+  measure(count / 10);
+  measure(count);
+  return 0;
+} catch (const std::exception& error) {
+  std::cerr << "scale: " << error.what() << '\n';
+  return 1;
+}
