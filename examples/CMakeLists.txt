@@ -1,3 +1,7 @@
+if(HEARTH_SANITIZE)
+  add_compile_options(-O0)  # nothing is measured then, and Beast takes long to optimise
+endif()
+
 add_library(example_support STATIC common/command_line.cpp common/service.cpp)
 target_include_directories(example_support PUBLIC .)
 target_link_libraries(example_support PUBLIC hearth::hearth)

@@ -17,6 +17,13 @@ CONSUMER = ROOT / "tests/package/consumer/main.cpp"
 # The path-sensitive analyser spends minutes on GoogleTest's macros, and cannot see through them.
 IN_TESTS = "--checks=-clang-analyzer-*,-performance-inefficient-vector-operation"
 
+# The model checker allocates inside the protocols' noexcept functions.
+IN_MODELS = f"{IN_TESTS},-bugprone-exception-escape"
+
+
+def narrowing(file: str) -> list[str]:
+    return [IN_MODELS] if "/model" in file else [IN_TESTS] if "/tests/" in file else []
+
 
 def main() -> int:
     program, build, jobs, *text = sys.argv[1:]
@@ -25,7 +32,7 @@ def main() -> int:
     files = [file for file in files if "/generated/" not in file and all(t in file for t in text)]
 
     def is_clean(file: str) -> bool:
-        command = [program, "--quiet", "-p", build, file, *([IN_TESTS] if "/tests/" in file else [])]
+        command = [program, "--quiet", "-p", build, file, *narrowing(file)]
         result = subprocess.run(command, capture_output=True, text=True, check=False)
         if result.returncode != 0:
             print(result.stdout, result.stderr, flush=True)

@@ -100,7 +100,8 @@ class Fiber:
         saved = self.field("saved")
         context = words(saved, 16)
         if self.index.resume_address == 0 or self.index.resume_address not in context:
-            raise gdb.GdbError("Its registers cannot be read: it is mid-switch, or this is not x86-64.")
+            raise gdb.GdbError("Its registers cannot be read: it is mid-switch, this is not x86-64, "
+                               "or the core file is from gcore, which drops guarded stacks.")
         end = context.index(self.index.resume_address) + 1
         return {"rsp": saved + 8 * end, **dict(zip(SAVED_REGISTERS, context[end - len(SAVED_REGISTERS):]))}
 

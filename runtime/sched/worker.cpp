@@ -225,7 +225,19 @@ void Worker::exit(Stack& stack) noexcept {
 // trampoline. It is apart from any code that catches exceptions.
 void Worker::fiber_entry(Transfer transfer) noexcept {
 #if defined(__x86_64__)
-  asm volatile(".cfi_undefined rip");
+  // Valgrind reads on all the same, until the frame pointer and the top of the stack are null.
+  asm volatile(R"(
+    .cfi_undefined rip
+    xorl %%ebp, %%ebp
+    andq $-16, %%rsp
+    pushq %%rbp
+    pushq %%rbp
+    .cfi_def_cfa rsp, 16
+    call *%0
+  )" ::"a"(&fiber_main),
+               "D"(transfer.fctx), "S"(transfer.data)
+               : "memory");
+  __builtin_unreachable();
 #elif defined(__aarch64__)
   asm volatile(".cfi_undefined x30");
 #endif

@@ -214,25 +214,20 @@ TEST_P(Limits, AShortSleepIsNotRoundedUpToAMillisecond) {
 HEARTH_SUITE(Moving, 4U);
 
 TEST_P(Moving, TheRuntimesThreadLocalsAndErrnoAreRightAfterAMove) {
-  runtime().set_policy(Policy::parse("any-idle"));
   run([] {
-    Scope scope;
-    for (int i = 0; i < 8; ++i) {
-      scope.spawn([] {
-        const std::uint64_t id = this_fiber::id();
-        const TcpListener listener = TcpListener::bind("127.0.0.1:0").value();
-        for (unsigned moves = 0; moves < 20; this_fiber::sleep_for(30us)) {
-          ASSERT_EQ(this_fiber::id(), id);
-          ASSERT_EQ(TcpListener::bind(listener.local_address()).error(), std::errc::address_in_use);
-          ASSERT_EQ(Stream::adopt(-1).error(), std::errc::bad_file_descriptor);
-          const unsigned before = this_fiber::worker();
-          compute_for(30us);
-          this_fiber::yield();
-          moves += this_fiber::worker() != before ? 1U : 0U;
-        }
-      });
+    const std::uint64_t id = this_fiber::id();
+    const TcpListener listener = TcpListener::bind("127.0.0.1:0").value();
+    for (int moves = 0; moves < 20; ++moves) {
+      const unsigned from = this_fiber::worker();
+      std::atomic<bool> has_moved = false;
+      const auto hog =
+          spawn({.worker = from}, [&] { hold_until([&] { return has_moved.load(); }); });
+      while (this_fiber::worker() == from) this_fiber::yield();
+      has_moved = true;
+      ASSERT_EQ(this_fiber::id(), id);
+      ASSERT_EQ(TcpListener::bind(listener.local_address()).error(), std::errc::address_in_use);
+      ASSERT_EQ(Stream::adopt(-1).error(), std::errc::bad_file_descriptor);
     }
-    scope.join();
   });
 }
 

@@ -131,7 +131,7 @@ void in_parallel(std::initializer_list<std::function<void()>> threads) {
   static std::vector<std::byte> stacks(slots * stack_bytes);
   World& w = world();
   for (unsigned t = 1; t <= threads.size(); ++t) {
-    const auto saved = context::make_fcontext(&stacks[t * stack_bytes], stack_bytes, thread_main);
+    auto* const saved = context::make_fcontext(&stacks[t * stack_bytes], stack_bytes, thread_main);
     w.threads[t] = {threads.begin()[t - 1], nullptr, saved, w.clock()};
   }
   w.schedule();

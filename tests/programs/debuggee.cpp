@@ -1,6 +1,5 @@
 // Fibers in known places, for debuggers and profilers. It stops itself with SIGTRAP if given
 // "trap".
-#include <atomic>
 #include <csignal>
 #include <hearth/hearth.hpp>
 #include <iostream>
@@ -23,7 +22,8 @@ namespace {
     std::vector<int> numbers(1);
     std::cout << *numbers.end().base() << '\n';
   }
-  for (std::atomic<int> count = 0; mode == "compute" && count < 50'000'000;) ++count;
+  // It makes no calls, since perf cannot unwind from the last instruction of an unoptimised one.
+  for (volatile int left = mode == "compute" ? 500'000'000 : 0; left > 0;) left = left - 1;
 }
 
 }  // namespace

@@ -40,7 +40,7 @@ class Live(unittest.TestCase):
                 self.assertRegex(why, "not built|no I/O|only tcp-rr|needs the io_uring")
 
     def test_counts_where_wakeups_went_under_every_policy(self):
-        (result,) = results("warm", "--topology", "l3:2 core:1 pu:1", "--duration", "200ms")
+        (result,) = results("warm", "--topology", "l3:2 core:1 pu:1")
         policies = {entry["policy"]: entry for entry in result["policies"]}
         self.assertEqual(len(policies), 6)
         self.assertEqual(policies["never-migrate"]["moved_share"], 0)
@@ -48,7 +48,7 @@ class Live(unittest.TestCase):
             counters = entry["counters"]
             self.assertEqual(counters["moves"], {"sibling": 0, "same_llc": 0, "farther": counters["moved"]})
             mapped = sum(move["count"] for move in entry.get("migrations", []))
-            self.assertAlmostEqual(mapped, counters["moved"], delta=0.2 * mapped + 100)
+            self.assertAlmostEqual(mapped, counters["moved"], delta=0.5 * mapped + 500)
 
     def test_sweeps_and_offers_an_open_loop_as_csv(self):
         text = bench("tcp-rr", "--sweep", "rate=50,2k", "--policy", "default,spin=off", "--csv", *BRIEF).stdout

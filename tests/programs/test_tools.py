@@ -1,6 +1,8 @@
 """Fibers under gdb, Valgrind and perf. Takes the name of one's class after the directory."""
 
+import pathlib
 import re
+import resource
 import tempfile
 import unittest
 
@@ -29,10 +31,17 @@ class Gdb(unittest.TestCase):
         self.assertNotIn("parked_here", traces["parent"])
         self.assertRegex(text.splitlines()[-1], "fiber_entry")  # gdb's own backtrace ends there
 
-    def test_shows_fibers_live_and_in_a_core_file(self):
+    def test_shows_fibers_live(self):
+        self.check(self.gdb("--args", DEBUGGEE, "trap", first=["run"]))
+
+    def test_shows_fibers_in_a_core_file(self):
+        most = resource.getrlimit(resource.RLIMIT_CORE)[1]
+        if most == 0 or re.search("[|/]", pathlib.Path("/proc/sys/kernel/core_pattern").read_text()):
+            self.skipTest("this system puts no core file in a process's directory")
         with tempfile.TemporaryDirectory() as directory:
-            core = f"{directory}/core"
-            self.check(self.gdb("--args", DEBUGGEE, "trap", first=["run", f"generate-core-file {core}"]))
+            run(DEBUGGEE, "trap", cwd=directory,
+                preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_CORE, (most, most)))
+            (core,) = pathlib.Path(directory).iterdir()
             self.check(self.gdb(DEBUGGEE, core))
 
 

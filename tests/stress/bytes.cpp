@@ -27,8 +27,10 @@ struct Flow {
       std::tie(out, in) = hearth::UnixStream::pair().value();
     } else {
       hearth::TcpListener listener = hearth::TcpListener::bind("127.0.0.1:0").value();
+      // NOLINTBEGIN(cppcoreguidelines-slicing): only their addresses are dropped
       out = hearth::TcpStream::connect(listener.local_address()).value();
       in = listener.accept().value();
+      // NOLINTEND(cppcoreguidelines-slicing)
     }
     out.set_option(SOL_SOCKET, SO_SNDBUF, 4096);
     const linger reset{1, 0};

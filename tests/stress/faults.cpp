@@ -18,7 +18,7 @@ Faults& faults() noexcept {
 // Out of line, so that the thread-local is not used across a switch.
 [[gnu::noinline]] bool Fault::strikes() noexcept {
   const unsigned odds = one_in.load(std::memory_order_relaxed);
-  thread_local std::uint64_t state = 0;
+  static thread_local std::uint64_t state = 0;
   state = (state * 6'364'136'223'846'793'005U) + 1'442'695'040'888'963'407U + odds;
   if (odds == 0 || (state >> 33U) % odds != 0) return false;
   count.fetch_add(1, std::memory_order_relaxed);

@@ -19,8 +19,8 @@ bool try_sending(Channels& channels, Message message, Dice& dice) {
   if (!dice.one_in(4)) return channel.send(message).has_value();
   bool sent = false;
   const auto note = [&](hearth::Result<void> outcome) { sent = outcome.has_value(); };
-  hearth::select(hearth::on_send(channels[0], Message{message}, note),
-                 hearth::on_send(channels[1], Message{message}, note));
+  hearth::select(hearth::on_send(channels[0], +message, note),
+                 hearth::on_send(channels[1], +message, note));
   return sent;
 }
 
