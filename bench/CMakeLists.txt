@@ -44,6 +44,7 @@ if(HEARTH_BUILD_MICRO)
       peers/native/threads.cpp)
     target_link_libraries(hearth-peer-native
       PRIVATE hearth_bench_common Boost::fiber PkgConfig::hearth_uring)
+    target_compile_options(hearth-peer-native PRIVATE -Wno-deprecated-declarations)  # in Boost 1.74
   else()
     message(STATUS "Skipping hearth-micro and the C++ peers, for want of Google Benchmark and Boost.Fiber")
   endif()

@@ -14,15 +14,19 @@ ROOT = pathlib.Path(__file__).resolve().parents[1]
 # A project of its own, for which clang-tidy borrows a neighbour's flags.
 CONSUMER = ROOT / "tests/package/consumer/main.cpp"
 
-# The path-sensitive analyser spends minutes on GoogleTest's macros, and cannot see through them.
-IN_TESTS = "--checks=-clang-analyzer-*,-performance-inefficient-vector-operation"
+# The checks that are off in files whose path holds the key.
+EXEMPT = {
+    # The path-sensitive analyser spends minutes on GoogleTest's macros, and cannot see through them.
+    "/tests/": ["clang-analyzer-*", "performance-inefficient-vector-operation"],
+    # The model checker allocates inside the protocols' noexcept functions.
+    "/model_tests.dir/": ["bugprone-exception-escape"],
+    # Abseil declares a SpinLock that it does not define.
+    "/grpc_recipe.dir/": ["bugprone-forward-declaration-namespace"],
+}
 
-# The model checker allocates inside the protocols' noexcept functions.
-IN_MODELS = f"{IN_TESTS},-bugprone-exception-escape"
 
-
-def narrowing(file: str) -> list[str]:
-    return [IN_MODELS] if "/model" in file else [IN_TESTS] if "/tests/" in file else []
+def exemptions(file: str) -> str:
+    return ",".join(f"-{check}" for part, checks in EXEMPT.items() if part in file for check in checks)
 
 
 def main() -> int:
@@ -32,7 +36,7 @@ def main() -> int:
     files = [file for file in files if "/generated/" not in file and all(t in file for t in text)]
 
     def is_clean(file: str) -> bool:
-        command = [program, "--quiet", "-p", build, file, *narrowing(file)]
+        command = [program, "--quiet", "-p", build, file, f"--checks={exemptions(file)}"]
         result = subprocess.run(command, capture_output=True, text=True, check=False)
         if result.returncode != 0:
             print(result.stdout, result.stderr, flush=True)

@@ -17,7 +17,7 @@ constexpr std::size_t kib = 1024;
 // Refuses, before allocating any of it, a job that would bring the machine to swap.
 void check_memory(const Job& job) {
   if (job.program == "skynet") return;
-  const std::size_t each = job.program == "parked" ? 8 * kib : job.state + 16 * kib;
+  const std::size_t each = job.program == "parked" ? 8 * kib : job.state + (16 * kib);
   std::size_t needed =
       each * (job.count + job.hogs) * (job.program.starts_with("hackbench") ? 40 : 1);
   for (const Handler& handler : job.handlers) needed += handler.state + 16 * kib;

@@ -38,6 +38,7 @@ void compare(const Workload& workload, const Experiment& experiment, const Inter
   job.steps_per_ns = Arithmetic::measure_steps_per_ns();
 
   std::vector<Series> all;
+  all.reserve(experiment.policies.size() + experiment.peers.size());
   for (const hearth::Policy& policy : experiment.policies) all.push_back({policy.to_string()});
   for (const Peer& peer : experiment.peers) all.push_back({std::string{peer.name}, true});
   const auto is_skipped = [&](const Series& series) {

@@ -24,7 +24,7 @@
 
 namespace bench::sim {
 
-class Engine {
+class Engine {  // NOLINT(clang-analyzer-optin.performance.Padding): there is one
  public:
   Engine(const Topology& topology, const hearth::Policy& policy, const Costs& costs);
 

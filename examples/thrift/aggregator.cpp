@@ -87,7 +87,9 @@ class AggregatorHandler : public search::AggregatorIf {
         answer.missing_shards.push_back(static_cast<std::int32_t>(i));
       }
     }
-    std::ranges::stable_sort(answer.hits, std::greater{}, &search::Hit::score);
+    std::ranges::sort(answer.hits, {}, [](const search::Hit& hit) {
+      return std::pair{-std::int64_t{hit.score}, hit.document};
+    });
   }
 
   std::deque<Shard> shards;

@@ -5,7 +5,8 @@
 #if defined(__x86_64__)
 // jump_fcontext leaves by an indirect jump, so a call to it leaves an entry behind on the
 // processor's return predictor, and every return after a switch is mispredicted. Entering it by a
-// jump, and returning from here, keeps calls and returns paired.
+// jump, and returning from here, keeps calls and returns paired. Its address is an argument, since
+// its symbol differs between versions of Boost.
 asm(R"(
   .pushsection .text
   .globl hearth_jump
@@ -17,7 +18,7 @@ hearth_jump:
   leaq 1f(%rip), %rax
   pushq %rax
   .cfi_adjust_cfa_offset 8
-  jmp jump_fcontext@PLT
+  jmp *%rdx
   .cfi_adjust_cfa_offset -8
   nop
   .globl hearth_resume

@@ -25,7 +25,9 @@ inline constexpr bool can_call_on_stack = false;
 #endif
 
 #if defined(__x86_64__)
-extern "C" [[gnu::visibility("hidden")]] Transfer hearth_jump(SavedContext to, void* message);
+extern "C" [[gnu::visibility("hidden")]] Transfer hearth_jump(
+    SavedContext to, void* message,
+    Transfer (*jump)(SavedContext, void*) = &boost::context::detail::jump_fcontext);
 #else
 inline Transfer hearth_jump(SavedContext to, void* message) {
   return boost::context::detail::jump_fcontext(to, message);

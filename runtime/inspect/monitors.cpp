@@ -40,10 +40,11 @@ StallDetector::StallDetector(Scheduler& scheduler, Duration limit, Report report
       limit_{limit},
       report_{std::move(report)},
       reported_(scheduler.topology().workers()) {
-  if (!report_)
+  if (!report_) {
     report_ = [](const FiberInfo& fiber) {
       print("hearth: a worker is stalled by " + fiber.to_string());
     };
+  }
   thread_ = std::jthread{[this, settle = std::move(settle_thread)] {
     settle();
     os::name_this_thread("hearth-stalls");

@@ -3,6 +3,7 @@
 #include <unwind.h>
 
 #include <memory>
+#include <span>
 
 #include "os/valgrind.hpp"
 
@@ -37,8 +38,8 @@ HEARTH_UNSEEN Transfer visit_fiber(Transfer from) noexcept {
 // The context's layout is Boost's own, and is put back without being understood.
 HEARTH_UNSEEN void make_excursion(SavedContext saved, Excursion& excursion) noexcept {
   constexpr std::size_t largest_context = 256;
-  std::byte
-      copy[largest_context];  // NOLINT(*-avoid-c-arrays): std::array's members are instrumented
+  // NOLINTNEXTLINE(*-avoid-c-arrays): std::array's members are instrumented
+  std::byte copy[largest_context];
   auto* context = static_cast<volatile std::byte*>(saved);
   for (std::size_t i = 0; i < largest_context; ++i) copy[i] = context[i];
   boost::context::detail::ontop_fcontext(saved, &excursion, &visit_fiber);
@@ -70,6 +71,10 @@ void Frames::capture(const Fiber& suspended) {
   Excursion excursion{this, spare->bytes.end()};
   make_excursion(suspended.saved, excursion);
   os::valgrind::remove_stack(id);
+  // What lies below the saved context is the excursion's own.
+  for (auto& [code, data] : std::span{frames_}.first(size_)) {
+    if (data < reinterpret_cast<std::uintptr_t>(excursion.context_end)) code = 0;
+  }
 }
 
 std::vector<const void*> Frames::on(const Stack& stack) const {
@@ -78,9 +83,8 @@ std::vector<const void*> Frames::on(const Stack& stack) const {
   std::vector<const void*> addresses;
   for (std::size_t i = 0; i < size_ && addresses.size() < most; ++i) {
     const auto [code, data] = frames_[i];
-    // NOLINTNEXTLINE(performance-no-int-to-ptr)
-    if (code != 0 && data - low < stack.bytes)
-      addresses.push_back(reinterpret_cast<const void*>(code));
+    if (code == 0 || data - low >= stack.bytes) continue;
+    addresses.push_back(reinterpret_cast<const void*>(code));  // NOLINT(performance-no-int-to-ptr)
   }
   return addresses;
 }

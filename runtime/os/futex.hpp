@@ -2,7 +2,6 @@
 // destroyed while its waker is still in the call.
 #pragma once
 
-#include <linux/futex.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -14,15 +13,19 @@
 
 namespace hearth::detail::os {
 
+// From <linux/futex.h>, which clashes with a liburing that was built for an older kernel.
+inline constexpr int futex_wait_private = 128;
+inline constexpr int futex_wake_private = 129;
+
 using FutexWord = std::atomic<std::uint32_t>;
 
 // Sleeps while `word` is `seen`. May return early.
 inline void futex_wait(const FutexWord& word, std::uint32_t seen, Instant until = never) noexcept {
-  ::syscall(SYS_futex, &word, FUTEX_WAIT_PRIVATE, seen, Timeout::until(until).get());
+  ::syscall(SYS_futex, &word, futex_wait_private, seen, Timeout::until(until).get());
 }
 
 inline void futex_wake(const FutexWord* word) noexcept {
-  ::syscall(SYS_futex, word, FUTEX_WAKE_PRIVATE, std::numeric_limits<int>::max());
+  ::syscall(SYS_futex, word, futex_wake_private, std::numeric_limits<int>::max());
 }
 
 }  // namespace hearth::detail::os

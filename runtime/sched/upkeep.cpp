@@ -145,9 +145,10 @@ void Worker::reserve_for(const Fiber& fiber) noexcept {
   expected_return_ = fiber.record.expected_sleep();
   if (book_.reserve(policy_, fiber.key(), fiber.record, clock_.now())) {
     count(Count::reservations_made);
-    if (trace_)
+    if (trace_) {
       trace_->add(id_,
                   {TraceEvent::Kind::reservation, fiber.id, clock_.now(), reservation().until});
+    }
     scheduler_.idle_set().set_expectant(seat_, reservation().is_valuable());
     publish_reservation(policy::Outcome::none);
   }

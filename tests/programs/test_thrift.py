@@ -85,7 +85,7 @@ class FramedSearch(Case):
         for term in ["", "café", "x" * 300_000, *map(str, range(50))]:
             answer = aggregator.search(term, AN_HOUR)
             hits = [hit for leaf in direct for hit in leaf.lookup(term)]
-            self.assertEqual(answer.hits, sorted(hits, key=lambda hit: -hit.score))
+            self.assertEqual(answer.hits, sorted(hits, key=lambda hit: (-hit.score, hit.document)))
             self.assertEqual((len(answer.hits), answer.missing_shards), (9, []))
 
     def test_a_connection_outlasts_thrifts_limit_on_one_message(self):
