@@ -16,7 +16,7 @@ namespace bench {
 // Adds a flag whose text `read` parses and stores. A complaint from it names the flag.
 template <class Read>
 CLI::Option* add_parsed(CLI::App& command, const std::string& flag, const std::string& type,
-                        const std::string& help, Read read) {
+                        const std::string& help, const Read& read) {
   const auto read_all = [flag, read](const CLI::results_t& texts) {
     try {
       for (const std::string& text : texts) read(text);
