@@ -62,7 +62,7 @@ void Frames::capture() noexcept {
 
 void Frames::capture(const Fiber& suspended) {
   size_ = 0;
-  if (!can_call_on_stack || suspended.saved == nullptr) return;
+  if (!can_call_on_stack || suspended.saved == nullptr || suspended.stack == nullptr) return;
   struct alignas(16) Spare {
     std::array<std::byte, std::size_t{64} * 1024> bytes;
   };
@@ -71,9 +71,11 @@ void Frames::capture(const Fiber& suspended) {
   Excursion excursion{this, spare->bytes.end()};
   make_excursion(suspended.saved, excursion);
   os::valgrind::remove_stack(id);
-  // What lies below the saved context is the excursion's own.
+  // What lies on this stack below the saved context is the excursion's own.
+  const auto low = reinterpret_cast<std::uintptr_t>(suspended.stack->low);
+  const auto end = reinterpret_cast<std::uintptr_t>(excursion.context_end);
   for (auto& [code, data] : std::span{frames_}.first(size_)) {
-    if (data < reinterpret_cast<std::uintptr_t>(excursion.context_end)) code = 0;
+    if (data >= low && data < end) code = 0;
   }
 }
 
