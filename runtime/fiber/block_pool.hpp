@@ -72,6 +72,14 @@ class BlockDepot {
     if (count_ < batches_.size()) batch.swap(batches_[count_++]);
   }
 
+  // Frees its blocks, outside the lock.
+  void clear() noexcept {
+    for (std::size_t i = 0; i < batches_.size(); ++i) {
+      BlockBatch batch;
+      withdraw(batch);
+    }
+  }
+
  private:
   SpinLock lock_;
   std::size_t count_ = 0;

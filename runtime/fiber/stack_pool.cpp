@@ -17,6 +17,7 @@ namespace {
 
 constexpr Duration trim_period = std::chrono::seconds{1};
 constexpr std::size_t trim_batch = 512;
+constexpr std::size_t burst = 4096;
 constexpr std::size_t max_slab_bytes = std::size_t{256} << 20U;
 
 }  // namespace
@@ -109,25 +110,19 @@ void StackPool::give_back(StackClass size, StackList& from, std::size_t count) n
   }
 }
 
-void StackPool::trim(Instant now) noexcept {
+bool StackPool::trim(Instant now) noexcept {
   std::unique_lock lock{mutex_, std::try_to_lock};
-  if (!lock || now < trim_due()) return;
+  if (!lock || now < trim_due()) return false;
   if (now >= period_ends_) {
     period_ends_ = now + trim_period;
     for (Shelf& shelf : shelves_) shelf.to_trim = std::exchange(shelf.unneeded, shelf.used.size());
   }
   for (Shelf& shelf : shelves_) {
-    if (trim_shelf(shelf, lock)) return;
-  }
-  // The fibers that had these stacks were on the heap, where the allocator would keep their memory.
-  constexpr std::size_t burst = 4096;
-  if (std::exchange(trimmed_, 0) >= burst) {
-    lock.unlock();
-    os::release_free_heap();
-    lock.lock();
+    if (trim_shelf(shelf, lock)) return false;
   }
   const bool any = std::ranges::any_of(shelves_, [](const Shelf& s) { return s.used.size() > 0; });
   trim_due_.store(any ? period_ends_ : never, std::memory_order_relaxed);
+  return std::exchange(trimmed_, 0) >= burst;
 }
 
 bool StackPool::trim_shelf(Shelf& shelf, std::unique_lock<std::mutex>& lock) noexcept {

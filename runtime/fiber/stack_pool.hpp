@@ -32,7 +32,8 @@ class StackPool {
   }
 
   // Gives the system back the memory of stacks that nobody has needed for a second, a batch a call.
-  void trim(Instant now) noexcept;
+  // Returns whether that ended a burst of fibers.
+  bool trim(Instant now) noexcept;
 
  private:
   struct Shelf {

@@ -76,7 +76,7 @@ bool Idler::keeps_spinning() noexcept {
 
 void Idler::park() noexcept {
   const Instant now = worker_.clock().now();
-  if (now >= worker_.stack_pool().trim_due()) return worker_.stack_pool().trim(now);
+  if (now >= worker_.stack_pool().trim_due()) return worker_.trim_memory();
   scheduler_.idle_set().set_expectant(worker_.seat(), false);
   Instant alarm = std::min(worker_.stack_pool().trim_due(),
                            policy::own_alarm(worker_.policy(), station_.timers.next_due(),

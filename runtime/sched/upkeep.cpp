@@ -1,6 +1,7 @@
 // What a worker does when it reads the clock.
 #include <algorithm>
 
+#include "os/mapping.hpp"
 #include "sched/thief.hpp"
 #include "sched/worker.hpp"
 
@@ -103,11 +104,19 @@ bool Worker::poll_io(Station& station, Poller::Effort effort) noexcept {
   return took_time;
 }
 
+// The fibers of a burst were on the heap, where the depot and the allocator would keep their
+// memory.
+void Worker::trim_memory() noexcept {
+  if (!stack_pool().trim(clock_.now())) return;
+  scheduler_.block_depot().clear();
+  os::release_free_heap();
+}
+
 // The slow period of a worker that may never be idle.
 void Worker::balance() noexcept {
   balance_at_ = clock_.now() + tuning::balance_period;
   balance_is_due_ = true;
-  if (clock_.now() >= stack_pool().trim_due()) stack_pool().trim(clock_.now());
+  if (clock_.now() >= stack_pool().trim_due()) trim_memory();
   if (policy_.balance && policy_.placement != Policy::Placement::fixed) {
     const WorkerId partner = policy::balance_partner(scheduler_.topology(), id_, balance_round_++);
     if (partner != no_worker) Thief{*this}.even_out(partner);

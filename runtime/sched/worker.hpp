@@ -155,6 +155,9 @@ class Worker {
   [[nodiscard]] const policy::Reservation& reservation() const noexcept { return book_.current(); }
   void lapse_reservation() noexcept;
 
+  // Gives back what fibers that have ended no longer need.
+  void trim_memory() noexcept;
+
   // The short-sleep average of the fiber that last left the worker idle, or zero.
   [[nodiscard]] Duration expected_return() const noexcept { return expected_return_; }
 

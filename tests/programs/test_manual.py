@@ -23,7 +23,8 @@ class Manual(unittest.TestCase):
 
     def test_every_link_leads_somewhere(self):
         for page in PAGES:
-            for file, heading in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text()):
+            prose = re.sub(r"(?s)```.*?```", "", page.read_text())
+            for file, heading in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", prose):
                 target = page.parent / file if file else page
                 self.assertTrue(target.exists(), f"{page.name}: {file}")
                 if heading:
