@@ -28,7 +28,8 @@ class Manual(unittest.TestCase):
                 target = page.parent / file if file else page
                 self.assertTrue(target.exists(), f"{page.name}: {file}")
                 if heading:
-                    self.assertRegex(target.read_text().lower().replace(" ", "-"), f"#-{heading}\n")
+                    anchors = target.read_text().lower().replace(" ", "-").replace(",", "")
+                    self.assertTrue(f"#-{heading}\n" in anchors, f"{page.name}: {file}#{heading}")
 
     def test_every_test_that_the_promises_name_exists(self):
         code = "".join(source.read_text() for source in (ROOT / "tests").rglob("*.cpp"))
