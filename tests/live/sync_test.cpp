@@ -208,11 +208,13 @@ TEST_P(Sync, TheWokenFiberMayDestroyAnyPrimitive) {
   run([] {
     Scope wakers;
     for (int i = 0; i < scaled(3000); ++i) {
-      const auto event = std::make_unique<Event>();
-      const auto semaphore = std::make_unique<Semaphore>(0);
-      wakers.spawn([e = event.get(), s = semaphore.get()] { s->release(), e->set(); });
-      ASSERT_TRUE(semaphore->acquire());
+      auto event = std::make_unique<Event>();
+      wakers.spawn([e = event.get()] { e->set(); });
       ASSERT_TRUE(event->wait());
+      event = nullptr;
+      const auto semaphore = std::make_unique<Semaphore>(0);
+      wakers.spawn([s = semaphore.get()] { s->release(); });
+      ASSERT_TRUE(semaphore->acquire());
     }
   });
 }
