@@ -47,8 +47,9 @@ TEST_P(Scheduling, SuchAPairDoesNotStarveAThirdFiber) {
       while (this_fiber::sleep_for(10us)) ++third_ran;
     });
     ping_pong({.worker = 0}, [&] { return third_ran >= 20; });
+    ping_pong({}, [&] { return third_ran >= 40; });  // only an unpinned pair is handed off
   });
-  EXPECT_GE(third_ran, 20);
+  EXPECT_GE(third_ran, 40);
 }
 
 TEST_P(Scheduling, CallsThatNeverBlockGiveWay) {
