@@ -4,7 +4,8 @@ add_library(hearth
   inspect/census.cpp inspect/debugger.cpp inspect/monitors.cpp inspect/overflow.cpp
   inspect/sample.cpp inspect/symbols.cpp inspect/unwind.cpp inspect/wording.cpp
   io/address.cpp io/descriptor.cpp io/epoll_backend.cpp io/error.cpp io/file.cpp
-  io/idle_handlers.cpp io/readiness.cpp io/resolve.cpp io/ring.cpp io/server.cpp io/signals.cpp io/socket.cpp io/stream.cpp io/tcp.cpp
+  io/idle_handlers.cpp io/lingering.cpp io/readiness.cpp io/resolve.cpp io/ring.cpp io/server.cpp
+  io/signals.cpp io/socket.cpp io/stream.cpp io/tcp.cpp
   io/transfer.cpp io/udp.cpp io/unix.cpp io/uring_backend.cpp
   observe/counters.cpp observe/prometheus.cpp observe/trace.cpp observe/trace_json.cpp
   os/cpu_quota.cpp os/error.cpp os/mapping.cpp os/spin_lock.cpp

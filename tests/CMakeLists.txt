@@ -9,7 +9,7 @@ function(hearth_tests target)
   target_include_directories(${target} PRIVATE .)
   target_link_libraries(${target} PRIVATE hearth_internals GTest::gmock_main)
   # The library is what is under test; optimising the tests themselves only slows the build.
-  target_compile_options(${target} PRIVATE -O0)
+  target_compile_options(${target} PRIVATE -O0 -Wno-unused-result)
   gtest_discover_tests(${target} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES
                        PROPERTIES TIMEOUT ${time_limit})
 endfunction()
@@ -22,7 +22,7 @@ hearth_tests(live_tests
   live/settings_test.cpp live/takeover_test.cpp live/task_test.cpp live/tcp_test.cpp
   live/timer_test.cpp live/shapes_test.cpp live/file_test.cpp live/network_test.cpp
   live/server_test.cpp live/structure_test.cpp live/sync_test.cpp live/limits_test.cpp
-  live/manual_test.cpp)
+  live/inspecting_test.cpp live/manual_test.cpp)
 # These make their own runtimes, on the default back end.
 add_test(NAME Process.OnEpoll COMMAND live_tests --gtest_filter=Restricted.*:Forking.*:Stacks.*:Crashing.*:-*SmallerRing*)
 set_tests_properties(Process.OnEpoll PROPERTIES TIMEOUT ${time_limit} ENVIRONMENT HEARTH_IO=epoll)
@@ -31,11 +31,15 @@ if(nlohmann_json_FOUND)
   target_sources(live_tests PRIVATE live/observing_test.cpp)
   target_link_libraries(live_tests PRIVATE nlohmann_json::nlohmann_json)
 else()
-  message(STATUS "Skipping the tests of dumps and traces, for want of nlohmann-json")
+  message(STATUS "Skipping the tests of counters and traces, for want of nlohmann-json")
 endif()
 if(TARGET PkgConfig::gateway)
   target_sources(live_tests PRIVATE live/tls_test.cpp)
   target_link_libraries(live_tests PRIVATE PkgConfig::gateway)
+endif()
+if(TARGET PkgConfig::thrift)
+  target_sources(live_tests PRIVATE live/adapter_test.cpp)
+  target_link_libraries(live_tests PRIVATE PkgConfig::thrift)
 endif()
 if(NOT HEARTH_SANITIZE)  # the sanitizers replace operator new themselves
   hearth_tests(allocation_tests live/allocation_test.cpp)
@@ -94,7 +98,7 @@ endif()
 # Runs a script on TARGET, if that was built and the programs in NEEDS are there.
 function(hearth_script_test name script)
   cmake_parse_arguments(PARSE_ARGV 2 test "ON_EPOLL_TOO" "TARGET" "NEEDS;ARGUMENTS")
-  if(NOT TARGET ${test_TARGET})
+  if(NOT TARGET ${test_TARGET} OR CMAKE_CROSSCOMPILING)
     return()
   endif()
   foreach(program python3 ${test_NEEDS})
@@ -143,7 +147,7 @@ if(lacks_thrift)
   message(STATUS "Skipping the test Examples.Thrift, for want of Thrift's Python module")
 endif()
 
-if(HEARTH_INSTALL AND NOT HEARTH_SANITIZE)
+if(HEARTH_INSTALL AND NOT HEARTH_SANITIZE AND NOT CMAKE_CROSSCOMPILING)
   set(ways installed fetched)
   find_program(DPKG_SHLIBDEPS dpkg-shlibdeps)
   if(DPKG_SHLIBDEPS)

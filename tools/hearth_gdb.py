@@ -12,12 +12,9 @@ import gdb
 import gdb.unwinder
 
 VERSION = 1
-FIELDS = ["next", "callee", "caller", "id", "word", "awaiting", "in_blocking_call", "calling_since",
-          "saved", "stack", "belongings", "name", "stack_low", "stack_bytes"]
-AWAITED = ["a timer", "room in a Channel", "a value from a Channel", "a select", "a Mutex",
-           "a SharedMutex", "a ConditionVariable", "a Semaphore", "an Event, a WaitGroup or a Future",
-           "a Task", "a Scope's children", "room in a Scope", "input", "room to write",
-           "another call on the same descriptor", "the kernel to end a call", "a file"]
+FIELDS = ["next", "callee", "caller", "id", "word", "awaiting", "descriptor", "in_blocking_call",
+          "calling_since", "saved", "stack", "belongings", "name", "stack_low", "stack_bytes"]
+GUARD_BYTES = 16 * 1024  # the least that there is below a stack
 PARKED = 2
 NEVER = 2**63 - 1
 
@@ -37,10 +34,15 @@ def word(address: int) -> int:
     return words(address, 1)[0]
 
 
+def string(address: int) -> str:
+    return str(gdb.Value(address).cast(gdb.lookup_type("char").pointer()).string())
+
+
 @dataclasses.dataclass(frozen=True)
 class Index:
     runtimes: int
     resume_address: int
+    awaited_in_words: int
     offsets: dict[str, int]
 
     @staticmethod
@@ -49,10 +51,10 @@ class Index:
             address = int(gdb.parse_and_eval("(unsigned long) &hearth_debugger_index"))
         except gdb.error:
             raise gdb.GdbError("This program has no hearth runtime, or its symbols are stripped.") from None
-        version, runtimes, resume_address, *offsets = words(address, 3 + len(FIELDS))
+        version, runtimes, resume_address, awaited, *offsets = words(address, 4 + len(FIELDS))
         if version != VERSION:
             raise gdb.GdbError("This script is from another version of hearth than the program.")
-        return Index(runtimes, resume_address, dict(zip(FIELDS, offsets)))
+        return Index(runtimes, resume_address, awaited, dict(zip(FIELDS, offsets)))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -74,9 +76,12 @@ class Fiber:
         return f" {text!a}" if text else ""
 
     def holds(self, pointer: int) -> bool:
+        """Whether it points into this fiber's stack, or into the guard, as after an overflow."""
         stack, offsets = self.field("stack"), self.index.offsets
+        if not stack:
+            return False
         low = word(stack + offsets["stack_low"])
-        return low <= pointer < low + word(stack + offsets["stack_bytes"])
+        return low - GUARD_BYTES < pointer < low + word(stack + offsets["stack_bytes"])
 
     def is_calling(self) -> bool:
         return self.field("calling_since") != NEVER
@@ -94,7 +99,9 @@ class Fiber:
             return "runnable"
         if self.field("in_blocking_call") & 0xFF:
             return "waiting for a blocking() call"
-        return "waiting for " + AWAITED[self.field("awaiting") & 0xFF]
+        text = string(word(self.index.awaited_in_words + 8 * (self.field("awaiting") & 0xFF)))
+        descriptor = self.field("descriptor") & 0xFFFF_FFFF
+        return f"waiting for {text}{descriptor if text.endswith(' ') else ''}"
 
     def saved_registers(self) -> dict[str, int]:
         saved = self.field("saved")
@@ -121,7 +128,7 @@ def runtimes() -> Iterator[list[Fiber]]:
                 fiber: Optional[Fiber] = root
                 while fiber:
                     fibers[fiber.address] = fiber
-                    fiber = fiber.link("callee")
+                    fiber = fiber.link("callee") if fiber.is_calling() else None
                 root = root.link("next")
         yield sorted(fibers.values(), key=lambda fiber: fiber.field("id"))
 
@@ -179,6 +186,8 @@ def print_frames_on(fiber: Fiber) -> None:
 
 
 def print_backtrace(fiber: Fiber, others: list[Fiber]) -> None:
+    if not fiber.field("stack"):
+        raise gdb.GdbError("It has not started.")
     innermost = fiber
     while innermost.is_calling():
         innermost = next((f for f in others if f.link("caller") == innermost), None) or fiber
@@ -223,7 +232,10 @@ Usage: hearth-bt [ID]"""
                 if argument.strip() in ("", str(fiber.field("id"))):
                     found = True
                     print(f"fiber {fiber.field('id')}{fiber.name()}: {fiber.state(pointers)}")
-                    print_backtrace(fiber, fibers)
+                    try:
+                        print_backtrace(fiber, fibers)
+                    except (gdb.GdbError, gdb.MemoryError) as error:
+                        print(error)
         if not found:
             raise gdb.GdbError("There is no such fiber; hearth-fibers lists them.")
 

@@ -114,8 +114,11 @@ Traced trace_trial(const Job& job, const hearth::Options& options, const Interru
   const hearth::Task<void> actors = start_actors(runtime, stage);
   interrupt.wait(Clock::now() + job.timing.warm_up);
   runtime.start_trace();
-  if (stage.once) runtime.run(stage.once);
-  if (!stage.once) interrupt.wait(Clock::now() + job.timing.measured);
+  if (stage.once) {
+    runtime.run(stage.once);
+  } else {
+    interrupt.wait(Clock::now() + job.timing.measured);
+  }
   const Instant end = Clock::now();
   const auto tracks =
       hearth::detail::RuntimeAccess::scheduler(runtime).exchange_trace(nullptr)->finish();

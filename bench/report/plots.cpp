@@ -175,6 +175,8 @@ void Plotter::ratios(std::span<const Comparison> comparisons) {
 }
 
 void Plotter::timelines(const Comparison& comparison) {
+  const auto has_timeline = [](const Series& series) { return !series.timeline.empty(); };
+  if (std::ranges::none_of(comparison.series, has_timeline)) return;
   constexpr double left = 80;
   constexpr double right = 860;
   constexpr double lane = 24;
@@ -185,7 +187,7 @@ void Plotter::timelines(const Comparison& comparison) {
   Canvas canvas;
   double top = 32;
   for (const Series& series : comparison.series) {
-    if (series.timeline.empty()) continue;
+    if (!has_timeline(series)) continue;
     const auto moves = std::ranges::count(series.timeline, true, &Slice::moved);
     canvas.text({8, top + 8}, fmt::format("{}: {} runs, {} after a move", series.name,
                                           series.timeline.size(), moves));
@@ -205,9 +207,6 @@ void Plotter::timelines(const Comparison& comparison) {
     }
     top += (lane * lanes) + 4;
   }
-  if (std::ranges::all_of(comparison.series,
-                          [](const Series& series) { return series.timeline.empty(); }))
-    return;
   for (int step = 0; step <= 5; ++step) {
     const Duration time = timeline_length * step / 5;
     canvas.text({x(time), top + 4}, format_duration(time), Anchor::middle);

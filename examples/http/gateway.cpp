@@ -54,23 +54,23 @@ struct Gateway {
     secure->close_gracefully();
   }
 
-  example::Service service{.port = 8080};
+  const example::Service& service;
+  const hearth::Runtime& runtime;
   std::optional<hearth::TlsContext> tls;
   gateway::Redis redis;
-  hearth::Runtime runtime{example::runtime_options()};
 };
 
 }  // namespace
 
 int main(int argc, char** argv) try {
-  Gateway gateway;
+  example::Service service{.port = 8080};
   std::string redis_address = "127.0.0.1:6379";
   std::size_t pool_size = 64;
   std::chrono::milliseconds redis_time{2000};
   std::string certificate;
   std::string key;
   example::CommandLine flags{about};
-  gateway.service.add_flags(flags);
+  service.add_flags(flags);
   flags.add("redis", "the Redis server", redis_address);
   flags.add("pool", "the most connections to it", pool_size, 1, 10'000);
   flags.add("redis-ms", "how long it may take to answer", redis_time);
@@ -78,17 +78,21 @@ int main(int argc, char** argv) try {
   flags.add("key", "a PEM file with its private key", key);
   if (!flags.parse(argc, argv)) return 0;
   if (certificate.empty() != key.empty()) throw std::invalid_argument{"give both --cert and --key"};
-  if (!key.empty()) gateway.tls = hearth::TlsContext::server(certificate, key);
+  std::optional<hearth::TlsContext> tls;
+  if (!key.empty()) tls = hearth::TlsContext::server(certificate, key);
   example::check_address("--redis", redis_address);
 
   example::Pool<hearth::RedisConnection> pool{
       pool_size, [&] { return hearth::RedisConnection::connect(redis_address); }};
-  gateway.redis = [&](std::initializer_list<std::string_view> words) {
+  const auto ask_redis = [&](std::initializer_list<std::string_view> words) {
     const hearth::Deadline limit{redis_time};
-    return pool.use([&](hearth::RedisConnection& redis) { return redis.command(words); })
-        .value_or(gateway::Reply{nullptr, freeReplyObject});
+    hearth::Result<hearth::RedisReply> reply =
+        pool.use([&](hearth::RedisConnection& redis) { return redis.command(words); });
+    return gateway::Reply{reply ? reply->release() : nullptr, freeReplyObject};
   };
-  gateway.service.serve(gateway.runtime, std::bind_front(&Gateway::handle, &gateway));
+  hearth::Runtime runtime{example::runtime_options()};
+  const Gateway gateway{service, runtime, std::move(tls), ask_redis};
+  service.serve(runtime, std::bind_front(&Gateway::handle, &gateway));
   return 0;
 } catch (const std::exception& error) {
   return example::complain("http_gateway", error);

@@ -56,7 +56,8 @@ hearth::Result<Hits> ask(Shard& shard, const std::string& term,
   for (std::size_t asked = 0, failed = 0; failed < shard.size();) {
     if (asked < shard.size()) {
       requests.spawn([&, &replica = shard[asked++]] {
-        outcomes.try_send(replica.use([&](LeafConnection& leaf) { return leaf.lookup(term); }));
+        auto hits = replica.use([&](LeafConnection& leaf) { return leaf.lookup(term); });
+        outcomes.try_send(std::move(hits)).value();  // there is room for all
       });
     }
     const bool has_spare = asked < shard.size();

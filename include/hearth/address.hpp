@@ -24,7 +24,7 @@ class Address {
   /// Reads `127.0.0.1:80`, `[::1]:80`, `[fe80::1%eth0]:80`, `localhost:80` (the IPv4 loopback) or
   /// `:80` (every IPv4 interface), ignoring surrounding spaces. It looks up no names. An error
   /// equals `std::errc::invalid_argument`, and its message says what is wrong.
-  static Result<Address> parse(std::string_view text);
+  [[nodiscard]] static Result<Address> parse(std::string_view text);
 
   /// The port, in the host's byte order.
   [[nodiscard]] std::uint16_t port() const noexcept { return port_; }
@@ -50,6 +50,6 @@ class Address {
 /// Address::parse() reads needs no lookup. A name is looked up as the system is configured to, on
 /// one of blocking()'s threads, and a deadline or cancellation ends a fiber's wait even then. Also
 /// fails with Errc::host_not_found or Errc::lookup_failed.
-Result<std::vector<Address>> resolve(std::string_view text);
+[[nodiscard]] Result<std::vector<Address>> resolve(std::string_view text);
 
 }  // namespace hearth

@@ -18,15 +18,6 @@ namespace detail {
 // must own all that it uses.
 Result<void> run_blocking(std::function<void()> work, bool abandonable = false);
 
-template <class F>
-auto invoke_flattened(F&& fn) {
-  if constexpr (is_result<std::invoke_result_t<F>>) {
-    return std::invoke(std::forward<F>(fn));
-  } else {
-    return invoke_into_result(std::forward<F>(fn));
-  }
-}
-
 }  // namespace detail
 
 /// Runs `fn` on one of the runtime's unpinned helper threads while the calling fiber waits, and
@@ -36,9 +27,12 @@ auto invoke_flattened(F&& fn) {
 /// A deadline or cancellation fails the call only before `fn` has started. From then on it is
 /// waited for, so it may refer to the caller's variables. On a plain thread it simply runs.
 ///
+/// `fn` is not on a fiber: no deadline bounds it, this_fiber's calls throw, and a FiberLocal gives
+/// it the helper thread's value. Capture a reference to the fiber's own instead.
+///
 ///     hearth::Result<Rows> rows = hearth::blocking([&] { return legacy_query(sql); });
 template <std::invocable F>
-auto blocking(F&& fn) {
+[[nodiscard]] auto blocking(F&& fn) {
   using Outcome = decltype(detail::invoke_flattened(std::forward<F>(fn)));
   std::optional<Outcome> outcome;
   std::exception_ptr exception;

@@ -1,6 +1,7 @@
 /// @file
-/// Buffers in front of a stream, each with a limit on its size. One is for one fiber at a time, and
-/// must not outlive its stream, which may be of any type with Stream's read() or write().
+/// Buffers in front of a stream, each with a limit on its size. One is for one fiber at a time, can
+/// be moved but not copied, and must not outlive its stream, which may be of any type with Stream's
+/// read(), or its write() and write_all().
 #pragma once
 
 #include <algorithm>
@@ -11,6 +12,7 @@
 #include <span>
 #include <stdexcept>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 namespace hearth {
@@ -24,6 +26,20 @@ inline std::size_t checked_buffer_limit(std::size_t limit) {
   if (limit == 0) throw std::invalid_argument{"hearth: a buffer's limit must be at least 1 byte"};
   return limit;
 }
+
+// A position in a buffer, which a move resets as it empties the buffer. It cannot be copied, since
+// a copy of a buffer would read or write the same bytes twice.
+struct BufferOffset {
+  BufferOffset() = default;
+  BufferOffset(BufferOffset&& other) noexcept : bytes{std::exchange(other.bytes, 0)} {}
+  BufferOffset& operator=(BufferOffset&& other) noexcept {
+    bytes = std::exchange(other.bytes, 0);
+    return *this;
+  }
+  ~BufferOffset() = default;
+
+  std::size_t bytes = 0;
+};
 
 }  // namespace detail
 
@@ -39,30 +55,32 @@ class BufferedReader {
 
   /// As Stream::read().
   Result<std::size_t> read(std::span<std::byte> into) {
-    if (begin_ == end_) return source_->read(into);
-    const std::span<const std::byte> some = consume(std::min(into.size(), end_ - begin_));
+    if (begin_.bytes == end_.bytes) return source_->read(into);
+    const std::span<const std::byte> some =
+        consume(std::min(into.size(), end_.bytes - begin_.bytes));
     std::ranges::copy(some, into.begin());
     return some.size();
   }
 
   /// The next `count` bytes, which stay unread.
-  Result<std::span<const std::byte>> peek(std::size_t count) {
+  [[nodiscard]] Result<std::span<const std::byte>> peek(std::size_t count) {
     if (count > limit_) return std::errc::message_size;
-    while (end_ - begin_ < count) {
+    while (end_.bytes - begin_.bytes < count) {
       if (const Result<void> filled = fill(); !filled) return filled.error();
     }
     return buffered().first(count);
   }
 
   /// The next `count` bytes.
-  Result<std::span<const std::byte>> read_exact(std::size_t count) {
+  [[nodiscard]] Result<std::span<const std::byte>> read_exact(std::size_t count) {
     return peek(count).transform([&](auto /*bytes*/) { return consume(count); });
   }
 
   /// The text before the next `delimiter`, which is consumed too.
-  Result<std::string_view> read_until(std::string_view delimiter) {
+  [[nodiscard]] Result<std::string_view> read_until(std::string_view delimiter) {
     for (std::size_t searched = 0;;) {
-      const std::string_view text{reinterpret_cast<const char*>(buffered().data()), end_ - begin_};
+      const std::string_view text{reinterpret_cast<const char*>(buffered().data()),
+                                  end_.bytes - begin_.bytes};
       if (const std::size_t at = text.find(delimiter, searched); at != std::string_view::npos) {
         consume(at + delimiter.size());
         return text.substr(0, at);
@@ -73,7 +91,7 @@ class BufferedReader {
   }
 
   /// The next line, without its `\n` or `\r\n`.
-  Result<std::string_view> read_line() {
+  [[nodiscard]] Result<std::string_view> read_line() {
     return read_until("\n").transform([](std::string_view line) {
       return line.substr(0, line.size() - (line.ends_with('\r') ? 1 : 0));
     });
@@ -81,36 +99,37 @@ class BufferedReader {
 
   /// What has come from the stream and has not been consumed.
   [[nodiscard]] std::span<const std::byte> buffered() const noexcept {
-    return std::span{buffer_}.subspan(begin_, end_ - begin_);
+    return std::span{buffer_}.subspan(begin_.bytes, end_.bytes - begin_.bytes);
   }
 
  private:
   std::span<const std::byte> consume(std::size_t count) noexcept {
     const std::span<const std::byte> bytes = buffered().first(count);
-    begin_ += count;
+    begin_.bytes += count;
     return bytes;
   }
 
   Result<void> fill() {
     constexpr std::size_t first_size = 4096;
-    if (begin_ != 0) {
+    if (begin_.bytes != 0) {
       std::ranges::copy(buffered(), buffer_.begin());
-      end_ -= std::exchange(begin_, 0);
+      end_.bytes -= std::exchange(begin_.bytes, 0);
     }
-    if (end_ == limit_) return std::errc::message_size;
-    if (end_ == buffer_.size()) buffer_.resize(std::min(limit_, std::max(first_size, 2 * end_)));
-    const Result<std::size_t> count = source_->read(std::span{buffer_}.subspan(end_));
+    if (end_.bytes == limit_) return std::errc::message_size;
+    if (end_.bytes == buffer_.size())
+      buffer_.resize(std::min(limit_, std::max(first_size, 2 * end_.bytes)));
+    const Result<std::size_t> count = source_->read(std::span{buffer_}.subspan(end_.bytes));
     if (!count) return count.error();
-    if (*count == 0) return make_error_code(Errc::end_of_stream);
-    end_ += *count;
+    if (*count == 0) return Errc::end_of_stream;
+    end_.bytes += *count;
     return {};
   }
 
   Source* source_;
   std::size_t limit_;
   std::vector<std::byte> buffer_;
-  std::size_t begin_ = 0;
-  std::size_t end_ = 0;
+  detail::BufferOffset begin_;
+  detail::BufferOffset end_;
 };
 
 /// Gathers small writes into one. Its destructor does not flush, since that could wait and fail.
@@ -138,27 +157,27 @@ class BufferedWriter {
   }
 
   /// Writes out all that is held. After a failure it still holds exactly what was not written.
-  Result<void> flush() {
-    while (written_ < buffer_.size()) {
+  [[nodiscard]] Result<void> flush() {
+    while (written_.bytes < buffer_.size()) {
       const Result<std::size_t> count = sink_->write(buffered());
       if (!count) return count.error();
-      written_ += *count;
+      written_.bytes += *count;
     }
     buffer_.clear();
-    written_ = 0;
+    written_.bytes = 0;
     return {};
   }
 
   /// What has yet to be written.
   [[nodiscard]] std::span<const std::byte> buffered() const noexcept {
-    return std::span{buffer_}.subspan(written_);
+    return std::span{buffer_}.subspan(written_.bytes);
   }
 
  private:
   Sink* sink_;
   std::size_t limit_;
   std::vector<std::byte> buffer_;
-  std::size_t written_ = 0;
+  detail::BufferOffset written_;
 };
 
 }  // namespace hearth

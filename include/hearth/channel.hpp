@@ -43,16 +43,24 @@ class Channel {
 
   /// As send(), but fails with `std::errc::timed_out` if there is no room within `span`.
   template <class Rep, class Period>
-  Result<void> send_for(T&& value, std::chrono::duration<Rep, Period> span) {
+  [[nodiscard]] Result<void> send_for(T&& value, std::chrono::duration<Rep, Period> span) {
     return transfer(Sender{value}, detail::from_now(span));
   }
 
+  /// Sends a copy of `value` within `span`.
+  template <class Rep, class Period>
+    requires std::copy_constructible<T>
+  [[nodiscard]] Result<void> send_for(const T& value, std::chrono::duration<Rep, Period> span) {
+    return send_for(T(value), span);
+  }
+
   /// As send(), but fails with `std::errc::operation_would_block` instead of waiting. Like every
-  /// `try_` call, it works in a fiber that is cancelled or past its deadline.
-  Result<void> try_send(T&& value) { return attempt(Sender{value}); }
+  /// `try_` call, it works in a fiber that is cancelled or past its deadline, and may give way to
+  /// other fibers as this_fiber::maybe_yield() does.
+  [[nodiscard]] Result<void> try_send(T&& value) { return attempt(Sender{value}); }
 
   /// Tries to send a copy of `value`.
-  Result<void> try_send(const T& value)
+  [[nodiscard]] Result<void> try_send(const T& value)
     requires std::copy_constructible<T>
   {
     return try_send(T(value));
@@ -64,12 +72,12 @@ class Channel {
 
   /// As recv(), but fails with `std::errc::timed_out` if nothing comes within `span`.
   template <class Rep, class Period>
-  Result<T> recv_for(std::chrono::duration<Rep, Period> span) {
+  [[nodiscard]] Result<T> recv_for(std::chrono::duration<Rep, Period> span) {
     return transfer(Receiver{}, detail::from_now(span));
   }
 
   /// As recv(), but fails with `std::errc::operation_would_block` instead of waiting.
-  Result<T> try_recv() { return attempt(Receiver{}); }
+  [[nodiscard]] Result<T> try_recv() { return attempt(Receiver{}); }
 
   /// Fails blocked and later sends, and lets receivers drain the buffer. May be called again.
   void close() noexcept { core_.close(); }

@@ -7,6 +7,7 @@
 #include <hearth/detail/wait_queue.hpp>
 #include <hearth/result.hpp>
 #include <mutex>
+#include <utility>
 
 namespace hearth {
 
@@ -23,26 +24,27 @@ class ConditionVariable {
 
   /// Releases `lock`, such as a `std::unique_lock<hearth::Mutex>`, until notified.
   template <class Lock>
-  Result<void> wait(Lock& lock) {
+  [[nodiscard]] Result<void> wait(Lock& lock) {
     return wait_once(lock, detail::never);
   }
 
   /// Waits until `ready()`, which is called under the lock. It succeeds whenever that holds.
   template <class Lock, class Predicate>
-  Result<void> wait(Lock& lock, Predicate ready) {
-    return wait_until(lock, detail::never, ready);
+  [[nodiscard]] Result<void> wait(Lock& lock, Predicate ready) {
+    return wait_until(lock, detail::never, std::move(ready));
   }
 
   /// The same, for up to `span`.
   template <class Lock, class Rep, class Period, class Predicate>
-  Result<void> wait_for(Lock& lock, std::chrono::duration<Rep, Period> span, Predicate ready) {
-    return wait_until(lock, detail::from_now(span), ready);
+  [[nodiscard]] Result<void> wait_for(Lock& lock, std::chrono::duration<Rep, Period> span,
+                                      Predicate ready) {
+    return wait_until(lock, detail::from_now(span), std::move(ready));
   }
 
   /// The same, until `time`.
   template <class Lock, class Span, class Predicate>
-  Result<void> wait_until(Lock& lock, std::chrono::time_point<std::chrono::steady_clock, Span> time,
-                          Predicate ready) {
+  [[nodiscard]] Result<void> wait_until(
+      Lock& lock, std::chrono::time_point<std::chrono::steady_clock, Span> time, Predicate ready) {
     Result<void> woken;
     while (!ready()) {
       if (!woken) return woken;
@@ -78,7 +80,7 @@ class ConditionVariable {
                             detail::Interrupt::cancel_or_deadline, until);
     }
     lock.lock();
-    return detail::status(error);
+    return error;
   }
 
   detail::SpinLock lock_;

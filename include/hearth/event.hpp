@@ -20,18 +20,19 @@ class WaitGroup {
   WaitGroup& operator=(const WaitGroup&) = delete;
   ~WaitGroup() = default;
 
-  /// Adds `count`. Call it before starting the work that it counts.
-  void add(std::size_t count = 1) noexcept;
+  /// Adds `count`. Call it before starting the work that it counts. Throws `std::logic_error` for
+  /// one so large that it must have been negative.
+  void add(std::size_t count = 1);
 
   /// Subtracts one. Throws `std::logic_error` if the count is zero.
   void done();
 
   /// Waits until the count is, or has been, zero.
-  Result<void> wait() noexcept { return wait_by(detail::never); }
+  [[nodiscard]] Result<void> wait() noexcept { return wait_by(detail::never); }
 
   /// The same, for up to `span`.
   template <class Rep, class Period>
-  Result<void> wait_for(std::chrono::duration<Rep, Period> span) noexcept {
+  [[nodiscard]] Result<void> wait_for(std::chrono::duration<Rep, Period> span) noexcept {
     return wait_by(detail::from_now(span));
   }
 
@@ -66,7 +67,7 @@ class Event {
 
   /// The same, for up to `span`.
   template <class Rep, class Period>
-  Result<void> wait_for(std::chrono::duration<Rep, Period> span) noexcept {
+  [[nodiscard]] Result<void> wait_for(std::chrono::duration<Rep, Period> span) noexcept {
     return unset_.wait_for(span);
   }
 

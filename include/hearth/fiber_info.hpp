@@ -25,7 +25,7 @@ struct FiberInfo {
   /// tables, which this reads. The name is quoted and escaped.
   [[nodiscard]] std::string to_string() const;
 
-  std::uint64_t id = 0;           ///< as this_fiber::id() and traces give it
+  std::uint64_t id = 0;           ///< as this_fiber::id() gives it, or 0 if that is unknown
   std::string name;               ///< as it was set, or empty
   State state = State::runnable;  ///< what it was doing
   std::string waits_for;          ///< in words, such as "a Mutex"; they may change between releases

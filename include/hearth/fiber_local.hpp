@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <type_traits>
 #include <utility>
 
 namespace hearth {
@@ -32,7 +33,9 @@ class FiberLocal {
   FiberLocal() : make_{[] { return T(); }} {}
 
   /// Values start as `make()`, which may be called on several fibers at once.
-  explicit FiberLocal(std::function<T()> make) : make_{std::move(make)} {}
+  template <class Make>
+    requires std::is_invocable_r_v<T, const Make&>
+  explicit FiberLocal(Make make) : make_{std::move(make)} {}
 
   FiberLocal(const FiberLocal&) = delete;
   FiberLocal& operator=(const FiberLocal&) = delete;

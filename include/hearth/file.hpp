@@ -19,32 +19,33 @@ class File : public Handle {
 
   /// What open() allows, and what it does to the file.
   enum class Mode : std::uint8_t {
-    read,        ///< read a file that exists
-    update,      ///< read and write a file that exists
-    create,      ///< read and write, creating the file if need be
-    truncate,    ///< the same, and empty it
-    create_new,  ///< read and write a file that must not exist yet
+    read,            ///< read a file that exists
+    update,          ///< read and write a file that exists
+    open_or_create,  ///< read and write, creating the file if need be
+    truncate,        ///< the same, and empty it
+    create_new,      ///< read and write a file that must not exist yet
   };
 
   /// A new file gets `permissions`, less the umask.
-  static Result<File> open(const std::filesystem::path& path, Mode mode = Mode::read,
-                           std::filesystem::perms permissions = std::filesystem::perms{0666});
+  [[nodiscard]] static Result<File> open(
+      const std::filesystem::path& path, Mode mode = Mode::read,
+      std::filesystem::perms permissions = std::filesystem::perms{0666});
 
   /// Takes over an open file. On failure the descriptor is still the caller's.
-  static Result<File> adopt(int descriptor);
+  [[nodiscard]] static Result<File> adopt(int descriptor);
 
   /// Reads some bytes from `offset`. Returns 0 at the end of the file.
-  Result<std::size_t> read_at(std::uint64_t offset, std::span<std::byte> buffer);
+  [[nodiscard]] Result<std::size_t> read_at(std::uint64_t offset, std::span<std::byte> buffer);
 
   /// Writes all of `data` at `offset`. After a failure some may be written; repeating the call is
   /// safe.
-  Result<void> write_all_at(std::uint64_t offset, std::span<const std::byte> data);
+  [[nodiscard]] Result<void> write_all_at(std::uint64_t offset, std::span<const std::byte> data);
 
   /// Waits until what has been written is on the device, as `fsync` does.
-  Result<void> sync();
+  [[nodiscard]] Result<void> sync();
 
   /// The length in bytes.
-  Result<std::uint64_t> size();
+  [[nodiscard]] Result<std::uint64_t> size();
 };
 
 }  // namespace hearth

@@ -4,12 +4,15 @@
 
 #include <atomic>
 #include <chrono>
+#include <concepts>
 #include <exception>
 #include <future>
 #include <hearth/event.hpp>
 #include <hearth/result.hpp>
 #include <memory>
+#include <optional>
 #include <stdexcept>
+#include <type_traits>
 #include <utility>
 
 namespace hearth {
@@ -24,7 +27,7 @@ struct FutureState {
   Event ready;
   std::atomic<bool> claimed{false};  // by whoever supplies the outcome
   std::atomic<bool> has_future{false};
-  Result<T> outcome{unexpect, std::make_error_code(std::future_errc::broken_promise)};
+  std::optional<Result<T>> outcome;
   std::exception_ptr exception;
 };
 
@@ -48,16 +51,16 @@ class Future {
   /// The error is `std::future_errc::broken_promise` if every copy of the promise went without
   /// setting one. After a deadline or a cancellation the future stays valid. Throws
   /// `std::logic_error` if it is not.
-  Result<T> get() { return take(state().ready.wait()); }
+  [[nodiscard]] Result<T> get() { return take(state().ready.wait()); }
 
   /// The same, for up to `span`.
   template <class Rep, class Period>
-  Result<T> get_for(std::chrono::duration<Rep, Period> span) {
+  [[nodiscard]] Result<T> get_for(std::chrono::duration<Rep, Period> span) {
     return take(state().ready.wait_for(span));
   }
 
   /// As get(), but fails with `std::errc::operation_would_block` instead of waiting.
-  Result<T> try_get() {
+  [[nodiscard]] Result<T> try_get() {
     return take(state().ready.is_set() ? Result<void>{} : std::errc::operation_would_block);
   }
 
@@ -78,7 +81,9 @@ class Future {
     if (!waited) return {unexpect, waited.error()};
     const auto taken = std::move(state_);
     if (taken->exception) std::rethrow_exception(std::exchange(taken->exception, nullptr));
-    return std::move(taken->outcome);
+    std::optional<Result<T>>& outcome = taken->outcome;
+    if (!outcome) return {unexpect, std::future_errc::broken_promise};
+    return std::move(*outcome);
   }
 
   std::shared_ptr<detail::FutureState<T>> state_;
@@ -104,21 +109,25 @@ class Promise {
     return Future<T>{keeper_->state};
   }
 
-  /// Sets a value built from `args`, of which a `Promise<void>` takes none.
-  template <class... Args>
-  bool set_value(Args&&... args) const {
+  /// Makes the future return `value`.
+  template <std::convertible_to<T> U = T>
+  bool set_value(U&& value) const {
     return settle([&](detail::FutureState<T>& state) {
-      if constexpr (std::is_void_v<T> && sizeof...(Args) == 0) {
-        state.outcome = {};
-      } else {
-        state.outcome = Result<T>{std::in_place, std::forward<Args>(args)...};
-      }
+      state.outcome.emplace(std::in_place, std::forward<U>(value));
     });
   }
 
-  /// Makes the future return `error`.
-  bool set_error(std::error_code error) const {
-    return settle([&](detail::FutureState<T>& state) { state.outcome = {unexpect, error}; });
+  /// The same for a `Promise<void>`.
+  bool set_value() const
+    requires std::is_void_v<T>
+  {
+    return settle([](detail::FutureState<T>& state) { state.outcome.emplace(); });
+  }
+
+  /// Makes the future return `error`, which is of any kind that a Result takes.
+  template <detail::ErrorLike E>
+  bool set_error(E error) const {
+    return settle([&](detail::FutureState<T>& state) { state.outcome.emplace(unexpect, error); });
   }
 
   /// Makes the future rethrow `exception`.

@@ -57,17 +57,21 @@ struct Options {
   /// after two idle seconds.
   unsigned blocking_threads = 64;
 
-  /// Receives each exception that ended a fiber and that nobody joined. It may be called on any
-  /// thread, and must not throw. By default the exception is printed and the process terminates.
-  std::function<void(std::exception_ptr)> on_unhandled_exception{};
-
   /// The most fibers that may exist at once, at least 1. A spawn past it throws a
   /// `std::system_error` with `std::errc::resource_unavailable_try_again`. A limit makes every
   /// spawn and every end update one shared counter.
   std::size_t max_fibers = unbounded;
 
+  /// Receives each exception that ended a fiber and that nobody joined, except a cancelled fiber's
+  /// own `std::errc::operation_canceled`, as value() or an adapter throws it. It may be called on
+  /// any thread, and must not throw. By default the exception is printed and the process
+  /// terminates.
+  std::function<void(std::exception_ptr)> on_unhandled_exception{};
+
   /// Reports a fiber that has held its worker this long, at least 1 ms, without a wait or a call
-  /// that could give way. It takes a thread, which wakes four times in that long.
+  /// that could give way. It takes a thread, which wakes four times in that long. It reads the
+  /// stalled stack as Runtime::fibers() does, so a `sleep` or `poll` that stalls returns early with
+  /// `EINTR`.
   std::optional<std::chrono::nanoseconds> stall_limit{};
 
   /// Receives each stall once, on that thread, and must not throw. By default it is printed.
@@ -83,7 +87,7 @@ struct Options {
 };
 
 /// Which of the fibers waiting for one worker runs first. None of them starves.
-enum class Priority : std::uint8_t { high, normal, background };
+enum class Priority : std::int8_t { background = -1, normal = 0, high = 1 };
 
 /// Settings for one fiber.
 ///

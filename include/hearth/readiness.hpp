@@ -17,7 +17,7 @@
 namespace hearth {
 
 namespace detail {
-Result<std::size_t> wait_ready_for(std::span<pollfd> descriptors, Duration span);
+Result<std::size_t> poll_for(std::span<pollfd> descriptors, Duration span);
 }  // namespace detail
 
 /// Waits until any of `descriptors` is ready, fills in each `revents`, and returns how many are.
@@ -26,9 +26,9 @@ Result<std::size_t> wait_ready(std::span<pollfd> descriptors);
 /// The same for a library with timers of its own: as `poll` does, returns 0 once `span` has passed.
 /// Only the caller's deadline gives `std::errc::timed_out`.
 template <class Rep, class Period>
-Result<std::size_t> wait_ready_for(std::span<pollfd> descriptors,
-                                   std::chrono::duration<Rep, Period> span) {
-  return detail::wait_ready_for(descriptors, detail::saturate(span));
+[[nodiscard]] Result<std::size_t> poll_for(std::span<pollfd> descriptors,
+                                           std::chrono::duration<Rep, Period> span) {
+  return detail::poll_for(descriptors, detail::saturate(span));
 }
 
 /// Waits until a read would not block. Fails with `std::errc::bad_file_descriptor` if it is not

@@ -30,7 +30,8 @@ template <class T>
 inline constexpr bool is_result<Result<T>> = true;
 
 template <class E>
-concept ErrorLike = std::same_as<E, std::error_code> || std::same_as<E, std::errc>;
+concept ErrorLike =
+    std::same_as<E, std::error_code> || std::same_as<E, std::errc> || std::is_error_code_enum_v<E>;
 
 inline std::error_code to_code(std::error_code error) noexcept { return error; }
 inline std::error_code to_code(std::errc error) noexcept { return std::make_error_code(error); }
@@ -63,6 +64,16 @@ auto invoke_into_result(F&& f, Args&&... args) {
     return Result<U>{};
   } else {
     return Result<U>{std::in_place, std::invoke(std::forward<F>(f), std::forward<Args>(args)...)};
+  }
+}
+
+// The same, except that a Result from `f` is not wrapped in another.
+template <class F>
+auto invoke_flattened(F&& f) {
+  if constexpr (is_result<std::invoke_result_t<F>>) {
+    return std::invoke(std::forward<F>(f));
+  } else {
+    return invoke_into_result(std::forward<F>(f));
   }
 }
 
@@ -100,7 +111,8 @@ class Result {
   explicit Result(std::in_place_t /*tag*/, Args&&... args)
       : value_{std::in_place, std::forward<Args>(args)...} {}
 
-  /// Holds an error: a `std::error_code` or a `std::errc`.
+  /// Holds an error, which must not be zero: a `std::error_code`, an enum that converts to one, or
+  /// a `std::errc`.
   template <detail::ErrorLike E>
     requires(!std::same_as<E, T>)
   Result(E error) noexcept : error_{detail::to_code(error)} {}
@@ -116,17 +128,18 @@ class Result {
   explicit operator bool() const noexcept { return has_value(); }
 
   /// @{
-  /// The value. Throws `std::system_error` if there is none.
+  /// The value. Throws `std::system_error` if there is none. A temporary's is moved out, so a
+  /// range-for over it does not dangle.
   T& value() & { return error_.throw_if_failed(), *value_; }
   const T& value() const& { return error_.throw_if_failed(), *value_; }
-  T&& value() && { return std::move(value()); }
+  T value() && { return std::move(value()); }
   /// @}
 
   /// @{
   /// The value, which must be there.
   T& operator*() & noexcept { return *value_; }
   const T& operator*() const& noexcept { return *value_; }
-  T&& operator*() && noexcept { return std::move(*value_); }
+  T operator*() && noexcept(std::is_nothrow_move_constructible_v<T>) { return std::move(*value_); }
   T* operator->() noexcept { return value_.operator->(); }
   const T* operator->() const noexcept { return value_.operator->(); }
   /// @}
@@ -149,20 +162,25 @@ class Result {
   /// @{
   /// `f(value)`, which returns a Result, or this error.
   template <class F>
+  auto and_then(F&& f) & {
+    return chain(std::forward<F>(f), value_);
+  }
+  template <class F>
   auto and_then(F&& f) const& {
-    using Next = std::invoke_result_t<F, const T&>;
-    return has_value() ? std::invoke(std::forward<F>(f), **this) : Next{unexpect, error()};
+    return chain(std::forward<F>(f), value_);
   }
   template <class F>
   auto and_then(F&& f) && {
-    using Next = std::invoke_result_t<F, T&&>;
-    return has_value() ? std::invoke(std::forward<F>(f), std::move(**this))
-                       : Next{unexpect, error()};
+    return chain(std::forward<F>(f), std::move(value_));
   }
   /// @}
 
   /// @{
   /// A Result of `f(value)`, or this error.
+  template <class F>
+  auto transform(F&& f) & {
+    return and_then([&](T& v) { return detail::invoke_into_result(std::forward<F>(f), v); });
+  }
   template <class F>
   auto transform(F&& f) const& {
     return and_then([&](const T& v) { return detail::invoke_into_result(std::forward<F>(f), v); });
@@ -194,6 +212,13 @@ class Result {
   }
 
  private:
+  template <class F, class Optional>
+  auto chain(F&& f, Optional&& value) const {
+    using Next = std::invoke_result_t<F, decltype(*std::forward<Optional>(value))>;
+    return has_value() ? std::invoke(std::forward<F>(f), *std::forward<Optional>(value))
+                       : Next{unexpect, error()};
+  }
+
   std::optional<T> value_;
   detail::MaybeError error_;
 };
@@ -210,9 +235,12 @@ class Result<void> {
   /// Success.
   Result() = default;
 
-  /// Holds an error: a `std::error_code` or a `std::errc`.
+  /// Holds an error: a `std::error_code`, an enum that converts to one, or a `std::errc`. A zero
+  /// one is success, so the code that a `std::filesystem` call filled in can be returned as it is.
   template <detail::ErrorLike E>
-  Result(E error) noexcept : error_{detail::to_code(error)} {}
+  Result(E error) noexcept {
+    if (static_cast<bool>(error)) error_ = detail::MaybeError{detail::to_code(error)};
+  }
 
   /// The same, for code that is generic over `T`.
   template <detail::ErrorLike E>
@@ -253,12 +281,4 @@ class Result<void> {
   detail::MaybeError error_;
 };
 
-namespace detail {
-
-// `std::errc{}` is success.
-inline Result<void> status(std::errc error) noexcept {
-  return error == std::errc{} ? Result<void>{} : Result<void>{error};
-}
-
-}  // namespace detail
 }  // namespace hearth

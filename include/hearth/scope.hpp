@@ -31,11 +31,13 @@ class Scope {
   /// Options::on_unhandled_exception.
   ~Scope();
 
-  /// Starts `fn` as a child, and discards its value. The child inherits the caller's deadline and
-  /// the one in force where the scope was made. In a cancelled scope it starts cancelled.
+  /// Starts `fn` as a child, and discards its value, even a Result: call value() on one for its
+  /// error to fail the scope. The child inherits the caller's deadline and the one in force where
+  /// the scope was made. In a cancelled scope it starts cancelled.
   ///
-  /// It fails only if it has to wait for room and a deadline or cancellation ends the wait, and
-  /// then leaves `fn` untouched. Children that all wait for room in their own scope wait for ever.
+  /// It throws as Runtime::spawn() does. It returns an error only if it has to wait for room and a
+  /// deadline or cancellation ends the wait, and then leaves `fn` untouched. Children that all wait
+  /// for room in their own scope wait for ever.
   template <detail::Spawnable F>
   Result<void> spawn(const SpawnOptions& options, F&& fn) {
     detail::JobSource<void, F> source{std::forward<F>(fn)};

@@ -83,21 +83,21 @@ template <class T, std::invocable<Result<void>> Handler>
 /// Waits until one of the operations can proceed, performs that one alone, calls its handler, and
 /// returns its position. One on a closed channel can proceed, to an error. Among several that can,
 /// it picks at random, so none starves. Fails with `std::errc::timed_out` or `operation_canceled`,
-/// having performed none. Write the operations in the call itself.
+/// having performed none. The operations cannot be stored, and are written in the call.
 ///
 ///     hearth::select(hearth::on_recv(jobs, [&](hearth::Result<Job> job) { ... }),
 ///                    hearth::on_send(results, std::move(last), [&](hearth::Result<void> sent) {
 ///                    ... }));
 template <std::derived_from<detail::Choice>... Choices>
   requires(sizeof...(Choices) > 0)
-Result<std::size_t> select(Choices&&... choices) {
+Result<std::size_t> select(Choices... choices) {
   return detail::choose_among(true, choices...);
 }
 
 /// As select(), but fails with `std::errc::operation_would_block` instead of waiting.
 template <std::derived_from<detail::Choice>... Choices>
   requires(sizeof...(Choices) > 0)
-Result<std::size_t> try_select(Choices&&... choices) {
+Result<std::size_t> try_select(Choices... choices) {
   return detail::choose_among(false, choices...);
 }
 

@@ -21,11 +21,11 @@ class Semaphore {
   ~Semaphore() = default;
 
   /// Waits for a permit. Fails with `std::errc::timed_out` or `operation_canceled`.
-  Result<void> acquire() noexcept { return acquire_by(detail::never); }
+  [[nodiscard]] Result<void> acquire() noexcept { return acquire_by(detail::never); }
 
   /// The same, for up to `span`.
   template <class Rep, class Period>
-  Result<void> acquire_for(std::chrono::duration<Rep, Period> span) noexcept {
+  [[nodiscard]] Result<void> acquire_for(std::chrono::duration<Rep, Period> span) noexcept {
     return acquire_by(detail::from_now(span));
   }
 

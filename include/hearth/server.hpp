@@ -9,11 +9,14 @@
 #include <exception>
 #include <functional>
 #include <hearth/event.hpp>
+#include <hearth/group.hpp>
 #include <hearth/options.hpp>
 #include <hearth/semaphore.hpp>
 #include <hearth/tcp.hpp>
 #include <hearth/unix.hpp>
 #include <memory>
+#include <optional>
+#include <string>
 #include <type_traits>
 #include <utility>
 
@@ -40,6 +43,9 @@ class IdleSpell {
   IdleHandler& self_;
 };
 
+// The max() of a coarser duration turns negative as nanoseconds. Throws std::invalid_argument.
+void check_not_negative(const char* setting, std::chrono::nanoseconds span);
+
 }  // namespace detail
 
 /// Settings for a Server.
@@ -48,10 +54,11 @@ struct ServerOptions {
   /// backlog.
   std::size_t max_connections = 10'000;
 
-  /// How long connections may go on after shutdown begins, before they are cancelled.
+  /// How long connections may go on after shutdown begins, before they are cancelled. For no
+  /// limit, give `std::chrono::nanoseconds::max()`.
   std::chrono::nanoseconds grace = std::chrono::seconds{10};
 
-  /// For each connection's fiber.
+  /// For each connection's fiber. The server keeps its own copies of the name and the group.
   SpawnOptions spawn{};
 
   /// Receives each exception that ends a connection, and a `std::system_error` when accepting
@@ -66,7 +73,7 @@ struct ServerOptions {
 ///     server.serve(listener, [&](hearth::TcpStream stream) { ... });
 class Server {
  public:
-  /// Throws `std::invalid_argument` if `max_connections` is 0.
+  /// Throws `std::invalid_argument` if `max_connections` is 0 or `grace` is negative.
   explicit Server(ServerOptions options);
   Server() : Server(ServerOptions{}) {}
 
@@ -74,10 +81,11 @@ class Server {
   /// or reaches its deadline. It then shuts the server down: it closes the listener, waits out the
   /// grace period, cancels the connections that are left, and returns once they have all ended.
   ///
-  /// `handler` is called on many fibers at once, and inherits no deadline. An exception from it
-  /// ends only its own connection. serve() fails only if the listener does. Several fibers may
-  /// serve different listeners with one Server, and share its limit, of which each holds one place
-  /// while it waits. Throws `std::logic_error` on a plain thread.
+  /// `handler` is called on many fibers at once, and inherits no deadline. Its value is discarded,
+  /// and an exception from it ends only its own connection. serve() fails only if the listener
+  /// does. Several fibers may serve different listeners with one Server, and share its limit, of
+  /// which each holds one place while it waits. Throws `std::logic_error` on a plain thread, and,
+  /// before it accepts anything, `std::invalid_argument` for a bad ServerOptions::spawn.
   Result<void> serve(TcpListener& listener, const std::function<void(TcpStream)>& handler);
 
   /// The same on a Unix socket.
@@ -116,6 +124,8 @@ class Server {
   class Loop;
 
   ServerOptions options_;
+  std::string name_;  // options_.spawn refers to these two
+  std::optional<Group> group_;
   Semaphore room_;
   Event stopping_;
   std::shared_ptr<detail::IdleHandlers> idlers_;

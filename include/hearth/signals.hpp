@@ -17,7 +17,7 @@ class Signals {
  public:
   /// Fails with `std::errc::device_or_resource_busy` if another Signals has one of them, and with
   /// `invalid_argument` for one that cannot be caught.
-  static Result<Signals> catching(std::initializer_list<int> numbers);
+  [[nodiscard]] static Result<Signals> catching(std::initializer_list<int> numbers);
 
   /// Takes over the signals. No wait on `other` may be under way.
   Signals(Signals&& other) noexcept;

@@ -63,7 +63,7 @@ struct Stats {
     }
 
     std::array<std::uint64_t, 24> counts{};  ///< the delays in each bucket
-    std::chrono::nanoseconds total{};        ///< their sum
+    std::chrono::duration<double> total{};   ///< their sum, which nanoseconds could not hold
   };
 
   std::uint64_t spawned = 0;   ///< fibers created

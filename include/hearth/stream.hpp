@@ -31,7 +31,7 @@ class Handle {
   /// As close(), but returns the descriptor still open, for the caller to own. It is non-blocking
   /// only if it was adopted so. Fails with `std::errc::device_or_resource_busy`, changing nothing,
   /// during a Stream::read_exact(), or while it holds the bytes of one that failed.
-  Result<int> release();
+  [[nodiscard]] Result<int> release();
 
   /// Whether it still owns a descriptor.
   [[nodiscard]] bool is_open() const noexcept { return native_handle() >= 0; }
@@ -63,6 +63,9 @@ class Handle {
 
 /// A stream of bytes: a connection, or one end of a pipe. Any number of fibers may use it at once:
 /// reads take turns, and so do writes. A peer that has gone gives an error, never SIGPIPE.
+///
+/// Move a TcpStream or a UnixStream into a Stream to hold either. The destructor is not virtual, so
+/// do not delete one through a pointer to this class.
 class Stream : public Handle {
  public:
   /// Closed.
@@ -70,7 +73,7 @@ class Stream : public Handle {
 
   /// Takes over a stream socket, a pipe or a terminal, and makes it non-blocking. On failure the
   /// descriptor is still the caller's.
-  static Result<Stream> adopt(int descriptor);
+  [[nodiscard]] static Result<Stream> adopt(int descriptor);
 
   /// Waits for data and reads some. Returns 0 at the end of the stream, or for an empty buffer.
   Result<std::size_t> read(std::span<std::byte> buffer);
@@ -78,7 +81,7 @@ class Stream : public Handle {
   /// Fills `buffer`, or fails, with Errc::end_of_stream if the stream ends first. After a failure
   /// the bytes that did come are returned by the next read. If there is no memory to keep them,
   /// later reads fail with `std::errc::no_buffer_space`.
-  Result<void> read_exact(std::span<std::byte> buffer);
+  [[nodiscard]] Result<void> read_exact(std::span<std::byte> buffer);
 
   /// Waits for room and writes some of `data`.
   Result<std::size_t> write(std::span<const std::byte> data);
@@ -102,7 +105,7 @@ class Stream : public Handle {
 /// A pipe's two ends.
 struct Pipe {
   /// Makes a pipe. Neither end is inherited across `exec`.
-  static Result<Pipe> open();
+  [[nodiscard]] static Result<Pipe> open();
 
   Stream reader;  ///< at its end once `writer` is closed
   Stream writer;  ///< fails with `std::errc::broken_pipe` once `reader` is closed

@@ -61,11 +61,13 @@ class [[nodiscard]] Task {
   T join() { return static_cast<detail::JobReturning<T>&>(detail::join_task(fiber_)).take(); }
 
   /// As join(), but gives up with `std::errc::timed_out` after `span`, or on the caller's deadline
-  /// or cancellation. The task then carries on, and is still joinable.
+  /// or cancellation. The task then carries on, and is still joinable. Returns a Result of the
+  /// task's value, or the task's own Result, as blocking() does.
   template <class Rep, class Period>
-  Result<T> join_for(std::chrono::duration<Rep, Period> span) {
-    return detail::wait_for_any({&fiber_, 1}, detail::from_now(span))
-        .transform([this](std::size_t) { return join(); });
+  [[nodiscard]] auto join_for(std::chrono::duration<Rep, Period> span) {
+    return detail::wait_for_any({&fiber_, 1}, detail::from_now(span)).and_then([this](std::size_t) {
+      return detail::invoke_flattened([this] { return join(); });
+    });
   }
 
   /// Makes the fiber's current and later sleeps, channel calls and I/O fail with
@@ -121,21 +123,22 @@ template <detail::Spawnable F>
   return hearth::spawn(SpawnOptions{}, std::forward<F>(fn));
 }
 
-/// Waits until one of the tasks has ended, cancels the others, and returns the position of the one
-/// to join. The others' exceptions count as handled. If the caller's deadline or cancellation ends
-/// the wait, no task is cancelled. Throws `std::logic_error` unless all are joinable.
+/// Waits until one of the tasks has ended, even in failure, cancels the others, and returns the
+/// position of the one to join. The others' exceptions count as handled. If the caller's deadline
+/// or cancellation ends the wait, no task is cancelled. Throws `std::logic_error` unless all are
+/// joinable.
 ///
 ///     auto primary = hearth::spawn([&] { return ask(a); });
 ///     auto hedge = hearth::spawn([&] { return sleep_for(5ms).and_then([&] { return ask(b); }); });
 ///     return (hearth::first_of(primary, hedge).value() == 0 ? primary : hedge).join();
 template <class... T>
-Result<std::size_t> first_of(Task<T>&... tasks) {
+[[nodiscard]] Result<std::size_t> first_of(Task<T>&... tasks) {
   return detail::race(std::array{detail::TaskFactory::fiber_of(tasks)...});
 }
 
 /// The same for any number of tasks, at least one.
 template <class T>
-Result<std::size_t> first_of(std::vector<Task<T>>& tasks) {
+[[nodiscard]] Result<std::size_t> first_of(std::vector<Task<T>>& tasks) {
   std::vector<detail::Fiber*> fibers;
   fibers.reserve(tasks.size());
   for (const Task<T>& task : tasks) fibers.push_back(detail::TaskFactory::fiber_of(task));

@@ -27,13 +27,13 @@ struct BindOptions {
 class TcpStream : public Stream {
  public:
   /// Connects to `host:port`, trying each address that resolve() finds, and returns the last error.
-  static Result<TcpStream> connect(std::string_view address);
+  [[nodiscard]] static Result<TcpStream> connect(std::string_view address);
 
   /// Connects to one address.
-  static Result<TcpStream> connect(const Address& address);
+  [[nodiscard]] static Result<TcpStream> connect(const Address& address);
 
   /// Takes over a connected TCP socket. On failure the descriptor is still the caller's.
-  static Result<TcpStream> adopt(int descriptor);
+  [[nodiscard]] static Result<TcpStream> adopt(int descriptor);
 
   /// Whether small writes go out at once.
   Result<void> set_no_delay(bool on) noexcept;
@@ -63,17 +63,19 @@ class TcpStream : public Stream {
 class TcpListener : public Handle {
  public:
   /// Listens on `host:port`. Port 0 picks a free one. A name stands for its first address.
-  static Result<TcpListener> bind(std::string_view address, const BindOptions& options = {});
+  [[nodiscard]] static Result<TcpListener> bind(std::string_view address,
+                                                const BindOptions& options = {});
 
   /// The same, with no lookup.
-  static Result<TcpListener> bind(const Address& address, const BindOptions& options = {});
+  [[nodiscard]] static Result<TcpListener> bind(const Address& address,
+                                                const BindOptions& options = {});
 
   /// Takes over a listening TCP socket. On failure the descriptor is still the caller's.
-  static Result<TcpListener> adopt(int descriptor);
+  [[nodiscard]] static Result<TcpListener> adopt(int descriptor);
 
   /// Waits for a connection. After `std::errc::too_many_files_open` the connection stays queued,
   /// and the next call pauses for 10 ms before it tries again.
-  Result<TcpStream> accept();
+  [[nodiscard]] Result<TcpStream> accept();
 
   /// The address bound, with the port that was picked.
   [[nodiscard]] Address local_address() const noexcept { return local_; }

@@ -46,7 +46,8 @@ Result<void> sleep_until(std::chrono::time_point<std::chrono::steady_clock, Span
 /// call that can block or yield.
 [[nodiscard]] unsigned worker();
 
-/// Whether this fiber has been cancelled: for computations that make no call that would fail.
+/// Whether this fiber has been cancelled: for computations that make no call that would fail. It
+/// says nothing of deadlines, and is false under a Shield.
 [[nodiscard]] bool cancelled();
 
 /// A number that no other fiber of its runtime has had, by which dumps and traces know it.

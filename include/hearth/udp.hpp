@@ -22,13 +22,15 @@ struct Datagram {
 class UdpSocket : public Handle {
  public:
   /// Binds to `host:port`. Port 0 picks a free one. A name stands for its first address.
-  static Result<UdpSocket> bind(std::string_view address, const BindOptions& options = {});
+  [[nodiscard]] static Result<UdpSocket> bind(std::string_view address,
+                                              const BindOptions& options = {});
 
   /// The same, with no lookup.
-  static Result<UdpSocket> bind(const Address& address, const BindOptions& options = {});
+  [[nodiscard]] static Result<UdpSocket> bind(const Address& address,
+                                              const BindOptions& options = {});
 
   /// Takes over a UDP socket. On failure the descriptor is still the caller's.
-  static Result<UdpSocket> adopt(int descriptor);
+  [[nodiscard]] static Result<UdpSocket> adopt(int descriptor);
 
   /// Makes `peer` the address that send() writes to, and the only one received from.
   Result<void> connect(const Address& peer);

@@ -17,13 +17,13 @@ class UnixStream : public Stream {
   UnixStream() = default;
 
   /// Connects, waiting while the listener's backlog is full.
-  static Result<UnixStream> connect(std::string_view path);
+  [[nodiscard]] static Result<UnixStream> connect(std::string_view path);
 
   /// Two streams connected to each other.
-  static Result<std::pair<UnixStream, UnixStream>> pair();
+  [[nodiscard]] static Result<std::pair<UnixStream, UnixStream>> pair();
 
   /// Takes over a connected Unix stream socket. On failure the descriptor is still the caller's.
-  static Result<UnixStream> adopt(int descriptor);
+  [[nodiscard]] static Result<UnixStream> adopt(int descriptor);
 };
 
 /// A listening Unix socket.
@@ -34,13 +34,13 @@ class UnixListener : public Handle {
 
   /// Creates the socket's file, which closing removes. A file that exists already is left alone,
   /// and gives `std::errc::address_in_use`.
-  static Result<UnixListener> bind(std::string_view path);
+  [[nodiscard]] static Result<UnixListener> bind(std::string_view path);
 
   /// Takes over a listening Unix stream socket. On failure the descriptor is still the caller's.
-  static Result<UnixListener> adopt(int descriptor);
+  [[nodiscard]] static Result<UnixListener> adopt(int descriptor);
 
   /// As TcpListener::accept().
-  Result<UnixStream> accept();
+  [[nodiscard]] Result<UnixStream> accept();
 };
 
 }  // namespace hearth

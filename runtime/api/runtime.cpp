@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <atomic>
 #include <exception>
 #include <hearth/runtime.hpp>
@@ -75,6 +76,20 @@ std::string describe_workers(const detail::Plan& plan, unsigned refused_pins) {
   if (!plan.pinned) return text + "unpinned (" + plan.why_unpinned + ")";
   if (refused_pins == 0) return text + "pinned";
   return text + std::to_string(refused_pins) + " unpinned (the system refused)";
+}
+
+// A run is recorded when it ends, so a worker that is held to the end of a trace would look idle.
+void add_unfinished_run(const Scheduler& scheduler, detail::WorkerId worker,
+                        std::vector<detail::TraceEvent>& track) {
+  using Kind = detail::TraceEvent::Kind;
+  const detail::Station& station = scheduler.station(worker);
+  if (station.idle_since.get() != detail::never) return;
+  detail::Instant began = station.busy_since.get();
+  for (const detail::TraceEvent& event : track) {
+    if (event.kind == Kind::run) began = std::max(began, event.end);
+  }
+  track.push_back(
+      {Kind::run, detail::unknown_fiber, began, scheduler.config().clock.read(), worker});
 }
 
 }  // namespace
@@ -159,9 +174,15 @@ Runtime::~Runtime() {
 
 std::vector<FiberInfo> Runtime::shutdown_by(detail::Instant until) {
   if (scheduler_->is_in_forked_child()) detail::throw_forked();
-  if (scheduler_->drain(until)) return {};
-  std::vector<FiberInfo> left = fibers();
-  state_->may_abandon = !left.empty();
+  // The last fiber may end, or start another, during the census, and an empty answer means success.
+  constexpr unsigned attempts = 100;
+  std::vector<FiberInfo> left;
+  for (unsigned attempt = 0; attempt < attempts && left.empty(); ++attempt) {
+    if (scheduler_->drain(until)) return {};
+    left = fibers();
+    until = detail::from_now(std::chrono::milliseconds{1});
+  }
+  state_->may_abandon = true;
   return left;
 }
 
@@ -209,7 +230,10 @@ void Runtime::start_trace(std::size_t bytes) {
 std::string Runtime::stop_trace() {
   const std::shared_ptr<detail::Trace> trace = scheduler_->exchange_trace(nullptr);
   if (!trace) throw std::logic_error{"hearth: stop_trace() was called with no trace under way"};
-  return detail::to_trace_json(trace->finish());
+  detail::Tracks tracks = trace->finish();
+  for (unsigned w = 0; w < workers(); ++w)
+    add_unfinished_run(*scheduler_, static_cast<detail::WorkerId>(w), tracks[w]);
+  return detail::to_trace_json(tracks);
 }
 
 std::vector<FiberInfo> Runtime::fibers() const {

@@ -1,7 +1,8 @@
-// What few fibers have: a name, and the values of FiberLocals.
+// What few fibers have: a name, the values of FiberLocals, and an adapter's EchoTest.
 #pragma once
 
 #include <cstdint>
+#include <hearth/detail/echo.hpp>
 #include <hearth/fiber_local.hpp>
 #include <stdexcept>
 #include <string>
@@ -12,6 +13,8 @@ namespace hearth::detail {
 
 class Belongings {
  public:
+  static constexpr std::size_t longest_name = 256;
+
   Belongings() = default;
   Belongings(const Belongings&) = delete;
   Belongings& operator=(const Belongings&) = delete;
@@ -20,10 +23,9 @@ class Belongings {
   [[nodiscard]] std::string_view name() const noexcept { return name_; }
 
   void rename(std::string_view name) {
-    constexpr std::size_t longest = 256;
-    if (name.size() > longest) {
+    if (name.size() > longest_name) {
       throw std::invalid_argument{"hearth: a fiber's name has " + std::to_string(name.size()) +
-                                  " bytes; the limit is " + std::to_string(longest)};
+                                  " bytes; the limit is " + std::to_string(longest_name)};
     }
     name_ = name;
     name_for_debugger = name_.c_str();
@@ -48,6 +50,8 @@ class Belongings {
       locals_.pop_back();
     }
   }
+
+  EchoTest is_echo = nullptr;
 
   // A debugger knows no string's layout.
   const char* name_for_debugger = nullptr;

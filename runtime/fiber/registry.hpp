@@ -1,5 +1,5 @@
-// The fibers that first ran on one worker and have not ended, so that shutdown and dumps can find
-// them.
+// The fibers that first ran on one worker, or are pinned to it, and have not ended, so that
+// shutdown and dumps can find them.
 #pragma once
 
 #include <hearth/detail/list.hpp>
@@ -13,7 +13,7 @@ namespace hearth::detail {
 
 class Registry {
  public:
-  // For the running fiber.
+  // For the running fiber, or one that has yet to be launched.
   void add(Fiber& fiber) noexcept {
     const std::lock_guard lock{lock_};
     fibers_.push_back(fiber);

@@ -3,12 +3,13 @@
 // running one is read by its own worker.
 #include "inspect/census.hpp"
 
-#include <array>
 #include <limits>
 #include <map>
 #include <memory>
+#include <thread>
 
 #include "fiber/cancel.hpp"
+#include "inspect/awaited.hpp"
 #include "inspect/sample.hpp"
 
 namespace hearth::detail {
@@ -17,27 +18,9 @@ namespace {
 using FiberState = FiberInfo::State;
 
 std::string awaited_by(const Fiber& fiber) {
-  constexpr std::array words{"a timer",
-                             "room in a Channel",
-                             "a value from a Channel",
-                             "a select",
-                             "a Mutex",
-                             "a SharedMutex",
-                             "a ConditionVariable",
-                             "a Semaphore",
-                             "an Event, a WaitGroup or a Future",
-                             "a Task",
-                             "a Scope's children",
-                             "room in a Scope",
-                             "input on descriptor ",
-                             "room on descriptor ",
-                             "another call on the same descriptor",
-                             "the kernel to end a call",
-                             "a file"};
-  static_assert(words.size() == index(Awaiting::file) + 1);
   if (fiber.in_blocking_call) return "a blocking() call";
-  const bool is_io = fiber.awaiting == Awaiting::read || fiber.awaiting == Awaiting::write;
-  return words[index(fiber.awaiting)] + (is_io ? std::to_string(fiber.descriptor) : "");
+  const std::string words = awaited_in_words[index(fiber.awaiting)];
+  return words.ends_with(' ') ? words + std::to_string(fiber.descriptor) : words;
 }
 
 // Calls `action` when the block ends, however it does.
@@ -46,30 +29,43 @@ auto at_exit(Fiber& fiber, Action action) {
   return std::unique_ptr<Fiber, Action>{&fiber, action};
 }
 
+// A fiber and those that it is running as calls. Each one's lock keeps the next alive, so they are
+// unlocked innermost first.
+class LockedChain {
+ public:
+  LockedChain() = default;
+  LockedChain(const LockedChain&) = delete;
+  LockedChain& operator=(const LockedChain&) = delete;
+  ~LockedChain() {
+    while (!locks_.empty()) locks_.pop_back();
+  }
+
+  void extend(Fiber& fiber) { locks_.emplace_back(fiber.lock); }
+
+ private:
+  std::vector<std::unique_lock<SpinLock>> locks_;
+};
+
 class Census {
  public:
   explicit Census(Scheduler& scheduler) : scheduler_{scheduler} {}
 
   void sample(WorkerId worker) {
-    auto taken = std::make_unique<Sample>();
-    take_sample(scheduler_, worker, *taken);
-    if (taken->fiber != 0) {
-      const std::uint64_t id = taken->fiber;
-      running_[id] = {worker, std::move(taken)};
-    }
+    std::unique_ptr<Sample> taken = take_sample(scheduler_, worker);
+    if (const std::uint64_t id = taken->fiber; id != 0) running_[id] = std::move(taken);
   }
 
-  void count_started(bool only_running) {
-    for (unsigned w = 0; w < scheduler_.topology().workers(); ++w) {
-      scheduler_.station(static_cast<WorkerId>(w)).registry.for_each([&](Fiber& root) {
-        // Each lock keeps the next callee alive.
-        std::vector<std::unique_lock<SpinLock>> locks;
-        for (Fiber* fiber = &root; fiber != nullptr; fiber = fiber->callee) {
-          locks.emplace_back(fiber->lock);
-          if (!only_running || running_.contains(fiber->id)) count_locked(*fiber);
-        }
-      });
-    }
+  // Those that have not been counted yet.
+  void count_started(WorkerId worker) {
+    scheduler_.station(worker).registry.for_each([&](Fiber& root) {
+      LockedChain chain;
+      for (Fiber* fiber = &root; fiber != nullptr;) {
+        chain.extend(*fiber);
+        const Instant calling_since = fiber->calling_since.load(std::memory_order_relaxed);
+        if (!is_counted(*fiber)) count_locked(*fiber, calling_since);
+        fiber = calling_since != never ? fiber->callee : nullptr;  // or that one has ended
+      }
+    });
   }
 
   // These go back through the inbox, in the order that they had.
@@ -101,6 +97,8 @@ class Census {
     if (failure) std::rethrow_exception(failure);
   }
 
+  [[nodiscard]] std::size_t size() const noexcept { return found_.size(); }
+
   std::vector<FiberInfo> finish() {
     std::vector<FiberInfo> all;
     all.reserve(found_.size());
@@ -109,12 +107,13 @@ class Census {
   }
 
  private:
-  struct Running {
-    WorkerId worker;
-    std::unique_ptr<Sample> sample;
-  };
-
   [[nodiscard]] Instant now() const noexcept { return scheduler_.config().clock.read(); }
+
+  // share_out() alone leaves an entry with no size.
+  [[nodiscard]] bool is_counted(const Fiber& fiber) const {
+    const auto entry = found_.find(fiber.id);
+    return entry != found_.end() && entry->second.stack_size != 0;
+  }
 
   FiberInfo& entry_for(const Fiber& fiber) {
     FiberInfo& info = found_[fiber.id];
@@ -124,15 +123,14 @@ class Census {
     return info;
   }
 
-  void count_locked(Fiber& fiber) {
-    FiberInfo& info = entry_for(fiber);
-    const Instant calling_since = fiber.calling_since.load(std::memory_order_relaxed);
+  void count_locked(Fiber& fiber, Instant calling_since) {
     if (const auto running = running_.find(fiber.id); running != running_.end()) {
-      const auto& [worker, sample] = running->second;
-      info = {info.id,       info.name,       FiberState::running, {}, sample->held_for,
-              index(worker), info.stack_size, sample->stats,       {}};
-      share_out(fiber, sample->frames);
-    } else if (const auto loan = fiber.word.borrow()) {
+      found_[fiber.id] = running->second->info();
+      entry_for(fiber);  // for the name, which a sample may lack
+      return share_out(fiber, running->second->frames);
+    }
+    FiberInfo& info = entry_for(fiber);
+    if (const auto loan = fiber.word.borrow()) {
       const auto give_back = at_exit(fiber, [loan = *loan](Fiber* borrowed) {
         if (!borrowed->word.park(loan.ticket, loan.interruptible)) resume(*borrowed);
       });
@@ -171,29 +169,30 @@ class Census {
   std::unique_lock<std::mutex> inspection_ = begin_inspection();
   Scheduler& scheduler_;
   std::unique_ptr<Frames> frames_ = std::make_unique<Frames>();
-  std::map<std::uint64_t, Running> running_;
+  std::map<std::uint64_t, std::unique_ptr<Sample>> running_;
   std::map<std::uint64_t, FiberInfo> found_;
 };
 
 }  // namespace
 
 std::vector<FiberInfo> take_census(Scheduler& scheduler) {
+  using namespace std::chrono_literals;
   Census census{scheduler};
-  const unsigned workers = scheduler.topology().workers();
-  for (unsigned w = 0; w < workers; ++w) census.sample(static_cast<WorkerId>(w));
-  census.count_started(false);
-  for (unsigned w = 0; w < workers; ++w) census.count_queued(static_cast<WorkerId>(w));
-  return census.finish();
-}
-
-std::optional<FiberInfo> describe_running(Scheduler& scheduler, WorkerId worker) {
-  Census census{scheduler};
-  census.sample(worker);
-  census.count_started(true);
-  for (FiberInfo& info : census.finish()) {
-    if (info.state == FiberState::running) return std::move(info);
+  const auto on_each_worker = [&](void (Census::*step)(WorkerId)) {
+    for (unsigned w = 0; w < scheduler.topology().workers(); ++w)
+      (census.*step)(static_cast<WorkerId>(w));
+  };
+  const std::uint64_t spawned = scheduler.total(Count::spawned);
+  on_each_worker(&Census::sample);
+  on_each_worker(&Census::count_started);
+  // A new fiber may start after the registries are read, or be in a worker's hands between two
+  // queues.
+  for (const Instant limit = os::now() + 1s;; std::this_thread::sleep_for(100us)) {
+    on_each_worker(&Census::count_queued);
+    on_each_worker(&Census::count_started);
+    if (census.size() + scheduler.total(Count::finished) >= spawned || os::now() >= limit) break;
   }
-  return std::nullopt;
+  return census.finish();
 }
 
 }  // namespace hearth::detail

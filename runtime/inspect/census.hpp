@@ -2,7 +2,6 @@
 #pragma once
 
 #include <hearth/fiber_info.hpp>
-#include <optional>
 #include <vector>
 
 #include "sched/scheduler.hpp"
@@ -10,8 +9,5 @@
 namespace hearth::detail {
 
 std::vector<FiberInfo> take_census(Scheduler& scheduler);
-
-// The fiber that `worker` is running, if any.
-std::optional<FiberInfo> describe_running(Scheduler& scheduler, WorkerId worker);
 
 }  // namespace hearth::detail

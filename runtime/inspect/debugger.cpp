@@ -3,6 +3,8 @@
 #include <cstddef>
 #include <mutex>
 
+#include "inspect/awaited.hpp"
+
 namespace hearth::detail {
 
 // The script has the same fields in the same order. A change to them changes the version.
@@ -10,7 +12,8 @@ struct DebuggerIndex {
   std::size_t version;
   DebuggerEntry* runtimes;
   const void* resume_address;  // what a suspended fiber's saved registers end with
-  std::array<std::size_t, 14> offsets;
+  const char* const* awaited_in_words;
+  std::array<std::size_t, 15> offsets;
 };
 
 #if defined(__x86_64__)
@@ -28,11 +31,12 @@ extern "C" {
     1,
     nullptr,
     resume_address,
+    awaited_in_words.data(),
     {offsetof(Fiber, registered) + offsetof(ListLink<Fiber>, next), offsetof(Fiber, callee),
      offsetof(Fiber, caller), offsetof(Fiber, id), offsetof(Fiber, word), offsetof(Fiber, awaiting),
-     offsetof(Fiber, in_blocking_call), offsetof(Fiber, calling_since), offsetof(Fiber, saved),
-     offsetof(Fiber, stack), offsetof(Fiber, belongings), offsetof(Belongings, name_for_debugger),
-     offsetof(Stack, low), offsetof(Stack, bytes)}};
+     offsetof(Fiber, descriptor), offsetof(Fiber, in_blocking_call), offsetof(Fiber, calling_since),
+     offsetof(Fiber, saved), offsetof(Fiber, stack), offsetof(Fiber, belongings),
+     offsetof(Belongings, name_for_debugger), offsetof(Stack, low), offsetof(Stack, bytes)}};
 }
 #pragma GCC diagnostic pop
 

@@ -3,8 +3,9 @@
 #include <cstdio>
 #include <stdexcept>
 
-#include "inspect/census.hpp"
+#include "inspect/sample.hpp"
 #include "os/thread.hpp"
+#include "sched/worker.hpp"
 
 namespace hearth::detail {
 namespace {
@@ -57,15 +58,28 @@ StallDetector::StallDetector(Scheduler& scheduler, Duration limit, Report report
 
 void StallDetector::check(WorkerId worker) {
   const Station& station = scheduler_.station(worker);
+  if (station.idle_since.get() != never) return;
+  // A worker that skips the clock between brief runs would look stuck once they grew long.
+  if (Worker* busy = station.worker.load()) busy->read_clock_soon();
   const Instant since = station.attended_at.get();
-  if (since == reported_[index(worker)] || scheduler_.config().clock.read() - since < limit_ ||
-      station.idle_since.get() != never)
-    return;
-  const std::optional<FiberInfo> culprit = describe_running(scheduler_, worker);
-  // One that has held the worker for less was sampled after the stall.
-  if (!culprit || culprit->duration < limit_) return;
+  const auto held_for = [&] { return scheduler_.config().clock.read() - since; };
+  if (since == reported_[index(worker)] || held_for() < limit_) return;
+
+  const std::unique_ptr<Sample> sample = [&] {
+    const auto inspection = begin_inspection();
+    return take_sample(scheduler_, worker);
+  }();
+  FiberInfo culprit;
+  if (sample->fiber != 0) {
+    culprit = sample->info();
+  } else if (!sample->answered && station.attended_at.get() == since) {
+    culprit.state = FiberInfo::State::running;
+    culprit.worker = index(worker);
+    culprit.duration = held_for();
+  }
+  if (culprit.duration < limit_) return;  // it was sampled after the stall
   reported_[index(worker)] = since;
-  report_(*culprit);
+  report_(culprit);
 }
 
 SignalResponder::SignalResponder(int signal, std::function<std::string()> text,

@@ -10,6 +10,7 @@
 #include <string_view>
 
 #include "inspect/sample.hpp"
+#include "os/signal_handler.hpp"
 #include "sched/worker.hpp"
 #include "text/text.hpp"
 
@@ -38,7 +39,7 @@ class Line {
   }
 
  private:
-  std::array<char, 512> bytes_{};
+  std::array<char, (4 * Belongings::longest_name) + 128> bytes_{};
   char* end_ = bytes_.data();
 };
 
@@ -51,11 +52,9 @@ void report_if_overflow(const void* address) noexcept {
   if (below == 0 || below > guard_bytes()) return;
   Line line;
   line << "hearth: fiber " << fiber->id << " \"";
-  for (std::string_view name = fiber->belongings ? fiber->belongings->name() : ""; !name.empty();) {
-    const std::size_t length = text::printable_length(name);
-    line << (length != 0 ? name.substr(0, length) : "?");
-    name.remove_prefix(std::max<std::size_t>(length, 1));
-  }
+  std::array<char, 4> room{};
+  for (std::string_view name = fiber->belongings ? fiber->belongings->name() : ""; !name.empty();)
+    line << text::take_escaped(name, room);
   (line << "\" overflowed its stack of " << bytes_of(fiber->stack_class) / 1024
         << " KiB; see stack_size\n")
       .print();
@@ -63,14 +62,7 @@ void report_if_overflow(const void* address) noexcept {
 
 extern "C" void on_fault(int number, siginfo_t* fault, void* context) {
   report_if_overflow(fault->si_addr);
-  if (earlier_action.sa_handler == SIG_DFL || earlier_action.sa_handler == SIG_IGN) {
-    ::sigaction(number, &earlier_action, nullptr);  // a fault repeats when this returns
-    if (fault->si_code <= 0) static_cast<void>(std::raise(number));
-  } else if ((earlier_action.sa_flags & SA_SIGINFO) != 0) {
-    earlier_action.sa_sigaction(number, fault, context);
-  } else {
-    earlier_action.sa_handler(number);
-  }
+  os::pass_fault_on(earlier_action, number, fault, context);
 }
 
 }  // namespace
@@ -79,10 +71,7 @@ void report_stack_overflows() {
   static std::once_flag once;
   std::call_once(once, [] {
     const auto no_sampling = begin_inspection();  // which has a handler of its own for a moment
-    struct sigaction action{};
-    action.sa_sigaction = on_fault;
-    action.sa_flags = SA_SIGINFO | SA_ONSTACK;
-    ::sigaction(SIGSEGV, &action, &earlier_action);
+    os::install_handler(SIGSEGV, on_fault, earlier_action);
   });
 }
 

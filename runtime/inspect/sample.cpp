@@ -6,15 +6,15 @@
 #include <cerrno>
 #include <csetjmp>
 #include <csignal>
+#include <exception>
 #include <thread>
 
+#include "os/signal_handler.hpp"
+#include "os/thread.hpp"
 #include "sched/worker.hpp"
 
 namespace hearth::detail {
 namespace {
-
-// Its default action is nothing, so one that arrives late is harmless.
-constexpr int sample_signal = SIGURG;
 
 // NOLINTBEGIN(cppcoreguidelines-avoid-non-const-global-variables): a handler has no argument
 constinit std::atomic<const Station*> asked{nullptr};  // the handler that takes this must answer
@@ -25,71 +25,97 @@ struct sigaction usual_fault_action;
 // NOLINTEND(cppcoreguidelines-avoid-non-const-global-variables)
 
 void fill(const Worker& worker, Sample& sample) noexcept {
-  const Fiber* fiber = worker.running();
+  Fiber* fiber = worker.running();
   if (fiber == nullptr) return;
   sample.fiber = fiber->id;
   sample.held_for = worker.scheduler().config().clock.read() - worker.station().attended_at.get();
   sample.stats = fiber->stats();
+  sample.stack.low = fiber->stack->low;
+  sample.stack.bytes = fiber->stack->bytes;
+  sample.stack.size = fiber->stack_class;
+  // The lock's holder may be the interrupted code, half-way through a change of name.
+  if (const std::unique_lock lock{fiber->lock, std::try_to_lock}; lock && fiber->belongings)
+    sample.name_size = fiber->belongings->name().copy(sample.name.data(), sample.name.size());
+}
+
+void unwind_interrupted(const Worker& worker, Frames& frames) noexcept {
+  if (std::uncaught_exceptions() != 0) return;  // it may be inside the unwinder
   // NOLINTNEXTLINE(cert-err52-cpp): the frames that it skips are the C unwinder's
   if (sigsetjmp(escape, 1) == 0) {
     unwinding = &worker;
-    sample.frames.capture();
+    frames.capture();
   }
   unwinding = nullptr;
 }
 
-// Not every instruction can be unwound from: not those of a throw, nor much hand-written assembly.
-// The unwinder then follows a wild address, and the frames so far have to do.
-extern "C" void escape_from_fault(int number) {
+// Not every instruction can be unwound from: not those of much hand-written assembly. The unwinder
+// then follows a wild address, and the frames so far have to do.
+extern "C" void escape_from_fault(int number, siginfo_t* fault, void* context) {
   const Worker* worker = Worker::current();
   if (worker != nullptr && worker == unwinding) siglongjmp(escape, 1);  // NOLINT(cert-err52-cpp)
-  ::sigaction(number, &usual_fault_action, nullptr);  // it is somebody else's, and will repeat
+  os::pass_fault_on(usual_fault_action, number, fault, context);
 }
 
-extern "C" void answer_sample(int /*number*/) {
+extern "C" void answer_sample(int /*number*/, siginfo_t* /*sender*/, void* /*context*/) {
   const Worker* worker = Worker::current();
   const Station* own = worker != nullptr ? &worker->station() : nullptr;
   if (own == nullptr || !asked.compare_exchange_strong(own, nullptr)) return;
   const int saved = errno;
-  fill(*worker, *awaited);
+  Sample& sample = *awaited;
+  fill(*worker, sample);
+  if (sample.fiber != 0) unwind_interrupted(*worker, sample.frames);
   awaited = nullptr;
   errno = saved;
 }
 
+// Returns false if the worker would not take the signal, as in an uninterruptible wait for a disk.
+bool ask(Scheduler& scheduler, Sample& sample) {
+  using namespace std::chrono_literals;
+  // The unwinder sets itself up at its first use, which no handler may be.
+  std::make_unique<Frames>()->capture();
+  struct sigaction usual_sample_action{};
+  const os::BorrowedSignal faults{SIGSEGV, escape_from_fault, usual_fault_action};
+  const os::BorrowedSignal samples{os::sample_signal, answer_sample, usual_sample_action};
+  awaited = &sample;
+  asked = &scheduler.station(sample.worker);
+  ::pthread_kill(scheduler.thread_of(sample.worker), os::sample_signal);
+  for (const Instant limit = os::now() + 1s; awaited != nullptr;
+       std::this_thread::sleep_for(20us)) {
+    if (os::now() >= limit && asked.exchange(nullptr) != nullptr) return false;
+  }
+  return true;
+}
+
 }  // namespace
+
+FiberInfo Sample::info() const {
+  return {.id = fiber,
+          .name = {name.data(), name_size},
+          .state = FiberInfo::State::running,
+          .waits_for = {},
+          .duration = held_for,
+          .worker = index(worker),
+          .stack_size = bytes_of(stack.size),
+          .stats = stats,
+          .stack = frames.on(stack)};
+}
 
 std::unique_lock<std::mutex> begin_inspection() {
   static std::mutex mutex;
   return std::unique_lock{mutex};
 }
 
-void take_sample(Scheduler& scheduler, WorkerId worker, Sample& into) {
-  using namespace std::chrono_literals;
+std::unique_ptr<Sample> take_sample(Scheduler& scheduler, WorkerId worker) {
   const Station& station = scheduler.station(worker);
-  into.fiber = 0;
+  auto sample = std::make_unique<Sample>();
+  sample->worker = worker;
   if (const Worker* self = Worker::current(); self != nullptr && &self->station() == &station) {
-    return fill(*self, into);
+    fill(*self, *sample);
+    sample->frames.capture();
+  } else if (station.idle_since.get() == never) {
+    sample->answered = ask(scheduler, *sample);
   }
-  if (station.idle_since.get() != never) return;
-  into.frames.capture();  // the unwinder sets itself up at its first use, which no handler may be
-
-  struct sigaction action{};
-  struct sigaction before{};
-  action.sa_handler = answer_sample;
-  action.sa_flags = SA_RESTART | SA_ONSTACK;
-  struct sigaction on_fault = action;
-  on_fault.sa_handler = escape_from_fault;
-  ::sigaction(SIGSEGV, &on_fault, &usual_fault_action);
-  awaited = &into;
-  asked = &station;
-  ::sigaction(sample_signal, &action, &before);
-  ::pthread_kill(scheduler.thread_of(worker), sample_signal);
-  for (const Instant limit = os::now() + 1s; awaited != nullptr;
-       std::this_thread::sleep_for(20us)) {
-    if (os::now() >= limit && asked.exchange(nullptr) != nullptr) break;
-  }
-  ::sigaction(sample_signal, &before, nullptr);
-  ::sigaction(SIGSEGV, &usual_fault_action, nullptr);
+  return sample;
 }
 
 }  // namespace hearth::detail

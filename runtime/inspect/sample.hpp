@@ -1,7 +1,10 @@
 // What a worker is running, asked of its own thread with a signal, since it may be stuck.
 #pragma once
 
+#include <array>
 #include <cstdint>
+#include <hearth/fiber_info.hpp>
+#include <memory>
 #include <mutex>
 
 #include "inspect/unwind.hpp"
@@ -9,10 +12,20 @@
 
 namespace hearth::detail {
 
+// It holds copies, since the fiber may end at once: the signal may cut short the call that it was
+// in.
 struct Sample {
+  // Everything about the fiber, which must be there.
+  [[nodiscard]] FiberInfo info() const;
+
+  WorkerId worker = no_worker;
+  bool answered = true;
   std::uint64_t fiber = 0;  // its id, or zero if none was running or the worker did not answer
+  std::array<char, Belongings::longest_name> name{};
+  std::size_t name_size = 0;
   Duration held_for{};
   FiberStats stats;
+  Stack stack;
   Frames frames;
 };
 
@@ -20,6 +33,6 @@ struct Sample {
 std::unique_lock<std::mutex> begin_inspection();
 
 // The caller holds an inspection.
-void take_sample(Scheduler& scheduler, WorkerId worker, Sample& into);
+std::unique_ptr<Sample> take_sample(Scheduler& scheduler, WorkerId worker);
 
 }  // namespace hearth::detail

@@ -1,17 +1,19 @@
 #include "inspect/symbols.hpp"
 
 #include <cxxabi.h>
-#include <dlfcn.h>
 #include <link.h>
 
 #include <algorithm>
 #include <array>
 #include <charconv>
+#include <climits>
 #include <cstdlib>
 #include <cstring>
 #include <filesystem>
 #include <fstream>
 #include <memory>
+#include <optional>
+#include <span>
 #include <vector>
 
 namespace hearth::detail {
@@ -40,6 +42,34 @@ std::string readable(const char* symbol) {
       &std::free};
   const std::string name = demangled ? demangled.get() : symbol;
   return name.size() <= longest ? name : name.substr(0, longest) + "...";
+}
+
+struct Module {
+  std::array<char, PATH_MAX> path{};  // empty for the program itself
+  std::uintptr_t base = 0;
+};
+
+// dladdr() would wait for as long as any thread is stuck inside dlopen().
+std::optional<Module> module_at(std::uintptr_t address) {
+  struct Search {
+    std::uintptr_t address;
+    std::optional<Module> found;
+  } search{address, std::nullopt};
+  ::dl_iterate_phdr(
+      [](dl_phdr_info* loaded, std::size_t /*size*/, void* argument) {
+        auto& [wanted, found] = *static_cast<Search*>(argument);
+        for (const auto& segment : std::span{loaded->dlpi_phdr, loaded->dlpi_phnum}) {
+          if (segment.p_type != PT_LOAD ||
+              wanted - loaded->dlpi_addr - segment.p_vaddr >= segment.p_memsz)
+            continue;
+          Module& module = found.emplace(Module{.base = loaded->dlpi_addr});
+          std::string_view{loaded->dlpi_name}.copy(module.path.data(), module.path.size() - 1);
+          return 1;
+        }
+        return 0;
+      },
+      &search);
+  return search.found;
 }
 
 }  // namespace
@@ -71,17 +101,15 @@ Symbols::Table Symbols::read_table(const std::string& file) {
 
 std::string Symbols::look_up(const void* return_address) {
   const char* call = static_cast<const char*>(return_address) - 1;
-  Dl_info ignored{};
-  link_map* module = nullptr;
-  if (::dladdr1(call, &ignored, reinterpret_cast<void**>(&module), RTLD_DL_LINKMAP) == 0)
-    return "??";
-  const bool is_program = *module->l_name == '\0';
-  const std::string file = is_program ? "/proc/self/exe" : module->l_name;
+  const std::optional<Module> module = module_at(reinterpret_cast<std::uintptr_t>(call));
+  if (!module) return "??";
+  const bool is_program = module->path.front() == '\0';
+  const std::string file = is_program ? "/proc/self/exe" : module->path.data();
   const auto [entry, is_new] = tables_.try_emplace(file);
   Table& table = entry->second;
   if (is_new) table = read_table(file);
 
-  const std::uintptr_t offset = reinterpret_cast<std::uintptr_t>(call) - module->l_addr;
+  const std::uintptr_t offset = reinterpret_cast<std::uintptr_t>(call) - module->base;
   std::string text = "??";
   if (const auto after = table.functions.upper_bound(offset); after != table.functions.begin()) {
     const auto& [start, function] = *std::prev(after);

@@ -7,7 +7,7 @@
 
 namespace hearth::detail {
 
-// Unlike dladdr() alone, it knows functions that are not exported, which are most.
+// Unlike dladdr(), it knows functions that are not exported, which are most.
 class Symbols {
  public:
   // "function (file+0xoffset)", of which addr2line takes the last two.

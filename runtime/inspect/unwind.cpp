@@ -2,6 +2,7 @@
 
 #include <unwind.h>
 
+#include <algorithm>
 #include <memory>
 #include <span>
 
@@ -13,6 +14,10 @@
 
 namespace hearth::detail {
 namespace {
+
+bool lies_on(const Stack& stack, std::uintptr_t address) noexcept {
+  return address - reinterpret_cast<std::uintptr_t>(stack.low) < stack.bytes;
+}
 
 struct Excursion {
   Frames* frames;
@@ -36,21 +41,24 @@ HEARTH_UNSEEN Transfer visit_fiber(Transfer from) noexcept {
 }
 
 // The context's layout is Boost's own, and is put back without being understood.
-HEARTH_UNSEEN void make_excursion(SavedContext saved, Excursion& excursion) noexcept {
-  constexpr std::size_t largest_context = 256;
+HEARTH_UNSEEN void make_excursion(SavedContext saved, const std::byte* stack_top,
+                                  Excursion& excursion) noexcept {
+  constexpr std::ptrdiff_t largest_context = 256;
   // NOLINTNEXTLINE(*-avoid-c-arrays): std::array's members are instrumented
   std::byte copy[largest_context];
   auto* context = static_cast<volatile std::byte*>(saved);
-  for (std::size_t i = 0; i < largest_context; ++i) copy[i] = context[i];
+  const std::ptrdiff_t size =
+      stack_top - context < largest_context ? stack_top - context : largest_context;
+  for (std::ptrdiff_t i = 0; i < size; ++i) copy[i] = context[i];
   boost::context::detail::ontop_fcontext(saved, &excursion, &visit_fiber);
-  for (std::size_t i = 0; i < largest_context && context + i < excursion.context_end; ++i)
+  for (std::ptrdiff_t i = 0; i < size && context + i < excursion.context_end; ++i)
     context[i] = copy[i];
 }
 
 }  // namespace
 
 void Frames::capture() noexcept {
-  size_ = 0;
+  first_ = size_ = 0;
   _Unwind_Backtrace(
       [](_Unwind_Context* context, void* argument) {
         auto& self = *static_cast<Frames*>(argument);
@@ -61,7 +69,7 @@ void Frames::capture() noexcept {
 }
 
 void Frames::capture(const Fiber& suspended) {
-  size_ = 0;
+  first_ = size_ = 0;
   if (!can_call_on_stack || suspended.saved == nullptr || suspended.stack == nullptr) return;
   struct alignas(16) Spare {
     std::array<std::byte, std::size_t{64} * 1024> bytes;
@@ -69,23 +77,23 @@ void Frames::capture(const Fiber& suspended) {
   const auto spare = std::make_unique_for_overwrite<Spare>();
   const unsigned id = os::valgrind::add_stack(spare->bytes.begin(), spare->bytes.end());
   Excursion excursion{this, spare->bytes.end()};
-  make_excursion(suspended.saved, excursion);
+  make_excursion(suspended.saved, suspended.stack->low + suspended.stack->bytes, excursion);
   os::valgrind::remove_stack(id);
-  // What lies on this stack below the saved context is the excursion's own.
-  const auto low = reinterpret_cast<std::uintptr_t>(suspended.stack->low);
-  const auto end = reinterpret_cast<std::uintptr_t>(excursion.context_end);
-  for (auto& [code, data] : std::span{frames_}.first(size_)) {
-    if (data >= low && data < end) code = 0;
-  }
+  // The excursion's own frames come first, and lie on the spare stack or below the saved context.
+  const auto resumes_at = reinterpret_cast<std::uintptr_t>(excursion.context_end);
+  const auto is_the_fibers = [&](const Frame& frame) {
+    return lies_on(*suspended.stack, frame.data) && frame.data >= resumes_at;
+  };
+  const std::span all = std::span{frames_}.first(size_);
+  first_ = static_cast<std::size_t>(std::ranges::find_if(all, is_the_fibers) - all.begin());
 }
 
 std::vector<const void*> Frames::on(const Stack& stack) const {
   constexpr std::size_t most = 64;
-  const auto low = reinterpret_cast<std::uintptr_t>(stack.low);
   std::vector<const void*> addresses;
-  for (std::size_t i = 0; i < size_ && addresses.size() < most; ++i) {
+  for (std::size_t i = first_; i < size_ && addresses.size() < most; ++i) {
     const auto [code, data] = frames_[i];
-    if (code == 0 || data - low >= stack.bytes) continue;
+    if (code == 0 || !lies_on(stack, data)) continue;
     addresses.push_back(reinterpret_cast<const void*>(code));  // NOLINT(performance-no-int-to-ptr)
   }
   return addresses;

@@ -13,7 +13,8 @@ namespace hearth::detail {
 // A fiber that runs as a call has its callers' frames beyond its own, each on its own stack.
 class Frames {
  public:
-  // The calling stack's. It allocates nothing, so a signal handler may call it.
+  // The calling stack's. It allocates nothing, so a signal handler may call it, unless that
+  // has interrupted the unwinder, which takes a lock in a static program or beside a JIT compiler.
   void capture() noexcept;
 
   // Those of a fiber that has switched away, and that the caller keeps from running.
@@ -29,6 +30,7 @@ class Frames {
   };
 
   std::array<Frame, 1024> frames_;
+  std::size_t first_ = 0;
   std::size_t size_ = 0;
 };
 

@@ -111,6 +111,7 @@ void Descriptor::depart(Wakeups& closers) noexcept {
     ::unlink(path_.c_str());
   }
   path_.clear();
+  if (const auto address = std::exchange(bound_to, std::nullopt)) note_closed(*address);
   fd_ = {};
   closing_ = {};
   closers_.notify_all(closers);

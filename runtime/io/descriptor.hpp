@@ -10,11 +10,13 @@
 #include <hearth/detail/spin_lock.hpp>
 #include <hearth/detail/time.hpp>
 #include <hearth/detail/wait_queue.hpp>
+#include <optional>
 #include <span>
 #include <string>
 #include <system_error>
 #include <vector>
 
+#include "io/lingering.hpp"
 #include "os/fd.hpp"
 
 namespace hearth::detail {
@@ -77,6 +79,7 @@ class Descriptor {
   // Before any other thread knows of this object.
   void remove_on_close(std::string path) noexcept { path_ = std::move(path); }
   bool adopted_nonblocking = false;
+  std::optional<AddressHash> bound_to;
 
   // --- For the holder of a Turn ---
 

@@ -53,7 +53,7 @@ int flags_for(File::Mode mode) noexcept {
       return O_RDONLY;
     case File::Mode::update:
       return O_RDWR;
-    case File::Mode::create:
+    case File::Mode::open_or_create:
       return O_RDWR | O_CREAT;
     case File::Mode::truncate:
       return O_RDWR | O_CREAT | O_TRUNC;

@@ -38,9 +38,8 @@ IoResult watch_all(int epoll, std::span<const pollfd> descriptors) {
 Result<void> wait_for(int descriptor, short events) {
   if (descriptor < 0) return std::errc::bad_file_descriptor;
   pollfd entry{descriptor, events, 0};
-  return wait_ready({&entry, 1}).and_then([&](std::size_t /*count*/) {
-    return detail::status((entry.revents & POLLNVAL) != 0 ? std::errc::bad_file_descriptor
-                                                          : detail::no_error);
+  return wait_ready({&entry, 1}).and_then([&](std::size_t /*count*/) -> Result<void> {
+    return (entry.revents & POLLNVAL) != 0 ? std::errc::bad_file_descriptor : detail::no_error;
   });
 }
 
@@ -61,7 +60,7 @@ Result<std::size_t> wait_ready(std::span<pollfd> descriptors) {
       detail::when_ready(set, detail::Direction::read, [&] { return poll_now(descriptors); }));
 }
 
-Result<std::size_t> detail::wait_ready_for(std::span<pollfd> descriptors, Duration span) {
+Result<std::size_t> detail::poll_for(std::span<pollfd> descriptors, Duration span) {
   {
     const Deadline limit{span};
     const Result<std::size_t> ready = hearth::wait_ready(descriptors);

@@ -35,8 +35,8 @@ Addresses look_up(const std::string& host, const std::string& port) {
   addrinfo* first = nullptr;
   const int outcome = ::getaddrinfo(host.c_str(), port.c_str(), &hints, &first);
   if (outcome == EAI_SYSTEM) return static_cast<std::errc>(detail::os::last_error());
-  if (outcome == EAI_NONAME || outcome == EAI_NODATA) return make_error_code(Errc::host_not_found);
-  if (outcome != 0) return make_error_code(Errc::lookup_failed);
+  if (outcome == EAI_NONAME || outcome == EAI_NODATA) return Errc::host_not_found;
+  if (outcome != 0) return Errc::lookup_failed;
   const std::unique_ptr<addrinfo, decltype(&::freeaddrinfo)> owner{first, &::freeaddrinfo};
   std::vector<Address> found;
   for (const addrinfo* entry = first; entry != nullptr; entry = entry->ai_next) {

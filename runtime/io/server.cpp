@@ -10,7 +10,9 @@
 
 #include "io/idle_handlers.hpp"
 #include "io/socket.hpp"
+#include "sched/lifecycle.hpp"
 #include "sched/wait.hpp"
+#include "sched/worker.hpp"
 
 namespace hearth {
 namespace {
@@ -29,7 +31,7 @@ class Server::Loop {
       : server_{server}, listener_{listener}, handler_{handler} {}
 
   Result<void> run() {
-    detail::require_fiber("Server::serve()");
+    check_options(detail::require_fiber("Server::serve()").scheduler(), server_.options_.spawn);
     // Made under a shield, so that the caller's cancellation starts the grace period and no more.
     std::optional<Shield> shield{std::in_place};
     Scope connections;
@@ -44,7 +46,7 @@ class Server::Loop {
     acceptor.cancel();
     listener_.close();
     const Result<void> accepted = acceptor.join();
-    open_.wait_for(server_.options_.grace);
+    static_cast<void>(open_.wait_for(server_.options_.grace));  // the scope cancels what is left
     return accepted;
   }
 
@@ -117,13 +119,25 @@ class Server::Loop {
   };
 };
 
+void detail::check_not_negative(const char* setting, std::chrono::nanoseconds span) {
+  if (span.count() >= 0) return;
+  throw std::invalid_argument{std::string{"hearth: "} + setting + " is " +
+                              std::to_string(span.count()) +
+                              " ns; choose 0 or more, or nanoseconds::max() for no limit"};
+}
+
 Server::Server(ServerOptions options)
     : options_{std::move(options)},
+      name_{options_.spawn.name},
       room_{options_.max_connections},
       idlers_{std::make_shared<detail::IdleHandlers>()} {
   if (options_.max_connections == 0) {
     throw std::invalid_argument{"hearth: ServerOptions::max_connections is 0; choose 1 or more"};
   }
+  detail::check_not_negative("ServerOptions::grace", options_.grace);
+  options_.spawn.name = name_;
+  if (options_.spawn.group != nullptr)
+    options_.spawn.group = &group_.emplace(*options_.spawn.group);
 }
 
 // The event comes last, since serve() may then return and the server be destroyed.

@@ -74,7 +74,7 @@ struct Signals::State {
     struct sigaction action{};
     action.sa_handler = forward_signal;
     // ThreadSanitizer runs a handler only once its thread is out of any raw system call.
-    action.sa_flags = detail::sanitizers::has_tsan() ? 0 : SA_RESTART;
+    action.sa_flags = SA_ONSTACK | (detail::sanitizers::has_tsan() ? 0 : SA_RESTART);
     ::sigaction(number, &action, nullptr);
     return {};
   }

@@ -10,6 +10,7 @@
 
 #include "io/transfer.hpp"
 #include "os/error.hpp"
+#include "sched/wait.hpp"
 
 namespace hearth::detail {
 namespace {
@@ -24,6 +25,8 @@ constexpr Duration exhaustion_pause = 10ms;
 
 // Nothing signals that a Unix listener's backlog has room again.
 constexpr Duration full_backlog_pause = 1ms;
+
+constexpr Duration rebind_pause = 200us;
 
 bool is_one_of(IoResult result, std::initializer_list<int> errors) noexcept {
   return std::ranges::find(errors, -result) != errors.end();
@@ -103,8 +106,21 @@ Result<Address> address_to_bind(std::string_view text) {
   });
 }
 
-Result<void> bind(const Descriptor& socket, NativeAddress address) noexcept {
-  return status_of(os::checked(::bind(socket.fd(), address.get(), address.size)));
+Result<void> bind(Descriptor& socket, NativeAddress address) noexcept {
+  const auto attempt = [&] {
+    return os::checked(::bind(socket.fd(), address.get(), address.size));
+  };
+  const Instant give_up_at = lingers_until(hash_of(address));
+  IoResult result = attempt();
+  while (result == -EADDRINUSE && current_time() < give_up_at) {
+    Waiter alone;
+    static_cast<void>(block(Awaiting::close, alone, Interrupt::none, from_now(rebind_pause)));
+    result = attempt();
+  }
+  if (result < 0) return error_of(result);
+  if (address.family() != AF_UNIX) ::getsockname(socket.fd(), address.get(), &address.size);
+  socket.bound_to = hash_of(address);
+  return {};
 }
 
 // The kernel lowers the backlog to net.core.somaxconn.

@@ -28,7 +28,7 @@ struct HandleAccess {
 };
 
 inline Result<void> status_of(IoResult result) noexcept {
-  return status(result < 0 ? error_of(result) : no_error);
+  return result < 0 ? error_of(result) : no_error;
 }
 
 inline Result<std::size_t> size_of(IoResult result) noexcept {
@@ -54,7 +54,7 @@ Result<Socket> bind_ip(const Address& address, int type, const BindOptions& opti
 // The address that a text to bind to stands for.
 Result<Address> address_to_bind(std::string_view text);
 
-Result<void> bind(const Descriptor& socket, NativeAddress address) noexcept;
+Result<void> bind(Descriptor& socket, NativeAddress address) noexcept;
 Result<void> listen(const Descriptor& socket, std::optional<int> backlog) noexcept;
 Result<void> connect(Descriptor* socket, NativeAddress address) noexcept;
 Result<Socket> accept(Descriptor* listener, NativeAddress& peer);

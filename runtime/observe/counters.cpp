@@ -17,7 +17,7 @@ void detail::Counters::add_to(Stats& stats) const noexcept {
   for (unsigned i = 0; i < counts.size(); ++i) *counts[i].value += (*this)[static_cast<Count>(i)];
   for (std::size_t i = 0; i < delays_.size(); ++i)
     stats.wakeup_delays.counts[i] += delays_[i].load();
-  stats.wakeup_delays.total += Duration{total_delay_.load()};
+  stats.wakeup_delays.total += std::chrono::duration<double, std::nano>{total_delay_ns_.load()};
   add_up(stats);
 }
 

@@ -101,14 +101,16 @@ void add_up(Stats& stats) noexcept;
 class Counters {
  public:
   // For counters that one thread writes, which then need no locked instruction.
-  void add(Count count) noexcept { increase(cells_[index(count)], 1); }
+  void add(Count count) noexcept { increment(cells_[index(count)]); }
 
   void add_delay(Duration delay) noexcept {
-    const auto length = static_cast<std::uint64_t>(std::max(delay, Duration{1}).count());
-    const std::size_t bucket =
-        std::bit_width((length - 1) / std::uint64_t{Stats::Delays::bound(0).count()});
-    increase(delays_[std::min(bucket, delays_.size() - 1)], 1);
-    increase(total_delay_, length);
+    const Duration::rep length = std::max(delay, Duration{1}).count();
+    const std::size_t bucket = std::bit_width(static_cast<std::uint64_t>(length - 1) /
+                                              std::uint64_t{Stats::Delays::bound(0).count()});
+    increment(delays_[std::min(bucket, delays_.size() - 1)]);
+    total_delay_ns_.store(
+        total_delay_ns_.load(std::memory_order_relaxed) + static_cast<double>(length),
+        std::memory_order_relaxed);
   }
 
   void add_shared(Count count) noexcept {
@@ -124,13 +126,13 @@ class Counters {
  private:
   using Cell = std::atomic<std::uint64_t>;
 
-  static void increase(Cell& cell, std::uint64_t by) noexcept {
-    cell.store(cell.load(std::memory_order_relaxed) + by, std::memory_order_release);
+  static void increment(Cell& cell) noexcept {
+    cell.store(cell.load(std::memory_order_relaxed) + 1, std::memory_order_release);
   }
 
   std::array<Cell, index(Count::stole_io) + 1> cells_{};
   std::array<Cell, std::tuple_size_v<decltype(Stats::Delays::counts)>> delays_{};
-  Cell total_delay_{0};
+  std::atomic<double> total_delay_ns_{0};
 };
 
 }  // namespace hearth::detail

@@ -55,7 +55,7 @@ void write_delays(std::ostream& out, std::span<const Stats> workers) {
         << "\"} " << count << '\n';
   }
   double total = 0;
-  for (const Stats& stats : workers) total += in_seconds(stats.wakeup_delays.total);
+  for (const Stats& stats : workers) total += stats.wakeup_delays.total.count();
   out << "hearth_wakeup_delay_seconds_sum " << total << "\nhearth_wakeup_delay_seconds_count "
       << count << '\n';
 }
@@ -64,6 +64,7 @@ void write_delays(std::ostream& out, std::span<const Stats> workers) {
 
 std::string to_prometheus(std::span<const Stats> workers, const Stats& outside) {
   std::ostringstream out;
+  out.exceptions(std::ios::badbit);  // or running out of memory would only cut the text short
   out.imbue(std::locale::classic());
   out.precision(12);
   introduce(out, "workers", "gauge", "Worker threads.");

@@ -37,8 +37,7 @@ void Trace::add(WorkerId track, const TraceEvent& event) noexcept {
   if (ring.events.size() < ring.capacity) {
     ring.events.push_back(event);
   } else if (ring.capacity != 0) {
-    ring.events[ring.oldest] = event;
-    ring.oldest = (ring.oldest + 1) % ring.capacity;
+    ring.events[ring.overwritten++ % ring.capacity] = event;
   }
 }
 
@@ -49,10 +48,15 @@ Tracks Trace::finish() {
     rings_[i].capacity = 0;
     tracks[i].swap(rings_[i].events);
   }
+  Instant whole_from{};
   for (std::size_t i = 0; i < rings_.size(); ++i) {
-    std::ranges::rotate(tracks[i],
-                        tracks[i].begin() + static_cast<std::ptrdiff_t>(rings_[i].oldest));
+    if (rings_[i].overwritten == 0) continue;
+    const auto oldest = static_cast<std::ptrdiff_t>(rings_[i].overwritten % tracks[i].size());
+    std::ranges::rotate(tracks[i], tracks[i].begin() + oldest);
+    whole_from = std::max(whole_from, tracks[i].front().recorded_at());
   }
+  for (std::vector<TraceEvent>& track : tracks)
+    std::erase_if(track, [&](const TraceEvent& event) { return event.recorded_at() < whole_from; });
   return tracks;
 }
 

@@ -16,12 +16,17 @@
 
 namespace hearth::detail {
 
+// Stands for a run that the beginning or the end of the trace cut through.
+inline constexpr std::uint64_t unknown_fiber = 0;
+
 struct TraceEvent {
   enum class Kind : std::uint8_t { run, wakeup, reservation, outcome };
 
   // Keeps as many whole characters as fit.
   void set_name(std::string_view text) noexcept;
   [[nodiscard]] std::string_view name() const noexcept { return {name_bytes.data(), name_size}; }
+
+  [[nodiscard]] Instant recorded_at() const noexcept { return kind == Kind::run ? end : begin; }
 
   Kind kind;
   std::uint64_t fiber;
@@ -45,13 +50,14 @@ class Trace {
   // `no_worker` stands for any other thread. After finish() it does nothing.
   void add(WorkerId track, const TraceEvent& event) noexcept;
 
+  // Every track covers the same span: that of the ring that overflowed most.
   Tracks finish();
 
  private:
   struct alignas(os::cache_span) Ring {
     SpinLock lock;
     std::size_t capacity = 0;
-    std::size_t oldest = 0;
+    std::size_t overwritten = 0;
     std::vector<TraceEvent> events;
   };
 

@@ -32,6 +32,7 @@ std::string_view name_of(Count count) noexcept {
 class TraceWriter {
  public:
   explicit TraceWriter(const Tracks& tracks) : tracks_{tracks} {
+    out_.exceptions(std::ios::badbit);  // or running out of memory would only cut the text short
     out_.imbue(std::locale::classic());
     out_.setf(std::ios::fixed);
     out_.precision(3);
@@ -75,8 +76,9 @@ class TraceWriter {
   }
 
   void write_run(std::size_t track, const TraceEvent& run) {
-    const std::string name =
-        run.name().empty() ? "fiber " + std::to_string(run.fiber) : std::string{run.name()};
+    std::string name{run.name()};
+    if (name.empty())
+      name = run.fiber != unknown_fiber ? "fiber " + std::to_string(run.fiber) : "busy";
     begin('X', runs_row(track), name, run.begin)
         << R"(,"cat":"run","dur":)" << micros(run.end - run.begin) << R"(,"args":{"fiber":)"
         << run.fiber << R"(,"last_worker":)" << index(run.other) << "}}";

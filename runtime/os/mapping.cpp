@@ -13,6 +13,12 @@ namespace {
 
 constexpr int madv_guard_install = 102;  // Linux 6.13; older headers lack the name
 
+// qemu-user reports success for any advice that it does not know, even this.
+bool advice_is_heeded() noexcept {
+  static const bool heeded = ::madvise(nullptr, 0, -1) != 0;
+  return heeded;
+}
+
 }  // namespace
 
 Mapping::Mapping(std::size_t bytes) {
@@ -37,7 +43,7 @@ Mapping::~Mapping() {
 void install_guard(std::span<std::byte> pages) {
   // A guard region lives in the page tables. mprotect splits the mapping instead, and a process may
   // hold only so many.
-  if (::madvise(pages.data(), pages.size(), madv_guard_install) == 0) return;
+  if (advice_is_heeded() && ::madvise(pages.data(), pages.size(), madv_guard_install) == 0) return;
   if (::mprotect(pages.data(), pages.size(), PROT_NONE) == 0) return;
   const int error = last_error();
   fail(error,

@@ -18,6 +18,18 @@ inline void name_this_thread(const std::string& name) noexcept {
 // By default the kernel may delay a futex or epoll timeout by 50 µs to batch it with others.
 inline void make_timeouts_precise() noexcept { ::prctl(PR_SET_TIMERSLACK, 1UL); }
 
+// What asks a worker for its stack. Its default action is nothing, so a late one is harmless.
+inline constexpr int sample_signal = SIGURG;
+
+// A program that uses sigwait() or signalfd() blocks every signal, and its threads inherit that.
+inline void allow_inspection() noexcept {
+  sigset_t needed;
+  sigemptyset(&needed);
+  sigaddset(&needed, sample_signal);
+  sigaddset(&needed, SIGSEGV);
+  ::pthread_sigmask(SIG_UNBLOCK, &needed, nullptr);
+}
+
 // Lets a handler that asks for it run off a fiber's stack, which may be small or have overflowed.
 // It takes no memory until then, and leaves alone one that a sanitizer has set up.
 class SignalStack {

@@ -7,17 +7,25 @@
 #include <hearth/policy.hpp>
 
 #include "policy/tuning.hpp"
-#include "topology/ids.hpp"
 
 namespace hearth::detail::policy {
 
-inline constexpr unsigned priority_count = index(Priority::background) + 1;
+// Zero for the most urgent.
+constexpr unsigned rank(Priority priority) noexcept {
+  return static_cast<unsigned>(static_cast<int>(Priority::high) - static_cast<int>(priority));
+}
 
-// The number of fibers waiting at each priority.
+constexpr Priority priority_at(unsigned rank) noexcept {
+  return static_cast<Priority>(static_cast<int>(Priority::high) - static_cast<int>(rank));
+}
+
+inline constexpr unsigned priority_count = rank(Priority::background) + 1;
+
+// The number of fibers waiting at each rank.
 using Waiting = std::array<std::size_t, priority_count>;
 
 constexpr bool waits_above(const Waiting& waiting, Priority priority) noexcept {
-  for (unsigned p = 0; p < index(priority); ++p) {
+  for (unsigned p = 0; p < rank(priority); ++p) {
     if (waiting[p] != 0) return true;
   }
   return false;
@@ -36,7 +44,7 @@ class PriorityPicker {
     for (unsigned p = 0; p < priority_count; ++p) {
       passes_[p] = p == chosen || waiting[p] == 0 ? 0 : passes_[p] + 1;
     }
-    return static_cast<Priority>(chosen);
+    return priority_at(chosen);
   }
 
  private:

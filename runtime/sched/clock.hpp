@@ -7,6 +7,7 @@
 
 #include "os/clock.hpp"
 #include "policy/tuning.hpp"
+#include "sched/hint.hpp"
 
 namespace hearth::detail {
 
@@ -46,13 +47,16 @@ class RunClock {
   // Begins a span now, leaving out the time since the last one ended.
   void restart() noexcept { began_ = read(); }
 
-  // For a trace, which shows every run.
-  void time_next_run() noexcept { allowance_ = 0; }
+  // Any thread may call it.
+  void time_next_run() noexcept { allowance_.set(0); }
+
+  [[nodiscard]] bool may_skip() const noexcept { return allowance_.get() != 0; }
 
   // A brief fiber's run has ended. Returns false if the span must end here.
   bool skip() noexcept {
-    if (allowance_ == 0) return false;
-    --allowance_;
+    const unsigned left = allowance_.get();
+    if (left == 0) return false;
+    allowance_.set(left - 1);
     ++untimed_;
     return true;
   }
@@ -63,16 +67,16 @@ class RunClock {
     if (untimed_ != 0) {
       if (span.length > 4 * tuning::untimed_span) single_runs_ = tuning::untimed_runs;
       brief_mean_ = span.length / span.runs;
-      allowance_ = 0;
+      allowance_.set(0);
     } else if (single_runs_ > 0) {
       --single_runs_;
     } else if (span.length < tuning::brief_run) {
       const Duration typical = std::max({brief_mean_, span.length / 2, Duration{1}});
-      allowance_ = static_cast<unsigned>(
+      const auto runs = static_cast<unsigned>(
           std::min<Duration::rep>(tuning::untimed_span / typical, tuning::untimed_runs));
-      allowance_ = std::max(allowance_, 3U) - (++spans_ % 2);  // so the single run rotates
+      allowance_.set(std::max(runs, 3U) - (++spans_ % 2));  // so the single run rotates
     } else {
-      allowance_ = 0;
+      allowance_.set(0);
     }
     began_ = now_;
     untimed_ = 0;
@@ -84,7 +88,7 @@ class RunClock {
   Instant now_;
   Instant began_;
   Duration brief_mean_{};
-  unsigned allowance_ = 0;
+  Hint<unsigned> allowance_;
   unsigned untimed_ = 0;
   unsigned single_runs_ = 0;
   unsigned spans_ = 0;

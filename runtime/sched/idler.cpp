@@ -113,6 +113,7 @@ bool Idler::keeps_watch(Instant now) noexcept {
 
 void Idler::go_busy(Duration spell) noexcept {
   station_.run_should_end.set(worker_.clock().now());
+  station_.busy_since.set(worker_.clock().now());
   station_.idle_since.set(never);
   scheduler_.idle_set().claim(worker_.seat());
   spin_.end(spell, has_parked_);

@@ -41,7 +41,7 @@ Fiber& allocate_fiber(Worker* worker, std::size_t bytes, std::size_t alignment) 
 }
 
 void apply(const SpawnOptions& options, const Scheduler& scheduler, Fiber& fiber) {
-  fiber.priority = std::min(options.priority, Priority::background);
+  fiber.priority = std::clamp(options.priority, Priority::background, Priority::high);
   fiber.stack_class = options.stack_size
                           ? stack_class_for(*options.stack_size, "SpawnOptions::stack_size")
                           : scheduler.config().stack_class;
@@ -70,6 +70,9 @@ bool merely_echoes_cancellation(const Fiber& fiber) noexcept {
     std::rethrow_exception(fiber.failure.exception);
   } catch (const std::system_error& error) {
     return error.code() == std::errc::operation_canceled;
+  } catch (const std::exception& error) {
+    return fiber.belongings && fiber.belongings->is_echo != nullptr &&
+           fiber.belongings->is_echo(error);
   } catch (...) {
     return false;
   }
@@ -91,9 +94,9 @@ void disown_scopes(Fiber& fiber) noexcept {
   }
 }
 
-void enrol(Worker& worker, Fiber& fiber) noexcept {
-  fiber.registered_on = worker.id();
-  worker.station().registry.add(fiber);
+void enrol(WorkerId worker, Fiber& fiber) noexcept {
+  fiber.registered_on = worker;
+  fiber.scheduler->station(worker).registry.add(fiber);
 }
 
 // After the fiber's last user code. Returns the worker that it is on by then.
@@ -149,7 +152,7 @@ Worker& end_task_fiber(Fiber& fiber) noexcept {
       return *worker;
     }
   }
-  enrol(*worker, fiber);  // it is about to run user code again, which shutdown must reach
+  enrol(worker->id(), fiber);  // it is about to run user code again, which shutdown must reach
   discard_outcome(fiber);
   worker = &withdraw(fiber);
   leave(*worker);
@@ -204,7 +207,16 @@ Fiber& create_fiber(Scheduler& scheduler, Worker* worker, const SpawnOptions& op
   return fiber;
 }
 
+void check_options(const Scheduler& scheduler, const SpawnOptions& options) {
+  Fiber unborn;
+  apply(options, scheduler, unborn);
+}
+
 void launch(Fiber& fiber) noexcept {
+  // A dump finds other new fibers by taking them from their queues, which nobody may do to this.
+  if (fiber.pinned) [[unlikely]] {
+    enrol(fiber.record.last, fiber);
+  }
   Worker* worker = Worker::current();  // building the job ran user code, which may have moved us
   if (worker != nullptr && &worker->scheduler() == fiber.scheduler) {
     worker->start(fiber);
@@ -214,7 +226,7 @@ void launch(Fiber& fiber) noexcept {
 }
 
 Worker& live(Worker& first, Fiber& fiber) noexcept {
-  enrol(first, fiber);
+  if (!fiber.pinned) enrol(first.id(), fiber);
   run_job(fiber);
   return end(fiber);
 }
@@ -231,7 +243,7 @@ Worker& live_as_callee(Worker& first, Fiber& fiber) noexcept {
 }
 
 void end_unstarted(Fiber& fiber) noexcept {
-  enrol(*Worker::current(), fiber);
+  if (!fiber.pinned) enrol(Worker::current()->id(), fiber);
   end(fiber);
 }
 

@@ -15,6 +15,9 @@ class Worker;
 Fiber& create_fiber(Scheduler& scheduler, Worker* worker, const SpawnOptions& options,
                     const JobRecipe& recipe);
 
+// Throws what create_fiber() would for a bad option.
+void check_options(const Scheduler& scheduler, const SpawnOptions& options);
+
 [[noreturn]] void throw_forked();
 
 void launch(Fiber& fiber) noexcept;

@@ -67,6 +67,7 @@ void Scheduler::run_worker(WorkerId id, std::exception_ptr& error) noexcept {
     config_.settle_thread(topology_.seat(id).thread);
     os::name_this_thread("hearth-" + std::to_string(index(id)));
     os::make_timeouts_precise();
+    os::allow_inspection();
     stations_[index(id)] = std::make_unique<Station>(config_.make_poller(), topology_.workers());
     idle_set_.add(topology_.seat(id));
   } catch (...) {

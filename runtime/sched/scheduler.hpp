@@ -120,6 +120,7 @@ class Scheduler {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped 
   // Makes sure that a parked worker wakes, to take up the watch.
   void call_watcher() noexcept;
 
+  [[nodiscard]] std::uint64_t total(Count count) const noexcept;
   [[nodiscard]] Stats stats() const noexcept;
   [[nodiscard]] pthread_t thread_of(WorkerId id) noexcept {
     return threads_[index(id)].native_handle();
@@ -130,7 +131,6 @@ class Scheduler {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped 
   void stop() noexcept;
   void check_room(StackClass size);
   void announce_settings() noexcept;
-  [[nodiscard]] std::uint64_t total(Count count) const noexcept;
 
   Config config_;
   Topology topology_;

@@ -16,21 +16,13 @@
 #include "observe/counters.hpp"
 #include "os/cpu.hpp"
 #include "policy/fairness.hpp"
+#include "sched/hint.hpp"
 #include "sched/poller.hpp"
 #include "sched/timers.hpp"
 
 namespace hearth::detail {
 
-// A figure that one thread publishes for others' decisions. It orders nothing, and may be stale.
-template <class T>
-class Hint {
- public:
-  [[nodiscard]] T get() const noexcept { return value_.load(std::memory_order_relaxed); }
-  void set(T value) noexcept { value_.store(value, std::memory_order_relaxed); }
-
- private:
-  std::atomic<T> value_{};
-};
+class Worker;
 
 struct Station {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped by who writes
   static constexpr unsigned most_mapped = 1024;  // the map's size is the square of this
@@ -38,7 +30,7 @@ struct Station {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped b
   Station(std::unique_ptr<Poller> io, unsigned workers)
       : poller{std::move(io)}, arrivals(workers <= most_mapped ? workers : 0) {}
 
-  RunQueue<Fiber>& queue(Priority priority) noexcept { return queues[index(priority)]; }
+  RunQueue<Fiber>& queue(Priority priority) noexcept { return queues[policy::rank(priority)]; }
 
   [[nodiscard]] policy::Waiting queued_by_priority() const noexcept {
     return {queues[0].size(), queues[1].size(), queues[2].size()};
@@ -79,9 +71,11 @@ struct Station {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped b
   Hint<policy::FiberKey> reserved_for;
   Hint<Duration> reserved_stake;
   Hint<Instant> idle_since;  // `never` while busy
+  Hint<Instant> busy_since;
 
   // Seldom touched by others.
   alignas(os::cache_span) Registry registry;
+  std::atomic<Worker*> worker{nullptr};  // from its start until the scheduler stops
   Counters counters;
   std::vector<Hint<std::uint32_t>> arrivals;  // woken fibers that came from each other worker
 };

@@ -19,9 +19,8 @@ void Worker::tick(Fiber* ended, bool run_ended) noexcept {
   const RunClock::Span span = clock_.end_span(run_ended);
   const Instant now = clock_.now();
   account(ended, span);
-  if (trace_) [[unlikely]] {
-    if (ended != nullptr && span.runs == 1) trace_run(*ended, now - span.length);
-    clock_.time_next_run();
+  if (trace_ || !has_current_policy()) [[unlikely]] {
+    trace_span(ended, span);
   }
   station_.attended_at.set(now);
   station_.run_should_end.set(now);
@@ -63,6 +62,20 @@ void Worker::account(Fiber* ended, RunClock::Span span) noexcept {
     station_.load.set(load_meter_.fold(station_.load.get(), now));
     station_.load_measured_at.set(now);
   }
+}
+
+// A trace that began during this span is adopted first, so that a long run is not left out.
+void Worker::trace_span(const Fiber* ended, RunClock::Span span) noexcept {
+  const bool was_tracing = trace_ != nullptr;
+  if (!has_current_policy()) adopt_policy();
+  if (!trace_) return;
+  const Instant began = clock_.now() - span.length;
+  if (ended != nullptr && span.runs == 1) {
+    trace_run(*ended, began);
+  } else if (!was_tracing) {
+    trace_->add(id_, {TraceEvent::Kind::run, unknown_fiber, began, clock_.now(), id_});
+  }
+  clock_.time_next_run();
 }
 
 void Worker::trace_run(const Fiber& fiber, Instant began) noexcept {
@@ -132,7 +145,7 @@ void Worker::consider_giving_way() noexcept {
   checked_at_ = now;
   station_.attended_at.set(now);
   check_stride_ = calls_are_dense ? std::min(2 * check_stride_, longest_stride) : 1;
-  calls_until_check_ = check_stride_;
+  calls_until_check_.set(check_stride_);
   if (now - began < tuning::untimed_span && policy_.min_run != Policy::MinRun::off &&
       !mixed_priorities_ && running_->priority != Priority::background) {
     return;
@@ -141,7 +154,7 @@ void Worker::consider_giving_way() noexcept {
   refuse_if_forked();
   collect(Poller::Effort::thrifty);
   policy::Waiting waiting = station_.queued_by_priority();
-  if (!station_.next.empty()) ++waiting[index(next_priority_)];
+  if (!station_.next.empty()) ++waiting[policy::rank(next_priority_)];
   if (policy::should_give_way(policy_, running_->priority, now - began, waiting)) {
     count(Count::gave_way);
     yield();

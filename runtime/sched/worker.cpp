@@ -30,6 +30,7 @@ Worker::Worker(Scheduler& scheduler, WorkerId id) noexcept
       stacks_{scheduler.stack_pool(id)} {
   hearth_current_worker = this;
   adopt_policy();
+  station_.worker = this;
 }
 
 Worker::~Worker() { hearth_current_worker = nullptr; }
@@ -57,11 +58,12 @@ Fiber* Worker::pick_with_care() noexcept {
   queue_served_at_ = clock_.now();
   // A size can be too large while a theft is under way, but is zero only for an empty queue.
   policy::Waiting waiting = station_.queued_by_priority();
-  mixed_priorities_ = waiting[index(Priority::high)] + waiting[index(Priority::background)] != 0;
+  mixed_priorities_ =
+      waiting[policy::rank(Priority::high)] + waiting[policy::rank(Priority::background)] != 0;
   while (waiting != policy::Waiting{}) {
     const Priority priority = priorities_.pick(waiting);
     if (Fiber* fiber = station_.queue(priority).pop()) return fiber;
-    waiting[index(priority)] = 0;
+    waiting[policy::rank(priority)] = 0;
   }
   return nullptr;
 }
@@ -92,7 +94,8 @@ inline void Worker::begin_run(Fiber& fiber) noexcept {
     if (fiber.was_woken) station_.counters.add_delay(clock_.now() - fiber.due);
   }
   // A brief fiber will most likely have blocked before this many calls.
-  calls_until_check_ = check_stride_ = brief ? 4 : 1;
+  check_stride_ = brief ? 4 : 1;
+  calls_until_check_.set(check_stride_);
   came_from_ = std::exchange(fiber.record.last, id_);
   if (std::exchange(fiber.was_woken, false) && came_from_ != id_) count_move(fiber);
   if (book_.is_open()) admit(fiber);
@@ -238,10 +241,12 @@ void Worker::fiber_entry(Transfer transfer) noexcept {
                "D"(transfer.fctx), "S"(transfer.data)
                : "memory");
   __builtin_unreachable();
-#elif defined(__aarch64__)
+#else
+#if defined(__aarch64__)
   asm volatile(".cfi_undefined x30");
 #endif
   fiber_main(transfer);
+#endif
 }
 
 [[gnu::noinline]] void Worker::fiber_main(Transfer transfer) noexcept {
@@ -272,12 +277,13 @@ bool Worker::take_for_call(Fiber& child) noexcept {
     handoffs_overdue_ = false;
     queue_served_at_ = clock_.now();
   }
-  if (child.stack == nullptr) child.stack = stacks_.try_acquire(child.stack_class);
+  // A pinned fiber is in a registry already, and a callee of a Task never leaves one.
+  if (child.stack == nullptr && !child.pinned) child.stack = stacks_.try_acquire(child.stack_class);
   if (child.stack != nullptr && child.saved == nullptr) [[likely]] {
     child.caller = running_;
     return true;
   }
-  run_next(child, {});  // it has run before, or has to be told that there is no stack
+  run_next(child, {});  // it has run before, is pinned, or has to be told that there is no stack
   return false;
 }
 

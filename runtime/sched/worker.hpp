@@ -67,6 +67,13 @@ class Worker {
   std::uint64_t new_fiber_id() noexcept { return std::exchange(next_id_, next_id_ + id_step_); }
   void count(Count count) noexcept { station_.counters.add(count); }
 
+  // For any thread. The next switch, or call that can give way, will read the clock, unless one is
+  // under way just now.
+  void read_clock_soon() noexcept {
+    clock_.time_next_run();
+    calls_until_check_.set(1);
+  }
+
   // --- For the running fiber ---
 
   // The child of a fiber that forks shares this worker's ring or epoll set with its parent.
@@ -81,7 +88,9 @@ class Worker {
   void yield() noexcept;
 
   void give_way() noexcept {
-    if (--calls_until_check_ == 0) [[unlikely]] {
+    const unsigned left = calls_until_check_.get() - 1;
+    calls_until_check_.set(left);
+    if (left == 0) [[unlikely]] {
       consider_giving_way();
     }
   }
@@ -190,6 +199,7 @@ class Worker {
   void tick(Fiber* ended, bool run_ended) noexcept;
   void account(Fiber* ended, RunClock::Span span) noexcept;
   void count_move(Fiber& fiber) noexcept;
+  void trace_span(const Fiber* ended, RunClock::Span span) noexcept;
   void trace_run(const Fiber& fiber, Instant began) noexcept;
   void balance() noexcept;
   void consider_giving_way() noexcept;
@@ -228,7 +238,7 @@ class Worker {
   WorkerId came_from_ = no_worker;             // where the running fiber ran before
   Priority next_priority_ = Priority::normal;  // of the fiber in the next slot
   unsigned placements_ = 0;
-  unsigned calls_until_check_ = 1;
+  Hint<unsigned> calls_until_check_;
   unsigned check_stride_ = 1;
   Instant first_wake_;
   Instant queue_served_at_;

@@ -1,4 +1,4 @@
-// Fiber names and FiberLocal.
+// Fiber names, FiberLocal, and what else a fiber may come to own.
 #include "fiber/belongings.hpp"
 
 #include <atomic>
@@ -47,6 +47,10 @@ void* add_local(std::uint64_t key, LocalValue value) {
   const Worker* worker = fiber_worker();
   Belongings& own = worker != nullptr ? belongings_of(*worker->running()) : threads_belongings();
   return own.add(key, std::move(value));
+}
+
+void expect_echo(EchoTest is_echo) {
+  if (const Worker* worker = fiber_worker()) belongings_of(*worker->running()).is_echo = is_echo;
 }
 
 }  // namespace detail

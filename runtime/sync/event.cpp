@@ -1,10 +1,14 @@
 #include <hearth/event.hpp>
+#include <hearth/options.hpp>
 #include <mutex>
 #include <stdexcept>
 
 namespace hearth {
 
-void WaitGroup::add(std::size_t count) noexcept {
+void WaitGroup::add(std::size_t count) {
+  if (count > unbounded / 2) {
+    throw std::logic_error{"hearth: WaitGroup::add() was given a negative count; call done()"};
+  }
   const std::lock_guard guard{lock_};
   count_ += count;
 }
@@ -36,8 +40,8 @@ Result<void> WaitGroup::wait_by(detail::Instant until) noexcept {
   if (count_ == 0) return {};
   detail::Waiter self;
   waiters_.push_back(self);
-  return detail::status(waiters_.wait(detail::Awaiting::event, self, guard,
-                                      detail::Interrupt::cancel_or_deadline, until));
+  return waiters_.wait(detail::Awaiting::event, self, guard, detail::Interrupt::cancel_or_deadline,
+                       until);
 }
 
 }  // namespace hearth

@@ -15,8 +15,8 @@ Result<void> Semaphore::acquire_by(detail::Instant until) noexcept {
   }
   detail::Waiter self;
   waiters_.push_back(self);
-  return detail::status(waiters_.wait(detail::Awaiting::semaphore, self, guard,
-                                      detail::Interrupt::cancel_or_deadline, until));
+  return waiters_.wait(detail::Awaiting::semaphore, self, guard,
+                       detail::Interrupt::cancel_or_deadline, until);
 }
 
 bool Semaphore::try_acquire() noexcept {

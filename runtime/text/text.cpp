@@ -49,21 +49,31 @@ std::size_t printable_length(std::string_view text) noexcept {
   }
   constexpr std::array least{0xA0U, 0x800U, 0x10000U};
   const bool is_reserved = (code >= 0xD800 && code < 0xE000) || code == 0xFFFE || code == 0xFFFF;
-  return code >= least[length - 2] && code <= 0x10FFFF && !is_reserved ? length : 0;
+  const bool rearranges_lines =
+      (code >= 0x2028 && code <= 0x202E) || (code >= 0x2066 && code <= 0x2069);
+  return code >= least[length - 2] && code <= 0x10FFFF && !is_reserved && !rearranges_lines ? length
+                                                                                            : 0;
+}
+
+std::string_view take_escaped(std::string_view& text, std::array<char, 4>& room) noexcept {
+  constexpr std::string_view digits = "0123456789abcdef";
+  const std::size_t length = printable_length(text);
+  const std::string_view taken = text.substr(0, std::max<std::size_t>(length, 1));
+  text.remove_prefix(taken.size());
+  if (taken == "\"") return R"(\")";
+  if (taken == "\\") return R"(\\)";
+  if (length != 0) return taken;
+  const auto code = static_cast<unsigned char>(taken.front());
+  room = {'\\', 'x', digits[code / 16U], digits[code % 16U]};
+  return {room.data(), room.size()};
 }
 
 std::string quote(std::string_view text) {
   constexpr std::size_t longest = 300;
-  constexpr std::string_view digits = "0123456789abcdef";
   std::string quoted = "\"";
-  for (std::string_view rest = text.substr(0, longest); !rest.empty();) {
-    const std::size_t length = printable_length(rest);
-    const auto code = static_cast<unsigned char>(rest.front());
-    if (code == '"' || code == '\\') quoted += '\\';
-    if (length == 0) quoted += {'\\', 'x', digits[code / 16U], digits[code % 16U]};
-    quoted += rest.substr(0, length);
-    rest.remove_prefix(std::max<std::size_t>(length, 1));
-  }
+  std::array<char, 4> room{};
+  for (std::string_view rest = text.substr(0, longest); !rest.empty();)
+    quoted += take_escaped(rest, room);
   return quoted + (text.size() > longest ? "...\"" : "\"");
 }
 

@@ -1,6 +1,7 @@
 // Reading what people type, and repeating it in messages.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <optional>
 #include <span>
@@ -20,6 +21,9 @@ std::optional<unsigned long> parse_count(std::string_view text) noexcept;
 
 // The length of the UTF-8 character at the front, or zero if it is malformed or a control.
 std::size_t printable_length(std::string_view text) noexcept;
+
+// Takes a character off the front, and returns it as quote() shows it. It allocates nothing.
+std::string_view take_escaped(std::string_view& text, std::array<char, 4>& room) noexcept;
 
 // In double quotes, with quotes, controls and malformed bytes escaped, and a very long text cut
 // short.

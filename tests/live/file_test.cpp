@@ -47,7 +47,7 @@ TEST_P(Files, ErrorsNameTheCause) {
     File file = File::open(path).value();
     EXPECT_EQ(file.write_all_at(0, bytes("x")).error(), std::errc::bad_file_descriptor);
     EXPECT_EQ(file.read_at(UINT64_MAX, {}).error(), std::errc::invalid_argument);
-    EXPECT_EQ(File::open(path, File::Mode::create).value().size(), 4U);
+    EXPECT_EQ(File::open(path, File::Mode::open_or_create).value().size(), 4U);
     EXPECT_EQ(File::open(path, File::Mode::truncate).value().size(), 0U);
   });
 }

@@ -111,11 +111,11 @@ TEST_P(Exhaustion, TheOptInHandlerNamesAFiberThatOverflowsItsStack) {
   GTEST_FLAG_SET(death_test_style, "threadsafe");
   const auto overflow = [] {
     Runtime runtime{Options{.io = GetParam().io, .report_stack_overflow = true}};
-    runtime.spawn({.name = "deep\n", .stack_size = 64 * 1024}, [] { return overflow_from(0); })
+    runtime.spawn({.name = "deep\"\n", .stack_size = 64 * 1024}, [] { return overflow_from(0); })
         .join();
   };
   EXPECT_EXIT(overflow(), testing::KilledBySignal(SIGSEGV),
-              "\"deep\\?\" overflowed its stack of 64 KiB");
+              HasSubstr(R"("deep\"\x0a" overflowed its stack of 64 KiB)"));
 }
 
 TEST_P(Limits, AShutdownWithATimeLimitReportsWhatIsLeft) {

@@ -39,9 +39,9 @@ TEST(Manual, ACallback) {
   } client;
   const int request = 1;
   hearth::Runtime{}.run([&] {
-    const hearth::Promise<Reply> promise;
+    hearth::Promise<Reply> promise;
     hearth::Future<Reply> future = promise.get_future();
-    client.call(request, [promise](Reply reply) { promise.set_value(reply); });
+    client.call(request, [p = std::move(promise)](Reply reply) { p.set_value(reply); });
     const hearth::Result<Reply> reply = future.get();
     EXPECT_EQ(reply, 2);
   });

@@ -262,6 +262,26 @@ TEST_P(Network, NamesResolveAndBadOnesAreRefusedWithoutALookup) {
   });
 }
 
+// The duplicate stands for the kernel's own reference, and goes only once the bind has had to wait.
+TEST_P(Network, AnAddressThatWasJustClosedCanBeBoundThoughItsSocketLingers) {
+  const auto rebinds = [&](auto socket, const auto& address) {
+    const auto attempt = [&] {
+      const Task<int> closer =
+          spawn({.worker = 0}, std::bind_front(::close, ::dup(socket.native_handle())));
+      socket.close();
+      return decltype(socket)::bind(address).has_value();
+    };
+    return runtime().spawn({.worker = 0}, attempt).join();
+  };
+  TcpListener tcp = TcpListener::bind("127.0.0.1:0").value();
+  UdpSocket udp = UdpSocket::bind("127.0.0.1:0").value();
+  const std::array addresses{tcp.local_address(), udp.local_address()};
+  const std::string name = "@hearth-test-" + std::to_string(::getpid());
+  EXPECT_TRUE(rebinds(std::move(tcp), addresses[0]));
+  EXPECT_TRUE(rebinds(std::move(udp), addresses[1]));
+  EXPECT_TRUE(rebinds(UnixListener::bind(name).value(), name));
+}
+
 TEST_P(Network, AUnixListenerOwnsItsFile) {
   const Scratch scratch;
   const std::string path = scratch.path() / "socket";

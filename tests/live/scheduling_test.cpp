@@ -3,6 +3,7 @@
 #include <set>
 #include <vector>
 
+#include "api/access.hpp"
 #include "support/live.hpp"
 #include "support/sockets.hpp"
 
@@ -34,7 +35,8 @@ int ping_pong(const SpawnOptions& where, Stop stop) {
 HEARTH_SUITE(Scheduling, 1U, 2U, 8U);
 
 TEST_P(Scheduling, APairThatWakesEachOtherStaysTogether) {
-  if (sanitized()) GTEST_SKIP() << "instrumented fibers run too long to be handed off";
+  if (sanitized() || emulated())
+    GTEST_SKIP() << "instrumented fibers run too long to be handed off";
   constexpr int trips = 200'000;
   int done = 0;
   EXPECT_LT(run([&] { return ping_pong({}, [&] { return done++ == trips; }); }), trips / 4);
@@ -50,6 +52,36 @@ TEST_P(Scheduling, SuchAPairDoesNotStarveAThirdFiber) {
     ping_pong({}, [&] { return third_ran >= 40; });  // only an unpinned pair is handed off
   });
   EXPECT_GE(third_ran, 40);
+}
+
+// On a real clock some run is sooner or later slow enough to end the chain by accident.
+TEST(Handoffs, AChainOfBriefOnesEndsWithItsBudget) {
+  std::atomic<detail::Instant> now{detail::Instant{1s}};
+  const auto runtime = detail::RuntimeAccess::with_clock(
+      {.workers = 1, .policy = Policy::parse("default,spin=off")}, detail::Clock{&now});
+  // Queues a third fiber behind a chain that is well under way, and runs the chain until that has
+  // run.
+  const auto wait_of_third = [&](auto chain) {
+    Task<void> third;
+    detail::Instant queued_at = detail::never;
+    bool has_run = false;
+    int links = 0;
+    chain([&] {
+      now = now.load() + 100ns;
+      if (++links == 100) {
+        queued_at = now;
+        third = spawn([&] { has_run = true; });
+      }
+      return has_run || links == 100'000;
+    });
+    return now.load() - queued_at;
+  };
+  const auto pair = [](auto stop) { ping_pong({}, stop); };
+  const auto joins = [](auto stop) {
+    while (!stop()) spawn([] {}).join();
+  };
+  EXPECT_LE(runtime->run([&] { return wait_of_third(pair); }), 3 * detail::tuning::handoff_budget);
+  EXPECT_LE(runtime->run([&] { return wait_of_third(joins); }), 3 * detail::tuning::handoff_budget);
 }
 
 TEST_P(Scheduling, CallsThatNeverBlockGiveWay) {

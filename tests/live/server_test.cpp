@@ -162,6 +162,23 @@ TEST_P(Serving, AnExceptionEndsOnlyItsOwnConnection) {
   EXPECT_EQ(call(bystander, "fine"), "fine");
 }
 
+TEST_P(Serving, OptionsAreCopiedAndBadOnesAreRefusedBeforeAnyClientComes) {
+  EXPECT_THROW(Server{{.grace = -1ns}}, std::invalid_argument);
+  EXPECT_THROW(run([&] { Server{{.spawn = {.stack_size = 1}}}.serve(listener, {}); }),
+               std::invalid_argument);
+
+  std::string name = "connection";
+  auto group = std::make_unique<Group>();
+  Server server{{.spawn = {.name = name, .group = group.get()}}};
+  name = "0123456789";
+  group.reset();
+  const auto serving = runtime().spawn([&] {
+    server.serve(listener, [](TcpStream stream) { stream.write_all(bytes(this_fiber::name())); });
+  });
+  TcpStream client = TcpStream::connect(listener.local_address()).value();
+  EXPECT_EQ(read_text(client), "connection");
+}
+
 TEST_P(Serving, ShutdownRefusesNewConnectionsAndWaitsForOpenOnes) {
   Server server{{.grace = forever}};
   auto serving = start(server);

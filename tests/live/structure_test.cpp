@@ -72,6 +72,12 @@ TEST_P(Structure, ATimedJoinRacesItsInterruptionsAndLeavesTheTaskRunning) {
   Race<Subject>{runtime()}.run();
 }
 
+TEST_P(Structure, ATimedJoinGivesATasksOwnError) {
+  auto failed = runtime().spawn([] { return Result<int>{std::errc::broken_pipe}; });
+  EXPECT_EQ(failed.join_for(forever).error(), std::errc::broken_pipe);
+  EXPECT_FALSE(failed.joinable());
+}
+
 TEST_P(Structure, FirstOfRacesItsInterruptions) {
   struct Subject : TaskSubject {
     std::error_code wait() {

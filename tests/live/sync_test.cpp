@@ -220,6 +220,7 @@ TEST_P(Sync, TheWokenFiberMayDestroyAnyPrimitive) {
 }
 
 TEST_P(Sync, EventsResetAndWaitGroupsRefuseToGoNegative) {
+  EXPECT_THROW(WaitGroup{1}.add(static_cast<std::size_t>(-1)), std::logic_error);
   Event event;
   event.set();
   EXPECT_TRUE(run([&] { return event.wait(); }));

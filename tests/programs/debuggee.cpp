@@ -1,5 +1,6 @@
 // Fibers in known places, for debuggers and profilers. It stops itself with SIGTRAP if given
 // "trap".
+#include <array>
 #include <csignal>
 #include <hearth/hearth.hpp>
 #include <iostream>
@@ -16,7 +17,13 @@ namespace {
   hearth::spawn({.name = "child\n$(x)"}, [&] { parked_here(parked); }).join();
 }
 
+[[gnu::noinline]] int overflowing_here(int depth) {
+  const std::array<volatile char, 8000> frame{};
+  return depth < 0 ? 0 : overflowing_here(depth + 1) + frame[0];
+}
+
 [[gnu::noinline]] void running_here(std::string_view mode) {
+  if (mode == "overflow") overflowing_here(0);
   if (mode == "trap") static_cast<void>(std::raise(SIGTRAP));
   if (mode == "overrun") {
     std::vector<int> numbers(1);

@@ -34,6 +34,9 @@ class Gdb(unittest.TestCase):
     def test_shows_fibers_live(self):
         self.check(self.gdb("--args", DEBUGGEE, "trap", first=["run"]))
 
+    def test_shows_a_fiber_that_has_overflowed_its_stack(self):
+        self.check(self.gdb("--args", DEBUGGEE, "overflow", first=["run"]))
+
     def test_shows_fibers_in_a_core_file(self):
         most = resource.getrlimit(resource.RLIMIT_CORE)[1]
         if most == 0 or re.search("[|/]", pathlib.Path("/proc/sys/kernel/core_pattern").read_text()):

@@ -5,6 +5,8 @@
 #include <unistd.h>
 
 #include <atomic>
+#include <cmath>
+#include <ctime>
 #include <fstream>
 #include <hearth/hearth.hpp>
 #include <iostream>
@@ -30,8 +32,13 @@ void report(const char* what, std::size_t count, Step step) {
   std::cout << "  " << what << ": " << (Clock::now() - began) / count / 1ns << " ns each\n";
 }
 
+struct Peak {
+  double resident_kib;
+  std::clock_t left_at;
+};
+
 // Each fiber waits at a gate, then for a timer at its own time, and then for a cancellation.
-double burst(std::size_t count) {
+Peak burst(std::size_t count) {
   hearth::Event gate;
   std::array<hearth::WaitGroup, 2> reached;
   for (hearth::WaitGroup& stage : reached) stage.add(count);
@@ -47,20 +54,22 @@ double burst(std::size_t count) {
         if (!hearth::this_fiber::sleep_for(1h + (i * 7919 % count) * 1us)) ++cancelled;
       });
     }
-    reached[0].wait();
+    reached[0].wait().value();
   });
   const double peak = resident_kib();
-  report("wake, and set and fire a timer", count, [&] { gate.set(), reached[1].wait(); });
+  report("wake, and set and fire a timer", count, [&] { gate.set(), reached[1].wait().value(); });
+  const std::clock_t cancelled_at = std::clock();
   report("cancel a timer and join", count, [&] { tasks.clear(); });
   if (cancelled != count) throw std::runtime_error{"a cancellation was lost"};
-  return peak;
+  return {peak, cancelled_at};
 }
 
 void measure(std::size_t count) {
   std::cout << count << " fibers\n";
   hearth::Runtime runtime;
   const double before = resident_kib();
-  const double used = runtime.run([count] { return burst(count); }) - before;
+  const Peak peak = runtime.run([count] { return burst(count); });
+  const double used = peak.resident_kib - before;
   const Clock::time_point ended = Clock::now();
   const double each = used / static_cast<double>(count);
   std::cout << "  memory: " << each << " KiB each\n";
@@ -71,6 +80,11 @@ void measure(std::size_t count) {
     std::this_thread::sleep_for(20ms);
   }
   std::cout << "  nine tenths back after " << (Clock::now() - ended) / 1ms << " ms\n";
+  // Stacks begin to go back after a second, so a long cancellation has shared the CPUs with that.
+  const std::chrono::duration<double, std::ratio<1, CLOCKS_PER_SEC>> cpu{std::clock() -
+                                                                         peak.left_at};
+  std::cout << "  cancel, join and give back: " << std::lround(cpu / count / 1ns)
+            << " ns of CPU each\n";
 }
 
 }  // namespace

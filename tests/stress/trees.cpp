@@ -44,7 +44,7 @@ hearth::SpawnOptions any_spawn_options(Dice& dice) {
 void with_tasks(Forest& forest, Dice& dice, int depth) {
   std::array<hearth::Task<std::size_t>, 3> tasks;
   for (auto& task : tasks) task = hearth::spawn(any_spawn_options(dice), node(forest, dice, depth));
-  if (dice.one_in(5)) hearth::first_of(tasks[0], tasks[1], tasks[2]);
+  if (dice.one_in(5)) static_cast<void>(hearth::first_of(tasks[0], tasks[1], tasks[2]));
   for (auto& task : tasks) {
     dawdle(dice);
     if (dice.one_in(5)) task.cancel();
@@ -116,7 +116,7 @@ std::uint64_t grow_trees(hearth::Runtime& runtime, Dice dice) {
     if (dice.one_in(3)) root.cancel();
     root.detach();
   }
-  forest.alive.wait();
+  forest.alive.wait().value();
   return forest.ran;
 }
 

@@ -5,10 +5,12 @@
 
 #include <atomic>
 #include <chrono>
+#include <cstdlib>
 #include <hearth/hearth.hpp>
 #include <optional>
 #include <ostream>
 #include <string>
+#include <string_view>
 #include <system_error>
 #include <thread>
 
@@ -20,6 +22,8 @@ using namespace std::chrono_literals;
 using Clock = std::chrono::steady_clock;
 
 inline constexpr auto forever = std::chrono::hours{1};
+
+inline constexpr std::string_view awkward_name = "a\"b\\c\n\x1b[31m<é>\xff";
 
 struct Config {
   friend std::ostream& operator<<(std::ostream& out, const Config& config) {
@@ -69,6 +73,12 @@ auto on_workers(Counts... counts) {
   INSTANTIATE_TEST_SUITE_P(, name, on_workers(__VA_ARGS__), testing::PrintToStringParamName())
 
 inline bool sanitized() { return detail::sanitizers::has_asan() || detail::sanitizers::has_tsan(); }
+
+// scripts/emulate_aarch64 sets it. qemu-user is slow, and has no seccomp filters, no limit on
+// address space, and little of madvise().
+inline bool emulated() {
+  return std::getenv("EMULATED_PROGRAM") != nullptr;
+}  // NOLINT(concurrency-mt-unsafe)
 
 // A repetition count, reduced where each repetition is slow.
 inline int scaled(int count) { return sanitized() ? count / 10 : count; }

@@ -245,7 +245,7 @@ TEST(Property, NoPriorityStarves) {
     for (int step = 0; step < 1000; ++step) {
       for (unsigned p = 0; p < priority_count; ++p) waiting[p] += random.one_in(odds[p]) ? 1U : 0U;
       if (waiting == policy::Waiting{}) continue;
-      const unsigned chosen = index(picker.pick(waiting));
+      const unsigned chosen = rank(picker.pick(waiting));
       RC_ASSERT(waiting[chosen] > 0U);
       for (unsigned p = 0; p < priority_count; ++p)
         passed[p] = p == chosen || waiting[p] == 0 ? 0 : passed[p] + 1;

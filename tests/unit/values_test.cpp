@@ -100,5 +100,35 @@ TEST(Address, SaysWhatIsWrong) {
   }
 }
 
+TEST(Result, TakesAnyErrorEnumAndAZeroCodeAsSuccess) {
+  EXPECT_EQ(Result<int>{Errc::end_of_stream}.error(), Errc::end_of_stream);
+  EXPECT_TRUE(Result<void>{std::error_code{}});
+  EXPECT_FALSE(Result<void>{std::future_errc::broken_promise});
+}
+
+TEST(Result, LendsItsValueToAChainAndGivesUpATemporarysValue) {
+  Result<int> number = 1;
+  EXPECT_EQ(number.transform([](int& own) { return ++own; }), 2);
+  EXPECT_EQ(number, 2);
+  int sum = 0;
+  for (const int n : Result<std::vector<int>>{std::vector{1, 2}}.value()) sum += n;
+  EXPECT_EQ(sum, 3);
+}
+
+// Mistakes that must not compile.
+template <class T, class... Arguments>
+concept Settable =
+    requires(Promise<T> promise, Arguments... arguments) { promise.set_value(arguments...); };
+template <class Operation>
+concept Selectable = requires(Operation& stored) { select(std::move(stored)); };
+
+static_assert(Settable<int, int> && !Settable<int> && !Settable<std::vector<int>, int>);
+static_assert(!Selectable<decltype(on_recv(std::declval<Channel<int>&>(),
+                                           std::function<void(Result<int>)>{}))>);
+static_assert(!std::is_constructible_v<FiberLocal<int*>, std::nullptr_t>);
+static_assert(std::movable<BufferedReader<>> && !std::copyable<BufferedReader<>>);
+static_assert(std::movable<BufferedWriter<>> && !std::copyable<BufferedWriter<>>);
+static_assert(Priority{} == Priority::normal && Priority::high > Priority::background);
+
 }  // namespace
 }  // namespace hearth::test

@@ -8,6 +8,8 @@
 #include <boost/system/error_code.hpp>
 #include <boost/system/system_error.hpp>
 #include <cstddef>
+#include <exception>
+#include <hearth/detail/echo.hpp>
 #include <hearth/error.hpp>
 #include <hearth/result.hpp>
 #include <hearth/stream.hpp>
@@ -81,10 +83,16 @@ class BeastStream {
     return count;
   }
 
+  static bool is_cancellation(const std::exception& thrown) noexcept {
+    const auto* error = dynamic_cast<const boost::system::system_error*>(&thrown);
+    return error != nullptr && error->code() == boost::system::errc::operation_canceled;
+  }
+
   std::size_t unpack(const Result<std::size_t>& count, boost::system::error_code& error) {
     error = {};
     if (count) return *count;
     last_error_ = count.error();
+    if (last_error_ == std::errc::operation_canceled) detail::expect_echo(&is_cancellation);
     const bool is_errno = last_error_.category() == std::generic_category();
     error.assign(is_errno ? last_error_.value() : EPROTO, boost::system::generic_category());
     return 0;

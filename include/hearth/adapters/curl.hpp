@@ -63,7 +63,8 @@ class CurlSession {
     for (;;) {
       if (const Result<void> stepped = step(); !stepped) {
         const Shield shield;
-        blocking([&] { membership.reset(); });  // libcurl joins its resolver's thread here
+        // libcurl joins its resolver's thread here. With no thread to be had, the return does it.
+        static_cast<void>(blocking([&] { membership.reset(); }));
         return stepped;
       }
       int left = 0;
@@ -95,7 +96,7 @@ class CurlSession {
     using Milliseconds = std::chrono::milliseconds;
     std::vector<pollfd> polled = sockets_;
     const Result<std::size_t> ready =
-        wait_ready_for(polled, timeout_ms < 0 ? Milliseconds::max() : Milliseconds{timeout_ms});
+        poll_for(polled, timeout_ms < 0 ? Milliseconds::max() : Milliseconds{timeout_ms});
     if (!ready) return ready.error();
     int running = 0;
     CURLMcode outcome = CURLM_OK;

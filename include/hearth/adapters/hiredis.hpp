@@ -19,8 +19,14 @@
 
 namespace hearth {
 
+namespace detail {
+struct FreeRedisReply {
+  void operator()(redisReply* reply) const noexcept { freeReplyObject(reply); }
+};
+}  // namespace detail
+
 /// Owns a hiredis reply. The server's own errors are replies of type `REDIS_REPLY_ERROR`.
-using RedisReply = std::unique_ptr<redisReply, decltype(&freeReplyObject)>;
+using RedisReply = std::unique_ptr<redisReply, detail::FreeRedisReply>;
 
 /// Takes the place of a blocking `redisContext`, and like it serves one caller at a time.
 ///
@@ -29,7 +35,7 @@ using RedisReply = std::unique_ptr<redisReply, decltype(&freeReplyObject)>;
 class RedisConnection {
  public:
   /// As TcpStream::connect().
-  static Result<RedisConnection> connect(std::string_view address) {
+  [[nodiscard]] static Result<RedisConnection> connect(std::string_view address) {
     return TcpStream::connect(address).transform(
         [](TcpStream stream) { return RedisConnection{std::move(stream)}; });
   }
@@ -78,10 +84,10 @@ class RedisConnection {
     for (std::array<char, 4096> chunk;;) {
       void* reply = nullptr;
       if (redisReaderGetReply(reader_.get(), &reply) != REDIS_OK) return std::errc::bad_message;
-      if (reply != nullptr) return RedisReply{static_cast<redisReply*>(reply), freeReplyObject};
+      if (reply != nullptr) return RedisReply{static_cast<redisReply*>(reply)};
       const Result<std::size_t> count = stream_.read(std::as_writable_bytes(std::span{chunk}));
       if (!count) return count.error();
-      if (*count == 0) return make_error_code(Errc::end_of_stream);
+      if (*count == 0) return Errc::end_of_stream;
       if (redisReaderFeed(reader_.get(), chunk.data(), *count) != REDIS_OK) {
         return std::errc::not_enough_memory;
       }

@@ -42,6 +42,7 @@ struct ThriftServerOptions {
 class ThriftServer : public apache::thrift::server::TServer {
  public:
   /// `processor` is a `TProcessor` or a `TProcessorFactory`. The runtime must outlive serve().
+  /// Throws `std::invalid_argument` for a bad option.
   template <class Processor>
   ThriftServer(Runtime& runtime, const std::shared_ptr<Processor>& processor, TcpListener listener,
                const std::shared_ptr<apache::thrift::transport::TTransportFactory>& transports,
@@ -51,7 +52,10 @@ class ThriftServer : public apache::thrift::server::TServer {
         runtime_{runtime},
         listener_{std::move(listener)},
         options_{std::move(options)},
-        server_{options_.server} {}
+        server_{options_.server} {
+    detail::check_not_negative("ThriftServerOptions::idle_time", options_.idle_time);
+    detail::check_not_negative("ThriftServerOptions::request_time", options_.request_time);
+  }
 
   /// Serves until stop(), from a plain thread or a fiber. Throws `std::system_error` if the
   /// listener fails.

@@ -7,7 +7,9 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <exception>
 #include <hearth/buffered.hpp>
+#include <hearth/detail/echo.hpp>
 #include <hearth/error.hpp>
 #include <hearth/tcp.hpp>
 #include <span>
@@ -79,6 +81,7 @@ class ThriftTransport : public apache::thrift::transport::TVirtualTransport<Thri
 
  private:
   friend class ThriftServer;
+  using Failure = apache::thrift::transport::TTransportException;
 
   // A frame's length and its body then take one system call between them.
   static constexpr std::size_t read_ahead = 4096;
@@ -89,13 +92,18 @@ class ThriftTransport : public apache::thrift::transport::TVirtualTransport<Thri
     return std::move(*result);
   }
 
+  static bool is_cancellation(const std::exception& thrown) noexcept {
+    const auto* failure = dynamic_cast<const Failure*>(&thrown);
+    return failure != nullptr && failure->getType() == Failure::INTERRUPTED;
+  }
+
   [[noreturn]] void fail(std::error_code error) {
-    using Failure = apache::thrift::transport::TTransportException;
     if (!is_servers_) close();
     Failure::TTransportExceptionType type = Failure::NOT_OPEN;
     if (error == std::errc::timed_out) type = Failure::TIMED_OUT;
     if (error == std::errc::operation_canceled) type = Failure::INTERRUPTED;
     if (error == std::errc::message_size) type = Failure::CORRUPTED_DATA;
+    if (type == Failure::INTERRUPTED) detail::expect_echo(&is_cancellation);
     throw Failure{type, address_ + ": " + error.message()};
   }
 

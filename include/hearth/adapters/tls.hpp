@@ -100,7 +100,7 @@ class TlsSession {
     Chunk chunk;
     const Result<std::size_t> count = transport.read(chunk);
     if (!count) return count.error();
-    if (*count == 0) return make_error_code(Errc::end_of_stream);
+    if (*count == 0) return Errc::end_of_stream;
     const std::lock_guard lock{mutex_};
     if (BIO_write(SSL_get_rbio(ssl()), chunk.data(), static_cast<int>(*count)) > 0) return {};
     return fatal_ = std::make_error_code(std::errc::not_enough_memory);
@@ -139,7 +139,8 @@ class TlsSession {
 class TlsStream {
  public:
   /// Connects to `host:port`, and verifies that the server's certificate is for that host.
-  static Result<TlsStream> connect(const TlsContext& context, std::string_view address) {
+  [[nodiscard]] static Result<TlsStream> connect(const TlsContext& context,
+                                                 std::string_view address) {
     std::string_view host = address.substr(0, address.rfind(':'));
     host.remove_prefix(std::min(host.size(), host.find_first_not_of(" \t[")));
     host = host.substr(0, host.find_first_of("%]"));
@@ -149,8 +150,8 @@ class TlsStream {
 
   /// The same over a connection that is already open. `host` is a name or an IP address, and an
   /// empty one is `std::errc::invalid_argument`.
-  static Result<TlsStream> connect(const TlsContext& context, TcpStream transport,
-                                   std::string_view host) {
+  [[nodiscard]] static Result<TlsStream> connect(const TlsContext& context, TcpStream transport,
+                                                 std::string_view host) {
     // OpenSSL takes a leading dot to mean any name under it.
     if (host.empty() || host.starts_with('.') || host.find('\0') != std::string_view::npos) {
       return std::errc::invalid_argument;
@@ -169,7 +170,7 @@ class TlsStream {
   }
 
   /// Performs the server's side of the handshake. Bound it with a Deadline.
-  static Result<TlsStream> accept(const TlsContext& context, TcpStream transport) {
+  [[nodiscard]] static Result<TlsStream> accept(const TlsContext& context, TcpStream transport) {
     return shake_hands(TlsStream{context, std::move(transport)}, SSL_accept);
   }
 
@@ -242,7 +243,7 @@ class TlsStream {
 
   static Result<TlsStream> shake_hands(TlsStream stream, int (*side)(SSL*)) {
     const Result<std::size_t> done = stream.session_->receive(side);
-    if (done == 0U) return make_error_code(Errc::end_of_stream);
+    if (done == 0U) return Errc::end_of_stream;
     return done.and_then([&](std::size_t /*count*/) { return stream.session_->flush_in_turn(); })
         .transform([&] { return std::move(stream); });
   }
