@@ -17,6 +17,11 @@ packages_for() {
         libgrpc++-dev libprotobuf-dev protobuf-compiler-grpc \
         python3-thrift redis-tools curl wrk openssl
       ;;
+    cross) echo g++-aarch64-linux-gnu qemu-user ;;
+    aarch64)
+      echo libstdc++-12-dev libboost-context-dev libhwloc-dev liburing-dev libssl-dev libhiredis-dev \
+        libgtest-dev libgmock-dev librapidcheck-dev "$(packages_for bench)"
+      ;;
     python) echo python3 ;;
     go) echo golang-go ;;
     cargo) echo cargo ;;
@@ -59,11 +64,13 @@ need() {
   fi
 
   for package in "${wanted[@]}"; do is_installed "$package" || missing+=("$package"); done
-  ((${#missing[@]} > 0)) || return 0
-  echo "Installing ${missing[*]}"
-  update_lists
-  as_root env DEBIAN_FRONTEND=noninteractive \
-    apt-get install -qq --yes --no-install-recommends "${missing[@]}" >/dev/null
+  if ((${#missing[@]} > 0)); then
+    echo "Installing ${missing[*]}"
+    update_lists
+    as_root env DEBIAN_FRONTEND=noninteractive \
+      apt-get install -qq --yes --no-install-recommends "${missing[@]}" >/dev/null
+  fi
+  if [[ " $* " == *" servers "* ]]; then unpack_servers; fi
 }
 
 PATH=$PATH:$PWD/build/tools/usr/bin
@@ -82,7 +89,7 @@ unpack() {
 }
 
 # What the ported servers' tests and benchmarks run against.
-need_servers() {
+unpack_servers() {
   unpack redis-server redis-server redis-tools
   if apt-cache show promtool 2>/dev/null | grep -q ^Filename; then
     unpack promtool promtool
