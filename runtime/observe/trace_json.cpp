@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <locale>
 #include <map>
+#include <ranges>
 #include <sstream>
 
 #include "observe/counters.hpp"
@@ -29,19 +30,41 @@ std::string_view name_of(Count count) noexcept {
   return counts_in(none)[index(count)].name;
 }
 
+struct Arrow {
+  std::size_t id;
+  Instant tail;
+};
+
+// A viewer must meet a wakeup before its run, though both may have been timed by one clock reading,
+// and though it rounds each time by up to a nanosecond.
+constexpr Duration lead{2};
+
+// Each arrow, under its wakeup and under its run.
+std::map<const TraceEvent*, Arrow> find_arrows(const Tracks& tracks) {
+  std::map<std::pair<std::uint64_t, Instant>, const TraceEvent*> runs;  // by fiber and end
+  for (const TraceEvent& event : std::views::join(tracks)) {
+    if (event.kind == EventKind::run) runs[{event.fiber, event.end}] = &event;
+  }
+  std::map<const TraceEvent*, Arrow> arrows;
+  for (const TraceEvent& event : std::views::join(tracks)) {
+    if (event.kind != EventKind::wakeup) continue;
+    const auto next = runs.upper_bound({event.fiber, event.begin});
+    if (next == runs.end() || next->second->fiber != event.fiber) continue;
+    const Arrow arrow{arrows.size() + 1, std::min(event.begin, next->second->begin - lead)};
+    if (arrows.emplace(next->second, arrow).second) arrows.emplace(&event, arrow);
+  }
+  return arrows;
+}
+
 class TraceWriter {
  public:
-  explicit TraceWriter(const Tracks& tracks) : tracks_{tracks} {
+  explicit TraceWriter(const Tracks& tracks) : tracks_{tracks}, arrows_{find_arrows(tracks)} {
     out_.exceptions(std::ios::badbit);  // or running out of memory would only cut the text short
     out_.imbue(std::locale::classic());
     out_.setf(std::ios::fixed);
     out_.precision(3);
-    for (std::size_t track = 0; track < tracks.size(); ++track) {
-      for (const TraceEvent& event : tracks[track]) {
-        origin_ = std::min(origin_, event.begin);
-        if (event.kind == EventKind::run) runs_[{event.fiber, event.end}] = {track, event.begin};
-      }
-    }
+    for (const TraceEvent& event : std::views::join(tracks))
+      origin_ = std::min(origin_, event.begin - lead);
   }
 
   std::string write() {
@@ -81,23 +104,25 @@ class TraceWriter {
       name = run.fiber != unknown_fiber ? "fiber " + std::to_string(run.fiber) : "busy";
     begin('X', runs_row(track), name, run.begin)
         << R"(,"cat":"run","dur":)" << micros(run.end - run.begin) << R"(,"args":{"fiber":)"
-        << run.fiber << R"(,"last_worker":)" << index(run.other) << "}}";
+        << run.fiber << R"(,"last_worker":)" << index(run.other) << '}';
+    end_slice(run, "flow_in");
   }
 
   // An arrow needs a slice at each end, so a wakeup is one of no length.
   void write_wakeup(std::size_t track, const TraceEvent& wakeup) {
-    const std::string_view reason = name_of(count_of(wakeup.reason));
-    begin('X', runs_row(track), "wake: " + std::string{reason}, wakeup.begin)
+    const auto arrow = arrows_.find(&wakeup);
+    begin('X', runs_row(track), "wake: " + std::string{name_of(count_of(wakeup.reason))},
+          arrow != arrows_.end() ? arrow->second.tail : wakeup.begin)
         << R"(,"cat":"wakeup","dur":0,"args":{"fiber":)" << wakeup.fiber << R"(,"to_worker":)"
-        << index(wakeup.other) << "}}";
-    const auto next = runs_.upper_bound({wakeup.fiber, wakeup.begin});
-    if (next == runs_.end() || next->first.first != wakeup.fiber) return;
-    const auto [to, began] = next->second;
-    ++arrows_;
-    begin('s', runs_row(track), reason, wakeup.begin)
-        << R"(,"cat":"wakeup","id":)" << arrows_ << '}';
-    begin('f', runs_row(to), reason, std::max(began, wakeup.begin))
-        << R"(,"cat":"wakeup","bp":"e","id":)" << arrows_ << '}';
+        << index(wakeup.other) << '}';
+    end_slice(wakeup, "flow_out");
+  }
+
+  // The slices name their arrow. One that was placed by its times could attach to a neighbour.
+  void end_slice(const TraceEvent& event, std::string_view direction) {
+    if (const auto arrow = arrows_.find(&event); arrow != arrows_.end())
+      out_ << R"(,"bind_id":)" << arrow->second.id << R"(,")" << direction << R"(":true)";
+    out_ << '}';
   }
 
   // A window is drawn until its owner returned or another took its place, if that came first.
@@ -126,11 +151,9 @@ class TraceWriter {
   }
 
   const Tracks& tracks_;
+  std::map<const TraceEvent*, Arrow> arrows_;
   std::ostringstream out_;
   Instant origin_ = never;
-  // By fiber and end: the track and the beginning.
-  std::map<std::pair<std::uint64_t, Instant>, std::pair<std::size_t, Instant>> runs_;
-  std::uint64_t arrows_ = 0;
 };
 
 }  // namespace

@@ -44,14 +44,21 @@ TEST_P(Observing, ATraceShowsRunsReservationsAndArrowsWithTheirReasons) {
     }).join();
   });
   std::map<std::string, int> counts;
+  std::map<int, std::array<nlohmann::json, 2>> arrows;
   const auto trace = nlohmann::json::parse(runtime().stop_trace());
   for (const auto& event : trace["traceEvents"]) {
     ++counts[event["ph"].get<std::string>() + " " + event["name"].get<std::string>()];
     if (event.value("cat", "") == "reservation") ++counts["reservation"];
+    if (event.contains("bind_id"))
+      arrows[event["bind_id"]][event.contains("flow_in") ? 1 : 0] = event;
   }
   EXPECT_EQ(counts["X a\"b\\c\uFFFD\uFFFD[31m<é>\uFFFD"], 21);
-  EXPECT_GE(counts["s pinned"], 20);
-  EXPECT_EQ(counts["f pinned"], counts["s pinned"]);
+  EXPECT_GE(counts["X wake: pinned"], 20);
+  EXPECT_GE(arrows.size(), 20U);
+  for (auto& [id, ends] : arrows) {
+    EXPECT_EQ(ends[0]["args"]["fiber"], ends[1]["args"]["fiber"]);
+    EXPECT_LT(ends[0]["ts"], ends[1]["ts"]);
+  }
   EXPECT_GT(counts["reservation"], 0);
   EXPECT_EQ(counts["M thread_name"], (2 * runtime().workers()) + 1);
 }
