@@ -3,6 +3,9 @@
 # One version of LLVM, since clang-format's output differs between versions.
 llvm=-19
 
+# The first to skip the system's headers, which makes it four times as fast.
+tidy=clang-tidy-22
+
 packages_for() {
   case $1 in
     build) echo g++ cmake ninja-build pkg-config libboost-context-dev libhwloc-dev liburing-dev ;;
@@ -26,7 +29,8 @@ packages_for() {
     go) echo golang-go ;;
     cargo) echo cargo ;;
     tokio) echo librust-tokio-dev ;;
-    clang) echo clang{,-format,-tidy}$llvm llvm$llvm libclang-rt$llvm-dev ;;
+    clang) echo clang{,-format}$llvm llvm$llvm libclang-rt$llvm-dev ;;
+    tidy) echo $tidy ;;
   esac
 }
 

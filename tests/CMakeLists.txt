@@ -157,6 +157,6 @@ if(HEARTH_INSTALL AND NOT HEARTH_SANITIZE AND NOT CMAKE_CROSSCOMPILING)
     add_test(NAME Package.${way} COMMAND bash "${CMAKE_CURRENT_SOURCE_DIR}/package/consume.sh"
                                          ${way} "${PROJECT_SOURCE_DIR}" "${PROJECT_BINARY_DIR}")
     set_tests_properties(Package.${way} PROPERTIES
-      TIMEOUT 400 RESOURCE_LOCK installing ENVIRONMENT "CXX=${CMAKE_CXX_COMPILER}")
+      TIMEOUT 400 COST 100 RESOURCE_LOCK installing ENVIRONMENT "CXX=${CMAKE_CXX_COMPILER}")
   endforeach()
 endif()

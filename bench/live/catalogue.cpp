@@ -20,7 +20,7 @@ void check_memory(const Job& job) {
   const std::size_t each = job.program == "parked" ? 8 * kib : job.state + (16 * kib);
   std::size_t needed =
       each * (job.count + job.hogs) * (job.program.starts_with("hackbench") ? 40 : 1);
-  for (const Handler& handler : job.handlers) needed += handler.state + 16 * kib;
+  for (const Handler& handler : job.handlers) needed += handler.state + (16 * kib);
   if (needed > static_cast<std::size_t>(::sysconf(_SC_PHYS_PAGES) * ::getpagesize()) / 2) {
     throw std::invalid_argument{"this needs " + format_size(needed) +
                                 ", which is more than half of this machine's memory"};

@@ -239,7 +239,7 @@ class Result<void> {
   /// one is success, so the code that a `std::filesystem` call filled in can be returned as it is.
   template <detail::ErrorLike E>
   Result(E error) noexcept {
-    if (static_cast<bool>(error)) error_ = detail::MaybeError{detail::to_code(error)};
+    if (const std::error_code code = detail::to_code(error)) error_ = detail::MaybeError{code};
   }
 
   /// The same, for code that is generic over `T`.

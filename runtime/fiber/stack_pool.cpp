@@ -24,7 +24,7 @@ constexpr std::size_t max_slab_bytes = std::size_t{256} << 20U;
 
 // At least what -fstack-clash-protection assumes, which makes larger frames probe their way down.
 std::size_t guard_bytes() noexcept {
-#if defined(__x86_64__)
+#ifdef __x86_64__
   constexpr std::size_t assumed = std::size_t{16} << 10U;
 #else
   constexpr std::size_t assumed = std::size_t{64} << 10U;

@@ -2,7 +2,7 @@
 
 #include <pthread.h>
 
-#if defined(__x86_64__)
+#ifdef __x86_64__
 // jump_fcontext leaves by an indirect jump, so a call to it leaves an entry behind on the
 // processor's return predictor, and every return after a switch is mispredicted. Entering it by a
 // jump, and returning from here, keeps calls and returns paired. Its address is an argument, since

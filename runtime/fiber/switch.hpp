@@ -24,7 +24,7 @@ inline constexpr bool can_call_on_stack = true;
 inline constexpr bool can_call_on_stack = false;
 #endif
 
-#if defined(__x86_64__)
+#ifdef __x86_64__
 extern "C" [[gnu::visibility("hidden")]] Transfer hearth_jump(
     SavedContext to, void* message,
     Transfer (*jump)(SavedContext, void*) = &boost::context::detail::jump_fcontext);

@@ -8,7 +8,7 @@
 namespace hearth::detail {
 
 // The script has the same fields in the same order. A change to them changes the version.
-struct DebuggerIndex {
+struct DebuggerIndex {  // NOLINT(misc-use-internal-linkage): an exported variable has this type
   std::size_t version;
   DebuggerEntry* runtimes;
   const void* resume_address;  // what a suspended fiber's saved registers end with
@@ -16,7 +16,7 @@ struct DebuggerIndex {
   std::array<std::size_t, 15> offsets;
 };
 
-#if defined(__x86_64__)
+#ifdef __x86_64__
 extern "C" [[gnu::visibility("hidden")]] const char hearth_resume;
 constexpr const void* resume_address = &hearth_resume;
 #else

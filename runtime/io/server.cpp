@@ -114,6 +114,7 @@ class Server::Loop {
   Listener& listener_;
   const Handler& handler_;
   WaitGroup open_;
+  // NOLINTNEXTLINE(bugprone-capturing-this-in-member-variable): the WaitGroup pins the loop
   std::function<void(std::exception_ptr)> report_ = [this](std::exception_ptr error) {
     if (server_.options_.on_error) server_.options_.on_error(std::move(error));
   };

@@ -28,7 +28,11 @@ Trace::Trace(unsigned workers, std::size_t bytes) : rings_(workers + 1) {
                                 "; choose from " + std::to_string(fewest_events * one_each) +
                                 " bytes to 4 GiB"};
   }
-  for (Ring& ring : rings_) ring.events.reserve(ring.capacity = bytes / one_each);
+  // The pages are touched now. A fault among brief runs would change where their fibers are placed.
+  for (Ring& ring : rings_) {
+    ring.events.resize(ring.capacity = bytes / one_each);
+    ring.events.clear();
+  }
 }
 
 void Trace::add(WorkerId track, const TraceEvent& event) noexcept {

@@ -10,7 +10,7 @@ inline constexpr std::size_t cache_span = 128;
 
 // Tells the core that this is a spin loop.
 inline void relax() noexcept {
-#if defined(__x86_64__)
+#ifdef __x86_64__
   __builtin_ia32_pause();
 #elif defined(__aarch64__)
   asm volatile("isb");

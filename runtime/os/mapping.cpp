@@ -56,7 +56,7 @@ void release_pages(std::span<std::byte> pages) noexcept {
 }
 
 void release_free_heap() noexcept {
-#if defined(__GLIBC__)
+#ifdef __GLIBC__
   ::malloc_trim(0);
 #endif
 }

@@ -15,8 +15,8 @@ namespace hearth::detail::policy {
 // The first member of `set` at or after `position`, wrapping round. Searches from different seats
 // then fan out instead of racing for one worker.
 constexpr unsigned first_from(Mask set, unsigned position) noexcept {
-  const auto offset = static_cast<unsigned>(std::countr_zero(std::rotr(set, int(position))));
-  return (position + offset) % mask_bits;
+  const int offset = std::countr_zero(std::rotr(set, static_cast<int>(position)));
+  return (position + static_cast<unsigned>(offset)) % mask_bits;
 }
 
 template <View V>

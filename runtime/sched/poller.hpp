@@ -54,11 +54,11 @@ class Poller {
   [[nodiscard]] virtual bool may_have_work(Instant now) const noexcept = 0;
 
  protected:
-  virtual bool harvest(Effort effort, Instant now, Instant horizon) noexcept = 0;
-
   Atomic<unsigned> operations_{0};
 
  private:
+  virtual bool harvest(Effort effort, Instant now, Instant horizon) noexcept = 0;
+
   SpinLock harvest_lock_;
 };
 

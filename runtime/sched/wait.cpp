@@ -57,7 +57,7 @@ void throw_not_a_fiber(const char* call) {
 }
 
 Context& current_context() noexcept {
-  if (Worker* worker = fiber_worker()) [[likely]] {
+  if (const Worker* worker = fiber_worker()) [[likely]] {
     return *worker->running();
   }
   return this_thread();

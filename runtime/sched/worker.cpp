@@ -13,7 +13,7 @@ extern "C" {
   gnu::tls_model("initial-exec")]] constinit thread_local Worker* hearth_current_worker = nullptr;
 }
 
-#if !defined(__x86_64__)
+#ifndef __x86_64__
 [[gnu::noinline]] Worker* Worker::current() noexcept {
   asm volatile("");  // a side effect, so that two calls cannot be merged
   return hearth_current_worker;
@@ -227,7 +227,7 @@ void Worker::exit(Stack& stack) noexcept {
 // The outermost frame of every fiber, at which an unwinder stops instead of reading on into Boost's
 // trampoline. It is apart from any code that catches exceptions.
 void Worker::fiber_entry(Transfer transfer) noexcept {
-#if defined(__x86_64__)
+#ifdef __x86_64__
   // Valgrind reads on all the same, until the frame pointer and the top of the stack are null.
   asm volatile(R"(
     .cfi_undefined rip
@@ -242,7 +242,7 @@ void Worker::fiber_entry(Transfer transfer) noexcept {
                : "memory");
   __builtin_unreachable();
 #else
-#if defined(__aarch64__)
+#ifdef __aarch64__
   asm volatile(".cfi_undefined x30");
 #endif
   fiber_main(transfer);

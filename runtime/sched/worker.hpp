@@ -43,7 +43,7 @@ class Worker {
 
   // The calling thread's worker, if it is one. The compiler must not keep the address of the
   // thread-local behind it across a switch, so it is read in assembly, or by a call never inlined.
-#if defined(__x86_64__)
+#ifdef __x86_64__
   static Worker* current() noexcept {
     Worker* worker = nullptr;
     asm volatile("movq hearth_current_worker@gottpoff(%%rip), %0; movq %%fs:(%0), %0"

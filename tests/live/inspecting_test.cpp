@@ -215,7 +215,7 @@ TEST_F(Stalls, AreNotReportedOfAFiberWhoseRunsMerelyGrowLonger) {
   const auto runtime = detail::RuntimeAccess::with_clock(frozen, detail::Clock{&now});
   const detail::Station& station = detail::RuntimeAccess::scheduler(*runtime).station({});
   runtime->run([&] {
-    detail::RunClock& clock = station.worker.load()->clock();
+    const detail::RunClock& clock = station.worker.load()->clock();
     for (int step = 0; step < 20; ++step) {
       for (int i = 0; i < 1000; ++i) this_fiber::yield();
       now = now.load() + 1ms;

@@ -77,8 +77,8 @@ inline bool sanitized() { return detail::sanitizers::has_asan() || detail::sanit
 // scripts/emulate_aarch64 sets it. qemu-user is slow, and has no seccomp filters, no limit on
 // address space, and little of madvise().
 inline bool emulated() {
-  return std::getenv("EMULATED_PROGRAM") != nullptr;
-}  // NOLINT(concurrency-mt-unsafe)
+  return std::getenv("EMULATED_PROGRAM") != nullptr;  // NOLINT(concurrency-mt-unsafe)
+}
 
 // A repetition count, reduced where each repetition is slow.
 inline int scaled(int count) { return sanitized() ? count / 10 : count; }

@@ -59,6 +59,8 @@ class ThriftTransport : public apache::thrift::transport::TVirtualTransport<Thri
     return first.error() != Errc::end_of_stream && !check(first).empty();
   }
 
+  // NOLINTBEGIN(bugprone-derived-method-shadowing-base-method): TVirtualTransport calls these
+
   /// Reads some bytes, or none at the end of the stream.
   std::uint32_t read(std::uint8_t* into, std::uint32_t size) {
     if (size == 0 || (size < read_ahead && !peek())) return 0;
@@ -73,6 +75,8 @@ class ThriftTransport : public apache::thrift::transport::TVirtualTransport<Thri
     const Result<void> sent = stream_.write_all(std::as_bytes(std::span{from, size}));
     if (!sent) fail(sent.error());
   }
+
+  // NOLINTEND(bugprone-derived-method-shadowing-base-method)
 
   /// The other end's address.
   [[nodiscard]] const std::string getOrigin() const override {  // NOLINT(*-const-return-type)

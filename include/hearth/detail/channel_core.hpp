@@ -99,10 +99,9 @@ class ChannelCore {
     Wakeups wakeups;
     const std::lock_guard guard{lock};
     closed_ = true;
-    for (WaitQueue* queue : {&senders_, &receivers_}) {
-      queue->notify_all(wakeups,
-                        [](Waiter& party) { static_cast<ChannelParty&>(party).closed = true; });
-    }
+    const auto tell = [](Waiter& party) { static_cast<ChannelParty&>(party).closed = true; };
+    senders_.notify_all(wakeups, tell);
+    receivers_.notify_all(wakeups, tell);
   }
 
   SpinLock lock;

@@ -8,7 +8,7 @@
 #error "the public headers must not include hearth's dependencies"
 #endif
 
-int main() {
+int main() try {
   hearth::Runtime runtime{hearth::Options{.workers = 2}};
   auto listener = hearth::TcpListener::bind("127.0.0.1:0").value();
   const hearth::Task<void> server = runtime.spawn([&] {
@@ -20,4 +20,7 @@ int main() {
     hearth::TcpStream::connect(listener.local_address())->read(answer);
     return std::to_integer<int>(answer[0]);
   }) << '\n';
+} catch (const std::exception& error) {
+  std::cerr << error.what() << '\n';
+  return 1;
 }
