@@ -81,7 +81,7 @@ endforeach()
 add_test(NAME Stress.TenSeconds COMMAND stress 10 1)
 set_tests_properties(Stress.TenSeconds PROPERTIES TIMEOUT 200)
 
-if(NOT HEARTH_SANITIZE)
+if(NOT HEARTH_SANITIZE AND NOT CMAKE_CROSSCOMPILING)  # a sanitizer or an emulator would be measured too
   hearth_program(scale stress/scale.cpp)
   add_test(NAME Scale.AHundredThousandFibers COMMAND scale 100000)
   set_tests_properties(Scale.AHundredThousandFibers PROPERTIES TIMEOUT 200)

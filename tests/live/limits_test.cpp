@@ -74,7 +74,7 @@ Options quiet_on(IoBackend io) {
 HEARTH_SUITE(Exhaustion, 1U);
 
 TEST_P(Exhaustion, OutOfAddressSpaceASpawnFailsAndLaterOnesWork) {
-  if (sanitized()) GTEST_SKIP() << "the sanitizers need the address space";
+  if (!can_limit_address_space()) GTEST_SKIP() << "the address space cannot be limited";
   in_own_process([] {
     Runtime runtime{quiet_on(GetParam().io)};
     const rlimit limit{.rlim_cur = 900 << 20, .rlim_max = 900 << 20};
@@ -85,6 +85,7 @@ TEST_P(Exhaustion, OutOfAddressSpaceASpawnFailsAndLaterOnesWork) {
 }
 
 TEST_P(Exhaustion, PastTheLimitOnMappingsFibersWorkOrTheLimitIsNamed) {
+  if (emulated()) GTEST_SKIP() << "qemu-user has no seccomp";
   std::size_t mappings = 0;
   std::ifstream{"/proc/sys/vm/max_map_count"} >> mappings;
   if (sanitized() || mappings > 300'000) GTEST_SKIP() << "it would take too much memory";

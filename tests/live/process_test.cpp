@@ -34,6 +34,7 @@ class WithoutUring : public testing::TestWithParam<int> {};
 INSTANTIATE_TEST_SUITE_P(, WithoutUring, testing::Values(EPERM, ENOSYS, ENOMEM));
 
 TEST_P(WithoutUring, TheRuntimeFallsBackToEpollAndSaysWhy) {
+  if (emulated()) GTEST_SKIP() << "qemu-user has no seccomp";
   in_own_process([] {
     forbid(SYS_io_uring_setup, GetParam());
     if (GetParam() == ENOSYS) forbid(SYS_epoll_pwait2, ENOSYS);  // an old kernel lacks both
@@ -71,6 +72,7 @@ TEST(Restricted, ASmallerRingIsTriedBeforeEpoll) {
 }
 
 TEST(Restricted, ARefusedPinLeavesAWorkingRuntime) {
+  if (emulated()) GTEST_SKIP() << "qemu-user has no seccomp";
   in_own_process([] {
     forbid(SYS_sched_setaffinity, EPERM);
     Runtime runtime;
@@ -80,7 +82,9 @@ TEST(Restricted, ARefusedPinLeavesAWorkingRuntime) {
 }
 
 TEST(Restricted, OnlyTheCpusInTheAffinityMaskAreUsed) {
-  if (detail::sanitizers::has_tsan()) GTEST_SKIP() << "its own thread widens the process's mask";
+  if (detail::sanitizers::has_tsan() || emulated()) {
+    GTEST_SKIP() << "its own thread widens the process's mask";
+  }
   in_own_process([] {
     const int cpu = ::sched_getcpu();
     cpu_set_t mask;
@@ -94,7 +98,7 @@ TEST(Restricted, OnlyTheCpusInTheAffinityMaskAreUsed) {
 }
 
 TEST(Restricted, AFiberThatCannotGetAStackFailsAndTheRuntimeCarriesOn) {
-  if (sanitized()) GTEST_SKIP() << "the sanitizers need the address space";
+  if (!can_limit_address_space()) GTEST_SKIP() << "the address space cannot be limited";
   in_own_process([] {
     Runtime runtime{Options{.workers = 1}};
     const rlimit limit{.rlim_cur = 900 << 20, .rlim_max = 900 << 20};
@@ -107,7 +111,7 @@ TEST(Restricted, AFiberThatCannotGetAStackFailsAndTheRuntimeCarriesOn) {
 }
 
 TEST(Restricted, AConnectionThatCannotGetAStackFailsAlone) {
-  if (sanitized()) GTEST_SKIP() << "the sanitizers need the address space";
+  if (!can_limit_address_space()) GTEST_SKIP() << "the address space cannot be limited";
   in_own_process([] {
     Runtime runtime{Options{.workers = 1}};
     TcpListener listener = TcpListener::bind("127.0.0.1:0").value();
@@ -137,6 +141,7 @@ TEST(Forking, AChildsSignalDoesNotReachItsParent) {
 }
 
 TEST(Forking, TheChildCannotUseTheRuntimeAndIsToldWhy) {
+  if (emulated()) GTEST_SKIP() << "qemu-user ignores MADV_WIPEONFORK";
   if (sanitized()) GTEST_SKIP() << "the sanitizers do not support fork with threads";
   auto runtime = std::make_unique<Runtime>();
   Task<void> parked = runtime->spawn([] { this_fiber::sleep_for(forever); });
@@ -155,6 +160,7 @@ TEST(Forking, TheChildCannotUseTheRuntimeAndIsToldWhy) {
 }
 
 TEST(Forking, AFibersChildThatWaitsIsToldWhy) {
+  if (emulated()) GTEST_SKIP() << "qemu-user ignores MADV_WIPEONFORK";
   if (sanitized()) GTEST_SKIP() << "the sanitizers do not support fork with threads";
   GTEST_FLAG_SET(death_test_style, "fast");
   Runtime{}.run([] { EXPECT_DEATH(this_fiber::sleep_for(1ms), "fork"); });
@@ -197,7 +203,7 @@ long resident_kib() {
 }
 
 TEST(Stacks, AreCommittedLazilyAndGivenBackAfterABurst) {
-  if (sanitized()) GTEST_SKIP() << "the sanitizers keep memory of their own";
+  if (sanitized() || emulated()) GTEST_SKIP() << "the tool keeps memory of its own";
   constexpr int count = 20'000;
   Runtime runtime{Options{.workers = 2}};
   const long before = resident_kib();

@@ -74,11 +74,13 @@ auto on_workers(Counts... counts) {
 
 inline bool sanitized() { return detail::sanitizers::has_asan() || detail::sanitizers::has_tsan(); }
 
-// scripts/emulate_aarch64 sets it. qemu-user is slow, and has no seccomp filters, no limit on
-// address space, and little of madvise().
+// scripts/emulate_aarch64 sets it.
 inline bool emulated() {
   return std::getenv("EMULATED_PROGRAM") != nullptr;  // NOLINT(concurrency-mt-unsafe)
 }
+
+// The sanitizers need the address space, and qemu-user ignores a limit on it.
+inline bool can_limit_address_space() { return !sanitized() && !emulated(); }
 
 // A repetition count, reduced where each repetition is slow.
 inline int scaled(int count) { return sanitized() ? count / 10 : count; }
