@@ -98,8 +98,10 @@ class FiberRecord {
     sleep_ = sleep < tuning::short_sleep ? sleep_ + ((to_span(sleep) - sleep_) / 8) : sleep_ / 2;
   }
 
+  // One interrupt must not part a pair, so it takes two long runs to pass `about_to_block`.
   void note_run_after_wake(Duration length) noexcept {
-    after_wake_ += (clipped(length, after_wake_) - after_wake_) / 4;
+    const Duration most = (4 * Duration{after_wake_}) + (2 * tuning::about_to_block);
+    after_wake_ += (to_span(std::min(length, most)) - after_wake_) / 4;
   }
 
   void note_run(const Run& run) noexcept {

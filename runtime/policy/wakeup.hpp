@@ -76,12 +76,14 @@ Duration cost_of_moving(const V& view, const Wakeup& wakeup, WorkerId to) noexce
   return wakeup.record.move_cost(view.topology().distance(wakeup.record.last, to));
 }
 
-// The waker would come back to find the wakee on its worker, when the wakee had somewhere to go.
+// The waker would come back to find the wakee on its worker, when the wakee had somewhere to go. A
+// brief wakee is in nobody's way, though it seems so: a sleep during an untimed run reads as none.
 template <View V>
 bool handoff_would_evict(const Policy& policy, const V& view, const Wakeup& wakeup,
                          const Waker& waker, Duration saved) noexcept {
   if (policy.reservation == Policy::Reservation::off || waker.record == nullptr ||
-      !waker.queue_is_empty || waker.record->short_sleep() == Duration::zero()) {
+      !waker.queue_is_empty || waker.record->short_sleep() == Duration::zero() ||
+      wakeup.record.is_brief()) {
     return false;
   }
   const Duration overlap = wakeup.record.run() - waker.record->short_sleep();
@@ -267,7 +269,7 @@ inline Duration patience_of(const Policy& policy, const FiberRecord& record) noe
 inline bool is_plain_handoff(const Policy& policy, const FiberRecord& waker,
                              const FiberRecord& wakee) noexcept {
   return policy.handoff && waker.last == wakee.last &&
-         waker.run_after_wake() <= tuning::about_to_block && wakee.run() <= tuning::wake_spinning;
+         waker.run_after_wake() <= tuning::about_to_block && wakee.is_brief();
 }
 
 // Rules 2 to 7.
