@@ -8,7 +8,7 @@
 #include <chrono>
 
 #include "io/backend.hpp"
-#include "io/held_receive.hpp"
+#include "io/held_receives.hpp"
 #include "io/operation.hpp"
 #include "io/ring.hpp"
 #include "os/error.hpp"
@@ -24,6 +24,11 @@ using namespace std::chrono_literals;
 // `tcp-rr`.
 constexpr Duration submit_delay = 20us;
 constexpr unsigned submit_batch = 32;
+
+// Between runs at least this long, asking a socket costs less than an interrupt does. A receive
+// that stays unanswered goes to the ring after all. `warm-tcp`.
+constexpr Duration long_run = 10us;
+constexpr Duration hold_limit = 300us;
 
 // How soon a parked worker tries again when the kernel would not take its requests.
 constexpr Duration submit_retry = 1ms;
@@ -63,11 +68,10 @@ class UringBackend final : public Backend {
   }
 
   IoResult receive(Descriptor& socket, std::span<std::byte> buffer) noexcept override {
-    const Worker& worker = *Worker::current();
-    const bool will_spin = socket.drained && worker.policy().spin && !has_requests() &&
-                           !ring_.has_completions() && worker.station().waiting() == 0;
+    Worker& worker = *Worker::current();
+    const bool holds = socket.drained && (will_spin(worker) || has_few_long_runs(worker));
     return start_and_wait(&socket, Direction::read, [&](Operation& operation) {
-      if (will_spin) return held_.hold(operation, socket, buffer);
+      if (holds) return held_.hold({&operation, &socket, buffer, worker.clock().now()});
       push(operation.tag(), Receive{ring_, socket, buffer});
     });
   }
@@ -130,17 +134,29 @@ class UringBackend final : public Backend {
   }
 
   [[nodiscard]] bool has_requests() const noexcept {
-    return ring_.unsubmitted() != 0 || held_.is_held();
+    return ring_.unsubmitted() != 0 || !held_.empty();
   }
 
-  void submit() noexcept {
-    if (held_.is_held()) {
-      held_.release([this](const Operation& operation, const Descriptor& socket, auto buffer) {
-        return ring_.push(operation.tag(), Receive{ring_, socket, buffer});
+  [[nodiscard]] bool will_spin(const Worker& worker) const noexcept {
+    return worker.policy().spin && !has_requests() && !ring_.has_completions() &&
+           worker.station().waiting() == 0;
+  }
+
+  [[nodiscard]] bool has_few_long_runs(const Worker& worker) const noexcept {
+    const Station& station = worker.station();
+    return station.mean_run.get() >= long_run && station.waiting() < HeldReceives::capacity &&
+           !held_.full() && ring_.unsubmitted() == 0;
+  }
+
+  // Receives that were first held at `cutoff` or later stay so.
+  void submit(Instant cutoff = never) noexcept {
+    if (!held_.empty()) {
+      held_.release(cutoff, [this](const HeldReceives::Entry& held) {
+        return ring_.push(held.operation->tag(), Receive{ring_, *held.socket, held.buffer});
       });
     }
-    ring_.submit();
-    if (!has_requests()) submit_by_ = never;
+    if (ring_.unsubmitted() != 0) ring_.submit();
+    if (ring_.unsubmitted() == 0) submit_by_ = never;
   }
 
   template <class Prepare>
@@ -184,9 +200,16 @@ class UringBackend final : public Backend {
     // Fibers that are ready already may add their requests to the same system call.
     const bool found = dispatch_all();
     const bool goes_idle = effort == Effort::thorough && !found;
-    if (goes_idle && ring_.unsubmitted() == 0) {
+    const bool all_are_held = ring_.unsubmitted() == 0;
+    if (all_are_held && goes_idle) {
       submit_by_ = never;
       return attempt_held();
+    }
+    if (all_are_held && effort != Effort::forced && horizon - now >= long_run) {
+      attempt_held();
+      submit(horizon - hold_limit);
+      dispatch_all();
+      return true;
     }
     submit_by_ = std::min(submit_by_, now + submit_delay);
     if (!goes_idle && effort != Effort::forced && ring_.unsubmitted() < submit_batch &&
@@ -199,10 +222,9 @@ class UringBackend final : public Backend {
   }
 
   bool attempt_held() noexcept {
-    IoResult result = 0;
-    Operation* operation = held_.attempt(result);
-    if (operation != nullptr) finish(*operation, static_cast<std::int32_t>(result));
-    return operation != nullptr;
+    return held_.attempt([this](Operation& operation, IoResult result) {
+      finish(operation, static_cast<std::int32_t>(result));
+    });
   }
 
   void finish(Operation& operation, std::int32_t result) noexcept {
@@ -230,7 +252,7 @@ class UringBackend final : public Backend {
   }
 
   Ring ring_;
-  HeldReceive held_;
+  HeldReceives held_;
   os::Fd interrupts_;
   // Under the harvest lock.
   bool watching_interrupts_ = false;

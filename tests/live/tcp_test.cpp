@@ -117,6 +117,35 @@ TEST_P(Tcp, AReadThatTimesOutAsDataArrivesLosesNoByte) {
   EXPECT_EQ(reader.join(), data);
 }
 
+// There are more readers than can be held out of the ring, and some pauses outlast the hold.
+TEST_P(Tcp, ReadsOnAWorkerThatIsBusyWithLongRunsLoseNoByte) {
+  std::array<Connection, 6> connections;
+  const std::vector<std::byte> data = pattern(static_cast<std::size_t>(scaled(400)));
+  Task<void> busy = runtime().spawn({.worker = 0}, [] {
+    while (!this_fiber::cancelled()) compute_for(30us), this_fiber::yield();
+  });
+  std::vector<Task<std::vector<std::byte>>> readers;
+  for (Connection& connection : connections) {
+    readers.push_back(runtime().spawn({.worker = 0}, [&] {
+      std::vector<std::byte> received;
+      std::array<std::byte, 16> buffer{};
+      for (int i = 0; received.size() < data.size(); ++i) {
+        const Deadline limit{i % 4 == 0 ? (i % 200) * 1us : 1h};
+        const Result<std::size_t> count = connection.far.read(buffer);
+        EXPECT_TRUE(count || count.error() == std::errc::timed_out);
+        received.insert(received.end(), buffer.data(), buffer.data() + count.value_or(0U));
+        compute_for(30us);
+      }
+      return received;
+    }));
+  }
+  for (std::size_t i = 0; i < data.size(); ++i) {
+    compute_for((i % 16) * 40us);
+    for (Connection& each : connections) each.near.write_all(std::span{data}.subspan(i, 1));
+  }
+  for (auto& reader : readers) EXPECT_EQ(reader.join(), data);
+}
+
 TEST_P(Tcp, AWriteThatFailsPartWayFailsLaterOnes) {
   Connection connection;
   const std::vector<std::byte> data = pattern(too_much_to_buffer);
