@@ -22,7 +22,8 @@ hearth_tests(live_tests
   live/settings_test.cpp live/takeover_test.cpp live/task_test.cpp live/tcp_test.cpp
   live/timer_test.cpp live/shapes_test.cpp live/file_test.cpp live/network_test.cpp
   live/server_test.cpp live/structure_test.cpp live/sync_test.cpp live/limits_test.cpp
-  live/inspecting_test.cpp live/manual_test.cpp)
+  live/inspecting_test.cpp live/manual_test.cpp support/optimised.cpp)
+set_source_files_properties(support/optimised.cpp PROPERTIES COMPILE_OPTIONS -O2)
 # These make their own runtimes, on the default back end.
 add_test(NAME Process.OnEpoll COMMAND live_tests --gtest_filter=Restricted.*:Forking.*:Stacks.*:Crashing.*:-*SmallerRing*)
 set_tests_properties(Process.OnEpoll PROPERTIES TIMEOUT ${time_limit} ENVIRONMENT HEARTH_IO=epoll)

@@ -8,6 +8,7 @@
 #include <mutex>
 #include <utility>
 
+#include "io/epoll_set.hpp"
 #include "os/clock.hpp"
 #include "os/error.hpp"
 #include "sched/wait.hpp"
@@ -105,6 +106,9 @@ void Descriptor::leave(Direction direction) noexcept {
 // Under the lock, so that no close() returns before the number and the path are free.
 void Descriptor::depart(Wakeups& closers) noexcept {
   if (--users_ != 0 || !closed_) return;
+  for (const std::weak_ptr<const EpollSet>& known : std::exchange(sets_, {})) {
+    if (const auto set = known.lock()) set->remove(fd());
+  }
   if (keep_open_ != nullptr) {
     *std::exchange(keep_open_, nullptr) = fd_.release();
   } else if (!path_.empty()) {
@@ -144,6 +148,15 @@ std::errc Descriptor::end(int* keep_open) noexcept {
     closers_.push_back(self);
   }
   return detail::block(Awaiting::close, self, Interrupt::none);
+}
+
+bool Descriptor::leave_on_close(const std::shared_ptr<const EpollSet>& set) noexcept try {
+  const std::lock_guard lock{lock_};
+  std::erase_if(sets_, [&](const auto& known) { return known.expired() || known.lock() == set; });
+  sets_.emplace_back(set);
+  return true;
+} catch (const std::bad_alloc&) {
+  return false;
 }
 
 std::errc Descriptor::interruption() noexcept {

@@ -10,6 +10,7 @@
 #include <hearth/detail/spin_lock.hpp>
 #include <hearth/detail/time.hpp>
 #include <hearth/detail/wait_queue.hpp>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -20,6 +21,8 @@
 #include "os/fd.hpp"
 
 namespace hearth::detail {
+
+class EpollSet;
 
 enum class Direction : std::uint8_t { read, write };
 
@@ -95,6 +98,9 @@ class Descriptor {
   // `waiter` from its back end whatever the outcome.
   std::errc block(Direction direction, Waiter& waiter, Instant until = never) noexcept;
 
+  // Before it is added to `set`. False if there is no memory to note that.
+  [[nodiscard]] bool leave_on_close(const std::shared_ptr<const EpollSet>& set) noexcept;
+
   // Blocks a plain thread until the descriptor is ready.
   std::errc poll(Direction direction) noexcept;
 
@@ -141,6 +147,7 @@ class Descriptor {
   WaitQueue closers_;
   int* keep_open_ = nullptr;  // where release() wants the number
   std::string path_;
+  std::vector<std::weak_ptr<const EpollSet>> sets_;  // which end with their runtimes
   os::Fd closing_;  // an eventfd that interrupts poll(), made when first needed
 };
 

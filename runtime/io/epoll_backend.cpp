@@ -3,7 +3,7 @@
 // A descriptor is registered with each worker on which a fiber waits for it, so its events fall due
 // where the fiber last ran. A registration that has been left behind removes itself when its events
 // go unheard. Events carry a number and a serial, never a pointer, so one that arrives after a
-// close is harmless, and a descriptor need not know where it is registered.
+// close is harmless.
 #include <poll.h>
 #include <sys/epoll.h>
 #include <sys/syscall.h>
@@ -11,10 +11,12 @@
 #include <array>
 #include <cerrno>
 #include <chrono>
+#include <memory>
 #include <new>
 #include <unordered_map>
 
 #include "io/backend.hpp"
+#include "io/epoll_set.hpp"
 #include "os/clock.hpp"
 #include "os/error.hpp"
 
@@ -46,9 +48,10 @@ struct Interest {
 
 class EpollBackend final : public Backend {
  public:
-  EpollBackend() : epoll_{::epoll_create1(EPOLL_CLOEXEC)} {
-    if (epoll_) interrupts_ = os::make_eventfd();
-    if (!interrupts_ || control(EPOLL_CTL_ADD, interrupts_.get(), EPOLLIN, interrupt_key) < 0) {
+  EpollBackend() {
+    if (set_->fd() >= 0) interrupts_ = os::make_eventfd();
+    if (!interrupts_ ||
+        set_->control(EPOLL_CTL_ADD, interrupts_.get(), EPOLLIN, interrupt_key) < 0) {
       const int error = os::last_error();
       os::fail(error, "cannot create a worker's epoll set (each takes two descriptors)");
     }
@@ -76,12 +79,12 @@ class EpollBackend final : public Backend {
   void wait(Duration limit) noexcept override {
     const os::Timeout timeout{limit};
     if (has_pwait2_) {
-      const long count = os::checked(::syscall(SYS_epoll_pwait2, epoll_.get(), events_.data(),
+      const long count = os::checked(::syscall(SYS_epoll_pwait2, set_->fd(), events_.data(),
                                                events_.size(), timeout.get(), nullptr, 0));
       fetched_ = count > 0 ? static_cast<std::size_t>(count) : 0;
       has_pwait2_ = count != -ENOSYS && count != -EPERM;
     } else {  // before Linux 5.11, epoll's own timeouts are whole milliseconds
-      pollfd whole_set{epoll_.get(), POLLIN, 0};
+      pollfd whole_set{set_->fd(), POLLIN, 0};
       if (::ppoll(&whole_set, 1, timeout.get(), nullptr) > 0) fetch();
     }
   }
@@ -93,20 +96,16 @@ class EpollBackend final : public Backend {
   }
 
  private:
-  long control(int operation, int fd, std::uint32_t events, std::uint64_t key) const noexcept {
-    epoll_event event{.events = events | EPOLLET, .data = {.u64 = key}};
-    return os::checked(::epoll_ctl(epoll_.get(), operation, fd, &event));
-  }
-
   // Registering reports whatever is ready already, so no edge before it matters.
-  std::errc subscribe(Interest& interest, const Descriptor& descriptor,
+  std::errc subscribe(Interest& interest, Descriptor& descriptor,
                       std::uint32_t events) const noexcept {
     const std::uint64_t key =
         (std::uint64_t{descriptor.serial()} << 32U) | static_cast<std::uint32_t>(descriptor.fd());
+    if (!descriptor.leave_on_close(set_)) return std::errc::not_enough_memory;
     events |= interest.events;
     long result = -EEXIST;
-    if (interest.events == 0) result = control(EPOLL_CTL_ADD, descriptor.fd(), events, key);
-    if (result == -EEXIST) result = control(EPOLL_CTL_MOD, descriptor.fd(), events, key);
+    if (interest.events == 0) result = set_->control(EPOLL_CTL_ADD, descriptor.fd(), events, key);
+    if (result == -EEXIST) result = set_->control(EPOLL_CTL_MOD, descriptor.fd(), events, key);
     if (result < 0) return error_of(result);
     interest.events = events;
     return no_error;
@@ -150,7 +149,7 @@ class EpollBackend final : public Backend {
   }
 
   void fetch() noexcept {
-    const int count = ::epoll_wait(epoll_.get(), events_.data(), int{batch}, 0);
+    const int count = ::epoll_wait(set_->fd(), events_.data(), int{batch}, 0);
     fetched_ = count > 0 ? static_cast<std::size_t>(count) : 0;
   }
 
@@ -188,16 +187,14 @@ class EpollBackend final : public Backend {
       }
     }
     if (!heard && interest.events != 0) {
-      // The number may have been closed meanwhile, and then this merely fails. ThreadSanitizer
-      // would report that in libc's wrapper.
-      ::syscall(SYS_epoll_ctl, epoll_.get(), EPOLL_CTL_DEL, fd, nullptr);
+      set_->remove(fd);  // the number may have been closed meanwhile, and then this merely fails
       interest.events = 0;
     }
   }
 
   static constexpr unsigned batch = 256;
 
-  os::Fd epoll_;
+  std::shared_ptr<const EpollSet> set_ = std::make_shared<EpollSet>();
   os::Fd interrupts_;
   std::atomic<Instant> fetched_at_{};
 

@@ -1,9 +1,9 @@
 // The addresses that this process has just let go of.
 //
-// A socket outlives close() while another thread is inside the kernel polling it, or retiring a
-// request on it. If that thread is preempted there, the address stays taken for milliseconds. No
-// call waits for this, so bind() tries again when it is refused an address that was closed a moment
-// ago.
+// A socket outlives close() while another thread is inside the kernel retiring a request on it,
+// or a registration of it. If that thread is preempted there, the address stays taken for
+// milliseconds. No call waits for this, so bind() tries again when it is refused an address that
+// was closed a moment ago.
 #pragma once
 
 #include <cstdint>

@@ -71,7 +71,7 @@ class UringBackend final : public Backend {
     Worker& worker = *Worker::current();
     const bool holds = socket.drained && (will_spin(worker) || has_few_long_runs(worker));
     return start_and_wait(&socket, Direction::read, [&](Operation& operation) {
-      if (holds) return held_.hold({&operation, &socket, buffer, worker.clock().now()});
+      if (holds) return held_.hold({&operation, &socket, buffer, worker.clock().read()});
       push(operation.tag(), Receive{ring_, socket, buffer});
     });
   }
@@ -196,21 +196,16 @@ class UringBackend final : public Backend {
   }
 
   bool harvest(Effort effort, Instant now, Instant horizon) noexcept override {
-    if (effort == Effort::prompt || !has_requests()) return dispatch_all();
     // Fibers that are ready already may add their requests to the same system call.
     const bool found = dispatch_all();
+    if (!has_requests()) return found;
     const bool goes_idle = effort == Effort::thorough && !found;
-    const bool all_are_held = ring_.unsubmitted() == 0;
-    if (all_are_held && goes_idle) {
+    const bool is_helper = effort == Effort::prompt || effort == Effort::forced;
+    if (ring_.unsubmitted() == 0 && (goes_idle || is_helper || horizon - now >= long_run)) {
       submit_by_ = never;
-      return attempt_held();
+      return (goes_idle ? attempt_held() : tend_held(effort, now)) || found;
     }
-    if (all_are_held && effort != Effort::forced && horizon - now >= long_run) {
-      attempt_held();
-      submit(horizon - hold_limit);
-      dispatch_all();
-      return true;
-    }
+    if (effort == Effort::prompt) return found;
     submit_by_ = std::min(submit_by_, now + submit_delay);
     if (!goes_idle && effort != Effort::forced && ring_.unsubmitted() < submit_batch &&
         horizon < submit_by_) {
@@ -218,6 +213,15 @@ class UringBackend final : public Backend {
     }
     submit();
     dispatch_all();
+    return true;
+  }
+
+  // While the worker is busy. It may poll within a run, and helpers at every look.
+  bool tend_held(Effort effort, Instant now) noexcept {
+    if (now < attempt_at_) return false;
+    attempt_at_ = now + long_run;
+    attempt_held();
+    if (effort != Effort::prompt) submit(now - hold_limit);
     return true;
   }
 
@@ -257,6 +261,7 @@ class UringBackend final : public Backend {
   // Under the harvest lock.
   bool watching_interrupts_ = false;
   Instant submit_by_ = never;
+  Instant attempt_at_;
 };
 
 }  // namespace

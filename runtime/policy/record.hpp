@@ -98,10 +98,13 @@ class FiberRecord {
     sleep_ = sleep < tuning::short_sleep ? sleep_ + ((to_span(sleep) - sleep_) / 8) : sleep_ / 2;
   }
 
-  // One interrupt must not part a pair, so it takes two long runs to pass `about_to_block`.
+  // A long one with none shortly before it may be an interrupt, which must not part a pair.
   void note_run_after_wake(Duration length) noexcept {
-    const Duration most = (4 * Duration{after_wake_}) + (2 * tuning::about_to_block);
-    after_wake_ += (to_span(std::min(length, most)) - after_wake_) / 4;
+    const bool is_long = length > tuning::about_to_block;
+    if (is_long && long_after_wakes_ == 0) length = tuning::about_to_block;
+    long_after_wakes_ =
+        static_cast<std::uint8_t>((unsigned{long_after_wakes_} << 1U) | (is_long ? 1U : 0U));
+    after_wake_ += (clipped(length, after_wake_) - after_wake_) / 4;
   }
 
   void note_run(const Run& run) noexcept {
@@ -207,7 +210,8 @@ class FiberRecord {
   Distance unpaid_move_ = Distance::same;
   std::uint8_t moves_in_a_row_ = 0;
   std::uint8_t moved_samples_ = 0;
-  std::uint8_t long_sleeps_ = 0;  // a bit for each of the last three
+  std::uint8_t long_sleeps_ = 0;       // a bit for each of the last three
+  std::uint8_t long_after_wakes_ = 0;  // and for each of the last eight
   bool leapt_ = false;
   bool still_cold_ = false;
 };

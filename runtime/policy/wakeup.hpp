@@ -269,7 +269,7 @@ inline Duration patience_of(const Policy& policy, const FiberRecord& record) noe
 inline bool is_plain_handoff(const Policy& policy, const FiberRecord& waker,
                              const FiberRecord& wakee) noexcept {
   return policy.handoff && waker.last == wakee.last &&
-         waker.run_after_wake() <= tuning::about_to_block && wakee.is_brief();
+         waker.run_after_wake() <= tuning::about_to_block && wakee.run() <= tuning::wake_spinning;
 }
 
 // Rules 2 to 7.

@@ -9,6 +9,7 @@
 
 #include "os/mapping.hpp"
 #include "support/live.hpp"
+#include "support/optimised.hpp"
 #include "support/sandbox.hpp"
 #include "support/sockets.hpp"
 
@@ -221,10 +222,17 @@ TEST_P(Moving, TheRuntimesThreadLocalsAndErrnoAreRightAfterAMove) {
     for (int moves = 0; moves < 20; ++moves) {
       const unsigned from = this_fiber::worker();
       std::atomic<bool> has_moved = false;
-      const auto hog =
-          spawn({.worker = from}, [&] { hold_until([&] { return has_moved.load(); }); });
-      while (this_fiber::worker() == from) this_fiber::yield();
+      const auto hog = spawn({.worker = from}, [&] {
+        errno = EDOM;
+        hold_until(has_moved);
+      });
+      const auto [before, after] = state_around([&] {
+        while (this_fiber::worker() == from) this_fiber::yield();
+        ::close(-1);
+      });
       has_moved = true;
+      ASSERT_NE(after.worker, before.worker);
+      ASSERT_EQ(after.error, EBADF);
       ASSERT_EQ(this_fiber::id(), id);
       ASSERT_EQ(TcpListener::bind(listener.local_address()).error(), std::errc::address_in_use);
       ASSERT_EQ(Stream::adopt(-1).error(), std::errc::bad_file_descriptor);

@@ -282,6 +282,26 @@ TEST_P(Network, AnAddressThatWasJustClosedCanBeBoundThoughItsSocketLingers) {
   EXPECT_TRUE(rebinds(UnixListener::bind(name).value(), name));
 }
 
+// A byte that is taken straight back makes the worker look at the socket and go on sleeping.
+TEST_P(Network, ThePeerSeesACloseThatMeetsAParkedWorker) {
+  for (int i = 0; i < scaled(2000); ++i) {
+    UnixStream near;
+    UnixStream far;
+    std::tie(near, far) = UnixStream::pair().value();
+    run([&] {
+      const Deadline limit{20us};
+      EXPECT_EQ(read_text(far).error(), std::errc::timed_out);
+    });
+    compute_for(100us);
+    near.write_all(bytes("x")).value();
+    ASSERT_EQ(read_text(far), "x");
+    compute_for((i % 300) * 100ns);
+    far.close();
+    const Deadline limit{10s};
+    ASSERT_EQ(read_text(near), "");
+  }
+}
+
 TEST_P(Network, AUnixListenerOwnsItsFile) {
   const Scratch scratch;
   const std::string path = scratch.path() / "socket";

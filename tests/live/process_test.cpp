@@ -159,6 +159,25 @@ TEST(Forking, TheChildCannotUseTheRuntimeAndIsToldWhy) {
   expect_working_io(*runtime);
 }
 
+TEST(Forking, AChildThatClosesASocketLeavesItsParentsReadAlone) {
+  if (emulated()) GTEST_SKIP() << "qemu-user ignores MADV_WIPEONFORK";
+  if (sanitized()) GTEST_SKIP() << "the sanitizers do not support fork with threads";
+  GTEST_FLAG_SET(death_test_style, "fast");
+  Runtime runtime{Options{.workers = 1, .io = IoBackend::epoll}};
+  Connection connection;
+  const auto read_for = [&](std::chrono::nanoseconds span) {
+    const Deadline limit{span};
+    return read_text(connection.far);
+  };
+  EXPECT_EQ(runtime.run([&] { return read_for(1ms); }).error(), std::errc::timed_out);
+  EXPECT_EXIT((connection.far.close(), std::_Exit(0)), testing::ExitedWithCode(0), "");
+  const auto reply = runtime.run([&] {
+    const Task<void> writer = spawn([&] { connection.near.write_all(bytes("x")); });
+    return read_for(10s);
+  });
+  EXPECT_EQ(reply, "x");
+}
+
 TEST(Forking, AFibersChildThatWaitsIsToldWhy) {
   if (emulated()) GTEST_SKIP() << "qemu-user ignores MADV_WIPEONFORK";
   if (sanitized()) GTEST_SKIP() << "the sanitizers do not support fork with threads";

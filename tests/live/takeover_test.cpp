@@ -57,29 +57,21 @@ TEST_P(Takeover, AnIdleWorkerSubmitsAndFinishesItsIo) {
                     [&] { std::jthread{[&] { connection.near.write_all(bytes("x")); }}; });
 }
 
-// After long runs and a short read, the receives are held out of the ring.
-TEST_P(Takeover, AnIdleWorkerFinishesReadsThatWereLeftBehindLongRuns) {
+// After a short read, a worker that has nothing else to submit holds the next out of its ring.
+TEST_P(Takeover, AnIdleWorkerFinishesAReadThatIsHeldBehindLongRuns) {
   for (int round = 0; round < 20; ++round) {
-    std::array<Connection, 3> connections;
+    Connection connection;
     run([&] {
-      std::atomic<std::size_t> reading = 0;
-      std::atomic<std::size_t> answered = 0;
-      Scope scope;
-      for (Connection& connection : connections) {
-        connection.near.write_all(bytes("a")).value();
-        scope.spawn([&] {
-          EXPECT_EQ(read_text(connection.far), "a");
-          compute_for(200us);
-          ++reading;
-          EXPECT_EQ(read_text(connection.far), "b");
-          ++answered;
-        });
-      }
-      while (reading < connections.size()) compute_for(50us), this_fiber::yield();
-      std::jthread{[&] {
-        for (Connection& connection : connections) connection.near.write_all(bytes("b")).value();
-      }}.join();
-      hold_until([&] { return answered == connections.size(); });
+      connection.near.write_all(bytes("a")).value();
+      EXPECT_EQ(read_text(connection.far), "a");
+      for (int i = 0; i < 16; ++i) compute_for(30us), this_fiber::yield();
+      std::atomic<bool> released = false;
+      const Task<void> hog = spawn({.worker = this_fiber::worker()}, [&] {
+        std::jthread{[&] { connection.near.write_all(bytes("b")); }}.join();
+        hold_until(released);
+      });
+      EXPECT_EQ(read_text(connection.far), "b");
+      released = true;
     });
   }
 }

@@ -117,6 +117,23 @@ TEST_P(Tcp, AReadThatTimesOutAsDataArrivesLosesNoByte) {
   EXPECT_EQ(reader.join(), data);
 }
 
+// Nothing but these long runs is left to end a read that is held out of the ring.
+TEST_P(Tcp, AReadEndsOnAWorkerThatIsNeverIdle) {
+  runtime().set_policy(Policy::parse("never-migrate"));
+  const Task<void> busy = runtime().spawn({.worker = 0}, [] {
+    while (!this_fiber::cancelled()) compute_for(30us), this_fiber::yield();
+  });
+  Connection connection;
+  const Task<void> echo = runtime().spawn({.worker = 0}, [&] {
+    while (read_text(connection.far) == "x") connection.far.write_all(bytes("y"));
+  });
+  for (int i = 0; i < 100; ++i) {
+    compute_for(i * 10us);
+    connection.near.write_all(bytes("x")).value();
+    ASSERT_EQ(read_text(connection.near), "y");
+  }
+}
+
 // There are more readers than can be held out of the ring, and some pauses outlast the hold.
 TEST_P(Tcp, ReadsOnAWorkerThatIsBusyWithLongRunsLoseNoByte) {
   std::array<Connection, 6> connections;

@@ -59,18 +59,26 @@ TEST(Rule1, AWakerThatWasInterruptedOnceStillHandsOff) {
   Model model{flat};
   model.make_idle({1});
   FiberRecord waker = trained({.last = 0});
-  for (int i = 0; i < 30; ++i) waker.note_run_after_wake(400ns);
+  for (int i = 0; i < 30; ++i) waker.note_run_after_wake(tuning::brief_run);
   waker.note_run_after_wake(1ms);
   EXPECT_EQ(woken_by(model, waker, {.last = 0}), Choice(0, Reason::handoff));
   waker.note_run_after_wake(1ms);
   EXPECT_EQ(woken_by(model, waker, {.last = 0}), Choice(1, Reason::searched));
 }
 
+TEST(Rule1, ABriefWakeeEvictsNobody) {
+  Model model{flat};
+  model.make_idle({1});
+  const FiberRecord waker = trained({.last = 0, .move_cost = 40us, .sleep = 16ns});
+  EXPECT_EQ(woken_by(model, waker, {.last = 0, .run = 800ns}), Choice(0, Reason::handoff));
+  EXPECT_EQ(woken_by(model, waker, {.last = 0, .run = 5us}), Choice(1, Reason::searched));
+}
+
 TEST(Rule1, ItsShortcutAgreesWithTheFullRule) {
   Model model{flat};
   model.make_idle({1, 2});
   const FiberRecord waker = trained({.last = 0, .move_cost = 40us, .sleep = 1ns});
-  const Habits brief{.last = 0, .run = tuning::brief_run - 1ns};
+  const Habits brief{.last = 0, .run = tuning::wake_spinning};
   EXPECT_TRUE(is_plain_handoff({}, waker, trained(brief)));
   EXPECT_EQ(woken_by(model, waker, brief), Choice(0, Reason::handoff));
   EXPECT_FALSE(is_plain_handoff({}, waker, trained({.last = 1, .run = brief.run})));
