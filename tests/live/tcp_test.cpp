@@ -138,7 +138,7 @@ TEST_P(Tcp, AReadEndsOnAWorkerThatIsNeverIdle) {
 TEST_P(Tcp, ReadsOnAWorkerThatIsBusyWithLongRunsLoseNoByte) {
   std::array<Connection, 6> connections;
   const std::vector<std::byte> data = pattern(static_cast<std::size_t>(scaled(400)));
-  Task<void> busy = runtime().spawn({.worker = 0}, [] {
+  const Task<void> busy = runtime().spawn({.worker = 0}, [] {
     while (!this_fiber::cancelled()) compute_for(30us), this_fiber::yield();
   });
   std::vector<Task<std::vector<std::byte>>> readers;
