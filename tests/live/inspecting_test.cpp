@@ -1,5 +1,6 @@
 // Dumps and the stall detector.
 #include <gmock/gmock.h>
+#include <poll.h>
 
 #include <csignal>
 
@@ -176,12 +177,15 @@ class Stalls : public testing::Test {
     ::pthread_sigmask(SIG_BLOCK, &all, nullptr);
   }
 
+  // It gives up, since on a busy machine the signal may come first.
+  static void await_signal() { ::poll(nullptr, 0, 2000); }
+
   Channel<FiberInfo> reports{unbounded};
 };
 
 TEST_F(Stalls, AreReportedThoughTheSampleEndsTheCallAndTheFiber) {
   Runtime runtime{watched(5ms)};
-  runtime.spawn({.name = "sleeper"}, ::pause).join();
+  runtime.spawn({.name = "sleeper"}, await_signal).join();
   EXPECT_EQ(reports.recv().value().name, "sleeper");
 }
 
@@ -189,7 +193,7 @@ TEST_F(Stalls, AreReportedInAProgramThatBlocksEverySignal) {
   std::jthread{[&] {
     block_signals();
     Runtime runtime{watched(5ms)};
-    runtime.spawn({.name = "sleeper"}, ::pause).join();
+    runtime.spawn({.name = "sleeper"}, await_signal).join();
   }}.join();
   EXPECT_EQ(reports.recv().value().name, "sleeper");
 }
@@ -197,7 +201,11 @@ TEST_F(Stalls, AreReportedInAProgramThatBlocksEverySignal) {
 TEST_F(Stalls, OfAWorkerThatTakesNoSignalNameTheWorker) {
   Runtime runtime{watched(5ms)};
   std::atomic<bool> released = false;
-  const Task<void> deaf = runtime.spawn([&] { block_signals(), hold_until(released); });
+  const Task<void> deaf = runtime.spawn([&] {
+    block_signals();
+    this_fiber::sleep_for(1ms);  // a stall is reported once, and this one may have been already
+    hold_until(released);
+  });
   FiberInfo report;
   do {  // on a busy machine it may also stall on its way there
     report = reports.recv().value();
