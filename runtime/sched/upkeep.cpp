@@ -84,6 +84,12 @@ void Worker::trace_run(const Fiber& fiber, Instant began) noexcept {
   trace_->add(id_, event);
 }
 
+void Worker::trace_last_run() noexcept {
+  if (running_ == nullptr) return;
+  clock_.read();
+  trace_run(*running_, clock_.span_began());
+}
+
 void Worker::count_move(Fiber& fiber) noexcept {
   ++fiber.moves;
   count(count_of(scheduler_.topology().distance(came_from_, id_)));

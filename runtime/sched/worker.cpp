@@ -197,15 +197,6 @@ void Worker::yield() noexcept {
   leave_for(next);
 }
 
-void Worker::forget_running() noexcept {
-  if (trace_ && running_ != nullptr) [[unlikely]] {
-    clock_.read();
-    trace_run(*running_, clock_.span_began());
-  }
-  running_ = nullptr;
-  vacant_ = exiting_ = true;
-}
-
 // Returns only if the next fiber is a new one that can take this stack over, with no switch at all.
 void Worker::exit(Stack& stack) noexcept {
   refuse_if_forked();

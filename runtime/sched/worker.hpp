@@ -96,7 +96,11 @@ class Worker {
   }
 
   // The running fiber has ended, and whoever it wakes from here on may free it.
-  void forget_running() noexcept;
+  void forget_running() noexcept {
+    if (trace_) trace_last_run();
+    running_ = nullptr;
+    vacant_ = exiting_ = true;
+  }
 
   // The running fiber is about to wait for `child`. If that has yet to start, is still in this
   // worker's queue and nothing should go first, this takes it and gives it a stack, for call().
@@ -201,6 +205,7 @@ class Worker {
   void count_move(Fiber& fiber) noexcept;
   void trace_span(const Fiber* ended, RunClock::Span span) noexcept;
   void trace_run(const Fiber& fiber, Instant began) noexcept;
+  [[gnu::cold]] void trace_last_run() noexcept;
   void balance() noexcept;
   void consider_giving_way() noexcept;
   void reserve_for(const Fiber& fiber) noexcept;
