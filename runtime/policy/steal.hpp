@@ -18,7 +18,8 @@ namespace hearth::detail::policy {
 class Terms {
  public:
   Terms() = default;
-  Terms(const FiberRecord& record, Duration patience, LlcId preferred) noexcept
+  [[gnu::always_inline]] Terms(const FiberRecord& record, Duration patience,
+                               LlcId preferred) noexcept
       : patience_{to_span(patience)},
         load_{static_cast<std::uint8_t>(record.load() / load_unit)},
         tolerance_{static_cast<std::uint8_t>(

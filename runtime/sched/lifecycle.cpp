@@ -40,11 +40,17 @@ Fiber& allocate_fiber(Worker* worker, std::size_t bytes, std::size_t alignment) 
   return fiber;
 }
 
-void apply(const SpawnOptions& options, const Scheduler& scheduler, Fiber& fiber) {
+bool are_default(const SpawnOptions& options) noexcept {
+  const auto& [name, stack_size, priority, worker, group] = options;
+  return name.empty() && !stack_size && priority == Priority::normal && !worker && group == nullptr;
+}
+
+[[gnu::noinline]] void apply(const SpawnOptions& options, const Scheduler& scheduler,
+                             Fiber& fiber) {
   fiber.priority = std::clamp(options.priority, Priority::background, Priority::high);
-  fiber.stack_class = options.stack_size
-                          ? stack_class_for(*options.stack_size, "SpawnOptions::stack_size")
-                          : scheduler.config().stack_class;
+  if (options.stack_size) {
+    fiber.stack_class = stack_class_for(*options.stack_size, "SpawnOptions::stack_size");
+  }
   if (options.worker) {
     const unsigned workers = scheduler.topology().workers();
     if (*options.worker >= workers) {
@@ -193,9 +199,10 @@ Fiber& create_fiber(Scheduler& scheduler, Worker* worker, const SpawnOptions& op
   fiber.scheduler = &scheduler;
   fiber.id = worker != nullptr && &worker->scheduler() == &scheduler ? worker->new_fiber_id()
                                                                      : scheduler.new_fiber_id();
+  fiber.stack_class = scheduler.config().stack_class;
   bool is_admitted = false;
   try {
-    apply(options, scheduler, fiber);
+    if (!are_default(options)) apply(options, scheduler, fiber);
     scheduler.admit_fiber(fiber.stack_class);
     is_admitted = true;
     fiber.job = recipe.build(reinterpret_cast<std::byte*>(&fiber) + offset, recipe.source);

@@ -84,7 +84,7 @@ inline Fiber* Worker::choose_next() noexcept {
 
 // --- One run ---
 
-inline void Worker::begin_run(Fiber& fiber) noexcept {
+[[gnu::always_inline]] inline void Worker::begin_run(Fiber& fiber) noexcept {
   running_ = &fiber;
   vacant_ = has_woken_ = false;
   const bool brief = fiber.record.is_brief();

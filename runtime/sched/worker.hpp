@@ -129,7 +129,8 @@ class Worker {
     }
   }
 
-  [[nodiscard]] policy::Offer offer_of(const Fiber& fiber, Duration patience) const noexcept {
+  [[nodiscard, gnu::always_inline]] policy::Offer offer_of(const Fiber& fiber,
+                                                           Duration patience) const noexcept {
     const LlcId preferred = preferred_llc(policy_, fiber, clock_.now());
     return {fiber.due, {fiber.record, patience, preferred}};
   }
