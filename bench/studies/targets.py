@@ -155,7 +155,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("directory", type=pathlib.Path)
     parser.add_argument("--study", action="append", choices=[study.__name__ for study in STUDIES])
-    parser.add_argument("--rounds", type=int, default=11)
+    parser.add_argument("--rounds", type=int, default=15)
     options = parser.parse_args()
     options.directory.mkdir(parents=True, exist_ok=True)
     runner = Runner(options.directory, options.rounds)
