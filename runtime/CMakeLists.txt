@@ -1,6 +1,7 @@
 add_library(hearth
   api/runtime.cpp api/settings.cpp
-  fiber/cancel.cpp fiber/claim.cpp fiber/stack_pool.cpp fiber/switch.cpp
+  fiber/block_pool.cpp fiber/cancel.cpp fiber/claim.cpp fiber/stack_pool.cpp fiber/stack_trim.cpp
+  fiber/switch.cpp
   inspect/census.cpp inspect/debugger.cpp inspect/monitors.cpp inspect/overflow.cpp
   inspect/sample.cpp inspect/symbols.cpp inspect/unwind.cpp inspect/wording.cpp
   io/address.cpp io/descriptor.cpp io/epoll_backend.cpp io/error.cpp io/file.cpp
@@ -10,10 +11,9 @@ add_library(hearth
   observe/counters.cpp observe/prometheus.cpp observe/trace.cpp observe/trace_json.cpp
   os/cpu_quota.cpp os/error.cpp os/mapping.cpp os/spin_lock.cpp
   policy/named.cpp
-  sched/blocking_pool.cpp sched/group_state.cpp sched/idler.cpp sched/lifecycle.cpp
-  sched/scheduler.cpp sched/thief.cpp sched/upkeep.cpp sched/wait.cpp sched/wake.cpp
-  sched/worker.cpp
-  sync/belongings.cpp sync/blocking.cpp sync/event.cpp sync/mutex.cpp sync/scope.cpp sync/select.cpp
+  sched/blocking_pool.cpp sched/group.cpp sched/host.cpp sched/lifecycle.cpp sched/scheduler.cpp
+  sched/wait.cpp sched/worker.cpp
+  sync/extras.cpp sync/blocking.cpp sync/event.cpp sync/mutex.cpp sync/scope.cpp sync/select.cpp
   sync/semaphore.cpp sync/shared_mutex.cpp sync/task.cpp sync/this_fiber.cpp sync/ticker.cpp
   text/text.cpp
   topology/machine.cpp topology/plan.cpp topology/source.cpp topology/topology.cpp)
@@ -29,9 +29,10 @@ target_link_libraries(hearth
   PRIVATE Boost::context PkgConfig::hearth_hwloc PkgConfig::hearth_uring ${CMAKE_DL_LIBS})
 
 # Without probes, a large frame in a user's fiber could step over the guard below its stack.
+# Without -fno-plt, hearth's first call to each function of libc would take kilobytes of that stack.
 target_compile_options(hearth
   PUBLIC $<$<COMPILE_LANGUAGE:CXX>:-fstack-clash-protection>
-  PRIVATE -fno-semantic-interposition -fasynchronous-unwind-tables)
+  PRIVATE -fno-plt -fno-semantic-interposition -fasynchronous-unwind-tables)
 if(BUILD_SHARED_LIBS)
   target_link_options(hearth PRIVATE LINKER:-Bsymbolic-functions)
 endif()

@@ -8,11 +8,13 @@ from collections.abc import Iterator
 ROOT = pathlib.Path(__file__).resolve().parents[1]
 
 # Each directory of runtime/ may include those before it.
-LAYERS = ["text", "os", "topology", "policy", "lockfree", "observe", "fiber", "sched", "sync", "io",
-          "inspect", "api"]
+LAYERS = ["text", "os", "topology", "policy", "lockfree", "observe", "core", "fiber", "sched", "sync",
+          "io", "inspect", "api"]
 
 # Decisions are pure, so that the simulator and the tests can call them.
 IMPURE = re.compile(r"os/.*|atomic|thread|mutex|ctime|random|.*\.h")
+# The core gets its time, threads and system calls from a host. Of os/, it knows a cache line's size.
+HOSTED = re.compile(r"os/(?!cpu\.hpp).*|thread|ctime|random|.*\.h")
 DEPENDENCY = re.compile(r"boost/.*|hwloc.*|liburing.*")
 INCLUDE = re.compile(r'\s*#\s*include\s*(["<])([^">]+)')
 
@@ -34,6 +36,10 @@ def fault(path: pathlib.PurePath, name: str, is_quoted: bool) -> str | None:
         return f"{path.parts[1]} may not depend on {target}"
     elif path.parts[1] == "policy" and IMPURE.fullmatch(name):
         return "policy may use no atomics, clock, threads or system calls"
+    elif path.parts[1] == "core" and HOSTED.fullmatch(name):
+        return "the core must leave clocks, threads and system calls to its host"
+    elif path.parts[1] == "io" and target == "core":
+        return "I/O may know of the scheduler only what sched/ tells it"
     return None
 
 

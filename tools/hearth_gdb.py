@@ -13,7 +13,7 @@ import gdb.unwinder
 
 VERSION = 1
 FIELDS = ["next", "callee", "caller", "id", "word", "awaiting", "descriptor", "in_blocking_call",
-          "calling_since", "saved", "stack", "belongings", "name", "stack_low", "stack_bytes"]
+          "calling_since", "saved", "stack", "extras", "name", "stack_low", "stack_bytes"]
 GUARD_BYTES = 16 * 1024  # the least that there is below a stack
 PARKED = 2
 NEVER = 2**63 - 1
@@ -69,9 +69,9 @@ class Fiber:
         return Fiber(self.index, self.field(name)) if self.field(name) else None
 
     def name(self) -> str:
-        if not self.field("belongings"):
+        if not self.field("extras"):
             return ""
-        start, size = words(self.field("belongings") + self.index.offsets["name"], 2)
+        start, size = words(self.field("extras") + self.index.offsets["name"], 2)
         text = read(start, min(size, 256)).decode(errors="replace") if size else ""
         return f" {text!a}" if text else ""
 

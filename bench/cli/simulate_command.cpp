@@ -30,7 +30,39 @@ struct Outcome {
   Figures figures;
   Shape shape;
   std::uint64_t events;
+  sim::Account account;
+
+  [[nodiscard]] double for_each_wakeup(double total) const {
+    return total / static_cast<double>(std::max<std::uint64_t>(figures.stats.wakeups, 1));
+  }
+
+  [[nodiscard]] Duration for_each_wakeup(Duration total) const {
+    return from_nanos(for_each_wakeup(nanos(total)));
+  }
+
+  [[nodiscard]] Duration scheduler() const {
+    return for_each_wakeup(account.scheduling());
+  }
 };
+
+Json costs_of(const Outcome& outcome) {
+  const sim::Account& account = outcome.account;
+  return {{"scheduler_ns", outcome.scheduler().count()},
+          {"sharing_ns", outcome.for_each_wakeup(account.sharing).count()},
+          {"waking_ns", outcome.for_each_wakeup(account.waking).count()},
+          {"spinning_ns", outcome.for_each_wakeup(account.spinning).count()},
+          {"transfers", outcome.for_each_wakeup(static_cast<double>(account.transfers))}};
+}
+
+Table table_of_costs(const std::vector<Outcome>& outcomes) {
+  Table table{{"for each wakeup", "scheduler", "on shared lines", "parking", "idle spinning"}};
+  for (const Outcome& outcome : outcomes) {
+    const auto each = [&](Duration total) { return format_duration(outcome.for_each_wakeup(total)); };
+    table.push_back({outcome.policy, format_duration(outcome.scheduler()), each(outcome.account.sharing),
+                     each(outcome.account.waking), each(outcome.account.spinning)});
+  }
+  return table;
+}
 
 // The first policy's figures stand at the top level too, since most runs have only one.
 void print_as_json(std::string_view workload, const SimulateCommand& command,
@@ -45,6 +77,7 @@ void print_as_json(std::string_view workload, const SimulateCommand& command,
   for (const Outcome& outcome : outcomes) {
     Json entry{{"policy", outcome.policy}, {"events", outcome.events}};
     entry.update(to_json(outcome.figures));
+    entry["each_wakeup"] = costs_of(outcome);
     policies.push_back(std::move(entry));
   }
   document.update(policies.front());
@@ -65,6 +98,8 @@ void print_as_text(std::string_view workload, const SimulateCommand& command,
     events += static_cast<double>(outcome.events);
   }
   print_tables(comparison, command.decisions);
+  fmt::print("\n");
+  print_table(table_of_costs(outcomes));
   static_cast<void>(std::fflush(stdout));
   // Apart from the results, which are the same in every run.
   fmt::print(stderr, "{} events, at {} a second\n", format_rate(events),
@@ -88,7 +123,7 @@ void execute(SimulateCommand& command) {
     sim::Scene scene{topology, policy, command.costs, command.parameters};
     workload.prepare(scene);
     const Figures figures = scene.run(command.timing);
-    outcomes.push_back({policy.to_string(), figures, scene.shape, scene.engine.events()});
+    outcomes.push_back({policy.to_string(), figures, scene.shape, scene.engine.events(), scene.account});
   }
   command.json ? print_as_json(workload.name, command, outcomes)
                : print_as_text(workload.name, command, outcomes, Clock::now() - began);

@@ -62,7 +62,7 @@ struct Snapshot {
     namespace detail = hearth::detail;
     const detail::Scheduler& scheduler = detail::RuntimeAccess::scheduler(runtime);
     for (unsigned to = 0; to < runtime.workers(); ++to) {
-      for (const auto& count : scheduler.station(static_cast<detail::WorkerId>(to)).arrivals) {
+      for (const auto& count : scheduler.remote(static_cast<detail::WorkerId>(to)).arrivals) {
         arrivals.push_back(count.get());
       }
     }
@@ -122,7 +122,7 @@ Traced trace_trial(const Job& job, const hearth::Options& options, const Interru
   const Instant end = Clock::now();
   const auto tracks =
       hearth::detail::RuntimeAccess::scheduler(runtime).exchange_trace(nullptr)->finish();
-  return {to_trace_json(tracks), timeline_of(tracks, end)};
+  return {to_trace_json(tracks, runtime.workers()), timeline_of(tracks, end)};
 }
 
 Figures run_trial(const Job& job, const hearth::Options& options, const Interrupt& interrupt,

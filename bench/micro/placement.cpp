@@ -5,9 +5,9 @@
 
 #include "api/access.hpp"
 #include "common/random.hpp"
+#include "core/view.hpp"
 #include "micro/harness.hpp"
 #include "policy/wakeup.hpp"
-#include "sched/live_view.hpp"
 
 namespace {
 
@@ -22,20 +22,20 @@ void placement(benchmark::State& state, const std::string& machine, unsigned idl
   for (unsigned w = 0; w < workers; ++w) {
     const auto id = static_cast<detail::WorkerId>(w);
     // A parked worker does not list itself as idle again until it is woken.
-    while (!scheduler.station(id).gate.is_parked()) std::this_thread::yield();
+    while (!scheduler.remote(id).gate.is_parked()) std::this_thread::yield();
   }
   std::this_thread::sleep_for(std::chrono::milliseconds{20});  // for the watcher to stand down
   for (unsigned w = 0; w < workers; ++w) {
     if (idle_every != 0 ? w % idle_every == 1 : w == workers - 1) continue;
     records.emplace_back().last = static_cast<detail::WorkerId>(w);
-    scheduler.idle_set().claim(scheduler.topology().seat(records.back().last));
+    scheduler.shared.claim(records.back().last);
   }
   bench::Random random{1};
   std::vector<const detail::policy::FiberRecord*> order(1024);
   for (auto& record : order) record = &records[random.below(records.size())];
 
   const hearth::Policy policy;
-  const detail::LiveView view{scheduler};
+  const detail::core::View view{scheduler.shared};
   const detail::Instant now = detail::os::now();
   bench::measure(state, [&] {
     for (std::size_t i = 0; i < bench::batch; ++i) {

@@ -11,7 +11,7 @@ Scene::Scene(const Topology& topology, const hearth::Policy& policy, const Costs
     const detail::Seat& seat = topology.seat(static_cast<WorkerId>(w));
     const int cores =
         seat.thread.shares_l2 ? std::popcount(seat.cluster) / std::popcount(seat.core) : 1;
-    l2 = std::min(l2, policy::private_cache_bytes(seat.thread) / static_cast<std::size_t>(cores));
+    l2 = std::min(l2, detail::policy::private_cache_bytes(seat.thread) / static_cast<std::size_t>(cores));
   }
   shape.parameters = parameters;
   shape.workers = topology.workers();
@@ -25,10 +25,15 @@ Figures Scene::run(Timing timing) {
   tally.window.end = tally.window.begin + timing.measured;
   engine.run_until(tally.window.begin);
   const hearth::Stats before = engine.stats();
-  const Duration cpu_before = engine.cpu_time();
+  const Account earlier = engine.account();
   engine.run_until(tally.window.end);
-  return tally.figures(seconds(engine.cpu_time() - cpu_before) / seconds(timing.measured),
-                       engine.stats() - before);
+  account = engine.account();
+  account.transfers -= earlier.transfers;
+  Duration awake{};
+  for (const auto use : {&Account::working, &Account::switching, &Account::sharing, &Account::waking, &Account::spinning}) {
+    awake += account.*use -= earlier.*use;
+  }
+  return tally.figures(seconds(awake) / seconds(timing.measured), engine.stats() - before);
 }
 
 }  // namespace bench::sim

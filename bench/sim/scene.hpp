@@ -27,14 +27,17 @@ class Scene {
 
   Figures run(Timing timing);
 
-  Engine engine;
   Shape shape;
   Tally tally;
+  Account account;  // of the measured time
 
  private:
   std::deque<Object> objects_;
   std::deque<Mailbox> mailboxes_;
   std::uint64_t seeds_ = 0;
+
+ public:
+  Engine engine;  // last, since its fibers use the rest until it ends
 };
 
 struct Workload {

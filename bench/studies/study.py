@@ -63,12 +63,16 @@ def change(new: float, old: float) -> str:
     return f"{new / old - 1:+.0%}" if old else "n/a"
 
 
-def ratio_text(ratios: Sequence[float]) -> str:
-    """The median with its 95% interval, as bench/common/statistics.cpp works it out."""
+def interval(ratios: Sequence[float]) -> tuple[float, float] | None:
+    """The median's 95% interval, as bench/common/statistics.cpp works it out, given enough ratios."""
     ordered, count = sorted(ratios), len(ratios)
     rank = sum(sum(math.comb(count, k) for k in range(r + 1)) <= 0.025 * 2**count for r in range(count))
-    interval = f" [{ordered[rank - 1]:.2f}, {ordered[-rank]:.2f}]" if rank else ""
-    return f"{statistics.median(ratios):.2f}{interval}"
+    return (ordered[rank - 1], ordered[-rank]) if rank else None
+
+
+def ratio_text(ratios: Sequence[float]) -> str:
+    bounds = interval(ratios)
+    return f"{statistics.median(ratios):.2f}" + (f" [{bounds[0]:.2f}, {bounds[1]:.2f}]" if bounds else "")
 
 
 def table(heading: Sequence[str], rows: Iterable[Sequence[str]]) -> None:

@@ -20,6 +20,9 @@ class Group;
 /// The most workers that a runtime can have.
 inline constexpr unsigned max_workers = 8192;
 
+/// The most spare threads that a runtime can have.
+inline constexpr unsigned max_spare_threads = 1024;
+
 /// As the capacity of a Channel or the limit of a Scope: none.
 inline constexpr std::size_t unbounded = SIZE_MAX;
 
@@ -84,6 +87,13 @@ struct Options {
   /// Installs a handler for SIGSEGV that names a fiber whose stack has overflowed, and then passes
   /// any fault on to the handler before it. It stays for the life of the process.
   bool report_stack_overflow = false;
+
+  /// The most threads, up to max_spare_threads, that may stand in for stuck workers, so that a call
+  /// which blocks its thread does not stop the other fibers. `HEARTH_SPARE_THREADS`; by default 0.
+  /// One is called when a fiber has held a worker for 2 ms and no worker is idle. Fibers on it see
+  /// that worker's number in this_fiber::worker(), so two may then run at once under one number.
+  /// A pinned fiber never runs on one, and a policy that does not steal uses none.
+  std::optional<unsigned> spare_threads{};
 };
 
 /// Which of the fibers waiting for one worker runs first. None of them starves.

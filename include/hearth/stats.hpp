@@ -6,6 +6,7 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <tuple>
 
 namespace hearth {
 
@@ -78,6 +79,7 @@ struct Stats {
   Reservations reservations;   ///< counted on the worker reserved
   Steals steals;               ///< counted on the worker that took
   Delays wakeup_delays;        ///< counted on the worker that ran the fiber
+  std::uint64_t spares_called = 0;  ///< times that a spare thread stood in for a stuck worker
 
   /// The share of wakeups that moved, from 0 to 1.
   [[nodiscard]] double moved_share() const noexcept;

@@ -82,9 +82,9 @@ std::string describe_workers(const detail::Plan& plan, unsigned refused_pins) {
 void add_unfinished_run(const Scheduler& scheduler, detail::WorkerId worker,
                         std::vector<detail::TraceEvent>& track) {
   using Kind = detail::TraceEvent::Kind;
-  const detail::Station& station = scheduler.station(worker);
-  if (station.idle_since.get() != detail::never) return;
-  detail::Instant began = station.busy_since.get();
+  const detail::Remote& remote = scheduler.remote(worker);
+  if (!remote.is_busy()) return;
+  detail::Instant began = remote.busy_since.get();
   for (const detail::TraceEvent& event : track) {
     if (event.kind == Kind::run) began = std::max(began, event.end);
   }
@@ -102,23 +102,25 @@ Runtime::Runtime(const Options& options, const detail::Clock& clock)
   const detail::Machine real =
       settings.machine.is_real() ? settings.machine : detail::Machine::discover();
   const auto refused_pins = std::make_shared<std::atomic<unsigned>>(0);
+  const auto unpin = [real] { real.unpin(); };
   Scheduler::Config config{
       .threads = settings.plan.threads,
+      .spares = settings.spare_threads,
       .policy = settings.policy,
       .stack_class = settings.stack_class,
       .on_unhandled_exception = std::make_shared<Scheduler::ExceptionHandler::element_type>(
           options.on_unhandled_exception ? options.on_unhandled_exception : report_and_terminate),
       .clock = clock,
       .max_fibers = options.max_fibers,
-      .settle_thread =
+      .pin_thread =
           [real, refused_pins, pin = settings.plan.pinned](const detail::HardwareThread& thread) {
             if (pin && real.pin(thread.cpu)) return;
             if (pin) ++*refused_pins;
             real.unpin();
           },
+      .unpin_thread = unpin,
       .make_poller = detail::make_epoll_backend,
-      .blocking_pool = std::make_shared<detail::BlockingPool>(options.blocking_threads,
-                                                              [real] { real.unpin(); }),
+      .blocking_pool = std::make_shared<detail::BlockingPool>(options.blocking_threads, unpin),
   };
 
   if (settings.io != IoBackend::epoll) {
@@ -141,10 +143,13 @@ Runtime::Runtime(const Options& options, const detail::Clock& clock)
   }
   scheduler_ = state_->scheduler.get();
   state_->workers_note = describe_workers(settings.plan, *refused_pins);
+  if (settings.spare_threads != 0) {
+    state_->workers_note += "; up to " + std::to_string(settings.spare_threads) +
+                            (settings.spare_threads == 1 ? " spare thread" : " spare threads");
+  }
 
   state_->debugger_entry.emplace(*scheduler_);
   if (options.report_stack_overflow) detail::report_stack_overflows();
-  const auto unpin = [real] { real.unpin(); };
   if (options.stall_limit) {
     state_->stall_detector.emplace(*scheduler_, *options.stall_limit, options.on_stall, unpin);
   }
@@ -192,7 +197,7 @@ Policy Runtime::policy() const noexcept { return scheduler_->policy(); }
 
 void Runtime::set_policy(const Policy& policy) noexcept {
   scheduler_->set_policy(policy);
-  if (detail::Worker* worker = detail::Worker::current()) worker->adopt_policy();
+  if (detail::Worker* worker = detail::Worker::current()) worker->core.adopt_settings();
 }
 
 IoBackend Runtime::io_backend() const noexcept { return state_->io_backend; }
@@ -210,30 +215,32 @@ Stats Runtime::stats(unsigned worker) const {
                             "; choose from 0 to " + std::to_string(workers() - 1)};
   }
   Stats stats;
-  scheduler_->station(static_cast<detail::WorkerId>(worker)).counters.add_to(stats);
+  scheduler_->shared.add_counts({worker, worker + 1}, stats);
   return stats;
 }
 
 std::string Runtime::prometheus_text() const {
   std::vector<Stats> each(workers());
   for (unsigned w = 0; w < each.size(); ++w) each[w] = stats(w);
-  Stats outside;
-  scheduler_->visitors_counters().add_to(outside);
-  return detail::to_prometheus(each, outside);
+  std::optional<Stats> spares;
+  if (const unsigned seats = scheduler_->topology().seats(); seats > workers()) {
+    scheduler_->shared.add_counts({workers(), seats}, spares.emplace());
+  }
+  return detail::to_prometheus(each, scheduler_->stats_from_outside(), spares);
 }
 
 void Runtime::start_trace(std::size_t bytes) {
-  scheduler_->exchange_trace(std::make_shared<detail::Trace>(workers(), bytes));
-  if (detail::Worker* worker = detail::Worker::current()) worker->adopt_policy();
+  scheduler_->exchange_trace(std::make_shared<detail::Trace>(scheduler_->topology().seats(), bytes));
+  if (detail::Worker* worker = detail::Worker::current()) worker->core.adopt_settings();
 }
 
 std::string Runtime::stop_trace() {
   const std::shared_ptr<detail::Trace> trace = scheduler_->exchange_trace(nullptr);
   if (!trace) throw std::logic_error{"hearth: stop_trace() was called with no trace under way"};
   detail::Tracks tracks = trace->finish();
-  for (unsigned w = 0; w < workers(); ++w)
-    add_unfinished_run(*scheduler_, static_cast<detail::WorkerId>(w), tracks[w]);
-  return detail::to_trace_json(tracks);
+  for (const detail::WorkerId id : scheduler_->topology().all_seats())
+    add_unfinished_run(*scheduler_, id, tracks[index(id)]);
+  return detail::to_trace_json(tracks, workers());
 }
 
 std::vector<FiberInfo> Runtime::fibers() const {

@@ -45,6 +45,15 @@ unsigned read_workers(const std::string& value) {
   return static_cast<unsigned>(count);
 }
 
+unsigned read_spare_threads(const std::string& value) {
+  const std::optional<unsigned long> count = text::parse_count(value);
+  if (!count || *count > max_spare_threads) {
+    throw std::invalid_argument{"choose a whole number from 0 to " +
+                                std::to_string(max_spare_threads)};
+  }
+  return static_cast<unsigned>(*count);
+}
+
 IoBackend read_io(const std::string& value) {
   constexpr auto names = std::to_array<std::string_view>({"uring", "epoll", "io_uring"});
   const std::optional<std::size_t> found = text::find_name(value, names);
@@ -82,6 +91,9 @@ Settings settings_from(const Options& options) {
   if (options.workers) {
     read_setting("Options::workers", std::to_string(*options.workers), read_workers);
   }
+  if (options.spare_threads) {
+    read_setting("Options::spare_threads", std::to_string(*options.spare_threads), read_spare_threads);
+  }
   if (options.blocking_threads == 0)
     throw std::invalid_argument{"hearth: Options::blocking_threads is 0; choose 1 or more"};
   if (options.max_fibers == 0)
@@ -103,6 +115,7 @@ Settings settings_from(const Options& options) {
       .io = or_variable(options.io, "HEARTH_IO", read_io),
       .io_setting = options.io ? "Options::io" : "HEARTH_IO",
       .stack_class = stack_class_for(options.stack_size, "Options::stack_size"),
+      .spare_threads = or_variable(options.spare_threads, "HEARTH_SPARE_THREADS", read_spare_threads).value_or(0),
   };
   settings.plan = plan_workers(settings.machine, request);
   return settings;

@@ -18,6 +18,7 @@ struct Settings {
   std::optional<IoBackend> io;
   std::string io_setting;  // what asked for `io`, for messages
   StackClass stack_class{};
+  unsigned spare_threads = 0;
 };
 
 // Throws std::invalid_argument, naming the setting, its value and the valid choices.

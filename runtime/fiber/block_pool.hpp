@@ -1,12 +1,13 @@
-// Memory for fibers. Blocks come from operator new, since a Task may outlive its runtime, and are
-// recycled through a cache on each worker. A depot carries batches from workers that mostly end
-// fibers to those that mostly spawn them.
+// Memory for fibers, recycled through a cache on each worker. A depot carries batches from workers
+// that mostly end fibers to those that mostly spawn them.
+//
+// A Task may outlive its runtime, so no pool owns the memory: each page counts the blocks that are
+// still in use or cached, and goes back to the system with the last. Left to the allocator, it would
+// go back only by a walk of the program's whole heap, under locks that fibers need.
 #pragma once
 
-#include <array>
 #include <cstddef>
 #include <hearth/detail/spin_lock.hpp>
-#include <mutex>
 #include <new>
 #include <utility>
 
@@ -14,7 +15,10 @@
 
 namespace hearth::detail {
 
-inline constexpr std::size_t block_bytes = 424;
+inline constexpr std::size_t block_bytes = 448;
+
+// Gives a block up for good. Any thread may call it.
+void retire_block(void* block) noexcept;
 
 class BlockBatch {
  public:
@@ -23,10 +27,15 @@ class BlockBatch {
   BlockBatch() = default;
   BlockBatch(const BlockBatch&) = delete;
   BlockBatch& operator=(const BlockBatch&) = delete;
-  ~BlockBatch() { clear(); }
+  ~BlockBatch() {
+    while (!empty()) retire_block(pop());
+  }
 
   [[nodiscard]] bool empty() const noexcept { return size_ == 0; }
   [[nodiscard]] bool full() const noexcept { return size_ == capacity; }
+
+  // For an empty batch. Throws std::bad_alloc.
+  void fill_with_new();
 
   void push(void* block) noexcept {
     top_ = ::new (block) Free{top_};
@@ -45,10 +54,6 @@ class BlockBatch {
     std::swap(size_, other.size_);
   }
 
-  void clear() noexcept {
-    while (!empty()) ::operator delete(pop());
-  }
-
  private:
   struct Free {
     Free* next;
@@ -60,30 +65,31 @@ class BlockBatch {
 
 class BlockDepot {
  public:
+  BlockDepot() = default;
+  BlockDepot(const BlockDepot&) = delete;
+  BlockDepot& operator=(const BlockDepot&) = delete;
+  ~BlockDepot();
+
   // Fills an empty batch, if the depot has one.
-  void withdraw(BlockBatch& batch) noexcept {
-    const std::lock_guard lock{lock_};
-    if (count_ > 0) batch.swap(batches_[--count_]);
-  }
+  void withdraw(BlockBatch& batch) noexcept;
 
-  // Empties a full batch, if the depot has room.
-  void deposit(BlockBatch& batch) noexcept {
-    const std::lock_guard lock{lock_};
-    if (count_ < batches_.size()) batch.swap(batches_[count_++]);
-  }
+  // Empties a batch that is not empty.
+  void deposit(BlockBatch& batch) noexcept;
 
-  // Frees its blocks, outside the lock.
-  void clear() noexcept {
-    for (std::size_t i = 0; i < batches_.size(); ++i) {
-      BlockBatch batch;
-      withdraw(batch);
-    }
-  }
+  // Retires the blocks that nobody has needed since the last call. Returns whether any are left.
+  bool trim() noexcept;
 
  private:
+  // Lives in one of its own blocks.
+  struct Deposit {
+    BlockBatch rest;
+    Deposit* next = nullptr;
+  };
+
   SpinLock lock_;
-  std::size_t count_ = 0;
-  std::array<BlockBatch, 128> batches_;  // 7 MiB at most
+  Deposit* top_ = nullptr;
+  std::size_t size_ = 0;
+  std::size_t unneeded_ = 0;  // the least size since the last trim
 };
 
 // With two batches, alternating calls at a batch's edge do not go to the depot each time.
@@ -95,15 +101,14 @@ class BlockCache {
     if (current_.empty()) [[unlikely]] {
       current_.swap(spare_);
       if (current_.empty()) depot_.withdraw(current_);
-      if (current_.empty()) return ::operator new(block_bytes);
+      if (current_.empty()) current_.fill_with_new();
     }
     return current_.pop();
   }
 
   void release(void* block) noexcept {
     if (current_.full()) [[unlikely]] {
-      if (spare_.full()) depot_.deposit(spare_);
-      spare_.clear();
+      if (!spare_.empty()) depot_.deposit(spare_);
       current_.swap(spare_);
     }
     current_.push(block);

@@ -1,5 +1,5 @@
 // The fibers that first ran on one worker, or are pinned to it, and have not ended, so that
-// shutdown and dumps can find them.
+// shutdown, dumps and the trimmer can find them.
 #pragma once
 
 #include <hearth/detail/list.hpp>
@@ -17,6 +17,7 @@ class Registry {
   void add(Fiber& fiber) noexcept {
     const std::lock_guard lock{lock_};
     fibers_.push_back(fiber);
+    fiber.age = Fiber::Age::unseen;
     if (cancelled_) [[unlikely]] {
       cancel(fiber);
     }
@@ -28,16 +29,24 @@ class Registry {
     fibers_.remove(fiber);
   }
 
+  enum class Step : std::uint8_t { next, move_to_back, stop };
+
   // Calls `visit` for each fiber that stays here meanwhile, newest first. The lock is held for one
-  // at a time. Only one caller may be inside.
-  template <class Visit>
-  void for_each(Visit visit) {
-    for (bool is_first = true;; is_first = false) {
+  // at a time, and `unlocked` is called after each.
+  template <class Visit, class Unlocked>
+  void walk(Visit visit, Unlocked unlocked) {
+    const std::lock_guard walking{walk_mutex_};
+    for (bool is_first = true;; is_first = false, unlocked()) {
       const std::lock_guard lock{lock_};
       Fiber* fiber = is_first ? fibers_.back() : cursor_;
       if (fiber == nullptr) return;
       cursor_ = fiber->registered.previous;
-      visit(*fiber);
+      const Step step = visit(*fiber);
+      if (step == Step::stop) return;
+      if (step == Step::move_to_back) {
+        fibers_.remove(*fiber);
+        fibers_.push_back(*fiber);
+      }
     }
   }
 
@@ -63,6 +72,7 @@ class Registry {
   bool cancelled_ = false;
   Fibers fibers_;
   Fiber* cursor_ = nullptr;
+  std::mutex walk_mutex_;  // for the cursor
 };
 
 }  // namespace hearth::detail

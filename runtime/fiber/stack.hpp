@@ -34,6 +34,8 @@ struct Stack {
   StackClass size{};
   unsigned valgrind_id = 0;
   StackPool* pool = nullptr;
+  std::uint64_t users = 0;  // fibers that have had it since its pages were last released
+  const std::byte* calling_frame = nullptr;  // while its fiber runs another as a call
   Stack* next = nullptr;  // while free
   void* tsan_fiber = nullptr;
 };

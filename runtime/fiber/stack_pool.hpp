@@ -1,14 +1,14 @@
-// Guarded, lazily committed stacks: a pool for each NUMA node, and a cache for each worker.
+// Guarded, lazily committed stacks. Each worker makes its own and caches a few, so creating them
+// takes no lock. A pool for each NUMA node holds the rest of those that are free.
 #pragma once
 
 #include <array>
-#include <atomic>
 #include <deque>
-#include <hearth/detail/time.hpp>
-#include <mutex>
+#include <hearth/detail/spin_lock.hpp>
 #include <vector>
 
 #include "fiber/stack.hpp"
+#include "lockfree/memory.hpp"
 #include "os/mapping.hpp"
 #include "topology/ids.hpp"
 
@@ -16,59 +16,69 @@ namespace hearth::detail {
 
 class StackPool {
  public:
-  StackPool() = default;
-  StackPool(const StackPool&) = delete;
-  StackPool& operator=(const StackPool&) = delete;
-  ~StackPool();
-
-  // Adds between 1 and `most` stacks to `into`. Throws std::system_error or std::bad_alloc.
-  void take(StackClass size, StackList& into, std::size_t most);
+  // Adds up to `most` stacks to `into`.
+  void take(StackClass size, StackList& into, std::size_t most) noexcept;
 
   void give_back(StackClass size, StackList& from, std::size_t count) noexcept;
 
-  // When trim() next has something to do.
-  [[nodiscard]] Instant trim_due() const noexcept {
-    return trim_due_.load(std::memory_order_relaxed);
-  }
-
-  // Gives the system back the memory of stacks that nobody has needed for a second, a batch a call.
-  // Returns whether that ended a burst of fibers.
-  bool trim(Instant now) noexcept;
+  // Gives the system back the memory of stacks that nobody has needed since the last call. Returns
+  // whether any free stack still has memory.
+  bool trim() noexcept;
 
  private:
   struct Shelf {
     StackList used;            // their pages are still resident
     StackList clean;           // theirs are not
-    std::size_t unneeded = 0;  // the fewest in `used` during this period
-    std::size_t to_trim = 0;
-    std::byte* slab = nullptr;  // the part of the newest mapping not yet cut into stacks
-    std::size_t left_in_slab = 0;
-    std::size_t total = 0;
+    std::size_t unneeded = 0;  // the fewest in `used` since the last trim
+    Hint<bool> is_stocked;
   };
 
-  Stack& carve(StackClass size);
-  bool trim_shelf(Shelf& shelf, std::unique_lock<std::mutex>& lock) noexcept;
+  bool trim(Shelf& shelf) noexcept;
 
-  std::mutex mutex_;
+  SpinLock lock_;
   std::array<Shelf, stack_classes> shelves_;
+};
+
+// For one thread at a time. It owns the stacks that it makes, wherever they go.
+class StackFactory {
+ public:
+  StackFactory() = default;
+  StackFactory(const StackFactory&) = delete;
+  StackFactory& operator=(const StackFactory&) = delete;
+  ~StackFactory();
+
+  // Throws std::system_error or std::bad_alloc.
+  Stack& make(StackClass size, StackPool& pool);
+
+ private:
+  // The part of the newest mapping that has not been cut into stacks.
+  struct Slab {
+    std::byte* next = nullptr;
+    std::size_t left = 0;
+    std::size_t made = 0;  // of this size, in all
+  };
+
+  std::array<Slab, stack_classes> slabs_;
   std::deque<Stack> stacks_;
-  std::vector<os::Mapping> slabs_;
-  std::atomic<Instant> trim_due_{never};
-  Instant period_ends_{};
-  std::size_t trimmed_ = 0;  // in this period
+  std::vector<os::Mapping> mappings_;
 };
 
 class StackCache {
  public:
-  explicit StackCache(StackPool& pool) noexcept : pool_{pool} {}
+  StackCache(StackPool& pool, StackFactory& factory) noexcept : pool_{pool}, factory_{factory} {}
 
   [[nodiscard]] StackPool& pool() const noexcept { return pool_; }
 
-  // Throws as StackPool::take() does.
+  // Throws as StackFactory::make() does.
   Stack& acquire(StackClass size) {
     StackList& cached = cached_[index(size)];
-    if (cached.size() == 0) pool_.take(size, cached, batch(size));
-    return cached.pop();
+    if (cached.size() == 0) [[unlikely]] {
+      pool_.take(size, cached, batch(size));
+      if (cached.size() == 0) cached.push(factory_.make(size, pool_));
+    }
+    Stack& stack = cached.pop();
+    ++stack.users;
+    return stack;
   }
 
   Stack* try_acquire(StackClass size) noexcept {
@@ -99,6 +109,7 @@ class StackCache {
   }
 
   StackPool& pool_;
+  StackFactory& factory_;
   std::array<StackList, stack_classes> cached_;
 };
 

@@ -8,6 +8,7 @@
 
 #include "fiber/sanitizers.hpp"
 #include "fiber/stack.hpp"
+#include "os/float_mode.hpp"
 
 namespace hearth::detail {
 
@@ -30,7 +31,10 @@ extern "C" [[gnu::visibility("hidden")]] Transfer hearth_jump(
     Transfer (*jump)(SavedContext, void*) = &boost::context::detail::jump_fcontext);
 #else
 inline Transfer hearth_jump(SavedContext to, void* message) {
-  return boost::context::detail::jump_fcontext(to, message);
+  const os::FloatMode mine;  // which Boost keeps only on x86
+  const Transfer back = boost::context::detail::jump_fcontext(to, message);
+  mine.restore();
+  return back;
 }
 #endif
 
@@ -66,14 +70,14 @@ class Switcher {
     }
   }
 
-  // `Message::switcher()` gives the switcher of the thread that resumes the caller.
+  // `Message::switcher` is the switcher of the thread that resumes the caller.
   template <class Message>
   [[gnu::always_inline]] Transfer jump(SavedContext to, const Stack& stack, Message& message,
                                        bool final) noexcept {
     const Exceptions mine = std::exchange(*exceptions_, {});
     const Transfer back =
         sanitized_ ? sanitized_jump(to, stack, &message, final) : hearth_jump(to, &message);
-    *static_cast<Message*>(back.data)->switcher().exceptions_ = mine;
+    *static_cast<Message*>(back.data)->switcher.exceptions_ = mine;
     return back;
   }
 
@@ -87,7 +91,7 @@ class Switcher {
     auto& back =
         *static_cast<Message*>(sanitized_ ? sanitized_call(to, from, &message, entry)
                                           : hearth_call(&message, entry, to.low + to.bytes));
-    *back.switcher().exceptions_ = mine;
+    *back.switcher.exceptions_ = mine;
     return back;
   }
 

@@ -57,7 +57,7 @@ class Census {
 
   // Those that have not been counted yet.
   void count_started(WorkerId worker) {
-    scheduler_.station(worker).registry.for_each([&](Fiber& root) {
+    scheduler_.resources(worker).registry.walk([&](Fiber& root) {
       LockedChain chain;
       for (Fiber* fiber = &root; fiber != nullptr;) {
         chain.extend(*fiber);
@@ -65,25 +65,26 @@ class Census {
         if (!is_counted(*fiber)) count_locked(*fiber, calling_since);
         fiber = calling_since != never ? fiber->callee : nullptr;  // or that one has ended
       }
-    });
+      return Registry::Step::next;
+    }, [] {});
   }
 
   // These go back through the inbox, in the order that they had.
   void count_queued(WorkerId worker) {
-    Station& station = scheduler_.station(worker);
+    Remote& remote = scheduler_.remote(worker);
     Inbox<Fiber> taken;
     const auto keep = [&](Fiber& fiber) {
       taken.push(fiber, never);
       return true;
     };
-    if (const auto next = station.next.peek(); next && station.next.try_take(next->item))
+    if (const auto next = remote.next.peek(); next && remote.next.try_take(next->item))
       keep(*next->item);
-    for (RunQueue<Fiber>& queue : station.queues) {
+    for (RunQueue<Fiber>& queue : remote.queues) {
       queue.offer_to(
           std::numeric_limits<std::size_t>::max(),
           [](const policy::Offer& /*offer*/) { return true; }, keep);
     }
-    station.inbox.drain(keep);
+    remote.inbox.drain(keep);
     std::exception_ptr failure;  // none may be dropped on the way out
     taken.drain([&](Fiber& fiber) {
       try {
@@ -92,7 +93,7 @@ class Census {
       } catch (const std::bad_alloc&) {
         failure = std::current_exception();
       }
-      scheduler_.send(worker, fiber, {});
+      scheduler_.shared.send(worker, fiber, {});
     });
     if (failure) std::rethrow_exception(failure);
   }
@@ -118,7 +119,7 @@ class Census {
   FiberInfo& entry_for(const Fiber& fiber) {
     FiberInfo& info = found_[fiber.id];
     info.id = fiber.id;
-    info.name = fiber.belongings ? fiber.belongings->name() : "";
+    info.name = fiber.extras ? fiber.extras->name() : "";
     info.stack_size = bytes_of(fiber.stack_class);
     return info;
   }
@@ -148,7 +149,7 @@ class Census {
     info.state = state;
     info.waits_for.clear();
     info.duration = std::max(now() - since, Duration::zero());
-    info.worker = index(fiber.record.last);
+    info.worker = index(scheduler_.remote(fiber.record.last).number.get());
     info.stats = fiber.stats();
     frames_->capture(fiber);
     share_out(fiber, *frames_);
@@ -179,8 +180,7 @@ std::vector<FiberInfo> take_census(Scheduler& scheduler) {
   using namespace std::chrono_literals;
   Census census{scheduler};
   const auto on_each_worker = [&](void (Census::*step)(WorkerId)) {
-    for (unsigned w = 0; w < scheduler.topology().workers(); ++w)
-      (census.*step)(static_cast<WorkerId>(w));
+    for (const WorkerId id : scheduler.topology().all_seats()) (census.*step)(id);
   };
   const std::uint64_t spawned = scheduler.total(Count::spawned);
   on_each_worker(&Census::sample);

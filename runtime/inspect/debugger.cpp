@@ -35,8 +35,8 @@ extern "C" {
     {offsetof(Fiber, registered) + offsetof(ListLink<Fiber>, next), offsetof(Fiber, callee),
      offsetof(Fiber, caller), offsetof(Fiber, id), offsetof(Fiber, word), offsetof(Fiber, awaiting),
      offsetof(Fiber, descriptor), offsetof(Fiber, in_blocking_call), offsetof(Fiber, calling_since),
-     offsetof(Fiber, saved), offsetof(Fiber, stack), offsetof(Fiber, belongings),
-     offsetof(Belongings, name_for_debugger), offsetof(Stack, low), offsetof(Stack, bytes)}};
+     offsetof(Fiber, saved), offsetof(Fiber, stack), offsetof(Fiber, extras),
+     offsetof(Extras, name_for_debugger), offsetof(Stack, low), offsetof(Stack, bytes)}};
 }
 #pragma GCC diagnostic pop
 
@@ -50,9 +50,9 @@ std::unique_lock<std::mutex> lock_index() {
 }  // namespace
 
 DebuggerEntry::DebuggerEntry(const Scheduler& scheduler)
-    : workers_{scheduler.topology().workers()}, storage_(workers_) {
+    : workers_{scheduler.topology().seats()}, storage_(workers_) {
   for (unsigned w = 0; w < workers_; ++w)
-    storage_[w] = scheduler.station(static_cast<WorkerId>(w)).registry.list();
+    storage_[w] = scheduler.resources(static_cast<WorkerId>(w)).registry.list();
   lists_ = storage_.data();
   const auto lock = lock_index();
   next_ = std::exchange(hearth_debugger_index.runtimes, this);

@@ -5,7 +5,6 @@
 
 #include "inspect/sample.hpp"
 #include "os/thread.hpp"
-#include "sched/worker.hpp"
 
 namespace hearth::detail {
 namespace {
@@ -40,7 +39,7 @@ StallDetector::StallDetector(Scheduler& scheduler, Duration limit, Report report
     : scheduler_{scheduler},
       limit_{limit},
       report_{std::move(report)},
-      reported_(scheduler.topology().workers()) {
+      reported_(scheduler.topology().seats()) {
   if (!report_) {
     report_ = [](const FiberInfo& fiber) {
       print("hearth: a worker is stalled by " + fiber.to_string());
@@ -57,11 +56,11 @@ StallDetector::StallDetector(Scheduler& scheduler, Duration limit, Report report
 }
 
 void StallDetector::check(WorkerId worker) {
-  const Station& station = scheduler_.station(worker);
-  if (station.idle_since.get() != never) return;
+  Remote& remote = scheduler_.remote(worker);
+  if (!remote.is_busy()) return;
   // A worker that skips the clock between brief runs would look stuck once they grew long.
-  if (Worker* busy = station.worker.load()) busy->read_clock_soon();
-  const Instant since = station.attended_at.get();
+  remote.demand_clock_read();
+  const Instant since = remote.attended_at.get();
   const auto held_for = [&] { return scheduler_.config().clock.read() - since; };
   if (since == reported_[index(worker)] || held_for() < limit_) return;
 
@@ -72,9 +71,9 @@ void StallDetector::check(WorkerId worker) {
   FiberInfo culprit;
   if (sample->fiber != 0) {
     culprit = sample->info();
-  } else if (!sample->answered && station.attended_at.get() == since) {
+  } else if (!sample->answered && remote.attended_at.get() == since) {
     culprit.state = FiberInfo::State::running;
-    culprit.worker = index(worker);
+    culprit.worker = index(remote.number.get());
     culprit.duration = held_for();
   }
   if (culprit.duration < limit_) return;  // it was sampled after the stall

@@ -39,7 +39,7 @@ class Line {
   }
 
  private:
-  std::array<char, (4 * Belongings::longest_name) + 128> bytes_{};
+  std::array<char, (4 * Extras::longest_name) + 128> bytes_{};
   char* end_ = bytes_.data();
 };
 
@@ -53,7 +53,7 @@ void report_if_overflow(const void* address) noexcept {
   Line line;
   line << "hearth: fiber " << fiber->id << " \"";
   std::array<char, 4> room{};
-  for (std::string_view name = fiber->belongings ? fiber->belongings->name() : ""; !name.empty();)
+  for (std::string_view name = fiber->extras ? fiber->extras->name() : ""; !name.empty();)
     line << text::take_escaped(name, room);
   (line << "\" overflowed its stack of " << bytes_of(fiber->stack_class) / 1024
         << " KiB; see stack_size\n")

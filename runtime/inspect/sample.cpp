@@ -17,7 +17,7 @@ namespace hearth::detail {
 namespace {
 
 // NOLINTBEGIN(cppcoreguidelines-avoid-non-const-global-variables): a handler has no argument
-constinit std::atomic<const Station*> asked{nullptr};  // the handler that takes this must answer
+constinit std::atomic<const Remote*> asked{nullptr};  // the handler that takes this must answer
 constinit std::atomic<Sample*> awaited{nullptr};
 constinit std::atomic<const Worker*> unwinding{nullptr};
 sigjmp_buf escape;
@@ -28,14 +28,14 @@ void fill(const Worker& worker, Sample& sample) noexcept {
   Fiber* fiber = worker.running();
   if (fiber == nullptr) return;
   sample.fiber = fiber->id;
-  sample.held_for = worker.scheduler().config().clock.read() - worker.station().attended_at.get();
+  sample.held_for = worker.scheduler().config().clock.read() - worker.core.remote.attended_at.get();
   sample.stats = fiber->stats();
   sample.stack.low = fiber->stack->low;
   sample.stack.bytes = fiber->stack->bytes;
   sample.stack.size = fiber->stack_class;
   // The lock's holder may be the interrupted code, half-way through a change of name.
-  if (const std::unique_lock lock{fiber->lock, std::try_to_lock}; lock && fiber->belongings)
-    sample.name_size = fiber->belongings->name().copy(sample.name.data(), sample.name.size());
+  if (const std::unique_lock lock{fiber->lock, std::try_to_lock}; lock && fiber->extras)
+    sample.name_size = fiber->extras->name().copy(sample.name.data(), sample.name.size());
 }
 
 void unwind_interrupted(const Worker& worker, Frames& frames) noexcept {
@@ -58,7 +58,7 @@ extern "C" void escape_from_fault(int number, siginfo_t* fault, void* context) {
 
 extern "C" void answer_sample(int /*number*/, siginfo_t* /*sender*/, void* /*context*/) {
   const Worker* worker = Worker::current();
-  const Station* own = worker != nullptr ? &worker->station() : nullptr;
+  const Remote* own = worker != nullptr ? &worker->core.remote : nullptr;
   if (own == nullptr || !asked.compare_exchange_strong(own, nullptr)) return;
   const int saved = errno;
   Sample& sample = *awaited;
@@ -69,7 +69,7 @@ extern "C" void answer_sample(int /*number*/, siginfo_t* /*sender*/, void* /*con
 }
 
 // Returns false if the worker would not take the signal, as in an uninterruptible wait for a disk.
-bool ask(Scheduler& scheduler, Sample& sample) {
+bool ask(Scheduler& scheduler, WorkerId worker, Sample& sample) {
   using namespace std::chrono_literals;
   // The unwinder sets itself up at its first use, which no handler may be.
   std::make_unique<Frames>()->capture();
@@ -77,8 +77,8 @@ bool ask(Scheduler& scheduler, Sample& sample) {
   const os::BorrowedSignal faults{SIGSEGV, escape_from_fault, usual_fault_action};
   const os::BorrowedSignal samples{os::sample_signal, answer_sample, usual_sample_action};
   awaited = &sample;
-  asked = &scheduler.station(sample.worker);
-  ::pthread_kill(scheduler.thread_of(sample.worker), os::sample_signal);
+  asked = &scheduler.remote(worker);
+  ::pthread_kill(scheduler.resources(worker).thread, os::sample_signal);
   for (const Instant limit = os::now() + 1s; awaited != nullptr;
        std::this_thread::sleep_for(20us)) {
     if (os::now() >= limit && asked.exchange(nullptr) != nullptr) return false;
@@ -106,14 +106,14 @@ std::unique_lock<std::mutex> begin_inspection() {
 }
 
 std::unique_ptr<Sample> take_sample(Scheduler& scheduler, WorkerId worker) {
-  const Station& station = scheduler.station(worker);
+  const Remote& remote = scheduler.remote(worker);
   auto sample = std::make_unique<Sample>();
-  sample->worker = worker;
-  if (const Worker* self = Worker::current(); self != nullptr && &self->station() == &station) {
+  sample->worker = remote.number.get();
+  if (const Worker* self = Worker::current(); self != nullptr && &self->core.remote == &remote) {
     fill(*self, *sample);
     sample->frames.capture();
-  } else if (station.idle_since.get() == never) {
-    sample->answered = ask(scheduler, *sample);
+  } else if (remote.is_busy()) {
+    sample->answered = ask(scheduler, worker, *sample);
   }
   return sample;
 }

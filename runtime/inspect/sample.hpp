@@ -21,7 +21,7 @@ struct Sample {
   WorkerId worker = no_worker;
   bool answered = true;
   std::uint64_t fiber = 0;  // its id, or zero if none was running or the worker did not answer
-  std::array<char, Belongings::longest_name> name{};
+  std::array<char, Extras::longest_name> name{};
   std::size_t name_size = 0;
   Duration held_for{};
   FiberStats stats;

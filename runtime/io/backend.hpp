@@ -18,17 +18,10 @@ class Backend : public Poller {
   // May succeed when the descriptor is not ready.
   virtual std::errc wait_ready(Descriptor& descriptor, Direction direction) noexcept = 0;
 
-  virtual IoResult receive(Descriptor& socket, std::span<std::byte> buffer) noexcept = 0;
-
-  // Whether a send may wait to share a system call.
-  enum class Sharing : std::uint8_t {
-    none,
-    with_queued,  // only with requests that are waiting already
-    with_later,   // other fibers are about to run, and may make some
-  };
+  virtual IoResult receive(Descriptor& socket, std::span<std::byte> buffer, policy::Polling polling) noexcept = 0;
 
   virtual IoResult send(Descriptor& socket, std::span<const std::byte> data,
-                        Sharing sharing) noexcept = 0;
+                        policy::Sharing sharing) noexcept = 0;
 
   // This needs no Turn.
   virtual IoResult perform(const FileRequest& request) = 0;

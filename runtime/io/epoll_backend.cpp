@@ -10,7 +10,6 @@
 
 #include <array>
 #include <cerrno>
-#include <chrono>
 #include <memory>
 #include <new>
 #include <unordered_map>
@@ -22,13 +21,6 @@
 
 namespace hearth::detail {
 namespace {
-
-using namespace std::chrono_literals;
-
-// Only a system call reveals epoll's events. This is how often a busy worker makes one, and how
-// long another waits before making one for it. `tcp-rr`.
-constexpr Duration busy_poll_period = 50us;
-constexpr Duration takeover_period = 10us;
 
 constexpr std::uint64_t interrupt_key = ~std::uint64_t{0};
 constexpr std::array<std::uint32_t, 2> events_for{EPOLLIN | EPOLLRDHUP | EPOLLPRI, EPOLLOUT};
@@ -61,7 +53,7 @@ class EpollBackend final : public Backend {
     return await(descriptor, direction, false);
   }
 
-  IoResult receive(Descriptor& socket, std::span<std::byte> buffer) noexcept override {
+  IoResult receive(Descriptor& socket, std::span<std::byte> buffer, policy::Polling /*polling*/) noexcept override {
     if (std::exchange(socket.drained, false)) {
       const std::errc error = await(socket, Direction::read, true);
       if (error != no_error) return failure(error);
@@ -70,7 +62,7 @@ class EpollBackend final : public Backend {
   }
 
   IoResult send(Descriptor& socket, std::span<const std::byte> data,
-                Sharing /*sharing*/) noexcept override {
+                policy::Sharing /*sharing*/) noexcept override {
     return send_now(socket, data);
   }
 
@@ -92,7 +84,7 @@ class EpollBackend final : public Backend {
   void interrupt() noexcept override { os::signal_eventfd(interrupts_); }
 
   [[nodiscard]] bool may_have_work(Instant now) const noexcept override {
-    return now - fetched_at_.load(std::memory_order_relaxed) >= takeover_period;
+    return now - fetched_at_.load(std::memory_order_relaxed) >= tuning::takeover_period;
   }
 
  private:
@@ -155,7 +147,7 @@ class EpollBackend final : public Backend {
 
   bool harvest(Effort effort, Instant now, Instant horizon) noexcept override {
     if (fetched_ == 0) {
-      const Instant due = fetched_at_.load(std::memory_order_relaxed) + busy_poll_period;
+      const Instant due = fetched_at_.load(std::memory_order_relaxed) + tuning::busy_poll_period;
       if (!is_in_use() || (effort == Effort::thrifty && horizon < due)) return false;
       fetch();
     }

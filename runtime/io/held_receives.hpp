@@ -19,7 +19,7 @@ namespace hearth::detail {
 class HeldReceives {
  public:
   // Each costs a system call at every attempt.
-  static constexpr unsigned capacity = 4;
+  static constexpr unsigned capacity = tuning::held_receives;
 
   struct Entry {
     Operation* operation;

@@ -4,7 +4,6 @@
 
 #include "fiber/cancel.hpp"
 #include "sched/wait.hpp"
-#include "sched/worker.hpp"
 
 namespace hearth::detail {
 

@@ -12,7 +12,6 @@
 #include "io/socket.hpp"
 #include "sched/lifecycle.hpp"
 #include "sched/wait.hpp"
-#include "sched/worker.hpp"
 
 namespace hearth {
 namespace {

@@ -3,20 +3,15 @@
 #include <sys/socket.h>
 
 #include <algorithm>
-#include <chrono>
 #include <csignal>
 #include <hearth/blocking.hpp>
 
 #include "io/backend.hpp"
 #include "os/error.hpp"
 #include "sched/wait.hpp"
-#include "sched/worker.hpp"
 
 namespace hearth::detail {
 namespace {
-
-// A batched send costs its fiber a wait, which only fibers with runs this short win back. `tcp-rr`.
-constexpr Duration batching_run = std::chrono::microseconds{15};
 
 // Before Linux 6.18 pipes have nothing like MSG_NOSIGNAL, so the signal is blocked for the call and
 // then consumed.
@@ -41,8 +36,7 @@ IoResult write_to_pipe(Descriptor& pipe, std::span<const iovec> parts) noexcept 
 }
 
 Backend& backend_of(const Worker& worker) noexcept {
-  worker.refuse_if_forked();
-  return static_cast<Backend&>(*worker.station().poller);
+  return static_cast<Backend&>(poller_of(worker));
 }
 
 }  // namespace
@@ -67,7 +61,7 @@ IoResult receive(Descriptor& socket, std::span<std::byte> buffer) noexcept {
     if (socket.kind() == Descriptor::Kind::pipe)
       return os::checked(::read(socket.fd(), buffer.data(), buffer.size()));
     const Worker* worker = fiber_worker();
-    return worker != nullptr ? backend_of(*worker).receive(socket, buffer)
+    return worker != nullptr ? backend_of(*worker).receive(socket, buffer, polling(*worker))
                              : receive_now(socket, buffer);
   });
   // Other kinds of stream also cut a read short at the edge of a message.
@@ -85,10 +79,7 @@ IoResult send(Descriptor& socket, std::span<const std::byte> data) noexcept {
   return when_ready(socket, Direction::write, [&] {
     const Worker* worker = fiber_worker();
     if (worker == nullptr) return send_now(socket, data);
-    using Sharing = Backend::Sharing;
-    Sharing sharing = worker->station().waiting() != 0 ? Sharing::with_later : Sharing::with_queued;
-    if (worker->running()->record.run() >= batching_run) sharing = Sharing::none;
-    return backend_of(*worker).send(socket, data, sharing);
+    return backend_of(*worker).send(socket, data, send_sharing(*worker));
   });
 }
 

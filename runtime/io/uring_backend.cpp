@@ -6,29 +6,18 @@
 #include <algorithm>
 #include <cerrno>
 #include <chrono>
+#include <hearth/this_fiber.hpp>
 
 #include "io/backend.hpp"
 #include "io/held_receives.hpp"
 #include "io/operation.hpp"
 #include "io/ring.hpp"
 #include "os/error.hpp"
-#include "sched/wait.hpp"
-#include "sched/worker.hpp"
 
 namespace hearth::detail {
 namespace {
 
 using namespace std::chrono_literals;
-
-// While other fibers are ready, requests wait this long, or for this many, to share a system call.
-// `tcp-rr`.
-constexpr Duration submit_delay = 20us;
-constexpr unsigned submit_batch = 32;
-
-// Between runs at least this long, asking a socket costs less than an interrupt does. A receive
-// that stays unanswered goes to the ring after all. `warm-tcp`.
-constexpr Duration long_run = 10us;
-constexpr Duration hold_limit = 300us;
 
 // How soon a parked worker tries again when the kernel would not take its requests.
 constexpr Duration submit_retry = 1ms;
@@ -67,18 +56,17 @@ class UringBackend final : public Backend {
     return result < 0 && result != -EAGAIN ? error_of(result) : descriptor.interruption();
   }
 
-  IoResult receive(Descriptor& socket, std::span<std::byte> buffer) noexcept override {
-    Worker& worker = *Worker::current();
-    const bool holds = socket.drained && (will_spin(worker) || has_few_long_runs(worker));
+  IoResult receive(Descriptor& socket, std::span<std::byte> buffer, policy::Polling polling) noexcept override {
+    const bool holds = socket.drained && can_hold(polling);
     return start_and_wait(&socket, Direction::read, [&](Operation& operation) {
-      if (holds) return held_.hold({&operation, &socket, buffer, worker.clock().read()});
+      if (holds) return held_.hold({&operation, &socket, buffer, current_time()});
       push(operation.tag(), Receive{ring_, socket, buffer});
     });
   }
 
   IoResult send(Descriptor& socket, std::span<const std::byte> data,
-                Sharing sharing) noexcept override {
-    if (sharing == Sharing::none || (sharing == Sharing::with_queued && ring_.unsubmitted() == 0))
+                policy::Sharing sharing) noexcept override {
+    if (sharing == policy::Sharing::none || (sharing == policy::Sharing::with_queued && ring_.unsubmitted() == 0))
       return send_now(socket, data);
     return submit_and_wait(&socket, Direction::write, [&](io_uring_sqe* request) {
       io_uring_prep_send(request, socket.fd(), data.data(), data.size(), MSG_NOSIGNAL);
@@ -128,7 +116,7 @@ class UringBackend final : public Backend {
     }
     do {
       interrupt();
-      Worker::current()->yield();
+      this_fiber::yield();
     } while (!ring_.push(tag, prepare));
     interrupt();  // this fiber may have moved, and the ring's owner parked
   }
@@ -137,15 +125,10 @@ class UringBackend final : public Backend {
     return ring_.unsubmitted() != 0 || !held_.empty();
   }
 
-  [[nodiscard]] bool will_spin(const Worker& worker) const noexcept {
-    return worker.policy().spin && !has_requests() && !ring_.has_completions() &&
-           worker.station().waiting() == 0;
-  }
-
-  [[nodiscard]] bool has_few_long_runs(const Worker& worker) const noexcept {
-    const Station& station = worker.station();
-    return station.mean_run.get() >= long_run && station.waiting() < HeldReceives::capacity &&
-           !held_.full() && ring_.unsubmitted() == 0;
+  // Whether the socket will be asked soon enough, and no system call is due that it could share.
+  [[nodiscard]] bool can_hold(policy::Polling polling) const noexcept {
+    return (polling.spinning && !has_requests() && !ring_.has_completions()) ||
+           (polling.between_long_runs && !held_.full() && ring_.unsubmitted() == 0);
   }
 
   // Receives that were first held at `cutoff` or later stay so.
@@ -201,13 +184,13 @@ class UringBackend final : public Backend {
     if (!has_requests()) return found;
     const bool goes_idle = effort == Effort::thorough && !found;
     const bool is_helper = effort == Effort::prompt || effort == Effort::forced;
-    if (ring_.unsubmitted() == 0 && (goes_idle || is_helper || horizon - now >= long_run)) {
+    if (ring_.unsubmitted() == 0 && (goes_idle || is_helper || horizon - now >= tuning::long_run)) {
       submit_by_ = never;
       return (goes_idle ? attempt_held() : tend_held(effort, now)) || found;
     }
     if (effort == Effort::prompt) return found;
-    submit_by_ = std::min(submit_by_, now + submit_delay);
-    if (!goes_idle && effort != Effort::forced && ring_.unsubmitted() < submit_batch &&
+    submit_by_ = std::min(submit_by_, now + tuning::submit_delay);
+    if (!goes_idle && effort != Effort::forced && ring_.unsubmitted() < tuning::submit_batch &&
         horizon < submit_by_) {
       return found;
     }
@@ -219,9 +202,9 @@ class UringBackend final : public Backend {
   // While the worker is busy. It may poll within a run, and helpers at every look.
   bool tend_held(Effort effort, Instant now) noexcept {
     if (now < attempt_at_) return false;
-    attempt_at_ = now + long_run;
+    attempt_at_ = now + tuning::long_run;
     attempt_held();
-    if (effort != Effort::prompt) submit(now - hold_limit);
+    if (effort != Effort::prompt) submit(now - tuning::hold_limit);
     return true;
   }
 

@@ -5,13 +5,14 @@
 #pragma once
 
 #include <atomic>
-#include <hearth/detail/atomic.hpp>
 #include <hearth/detail/time.hpp>
+
+#include "lockfree/memory.hpp"
 
 namespace hearth::detail {
 
 // T links through a member `T* next_in_inbox`.
-template <class T>
+template <class T, class Memory = RealMemory>
 class Inbox {
  public:
   [[nodiscard]] bool empty() const noexcept { return top_.load() == nullptr; }
@@ -48,8 +49,8 @@ class Inbox {
   }
 
  private:
-  Atomic<T*> top_{nullptr};
-  Atomic<Instant> ripe_at_{never};
+  Word<T*, Memory> top_{nullptr};
+  Word<Instant, Memory> ripe_at_{never};
 };
 
 }  // namespace hearth::detail

@@ -9,10 +9,13 @@
 
 #include <atomic>
 #include <cstdint>
-#include <hearth/detail/atomic.hpp>
+
+#include "lockfree/memory.hpp"
 
 namespace hearth::detail {
 
+// It begins as knocked on: the thread is on its way, and needs no interrupt.
+template <class Memory = RealMemory>
 class ParkGate {
  public:
   void close() noexcept { state_.store(State::closed); }
@@ -30,7 +33,7 @@ class ParkGate {
  private:
   enum class State : std::uint8_t { open, closed, knocked };
 
-  Atomic<State> state_{State::open};
+  Word<State, Memory> state_{State::knocked};
 };
 
 }  // namespace hearth::detail

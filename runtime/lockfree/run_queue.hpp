@@ -8,19 +8,20 @@
 
 #include <algorithm>
 #include <atomic>
+#include <boost/align/aligned_allocator.hpp>
 #include <cstddef>
 #include <cstdint>
-#include <hearth/detail/atomic.hpp>
 #include <memory>
 #include <new>
 #include <utility>
 #include <vector>
 
 #include "lockfree/slot.hpp"
+#include "os/cpu.hpp"
 
 namespace hearth::detail {
 
-template <class T>
+template <class T, class Memory = RealMemory>
 class RunQueue {
  public:
   using Position = std::size_t;
@@ -78,8 +79,29 @@ class RunQueue {
     const Position head = head_.load(std::memory_order_relaxed);
     while (tail != head && owned_->at(tail - 1).empty()) --tail;
     tail_.store(tail, std::memory_order_release);
+    examined_ = std::min(examined_, tail);
     skip_holes();
     return true;
+  }
+
+  // Owner only, of a queue that is not empty: about when its front item fell due.
+  [[nodiscard]] Instant front_due() const noexcept {
+    return owned_->at(head_.load(std::memory_order_relaxed)).offer().due;
+  }
+
+  // Owner only. Takes out of turn the first item whose offer `wanted` accepts. It goes on from where
+  // the last call stopped, so each item is examined once, and `wanted` must not change.
+  template <class Wanted>
+  T* take_first(Wanted wanted) noexcept {
+    for (examined_ = std::max(examined_, head_.load(std::memory_order_relaxed));
+         examined_ < end(); ++examined_) {
+      auto& slot = owned_->at(examined_);
+      if (T* item = wanted(slot.offer()) ? slot.take() : nullptr) {
+        add_kept(-1);
+        return item;
+      }
+    }
+    return nullptr;
   }
 
   // Shows a thief the offers of up to `depth` items from the front. Each that `wanted` accepts and
@@ -99,16 +121,16 @@ class RunQueue {
   }
 
  private:
-  struct Ring {
+  struct alignas(os::cache_span) Ring {
     explicit Ring(std::size_t capacity) : mask{capacity - 1}, slots(capacity) {}
 
-    Slot<T>& at(Position position) noexcept { return slots[position & mask]; }
+    Slot<T, Memory>& at(Position position) noexcept { return slots[position & mask]; }
 
     std::size_t mask;
-    std::vector<Slot<T>> slots;
+    std::vector<Slot<T, Memory>, boost::alignment::aligned_allocator<Slot<T, Memory>, os::cache_span>> slots;
     // Thieves have found every position before this empty. A stuck owner does not move the head,
     // and without this each theft would rescan the holes of all the earlier ones.
-    Atomic<Position> hollow_until{0};
+    Word<Position, Memory> hollow_until{0};
     std::unique_ptr<Ring> smaller;  // kept, since a thief may still be reading it
   };
 
@@ -120,7 +142,7 @@ class RunQueue {
     std::size_t met = 0;
     std::size_t won = 0;
     for (Position at = range.first; at < range.second && met < depth; ++at) {
-      Slot<T>& slot = ring.at(at);
+      auto& slot = ring.at(at);
       if (!slot.empty()) ++met;
       if (const auto seen = slot.peek(); seen && wanted(seen->offer) && slot.try_take(seen->item)) {
         ++won;
@@ -167,11 +189,12 @@ class RunQueue {
   }
 
   std::unique_ptr<Ring> owned_;
-  Atomic<Ring*> ring_;
-  Atomic<Position> head_{0};
-  Atomic<Position> tail_{0};
-  Atomic<std::size_t> kept_{0};  // pushed, less those that the owner took
-  Atomic<std::size_t> stolen_{0};
+  Word<Ring*, Memory> ring_;
+  Word<Position, Memory> head_{0};
+  Word<Position, Memory> tail_{0};
+  Word<std::size_t, Memory> kept_{0};  // pushed, less those that the owner took
+  Word<std::size_t, Memory> stolen_{0};
+  Position examined_ = 0;  // by take_first()
 };
 
 }  // namespace hearth::detail

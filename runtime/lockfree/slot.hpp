@@ -9,14 +9,14 @@
 #include <atomic>
 #include <bit>
 #include <cstdint>
-#include <hearth/detail/atomic.hpp>
 #include <optional>
 
+#include "lockfree/memory.hpp"
 #include "policy/steal.hpp"
 
 namespace hearth::detail {
 
-template <class T>
+template <class T, class Memory = RealMemory>
 class Slot {
  public:
   struct Sighting {
@@ -28,7 +28,7 @@ class Slot {
 
   // Owner only, on an empty slot.
   void put(T& item, const policy::Offer& offer, bool pinned) noexcept {
-    store(reinterpret_cast<Word>(&item) | (pinned ? pinned_bit : 0), offer);
+    store(reinterpret_cast<Bits>(&item) | (pinned ? pinned_bit : 0), offer);
   }
 
   // Owner only.
@@ -41,45 +41,46 @@ class Slot {
 
   // What a thief could take.
   [[nodiscard]] std::optional<Sighting> peek() const noexcept {
-    const Word word = word_.load(std::memory_order_acquire);  // pairs with store(), for the offer
+    const Bits word = word_.load(std::memory_order_acquire);  // pairs with store(), for the offer
     if (word == 0 || (word & pinned_bit) != 0) return std::nullopt;
     return Sighting{item_in(word), offer()};
   }
 
+  // The offer of the item that is here, or was last.
+  [[nodiscard]] policy::Offer offer() const noexcept {
+    return {due_.load(std::memory_order_relaxed),
+            std::bit_cast<policy::Terms>(terms_.load(std::memory_order_relaxed))};
+  }
+
   // Takes `item` if it is here and not pinned.
   bool try_take(T* item) noexcept {
-    Word expected = reinterpret_cast<Word>(item);
+    Bits expected = reinterpret_cast<Bits>(item);
     return word_.load(std::memory_order_relaxed) == expected &&
            word_.compare_exchange_strong(expected, 0, std::memory_order_acquire,  // with store()
                                          std::memory_order_relaxed);
   }
 
  private:
-  using Word = std::uintptr_t;
+  using Bits = std::uintptr_t;
 
-  static constexpr Word pinned_bit = 1;
+  static constexpr Bits pinned_bit = 1;
 
-  static T* item_in(Word word) noexcept {
+  static T* item_in(Bits word) noexcept {
     return reinterpret_cast<T*>(word & ~pinned_bit);  // NOLINT(performance-no-int-to-ptr)
   }
 
-  [[nodiscard]] policy::Offer offer() const noexcept {
-    return {due_.load(std::memory_order_relaxed),
-            std::bit_cast<policy::Terms>(terms_.load(std::memory_order_relaxed))};
-  }
-
-  void store(Word word, const policy::Offer& offer) noexcept {
+  void store(Bits word, const policy::Offer& offer) noexcept {
     due_.store(offer.due, std::memory_order_relaxed);
     terms_.store(std::bit_cast<std::uint64_t>(offer.terms), std::memory_order_relaxed);
     word_.store(word, std::memory_order_release);
   }
 
   // Relaxed, since the owner reads only what it wrote itself.
-  Word swap_out() noexcept { return word_.exchange(0, std::memory_order_relaxed); }
+  Bits swap_out() noexcept { return word_.exchange(0, std::memory_order_relaxed); }
 
-  Atomic<Word> word_{0};
-  Atomic<Instant> due_{};
-  Atomic<std::uint64_t> terms_{0};
+  Word<Bits, Memory> word_{0};
+  Word<Instant, Memory> due_{Instant{}};
+  Word<std::uint64_t, Memory> terms_{0};
 };
 
 }  // namespace hearth::detail

@@ -35,7 +35,7 @@ class WaitWord {
   }
 
   Claim claim(Ticket ticket) noexcept {
-    Word seen = word_.load(std::memory_order_relaxed);
+    Bits seen = word_.load(std::memory_order_relaxed);
     while (ticket_in(seen) == ticket) {
       const bool is_parked = (seen & parked) != 0;
       if (swap(seen, ended(seen) | (is_parked ? 0 : unfinished))) {
@@ -52,7 +52,7 @@ class WaitWord {
 
   // Returns false if the wait is already over, and the caller must resume the waiter itself.
   bool park(Ticket ticket, bool interruptible) noexcept {
-    Word seen = word_.load(std::memory_order_acquire);  // pairs with finish_claim()
+    Bits seen = word_.load(std::memory_order_acquire);  // pairs with finish_claim()
     for (;;) {
       if (ticket_in(seen) != ticket) {
         if ((seen & unfinished) == 0) return false;
@@ -73,7 +73,7 @@ class WaitWord {
   // For an inspector: takes a parked waiter back to the moment before its park(), so that nobody
   // resumes it. The caller must then call park() for it, as its worker did.
   std::optional<Loan> borrow() noexcept {
-    Word seen = word_.load(std::memory_order_relaxed);
+    Bits seen = word_.load(std::memory_order_relaxed);
     while ((seen & (parked | unfinished)) == parked) {
       if (swap(seen, seen & ~(parked | open_to_cancel)))
         return Loan{ticket_in(seen), (seen & open_to_cancel) != 0};
@@ -83,7 +83,7 @@ class WaitWord {
 
   // Sticky. Returns whether it ended a parked wait, which the caller must then resume.
   bool cancel() noexcept {
-    Word seen = word_.load(std::memory_order_relaxed);
+    Bits seen = word_.load(std::memory_order_relaxed);
     for (;;) {
       const bool ends_wait = (seen & open_to_cancel) != 0;
       if (swap(seen, (ends_wait ? ended(seen) : seen) | cancelled)) return ends_wait;
@@ -91,25 +91,25 @@ class WaitWord {
   }
 
  private:
-  using Word = std::uint32_t;
+  using Bits = std::uint32_t;
 
-  static constexpr Word cancelled = 1;
-  static constexpr Word parked = 2;
-  static constexpr Word open_to_cancel = 4;  // parked in an interruptible wait that nobody claimed
-  static constexpr Word unfinished = 8;
-  static constexpr Word ticket_step = 16;
+  static constexpr Bits cancelled = 1;
+  static constexpr Bits parked = 2;
+  static constexpr Bits open_to_cancel = 4;  // parked in an interruptible wait that nobody claimed
+  static constexpr Bits unfinished = 8;
+  static constexpr Bits ticket_step = 16;
 
-  static Ticket ticket_in(Word word) noexcept { return Ticket{word & ~(ticket_step - 1)}; }
-  static Word ended(Word word) noexcept {
+  static Ticket ticket_in(Bits word) noexcept { return Ticket{word & ~(ticket_step - 1)}; }
+  static Bits ended(Bits word) noexcept {
     return (word & ~(parked | open_to_cancel)) + ticket_step;
   }
 
-  bool swap(Word& seen, Word next) noexcept {
+  bool swap(Bits& seen, Bits next) noexcept {
     return word_.compare_exchange_weak(seen, next, std::memory_order_acq_rel,
                                        std::memory_order_acquire);
   }
 
-  Atomic<Word> word_{0};
+  Atomic<Bits> word_{0};
 };
 
 }  // namespace hearth::detail

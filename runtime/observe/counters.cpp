@@ -31,6 +31,7 @@ Stats operator-(const Stats& later, const Stats& earlier) noexcept {
   const auto counts = detail::counts_in(between);
   const auto before = detail::counts_in(earlier);
   for (std::size_t i = 0; i < counts.size(); ++i) *counts[i].value -= *before[i].value;
+  between.spares_called -= earlier.spares_called;
   Stats::Delays& delays = between.wakeup_delays;
   std::ranges::transform(delays.counts, earlier.wakeup_delays.counts, delays.counts.begin(),
                          std::minus{});

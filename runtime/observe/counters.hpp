@@ -121,6 +121,12 @@ class Counters {
     return cells_[index(count)].load(std::memory_order_acquire);
   }
 
+  [[nodiscard]] std::uint64_t wakeups() const noexcept {
+    std::uint64_t sum = 0;
+    for (unsigned i = 0; i < policy::reason_count; ++i) sum += (*this)[static_cast<Count>(i)];
+    return sum;
+  }
+
   void add_to(Stats& stats) const noexcept;
 
  private:

@@ -2,6 +2,7 @@
 
 #include <locale>
 #include <sstream>
+#include <vector>
 
 #include "observe/counters.hpp"
 
@@ -62,7 +63,7 @@ void write_delays(std::ostream& out, std::span<const Stats> workers) {
 
 }  // namespace
 
-std::string to_prometheus(std::span<const Stats> workers, const Stats& outside) {
+std::string to_prometheus(std::span<const Stats> workers, const Stats& outside, const std::optional<Stats>& spares) {
   std::ostringstream out;
   out.exceptions(std::ios::badbit);  // or running out of memory would only cut the text short
   out.imbue(std::locale::classic());
@@ -73,10 +74,17 @@ std::string to_prometheus(std::span<const Stats> workers, const Stats& outside) 
     introduce(out, family.name, "counter", family.help);
     for (std::size_t w = 0; w < workers.size(); ++w)
       write_counts(out, family, std::to_string(w), workers[w]);
+    if (spares) write_counts(out, family, "spare", *spares);
     if (family.source == "spawned" || family.source == "decisions")
       write_counts(out, family, "none", outside);
   }
-  write_delays(out, workers);
+  std::vector<Stats> running{workers.begin(), workers.end()};
+  if (spares) {
+    introduce(out, "spares_called_total", "counter", "Times that a spare thread stood in for a stuck worker.");
+    out << "hearth_spares_called_total " << spares->spares_called << '\n';
+    running.push_back(*spares);
+  }
+  write_delays(out, running);
   return out.str();
 }
 

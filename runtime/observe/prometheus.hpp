@@ -2,12 +2,13 @@
 #pragma once
 
 #include <hearth/stats.hpp>
+#include <optional>
 #include <span>
 #include <string>
 
 namespace hearth::detail {
 
 // `outside` is what threads other than the workers did.
-std::string to_prometheus(std::span<const Stats> workers, const Stats& outside);
+std::string to_prometheus(std::span<const Stats> workers, const Stats& outside, const std::optional<Stats>& spares);
 
 }  // namespace hearth::detail

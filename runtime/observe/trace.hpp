@@ -29,9 +29,9 @@ struct TraceEvent {
   [[nodiscard]] Instant recorded_at() const noexcept { return kind == Kind::run ? end : begin; }
 
   Kind kind;
-  std::uint64_t fiber;
-  Instant begin;
-  Instant end{};               // of a run or a window
+  std::uint64_t fiber = unknown_fiber;
+  Instant begin{};
+  Instant end{};               // of a run, a window, or a woken fiber's patience
   WorkerId other = no_worker;  // where a run's fiber ran before, or where a wakeup sent it
   policy::Reason reason{};     // of a wakeup
   policy::Outcome outcome{};   // of the worker's latest reservation
@@ -64,7 +64,7 @@ class Trace {
   std::vector<Ring> rings_;
 };
 
-// In the JSON trace-event format, which Perfetto opens.
-std::string to_trace_json(const Tracks& tracks);
+// In the JSON trace-event format, which Perfetto opens. Tracks after the workers' are spares'.
+std::string to_trace_json(const Tracks& tracks, unsigned workers);
 
 }  // namespace hearth::detail

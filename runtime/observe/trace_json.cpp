@@ -58,7 +58,7 @@ std::map<const TraceEvent*, Arrow> find_arrows(const Tracks& tracks) {
 
 class TraceWriter {
  public:
-  explicit TraceWriter(const Tracks& tracks) : tracks_{tracks}, arrows_{find_arrows(tracks)} {
+  TraceWriter(const Tracks& tracks, unsigned workers) : tracks_{tracks}, workers_{workers}, arrows_{find_arrows(tracks)} {
     out_.exceptions(std::ios::badbit);  // or running out of memory would only cut the text short
     out_.imbue(std::locale::classic());
     out_.setf(std::ios::fixed);
@@ -71,9 +71,7 @@ class TraceWriter {
     out_ << R"({"displayTimeUnit":"ns","traceEvents":[)" << '\n'
          << R"({"ph":"M","pid":1,"name":"process_name","args":{"name":"hearth"}})";
     for (std::size_t track = 0; track < tracks_.size(); ++track) {
-      const bool is_worker = track + 1 < tracks_.size();
-      name_row(runs_row(track), is_worker ? "worker " + std::to_string(track) : "other threads");
-      if (is_worker) name_row(runs_row(track) + 1, "worker " + std::to_string(track) + " reserved");
+      name_rows(track);
       for (const TraceEvent& event : tracks_[track]) {
         if (event.kind == EventKind::run) write_run(track, event);
         if (event.kind == EventKind::wakeup) write_wakeup(track, event);
@@ -96,6 +94,15 @@ class TraceWriter {
 
   void name_row(std::size_t row, const std::string& name) {
     begin('M', row, "thread_name", origin_) << R"(,"args":{"name":")" << name << "\"}}";
+  }
+
+  void name_rows(std::size_t track) {
+    if (track + 1 == tracks_.size()) return name_row(runs_row(track), "other threads");
+    if (track >= workers_ && tracks_[track].empty()) return;
+    const std::string name = track < workers_ ? "worker " + std::to_string(track)
+                                              : "spare " + std::to_string(track - workers_);
+    name_row(runs_row(track), name);
+    name_row(runs_row(track) + 1, name + " reserved");
   }
 
   void write_run(std::size_t track, const TraceEvent& run) {
@@ -151,6 +158,7 @@ class TraceWriter {
   }
 
   const Tracks& tracks_;
+  unsigned workers_;
   std::map<const TraceEvent*, Arrow> arrows_;
   std::ostringstream out_;
   Instant origin_ = never;
@@ -158,6 +166,6 @@ class TraceWriter {
 
 }  // namespace
 
-std::string to_trace_json(const Tracks& tracks) { return TraceWriter{tracks}.write(); }
+std::string to_trace_json(const Tracks& tracks, unsigned workers) { return TraceWriter{tracks, workers}.write(); }
 
 }  // namespace hearth::detail

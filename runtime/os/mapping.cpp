@@ -1,8 +1,9 @@
 #include "os/mapping.hpp"
 
-#include <malloc.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
+#include <memory>
 #include <string>
 #include <utility>
 
@@ -51,14 +52,13 @@ void install_guard(std::span<std::byte> pages) {
        "vm.max_map_count allows");
 }
 
-void release_pages(std::span<std::byte> pages) noexcept {
-  ::madvise(pages.data(), pages.size(), MADV_DONTNEED);
-}
-
-void release_free_heap() noexcept {
-#ifdef __GLIBC__
-  ::malloc_trim(0);
-#endif
+void release_pages(std::span<std::byte> range) noexcept {
+  const auto page = static_cast<std::size_t>(::getpagesize());
+  void* first = range.data();
+  std::size_t bytes = range.size();
+  if (std::align(page, page, first, bytes) != nullptr) {
+    ::madvise(first, bytes - (bytes % page), MADV_DONTNEED);
+  }
 }
 
 ForkDetector::ForkDetector() : page_{1} {

@@ -23,11 +23,9 @@ class Mapping {
 // Makes any access to these pages fault. Throws std::system_error, naming the limit that was hit.
 void install_guard(std::span<std::byte> pages);
 
-// Returns these pages' memory to the system. They stay mapped, and guards among them stay.
-void release_pages(std::span<std::byte> pages) noexcept;
-
-// Asks the allocator to return the free memory that it holds, where it can be asked.
-void release_free_heap() noexcept;
+// Returns the memory of the whole pages in `range` to the system. They stay mapped, and guards among
+// them stay.
+void release_pages(std::span<std::byte> range) noexcept;
 
 // Tells whether this is a child of the process that made it, at the cost of one load.
 class ForkDetector {

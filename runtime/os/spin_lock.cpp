@@ -1,26 +1,31 @@
 #include <chrono>
 #include <hearth/detail/spin_lock.hpp>
-#include <thread>
 
 #include "os/cpu.hpp"
+#include "os/futex.hpp"
 
 namespace hearth::detail {
 
+// A holder that outlasts the spins has lost its CPU, perhaps to this thread, which therefore sleeps
+// until the unlock. An unlock is no exchange, which would double the lock's cost, and so misses a
+// sleeper that comes between its load and its store. The time limit is for that one.
 void SpinLock::lock_contended() noexcept {
-  // A holder that outlasts the spins has lost its CPU, perhaps to this thread. Yielding does not
-  // help a holder of lower priority, so the last resort is to sleep.
-  constexpr unsigned spins = 128;
-  constexpr unsigned yields = 64;
-  constexpr std::chrono::microseconds nap{20};
-  for (unsigned attempt = 0; !try_lock(); ++attempt) {
-    if (attempt < spins) {
-      os::relax();
-    } else if (attempt < spins + yields) {
-      std::this_thread::yield();
-    } else {
-      std::this_thread::sleep_for(nap);
+  constexpr unsigned spins = 512;
+  constexpr std::chrono::microseconds limit{500};
+  for (;;) {
+    for (unsigned spin = 0; spin < spins; ++spin, os::relax()) {
+      if (try_lock()) return;
+    }
+    std::uint32_t seen = held;
+    while (state_.compare_exchange_strong(seen, slept_on, std::memory_order_relaxed) ||
+           seen == slept_on) {
+      os::futex_wait(state_, slept_on, os::now() + limit);
+      if (try_lock()) return;
+      seen = held;
     }
   }
 }
+
+void SpinLock::wake_sleepers(const State* address) noexcept { os::futex_wake(address); }
 
 }  // namespace hearth::detail

@@ -53,11 +53,10 @@ class PriorityPicker {
 
 // `runnable` counts the running fiber too.
 constexpr Duration min_run(const Policy& policy, std::size_t runnable) noexcept {
-  using namespace std::chrono_literals;
   if (policy.min_run == Policy::MinRun::off) return Duration::zero();
   if (policy.min_run == Policy::MinRun::fixed) return tuning::fixed_min_run;
-  if (runnable <= 3) return 1ms;
-  return runnable <= 6 ? 3ms : 6ms;
+  if (runnable <= 3) return tuning::scaled_min_runs[0];
+  return tuning::scaled_min_runs[runnable <= 6 ? 1 : 2];
 }
 
 constexpr bool should_give_way(const Policy& policy, Priority running, Duration ran,

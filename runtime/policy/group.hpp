@@ -51,7 +51,7 @@ class GroupRecord {
  private:
   void elect() noexcept {
     const auto best = std::ranges::max_element(run_time_);
-    if (*best > (holder_ == no_llc ? 0 : 2 * run_time_[index(holder_)])) {
+    if (*best > (holder_ == no_llc ? 0 : tuning::group_challenge * run_time_[index(holder_)])) {
       holder_ = static_cast<LlcId>(best - run_time_.begin());
     }
   }
@@ -64,7 +64,7 @@ class GroupRecord {
     for (unsigned w = llc.workers.begin; w < llc.workers.end; ++w) {
       busy += std::min(full_load, view.load(static_cast<WorkerId>(w), now));
     }
-    const Load limit = llc.has_smt ? capacity / 2 : capacity / 4 * 3;
+    const Load limit = capacity / 4 * (llc.has_smt ? tuning::group_quarters_with_smt : tuning::group_quarters);
     return busy <= limit && load_ <= limit;
   }
 

@@ -23,7 +23,7 @@ constexpr Load load_of(Duration demand, Duration over) noexcept {
 
 // Whether moving a fiber would leave the two workers closer, with a margin against moving it back.
 constexpr bool evens_load(Load from, Load to, Load fiber) noexcept {
-  return fiber > 0 && to + fiber + (fiber / 2) < from;
+  return fiber > 0 && to + (fiber * tuning::balance_margin_halves / 2) < from;
 }
 
 // An average after `elapsed` more time at the level `sample`.
@@ -31,7 +31,7 @@ constexpr Load blend_load(Load average, Load sample, Duration elapsed) noexcept 
   constexpr int forgotten = 24;  // periods after which nothing of the old value is left
   const auto periods = elapsed / tuning::load_period;
   if (periods >= forgotten) return sample;
-  for (int i = 0; i < periods; ++i) average += (sample - average) / 4;
+  for (int i = 0; i < periods; ++i) average += (sample - average) / tuning::load_memory;
   return average;
 }
 

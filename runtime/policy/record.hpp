@@ -21,22 +21,8 @@ constexpr Span to_span(Duration duration) noexcept {
       std::clamp<Duration>(duration, Duration::zero(), std::chrono::seconds{1}).count())};
 }
 
-// The cost of a move at each distance, in quarters of one within the LLC.
 constexpr int move_quarters(Distance distance) noexcept {
-  switch (distance) {
-    case Distance::same:
-    case Distance::core:
-      return 0;
-    case Distance::l2:
-      return 1;
-    case Distance::llc:
-      return 4;
-    case Distance::node:
-      return 16;
-    case Distance::machine:
-      break;
-  }
-  return 24;
+  return tuning::move_quarters[index(distance)];
 }
 
 constexpr Duration scale_by(Distance distance, Duration cost_within_llc) noexcept {
@@ -51,6 +37,11 @@ constexpr std::size_t private_cache_bytes(const HardwareThread& thread) noexcept
 constexpr Duration refill_time(const HardwareThread& thread) noexcept {
   constexpr std::size_t line = 64;
   return tuning::line_refill * static_cast<Duration::rep>(private_cache_bytes(thread) / line);
+}
+
+// The kernel or the hypervisor may have had the CPU for part of a sample.
+constexpr Duration without_outlier(Duration sample, Duration average) noexcept {
+  return std::min(sample, (tuning::outlier_factor * average) + tuning::outlier_allowance);
 }
 
 // One timed run of a fiber.
@@ -135,7 +126,7 @@ class FiberRecord {
 
  private:
   static constexpr Span clipped(Duration sample, Span average) noexcept {
-    return to_span(std::min(sample, (4 * Duration{average}) + tuning::outlier_allowance));
+    return to_span(without_outlier(sample, average));
   }
 
   void note_load(const Run& run) noexcept {

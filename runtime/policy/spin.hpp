@@ -29,7 +29,7 @@ class SpinRecord {
   // Spins that keep failing although spells are short mean that the spinning itself is in the way:
   // the waker needs this CPU. Each failure in a row therefore doubles a pause.
   void end(Duration spell, bool parked) noexcept {
-    usual_spell_ += (std::min(spell, 4 * tuning::spin_cap) - usual_spell_) / 8;
+    usual_spell_ += (std::min(spell, 4 * tuning::spin_cap) - usual_spell_) / tuning::memory;
     if (!long_spin_) return;
     failures_ = parked ? std::min(failures_ + 1, tuning::spin_backoff_limit + 1) : 0;
     spells_to_skip_ = failures_ < 2 ? 0 : 1U << (failures_ - 1);

@@ -19,14 +19,16 @@ class Terms {
  public:
   Terms() = default;
   [[gnu::always_inline]] Terms(const FiberRecord& record, Duration patience,
-                               LlcId preferred) noexcept
-      : patience_{to_span(patience)},
+                               LlcId preferred, bool from_event = false) noexcept
+      : patience_{(static_cast<std::uint32_t>(to_span(patience).count()) << 1U) | (from_event ? 1U : 0U)},
         load_{static_cast<std::uint8_t>(record.load() / load_unit)},
         tolerance_{static_cast<std::uint8_t>(
             std::min<Duration::rep>(record.tolerance() / tolerance_unit, endless))},
         preferred_{preferred} {}
 
-  [[nodiscard]] Duration patience() const noexcept { return patience_; }
+  [[nodiscard]] Duration patience() const noexcept { return Duration{patience_ >> 1U}; }
+  // Whether a timer, I/O or another thread woke it, rather than a fiber.
+  [[nodiscard]] bool is_from_event() const noexcept { return (patience_ & 1U) != 0; }
   [[nodiscard]] Load load() const noexcept { return load_ * load_unit; }
   [[nodiscard]] LlcId preferred() const noexcept { return preferred_; }
   [[nodiscard]] Duration tolerance() const noexcept {
@@ -38,7 +40,7 @@ class Terms {
   static constexpr Duration tolerance_unit{4096};
   static constexpr std::uint8_t endless = 255;
 
-  Span patience_{};
+  std::uint32_t patience_ = 0;  // in nanoseconds, above the bit for is_from_event()
   std::uint8_t load_ = 0;
   std::uint8_t tolerance_ = endless;
   LlcId preferred_ = no_llc;
@@ -74,7 +76,7 @@ class Theft {
     const WorkerId other = deputy();
     // A reserved thief would make its own fiber wait, or move in turn.
     if (other == no_worker && is_reserved_) {
-      return offer.due + (2 * scale_by(std::max(distance_, Distance::llc), patience));
+      return offer.due + (tuning::reserved_thief_delay * scale_by(std::max(distance_, Distance::llc), patience));
     }
     const Distance distance =
         other == no_worker ? distance_ : view_.topology().distance(other, victim_);
@@ -107,7 +109,7 @@ class Theft {
     if (wait < Duration::zero()) return never;
     const Instant impatient = patience_ends(offer);
     if (wait >= impatient - offer.due || evens(offer)) return offer.due;
-    return std::min(impatient, offer.due + (tuning::watch_period / 2));
+    return std::min(impatient, offer.due + tuning::hidden_timer_delay);
   }
 
   // The worker that should do the taking. A reserved thief defers to an unreserved idle worker, and
@@ -155,14 +157,15 @@ class Theft {
 
 // How many of a victim's queued fibers one theft may take: half, within reason.
 constexpr std::size_t theft_size(std::size_t queued) noexcept {
-  constexpr std::size_t most = 128;
-  return std::clamp<std::size_t>(queued / 2, 1, most);
+  return std::clamp<std::size_t>(queued / 2, 1, tuning::largest_theft);
 }
 
+constexpr unsigned shuffle(unsigned number) noexcept { return (number * 2'654'435'761U) >> 8U; }
+
 // Calls `visit` with a bounded number of busy workers, nearest first, until it returns true.
-// Successive rounds cover the rest of the thief's shard, and every fourth one another shard.
+// Successive rounds cover the rest of the thief's shard. With `far`, they try the others in turn.
 template <View V, class Visit>
-bool visit_victims(const V& view, WorkerId thief, unsigned round, Visit visit) {
+bool visit_victims(const V& view, WorkerId thief, unsigned round, bool far, Visit visit) {
   const Topology& topology = view.topology();
   const Seat& seat = topology.seat(thief);
   const auto visit_some = [&](const Shard& shard, Mask victims, unsigned turn) {
@@ -182,24 +185,22 @@ bool visit_victims(const V& view, WorkerId thief, unsigned round, Visit visit) {
       visit_some(home, busy & ~near, round)) {
     return true;
   }
-  constexpr unsigned far_every = 4;
   const unsigned others = topology.shards() - 1;
-  if (others == 0 || round % far_every != 0) return false;
-  const unsigned turn = round / far_every;
-  const auto far =
+  if (others == 0 || !far) return false;
+  const unsigned turn = shuffle(round + index(thief));
+  const auto other =
       static_cast<ShardId>((index(seat.shard) + 1 + (turn % others)) % topology.shards());
-  return visit_some(topology.shard(far), topology.shard(far).all & ~view.idle(far), turn / others);
+  return visit_some(topology.shard(other), topology.shard(other).all & ~view.idle(other),
+                    turn / others);
 }
 
-// The worker that a busy one compares loads with in its `round`th balance: three times in four one
-// in its own LLC, and otherwise any.
+// The worker that a busy one compares loads with in its `round`th balance: mostly one in its own LLC.
 inline WorkerId balance_partner(const Topology& topology, WorkerId self, unsigned round) noexcept {
   Range range = topology.llc(topology.seat(self).llc).workers;
-  const bool far = range.size() == 1 || round % 4 == 3;
+  const bool far = range.size() == 1 || (round + 1) % tuning::far_balance_every == 0;
   if (far) range = {0, topology.workers()};
   if (range.size() == 1) return no_worker;
-  const unsigned shuffled = ((round + (index(self) * 7919U)) * 2'654'435'761U) >> 8U;
-  const unsigned step = 1 + (shuffled % (range.size() - 1));
+  const unsigned step = 1 + (shuffle(round + (index(self) * 7919U)) % (range.size() - 1));
   return static_cast<WorkerId>(range.begin + ((index(self) - range.begin + step) % range.size()));
 }
 

@@ -1,5 +1,5 @@
-// What a decision may ask about the machine. The live runtime answers from shared memory, where an
-// answer may be stale by the time it is used; the simulator and the tests answer from a model.
+// What a decision may ask about the machine. The core answers from shared memory, where an answer
+// may be stale by the time it is used; the tests answer from plain data.
 #pragma once
 
 #include <concepts>
@@ -41,7 +41,7 @@ constexpr Duration estimate_backlog(Instant now, Instant run_should_end, std::si
 
 // A worker's average run, after one more.
 constexpr Duration blend_run(Duration mean, Duration run) noexcept {
-  return mean + ((std::min(run, (4 * mean) + tuning::outlier_allowance) - mean) / 8);
+  return mean + ((without_outlier(run, mean) - mean) / tuning::memory);
 }
 
 template <View V>

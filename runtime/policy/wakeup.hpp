@@ -324,14 +324,13 @@ Placement place(const Policy& policy, const V& view, const Wakeup& wakeup) noexc
 template <View V, class Claim>
 Placement secure(const Policy& policy, const V& view, const Wakeup& wakeup, Placement placement,
                  Claim claim) noexcept {
-  constexpr unsigned attempts = 4;
   for (unsigned attempt = 1;; ++attempt) {
     if (!takes_idle_worker(placement.reason) || placement.worker == wakeup.here) return placement;
     if (claim(placement.worker)) {
       placement.patience = tuning::wake_grace + patience_of(policy, wakeup.record);
       return placement;
     }
-    if (attempt == attempts) return {wakeup.record.last, Reason::queued};
+    if (attempt == tuning::claim_attempts) return {wakeup.record.last, Reason::queued};
     placement = place_without_handoff(policy, view, wakeup);
   }
 }

@@ -9,6 +9,7 @@
 #include <system_error>
 
 #include "fiber/cancel.hpp"
+#include "sched/group.hpp"
 #include "sched/worker.hpp"
 
 namespace hearth::detail {
@@ -22,17 +23,16 @@ void free_block(Fiber& fiber, Worker* worker) noexcept {
   if (alignment_log2 != 0) {
     ::operator delete(&fiber, std::align_val_t{std::size_t{1} << alignment_log2});
   } else if (worker != nullptr) {
-    worker->blocks().release(&fiber);
+    worker->blocks.release(&fiber);
   } else {
-    ::operator delete(&fiber);
+    retire_block(&fiber);
   }
 }
 
 Fiber& allocate_fiber(Worker* worker, std::size_t bytes, std::size_t alignment) {
   constexpr std::size_t usual = __STDCPP_DEFAULT_NEW_ALIGNMENT__;
-  if (bytes <= block_bytes && alignment <= usual) [[likely]] {
-    return *::new (worker != nullptr ? worker->blocks().acquire() : ::operator new(block_bytes))
-        Fiber;
+  if (worker != nullptr && bytes <= block_bytes && alignment <= usual) [[likely]] {
+    return *::new (worker->blocks.acquire()) Fiber;
   }
   alignment = std::max(alignment, usual);
   Fiber& fiber = *::new (::operator new(bytes, std::align_val_t{alignment})) Fiber;
@@ -62,23 +62,23 @@ bool are_default(const SpawnOptions& options) noexcept {
     fiber.record.last = static_cast<WorkerId>(*options.worker);
   }
   if (!options.name.empty()) {
-    fiber.belongings = std::make_unique<Belongings>();
-    fiber.belongings->rename(options.name);
+    fiber.extras = std::make_unique<Extras>();
+    fiber.extras->rename(options.name);
   }
   if (options.group != nullptr) fiber.group = GroupState::join(*options.group, scheduler);
 }
 
 // A cancelled fiber that ends by throwing the cancellation, as `sleep_for(t).value()` does, has
 // done what it was asked. Only a join sees that exception.
-bool merely_echoes_cancellation(const Fiber& fiber) noexcept {
+bool threw_its_cancellation(const Fiber& fiber) noexcept {
   if (!fiber.word.is_cancelled()) return false;
   try {
     std::rethrow_exception(fiber.failure.exception);
   } catch (const std::system_error& error) {
     return error.code() == std::errc::operation_canceled;
   } catch (const std::exception& error) {
-    return fiber.belongings && fiber.belongings->is_echo != nullptr &&
-           fiber.belongings->is_echo(error);
+    return fiber.extras && fiber.extras->is_cancellation != nullptr &&
+           fiber.extras->is_cancellation(error);
   } catch (...) {
     return false;
   }
@@ -102,20 +102,20 @@ void disown_scopes(Fiber& fiber) noexcept {
 
 void enrol(WorkerId worker, Fiber& fiber) noexcept {
   fiber.registered_on = worker;
-  fiber.scheduler->station(worker).registry.add(fiber);
+  fiber.scheduler->resources(worker).registry.add(fiber);
 }
 
 // After the fiber's last user code. Returns the worker that it is on by then.
 Worker& withdraw(Fiber& fiber) noexcept {
   if (fiber.made_scope) disown_scopes(fiber);
-  fiber.scheduler->station(fiber.registered_on).registry.remove(fiber);
+  fiber.scheduler->resources(fiber.registered_on).registry.remove(fiber);
   return *Worker::current();
 }
 
 void leave(Worker& worker) noexcept {
-  worker.forget_running();
+  worker.core.begin_exit();
   worker.scheduler().release_fiber();
-  worker.count(Count::finished);
+  worker.core.count(Count::finished);
 }
 
 void pass_failure_to_scope(Fiber& fiber) noexcept {
@@ -158,7 +158,7 @@ Worker& end_task_fiber(Fiber& fiber) noexcept {
       return *worker;
     }
   }
-  enrol(worker->id(), fiber);  // it is about to run user code again, which shutdown must reach
+  enrol(worker->core.id, fiber);  // it is about to run user code again, which shutdown must reach
   discard_outcome(fiber);
   worker = &withdraw(fiber);
   leave(*worker);
@@ -176,7 +176,7 @@ inline void run_job(Fiber& fiber) noexcept {
 
 inline void drop_possessions(Fiber& fiber) noexcept {
   fiber.job->drop_callable();
-  if (fiber.belongings) fiber.belongings->clear_locals();
+  if (fiber.extras) fiber.extras->clear_locals();
 }
 
 Worker& end(Fiber& fiber) noexcept {
@@ -226,14 +226,14 @@ void launch(Fiber& fiber) noexcept {
   }
   Worker* worker = Worker::current();  // building the job ran user code, which may have moved us
   if (worker != nullptr && &worker->scheduler() == fiber.scheduler) {
-    worker->start(fiber);
+    worker->core.placer().start(fiber);
   } else {
-    start_from_outside(fiber);
+    fiber.scheduler->start_from_outside(fiber);
   }
 }
 
 Worker& live(Worker& first, Fiber& fiber) noexcept {
-  if (!fiber.pinned) enrol(first.id(), fiber);
+  if (!fiber.pinned) enrol(first.core.id, fiber);
   run_job(fiber);
   return end(fiber);
 }
@@ -250,13 +250,13 @@ Worker& live_as_callee(Worker& first, Fiber& fiber) noexcept {
 }
 
 void end_unstarted(Fiber& fiber) noexcept {
-  if (!fiber.pinned) enrol(Worker::current()->id(), fiber);
+  if (!fiber.pinned) enrol(Worker::current()->core.id, fiber);
   end(fiber);
 }
 
 void record_failure(Fiber& fiber) noexcept {
   fiber.failure.exception = std::current_exception();
-  if (!merely_echoes_cancellation(fiber)) {
+  if (!threw_its_cancellation(fiber)) {
     fiber.failure.handler = fiber.scheduler->config().on_unhandled_exception;
   }
 }

@@ -2,23 +2,19 @@
 #pragma once
 
 #include <atomic>
-#include <cstdint>
 #include <hearth/detail/atomic.hpp>
 #include <hearth/detail/spin_lock.hpp>
 #include <hearth/detail/time.hpp>
 #include <mutex>
+
+#include "policy/io.hpp"
 
 namespace hearth::detail {
 
 // Any worker may poll, which is how a stuck worker's I/O is taken over. Only the owner waits.
 class Poller {
  public:
-  enum class Effort : std::uint8_t {
-    thrifty,   // other fibers are ready to run: batch system calls
-    prompt,    // ask the kernel, but leave requests to their owner, which is about to submit them
-    thorough,  // ask the kernel, and submit everything unless that wakes a fiber
-    forced,    // submit everything, whatever it finds
-  };
+  using Effort = policy::Effort;
 
   Poller() = default;
   Poller(const Poller&) = delete;

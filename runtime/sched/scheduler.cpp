@@ -1,13 +1,15 @@
 #include "sched/scheduler.hpp"
 
+#include <sched.h>
+
 #include <algorithm>
 #include <chrono>
 #include <string>
 #include <system_error>
 
-#include "os/error.hpp"
+#include "core/monitor.hpp"
+#include "fiber/stack_trim.hpp"
 #include "os/thread.hpp"
-#include "sched/idler.hpp"
 #include "sched/wait.hpp"
 #include "sched/worker.hpp"
 
@@ -28,114 +30,161 @@ bool poll_until(Instant until, Condition done) noexcept {
 
 }  // namespace
 
+// --- Threads ---
+
 Scheduler::Scheduler(Config config)
-    : config_{std::move(config)},
-      topology_{config_.threads},
-      stations_(topology_.workers()),
-      idle_set_{topology_.shards()},
-      watch_{topology_.workers()},
-      signal_stacks_{topology_.workers() * os::SignalStack::bytes},
-      stack_pools_(topology_.memories()),
-      stations_built_{topology_.workers()} {
-  const unsigned workers = topology_.workers();
-  std::vector<std::exception_ptr> errors(workers);
-  threads_.reserve(workers);
-  for (unsigned w = 0; w < workers; ++w) {
-    try {
-      threads_.emplace_back(&Scheduler::run_worker, this, static_cast<WorkerId>(w),
-                            std::ref(errors[w]));
-    } catch (const std::system_error& error) {
-      errors[w] = std::make_exception_ptr(std::system_error{
-          error.code(), "hearth: cannot start worker thread " + std::to_string(w + 1) + " of " +
-                            std::to_string(workers)});
-      stations_built_.count_down(workers - w);
-      break;
+    : shared{Topology{config.threads, config.spares}, config.policy},
+      config_{std::move(config)},
+      entrances_(std::clamp(std::thread::hardware_concurrency(), 1U, max_workers)),
+      stack_pools_(topology().memories()),
+      resources_(topology().seats()),
+      signal_stacks_{topology().seats() * os::SignalStack::bytes},
+      threads_(topology().seats()) {
+  std::vector<std::future<void>> started;
+  try {
+    started.reserve(topology().workers());
+    for (const WorkerId id : topology().all_seats()) {
+      if (topology().is_spare(id)) {
+        shared.add_remote(id);
+        resources_[index(id)] = std::make_unique<Resources>();
+      } else {
+        started.push_back(start_thread(id));
+      }
     }
-  }
-  stations_built_.wait();
-  const auto failed = std::ranges::find_if(errors, [](const auto& e) { return e != nullptr; });
-  stopping_ = failed != errors.end();
-  verdict_.count_down();
-  if (failed != errors.end()) {
+    for (std::future<void>& worker : started) worker.get();
+    monitor_.emplace("hearth-monitor", shared.monitor, tuning::monitor_period, config_.unpin_thread,
+                     [this, monitor = core::Monitor{shared}]() mutable {
+                       return monitor.tick(config_.clock.read(),
+                                           [this](WorkerId spare) { return start_spare(spare); });
+                     });
+    trimmer_.emplace("hearth-trimmer", trimmer_bell_, tuning::trim_period, config_.unpin_thread,
+                     [this] { return trim(); });
+  } catch (...) {
+    for (const std::future<void>& worker : started) {
+      if (worker.valid()) worker.wait();
+    }
+    shared.stop();
+    may_begin_.count_down();
     stop();
-    std::rethrow_exception(*failed);
+    throw;
   }
+  may_begin_.count_down();
 }
 
-void Scheduler::run_worker(WorkerId id, std::exception_ptr& error) noexcept {
+std::future<void> Scheduler::start_thread(WorkerId id) try {
+  std::promise<void> ready;
+  std::future<void> answer = ready.get_future();
+  threads_[index(id)] = std::thread{&Scheduler::run_thread, this, id, std::move(ready)};
+  return answer;
+} catch (const std::system_error& error) {
+  throw std::system_error{error.code(), "hearth: cannot start worker thread " +
+                                            std::to_string(index(id) + 1) + " of " +
+                                            std::to_string(topology().workers())};
+}
+
+void Scheduler::run_thread(WorkerId id, std::promise<void> ready) noexcept {
   try {
-    config_.settle_thread(topology_.seat(id).thread);
-    os::name_this_thread("hearth-" + std::to_string(index(id)));
+    if (topology().is_spare(id)) {
+      os::name_this_thread("hearth-spare");
+    } else {
+      config_.pin_thread(topology().seat(id).thread);
+      os::name_this_thread("hearth-" + std::to_string(index(id)));
+      shared.add_remote(id);
+      resources_[index(id)] = std::make_unique<Resources>();
+      shared.idle_set.add(topology().seat(id));
+    }
     os::make_timeouts_precise();
     os::allow_inspection();
-    stations_[index(id)] = std::make_unique<Station>(config_.make_poller(), topology_.workers());
-    idle_set_.add(topology_.seat(id));
+    resources(id).thread = ::pthread_self();
+    remote(id).poller = config_.make_poller();
   } catch (...) {
-    error = std::current_exception();
+    return ready.set_exception(std::current_exception());
   }
-  stations_built_.count_down();
-  verdict_.wait();
-  if (is_stopping()) return;
-
+  ready.set_value();
+  may_begin_.wait();
+  if (shared.is_stopping()) return;
   const os::SignalStack signal_stack{signal_stacks_, index(id)};
-  Worker worker{*this, id};
-  Idler idler{worker};
-  while (Fiber* fiber = idler.wait_for_work()) worker.run(*fiber);
+  Worker{*this, id}.run();
 }
 
-Scheduler::~Scheduler() { stop(); }
+// For the monitor, which tries again while it is still needed.
+bool Scheduler::start_spare(WorkerId id) noexcept {
+  std::thread& thread = threads_[index(id)];
+  try {
+    if (!thread.joinable()) start_thread(id).get();
+    return true;
+  } catch (const std::exception&) {
+    if (thread.joinable()) thread.join();
+    return false;
+  }
+}
+
+// For the trimmer. A worker that is parked now rings for it on waking.
+bool Scheduler::trim() noexcept {
+  bool again = std::ranges::any_of(topology().all_seats(),
+                                   [this](WorkerId id) { return !shared.watch.is_parked(id); });
+  for (StackPool& pool : stack_pools_) again |= pool.trim();
+  again |= block_depot_.trim();
+  for (const auto& each : resources_) again |= trim_waiting_stacks(each->registry);
+  return again;
+}
 
 bool Scheduler::drain(Instant until) noexcept {
-  for (const auto& station : stations_) station->registry.cancel_all();
+  for (const auto& each : resources_) each->registry.cancel_all();
   return poll_until(until, [this] {
     // In this order, equal totals mean that there was a moment with no fiber.
     const std::uint64_t finished = total(Count::finished);
-    return finished == total(Count::spawned) && visitors_.load() == 0;
+    return finished == total(Count::spawned) &&
+           std::ranges::all_of(entrances_, [](const Entrance& e) { return e.inside == 0; });
   });
 }
 
 void Scheduler::stop() noexcept {
-  stopping_ = true;
-  for (const auto& station : stations_) {
-    if (station) station->rouse();
+  trimmer_.reset();
+  monitor_.reset();
+  shared.stop();
+  for (std::thread& thread : threads_) {
+    if (thread.joinable()) thread.join();
   }
-  for (std::thread& thread : threads_) thread.join();
 }
 
-Policy Scheduler::policy() const noexcept {
-  const std::lock_guard lock{policy_lock_};
-  return config_.policy;
-}
+// --- Other threads ---
 
-void Scheduler::set_policy(const Policy& policy) noexcept {
+template <class Place>
+void Scheduler::from_outside(Place place) noexcept {
+  Entrance& entrance = entrances_[static_cast<unsigned>(::sched_getcpu()) % entrances_.size()];
+  ++entrance.inside;
   {
-    const std::lock_guard lock{policy_lock_};
-    config_.policy = policy;
+    LiveHost host{*this, no_worker};
+    if (is_tracing_) host.adopt_settings();
+    place(host, entrance.counters);
   }
-  announce_settings();
+  --entrance.inside;
 }
 
-std::shared_ptr<Trace> Scheduler::trace() const noexcept {
-  const std::lock_guard lock{policy_lock_};
-  return trace_;
+void Scheduler::wake_from_outside(Fiber& fiber) noexcept {
+  if (is_in_forked_child()) return;  // its worker does not exist here
+  from_outside([&](LiveHost& host, Counters& counters) {
+    core::wake_from_outside(host, shared, counters, fiber);
+  });
 }
 
-std::shared_ptr<Trace> Scheduler::exchange_trace(std::shared_ptr<Trace> trace) noexcept {
-  {
-    const std::lock_guard lock{policy_lock_};
-    trace_.swap(trace);
-  }
-  announce_settings();
-  return trace;
+void Scheduler::start_from_outside(Fiber& fiber) noexcept {
+  from_outside([&](LiveHost& host, Counters& counters) {
+    core::start_from_outside(host, shared, counters, fiber);
+  });
 }
 
 // A stack is attached only at a fiber's first run, too late to refuse the spawn. Once that has
 // failed, spawns therefore try for one first, until there are stacks to be had again.
 void Scheduler::check_room(StackClass size) {
   if (short_of_stacks_.get()) {
+    const std::lock_guard lock{trial_mutex_};
+    StackPool& pool = stack_pools_.front();
     StackList trial;
-    stack_pools_.front().take(size, trial, 1);
-    stack_pools_.front().give_back(size, trial, 1);
+    pool.take(size, trial, 1);
+    if (trial.size() == 0) trial.push(trial_stacks_.make(size, pool));
+    pool.give_back(size, trial, 1);
     short_of_stacks_.set(false);
   }
   if (config_.max_fibers == unbounded) return;
@@ -146,42 +195,52 @@ void Scheduler::check_room(StackClass size) {
                        std::to_string(config_.max_fibers));
 }
 
-void Scheduler::announce_settings() noexcept {
-  ++policy_version_;
-  for (const auto& station : stations_) station->rouse();
+// --- Settings and counts ---
+
+Policy Scheduler::policy() const noexcept {
+  const std::lock_guard lock{settings_lock_};
+  return shared.policy();
 }
 
-void Scheduler::send(WorkerId to, Fiber& fiber, Duration patience) noexcept {
-  fiber.patience = policy::to_span(patience);
-  Station& target = station(to);
-  target.inbox.push(fiber, fiber.pinned ? never : fiber.due + patience);
-  target.rouse();
-}
-
-void Scheduler::call_thief(WorkerId thief, WorkerId victim) noexcept {
-  if (!idle_set_.claim(topology_.seat(thief))) return;
-  station(thief).tip.store(victim);
-  station(thief).rouse();
-}
-
-// Every caller picks the same worker, so a burst of them wakes only one. It is the highest, which
-// searches reach last.
-void Scheduler::call_watcher() noexcept {
-  for (auto w = stations_.size(); w-- > 0;) {
-    if (stations_[w]->gate.is_parked()) return stations_[w]->rouse();
+void Scheduler::set_policy(const Policy& policy) noexcept {
+  {
+    const std::lock_guard lock{settings_lock_};
+    shared.store_policy(policy);
   }
+  shared.announce_settings();
+}
+
+std::shared_ptr<Trace> Scheduler::trace() const noexcept {
+  const std::lock_guard lock{settings_lock_};
+  return trace_;
+}
+
+std::shared_ptr<Trace> Scheduler::exchange_trace(std::shared_ptr<Trace> trace) noexcept {
+  {
+    const std::lock_guard lock{settings_lock_};
+    trace_.swap(trace);
+    is_tracing_ = trace_ != nullptr;
+  }
+  shared.announce_settings();
+  return trace;
 }
 
 std::uint64_t Scheduler::total(Count count) const noexcept {
-  std::uint64_t sum = visitors_counters_[count];
-  for (const auto& station : stations_) sum += station->counters[count];
+  std::uint64_t sum = 0;
+  for (const Entrance& entrance : entrances_) sum += entrance.counters[count];
+  for (const WorkerId id : topology().all_seats()) sum += remote(id).counters[count];
   return sum;
 }
 
 Stats Scheduler::stats() const noexcept {
+  Stats stats = stats_from_outside();
+  shared.add_counts({0, topology().seats()}, stats);
+  return stats;
+}
+
+Stats Scheduler::stats_from_outside() const noexcept {
   Stats stats;
-  visitors_counters_.add_to(stats);
-  for (const auto& station : stations_) station->counters.add_to(stats);
+  for (const Entrance& entrance : entrances_) entrance.counters.add_to(stats);
   return stats;
 }
 

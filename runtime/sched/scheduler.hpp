@@ -1,29 +1,29 @@
-// A runtime's shared state, and the life of its worker threads.
+// A runtime's live state, and the life of its threads.
 #pragma once
 
 #include <atomic>
 #include <deque>
-#include <exception>
 #include <functional>
+#include <future>
 #include <hearth/policy.hpp>
 #include <hearth/stats.hpp>
 #include <latch>
 #include <memory>
+#include <mutex>
+#include <optional>
 #include <thread>
 #include <vector>
 
+#include "core/shared.hpp"
 #include "fiber/block_pool.hpp"
+#include "fiber/registry.hpp"
 #include "fiber/stack_pool.hpp"
-#include "lockfree/idle_set.hpp"
-#include "lockfree/watch.hpp"
-#include "observe/trace.hpp"
-#include "os/mapping.hpp"
 #include "sched/blocking_pool.hpp"
-#include "sched/clock.hpp"
-#include "sched/station.hpp"
-#include "topology/topology.hpp"
+#include "sched/host.hpp"
 
 namespace hearth::detail {
+
+using Remote = core::Remote<LiveHost>;
 
 class Scheduler {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped by who writes
  public:
@@ -31,34 +31,30 @@ class Scheduler {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped 
 
   struct Config {
     std::vector<HardwareThread> threads;
+    unsigned spares = 0;
     Policy policy;
     StackClass stack_class{};
     ExceptionHandler on_unhandled_exception;
     Clock clock{};
     std::size_t max_fibers = unbounded;
-    // Both run on each new worker's thread, in this order, before it allocates anything.
-    std::function<void(const HardwareThread&)> settle_thread;
+    // One of these runs first on each new thread: on a worker's, or on any other.
+    std::function<void(const HardwareThread&)> pin_thread;
+    std::function<void()> unpin_thread;
     std::function<std::unique_ptr<Poller>()> make_poller;
     std::shared_ptr<BlockingPool> blocking_pool;
   };
 
-  // Marks a thread other than a worker as using the scheduler. The fiber that such a thread wakes
-  // may end at once, and the runtime with it, while the thread is still rousing a worker.
-  class Visit {
-   public:
-    explicit Visit(Scheduler& scheduler) noexcept : visitors_{scheduler.visitors_} { ++visitors_; }
-    Visit(const Visit&) = delete;
-    Visit& operator=(const Visit&) = delete;
-    ~Visit() { --visitors_; }
-
-   private:
-    std::atomic<unsigned>& visitors_;
+  // What a worker or a spare owns beside its Remote, which outlasts its thread.
+  struct alignas(os::cache_span) Resources {
+    Registry registry;
+    StackFactory stacks;
+    std::atomic<pthread_t> thread{};
   };
 
   explicit Scheduler(Config config);
   Scheduler(const Scheduler&) = delete;
   Scheduler& operator=(const Scheduler&) = delete;
-  ~Scheduler();
+  ~Scheduler() { stop(); }
 
   // Cancels every fiber, present and future, and waits until none is left. Returns false if `until`
   // came first.
@@ -78,87 +74,78 @@ class Scheduler {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped 
   }
 
   void note_stack_shortage() noexcept { short_of_stacks_.set(true); }
+  void note_activity() noexcept { trimmer_bell_.ring(); }
 
   // Each worker numbers its own fibers, in steps that leave room for the others' and for these.
-  [[nodiscard]] unsigned id_step() const noexcept { return topology_.workers() + 1; }
+  [[nodiscard]] unsigned id_step() const noexcept { return topology().seats() + 1; }
   std::uint64_t new_fiber_id() noexcept {
     return next_id_.fetch_add(id_step(), std::memory_order_relaxed);
   }
 
+  // These place a fiber from a thread that is not one of the workers.
+  void wake_from_outside(Fiber& fiber) noexcept;
+  void start_from_outside(Fiber& fiber) noexcept;
+
   [[nodiscard]] const Config& config() const noexcept { return config_; }
-  [[nodiscard]] const Topology& topology() const noexcept { return topology_; }
-  [[nodiscard]] Station& station(WorkerId id) const noexcept { return *stations_[index(id)]; }
-  [[nodiscard]] bool is_stopping() const noexcept { return stopping_.load(); }
+  [[nodiscard]] const Topology& topology() const noexcept { return shared.topology; }
+  [[nodiscard]] Remote& remote(WorkerId id) const noexcept { return shared.remote(id); }
+  [[nodiscard]] Resources& resources(WorkerId id) const noexcept { return *resources_[index(id)]; }
   [[nodiscard]] bool is_in_forked_child() const noexcept { return fork_.forked(); }
-  IdleSet& idle_set() noexcept { return idle_set_; }
-  Watch& watch() noexcept { return watch_; }
-  Hint<Instant>& next_sweep() noexcept { return next_sweep_; }
   BlockDepot& block_depot() noexcept { return block_depot_; }
-  StackPool& stack_pool(WorkerId id) noexcept { return stack_pools_[topology_.seat(id).memory]; }
-  Counters& visitors_counters() noexcept { return visitors_counters_; }
+  StackPool& stack_pool(WorkerId id) noexcept { return stack_pools_[topology().seat(id).memory]; }
 
   [[nodiscard]] Policy policy() const noexcept;
-  [[nodiscard]] unsigned policy_version() const noexcept { return policy_version_.load(); }
   void set_policy(const Policy& policy) noexcept;
 
   // Workers adopt a trace as they do a policy. The second returns the one before.
   [[nodiscard]] std::shared_ptr<Trace> trace() const noexcept;
   std::shared_ptr<Trace> exchange_trace(std::shared_ptr<Trace> trace) noexcept;
 
-  // The next worker in a round-robin.
-  WorkerId next_turn() noexcept {
-    return static_cast<WorkerId>(turn_.fetch_add(1, std::memory_order_relaxed) %
-                                 topology_.workers());
-  }
-
-  // Hands a runnable fiber to another thread's worker. Thieves may take it after `patience`.
-  void send(WorkerId to, Fiber& fiber, Duration patience) noexcept;
-
-  // Asks an idle worker to look at `victim`.
-  void call_thief(WorkerId thief, WorkerId victim) noexcept;
-
-  // Makes sure that a parked worker wakes, to take up the watch.
-  void call_watcher() noexcept;
-
   [[nodiscard]] std::uint64_t total(Count count) const noexcept;
   [[nodiscard]] Stats stats() const noexcept;
-  [[nodiscard]] pthread_t thread_of(WorkerId id) noexcept {
-    return threads_[index(id)].native_handle();
-  }
+  [[nodiscard]] Stats stats_from_outside() const noexcept;
+
+  core::Shared<LiveHost> shared;
 
  private:
-  void run_worker(WorkerId id, std::exception_ptr& error) noexcept;
+  // What the threads on one CPU write when they are not workers. The fiber that such a thread wakes
+  // may end at once, and the runtime with it, so the thread is counted until it has left.
+  struct alignas(os::cache_span) Entrance {
+    std::atomic<unsigned> inside{0};
+    Counters counters;
+  };
+
+  template <class Place>
+  void from_outside(Place place) noexcept;
+  std::future<void> start_thread(WorkerId id);
+  void run_thread(WorkerId id, std::promise<void> ready) noexcept;
+  bool start_spare(WorkerId id) noexcept;
+  bool trim() noexcept;
   void stop() noexcept;
   void check_room(StackClass size);
-  void announce_settings() noexcept;
 
   Config config_;
-  Topology topology_;
-  std::vector<std::unique_ptr<Station>> stations_;
-  IdleSet idle_set_;
   os::ForkDetector fork_;
-  std::atomic<bool> stopping_{false};
-  std::atomic<unsigned> policy_version_{0};
-
   Hint<bool> short_of_stacks_;
+  std::atomic<bool> is_tracing_{false};
+  Doorbell trimmer_bell_;
+  std::vector<Entrance> entrances_;
+  std::deque<StackPool> stack_pools_;
+  std::vector<std::unique_ptr<Resources>> resources_;
 
-  Watch watch_;
-  Hint<Instant> next_sweep_;
-
-  alignas(os::cache_span) mutable SpinLock policy_lock_;  // guards config_.policy and the trace
+  alignas(os::cache_span) mutable SpinLock settings_lock_;
   std::shared_ptr<Trace> trace_;
   std::atomic<std::size_t> fibers_{0};  // counted only under a limit
   std::atomic<std::uint64_t> next_id_{1};
-  std::atomic<unsigned> turn_{0};
-  std::atomic<unsigned> visitors_{0};
-  Counters visitors_counters_;
 
   alignas(os::cache_span) BlockDepot block_depot_;
+  std::mutex trial_mutex_;
+  StackFactory trial_stacks_;
   os::Mapping signal_stacks_;
-  std::deque<StackPool> stack_pools_;
-  std::latch stations_built_;
-  std::latch verdict_{1};
+  std::latch may_begin_{1};
   std::vector<std::thread> threads_;
+  std::optional<BackgroundThread> monitor_;
+  std::optional<BackgroundThread> trimmer_;
 };
 
 }  // namespace hearth::detail

@@ -38,10 +38,8 @@ struct ThreadContext : Context {
 
 [[gnu::noinline]] bool block_fiber_until(Worker& worker, Ticket ticket, bool interruptible,
                                          Instant until) noexcept {
-  Fiber& fiber = *worker.running();
-  const Duration patience = policy::patience_of(worker.policy(), fiber.record);
-  Timer timer{fiber, ticket, {until, worker.offer_of(fiber, patience).terms}};
-  Timers& timers = worker.station().timers;
+  core::Timer timer = worker.core.timer_for(ticket, until);
+  auto& timers = worker.core.remote.timers;
   timers.add(timer);
   worker.park(ticket, interruptible);
   if (!timer.fired) timers.remove(timer);
@@ -65,7 +63,7 @@ Context& current_context() noexcept {
 
 Instant current_time() noexcept {
   Worker* worker = fiber_worker();
-  return worker != nullptr ? worker->clock().read() : os::now();
+  return worker != nullptr ? worker->core.clock.read() : os::now();
 }
 
 std::errc interruption() noexcept {
@@ -124,9 +122,9 @@ void resume(Context& context) noexcept {
   auto& fiber = static_cast<Fiber&>(context);
   Worker* worker = Worker::current();
   if (worker != nullptr && &worker->scheduler() == fiber.scheduler) [[likely]] {
-    worker->wake(fiber);
+    worker->core.placer().wake(fiber);
   } else {
-    wake_from_outside(fiber);
+    fiber.scheduler->wake_from_outside(fiber);
   }
 }
 

@@ -33,7 +33,9 @@ bool wait_until_finished(Fiber& fiber, Interrupt interrupt) noexcept {
     if (fiber.scheduler->is_in_forked_child()) return false;
     Waiter self;
     fiber.joiners.push_back(self);
-    if (Worker* worker = fiber_worker()) worker->promote(fiber);
+    if (Worker* worker = fiber_worker(); worker != nullptr && worker->core.policy().handoff) {
+      worker->core.list.promote(fiber);
+    }
     if (fiber.joiners.wait(Awaiting::task, self, lock, interrupt) == no_error) return true;
     cancel(fiber);
     interrupt = Interrupt::none;

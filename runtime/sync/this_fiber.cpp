@@ -29,13 +29,13 @@ Result<void> sleep(Worker& worker, Instant now, Instant until) {
 
 Result<void> sleep_for(Duration span) {
   Worker& worker = require_fiber("this_fiber::sleep_for()");
-  const Instant now = worker.clock().read();
+  const Instant now = worker.core.clock.read();
   return sleep(worker, now, later_by(now, span));
 }
 
 Result<void> sleep_until(Instant time) {
   Worker& worker = require_fiber("this_fiber::sleep_until()");
-  return sleep(worker, worker.clock().read(), time);
+  return sleep(worker, worker.core.clock.read(), time);
 }
 
 }  // namespace detail
@@ -46,7 +46,9 @@ void this_fiber::yield() { detail::require_fiber("this_fiber::yield()").yield();
 
 void this_fiber::maybe_yield() { detail::require_fiber("this_fiber::maybe_yield()").give_way(); }
 
-unsigned this_fiber::worker() { return index(detail::require_fiber("this_fiber::worker()").id()); }
+unsigned this_fiber::worker() {
+  return index(detail::require_fiber("this_fiber::worker()").core.remote.number.get());
+}
 
 bool this_fiber::cancelled() {
   return detail::require_fiber("this_fiber::cancelled()").running()->is_cancelled();
@@ -60,7 +62,11 @@ FiberStats this_fiber::stats() {
 
 PinGuard::PinGuard()
     : fiber_{detail::require_fiber("hearth::PinGuard's constructor").running()},
-      was_pinned_{std::exchange(fiber_->pinned, true)} {}
+      was_pinned_{fiber_->pinned} {
+  detail::Worker& worker = *detail::Worker::current();
+  if (worker.scheduler().topology().is_spare(worker.core.id)) worker.leave_spare();
+  fiber_->pinned = true;
+}
 
 PinGuard::~PinGuard() { fiber_->pinned = was_pinned_; }
 

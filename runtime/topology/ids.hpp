@@ -1,6 +1,7 @@
 // Distinct types for the numbers that name parts of a topology.
 #pragma once
 
+#include <bit>
 #include <cstdint>
 #include <type_traits>
 
@@ -25,6 +26,11 @@ using Mask = std::uint64_t;
 inline constexpr unsigned mask_bits = 64;
 
 constexpr Mask bit(unsigned position) noexcept { return Mask{1} << position; }
+
+// The highest position in a set that is not empty.
+constexpr unsigned highest(Mask set) noexcept {
+  return mask_bits - 1 - static_cast<unsigned>(std::countl_zero(set));
+}
 
 // The positions below `end`, which may be past the last.
 constexpr Mask bits_below(unsigned end) noexcept {

@@ -46,7 +46,8 @@ unsigned slowest_fast_speed(Threads threads) {
 
 }  // namespace
 
-Topology::Topology(Threads threads) : seats_(threads.size()) {
+Topology::Topology(Threads threads, unsigned spares)
+    : workers_{static_cast<unsigned>(threads.size())}, seats_(threads.size()) {
   std::map<unsigned, std::uint16_t> memories;
   std::uint16_t node_number = 0;
   for (const Range node : groups(threads, {0, workers()}, &HardwareThread::node)) {
@@ -68,6 +69,24 @@ Topology::Topology(Threads threads) : seats_(threads.size()) {
   for (const Seat& seat : seats_) {
     if (seat.thread.speed >= fast) shards_[index(seat.shard)].fast |= seat.self;
   }
+  add_spares(threads, spares);
+}
+
+void Topology::add_spares(Threads threads, unsigned spares) {
+  std::vector<HardwareThread> all{threads.begin(), threads.end()};
+  for (unsigned core = 0; core < spares; ++core) {
+    all.push_back(threads.front());
+    all.back().core = all.back().cluster = core;
+  }
+  seats_.resize(all.size());
+  const unsigned first_shard = shards();
+  for (const Range shard : cut_into_shards(all, {workers_, seats()})) add_shard(all, shard);
+  for (unsigned s = first_shard; s < shards(); ++s) {
+    shards_[s].llc = LlcId{};
+    shards_[s].fast = shards_[s].all;
+    shards_[s].llc_shards = shards_[s].node_shards = {first_shard, shards()};
+  }
+  for (unsigned w = workers_; w < seats(); ++w) seats_[w].llc = LlcId{};
 }
 
 void Topology::add_llc(Threads threads, Range workers) {

@@ -2,10 +2,14 @@
 //
 // Workers are numbered in tree order, so every core, cluster, LLC and node is a range of them. An
 // LLC is cut into *shards* of at most 64 workers, each of which is one word of a bitmap.
+//
+// Spare threads have seats after the workers', in shards of their own. They run on any CPU, so they
+// count as near the first LLC, but no search of that LLC finds them.
 #pragma once
 
 #include <bit>
 #include <cstdint>
+#include <ranges>
 #include <span>
 #include <vector>
 
@@ -69,9 +73,15 @@ struct Llc {
 class Topology {
  public:
   // One worker on each of these threads, which are in tree order.
-  explicit Topology(std::span<const HardwareThread> threads);
+  explicit Topology(std::span<const HardwareThread> threads, unsigned spares = 0);
 
-  [[nodiscard]] unsigned workers() const noexcept { return static_cast<unsigned>(seats_.size()); }
+  [[nodiscard]] unsigned workers() const noexcept { return workers_; }
+  [[nodiscard]] unsigned seats() const noexcept { return static_cast<unsigned>(seats_.size()); }
+  [[nodiscard]] auto all_seats() const noexcept {
+    return std::views::iota(0U, seats()) |
+           std::views::transform([](unsigned w) { return static_cast<WorkerId>(w); });
+  }
+  [[nodiscard]] bool is_spare(WorkerId id) const noexcept { return index(id) >= workers_; }
   [[nodiscard]] unsigned shards() const noexcept { return static_cast<unsigned>(shards_.size()); }
   [[nodiscard]] unsigned llcs() const noexcept { return static_cast<unsigned>(llcs_.size()); }
   [[nodiscard]] unsigned memories() const noexcept { return memories_; }
@@ -97,7 +107,9 @@ class Topology {
  private:
   void add_llc(std::span<const HardwareThread> threads, Range workers);
   void add_shard(std::span<const HardwareThread> threads, Range workers);
+  void add_spares(std::span<const HardwareThread> threads, unsigned spares);
 
+  unsigned workers_;
   std::vector<Seat> seats_;
   std::vector<Shard> shards_;
   std::vector<Llc> llcs_;

@@ -221,15 +221,14 @@ TEST_F(Stalls, AreNotReportedOfAFiberWhoseRunsMerelyGrowLonger) {
   Options frozen = watched(4ms);
   frozen.policy = Policy::parse("default,spin=off");
   const auto runtime = detail::RuntimeAccess::with_clock(frozen, detail::Clock{&now});
-  const detail::Station& station = detail::RuntimeAccess::scheduler(*runtime).station({});
+  const detail::Remote& remote = detail::RuntimeAccess::scheduler(*runtime).remote({});
   runtime->run([&] {
-    const detail::RunClock& clock = station.worker.load()->clock();
     for (int step = 0; step < 20; ++step) {
       for (int i = 0; i < 1000; ++i) this_fiber::yield();
       now = now.load() + 1ms;
-      while (clock.may_skip()) std::this_thread::sleep_for(100us);  // until the detector has looked
+      hold_until([&] { return remote.runs_to_skip.get() == 0; });  // until the detector has looked
       this_fiber::yield();
-      ASSERT_EQ(station.attended_at.get(), now.load());
+      ASSERT_EQ(remote.attended_at.get(), now.load());
     }
   });
   EXPECT_FALSE(reports.try_recv());

@@ -44,7 +44,9 @@ TEST(Settings, TheEnvironmentFillsWhatOptionsLeaveUnset) {
   const Variable policy{"HEARTH_POLICY", " Any-Idle"};
   const Variable io{"HEARTH_IO", "EPOLL"};
   const Variable topology{"HEARTH_TOPOLOGY", "  "};
+  const Variable spares{"HEARTH_SPARE_THREADS", "8 "};
   const Runtime runtime;
+  EXPECT_THAT(runtime.describe(), HasSubstr("up to 8 spare threads"));
   EXPECT_EQ(runtime.workers(), 3U);
   EXPECT_EQ(runtime.policy().to_string(), "any-idle");
   EXPECT_EQ(runtime.io_backend(), IoBackend::epoll);
@@ -57,6 +59,9 @@ TEST(Settings, ABadVariableIsNamedWithItsValueAndTheChoices) {
            {"HEARTH_WORKERS", "0", "1 to 8192"},
            {"HEARTH_WORKERS", "-1", "1 to 8192"},
            {"HEARTH_WORKERS", "8193", "1 to 8192"},
+           {"HEARTH_SPARE_THREADS", "many", "0 to 1024"},
+           {"HEARTH_SPARE_THREADS", "-1", "0 to 1024"},
+           {"HEARTH_SPARE_THREADS", "1025", "0 to 1024"},
            {"HEARTH_POLICY", "fastest", "previous-first"},
            {"HEARTH_IO", "kqueue", "uring or epoll"},
            {"HEARTH_PIN", "maybe", "on or off"},
@@ -68,6 +73,7 @@ TEST(Settings, ABadVariableIsNamedWithItsValueAndTheChoices) {
 
 TEST(Settings, ABadOptionIsNamed) {
   EXPECT_THAT(refusal({.workers = 0}), HasSubstr("Options::workers"));
+  EXPECT_THAT(refusal({.spare_threads = 1025}), HasSubstr("Options::spare_threads"));
   EXPECT_THAT(refusal({.stack_size = 100}), HasSubstr("Options::stack_size"));
   Runtime runtime{Options{.workers = 2}};
   const auto spawn_refusal = [&](const SpawnOptions& options) {

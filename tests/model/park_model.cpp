@@ -1,5 +1,5 @@
 // Parking and waking a worker, claiming an idle one, and the watch. Each scenario makes the calls
-// that Idler::park(), Idler::go_busy() and Scheduler::send() make, in their order.
+// that Idler::park(), Idler::go_busy() and Shared::send() make, in their order.
 #include "lockfree/idle_set.hpp"
 #include "lockfree/inbox.hpp"
 #include "lockfree/park_gate.hpp"
@@ -15,13 +15,15 @@ struct Letter {
 };
 
 struct Sleeper {
+  Sleeper() { gate.open(); }
+
   void send(Letter& letter, Instant ripe_at = never) {
     letter.text.use() = 1;
     inbox.push(letter, ripe_at);
-    rouse();
+    unpark();
   }
 
-  void rouse() {
+  void unpark() {
     if (gate.knock()) interrupted.store(true, std::memory_order_release);
   }
 
@@ -41,7 +43,7 @@ struct Sleeper {
   }
 
   Inbox<Letter> inbox;
-  ParkGate gate;
+  ParkGate<> gate;
   Atomic<bool> interrupted{false};
 };
 
@@ -88,7 +90,7 @@ Seat seat_at(unsigned position) {
 
 TEST(ClaimModel, OneWakerWinsAReservedWorkerAndItsNeighbourKeepsItsBits) {
   model::expect_sound({.preemptions = 3}, [] {
-    IdleSet set{1};
+    IdleSet<> set{1};
     const Seat reserved = seat_at(0);
     const Seat neighbour = seat_at(1);
     set.add(reserved);
@@ -108,7 +110,7 @@ TEST(ClaimModel, OneWakerWinsAReservedWorkerAndItsNeighbourKeepsItsBits) {
 
 TEST(ClaimModel, AnIdleWorkersShardStaysInTheSummary) {
   model::expect_sound({.preemptions = 3, .stale_loads = 2}, [] {
-    IdleSet set{1};
+    IdleSet<> set{1};
     set.add(seat_at(0));
     model::in_parallel(
         {[&] { set.claim(seat_at(0)); }, [&] { set.unlist({}); }, [&] { set.add(seat_at(1)); }});
@@ -117,44 +119,58 @@ TEST(ClaimModel, AnIdleWorkersShardStaysInTheSummary) {
 }
 
 // Worker 0 wakes and is then stuck for good. Worker 1 must not sleep without a time limit.
-void one_gets_stuck_as_another_parks(bool parker_was_watching) {
+void one_gets_stuck_as_another_parks(bool share_a_shard, bool parker_was_watching) {
   constexpr WorkerId stuck{0};
   constexpr WorkerId parker{1};
-  Watch watch{2};
+  std::array<HardwareThread, 2> threads{};
+  threads[1].core = 1;
+  threads[1].llc = share_a_shard ? 0 : 1;
+  const Topology topology{threads};
+  Watch<> watch{topology};
   Sleeper sleeper;
-  Instant seen_activity_at{};
-  if (parker_was_watching) watch.keeps_watching(parker, Instant{}, seen_activity_at);
-  watch.begin_park();
+  Watch<>::LastNeeded needed;
+  const auto wake = [&](WorkerId /*worker*/) { sleeper.unpark(); };
+  if (parker_was_watching) {
+    watch.end_park(stuck);
+    watch.hand_over(stuck, wake);
+    watch.volunteer(parker, Instant{}, needed);
+    watch.begin_park(stuck);
+  }
+  watch.end_park(parker);
   model::in_parallel({[&] {
-                        watch.end_park();
-                        if (watch.needs_holder(stuck) && sleeper.gate.is_parked()) sleeper.rouse();
+                        watch.end_park(stuck);
+                        watch.hand_over(stuck, wake);
                       },
                       [&] {
                         for (Instant now{};;) {
+                          now += 2 * tuning::watch_linger;
+                          watch.sweep_if_due(parker, now, [](ShardId /*shard*/) {});
                           sleeper.gate.close();
-                          watch.begin_park();
-                          const bool has_limit = watch.keeps_watching(
-                              parker, now += 2 * tuning::watch_linger, seen_activity_at);
-                          if (has_limit) return;
+                          watch.begin_park(parker);
+                          if (watch.volunteer(parker, now, needed) != never) return;
                           sleeper.sleep();
-                          watch.end_park();
+                          watch.end_park(parker);
                           sleeper.gate.open();
                         }
                       }});
 }
 
 TEST(WatchModel, SomeoneWatchesAWorkerThatGetsStuck) {
-  for (const bool was_watching : {false, true}) {
-    model::expect_sound({.preemptions = 5, .stale_loads = 3},
-                        [=] { one_gets_stuck_as_another_parks(was_watching); });
+  for (const bool share_a_shard : {true, false}) {
+    for (const bool was_watching : {false, true}) {
+      model::expect_sound({.preemptions = 5, .stale_loads = 3},
+                          [=] { one_gets_stuck_as_another_parks(share_a_shard, was_watching); });
+    }
   }
 }
 
 TEST(PlantedFault, AWeakerMemoryOrderLeavesAStuckWorkerUnwatched) {
-  EXPECT_EQ(model::explore({.stale_loads = 3, .drop_seq_cst = true, .drop_release = true},
-                           [] { one_gets_stuck_as_another_parks(false); })
-                .failure,
-            "a thread waits for ever");
+  for (const bool share_a_shard : {true, false}) {
+    EXPECT_EQ(model::explore({.stale_loads = 3, .drop_seq_cst = true, .drop_release = true},
+                             [=] { one_gets_stuck_as_another_parks(share_a_shard, false); })
+                  .failure,
+              "a thread waits for ever");
+  }
 }
 
 }  // namespace

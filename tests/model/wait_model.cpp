@@ -1,9 +1,9 @@
 // A wait against all that can end it, and the takeover of a stuck worker's timers and completions.
+#include "core/timers.hpp"
 #include "fiber/cancel.hpp"
 #include "io/operation.hpp"
 #include "model/expect.hpp"
 #include "sched/poller.hpp"
-#include "sched/timers.hpp"
 
 namespace hearth::detail {
 namespace {
@@ -39,11 +39,16 @@ void resume(Context& context) noexcept {
 
 void SpinLock::lock_contended() noexcept {
   do {
-    model::await([this] { return !held_.peek(); });
-  } while (held_.exchange(true, std::memory_order_acquire));
+    model::await([this] { return state_.peek() == free; });
+  } while (!take());
 }
 
+void SpinLock::wake_sleepers(const State* /*address*/) noexcept {}
+
 namespace {
+
+using Timers = core::Timers<Fiber>;
+using Timer = core::Timer<Fiber>;
 
 constexpr Instant due{Duration{1}};
 

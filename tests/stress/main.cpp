@@ -46,6 +46,7 @@ hearth::Options any_options(Dice& dice) {
   if (dice.one_in(2)) options.io = hearth::IoBackend::epoll;
   if (dice.one_in(4)) options.topology = "pack:2 l3:2 core:8 pu:2";
   if (dice.one_in(8)) options.max_fibers = 1'000'000;
+  if (dice.one_in(3)) options.spare_threads = 1 + dice.below(4);
   options.blocking_threads = 2;
   options.on_unhandled_exception = [](const std::exception_ptr& /*planned or injected*/) {};
   return options;
@@ -62,10 +63,14 @@ void arm_faults(Dice& dice) {
 
 void meddle(hearth::Runtime& runtime, Dice& dice) {
   if (dice.one_in(4)) runtime.set_policy(any_policy(dice));
+  if (dice.one_in(40)) {  // calls that block their threads, for spares to stand in for
+    for (std::size_t i = dice.below(6); i > 0; --i)
+      runtime.spawn([] { std::this_thread::sleep_for(5ms); }).detach();
+  }
   if (dice.one_in(30)) static_cast<void>(runtime.fibers());
   if (dice.one_in(60)) runtime.start_trace(1U << 18U);
   const auto worker = static_cast<hearth::detail::WorkerId>(dice.below(runtime.workers()));
-  ::pthread_kill(hearth::detail::RuntimeAccess::scheduler(runtime).thread_of(worker), SIGUSR1);
+  ::pthread_kill(hearth::detail::RuntimeAccess::scheduler(runtime).resources(worker).thread, SIGUSR1);
 }
 
 void run_round(std::uint64_t seed, Totals& totals) {

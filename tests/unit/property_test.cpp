@@ -15,6 +15,7 @@ namespace hearth::test {
 namespace {
 
 namespace sim = bench::sim;
+using SimWorker = sim::Engine::Worker;
 
 template <class Property>
 void check(Property property) {
@@ -56,11 +57,13 @@ Policy any_migrating_policy() {
   return policy;
 }
 
-// Does anything, in any order, including keeping its worker for milliseconds.
-sim::Program wanderer(sim::Scene& scene, std::vector<sim::Mailbox*> boxes) {
+constexpr Duration lifetime = 15ms;
+
+// Does anything, in any order, including keeping its worker for milliseconds. Then it retires.
+sim::Program wanderer(sim::Scene& scene, std::vector<sim::Mailbox*> boxes, std::size_t& retired) {
   bench::Random random{scene.next_seed()};
   sim::Object& state = scene.object(random.below(4) * 32 * 1024);
-  for (;;) {
+  for (const Instant end = scene.now() + lifetime; scene.now() < end;) {
     co_yield sim::Work{random.one_in(100) ? 5ms : 100ns + random.exponential(5us), &state};
     sim::Mailbox* box = boxes[random.below(boxes.size())];
     const std::array<sim::Action, 6> actions{
@@ -72,6 +75,15 @@ sim::Program wanderer(sim::Scene& scene, std::vector<sim::Mailbox*> boxes) {
         sim::MaybeYield{}};
     co_yield actions[random.below(actions.size())];
   }
+  ++retired;
+  for (;;) co_yield sim::SleepUntil{scene.now() + 1h};
+}
+
+sim::Program feeder(sim::Scene& scene, std::vector<sim::Mailbox*> boxes) {
+  for (;;) {
+    for (sim::Mailbox* box : boxes) co_yield sim::Send{box};
+    co_yield sim::SleepUntil{scene.now() + 100us};
+  }
 }
 
 struct World {
@@ -82,7 +94,7 @@ struct World {
     }
     sim::Group* group = &scene.engine.add_group();
     for (unsigned i = draw(1, 2 * topology.workers()); i > 0; --i) {
-      scene.engine.spawn(wanderer(scene, boxes), i % 3 == 0 ? group : nullptr);
+      scene.engine.spawn(wanderer(scene, boxes, retired), i % 3 == 0 ? group : nullptr);
     }
   }
 
@@ -92,46 +104,30 @@ struct World {
     return parameters;
   }
 
-  void run() { scene.engine.run_until(scene.now() + 15ms); }
-  [[nodiscard]] const std::vector<sim::Worker>& workers() const {
-    return scene.engine.board().workers;
-  }
+  void run() { scene.engine.run_until(scene.now() + lifetime); }
+  [[nodiscard]] const std::deque<SimWorker>& workers() const { return scene.engine.workers(); }
 
   Topology topology{any_machine(2)};
   Policy policy = any_migrating_policy();
   sim::Costs costs;
+  std::size_t retired = 0;
   sim::Scene scene;
   std::vector<sim::Mailbox*> boxes;
 };
 
-std::size_t count_places(const World& world, std::map<const sim::Fiber*, int>& places) {
-  std::size_t total = world.scene.engine.fibers_in_transit();
-  const auto add = [&](const sim::Fiber* fiber) { ++total, ++places[fiber]; };
-  for (const sim::Worker& worker : world.workers()) {
-    if (worker.running != nullptr) add(worker.running);
-    if (worker.next) add(worker.next->fiber);
-    for (const sim::Waiting& waiting : worker.queue) add(waiting.fiber);
-    for (auto timers = worker.timers; !timers.empty(); timers.pop()) add(timers.top().fiber);
-    std::ranges::for_each(worker.completions, add);
-  }
-  for (const sim::Mailbox* box : world.boxes) std::ranges::for_each(box->receivers, add);
-  return total;
-}
-
 TEST(Property, NoFiberIsLostOrRunTwice) {
   check([] {
     World world;
-    world.scene.engine.on_run = [&](const sim::Worker& chosen, const sim::Fiber& fiber) {
-      for (const sim::Worker& other : world.workers())
-        RC_ASSERT(&other == &chosen || other.running != &fiber);
-    };
-    world.scene.engine.after_event = [&] {
-      if (world.scene.engine.events() % 128 != 0) return;
-      std::map<const sim::Fiber*, int> places;
-      RC_ASSERT(count_places(world, places) == world.scene.engine.fibers().size());
-      for (const auto& place : places) RC_ASSERT(place.second == 1);
+    sim::Engine& engine = world.scene.engine;
+    engine.on_run = [&](const SimWorker& chosen, const sim::Fiber& fiber) {
+      for (const SimWorker& other : world.workers())
+        RC_ASSERT(&other == &chosen || other.running() != &fiber);
     };
     world.run();
+    const std::size_t wanderers = engine.fibers().size();
+    engine.spawn(feeder(world.scene, world.boxes));
+    for (int i = 0; i < 200 && world.retired < wanderers; ++i) engine.run_until(engine.now() + 1ms);
+    RC_ASSERT(world.retired == wanderers);
   });
 }
 
@@ -167,17 +163,20 @@ TEST(Property, AReservationNeitherOutlivesItsWindowNorShrinksBeforeItsOwnerRetur
 TEST(Property, SearchesSeeAReservationEndWithItsWindow) {
   check([] {
     World world;
-    world.scene.engine.after_event = [&] {
-      const sim::Board& board = world.scene.engine.board();
-      if (world.scene.engine.events() % 16 != 0) return;
-      for (const sim::Worker& worker : world.workers()) {
-        const sim::Shard& shard = board.shards[index(world.topology.seat(worker.id).shard)];
-        if ((shard.reserved.value & shard.idle.value & board.bit_of(worker)) == 0) continue;
-        RC_ASSERT(board.now <=
-                  worker.book.current().until + tuning::spin_cap + world.costs.long_park_wake);
-      }
+    sim::Engine& engine = world.scene.engine;
+    std::vector<Instant> window_ends(world.topology.workers());
+    engine.tracer = [&](const TraceEvent& event, const sim::Fiber* fiber) {
+      if (event.kind == TraceEvent::Kind::reservation) window_ends[index(fiber->record.last)] = event.end;
     };
-    world.run();
+    for (const Instant end = engine.now() + lifetime; engine.now() < end;) {
+      engine.run_until(engine.now() + 10us);
+      const auto& set = engine.shared().idle_set;
+      for (const SimWorker& worker : world.workers()) {
+        if ((set.reserved(worker.seat.shard) & set.idle(worker.seat.shard) & worker.seat.self) == 0) continue;
+        RC_ASSERT(engine.now() <=
+                  window_ends[index(worker.id)] + tuning::spin_cap + world.costs.long_park_wake);
+      }
+    }
   });
 }
 
@@ -215,19 +214,24 @@ TEST(Property, AReservedWorkerIsNeverChosenWhileTheRulesOfferAnUnreservedOne) {
 TEST(Property, NoFiberWaitsBesideAnIdleWorkerBeyondThePromise) {
   check([] {
     World world;
-    world.scene.engine.on_run = [&](const sim::Worker& /*chosen*/, const sim::Fiber& fiber) {
+    std::map<const sim::Fiber*, Duration> granted;
+    world.scene.engine.tracer = [&](const TraceEvent& event, const sim::Fiber* fiber) {
+      if (event.kind == TraceEvent::Kind::wakeup) granted[fiber] = event.end - event.begin;
+    };
+    world.scene.engine.on_run = [&](const SimWorker& /*chosen*/, const sim::Fiber& fiber) {
+      const Duration longest = std::max(std::exchange(granted[&fiber], {}), patience_of(world.policy, fiber.record));
       const Instant now = world.scene.now();
       if (now - fiber.runnable_since < tuning::watch_period) return;
-      for (const sim::Worker& idler : world.workers()) {
+      for (const SimWorker& idler : world.workers()) {
         const Distance distance =
-            std::max(Distance::llc, world.topology.distance(idler.id, fiber.waited_on));
+            std::max(Distance::llc, world.topology.distance(idler.id, fiber.record.last));
         const Duration patience =
-            2 * scale_by(distance, fiber.longest_patience + tuning::handoff_patience);
+            2 * scale_by(distance, longest + tuning::handoff_patience);
         const Duration window =
             world.policy.reservation == Policy::Reservation::strict ? tuning::short_sleep : 0us;
         const Duration wake = world.costs.timer_overshoot + tuning::wake_grace;
         const Instant since =
-            std::max(fiber.runnable_since + patience, std::min(now, idler.idle_since));
+            std::max(fiber.runnable_since + patience, std::min(now, idler.remote.idle_since.get()));
         RC_ASSERT((now - since).count() <= (tuning::watch_period + wake + window).count());
       }
     };

@@ -64,17 +64,57 @@ TEST_F(Simulated, StreamsShareTheirLlcsBandwidth) {
   EXPECT_EQ(use(data[8], 8, Access::streaming), alone);
 }
 
-TEST_F(Simulated, ARemoteReadCostsOnceAndIsStaleAtFirst) {
-  Board board{topology, costs};
-  for (unsigned id = 0; Worker & w : board.workers) w.id = static_cast<WorkerId>(id++);
-  board.now += 1ms;
-  Worker& reader = board.workers[16];
-  board.set_idle(board.workers[0], board.workers[0], true);
-  const View view{board, reader, false};
-  EXPECT_EQ(view.idle(ShardId{0}), 0U);
-  board.now += 1us;
-  EXPECT_EQ(view.idle(ShardId{0}), 1U);
-  EXPECT_EQ(reader.owed, costs.transfer(detail::Distance::machine));
+// Each step is a CPU and whether it writes. All begin together if `at_once`, and otherwise in turn.
+std::vector<Duration> times_to_use_a_word(const Topology& topology, bool at_once,
+                                          const std::vector<std::pair<unsigned, bool>>& steps) {
+  const Costs costs;
+  Hardware hardware{topology, costs};
+  SimulatedMemory::Word<int> word{0};
+  std::deque<Cpu> cpus;
+  std::vector<Duration> times;
+  for (const auto& step : steps) {
+    Cpu& cpu = cpus.emplace_back(hardware, static_cast<WorkerId>(step.first));
+    cpu.start([&, step] {
+      const Instant began = cpu.now();
+      step.second ? word.store(1) : static_cast<void>(word.load());
+      times.push_back(cpu.now() - began);
+    });
+    if (!at_once) hardware.timeline.run_until(cpu.now() + 1us);
+  }
+  hardware.timeline.run_until(never);
+  return times;
+}
+
+TEST_F(Simulated, ASharedLineCostsByDistanceOnceUntilItIsWrittenAgain) {
+  const Duration near = costs.transfer(detail::Distance::llc);
+  const Duration far = costs.transfer(detail::Distance::machine);
+  EXPECT_EQ(times_to_use_a_word(topology, false, {{0, true}, {1, false}, {16, false}, {16, false}, {18, false}, {0, true}, {0, true}, {16, false}}),
+            (std::vector{0ns, 0ns, far, 0ns, near, far, 0ns, far}));
+}
+
+TEST_F(Simulated, WritersQueueForALine) {
+  const Duration near = costs.transfer(detail::Distance::llc);
+  EXPECT_EQ(times_to_use_a_word(topology, true, {{0, true}, {2, true}, {4, true}, {6, true}}),
+            (std::vector{0ns, near, 2 * near, 3 * near}));
+}
+
+Duration schedulers_cost_of_a_wakeup(const std::string& description, unsigned load) {
+  const Topology topology{detail::Machine::load(description).threads()};
+  const Costs costs;
+  Parameters parameters;
+  parameters.load = load;
+  Scene scene{topology, {}, costs, parameters};
+  workloads().front().prepare(scene);
+  const auto wakeups = static_cast<Duration::rep>(scene.run({2ms, topology.workers() > 8 ? 1ms : 30ms}).stats.wakeups);
+  return scene.account.scheduling() / wakeups;
+}
+
+TEST(SimulatedScaling, AWakeupCostsTheSchedulerLittleMoreOn256WorkersThanOn8) {
+  for (const unsigned load : {25U, 150U}) {
+    const Duration on_8 = schedulers_cost_of_a_wakeup("l3:1 core:8 pu:1", load);
+    for (const char* large : {"pack:2 [numa] l3:16 core:8 pu:1", "pack:2 [numa] l3:1 core:128 pu:1"})
+      EXPECT_LE(schedulers_cost_of_a_wakeup(large, load), on_8 * 3 / 2) << large << " at " << load;
+  }
 }
 
 TEST_F(Simulated, SiblingsSlowEachOtherSoWholeCoresPay) {

@@ -85,7 +85,7 @@ TEST(Stealing, VisitsTheNearestFirstAndEveryoneInTime) {
   std::set<WorkerId> seen;
   for (unsigned round = 0; round < 200; ++round) {
     std::vector<WorkerId> order;
-    visit_victims(model, w(6), round, [&](WorkerId victim) {
+    visit_victims(model, w(6), round, round % 2 == 0, [&](WorkerId victim) {
       order.push_back(victim);
       return false;
     });

@@ -9,7 +9,7 @@
 #include <boost/system/system_error.hpp>
 #include <cstddef>
 #include <exception>
-#include <hearth/detail/echo.hpp>
+#include <hearth/detail/cancellation_test.hpp>
 #include <hearth/error.hpp>
 #include <hearth/result.hpp>
 #include <hearth/stream.hpp>
@@ -92,7 +92,7 @@ class BeastStream {
     error = {};
     if (count) return *count;
     last_error_ = count.error();
-    if (last_error_ == std::errc::operation_canceled) detail::expect_echo(&is_cancellation);
+    if (last_error_ == std::errc::operation_canceled) detail::expect_cancellation(&is_cancellation);
     const bool is_errno = last_error_.category() == std::generic_category();
     error.assign(is_errno ? last_error_.value() : EPROTO, boost::system::generic_category());
     return 0;

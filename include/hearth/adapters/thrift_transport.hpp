@@ -9,7 +9,7 @@
 #include <cstdint>
 #include <exception>
 #include <hearth/buffered.hpp>
-#include <hearth/detail/echo.hpp>
+#include <hearth/detail/cancellation_test.hpp>
 #include <hearth/error.hpp>
 #include <hearth/tcp.hpp>
 #include <span>
@@ -107,7 +107,7 @@ class ThriftTransport : public apache::thrift::transport::TVirtualTransport<Thri
     if (error == std::errc::timed_out) type = Failure::TIMED_OUT;
     if (error == std::errc::operation_canceled) type = Failure::INTERRUPTED;
     if (error == std::errc::message_size) type = Failure::CORRUPTED_DATA;
-    if (type == Failure::INTERRUPTED) detail::expect_echo(&is_cancellation);
+    if (type == Failure::INTERRUPTED) detail::expect_cancellation(&is_cancellation);
     throw Failure{type, address_ + ": " + error.message()};
   }
 

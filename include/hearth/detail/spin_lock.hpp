@@ -2,6 +2,7 @@
 #pragma once
 
 #include <atomic>
+#include <cstdint>
 #include <hearth/detail/atomic.hpp>
 
 namespace hearth::detail {
@@ -10,22 +11,38 @@ namespace hearth::detail {
 class SpinLock {
  public:
   void lock() noexcept {
-    if (held_.exchange(true, std::memory_order_acquire)) [[unlikely]] {
+    if (!take()) [[unlikely]] {
       lock_contended();
     }
   }
 
-  bool try_lock() noexcept {
-    return !held_.load(std::memory_order_relaxed) &&
-           !held_.exchange(true, std::memory_order_acquire);
+  bool try_lock() noexcept { return state_.load(std::memory_order_relaxed) == free && take(); }
+
+  void unlock() noexcept {
+    const bool has_sleepers = state_.load(std::memory_order_relaxed) == slept_on;
+    state_.store(free, std::memory_order_release);
+    if (has_sleepers) [[unlikely]] {
+      wake_sleepers(&state_);
+    }
   }
 
-  void unlock() noexcept { held_.store(false, std::memory_order_release); }
-
  private:
-  void lock_contended() noexcept;
+  using State = Atomic<std::uint32_t>;
 
-  Atomic<bool> held_{false};
+  static constexpr std::uint32_t free = 0;
+  static constexpr std::uint32_t held = 1;
+  static constexpr std::uint32_t slept_on = 2;
+
+  bool take() noexcept {
+    std::uint32_t expected = free;
+    return state_.compare_exchange_strong(expected, held, std::memory_order_acquire,
+                                          std::memory_order_relaxed);
+  }
+
+  void lock_contended() noexcept;
+  static void wake_sleepers(const State* address) noexcept;
+
+  State state_{free};
 };
 
 }  // namespace hearth::detail

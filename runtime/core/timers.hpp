@@ -4,16 +4,16 @@
 #include <atomic>
 #include <bit>
 #include <boost/intrusive/set.hpp>
-#include <hearth/detail/atomic.hpp>
-#include <hearth/detail/spin_lock.hpp>
 #include <mutex>
 
-#include "fiber/fiber.hpp"
+#include "lockfree/memory.hpp"
+#include "lockfree/wait_word.hpp"
 #include "policy/steal.hpp"
 
-namespace hearth::detail {
+namespace hearth::detail::core {
 
 // Lives on its fiber's stack, so timers allocate nothing.
+template <class Fiber>
 struct Timer : boost::intrusive::set_base_hook<boost::intrusive::optimize_size<true>> {
   Timer(Fiber& sleeper, Ticket wait, const policy::Offer& when) noexcept
       : fiber{&sleeper}, ticket{wait}, offer{when} {}
@@ -28,8 +28,11 @@ struct Timer : boost::intrusive::set_base_hook<boost::intrusive::optimize_size<t
   policy::Offer offer;
 };
 
+template <class Fiber, class Memory = RealMemory>
 class Timers {
  public:
+  using Timer = core::Timer<Fiber>;
+
   [[nodiscard]] Instant next_due() const noexcept { return due_.load(std::memory_order_relaxed); }
 
   [[nodiscard]] policy::Offer next_offer() const noexcept {
@@ -78,10 +81,10 @@ class Timers {
     due_.store(next.due, std::memory_order_relaxed);
   }
 
-  Atomic<Instant> due_{never};
-  Atomic<std::uint64_t> terms_{0};
-  SpinLock lock_;
+  Word<Instant, Memory> due_{never};
+  Word<std::uint64_t, Memory> terms_{0};
+  Memory::Lock lock_;
   boost::intrusive::multiset<Timer, boost::intrusive::constant_time_size<false>> timers_;
 };
 
-}  // namespace hearth::detail
+}  // namespace hearth::detail::core

@@ -6,10 +6,10 @@
 
 namespace hearth::detail {
 
-using EchoTest = bool (*)(const std::exception&) noexcept;
+using CancellationTest = bool (*)(const std::exception&) noexcept;
 
 // For an adapter that is passing the caller's cancellation to its library. It does nothing on a
 // plain thread.
-void expect_echo(EchoTest is_echo);
+void expect_cancellation(CancellationTest is_cancellation);
 
 }  // namespace hearth::detail

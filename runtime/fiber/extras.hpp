@@ -1,8 +1,8 @@
-// What few fibers have: a name, the values of FiberLocals, and an adapter's EchoTest.
+// What few fibers have: a name, the values of FiberLocals, and an adapter's CancellationTest.
 #pragma once
 
 #include <cstdint>
-#include <hearth/detail/echo.hpp>
+#include <hearth/detail/cancellation_test.hpp>
 #include <hearth/fiber_local.hpp>
 #include <stdexcept>
 #include <string>
@@ -11,14 +11,14 @@
 
 namespace hearth::detail {
 
-class Belongings {
+class Extras {
  public:
   static constexpr std::size_t longest_name = 256;
 
-  Belongings() = default;
-  Belongings(const Belongings&) = delete;
-  Belongings& operator=(const Belongings&) = delete;
-  ~Belongings() { clear_locals(); }
+  Extras() = default;
+  Extras(const Extras&) = delete;
+  Extras& operator=(const Extras&) = delete;
+  ~Extras() { clear_locals(); }
 
   [[nodiscard]] std::string_view name() const noexcept { return name_; }
 
@@ -51,7 +51,7 @@ class Belongings {
     }
   }
 
-  EchoTest is_echo = nullptr;
+  CancellationTest is_cancellation = nullptr;
 
   // A debugger knows no string's layout.
   const char* name_for_debugger = nullptr;

@@ -1,5 +1,5 @@
 // Fiber names, FiberLocal, and what else a fiber may come to own.
-#include "fiber/belongings.hpp"
+#include "fiber/extras.hpp"
 
 #include <atomic>
 #include <hearth/this_fiber.hpp>
@@ -12,20 +12,20 @@ namespace hearth {
 namespace detail {
 namespace {
 
-Belongings& belongings_of(Fiber& fiber) {
-  if (!fiber.belongings) {
-    auto made = std::make_unique<Belongings>();
+Extras& extras_of(Fiber& fiber) {
+  if (!fiber.extras) {
+    auto made = std::make_unique<Extras>();
     const std::lock_guard lock{fiber.lock};
-    fiber.belongings = std::move(made);
+    fiber.extras = std::move(made);
   }
-  return *fiber.belongings;
+  return *fiber.extras;
 }
 
 // Never inlined, for the reason given at Worker::current().
-[[gnu::noinline]] Belongings& threads_belongings() noexcept {
-  thread_local Belongings belongings;
+[[gnu::noinline]] Extras& threads_extras() noexcept {
+  thread_local Extras extras;
   asm volatile("");
-  return belongings;
+  return extras;
 }
 
 }  // namespace
@@ -38,31 +38,31 @@ std::uint64_t new_local_key() noexcept {
 
 void* find_local(std::uint64_t key) noexcept {
   const Worker* worker = fiber_worker();
-  const Belongings* own =
-      worker != nullptr ? worker->running()->belongings.get() : &threads_belongings();
+  const Extras* own =
+      worker != nullptr ? worker->running()->extras.get() : &threads_extras();
   return own != nullptr ? own->find(key) : nullptr;
 }
 
 void* add_local(std::uint64_t key, LocalValue value) {
   const Worker* worker = fiber_worker();
-  Belongings& own = worker != nullptr ? belongings_of(*worker->running()) : threads_belongings();
+  Extras& own = worker != nullptr ? extras_of(*worker->running()) : threads_extras();
   return own.add(key, std::move(value));
 }
 
-void expect_echo(EchoTest is_echo) {
-  if (const Worker* worker = fiber_worker()) belongings_of(*worker->running()).is_echo = is_echo;
+void expect_cancellation(CancellationTest is_cancellation) {
+  if (const Worker* worker = fiber_worker()) extras_of(*worker->running()).is_cancellation = is_cancellation;
 }
 
 }  // namespace detail
 
 std::string_view this_fiber::name() {
   const detail::Fiber& self = *detail::require_fiber("this_fiber::name()").running();
-  return self.belongings ? self.belongings->name() : std::string_view{};
+  return self.extras ? self.extras->name() : std::string_view{};
 }
 
 void this_fiber::set_name(std::string_view name) {
   detail::Fiber& self = *detail::require_fiber("this_fiber::set_name()").running();
-  detail::Belongings& own = detail::belongings_of(self);
+  detail::Extras& own = detail::extras_of(self);
   const std::lock_guard lock{self.lock};  // against a dump
   own.rename(name);
 }

@@ -1,0 +1,108 @@
+// The simulated host of runtime/core.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <optional>
+
+#include "core/group.hpp"
+#include "core/timers.hpp"
+#include "core/host.hpp"
+#include "os/cpu.hpp"
+#include "os/error.hpp"
+#include "sim/cpu.hpp"
+#include "sim/program.hpp"
+
+namespace bench::sim {
+
+namespace core = detail::core;
+using Group = core::Group<SimulatedMemory>;
+
+struct Fiber : core::Entity {
+  Fiber(Program own, Group* joined) noexcept : program{std::move(own)}, group{joined} {}
+
+  Program program;
+  Group* group;
+  detail::WaitWord word;
+  detail::Ticket ticket{};  // of its current wait
+  Fiber* next_in_inbox = nullptr;
+  std::optional<core::Timer<Fiber>> timer;
+  Instant runnable_since;  // which for a socket is before any worker knows
+  bool must_retry = false;  // its current action blocked
+};
+
+// A worker's sockets and pipes. It is one shared line, as a ring's indices are.
+class alignas(detail::os::cache_span) Poller {
+ public:
+  // `wake` ends a fiber's wait, on the worker that is polling.
+  Poller(Cpu& owner, std::function<void(Fiber&)> wake) : owner_{owner}, wake_{std::move(wake)} {}
+
+  void begin_wait() noexcept { Cpu::write(this), ++waiting_; }
+
+  void finish(Fiber& fiber, Instant time) {
+    Cpu::write(this);
+    finished_.emplace(time, &fiber);
+    owner_.is_parked() ? owner_.unpark() : owner_.disturb(time);
+  }
+
+  [[nodiscard]] Instant next_finished() const noexcept {
+    return finished_.empty() ? never : finished_.begin()->first;
+  }
+
+  [[nodiscard]] bool is_in_use() const noexcept { return Cpu::read(this), waiting_ != 0; }
+  [[nodiscard]] bool may_have_work(Instant now) const noexcept { return next_finished() <= now; }
+
+  bool poll(detail::policy::Effort /*effort*/, Instant /*now*/, Instant /*horizon*/) noexcept {
+    if (!may_have_work(owner_.now())) return false;
+    for (Cpu::write(this); may_have_work(owner_.now()); --waiting_) {
+      wake_(*finished_.extract(finished_.begin()).mapped());
+    }
+    return true;
+  }
+
+  [[nodiscard]] static bool exclude_others() noexcept { return true; }
+  void wait(Duration limit) noexcept {
+    owner_.park(std::min(detail::later_by(owner_.now(), limit), next_finished()));
+  }
+  void interrupt() noexcept { owner_.unpark(); }
+
+ private:
+  Cpu& owner_;
+  std::function<void(Fiber&)> wake_;
+  unsigned waiting_ = 0;
+  std::multimap<Instant, Fiber*> finished_;
+};
+
+struct Host {
+  using Fiber = sim::Fiber;
+  using Memory = SimulatedMemory;
+  using Poller = sim::Poller;
+  using Tracer = std::function<void(const detail::TraceEvent&, const Fiber*)>;
+
+  struct Doorbell {
+    static void ring() noexcept {}  // the simulated monitor never sleeps
+  };
+
+  struct Clock {
+    [[nodiscard]] Instant read() const noexcept { return timeline->now(); }
+    const Timeline* timeline;
+  };
+
+  static constexpr bool checks_invariants = true;
+  [[noreturn]] static void fail(const char* what) noexcept { detail::os::die(what); }
+
+  [[nodiscard]] Clock clock() const noexcept { return {&timeline}; }
+  void spin(Instant until) const noexcept {
+    Cpu::current()->spin(std::min(until, poller->next_finished()));
+  }
+  static void unparked() noexcept {}
+  static void adopt_settings() noexcept {}
+  [[nodiscard]] bool is_tracing() const noexcept { return tracer != nullptr; }
+  void trace(const detail::TraceEvent& event, const Fiber* fiber) const { tracer(event, fiber); }
+
+  const Timeline& timeline;
+  const Tracer& tracer;
+  const Poller* poller = nullptr;  // of a worker
+};
+
+}  // namespace bench::sim

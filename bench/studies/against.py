@@ -1,0 +1,78 @@
+"""Compares this build with another, such as a release's, in interleaved rounds. Needs an idle machine.
+
+A ratio is this build's speed over the other's. One whose whole interval lies below the target is a loss.
+"""
+
+import argparse
+import json
+import pathlib
+import subprocess
+import sys
+from collections.abc import Callable
+
+from study import BENCH, interval, ratio_text, table
+
+TARGET = 0.97
+# These measure lateness, memory and CPU time rather than a rate.
+NO_RATE = {"sleep", "parked", "idle"}
+MORE_SHAPES = ["ping-pong --handlers=8", "ping-pong --handlers=64", "spawn --workers=1",
+               "spawn --workers=1 --handlers=1000", "tcp-rr --handlers=1", "tcp-rr --handlers=64"]
+
+Measure = Callable[[pathlib.Path], float]
+
+
+def output(*command: object) -> str:
+    return subprocess.run(list(map(str, command)), check=True, capture_output=True, text=True, timeout=300).stdout
+
+
+def workload(arguments: str) -> Measure:
+    def measure(programs: pathlib.Path) -> float:
+        flags = ["--policy=default", "--rounds=1", "--duration=60ms", "--warm-up=20ms", "--json"]
+        document = json.loads(output(programs / "hearth-bench", "compare", *arguments.split(), *flags))
+        return float(document["results"][0]["policies"][0]["throughput"])
+
+    return measure
+
+
+def micro(name: str) -> Measure:
+    def measure(programs: pathlib.Path) -> float:
+        flags = [f"--benchmark_filter=^{name}$", "--benchmark_min_time=0.05", "--benchmark_format=json"]
+        return 1 / float(json.loads(output(programs / "hearth-micro", *flags))["benchmarks"][0]["real_time"])
+
+    return measure
+
+
+def all_measures(programs: pathlib.Path) -> dict[str, Measure]:
+    listed = output(programs / "hearth-bench", "list").split("\n\n")[0].splitlines()
+    names = [line.split()[0] for line in listed if line.startswith(" ")]
+    micros = output(programs / "hearth-micro", "--benchmark_list_tests").split()
+    return {
+        **{name: workload(name) for name in names + MORE_SHAPES if name not in NO_RATE},
+        **{name: micro(name) for name in micros if "boost" not in name},
+    }
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("other", type=pathlib.Path, help="the directory of the other build's programs")
+    parser.add_argument("names", nargs="*", help="only those whose names begin with one of these")
+    parser.add_argument("--rounds", type=int, default=21)
+    arguments = parser.parse_args()
+
+    builds = [pathlib.Path(BENCH).parent, arguments.other]
+    measures = {name: measure for name, measure in all_measures(builds[0]).items()
+                if name.startswith(tuple(arguments.names or [""]))}
+    ratios: dict[str, list[float]] = {name: [] for name in measures}
+    for number in range(arguments.rounds):
+        for name, measure in measures.items():
+            speeds = {which: measure(builds[which]) for which in (number % 2, 1 - number % 2)}
+            ratios[name].append(speeds[0] / speeds[1])
+
+    losses = {name for name, each in ratios.items() if (bounds := interval(each)) and bounds[1] < TARGET}
+    table(["Benchmark", "Ratio"],
+          [[f"`{name}`", ratio_text(each) + (" **(loss)**" if name in losses else "")] for name, each in ratios.items()])
+    return 1 if losses else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,98 @@
+// The scheduler, written once over a Host.
+//
+// policy/ decides, and this directory carries the decisions out. It has no thread, clock, stack or
+// system call of its own: a Host supplies them. runtime/sched is the live host, and bench/sim the
+// simulated one, so a figure or a property from the simulator is one of the code that servers run.
+//
+//   shared.hpp     what all workers share, and remote.hpp the part of one that others may touch
+//   worker.hpp     one worker's state, which joins its parts:
+//     run_list     chooses the next fiber
+//     run_clock    decides when to read the clock, and meter turns readings into records
+//     reserver     keeps the worker for the fiber that left it
+//     placer       sends woken and new fibers to workers
+//     thief        takes other workers' fibers, timers and I/O
+//   idler.hpp      spins, searches and parks
+//   monitor.hpp    bounds by time what workers do by count, and calls spare threads
+//
+// A host drives each worker with this loop, and runs the fibers in whatever way it has:
+//
+//   while (Fiber* fiber = idler.wait_for_work())
+//     for (; fiber != nullptr; fiber = worker.block()) { worker.begin_run(*fiber); run it; }
+#pragma once
+
+#include <concepts>
+#include <cstdint>
+#include <hearth/options.hpp>
+#include <hearth/stats.hpp>
+
+#include "lockfree/memory.hpp"
+#include "observe/trace.hpp"
+#include "policy/io.hpp"
+#include "policy/record.hpp"
+#include "policy/reservation.hpp"
+
+namespace hearth::detail::core {
+
+// Why a fiber is runnable.
+enum class Cause : std::uint8_t {
+  no_wait,  // it is new, or has yielded
+  fiber,    // another fiber woke it
+  event,    // a timer, I/O or another thread did
+};
+
+// The scheduler's part of a fiber. It belongs to whoever holds the fiber: its worker, its waker, or
+// the queue that it is in.
+struct Entity {
+  [[nodiscard]] policy::FiberKey key() const noexcept {
+    return policy::FiberKey{reinterpret_cast<std::uintptr_t>(this)};
+  }
+
+  [[nodiscard]] FiberStats stats() const noexcept {
+    return {record.short_sleep(), record.run(), record.move_cost(), moves};
+  }
+
+  Instant stopped_at{};  // when its last run ended
+  Instant due{};         // when it became runnable
+  policy::FiberRecord record;
+  std::uint32_t moves = 0;
+  policy::Span patience{};  // while in an inbox
+  Cause cause = Cause::no_wait;
+  Priority priority = Priority::normal;
+  bool pinned = false;
+  bool waits_out_window = false;
+  Hint<std::uint32_t> spawn_position;  // in its spawner's queue
+};
+
+// One thread's access to the machine. Others may call its Poller and its Doorbell.
+template <class H>
+concept Host = std::derived_from<typename H::Fiber, Entity> &&
+               requires(H host, H::Fiber fiber, H::Poller poller, H::Doorbell doorbell,
+                        Instant time, TraceEvent event) {
+                 typename Word<int, typename H::Memory>;
+                 { H::checks_invariants } -> std::convertible_to<bool>;
+                 fiber.word.claim({});
+                 fiber.next_in_inbox;
+                 fiber.group->preferred(time);
+                 { host.clock().read() } -> std::same_as<Instant>;
+                 host.spin(time);        // a pause that ends by `time`, or sooner if work comes
+                 host.unparked();
+                 host.adopt_settings();  // whatever else changes as a policy does
+                 { host.is_tracing() } -> std::same_as<bool>;
+                 host.trace(event, &fiber);
+                 { poller.is_in_use() } -> std::same_as<bool>;
+                 { poller.may_have_work(time) } -> std::same_as<bool>;
+                 { poller.poll(policy::Effort{}, time, time) } -> std::same_as<bool>;
+                 poller.exclude_others();
+                 poller.wait(Duration{});  // parks the worker
+                 poller.interrupt();
+                 doorbell.ring();  // wakes the monitor
+               };
+
+template <class H>
+void require(bool invariant, const char* what) noexcept {
+  if constexpr (H::checks_invariants) {
+    if (!invariant) H::fail(what);
+  }
+}
+
+}  // namespace hearth::detail::core

@@ -1,0 +1,80 @@
+// Turns a worker's timed runs into what the policy reads: fibers' records, and the worker's load.
+#pragma once
+
+#include <algorithm>
+#include <utility>
+
+#include "core/run_clock.hpp"
+
+namespace hearth::detail::core {
+
+template <Host H>
+class Meter {
+ public:
+  Meter(const Topology& topology, WorkerId id, Remote<H>& remote) noexcept
+      : topology_{topology}, remote_{remote}, id_{id} {}
+
+  // Where the running fiber ran before.
+  [[nodiscard]] WorkerId came_from() const noexcept { return came_from_; }
+
+  // When it first woke another in this run, or `never`.
+  [[nodiscard]] Instant first_wake() const noexcept { return first_wake_; }
+  void set_first_wake(Instant time) noexcept { first_wake_ = time; }
+
+  // `now` is `never` if the run begins at no known time.
+  [[gnu::always_inline]] void begin_run(Entity& fiber, Instant now) noexcept {
+    const bool was_woken = std::exchange(fiber.cause, Cause::no_wait) != Cause::no_wait;
+    if (now != never) {
+      remote_.run_should_end.set(now + fiber.record.run());
+      if (was_woken) remote_.counters.add_delay(now - fiber.due);
+    }
+    first_wake_ = never;
+    came_from_ = std::exchange(fiber.record.last, id_);
+    if (was_woken && came_from_ != id_) count_move(fiber);
+  }
+
+  // `ended` is the fiber whose run closed the span, if any. Returns how long fibers waited for it.
+  Duration end_span(Entity* ended, Span span, Instant now) noexcept {
+    Duration waited{};
+    if (ended != nullptr && span.runs == 1) {
+      waited = std::max(now - span.length - ended->due, Duration::zero());
+      ended->record.note_run({
+          .length = span.length,
+          .waited = waited,
+          .absent = std::max(ended->due - ended->stopped_at, Duration::zero()),
+          .moved = topology_.distance(came_from_, id_),
+          .refill = policy::refill_time(topology_.seat(id_).thread),
+      });
+      if (first_wake_ != never) ended->record.note_run_after_wake(now - first_wake_);
+    } else {
+      waited = span.length * static_cast<Duration::rep>(remote_.queued());
+    }
+    remote_.attended_at.set(now);
+    remote_.run_should_end.set(now);
+    remote_.mean_run.set(policy::blend_run(remote_.mean_run.get(), span.length / span.runs));
+    load_.add(span.length + waited);
+    if (load_.due(now)) {
+      remote_.load.set(load_.fold(remote_.load.get(), now));
+      remote_.load_measured_at.set(now);
+    }
+    return waited;
+  }
+
+ private:
+  [[gnu::noinline]] void count_move(Entity& fiber) noexcept {
+    ++fiber.moves;
+    remote_.counters.add(count_of(topology_.distance(came_from_, id_)));
+    if (index(came_from_) >= remote_.arrivals.size()) return;
+    Hint<std::uint32_t>& arrivals = remote_.arrivals[index(came_from_)];
+    arrivals.set(arrivals.get() + 1);
+  }
+
+  const Topology& topology_;
+  Remote<H>& remote_;
+  WorkerId id_;
+  WorkerId came_from_ = no_worker;
+  Instant first_wake_ = never;
+  policy::LoadMeter load_;
+};
+
+}  // namespace hearth::detail::core

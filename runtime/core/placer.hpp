@@ -1,0 +1,194 @@
+// Carries out what policy/wakeup.hpp and policy/spawn.hpp decide.
+#pragma once
+
+#include <optional>
+
+#include "core/group.hpp"
+#include "core/state.hpp"
+#include "core/view.hpp"
+#include "policy/spawn.hpp"
+#include "policy/wakeup.hpp"
+
+namespace hearth::detail::core {
+
+inline void end_sleep(Entity& fiber, Instant due, Cause cause) noexcept {
+  fiber.record.note_sleep(due - fiber.stopped_at);
+  fiber.due = std::max(due, fiber.stopped_at);
+  fiber.cause = cause;
+}
+
+// Chooses a woken fiber's worker, and claims it if it is idle.
+template <Host H>
+[[gnu::always_inline]] inline policy::Placement choose_worker(H& host, Shared<H>& shared,
+                                                              const Policy& policy,
+                                                              const View<H>& view,
+                                                              typename H::Fiber& fiber,
+                                                              policy::Wakeup& wakeup) noexcept {
+  wakeup.pinned = fiber.pinned;
+  if (fiber.group && policy::gathers_at_wakeup(policy, wakeup.balance_is_due)) [[unlikely]] {
+    wakeup.gather_in = fiber.group->preferred(wakeup.now);
+  }
+  const policy::Placement placement =
+      policy::secure(policy, view, wakeup, policy::place(policy, view, wakeup),
+                     [&shared](WorkerId worker) { return shared.claim(worker); });
+  fiber.waits_out_window = policy::waits_out_window(policy, placement.reason);
+  if (host.is_tracing()) [[unlikely]] {
+    host.trace({.kind = TraceEvent::Kind::wakeup,
+                .begin = wakeup.now,
+                .end = wakeup.now + placement.patience,
+                .other = placement.worker,
+                .reason = placement.reason},
+               &fiber);
+  }
+  return placement;
+}
+
+// Where a new fiber starts. One that is pinned names its worker in its record.
+template <Host H>
+policy::Start choose_start(Shared<H>& shared, const Policy& policy, const View<H>& view,
+                           typename H::Fiber& fiber, policy::Birth birth) noexcept {
+  if (fiber.pinned) return {fiber.record.last};
+  birth.gather_in = preferred_llc(policy, fiber, fiber.due);
+  if (policy::needs_turn(policy, birth)) birth.turn = shared.next_turn();
+  const policy::Start start = policy::place_new(policy, view, birth);
+  fiber.record.last = start.worker;
+  return start;
+}
+
+// These two are for a thread that is not one of the workers. The caller has `counters` in common
+// with other such threads.
+template <Host H>
+void wake_from_outside(H& host, Shared<H>& shared, Counters& counters,
+                       typename H::Fiber& fiber) noexcept {
+  const Instant now = host.clock().read();
+  end_sleep(fiber, now, Cause::event);
+  policy::Wakeup wakeup{fiber.key(), fiber.record, now, now};
+  const policy::Placement placement =
+      choose_worker(host, shared, shared.policy(), View<H>{shared}, fiber, wakeup);
+  counters.add_shared(count_of(placement.reason));
+  shared.send(placement.worker, fiber, placement.patience);
+}
+
+template <Host H>
+void start_from_outside(H& host, Shared<H>& shared, Counters& counters,
+                        typename H::Fiber& fiber) noexcept {
+  counters.add_shared(Count::spawned);
+  fiber.due = fiber.stopped_at = host.clock().read();
+  shared.send_cold(choose_start(shared, shared.policy(), View<H>{shared}, fiber, {}).worker, fiber);
+}
+
+template <Host H>
+class Worker;
+
+// Places fibers from a worker's own thread.
+template <Host H>
+class Placer {
+ public:
+  using Fiber = H::Fiber;
+
+  explicit Placer(Worker<H>& worker) noexcept : w_{worker} {}
+
+  // For a fiber whose wait has been ended. The commonest handoff needs no view of the machine.
+  [[gnu::always_inline]] void wake(Fiber& fiber) noexcept {
+    if (w_.state() != State::running || w_.meter.first_wake() != never || w_.balancer.is_due() ||
+        !w_.running()->record.is_brief() || !w_.remote.next.empty() || w_.host.is_tracing() ||
+        fiber.priority != Priority::normal || fiber.group ||
+        !policy::is_plain_handoff(w_.policy(), w_.running()->record, fiber.record)) {
+      return wake_by_the_rules(w_, fiber);
+    }
+    w_.meter.set_first_wake(w_.now());
+    end_sleep(fiber, w_.now(), Cause::fiber);
+    w_.count(count_of(policy::Reason::handoff));
+    w_.list.push_next(fiber, policy::Terms{});
+  }
+
+  // For one that has no waker, and whose wait ended at `due`.
+  [[gnu::noinline]] void place(Fiber& fiber, Instant due, Cause cause,
+                               std::optional<policy::Waker> waker = std::nullopt) noexcept {
+    end_sleep(fiber, due, cause);
+    policy::Wakeup wakeup{fiber.key(), fiber.record, due, w_.now(), w_.id, waker};
+    wakeup.balance_is_due = w_.balancer.take_due();
+    const policy::Placement placement =
+        choose_worker(w_.host, w_.shared, w_.policy(), w_.view(), fiber, wakeup);
+    w_.count(count_of(placement.reason));
+    if (placement.reason == policy::Reason::handoff) {
+      w_.list.push_next(fiber, placement.patience);
+    } else if (placement.worker == w_.id) {
+      accept(fiber, placement.patience);
+    } else {
+      w_.shared.send(placement.worker, fiber, placement.patience);
+      // Waking a worker takes longer than a waker may run and still count as about to block. Left
+      // in its record, one remote wake would rule out the handoffs that make the next unnecessary.
+      if (waker && w_.meter.first_wake() == wakeup.now) w_.meter.set_first_wake(w_.clock.read());
+    }
+  }
+
+  [[gnu::always_inline]] void start(Fiber& fiber) noexcept {
+    w_.count(Count::spawned);
+    if (w_.running() != nullptr && !w_.running()->record.is_brief() && w_.remote.queued() == 0) {
+      w_.clock.read();
+    }
+    fiber.due = fiber.stopped_at = w_.now();
+    const auto& queue = w_.remote.queue(fiber.priority);
+    const policy::Birth birth{.spawner = w_.id, .spawner_has_queue = queue.size() != 0};
+    policy::Start start = policy::beside_spawner(w_.policy(), birth);
+    if (fiber.pinned || fiber.group || w_.policy().placement == Policy::Placement::fixed)
+        [[unlikely]] {
+      start = choose_start(w_.shared, w_.policy(), w_.busy_view(), fiber, birth);
+      if (start.worker != w_.id) return w_.shared.send_cold(start.worker, fiber);
+    }
+    fiber.record.last = w_.id;
+    fiber.spawn_position.set(static_cast<std::uint32_t>(queue.end()));
+    w_.list.push(fiber, start.patience);
+    if (start.call_thief && w_.shared.topology.seats() > 1) call_thief();
+  }
+
+  // Asks an idle worker, if there is one, to share this one's queue.
+  void call_thief() noexcept {
+    const WorkerId thief = policy::nearest_idle(w_.policy(), w_.busy_view(), w_.id);
+    if (thief != no_worker) w_.shared.call_thief(thief, w_.id);
+  }
+
+  [[gnu::noinline]] void drain_inbox() noexcept {
+    w_.remote.inbox.drain([this](Fiber& fiber) { accept(fiber, fiber.patience); });
+  }
+
+  // A dormant spare passes all that it has to the workers.
+  void give_away() noexcept {
+    w_.list.drain([this](Fiber& fiber) {
+      const WorkerId own = w_.remote.number.get();
+      const WorkerId idle = policy::nearest_idle(w_.policy(), w_.busy_view(), own);
+      w_.shared.send_cold(idle != no_worker ? idle : own, fiber);
+    });
+  }
+
+ private:
+  [[gnu::noinline]] static void wake_by_the_rules(Worker<H>& w, Fiber& fiber) noexcept {
+    std::optional<policy::Waker> waker;
+    if (w.state() == State::running) [[likely]] {
+      const bool is_first = w.meter.first_wake() == never;
+      if (!is_first || !w.running()->record.is_brief()) w.clock.read();
+      if (is_first) w.meter.set_first_wake(w.now());
+      waker = {&w.running()->record, w.remote.queue(Priority::normal).size() == 0};
+    } else if (w.state() == State::exiting) {
+      if (!w.clock.has_untimed_runs()) w.clock.read();
+      waker = {nullptr, true};
+    }
+    Placer{w}.place(fiber, w.now(), waker ? Cause::fiber : Cause::event,
+                    w.remote.next.empty() ? waker : std::nullopt);
+  }
+
+  // A fiber that finds the worker idle goes in the next slot, which a strict reservation does not
+  // hold back and which thieves leave alone for a moment.
+  void accept(Fiber& fiber, Duration patience) noexcept {
+    if (!std::exchange(fiber.waits_out_window, false) && w_.is_free()) {
+      w_.list.push_next(fiber, patience);
+    } else {
+      w_.list.push(fiber, patience);
+    }
+  }
+
+  Worker<H>& w_;
+};
+
+}  // namespace hearth::detail::core

@@ -1,0 +1,69 @@
+// Carries out policy/reservation.hpp for one worker, and shows its reservation to the others.
+#pragma once
+
+#include <hearth/policy.hpp>
+
+#include "core/shared.hpp"
+
+namespace hearth::detail::core {
+
+template <Host H>
+class Reserver {
+ public:
+  Reserver(H& host, Shared<H>& shared, WorkerId id) noexcept
+      : host_{host},
+        idle_set_{shared.idle_set},
+        remote_{shared.remote(id)},
+        seat_{shared.topology.seat(id)} {}
+
+  [[nodiscard]] const policy::Reservation& current() const noexcept { return book_.current(); }
+
+  // How soon the fiber that last left the worker idle should be back, or zero.
+  [[nodiscard]] Duration expected_return() const noexcept { return expected_return_; }
+  void expect_nobody() noexcept { expected_return_ = {}; }
+
+  // `fiber` has blocked, and left the worker with nothing to run.
+  [[gnu::noinline]] void reserve(const Policy& policy, const H::Fiber& fiber,
+                                 Instant now) noexcept {
+    expected_return_ = fiber.record.expected_sleep();
+    if (!book_.reserve(policy, fiber.key(), fiber.record, now)) return;
+    remote_.counters.add(Count::reservations_made);
+    if (host_.is_tracing()) {
+      host_.trace({.kind = TraceEvent::Kind::reservation, .begin = now, .end = current().until},
+                  &fiber);
+    }
+    idle_set_.set_expectant(seat_, current().is_valuable());
+    publish(policy::Outcome::none, now);
+  }
+
+  // `fiber` is about to run.
+  void admit(const Entity& fiber, Instant now) noexcept {
+    if (book_.is_open()) publish(book_.admit(fiber.key(), fiber.due, now), now);
+  }
+
+  void lapse(Instant now) noexcept {
+    if (book_.is_open() && !current().holds(now)) publish(book_.lapse(now), now);
+  }
+
+ private:
+  [[gnu::noinline]] void publish(policy::Outcome outcome, Instant now) noexcept {
+    remote_.reserved_until.set(current().until);
+    remote_.reserved_for.set(current().owner);
+    remote_.reserved_stake.set(current().stake);
+    idle_set_.set_reserved(seat_, book_.is_open());
+    if (outcome == policy::Outcome::none) return;
+    remote_.counters.add(count_of(outcome));
+    if (host_.is_tracing()) {
+      host_.trace({.kind = TraceEvent::Kind::outcome, .begin = now, .outcome = outcome}, nullptr);
+    }
+  }
+
+  H& host_;
+  IdleSet<typename H::Memory>& idle_set_;
+  Remote<H>& remote_;
+  const Seat& seat_;
+  policy::ReservationBook book_;
+  Duration expected_return_{};
+};
+
+}  // namespace hearth::detail::core

@@ -1,0 +1,179 @@
+// A worker's own side of its queues: which runnable fiber is next.
+//
+// A handoff goes first, and the rest in the order that they came. Each Concern suspends that rule
+// for a while, so the usual choice costs one test however many there are.
+#pragma once
+
+#include <algorithm>
+#include <hearth/policy.hpp>
+
+#include "core/group.hpp"
+#include "core/remote.hpp"
+#include "policy/wakeup.hpp"
+
+namespace hearth::detail::core {
+
+template <class Fiber>
+[[gnu::always_inline]] inline policy::Terms terms_of(const Policy& policy, const Fiber& fiber,
+                                                     Duration patience, Instant now) noexcept {
+  return {fiber.record, patience, preferred_llc(policy, fiber, now), fiber.cause == Cause::event};
+}
+
+template <Host H>
+class RunList {
+ public:
+  using Fiber = H::Fiber;
+
+  // It follows the changes to `policy` and to `now`.
+  RunList(Remote<H>& remote, const Policy& policy, const Instant& now) noexcept
+      : remote_{remote}, policy_{policy}, now_{now} {}
+
+  [[gnu::always_inline]] void push(Fiber& fiber, Duration patience) noexcept {
+    if (fiber.priority != Priority::normal) concerns_ |= priorities;
+    const policy::Offer offer{fiber.due, terms_of(policy_, fiber, patience, now_)};
+    if (!remote_.queue(fiber.priority).push(fiber, offer, fiber.pinned)) [[unlikely]] {
+      remote_.inbox.push(fiber, fiber.pinned ? never : fiber.due);  // which needs no memory
+    }
+  }
+
+  // The next slot must be empty.
+  void push_next(Fiber& fiber, Duration patience) noexcept {
+    if (fiber.priority != Priority::normal) concerns_ |= priorities;
+    push_next(fiber, terms_of(policy_, fiber, std::max(patience, tuning::handoff_patience), now_));
+  }
+
+  void push_next(Fiber& fiber, policy::Terms terms) noexcept {
+    require<H>(remote_.next.empty(), "a handoff would overwrite another");
+    next_priority_ = fiber.priority;
+    remote_.next.put(fiber, {now_, terms}, fiber.pinned);
+  }
+
+  [[gnu::always_inline]] Fiber* pop() noexcept {
+    if (concerns_ != 0) [[unlikely]] {
+      return pop_with_care();
+    }
+    if (Fiber* next = remote_.next.take()) return next;
+    served_at_ = now_;
+    return remote_.queue(Priority::normal).pop();
+  }
+
+  // Whether a fiber that was not even queued may run now, as a handoff would.
+  [[nodiscard]] bool admits_handoff() const noexcept {
+    return concerns_ == 0 && remote_.next.empty();
+  }
+
+  // Takes a new fiber from where its spawn queued it, if it is there and may run now.
+  bool take(Fiber& fiber) noexcept {
+    if ((concerns_ & ~long_chain) != 0 || !remote_.next.empty()) return false;
+    auto& queue = remote_.queue(Priority::normal);
+    const std::uint32_t position = fiber.spawn_position.get();
+    const bool is_its_turn = queue.is_front(position);
+    if ((concerns_ != 0 && !is_its_turn) || !queue.take_at(position, &fiber)) return false;
+    if (is_its_turn) {
+      concerns_ = 0;
+      served_at_ = now_;
+    }
+    return true;
+  }
+
+  // Makes such a fiber the next, whatever the concerns will make of that.
+  void promote(Fiber& fiber) noexcept {
+    if (remote_.next.empty() &&
+        remote_.queue(fiber.priority).take_at(fiber.spawn_position.get(), &fiber)) {
+      push_next(fiber, Duration::zero());
+    }
+  }
+
+  // For each reading of the clock.
+  void review() noexcept {
+    if (now_ - served_at_ > tuning::handoff_budget) {
+      set(long_chain, remote_.queued() != 0);
+      served_at_ = now_;
+    }
+    if (now_ >= turn_ends_) {
+      const auto& queue = remote_.queue(Priority::normal);
+      set(backlog, (concerns_ & backlog) == 0 && queue.size() > 1 &&
+                       now_ - queue.front_due() > tuning::backlog_limit);
+      turn_ends_ = now_ + tuning::backlog_turn;
+    }
+  }
+
+  void restart() noexcept { served_at_ = now_; }
+
+  [[nodiscard]] bool has_mixed_priorities() const noexcept { return (concerns_ & priorities) != 0; }
+
+  [[nodiscard]] policy::Waiting waiting() const noexcept {
+    policy::Waiting counts = remote_.queued_by_priority();
+    if (!remote_.next.empty()) ++counts[policy::rank(next_priority_)];
+    return counts;
+  }
+
+  // A closed list gives out nothing, but through drain().
+  [[nodiscard]] bool is_closed() const noexcept { return (concerns_ & closed) != 0; }
+  void set_closed(bool on) noexcept { set(closed, on); }
+
+  template <class Take>
+  void drain(Take take) noexcept {
+    if (Fiber* next = remote_.next.take()) take(*next);
+    for (auto& queue : remote_.queues) {
+      while (Fiber* fiber = queue.pop()) take(*fiber);
+    }
+  }
+
+ private:
+  enum Concern : unsigned {
+    priorities = 1,  // fibers of other priorities than normal may be waiting
+    long_chain = 2,  // handoffs have kept the queue waiting for their whole budget
+    backlog = 4,     // the queue is slow, and in this turn those woken by events go first
+    closed = 8,
+  };
+
+  void set(Concern concern, bool on) noexcept {
+    concerns_ = on ? concerns_ | concern : concerns_ & ~concern;
+  }
+
+  [[gnu::noinline]] Fiber* pop_with_care() noexcept {
+    if (is_closed()) return nullptr;
+    if (Fiber* next = remote_.next.take()) {
+      if ((concerns_ & long_chain) == 0 &&
+          !policy::waits_above(remote_.queued_by_priority(), next->priority)) {
+        return next;
+      }
+      push(*next, policy::patience_of(policy_, next->record));
+    }
+    set(long_chain, false);
+    served_at_ = now_;
+    // A size can be too large while a theft is under way, but is zero only for an empty queue.
+    policy::Waiting counts = remote_.queued_by_priority();
+    set(priorities,
+        counts[policy::rank(Priority::high)] + counts[policy::rank(Priority::background)] != 0);
+    while (counts != policy::Waiting{}) {
+      const Priority priority = picker_.pick(counts);
+      if (Fiber* fiber = pop_at(priority)) return fiber;
+      counts[policy::rank(priority)] = 0;
+    }
+    return nullptr;
+  }
+
+  Fiber* pop_at(Priority priority) noexcept {
+    auto& queue = remote_.queue(priority);
+    if ((concerns_ & backlog) != 0) {
+      const auto from_event = [](const policy::Offer& offer) {
+        return offer.terms.is_from_event();
+      };
+      if (Fiber* fiber = queue.take_first(from_event)) return fiber;
+    }
+    return queue.pop();
+  }
+
+  Remote<H>& remote_;
+  const Policy& policy_;
+  const Instant& now_;
+  unsigned concerns_ = 0;
+  Priority next_priority_ = Priority::normal;
+  Instant served_at_;  // when the queues last had a turn
+  Instant turn_ends_;
+  policy::PriorityPicker picker_;
+};
+
+}  // namespace hearth::detail::core

@@ -1,0 +1,127 @@
+// What a scheduler's workers share. Any thread may use it, and nothing here takes a lock.
+#pragma once
+
+#include <array>
+#include <bit>
+#include <cstdint>
+#include <hearth/policy.hpp>
+#include <memory>
+#include <vector>
+
+#include "core/remote.hpp"
+#include "lockfree/idle_set.hpp"
+#include "lockfree/watch.hpp"
+
+namespace hearth::detail::core {
+
+template <Host H>
+class Shared {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped by who writes
+ public:
+  using Fiber = H::Fiber;
+  using Memory = H::Memory;
+
+  Shared(Topology machine, const Policy& first)
+      : topology{std::move(machine)},
+        idle_set{topology.shards()},
+        watch{topology},
+        remotes_(topology.seats()) {
+    store_policy(first);
+  }
+
+  // Every seat needs one before any worker starts. Its own thread builds it, to have it nearby.
+  Remote<H>& add_remote(WorkerId id) {
+    return *(remotes_[index(id)] = std::make_unique<Remote<H>>(topology, id));
+  }
+
+  [[nodiscard]] Remote<H>& remote(WorkerId id) const noexcept { return *remotes_[index(id)]; }
+
+  // During a change it may have fields of both the old and the new, and is a valid policy still.
+  [[nodiscard]] Policy policy() const noexcept {
+    PolicyWords words;
+    for (unsigned i = 0; i < words.size(); ++i) words[i] = policy_[i].get();
+    return std::bit_cast<Policy>(words);
+  }
+
+  // One caller at a time, who then announces it.
+  void store_policy(const Policy& policy) noexcept {
+    const auto words = std::bit_cast<PolicyWords>(policy);
+    for (unsigned i = 0; i < words.size(); ++i) policy_[i].set(words[i]);
+  }
+
+  // Workers adopt the settings anew when this changes.
+  [[nodiscard]] unsigned settings_version() const noexcept { return version_.load(); }
+
+  void announce_settings() noexcept {
+    version_.fetch_add(1);
+    unpark_all();
+    monitor.ring();
+  }
+
+  [[nodiscard]] bool is_stopping() const noexcept { return stopping_.load(); }
+
+  void stop() noexcept {
+    stopping_.store(true);
+    unpark_all();
+  }
+
+  // The next worker in a round-robin.
+  WorkerId next_turn() noexcept {
+    return static_cast<WorkerId>(turn_.fetch_add(1, std::memory_order_relaxed) % topology.workers());
+  }
+
+  bool claim(WorkerId worker) noexcept { return idle_set.claim(topology.seat(worker)); }
+
+  // Hands a runnable fiber to a worker. Thieves may take it after `patience`.
+  void send(WorkerId to, Fiber& fiber, Duration patience) noexcept {
+    fiber.patience = policy::to_span(patience);
+    Remote<H>& target = remote(to);
+    target.inbox.push(fiber, fiber.pinned ? never : fiber.due + patience);
+    target.unpark();
+  }
+
+  // The same for a fiber that has nothing to wait for there, but the worker's waking.
+  void send_cold(WorkerId to, Fiber& fiber) noexcept {
+    send(to, fiber, claim(to) ? tuning::wake_grace : Duration::zero());
+  }
+
+  // Asks an idle worker to look at `victim`.
+  void call_thief(WorkerId thief, WorkerId victim) noexcept {
+    if (!claim(thief)) return;
+    remote(thief).victim.store(victim);
+    remote(thief).unpark();
+  }
+
+  // For a worker that will not be parking. The monitor is the watcher of last resort.
+  void hand_over_watch(WorkerId worker) noexcept {
+    const bool watched = watch.hand_over(worker, [this](WorkerId id) { remote(id).unpark(); });
+    if (!watched && topology.seats() != topology.workers()) monitor.ring();
+  }
+
+  void add_counts(Range seats, Stats& stats) const noexcept {
+    for (unsigned w = seats.begin; w < seats.end; ++w) remotes_[w]->counters.add_to(stats);
+    if (seats.end > topology.workers()) stats.spares_called = spares_called.get();
+  }
+
+  const Topology topology;
+  IdleSet<Memory> idle_set;
+  Watch<Memory> watch;
+  alignas(os::cache_span) H::Doorbell monitor;
+  Hint<std::uint64_t, Memory> spares_called;
+
+ private:
+  using PolicyWords = std::array<std::uint32_t, sizeof(Policy) / sizeof(std::uint32_t)>;
+
+  void unpark_all() noexcept {
+    for (const auto& each : remotes_) {
+      if (each) each->unpark();
+    }
+  }
+
+  alignas(os::cache_span) std::vector<std::unique_ptr<Remote<H>>> remotes_;
+  std::array<Hint<std::uint32_t, Memory>, std::tuple_size_v<PolicyWords>> policy_;
+  Word<unsigned, Memory> version_{0};
+  Word<bool, Memory> stopping_{false};
+  alignas(os::cache_span) Word<unsigned, Memory> turn_{0};
+};
+
+}  // namespace hearth::detail::core

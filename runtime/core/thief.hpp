@@ -1,0 +1,235 @@
+// Carries out what policy/steal.hpp decides: takes other workers' fibers, timers and I/O.
+#pragma once
+
+#include <algorithm>
+#include <limits>
+
+#include "core/placer.hpp"
+#include "policy/steal.hpp"
+
+namespace hearth::detail::core {
+
+// One look at other workers, as of the worker's latest clock reading. Each call returns whether it
+// found anything, which is then in the worker's own queue or has been placed by the wakeup rules.
+template <Host H>
+class Thief {
+ public:
+  explicit Thief(Worker<H>& worker) noexcept
+      : w_{worker}, view_{worker.view()}, now_{worker.now()} {}
+
+  // A few busy workers, nearest first.
+  bool look_nearby(unsigned round, bool far) noexcept {
+    return policy::visit_victims(view_, w_.id, round, far, [this](WorkerId victim) {
+      return visit(victim, tuning::look_depth);
+    });
+  }
+
+  // One worker, to the end of its queue.
+  bool look_at(WorkerId victim) noexcept {
+    return victim != w_.id && visit(victim, std::numeric_limits<std::size_t>::max());
+  }
+
+  // It goes on after a find, since the next sweep is a period away. From then on it only points
+  // other idle workers at what it sees.
+  bool sweep(ShardId id) noexcept {
+    const Shard& shard = w_.shared.topology.shard(id);
+    bool found = false;
+    for (unsigned position = 0; position <= highest(shard.all); ++position) {
+      found |= look_at(shard.worker_at(position));
+    }
+    return found;
+  }
+
+  // For a busy worker: takes over from one that is stuck, if no idle worker can.
+  void relieve_if_stuck(WorkerId victim) noexcept {
+    if (!policy::steals(w_.policy()) || !w_.shared.remote(victim).is_stuck(now_)) return;
+    is_last_resort_ = true;
+    look_at(victim);
+  }
+
+  // For a busy worker: takes one fiber if that evens a lasting imbalance.
+  void even_out(WorkerId victim) noexcept {
+    const Theft theft{w_.policy(), view_, w_.id, victim, now_};
+    Remote<H>& remote = w_.shared.remote(victim);
+    bool taken = false;
+    for (auto& queue : remote.queues) {
+      if (taken || queue.size() == 0) continue;
+      queue.offer_to(
+          tuning::look_depth, [&](const policy::Offer& offer) { return theft.evens(offer); },
+          [&](Fiber& fiber) {
+            shift_load(fiber, remote);
+            keep(fiber, Count::stole_balance);
+            taken = true;
+            return false;
+          });
+    }
+  }
+
+  // The earliest time at which something that it had to leave may be taken.
+  [[nodiscard]] Instant next_ripe() const noexcept { return next_ripe_; }
+
+ private:
+  using Fiber = H::Fiber;
+  using Theft = policy::Theft<View<H>>;
+
+  bool visit(WorkerId victim, std::size_t depth) noexcept {
+    Remote<H>& remote = w_.shared.remote(victim);
+    // A parked worker sees to its own timers and I/O, and a spare may have no poller yet.
+    if (remote.gate.is_parked() && remote.inbox.empty()) return false;
+    const Theft theft{w_.policy(), view_, w_.id, victim, now_};
+    deferred_ = false;
+    view_.set_self_idle(w_.is_idle());
+    const bool served = serve_events(theft, remote);
+    if (served && w_.remote.waiting() != 0 && !is_last_resort_) return true;
+    return steal_queued(theft, victim, depth) || steal_inbox(theft, victim) ||
+           steal_next(theft, victim) || served;
+  }
+
+  // These are wakeups, not thefts: the rules decide where each fiber goes.
+  bool serve_events(const Theft& theft, Remote<H>& victim) noexcept {
+    bool served = false;
+    if (is_ripe(theft.timer_ripens(victim.timers.next_offer()))) {
+      w_.count(Count::stole_timers);
+      w_.fire_timers(victim);
+      served = true;
+    }
+    if (victim.poller->is_in_use() && now_ - victim.polled_at.get() >= tuning::io_patience &&
+        victim.poller->may_have_work(now_)) {
+      const std::uint64_t before = w_.remote.counters.wakeups();
+      const bool is_late = is_ripe(victim.polled_at.get() + tuning::submit_patience);
+      w_.poll_io(victim, is_late ? policy::Effort::forced : policy::Effort::prompt);
+      if (w_.remote.counters.wakeups() != before) {
+        w_.count(Count::stole_io);
+        served = true;
+      }
+    }
+    return served;
+  }
+
+  bool steal_queued(const Theft& theft, WorkerId victim, std::size_t depth) noexcept {
+    Remote<H>& remote = w_.shared.remote(victim);
+    for (auto& queue : remote.queues) {
+      if (queue.size() == 0) continue;
+      const std::size_t most = policy::theft_size(queue.size());
+      std::size_t taken = 0;
+      bool impatient = false;
+      queue.offer_to(
+          std::max(depth, most),
+          [&](const policy::Offer& offer) {
+            impatient = is_ripe(theft.patience_ends(offer));
+            return taken != 0 ? impatient
+                              : (impatient || theft.evens(offer)) && is_mine(theft, victim);
+          },
+          [&](Fiber& fiber) {
+            if (!impatient) shift_load(fiber, remote);
+            keep(fiber, impatient ? Count::stole_impatient : Count::stole_imbalance);
+            return ++taken < most && impatient;
+          });
+      if (taken > 1 || (taken == 1 && queue.size() != 0 && impatient)) w_.placer().call_thief();
+      if (taken != 0) return true;
+    }
+    return false;
+  }
+
+  // An inbox can only be taken whole, so what is not yet ripe is sent back.
+  bool steal_inbox(const Theft& theft, WorkerId victim) noexcept {
+    auto& inbox = w_.shared.remote(victim).inbox;
+    if (inbox.empty() || !is_ripe(inbox.ripe_at()) || !is_mine(theft, victim)) return false;
+    std::size_t taken = 0;
+    inbox.drain([&](Fiber& fiber) {
+      if (fiber.pinned || !is_ripe(fiber.due + fiber.patience)) {
+        w_.shared.send(victim, fiber, fiber.patience);
+      } else {
+        keep(fiber, Count::stole_impatient);
+        ++taken;
+      }
+    });
+    if (taken > 1) w_.placer().call_thief();
+    return taken != 0;
+  }
+
+  bool steal_next(const Theft& theft, WorkerId victim) noexcept {
+    auto& next = w_.shared.remote(victim).next;
+    const auto seen = next.peek();
+    if (!seen || !is_ripe(theft.handoff_ripens(seen->offer)) || !is_mine(theft, victim) ||
+        !next.try_take(seen->item)) {
+      return false;
+    }
+    keep(*seen->item, Count::stole_handoff);
+    return true;
+  }
+
+  bool is_ripe(Instant time) noexcept {
+    if (time > now_) next_ripe_ = std::min(next_ripe_, time);
+    return time <= now_;
+  }
+
+  // Whether this worker should do the taking. If another should, that one is called.
+  bool is_mine(const Theft& theft, WorkerId victim) noexcept {
+    if (deferred_) return false;
+    const bool has_work =
+        is_last_resort_ || (w_.remote.waiting() != 0 && !w_.reserver.current().holds(now_));
+    const WorkerId thief = has_work ? theft.another_thief() : theft.rightful_thief();
+    if (thief == w_.id || (thief == no_worker && is_last_resort_)) return true;
+    if (thief != no_worker) w_.shared.call_thief(thief, victim);
+    deferred_ = true;
+    return false;
+  }
+
+  // It has moved once, and has no reason to wait for this worker rather than another. The short
+  // patience only keeps it from being stolen straight back.
+  void keep(Fiber& fiber, Count reason) noexcept {
+    w_.count(reason);
+    fiber.waits_out_window = false;
+    fiber.due = now_;
+    w_.list.push(fiber, tuning::handoff_patience);
+  }
+
+  // The averages would take milliseconds to show the move, and other thieves would repeat it.
+  void shift_load(const Fiber& fiber, Remote<H>& victim) noexcept {
+    victim.load.set(std::max(0, victim.load.get() - fiber.record.load()));
+    w_.remote.load.set(view_.load(w_.id, now_) + fiber.record.load());
+    w_.remote.load_measured_at.set(now_);
+  }
+
+  Worker<H>& w_;
+  View<H> view_;
+  Instant now_;
+  Instant next_ripe_ = never;
+  bool deferred_ = false;  // this victim's fibers were left to another thief
+  bool is_last_resort_ = false;
+};
+
+// The slow period of a worker that may never be idle.
+class Balancer {
+ public:
+  // Whether the next wakeup is the first of a period, which may move its fiber for lasting gain.
+  [[nodiscard]] bool is_due() const noexcept { return wakeup_is_due_; }
+  bool take_due() noexcept { return std::exchange(wakeup_is_due_, false); }
+
+  [[nodiscard]] Instant next_round() const noexcept { return next_round_; }
+
+  template <Host H>
+  [[gnu::noinline]] void run(Worker<H>& worker) noexcept {
+    next_round_ = worker.now() + tuning::balance_period;
+    wakeup_is_due_ = true;
+    const Policy& policy = worker.policy();
+    const Topology& topology = worker.shared.topology;
+    if (worker.list.is_closed()) return;
+    if (topology.is_spare(worker.id)) {
+      for (const WorkerId other : topology.all_seats()) Thief{worker}.relieve_if_stuck(other);
+      return;
+    }
+    const WorkerId partner = policy::balance_partner(topology, worker.id, round_++);
+    if (partner == no_worker || policy.placement == Policy::Placement::fixed) return;
+    if (policy.balance) Thief{worker}.even_out(partner);
+    Thief{worker}.relieve_if_stuck(partner);
+  }
+
+ private:
+  Instant next_round_;
+  unsigned round_ = 0;
+  bool wakeup_is_due_ = false;
+};
+
+}  // namespace hearth::detail::core

@@ -1,0 +1,300 @@
+// One worker: its state, and the steps by which a host takes it from one fiber to the next.
+//
+// The core never switches. A step that stops the running fiber returns the next, or null if the
+// worker should go idle, and the host calls begin_run() or vacate() before it switches.
+#pragma once
+
+#include <hearth/policy.hpp>
+
+#include "core/meter.hpp"
+#include "core/placer.hpp"
+#include "core/reserver.hpp"
+#include "core/run_clock.hpp"
+#include "core/run_list.hpp"
+#include "core/state.hpp"
+#include "core/thief.hpp"
+
+namespace hearth::detail::core {
+
+template <Host H>
+class Worker {
+ public:
+  using Fiber = H::Fiber;
+
+  Worker(H own_host, Shared<H>& all, WorkerId own) noexcept
+      : host{std::move(own_host)},
+        shared{all},
+        remote{all.remote(own)},
+        seat{all.topology.seat(own)},
+        id{own},
+        clock{host, all, remote},
+        list{remote, policy_, clock.now()},
+        meter{all.topology, own, remote},
+        reserver{host, all, own} {
+    list.set_closed(all.topology.is_spare(own));
+    all.watch.end_park(own);
+    remote.gate.open();
+    host.unparked();
+    adopt_settings();
+  }
+
+  Worker(const Worker&) = delete;
+  Worker& operator=(const Worker&) = delete;
+  ~Worker() = default;
+
+  [[nodiscard]] State state() const noexcept { return state_; }
+  [[nodiscard]] Fiber* running() const noexcept { return running_; }
+  [[nodiscard]] const Policy& policy() const noexcept { return policy_; }
+  [[nodiscard]] Instant now() const noexcept { return clock.now(); }
+  [[nodiscard]] View<H> view() const noexcept { return {shared, seat, is_idle()}; }
+  [[nodiscard]] View<H> busy_view() const noexcept { return {shared, seat, false}; }
+  [[nodiscard]] Placer<H> placer() noexcept { return Placer<H>{*this}; }
+  void count(Count count) noexcept { remote.counters.add(count); }
+
+  // Whether a fiber that arrived now would run at once.
+  [[nodiscard]] bool is_free() const noexcept {
+    return is_vacant(state_) && remote.next.empty() && (remote.queued() == 0 || holds_queue_back());
+  }
+
+  [[nodiscard]] bool is_idle() const noexcept {
+    return is_free() && remote.inbox.empty() && !list.is_closed();
+  }
+
+  void enter(State next) noexcept {
+    require<H>(may_follow(state_, next), "a worker's state changed out of order");
+    state_ = next;
+  }
+
+  // --- From one fiber to the next ---
+
+  [[gnu::always_inline]] void begin_run(Fiber& fiber) noexcept {
+    require<H>(!fiber.pinned || fiber.record.last == id, "a pinned fiber moved");
+    require<H>(!fiber.pinned || !shared.topology.is_spare(id), "a spare ran a pinned fiber");
+    running_ = &fiber;
+    const bool is_brief = fiber.record.is_brief();
+    if (!is_brief && clock.has_untimed_runs()) [[unlikely]] {
+      enter(State::serving);
+      tick(nullptr, false);
+    }
+    enter(State::running);
+    clock.begin_run(is_brief);
+    meter.begin_run(fiber, clock.has_untimed_runs() ? never : now());
+    reserver.admit(fiber, now());
+  }
+
+  // No fiber runs from here until the next begin_run().
+  void vacate() noexcept {
+    running_ = nullptr;
+    enter(State::switching);
+  }
+
+  // The running fiber waits.
+  [[gnu::always_inline]] Fiber* block() noexcept {
+    Fiber& fiber = *running_;
+    enter(State::switching);
+    end_run(&fiber);
+    Fiber* next = choose_next();
+    if (next == nullptr) reserver.reserve(policy_, fiber, now());
+    return next;
+  }
+
+  // For the host to add to the timers before block().
+  [[nodiscard]] Timer<Fiber> timer_for(Ticket ticket, Instant until) const noexcept {
+    const Duration patience = policy::patience_of(policy_, running_->record);
+    return {*running_, ticket, {until, terms_of(policy_, *running_, patience, now())}};
+  }
+
+  // It lets others run. The answer is that fiber itself if none waits; otherwise the host calls
+  // requeue() once the fiber's stack is out of use.
+  [[gnu::always_inline]] Fiber* yield() noexcept {
+    Fiber& fiber = pause();
+    if (Fiber* next = pick(); next != nullptr || list.is_closed()) [[likely]] {
+      return next;
+    }
+    fiber.due = now();
+    return &fiber;
+  }
+
+  [[gnu::always_inline]] void requeue(Fiber& fiber) noexcept {
+    fiber.due = now();
+    list.push(fiber, policy::patience_of(policy_, fiber.record));
+  }
+
+  // It stays runnable, but its run ends here.
+  [[gnu::always_inline]] Fiber& pause() noexcept {
+    Fiber& fiber = *running_;
+    enter(State::serving);
+    end_run(&fiber);
+    return fiber;
+  }
+
+  // It has ended, and whoever it wakes from here on may free it. end_exit() follows.
+  void begin_exit() noexcept {
+    if (host.is_tracing() && running_ != nullptr) [[unlikely]] {
+      trace_run(running_, clock.span_began(), clock.read());
+    }
+    running_ = nullptr;
+    enter(State::exiting);
+  }
+
+  [[gnu::always_inline]] void end_exit() noexcept {
+    enter(State::switching);
+    reserver.expect_nobody();
+    end_run(nullptr);
+  }
+
+  // Before the worker goes idle, it makes sure that nothing has just fallen due.
+  [[gnu::always_inline]] Fiber* choose_next() noexcept {
+    if (Fiber* next = pick()) [[likely]] {
+      return next;
+    }
+    if (clock.has_untimed_runs()) tick(nullptr, false);
+    if (collect(policy::Effort::thorough)) clock.restart();
+    return pick();
+  }
+
+  // The same for a worker with no fiber, whose strict reservation may keep its queue waiting.
+  Fiber* pick_when_idle() noexcept {
+    if (list.is_closed()) {
+      take_inbox();
+      placer().give_away();
+    }
+    return holds_queue_back() ? remote.next.take() : pick();
+  }
+
+  // At a call that need not block, when RunClock::skip_call() fails: whether the fiber must yield.
+  bool should_give_way() noexcept {
+    clock.read_for_call();
+    remote.attended_at.set(now());
+    const Duration ran = now() - clock.span_began();
+    if (ran < tuning::untimed_span && policy_.min_run != Policy::MinRun::off &&
+        !list.has_mixed_priorities() && running_->priority != Priority::background) {
+      return false;
+    }
+    enter(State::serving);
+    collect(policy::Effort::thrifty);
+    enter(State::running);
+    const bool gives_way = policy::should_give_way(policy_, running_->priority, ran, list.waiting());
+    if (gives_way) count(Count::gave_way);
+    return gives_way || list.is_closed();
+  }
+
+  // --- What falls due ---
+
+  void take_inbox() noexcept {
+    if (!remote.inbox.empty()) placer().drain_inbox();
+  }
+
+  // Gathers what is due, as of the latest clock reading. Returns whether that took time.
+  bool collect(policy::Effort effort) noexcept {
+    if (!has_current_settings()) [[unlikely]] {
+      adopt_settings();
+    }
+    take_inbox();
+    const bool timers_due = remote.timers.next_due() <= now();
+    if (timers_due) fire_timers(remote);
+    if (!remote.poller->is_in_use()) return timers_due;
+    remote.polled_at.set(now());
+    return poll_io(remote, effort) || timers_due;
+  }
+
+  // These serve this worker or another. A poller tells of a fiber through Placer::wake().
+  void fire_timers(Remote<H>& owner) noexcept {
+    owner.timers.fire(
+        now(), [this](Fiber& fiber, Instant due) { placer().place(fiber, due, Cause::event); });
+  }
+
+  bool poll_io(Remote<H>& owner, policy::Effort effort) noexcept {
+    require<H>(state_ != State::running, "I/O would pass for the running fiber's wakeups");
+    return owner.poller->poll(effort, now(), now() + remote.mean_run.get());
+  }
+
+  [[nodiscard]] bool has_current_settings() const noexcept {
+    return version_ == shared.settings_version() && list.is_closed() == remote.dormant.load();
+  }
+
+  [[gnu::noinline]] void adopt_settings() noexcept {
+    version_ = shared.settings_version();
+    policy_ = shared.policy();
+    host.adopt_settings();
+    remote.runs_to_skip.set(0);
+    if (const bool dormant = remote.dormant.load(); dormant != list.is_closed()) {
+      list.set_closed(dormant);
+      shared.watch.set_dormant(id, dormant);
+      shared.claim(id);
+      if (dormant) shared.hand_over_watch(id);
+    }
+  }
+
+  // Its parts, which the placer, the thief and the idler share.
+  H host;
+  Shared<H>& shared;
+  Remote<H>& remote;
+  const Seat& seat;
+  const WorkerId id;
+  RunClock<H> clock;
+  RunList<H> list;
+  Meter<H> meter;
+  Reserver<H> reserver;
+  Balancer balancer;
+
+ private:
+  [[gnu::always_inline]] Fiber* pick() noexcept {
+    take_inbox();
+    return list.pop();
+  }
+
+  // `fiber` is null if it has ended.
+  [[gnu::always_inline]] void end_run(Fiber* fiber) noexcept {
+    if ((fiber != nullptr && !fiber->record.is_brief()) || !clock.skip_run()) tick(fiber, true);
+    if (fiber != nullptr) fiber->stopped_at = now();
+  }
+
+  // Ends a timed span. `ended` is the fiber whose run closed it, unless that has exited.
+  [[gnu::noinline]] void tick(Fiber* ended, bool run_ended) noexcept {
+    const Span span = clock.end_span(run_ended);
+    const Duration waited = meter.end_span(ended, span, now());
+    if (ended != nullptr && ended->group && policy_.groups != Policy::Groups::off) {
+      ended->group->charge(view(), seat.llc, span.length, waited, now());
+    }
+    if (host.is_tracing() || version_ != shared.settings_version()) [[unlikely]] {
+      trace_span(span.runs == 1 ? ended : nullptr, span.length);
+    }
+    list.review();
+    bool took_time = collect(policy::Effort::thrifty);
+    if (now() >= balancer.next_round()) {
+      clock.review();
+      balancer.run(*this);
+      took_time = true;
+    }
+    if (took_time) clock.restart();
+  }
+
+  // A trace that began during this span is adopted first, so that a long run is not left out.
+  void trace_span(const Fiber* alone, Duration length) noexcept {
+    const bool was_tracing = host.is_tracing();
+    if (!has_current_settings()) adopt_settings();
+    if (!host.is_tracing()) return;
+    if (alone != nullptr || !was_tracing) trace_run(alone, now() - length, now());
+    remote.runs_to_skip.set(0);
+  }
+
+  [[gnu::cold]] void trace_run(const Fiber* fiber, Instant began, Instant ended) noexcept {
+    host.trace({.kind = TraceEvent::Kind::run,
+                .begin = began,
+                .end = ended,
+                .other = fiber != nullptr ? meter.came_from() : id},
+               fiber);
+  }
+
+  [[nodiscard]] bool holds_queue_back() const noexcept {
+    return policy_.reservation == Policy::Reservation::strict && reserver.current().holds(now());
+  }
+
+  Fiber* running_ = nullptr;
+  State state_ = State::switching;
+  Policy policy_;
+  unsigned version_ = 0;
+};
+
+}  // namespace hearth::detail::core

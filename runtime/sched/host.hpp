@@ -1,0 +1,62 @@
+// The live host of core/: real time, real atomics, and the trace.
+#pragma once
+
+#include <atomic>
+#include <memory>
+
+#include "core/host.hpp"
+#include "fiber/fiber.hpp"
+#include "os/clock.hpp"
+#include "os/cpu.hpp"
+#include "os/error.hpp"
+#include "sched/background.hpp"
+#include "sched/poller.hpp"
+
+namespace hearth::detail {
+
+// The steady clock, or one that a test sets by hand.
+class Clock {
+ public:
+  explicit Clock(const std::atomic<Instant>* manual = nullptr) noexcept : manual_{manual} {}
+
+  [[nodiscard]] Instant read() const noexcept {
+    return manual_ == nullptr ? os::now() : manual_->load();
+  }
+
+ private:
+  const std::atomic<Instant>* manual_;
+};
+
+class LiveHost {
+ public:
+  using Fiber = detail::Fiber;
+  using Memory = RealMemory;
+  using Poller = detail::Poller;
+  using Doorbell = detail::Doorbell;
+
+#ifdef NDEBUG
+  static constexpr bool checks_invariants = false;
+#else
+  static constexpr bool checks_invariants = true;
+#endif
+
+  // `no_worker` stands for any other thread.
+  LiveHost(Scheduler& scheduler, WorkerId id) noexcept : scheduler_{&scheduler}, id_{id} {}
+
+  [[noreturn]] static void fail(const char* what) noexcept { os::die(what); }
+  static void spin(Instant /*until*/) noexcept { os::relax(); }
+
+  [[nodiscard]] Scheduler& scheduler() const noexcept { return *scheduler_; }
+  [[nodiscard]] Clock clock() const noexcept;
+  [[nodiscard]] bool is_tracing() const noexcept { return trace_ != nullptr; }
+  void trace(TraceEvent event, const Fiber* fiber) const noexcept;
+  void adopt_settings() noexcept;
+  void unparked() const noexcept;
+
+ private:
+  Scheduler* scheduler_;
+  std::shared_ptr<Trace> trace_;
+  WorkerId id_;
+};
+
+}  // namespace hearth::detail

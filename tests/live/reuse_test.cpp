@@ -1,0 +1,130 @@
+// What one fiber leaves behind, and the runtime's housekeeping, must not reach another.
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <cfenv>
+#include <functional>
+#include <vector>
+
+#include "fiber/block_pool.hpp"
+#include "support/live.hpp"
+
+namespace hearth::test {
+namespace {
+
+bool is_resident(const volatile void* address) {
+  const auto page = static_cast<std::uintptr_t>(::getpagesize());
+  unsigned char state = 0;
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  auto* first = reinterpret_cast<void*>(reinterpret_cast<std::uintptr_t>(address) / page * page);
+  return ::mincore(first, 1, &state) == 0 && (state & 1U) != 0;
+}
+
+// Touches the stack far below the caller, and returns where.
+[[gnu::noinline]] const volatile char* touch_deeply() {
+  constexpr std::ptrdiff_t depth = std::ptrdiff_t{160} * 1024;
+  volatile char* deep = static_cast<char*>(__builtin_frame_address(0)) - depth;
+  *deep = 1;
+  return deep;
+}
+
+// Has that many fibers alive at once, and returns what each touched.
+std::vector<const volatile char*> deep_burst(std::size_t count) {
+  std::vector<const volatile char*> touched(count);
+  WaitGroup started{count};
+  Scope scope;
+  for (const volatile char*& place : touched) {
+    scope.spawn([&] { place = touch_deeply(), started.done(), started.wait(); });
+  }
+  scope.join();
+  return touched;
+}
+
+class Trimming : public testing::Test {
+ protected:
+  void SetUp() override {
+    if (emulated()) GTEST_SKIP() << "qemu-user keeps memory of its own";
+  }
+
+  Runtime runtime{Options{.workers = 1}};
+};
+
+// So it runs neither on a fiber's stack, which may be nearly full, nor in a worker's way.
+TEST_F(Trimming, NeedsNoWorker) {
+  runtime.run([] {
+    const auto touched = deep_burst(500);
+    ASSERT_EQ(std::ranges::count_if(touched, is_resident), 500);
+    hold_until([&] { return std::ranges::count_if(touched, is_resident) < 50; });
+  });
+}
+
+TEST_F(Trimming, TakesFromAWaitingFiberWhatAnEarlierOneTouchedAndNothingElse) {
+  constexpr std::size_t count = 300;
+  Event gate;
+  const std::function<void(int)> nest = [&](int depth) {
+    std::array<volatile int, 2000> own{};
+    for (volatile int& value : own) value = depth + 1;
+    if (depth == 0) gate.wait().value();
+    if (depth == 1) spawn([&] { nest(0); }).join();
+    if (Scope scope; depth == 2) scope.spawn([&] { nest(1); }), scope.join();
+    EXPECT_EQ(std::ranges::count(own, depth + 1), std::ssize(own));
+  };
+  runtime.run([&] {
+    const auto touched = deep_burst(count);
+    Scope scope;
+    for (std::size_t i = 0; i < count / 6; ++i) {
+      for (const int depth : {0, 1, 2}) scope.spawn([&nest, depth] { nest(depth); });
+    }
+    while (std::ranges::count_if(touched, is_resident) > 1) this_fiber::sleep_for(20ms);
+    gate.set();
+    scope.join();
+  });
+}
+
+TEST_F(Trimming, GivesFibersBlocksBackPageByPageWithoutTheAllocatorsHelp) {
+  if (sanitized() || ::getpagesize() != 4096) GTEST_SKIP() << "its pages are not the system's";
+  detail::BlockDepot depot;
+  detail::BlockCache cache{depot};
+  std::vector<void*> blocks(20'000);
+  for (void*& block : blocks) block = cache.acquire();
+  void* survivor = blocks[5000];
+  for (void* block : blocks) {
+    if (block != survivor) cache.release(block);
+  }
+  EXPECT_TRUE(depot.trim());
+  EXPECT_EQ(std::ranges::count_if(blocks, is_resident), std::ssize(blocks)) << "they may be needed";
+  EXPECT_FALSE(depot.trim());
+  EXPECT_LT(std::ranges::count_if(blocks, is_resident), 1000);
+  EXPECT_TRUE(is_resident(survivor));
+  cache.release(survivor);
+}
+
+HEARTH_SUITE(FloatModes, 1U, 2U);
+
+// A new fiber may take over a stack, be switched to, or be called by its joiner.
+TEST_P(FloatModes, AreEachFibersOwn) {
+  const auto start_and_change = [] {
+    EXPECT_EQ(std::fegetround(), FE_TONEAREST);
+    std::fesetround(FE_UPWARD);
+  };
+  run([&] {
+    std::fesetround(FE_DOWNWARD);
+    spawn(start_and_change).join();
+    EXPECT_EQ(std::fegetround(), FE_DOWNWARD);
+    WaitGroup ended{20};
+    for (int i = 0; i < 20; ++i) {
+      spawn([&, i] {
+        start_and_change();
+        if (i % 3 == 0) this_fiber::yield();
+        EXPECT_EQ(std::fegetround(), FE_UPWARD);
+        ended.done();
+      }).detach();
+    }
+    ended.wait().value();
+    EXPECT_EQ(std::fegetround(), FE_DOWNWARD);
+  });
+  run(start_and_change);
+}
+
+}  // namespace
+}  // namespace hearth::test

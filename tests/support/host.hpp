@@ -1,0 +1,106 @@
+// The plainest host of runtime/core: a clock that the test moves, and no threads. The test plays
+// each worker in turn.
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "core/idler.hpp"
+#include "core/monitor.hpp"
+#include "os/error.hpp"
+#include "support/model.hpp"
+
+namespace hearth::test {
+
+struct PlainHost {
+  struct Fiber : core::Entity {
+    WaitWord word;
+    Fiber* next_in_inbox = nullptr;
+    core::Group<RealMemory>* group = nullptr;
+  };
+
+  struct Poller {
+    static bool is_in_use() { return false; }
+    static bool may_have_work(Instant /*now*/) { return false; }
+    static bool poll(Effort /*effort*/, Instant /*now*/, Instant /*horizon*/) { return false; }
+    static bool exclude_others() { return true; }
+    void wait(Duration limit) const { on_wait(limit); }
+    void interrupt() { ++interrupts; }
+
+    std::function<void(Duration)> on_wait;
+    int interrupts = 0;
+  };
+
+  struct Doorbell {
+    void ring() { ++rings; }
+    int rings = 0;
+  };
+
+  struct Clock {
+    [[nodiscard]] Instant read() const { return ++host->reads, host->now; }
+    PlainHost* host;
+  };
+
+  using Memory = RealMemory;
+  static constexpr bool checks_invariants = true;
+
+  [[noreturn]] static void fail(const char* what) { os::die(what); }
+  [[nodiscard]] Clock clock() const { return {world}; }
+  void spin(Instant until) const { world->now = std::max(world->now + 25ns, until); }
+  static void unparked() {}
+  static void adopt_settings() {}
+  static bool is_tracing() { return false; }
+  static void trace(const TraceEvent& /*event*/, const Fiber* /*fiber*/) {}
+
+  PlainHost* world = this;  // of which each worker's is a copy
+  Instant now = start;
+  int reads = 0;
+};
+
+// Every worker starts between two fibers, and so is neither idle nor parked. No spare has started.
+struct PlainMachine {
+  using Fiber = PlainHost::Fiber;
+  using Worker = core::Worker<PlainHost>;
+
+  explicit PlainMachine(const std::string& description, unsigned spares = 0)
+      : shared{Topology{Machine::load(description).threads(), spares}, Policy{}} {
+    for (const WorkerId id : shared.topology.all_seats()) {
+      shared.add_remote(id).poller = std::make_unique<PlainHost::Poller>();
+    }
+    for (unsigned id = 0; id < shared.topology.workers(); ++id) {
+      workers.emplace_back(host, shared, w(id)).remote.idle_since.set(never);
+      workers.back().remote.attended_at.set(host.now);
+    }
+  }
+
+  Worker& operator[](unsigned worker) { return workers[worker]; }
+
+  Fiber& new_fiber() {
+    fibers.emplace_back().due = host.now;
+    return fibers.back();
+  }
+
+  Fiber& run_new_fiber(unsigned worker) {
+    Fiber& fiber = new_fiber();
+    fiber.record.last = w(worker);
+    workers[worker].begin_run(fiber);
+    return fiber;
+  }
+
+  bool tick_monitor() {
+    return monitor.tick(host.now, [this](WorkerId spare) {
+      if (index(spare) == workers.size()) workers.emplace_back(host, shared, spare);
+      return true;
+    });
+  }
+
+  PlainHost host;
+  std::deque<Fiber> fibers;
+  core::Shared<PlainHost> shared;
+  std::deque<Worker> workers;
+  core::Monitor<PlainHost> monitor{shared};
+};
+
+}  // namespace hearth::test

@@ -1,0 +1,247 @@
+// The parts of runtime/core, without threads.
+#include <gmock/gmock.h>
+
+#include <vector>
+
+#include "support/host.hpp"
+
+namespace hearth::test {
+namespace {
+
+using core::Cause;
+using core::State;
+using PlainFiber = PlainHost::Fiber;
+
+constexpr const char* one_core = "core:1 pu:1";
+constexpr const char* two_cores = "l3:1 core:2 pu:1";
+
+class RunList : public testing::Test {
+ protected:
+  PlainFiber* queue(Cause cause = Cause::fiber) {
+    PlainFiber& fiber = machine.new_fiber();
+    fiber.cause = cause;
+    list.push(fiber, {});
+    return &fiber;
+  }
+
+  PlainFiber* hand_off() {
+    PlainFiber& fiber = machine.new_fiber();
+    list.push_next(fiber, Duration::zero());
+    return &fiber;
+  }
+
+  void pass(Duration span) {
+    machine.host.now += span;
+    machine[0].clock.read();
+    list.review();
+  }
+
+  PlainMachine machine{one_core};
+  core::RunList<PlainHost>& list = machine[0].list;
+};
+
+TEST_F(RunList, GivesAHandoffFirstAndTheRestInOrder) {
+  const std::array queued{queue(), queue(Cause::event), queue()};
+  const PlainFiber* next = hand_off();
+  EXPECT_EQ(list.pop(), next);
+  for (const PlainFiber* fiber : queued) EXPECT_EQ(list.pop(), fiber);
+  EXPECT_EQ(list.pop(), nullptr);
+}
+
+TEST_F(RunList, SendsAHandoffToTheBackOnceTheChainIsOverBudget) {
+  list.restart();
+  const PlainFiber* queued = queue();
+  const PlainFiber* next = hand_off();
+  pass(tuning::handoff_budget + 1ns);
+  EXPECT_EQ(list.pop(), queued);
+  EXPECT_EQ(list.pop(), next);
+}
+
+TEST_F(RunList, InABacklogLetsEventsGoFirstInEveryOtherTurn) {
+  const std::array bulk{queue(), queue(), queue(), queue()};
+  const std::array events{queue(Cause::event), queue(Cause::event), queue(Cause::event)};
+  pass(tuning::backlog_limit);
+  EXPECT_EQ(list.pop(), bulk[0]) << "it is not a backlog yet";
+  pass(tuning::backlog_turn);
+  EXPECT_EQ(list.pop(), events[0]);
+  EXPECT_EQ(list.pop(), events[1]);
+  pass(tuning::backlog_turn);
+  EXPECT_EQ(list.pop(), bulk[1]);
+  pass(tuning::backlog_turn);
+  EXPECT_EQ(list.pop(), events[2]);
+  EXPECT_EQ(list.pop(), bulk[2]);
+  EXPECT_EQ(list.pop(), bulk[3]);
+  EXPECT_EQ(list.pop(), nullptr);
+}
+
+// Returns how often the clock was read.
+int yield_briefly(PlainMachine& machine, int times) {
+  const int before = machine.host.reads;
+  for (int i = 0; i < times; ++i) {
+    machine.host.now += 40ns;
+    machine[0].begin_run(*machine[0].yield());
+  }
+  return machine.host.reads - before;
+}
+
+TEST(RunClock, SkipsReadsOnlyWhileTheMonitorIsTicking) {
+  PlainMachine machine{one_core};
+  machine.run_new_fiber(0);
+  EXPECT_GE(yield_briefly(machine, 100), 100) << "too few to be worth a thread's wake";
+  EXPECT_FALSE(machine.tick_monitor());
+  EXPECT_EQ(machine.shared.monitor.rings, 0);
+
+  yield_briefly(machine, tuning::reads_worth_skipping);
+  EXPECT_LT(yield_briefly(machine, 1000), 50);
+  EXPECT_EQ(machine.shared.monitor.rings, 1);
+  EXPECT_TRUE(machine.tick_monitor());
+  EXPECT_EQ(yield_briefly(machine, 1), 1) << "the tick has cut the count short";
+
+  for (int period = 0; period < 2; ++period) {
+    machine.host.now += tuning::balance_period;
+    machine.tick_monitor();
+    yield_briefly(machine, 1);
+  }
+  EXPECT_FALSE(machine.tick_monitor());
+}
+
+TEST(Meter, GivesAFiberItsRunsAndItsMoves) {
+  PlainMachine machine{two_cores};
+  PlainFiber& fiber = machine.run_new_fiber(0);
+  machine.host.now += 30us;
+  ASSERT_EQ(machine[0].block(), nullptr);
+  EXPECT_EQ(fiber.record.run(), 30us);
+  core::end_sleep(fiber, machine.host.now + 80us, Cause::event);
+  machine[1].begin_run(fiber);
+  EXPECT_EQ(fiber.stats().short_sleep, 10us);
+  EXPECT_EQ(fiber.stats().moves, 1U);
+  EXPECT_EQ(machine[1].remote.counters[Count::moved_in_llc], 1U);
+}
+
+TEST(Placer, ClaimsAnIdleWorkerAndWakesItIfItIsParked) {
+  PlainMachine machine{two_cores};
+  machine.run_new_fiber(0);
+  machine.shared.idle_set.add(machine[1].seat);
+  machine[1].remote.gate.close();
+  PlainFiber& woken = machine.new_fiber();
+  woken.record.last = w(1);
+  machine[0].placer().place(woken, machine.host.now, Cause::event);
+  EXPECT_EQ(machine.shared.idle_set.idle({}), 0U);
+  EXPECT_EQ(machine[1].remote.poller->interrupts, 1);
+  EXPECT_EQ(machine[1].pick_when_idle(), &woken);
+}
+
+TEST(Thief, TakesAFiberWhenItsPatienceEndsAndSaysWhenThatWillBe) {
+  PlainMachine machine{two_cores};
+  machine.run_new_fiber(0);
+  PlainFiber& queued = machine.new_fiber();
+  machine[0].list.push(queued, 40us);
+  core::Thief early{machine[1]};
+  EXPECT_FALSE(early.look_at(w(0)));
+  EXPECT_EQ(early.next_ripe(), start + 40us);
+  machine.host.now += 40us;
+  machine[1].clock.read();
+  EXPECT_TRUE(core::Thief{machine[1]}.look_at(w(0)));
+  EXPECT_EQ(machine[1].pick_when_idle(), &queued);
+}
+
+TEST(Balancer, RelievesAStuckWorkerWhenNoneIsIdle) {
+  PlainMachine machine{two_cores};
+  machine.run_new_fiber(0);
+  const PlainFiber& busy = machine.run_new_fiber(1);
+  PlainFiber& stranded = machine.new_fiber();
+  machine[0].list.push(stranded, {});
+  ASSERT_EQ(machine[1].yield(), &busy) << "the other is not stuck yet";
+  machine[1].enter(State::running);
+  machine.host.now += tuning::balance_period;
+  EXPECT_EQ(machine[1].yield(), &stranded);
+}
+
+// Worker 0 is busy with a fiber queued. Returns whether `idler` went to sleep beside it.
+bool parks_beside_work(PlainMachine& machine, unsigned idler) {
+  machine.run_new_fiber(0);
+  machine[0].list.push(machine.new_fiber(), {});
+  bool parked = false;
+  machine[idler].remote.poller->on_wait = [&](Duration limit) {
+    parked = true;
+    EXPECT_LE(limit, tuning::watch_period) << "it must watch the busy worker";
+    machine.host.now += limit;
+  };
+  // The first sweep is due at once, so another watcher makes it.
+  Watch<>::LastNeeded needed;
+  machine.shared.watch.volunteer(w(0), machine.host.now, needed);
+  machine.shared.watch.sweep_if_due(w(0), machine.host.now, [](ShardId /*shard*/) {});
+  machine.shared.watch.resign(w(0));
+  EXPECT_EQ(core::Idler{machine[idler]}.wait_for_work(), &machine.fibers.back());
+  return parked;
+}
+
+TEST(Idler, SearchesOnlyIfFewOthersAreAndOtherwiseParksAsAWatcher) {
+  for (const int searching : {tuning::searchers_per_shard - 1, tuning::searchers_per_shard}) {
+    PlainMachine machine{"l3:1 core:8 pu:1"};
+    for (int i = 1; i <= searching; ++i) {
+      ASSERT_TRUE(machine.shared.idle_set.begin_search(machine[static_cast<unsigned>(i)].seat, 8));
+    }
+    EXPECT_EQ(parks_beside_work(machine, 7), searching == tuning::searchers_per_shard);
+  }
+}
+
+TEST(Watch, EachShardHasItsOwnWatcherAndOneWithNobodyParkedGetsOneFromAfar) {
+  const Topology topology{Machine::load("l3:3 core:2 pu:1").threads()};
+  Watch<> watch{topology};
+  std::vector<WorkerId> woken;
+  const auto go_busy = [&](unsigned worker) {
+    watch.end_park(w(worker));
+    return watch.hand_over(w(worker), [&](WorkerId id) { woken.push_back(id); });
+  };
+  Watch<>::LastNeeded needed;
+  EXPECT_TRUE(go_busy(0));
+  EXPECT_NE(watch.volunteer(w(1), start, needed), never);
+  EXPECT_EQ(watch.volunteer(w(5), start, needed), never) << "its own shard is all asleep";
+  EXPECT_TRUE(go_busy(1));
+  EXPECT_THAT(woken, testing::ElementsAre(w(1), w(5)));
+  EXPECT_NE(watch.volunteer(w(5), start, needed), never);
+  std::vector<ShardId> swept;
+  watch.sweep_if_due(w(5), start, [&](ShardId shard) { swept.push_back(shard); });
+  EXPECT_THAT(swept, testing::ElementsAre(ShardId{0}));
+  for (const unsigned worker : {2U, 3U, 4U}) EXPECT_TRUE(go_busy(worker));
+  EXPECT_FALSE(go_busy(5)) << "nobody is left to watch";
+}
+
+TEST(Spares, OneIsCalledForEachStuckWorkerAndDismissedWhenThatIsBack) {
+  PlainMachine machine{two_cores, 3};
+  const auto on_duty = [&] {
+    for (int i = 0; i < 4; ++i) {
+      machine.tick_monitor();
+      for (unsigned spare = 2; spare < machine.workers.size(); ++spare) {  // each finds work
+        machine[spare].remote.idle_since.set(never);
+        machine[spare].remote.attended_at.set(machine.host.now);
+      }
+    }
+    return std::ranges::count_if(machine.workers, [](const PlainMachine::Worker& worker) {
+      return index(worker.id) >= 2 && !worker.remote.dormant.load();
+    });
+  };
+  EXPECT_EQ(on_duty(), 0);
+  machine.host.now += tuning::stuck_after;
+  machine[1].remote.idle_since.set(machine.host.now);
+  EXPECT_EQ(on_duty(), 0) << "an idle worker will take over";
+  machine[1].remote.idle_since.set(never);
+  EXPECT_EQ(on_duty(), 2);
+  EXPECT_NE(machine[2].remote.number.get(), machine[3].remote.number.get());
+  machine[0].remote.attended_at.set(machine.host.now);
+  EXPECT_EQ(on_duty(), 1);
+  machine[1].remote.attended_at.set(machine.host.now);
+  EXPECT_EQ(on_duty(), 0);
+}
+
+TEST(WorkerState, ChangesOnlyInOrder) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  PlainMachine machine{one_core};
+  machine.run_new_fiber(0);
+  EXPECT_DEATH(machine[0].enter(State::parked), "out of order");
+  EXPECT_DEATH(machine.run_new_fiber(0), "out of order");
+}
+
+}  // namespace
+}  // namespace hearth::test
