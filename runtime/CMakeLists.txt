@@ -33,6 +33,8 @@ target_link_libraries(hearth
 target_compile_options(hearth
   PUBLIC $<$<COMPILE_LANGUAGE:CXX>:-fstack-clash-protection>
   PRIVATE -fno-plt -fno-semantic-interposition -fasynchronous-unwind-tables)
+# In a large file g++ stops inlining part of the way through, and leaves calls in the switch.
+target_compile_options(hearth PRIVATE $<$<CXX_COMPILER_ID:GNU>:--param=inline-unit-growth=200>)
 if(BUILD_SHARED_LIBS)
   target_link_options(hearth PRIVATE LINKER:-Bsymbolic-functions)
 endif()

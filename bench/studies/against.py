@@ -57,7 +57,7 @@ def main() -> int:
     parser.add_argument("other", type=pathlib.Path, help="the directory of the other build's programs")
     parser.add_argument("names", nargs="*", help="only those whose names begin with one of these")
     parser.add_argument("--rounds", type=int, default=21)
-    arguments = parser.parse_args()
+    arguments = parser.parse_intermixed_args()
 
     builds = [pathlib.Path(BENCH).parent, arguments.other]
     measures = {name: measure for name, measure in all_measures(builds[0]).items()

@@ -91,9 +91,9 @@ class RunList {
       served_at_ = now_;
     }
     if (now_ >= turn_ends_) {
-      const auto& queue = remote_.queue(Priority::normal);
+      auto& queue = remote_.queue(Priority::normal);
       set(backlog, (concerns_ & backlog) == 0 && queue.size() > 1 &&
-                       now_ - queue.front_due() > tuning::backlog_limit);
+                       now_ - queue.front_due() > tuning::backlog_limit && queue.find(is_from_event));
       turn_ends_ = now_ + tuning::backlog_turn;
     }
   }
@@ -157,14 +157,14 @@ class RunList {
 
   Fiber* pop_at(Priority priority) noexcept {
     auto& queue = remote_.queue(priority);
-    if ((concerns_ & backlog) != 0) {
-      const auto from_event = [](const policy::Offer& offer) {
-        return offer.terms.is_from_event();
-      };
-      if (Fiber* fiber = queue.take_first(from_event)) return fiber;
+    if (priority == Priority::normal && (concerns_ & backlog) != 0) {
+      if (Fiber* fiber = queue.find(is_from_event) ? queue.take_found() : nullptr) return fiber;
+      set(backlog, false);
     }
     return queue.pop();
   }
+
+  static bool is_from_event(const policy::Offer& offer) noexcept { return offer.terms.is_from_event(); }
 
   Remote<H>& remote_;
   const Policy& policy_;

@@ -172,7 +172,7 @@ class Worker {
       return false;
     }
     enter(State::serving);
-    collect(policy::Effort::thrifty);
+    serve();
     enter(State::running);
     const bool gives_way = policy::should_give_way(policy_, running_->priority, ran, list.waiting());
     if (gives_way) count(Count::gave_way);
@@ -261,13 +261,16 @@ class Worker {
       trace_span(span.runs == 1 ? ended : nullptr, span.length);
     }
     list.review();
-    bool took_time = collect(policy::Effort::thrifty);
-    if (now() >= balancer.next_round()) {
-      clock.review();
-      balancer.run(*this);
-      took_time = true;
-    }
-    if (took_time) clock.restart();
+    if (serve()) clock.restart();
+  }
+
+  // What a busy worker does by the clock. Returns whether that took time.
+  bool serve() noexcept {
+    const bool took_time = collect(policy::Effort::thrifty);
+    if (now() < balancer.next_round()) return took_time;
+    clock.review();
+    balancer.run(*this);
+    return true;
   }
 
   // A trace that began during this span is adopted first, so that a long run is not left out.

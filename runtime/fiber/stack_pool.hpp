@@ -105,7 +105,9 @@ class StackCache {
  private:
   // A cache is never trimmed, so it keeps few large stacks.
   static constexpr std::size_t batch(StackClass size) noexcept {
-    return bytes_of(size) <= std::size_t{1} << 20U ? 16 : 1;
+    constexpr StackClass one_mebibyte{6};
+    static_assert(bytes_of(one_mebibyte) == 1U << 20U);
+    return size <= one_mebibyte ? 16 : 1;
   }
 
   StackPool& pool_;

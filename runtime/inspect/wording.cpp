@@ -18,7 +18,7 @@ std::string in_words(std::chrono::nanoseconds time) {
 std::string heading_of(const FiberInfo& fiber) {
   std::string line =
       fiber.id != 0 ? "fiber " + std::to_string(fiber.id) : "a fiber that takes no signal";
-  if (!fiber.name.empty()) line += " " + detail::text::quote(fiber.name);
+  if (!fiber.name.empty()) line += ' ' + detail::text::quote(fiber.name);
   if (fiber.state == FiberInfo::State::waiting) line += ": waiting for " + fiber.waits_for;
   if (fiber.state == FiberInfo::State::runnable) line += ": runnable";
   if (fiber.state == FiberInfo::State::running) line += ": running";

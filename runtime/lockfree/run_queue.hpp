@@ -77,9 +77,10 @@ class RunQueue {
     // Depth first, the front stays put while the back comes and goes, and would leave only holes.
     Position tail = end();
     const Position head = head_.load(std::memory_order_relaxed);
+    if (((position ^ (tail - 1)) & owned_->mask) == 0) --tail;  // reading it back would stall
     while (tail != head && owned_->at(tail - 1).empty()) --tail;
     tail_.store(tail, std::memory_order_release);
-    examined_ = std::min(examined_, tail);
+    found_ = std::min(found_, tail);
     skip_holes();
     return true;
   }
@@ -89,19 +90,21 @@ class RunQueue {
     return owned_->at(head_.load(std::memory_order_relaxed)).offer().due;
   }
 
-  // Owner only. Takes out of turn the first item whose offer `wanted` accepts. It goes on from where
-  // the last call stopped, so each item is examined once, and `wanted` must not change.
+  // Owner only. Whether `wanted` accepts any item's offer. It goes on from where the last call
+  // stopped, so each item is passed over once, and `wanted` must not change.
   template <class Wanted>
-  T* take_first(Wanted wanted) noexcept {
-    for (examined_ = std::max(examined_, head_.load(std::memory_order_relaxed));
-         examined_ < end(); ++examined_) {
-      auto& slot = owned_->at(examined_);
-      if (T* item = wanted(slot.offer()) ? slot.take() : nullptr) {
-        add_kept(-1);
-        return item;
-      }
+  bool find(Wanted wanted) noexcept {
+    for (found_ = std::max(found_, head_.load(std::memory_order_relaxed)); found_ < end(); ++found_) {
+      if (!owned_->at(found_).empty() && wanted(owned_->at(found_).offer())) return true;
     }
-    return nullptr;
+    return false;
+  }
+
+  // Owner only. Takes out of turn the item just found, unless a thief has.
+  T* take_found() noexcept {
+    T* item = owned_->at(found_).take();
+    if (item != nullptr) add_kept(-1);
+    return item;
   }
 
   // Shows a thief the offers of up to `depth` items from the front. Each that `wanted` accepts and
@@ -194,7 +197,7 @@ class RunQueue {
   Word<Position, Memory> tail_{0};
   Word<std::size_t, Memory> kept_{0};  // pushed, less those that the owner took
   Word<std::size_t, Memory> stolen_{0};
-  Position examined_ = 0;  // by take_first()
+  Position found_ = 0;
 };
 
 }  // namespace hearth::detail

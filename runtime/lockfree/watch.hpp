@@ -74,7 +74,7 @@ class Watch {
       line.stirred.store(false, std::memory_order_relaxed);
       needed.in_shard = now;
     }
-    return std::min(line.post.keep(worker, now, needed.in_shard, [&] { return is_awake(shard); }),
+    return std::min(line.post.keep(worker, now, needed.in_shard, [&] { return awake(shard) != 0; }),
                     far_.keep(worker, now, needed.elsewhere, [&] { return !unwatched_.empty(); }));
   }
 
@@ -85,8 +85,9 @@ class Watch {
     if (!far_.begin_sweep(worker, now)) return;
     unwatched_.any_of([&](ShardId shard) {
       sweep(shard);
+      const Mask self = shard == topology_.seat(worker).shard ? topology_.seat(worker).self : 0;
       unwatched_.remove_unless(
-          shard, [&] { return shards_[index(shard)].post.is_vacant() && is_awake(shard); });
+          shard, [&] { return shards_[index(shard)].post.is_vacant() && (awake(shard) & ~self) != 0; });
       return false;
     });
   }
@@ -172,8 +173,8 @@ class Watch {
 
   Line& line_of(WorkerId worker) noexcept { return shards_[index(topology_.seat(worker).shard)]; }
 
-  [[nodiscard]] bool is_awake(ShardId shard) const noexcept {
-    return shards_[index(shard)].parked.load() != topology_.shard(shard).all;
+  [[nodiscard]] Mask awake(ShardId shard) const noexcept {
+    return topology_.shard(shard).all & ~shards_[index(shard)].parked.load();
   }
 
   [[nodiscard]] Mask candidates(ShardId shard) const noexcept {

@@ -17,7 +17,7 @@ struct Mount {
 };
 
 bool lists_cpu(const std::string& controllers) {
-  return ("," + controllers + ",").find(",cpu,") != std::string::npos;
+  return (',' + controllers + ',').find(",cpu,") != std::string::npos;
 }
 
 // mountinfo writes a space as \040.

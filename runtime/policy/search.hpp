@@ -148,6 +148,7 @@ class Search {
   }
 
   WorkerId search_beyond_llc(bool only_whole) noexcept {
+    if (own_shard().llc_shards.size() == topology_.shards()) return no_worker;
     const Range node = own_shard().node_shards;
     const WorkerId near = outside(own_shard().llc_shards, node, only_whole);
     return near != no_worker ? near : outside(node, {0, topology_.shards()}, only_whole);

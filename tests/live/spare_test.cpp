@@ -92,15 +92,17 @@ TEST_P(SpareThreads, StandInForOneAnotherUpToTheLimit) {
 
 TEST_P(SpareThreads, ThatAreNeverIdleStillServeTheStuckWorkers) {
   const AllStuck stuck{runtime()};
-  std::atomic<unsigned> ran = 0;
-  std::vector<Task<void>> busy;
-  for (unsigned i = 1; i <= 12; ++i) {
-    busy.push_back(runtime().spawn([&] {
-      for (++ran; !this_fiber::cancelled();) this_fiber::yield();
-    }));
-    hold_until([&] { return ran == i; });
+  for (const auto step : {this_fiber::yield, this_fiber::maybe_yield}) {
+    std::atomic<unsigned> ran = 0;
+    std::vector<Task<void>> busy;
+    for (unsigned i = 1; i <= 12; ++i) {
+      busy.push_back(runtime().spawn([&] {
+        for (++ran; !this_fiber::cancelled();) step();
+      }));
+      hold_until([&] { return ran == i; });
+    }
+    EXPECT_EQ(ran, 12U);
   }
-  EXPECT_EQ(ran, 12U);
 }
 
 TEST_P(SpareThreads, NeverRunAPinnedFiber) {

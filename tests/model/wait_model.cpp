@@ -39,11 +39,11 @@ void resume(Context& context) noexcept {
 
 void SpinLock::lock_contended() noexcept {
   do {
-    model::await([this] { return state_.peek() == free; });
-  } while (!take());
+    model::await([this] { return !held_.peek(); });
+  } while (held_.exchange(true, std::memory_order_acquire));
 }
 
-void SpinLock::wake_sleepers(const State* /*address*/) noexcept {}
+void SpinLock::unlock_and_wake() noexcept { held_.store(false, std::memory_order_release); }
 
 namespace {
 

@@ -208,6 +208,20 @@ TEST(Watch, EachShardHasItsOwnWatcherAndOneWithNobodyParkedGetsOneFromAfar) {
   EXPECT_FALSE(go_busy(5)) << "nobody is left to watch";
 }
 
+TEST(Watch, EndsWhenOnlyTheWatcherIsAwake) {
+  const Topology topology{Machine::load("l3:2 core:1 pu:1").threads()};
+  Watch<> watch{topology};
+  Watch<>::LastNeeded needed;
+  watch.end_park(w(0));
+  watch.hand_over(w(0), [](WorkerId /*worker*/) {});
+  watch.begin_park(w(0));
+  ASSERT_NE(watch.volunteer(w(0), start, needed), never);
+  watch.end_park(w(0));
+  watch.sweep_if_due(w(0), start, [](ShardId /*shard*/) {});
+  watch.begin_park(w(0));
+  EXPECT_EQ(watch.volunteer(w(0), start + tuning::watch_linger, needed), never);
+}
+
 TEST(Spares, OneIsCalledForEachStuckWorkerAndDismissedWhenThatIsBack) {
   PlainMachine machine{two_cores, 3};
   const auto on_duty = [&] {

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <atomic>
-#include <cstdint>
 #include <hearth/detail/atomic.hpp>
 
 namespace hearth::detail {
@@ -11,38 +10,29 @@ namespace hearth::detail {
 class SpinLock {
  public:
   void lock() noexcept {
-    if (!take()) [[unlikely]] {
+    if (held_.exchange(true, std::memory_order_acquire)) [[unlikely]] {
       lock_contended();
     }
   }
 
-  bool try_lock() noexcept { return state_.load(std::memory_order_relaxed) == free && take(); }
+  bool try_lock() noexcept {
+    return !held_.load(std::memory_order_relaxed) &&
+           !held_.exchange(true, std::memory_order_acquire);
+  }
 
   void unlock() noexcept {
-    const bool has_sleepers = state_.load(std::memory_order_relaxed) == slept_on;
-    state_.store(free, std::memory_order_release);
-    if (has_sleepers) [[unlikely]] {
-      wake_sleepers(&state_);
+    if (has_sleepers_.load(std::memory_order_relaxed)) [[unlikely]] {
+      return unlock_and_wake();
     }
+    held_.store(false, std::memory_order_release);
   }
 
  private:
-  using State = Atomic<std::uint32_t>;
-
-  static constexpr std::uint32_t free = 0;
-  static constexpr std::uint32_t held = 1;
-  static constexpr std::uint32_t slept_on = 2;
-
-  bool take() noexcept {
-    std::uint32_t expected = free;
-    return state_.compare_exchange_strong(expected, held, std::memory_order_acquire,
-                                          std::memory_order_relaxed);
-  }
-
   void lock_contended() noexcept;
-  static void wake_sleepers(const State* address) noexcept;
+  void unlock_and_wake() noexcept;
 
-  State state_{free};
+  Atomic<bool> held_{false};
+  Atomic<bool> has_sleepers_{false};
 };
 
 }  // namespace hearth::detail
