@@ -40,6 +40,10 @@ Job warm_tcp(const Shape& shape) {
   return {"tcp-rr", shape.count(150), 0, shape.state, shape.parameters.think.value_or(shape.run)};
 }
 
+Job staged(const Shape& shape) {
+  return {"staged", shape.count(150), 0, shape.state, shape.parameters.think.value_or(shape.run)};
+}
+
 // Two batch fibers fill a worker's L2 between them, so each switch costs them something.
 Job mixed(const Shape& shape) {
   return {"mixed", shape.count(100), shape.parameters.hogs.value_or(2 * shape.workers),
@@ -102,6 +106,7 @@ std::vector<Workload> live_workloads() {
   all.insert(
       all.end(),
       {{"warm-tcp", "warm handlers that sockets wake, not timers", warm_tcp, true},
+       {"staged", "warm handlers that wait four times for each request", staged},
        {"mixed", "batch fibers with warm state beside TCP pairs", mixed, true},
        {"service", "many clients of one service fiber", service, true},
        {"tcp-rr", "one-byte requests and responses over loopback", pairs_on("tcp-rr"), true},

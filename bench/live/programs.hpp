@@ -27,6 +27,7 @@ class Programs {
         {"tcp-rr", [](Stage& s) { pairs(s, Link::tcp, one_byte, s.job.state); }},
         {"udp-rr", [](Stage& s) { pairs(s, Link::udp, one_byte, s.job.state); }},
         {"tbench", [](Stage& s) { pairs(s, Link::tcp, file_server, s.job.state); }},
+        {"staged", staged},
         {"mixed", mixed},
         {"service", service},
         {"hackbench", hackbench_on_channels},
@@ -96,6 +97,20 @@ class Programs {
                   now = Clock::now();
                 }
               });
+  }
+
+  // A request waits for one back end after another, and only then walks its state.
+  static void staged(Stage& stage) {
+    static constexpr int waits = 4;
+    for (unsigned i = 0; i < stage.job.count; ++i) {
+      add_loop(stage, i, stage.tally.add_client(), 1,
+               [&stage, &state = stage.make_state(stage.job.state), random = Random{stage.next_seed()}]() mutable {
+                 for (int wait = 0; wait < waits; ++wait) {
+                   if (!R::sleep_until(Clock::now() + random.exponential(stage.job.work / waits))) return false;
+                 }
+                 return state.walk(), true;
+               });
+    }
   }
 
   static void handlers(Stage& stage) {

@@ -115,9 +115,8 @@ struct SimulatedMemory {
     void store(T value, Order /*order*/ = {}) noexcept { owned() = value; }
     T exchange(T value, Order /*order*/ = {}) noexcept { return std::exchange(owned(), value); }
     T fetch_add(T value, Order /*order*/ = {}) noexcept { return change(std::plus{}, value); }
-    T fetch_or(T value) noexcept { return change(std::bit_or{}, value); }
-    T fetch_and(T value) noexcept { return change(std::bit_and{}, value); }
-    T fetch_xor(T value, Order /*order*/) noexcept { return change(std::bit_xor{}, value); }
+    T fetch_or(T value, Order /*order*/ = {}) noexcept { return change(std::bit_or{}, value); }
+    T fetch_and(T value, Order /*order*/ = {}) noexcept { return change(std::bit_and{}, value); }
 
     bool compare_exchange_strong(T& expected, T desired, auto... /*orders*/) noexcept {
       const bool matches = std::exchange(expected, owned()) == value_;

@@ -60,8 +60,8 @@ def main() -> int:
     arguments = parser.parse_intermixed_args()
 
     builds = [pathlib.Path(BENCH).parent, arguments.other]
-    measures = {name: measure for name, measure in all_measures(builds[0]).items()
-                if name.startswith(tuple(arguments.names or [""]))}
+    ours, theirs = map(all_measures, builds)
+    measures = {name: ours[name] for name in ours if name in theirs and name.startswith(tuple(arguments.names or [""]))}
     ratios: dict[str, list[float]] = {name: [] for name in measures}
     for number in range(arguments.rounds):
         for name, measure in measures.items():

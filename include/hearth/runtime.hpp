@@ -86,7 +86,7 @@ class Runtime {
   /// What the scheduler has done so far.
   [[nodiscard]] Stats stats() const noexcept;
 
-  /// One worker's part of that. Spawns and wakeups by other threads are in no worker's. Throws
+  /// One worker's part of that. What other threads do, spares too, is in no worker's. Throws
   /// `std::out_of_range` unless `worker` is below workers().
   [[nodiscard]] Stats stats(unsigned worker) const;
 

@@ -43,7 +43,7 @@ Result<void> sleep_until(std::chrono::time_point<std::chrono::steady_clock, Span
 }
 
 /// The worker that is running this fiber, from 0 to Runtime::workers() - 1. It may change at any
-/// call that can block or yield.
+/// call that can block or yield. On a spare thread it is the worker that the spare stands in for.
 [[nodiscard]] unsigned worker();
 
 /// Whether this fiber has been cancelled: for computations that make no call that would fail. It
@@ -66,7 +66,7 @@ void set_name(std::string_view name);
 
 /// Keeps the calling fiber on its current worker until the end of the block, so that it may hold
 /// the address of a `thread_local` across a wait. Other fibers still run there in between. Guards
-/// nest. Throws `std::logic_error` on a plain thread.
+/// nest. On a spare thread it first moves the fiber to a worker. Throws `std::logic_error` on a plain thread.
 class PinGuard {
  public:
   [[nodiscard]] PinGuard();

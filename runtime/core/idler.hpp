@@ -25,7 +25,7 @@ class Idler {
     remote_.idle_since.set(began);
     spell_ = {.spin_until = began + spin_.begin(w_.policy(), w_.reserver.expected_return()),
               .look_at = began,
-              .look_far_at = began + tuning::slow_look_period};
+              .look_far_at = began + tuning::far_look_period};
     for (;; w_.clock.read()) {
       w_.collect(policy::Effort::thorough);
       if (auto* fiber = w_.pick_when_idle()) {
@@ -81,10 +81,12 @@ class Idler {
   bool search(WorkerId victim) noexcept {
     Thief<H> thief{w_};
     bool found = victim != no_worker && thief.look_at(victim);
-    shared_.watch.sweep_if_due(w_.id, w_.now(), [&](ShardId shard) { found |= thief.sweep(shard); });
+    if (may_be_watcher_) {
+      shared_.watch.sweep_if_due(w_.id, w_.now(), [&](ShardId shard) { found |= thief.sweep(shard); });
+    }
     if (!found && spell_.is_searching) {
       const bool far = w_.now() >= spell_.look_far_at;
-      if (far) spell_.look_far_at = w_.now() + tuning::slow_look_period;
+      if (far) spell_.look_far_at = w_.now() + tuning::far_look_period;
       found = thief.look_nearby(round_++, far);
     }
     spell_.next_ripe = thief.next_ripe();
@@ -128,7 +130,7 @@ class Idler {
     const Instant now = w_.now();
     stop_searching();
     w_.clock.stop_skipping();
-    shared_.idle_set.set_expectant(w_.seat, false);
+    w_.reserver.stop_expecting();
     Instant alarm = policy::own_alarm(w_.policy(), remote_.timers.next_due(), w_.reserver.current(),
                                       remote_.queued() != 0, now);
     {
@@ -136,6 +138,7 @@ class Idler {
       w_.enter(State::parked);
       remote_.gate.close();
       shared_.watch.begin_park(w_.id);
+      may_be_watcher_ = true;
       alarm = std::min(alarm, alarm_as_watcher(now));
       if (alarm > now && remote_.inbox.empty() && remote_.victim.load() == no_worker &&
           w_.has_current_settings() && !shared_.is_stopping()) {
@@ -170,13 +173,13 @@ class Idler {
     remote_.attended_at.set(w_.now());
     remote_.busy_since.set(w_.now());
     remote_.idle_since.set(never);
-    shared_.idle_set.claim(w_.seat);
     stop_searching();
+    shared_.idle_set.claim(w_.seat);
     spin_.end(length, spell_.has_parked);
     if (!spell_.has_parked) w_.count(Count::spins);
     // A policy that this worker has yet to adopt may be one that steals.
     if (policy::steals(w_.policy()) || !w_.has_current_settings()) {
-      shared_.hand_over_watch(w_.id);
+      shared_.hand_over_watch(w_.id, std::exchange(may_be_watcher_, false));
     } else {
       shared_.watch.resign(w_.id);
     }
@@ -190,6 +193,7 @@ class Idler {
   policy::SpinRecord spin_;
   Spell spell_;
   Watch<typename H::Memory>::LastNeeded watch_needed_;
+  bool may_be_watcher_ = true;  // it has parked since it was last busy, as all have at first
   unsigned round_ = 0;
 };
 

@@ -70,17 +70,17 @@ struct Remote {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped by
   Hint<WorkerId, Memory> number;             // its own, or of the worker that a spare stands in for
   std::unique_ptr<typename H::Poller> poller;  // from before the gate first opens
 
-  // Written by the worker as it runs.
+  // Written by the worker as it runs. What a thief reads at each look fills the first line.
   alignas(os::cache_span) Slot<Fiber, Memory> next;  // runs before the queues
   Hint<Instant, Memory> run_should_end;
   Hint<Instant, Memory> polled_at;
-  Hint<Instant, Memory> attended_at;  // when a fiber last gave it a chance to do anything else
   Hint<Duration, Memory> mean_run;
+  Timers<Fiber, Memory> timers;
+  Hint<Instant, Memory> attended_at;  // when a fiber last gave it a chance to do anything else
   Hint<Instant, Memory> load_measured_at;
   Hint<policy::Load, Memory> load;
-  std::array<Queue, policy::priority_count> queues;
 
-  alignas(os::cache_span) Timers<Fiber, Memory> timers;
+  alignas(os::cache_span) std::array<Queue, policy::priority_count> queues;
 
   alignas(os::cache_span) Hint<Instant, Memory> reserved_until;
   Hint<policy::FiberKey, Memory> reserved_for;

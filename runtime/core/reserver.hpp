@@ -2,6 +2,7 @@
 #pragma once
 
 #include <hearth/policy.hpp>
+#include <utility>
 
 #include "core/shared.hpp"
 
@@ -32,7 +33,7 @@ class Reserver {
       host_.trace({.kind = TraceEvent::Kind::reservation, .begin = now, .end = current().until},
                   &fiber);
     }
-    idle_set_.set_expectant(seat_, current().is_valuable());
+    set_expectant(current().is_valuable());
     publish(policy::Outcome::none, now);
   }
 
@@ -45,12 +46,21 @@ class Reserver {
     if (book_.is_open() && !current().holds(now)) publish(book_.lapse(now), now);
   }
 
+  // The worker is about to park, and so is no longer worth sparing beyond its window.
+  void stop_expecting() noexcept { set_expectant(false); }
+
  private:
+  void set_expectant(bool on) noexcept {
+    if (std::exchange(is_expectant_, on) != on) idle_set_.set_expectant(seat_, on);
+  }
+
   [[gnu::noinline]] void publish(policy::Outcome outcome, Instant now) noexcept {
     remote_.reserved_until.set(current().until);
     remote_.reserved_for.set(current().owner);
     remote_.reserved_stake.set(current().stake);
-    idle_set_.set_reserved(seat_, book_.is_open());
+    if (std::exchange(is_listed_, book_.is_open()) != book_.is_open()) {
+      idle_set_.set_reserved(seat_, is_listed_);
+    }
     if (outcome == policy::Outcome::none) return;
     remote_.counters.add(count_of(outcome));
     if (host_.is_tracing()) {
@@ -64,6 +74,8 @@ class Reserver {
   const Seat& seat_;
   policy::ReservationBook book_;
   Duration expected_return_{};
+  bool is_listed_ = false;  // these two are its bits in the idle set
+  bool is_expectant_ = false;
 };
 
 }  // namespace hearth::detail::core

@@ -92,8 +92,8 @@ class Shared {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped by 
   }
 
   // For a worker that will not be parking. The monitor is the watcher of last resort.
-  void hand_over_watch(WorkerId worker) noexcept {
-    const bool watched = watch.hand_over(worker, [this](WorkerId id) { remote(id).unpark(); });
+  void hand_over_watch(WorkerId worker, bool has_parked) noexcept {
+    const bool watched = watch.hand_over(worker, has_parked, [this](WorkerId id) { remote(id).unpark(); });
     if (!watched && topology.seats() != topology.workers()) monitor.ring();
   }
 

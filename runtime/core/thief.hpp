@@ -215,6 +215,7 @@ class Balancer {
     wakeup_is_due_ = true;
     const Policy& policy = worker.policy();
     const Topology& topology = worker.shared.topology;
+    worker.shared.idle_set.unlist(worker.seat.shard);
     if (worker.list.is_closed()) return;
     if (topology.is_spare(worker.id)) {
       for (const WorkerId other : topology.all_seats()) Thief{worker}.relieve_if_stuck(other);

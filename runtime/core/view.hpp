@@ -25,7 +25,6 @@ class View {
     if (self_ != nullptr && self_->shard == shard) {
       return self_is_idle_ ? listed | self_->self : listed & ~self_->self;
     }
-    if (listed == 0) shared_.idle_set.unlist(shard);
     return listed;
   }
 

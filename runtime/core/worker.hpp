@@ -222,7 +222,7 @@ class Worker {
       list.set_closed(dormant);
       shared.watch.set_dormant(id, dormant);
       shared.claim(id);
-      if (dormant) shared.hand_over_watch(id);
+      if (dormant) shared.hand_over_watch(id, true);
     }
   }
 

@@ -46,12 +46,14 @@ class IdleSet {
            (shards_[index(seat.shard)].idle.fetch_and(~seat.self) & seat.self) != 0;
   }
 
-  // For a distant search that has found the shard empty.
+  // Takes the shard out of the summary if it has no idle worker. Done at each chance, that would
+  // make the summary the busiest line of a loaded machine.
   void unlist(ShardId shard) noexcept {
     with_idle_.remove_unless(shard, [&] { return shards_[index(shard)].idle.load() != 0; });
   }
 
-  // Only a seat's own worker calls the rest.
+  // Only a seat's own worker calls the rest. It knows its own bits, since to read the line before
+  // writing it would fetch it twice.
   void set_reserved(const Seat& seat, bool on) noexcept {
     set(shards_[index(seat.shard)].reserved, seat, on);
   }
@@ -84,8 +86,8 @@ class IdleSet {
   };
 
   static void set(Word<Mask, Memory>& word, const Seat& seat, bool on) noexcept {
-    if (((word.load(std::memory_order_relaxed) & seat.self) != 0) == on) return;
-    word.fetch_xor(seat.self, std::memory_order_relaxed);
+    on ? word.fetch_or(seat.self, std::memory_order_relaxed)
+       : word.fetch_and(~seat.self, std::memory_order_relaxed);
   }
 
   std::vector<Line> shards_;

@@ -1,7 +1,7 @@
 // The shards that may have some property, such as an idle worker.
 //
 // The whole machine shares this line, so it is seldom written. A shard is added as it gains the
-// property, but removed only by a reader that has found it without.
+// property, but removed only now and then, by a reader that finds it without.
 //
 //   gaining:   make the property true; add()
 //   removing:  clear the bit; test the property again
@@ -27,8 +27,9 @@ class ShardSet {
   // Shards 64 * word and up.
   [[nodiscard]] Mask word(unsigned which) const noexcept { return lines_[which].shards.load(); }
 
-  void add(ShardId shard) noexcept {
-    if (!contains(shard)) word_of(shard).fetch_or(bit_of(shard));
+  // Returns false if it was there already.
+  bool add(ShardId shard) noexcept {
+    return !contains(shard) && (word_of(shard).fetch_or(bit_of(shard)) & bit_of(shard)) == 0;
   }
 
   template <class HasProperty>

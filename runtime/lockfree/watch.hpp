@@ -78,7 +78,8 @@ class Watch {
                     far_.keep(worker, now, needed.elsewhere, [&] { return !unwatched_.empty(); }));
   }
 
-  // Calls `sweep` with each shard that this worker is due to sweep.
+  // Calls `sweep` with each shard that this worker is due to sweep. Only one that has parked since it
+  // was last busy can be a watcher.
   template <class Sweep>
   void sweep_if_due(WorkerId worker, Instant now, Sweep sweep) noexcept {
     if (line_of(worker).post.begin_sweep(worker, now)) sweep(topology_.seat(worker).shard);
@@ -98,20 +99,23 @@ class Watch {
   }
 
   // For a worker that is going busy. Calls `wake` with the parked workers that must take up a
-  // watch. Returns false if one is needed and nobody is parked.
+  // watch. Returns false if it finds that one is needed and nobody is parked. A worker that has not
+  // parked since it was last busy holds no post and was not woken for one, so it seldom has to look
+  // beyond its shard.
   template <class Wake>
-  bool hand_over(WorkerId worker, Wake wake) noexcept {
+  bool hand_over(WorkerId worker, bool has_parked, Wake wake) noexcept {
     const ShardId own = topology_.seat(worker).shard;
     Line& line = line_of(worker);
     if (!line.stirred.load(std::memory_order_relaxed)) {
       line.stirred.store(true, std::memory_order_relaxed);
     }
-    resign(worker);
+    if (has_parked) resign(worker);
+    bool is_newly_listed = false;
     if (line.post.is_vacant() && !wake_one(own, wake)) {
       if (shards_.size() == 1) return false;
-      unwatched_.add(own);
+      is_newly_listed = unwatched_.add(own);
     }
-    if (!far_.is_vacant() || unwatched_.empty()) return true;
+    if (!(has_parked || is_newly_listed) || unwatched_.empty() || !far_.is_vacant()) return true;
     return with_parked_.any_of([&](ShardId shard) {
       with_parked_.remove_unless(shard, [&] { return candidates(shard) != 0; });
       return wake_one(shard, wake);

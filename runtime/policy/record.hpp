@@ -53,6 +53,22 @@ struct Run {
   Duration refill = std::chrono::seconds{1};  // refill_time() of its worker
 };
 
+// Whether each of the last eight samples was long, the newest lowest.
+class History {
+ public:
+  void add(bool is_long) noexcept {
+    bits_ = static_cast<std::uint8_t>((unsigned{bits_} << 1U) | (is_long ? 1U : 0U));
+  }
+
+  [[nodiscard]] bool any_of_last(unsigned count) const noexcept {
+    return (bits_ & bits_below(count)) != 0;
+  }
+
+ private:
+  std::uint8_t bits_ = 0;
+};
+
+// Plain averages, but for the corrections that name the workload which is slower without them.
 class FiberRecord {
  public:
   WorkerId last = no_worker;  // where it last ran
@@ -73,44 +89,45 @@ class FiberRecord {
   }
 
   // How long another worker must have been idle for this fiber to have waited, meanwhile, as long
-  // as a move there would have taken. It is the maximum if the fiber seldom waits.
+  // as a move there would have taken. It is the maximum if the fiber seldom waits. `hog`.
   [[nodiscard]] Duration tolerance() const noexcept {
     return tolerance_us_ == 0 ? Duration::max() : std::chrono::microseconds{tolerance_us_};
   }
 
   // What a worker may spin for, or zero. Long sleeps shrink the average too, and then it misleads.
+  // `visitors`.
   [[nodiscard]] Duration expected_sleep() const noexcept {
-    return long_sleeps_ != 0 ? Span::zero() : sleep_;
+    return sleeps_.any_of_last(tuning::sleeps_remembered) ? Span::zero() : sleep_;
   }
 
   void note_sleep(Duration sleep) noexcept {
-    long_sleeps_ = static_cast<std::uint8_t>(
-        ((unsigned{long_sleeps_} << 1U) | (sleep > 2 * tuning::spin_cap ? 1U : 0U)) & 7U);
-    sleep_ = sleep < tuning::short_sleep ? sleep_ + ((to_span(sleep) - sleep_) / 8) : sleep_ / 2;
+    sleeps_.add(sleep > tuning::too_long_to_spin);
+    sleep_ = sleep < tuning::short_sleep ? blend(sleep_, sleep) : sleep_ / 2;
   }
 
   // A long one with none shortly before it may be an interrupt, which must not part a pair.
+  // `producer-consumer`.
   void note_run_after_wake(Duration length) noexcept {
     const bool is_long = length > tuning::about_to_block;
-    if (is_long && long_after_wakes_ == 0) length = tuning::about_to_block;
-    long_after_wakes_ =
-        static_cast<std::uint8_t>((unsigned{long_after_wakes_} << 1U) | (is_long ? 1U : 0U));
-    after_wake_ += (clipped(length, after_wake_) - after_wake_) / 4;
+    if (is_long && !after_wakes_.any_of_last(tuning::memory)) length = tuning::about_to_block;
+    after_wakes_.add(is_long);
+    after_wake_ = blend(after_wake_, without_outlier(length, after_wake_), tuning::quick_memory);
   }
 
   void note_run(const Run& run) noexcept {
     note_load(run);
     // The first run builds the fiber's state, and says nothing of what moving it would cost.
+    // `tcp-rr`.
     if (run_ == Span::zero()) {
       run_ = std::max(Span{1}, to_span(run.length));
       return;
     }
-    const Span length = clipped(run.length, run_);
-    run_ = warm_ == Span::zero() && length < run_ / 4 ? length : run_ + ((length - run_) / 8);
+    const Duration length = without_outlier(run.length, run_);
+    run_ = blend(run_, length);
     // A run far shorter than usual did not reach the fiber's state, so the next one pays for the
-    // move.
+    // move. `staged`.
     unpaid_move_ = std::max(unpaid_move_, run.moved);
-    if (length < run_ / 8) return;
+    if (length < run_ / tuning::trivial_run) return;
     const Distance moved = std::exchange(unpaid_move_, Distance::same);
     if (moved <= Distance::l2) {  // too slight a move to measure a real one by
       note_warm_run(length);
@@ -125,86 +142,65 @@ class FiberRecord {
   }
 
  private:
-  static constexpr Span clipped(Duration sample, Span average) noexcept {
-    return to_span(without_outlier(sample, average));
+  static constexpr Span blend(Span average, Duration sample, int memory = tuning::memory) noexcept {
+    return average + ((to_span(sample) - average) / memory);
   }
 
   void note_load(const Run& run) noexcept {
-    const Duration demand = run.length + run.waited;
-    demand_ += (to_span(demand) - demand_) / 8;
-    cycle_ += (to_span(demand + run.absent) - cycle_) / 8;
-    // Waits on the last worker say nothing about the next.
-    const bool stayed = run.moved == Distance::same;
-    waited_ = stayed ? waited_ + ((to_span(run.waited) - waited_) / 8) : Span::zero();
+    demand_ = blend(demand_, run.length + run.waited);
+    cycle_ = blend(cycle_, run.length + run.waited + run.absent);
+    waited_ = blend(waited_, run.waited);
     load_ = static_cast<std::int16_t>(std::min(full_load, load_of(demand_, cycle_)));
   }
 
-  void note_warm_run(Span length) noexcept {
-    // A fiber that does not warm up after a move shares its data with one that it left behind.
-    // What looked like the cost of moving is the cost of being here, and must not keep it here.
-    still_cold_ = still_cold_ && length > 2 * warm_ && length > warm_ + (excess_ / 2);
-    if (still_cold_ && warm_runs_since_move_ != 0) excess_ = Span::zero();
-    warm_ = knows_warm() ? warm_ + ((length - warm_) / 8) : length;
-    warm_ = std::max(warm_, Span{1});
-    moves_in_a_row_ = 0;
-    if (warm_runs_since_move_ < most_warm_runs) ++warm_runs_since_move_;
+  void note_warm_run(Duration length) noexcept {
+    warm_ = std::max(Span{1}, warm_ != Span::zero() ? blend(warm_, length) : to_span(length));
+    if (warm_runs_since_move_ < tuning::rarest_probe) ++warm_runs_since_move_;
   }
 
   // Averaging the excess, not the moved run itself, keeps it true when the fiber's work changes.
   void note_moved_run(const Run& run, Distance moved) noexcept {
-    if (knows_warm()) {
-      const Duration excess = (run.length - warm_) * 4 / move_quarters(moved);
-      const Duration most = std::min(run.refill, 8 * Duration{std::max(warm_, excess_)});
-      const Span sample =
-          excess < Duration::zero() ? -to_span(-excess) : to_span(std::min(excess, most));
-      // A cost that is too high stops the moves that would correct it, so a leap must come twice.
-      const bool leaps =
-          moved_samples_ >= tuning::settled_samples && sample > (2 * excess_) + (warm_ / 4);
-      if (moved_samples_ < tuning::settled_samples) ++moved_samples_;
-      if (std::exchange(leapt_, leaps) || !leaps) excess_ += (sample - excess_) / moved_samples_;
-      ++moves_in_a_row_;
-    }
     warm_runs_since_move_ = 0;
-    still_cold_ = knows_warm();
+    if (warm_ == Span::zero()) return;
+    const Duration sample = std::min((run.length - warm_) * 4 / move_quarters(moved), run.refill);
+    // A cost that is too high stops the moves that would correct it, so a leap must come twice.
+    // `compute`.
+    const Span earlier = std::exchange(leap_, Span::zero());
+    if (sample <= (2 * excess_) + (warm_ / 4)) {
+      excess_ = to_span(excess_ + ((sample - excess_) / tuning::quick_memory));
+    } else if (earlier == Span::zero()) {
+      leap_ = to_span(sample);
+    } else {
+      excess_ = std::min(earlier, to_span(sample));
+    }
   }
 
-  [[nodiscard]] bool knows_warm() const noexcept {
-    return warm_ != Span::zero() && moves_in_a_row_ < tuning::stale_warm_moves;
-  }
-
-  // Each missing kind of sample is answered with the guess that will produce one.
+  // Each missing kind of sample is answered with the guess that will produce one. `hog`. The more
+  // a move costs, the more seldom the fiber makes one to renew the figure. `warm`.
   [[nodiscard]] Duration estimate_cost() const noexcept {
-    if (!knows_warm()) return 2 * Duration{run_};
-    return warm_runs_since_move_ >= runs_between_probes() ? Span::zero() : excess_;
+    if (warm_ == Span::zero()) return 2 * Duration{run_};
+    const auto runs_lost = static_cast<unsigned>(std::max(excess_ / warm_, 1));
+    const bool probes = warm_runs_since_move_ / tuning::probe_rarity >= runs_lost ||
+                        warm_runs_since_move_ == tuning::rarest_probe;
+    return probes ? Span::zero() : excess_;
   }
-
-  [[nodiscard]] unsigned runs_between_probes() const noexcept {
-    if (moved_samples_ < tuning::settled_samples) return tuning::early_probe_runs;
-    const auto runs_lost = static_cast<unsigned>(std::clamp(excess_ / warm_, 1, 64));
-    return std::min(runs_lost * tuning::probe_rarity, most_warm_runs);
-  }
-
-  static constexpr unsigned most_warm_runs = 16384;
 
   std::int16_t load_ = 0;
   Span sleep_{};
   Span run_{};
   Span after_wake_{};
   Span cost_{};
-  Span warm_{};
-  Span excess_{};
+  Span warm_{};    // a run that did not follow a move
+  Span excess_{};  // over that, of one that did
+  Span leap_{};    // a far larger excess, seen once
   Span demand_{};
   Span cycle_{};
   Span waited_{};
   std::uint16_t warm_runs_since_move_ = 0;
   std::uint16_t tolerance_us_ = 0;
   Distance unpaid_move_ = Distance::same;
-  std::uint8_t moves_in_a_row_ = 0;
-  std::uint8_t moved_samples_ = 0;
-  std::uint8_t long_sleeps_ = 0;       // a bit for each of the last three
-  std::uint8_t long_after_wakes_ = 0;  // and for each of the last eight
-  bool leapt_ = false;
-  bool still_cold_ = false;
+  History sleeps_;
+  History after_wakes_;
 };
 
 }  // namespace hearth::detail::policy

@@ -35,22 +35,23 @@ inline constexpr std::array move_quarters{0, 0, 1, 4, 16, 24};
 
 // An average moves 1 in this many of the way to each sample. From SIS_CACHE.
 inline constexpr int memory = 8;
+// The same where samples are rare, or a change must show soon. Ping-pong.
+inline constexpr int quick_memory = 4;
+
 // Longer sleeps halve the short-sleep average instead of joining it. From SIS_CACHE.
 inline constexpr Duration short_sleep = 500us;
 // A run counts for at most this many times the average, plus the allowance. `warm`.
 inline constexpr int outlier_factor = 4;
 inline constexpr Duration outlier_allowance = 8us;
-// After a number of warm runs a fiber may move again, to renew its move cost. The number is small
-// until it has `settled_samples`. From then on it keeps such moves under 1 in `probe_rarity`, both
-// of its wakeups and of its run time. `warm`.
-inline constexpr unsigned early_probe_runs = 32;
-inline constexpr unsigned settled_samples = 3;
+// A run shorter than 1 in this many of the average has not touched the fiber's state. `staged`.
+inline constexpr int trivial_run = 8;
+// After a number of warm runs a fiber may move again, to renew its move cost. Such moves stay under
+// 1 in `probe_rarity`, both of its wakeups and of its run time, up to a limit. `warm`.
 inline constexpr unsigned probe_rarity = 512;
+inline constexpr unsigned rarest_probe = 16384;
 // A move that costs less than 1 in this many of a run starts no chain, and is not worth a wait.
 // `compute`.
 inline constexpr int negligible_move = 8;
-// Moves in a row after which a fiber no longer knows how fast it runs warm. `erratic`.
-inline constexpr unsigned stale_warm_moves = 16;
 
 // --- Reading the clock ---
 
@@ -90,7 +91,8 @@ inline constexpr Duration submit_patience = 30us;
 inline constexpr Duration lone_spawn_patience = 5us;
 // Extra patience for a fiber sent to an idle worker, which needs this long at worst to wake.
 inline constexpr Duration wake_grace = 50us;
-// Shards outside the LLC that one search may try.
+// Shards that one search may try, within the LLC and outside it.
+inline constexpr unsigned near_probes = 8;
 inline constexpr unsigned far_probes = 4;
 // Busy workers that a spinning one examines in one look.
 inline constexpr unsigned victims_per_look = 8;
@@ -112,6 +114,9 @@ inline constexpr Duration stuck_after = 2ms;
 // The longest spin: about two parks and wakes, so that a pair of workers that both fell asleep
 // sees waits short enough to start spinning again.
 inline constexpr Duration spin_cap = 50us;
+// No worker spins for a fiber that has slept this long in its last few sleeps. `visitors`.
+inline constexpr Duration too_long_to_spin = 2 * spin_cap;
+inline constexpr unsigned sleeps_remembered = 3;
 // The spin when nothing is expected soon.
 inline constexpr Duration spin_floor = 2us;
 // The most idle spells that repeated fruitless spins can switch spinning off for, as a power of 2.
@@ -122,8 +127,10 @@ inline constexpr Duration timer_lead = 10us;
 inline constexpr Duration look_period = 1us;
 // The workers of one shard that may look at once. `warm` and `compute`, simulated.
 inline constexpr int searchers_per_shard = 2;
-// How often one that was refused asks again, and one that has found nothing tries another shard.
+// How often one that was refused asks again.
 inline constexpr Duration slow_look_period = 16us;
+// How often one that finds nothing tries another shard, whose lines cost more. `hog`, simulated.
+inline constexpr Duration far_look_period = 40us;
 // How often one parked worker of a shard looks at the others while any is awake.
 inline constexpr Duration watch_period = 200us;
 // It keeps looking for this long after they have all parked, to spare the next one a wake.

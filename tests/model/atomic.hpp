@@ -33,7 +33,6 @@ class Atomic {
   T fetch_sub(T value, Order order = usual) { return modify(std::minus{}, value, order); }
   T fetch_or(T value, Order order = usual) { return modify(std::bit_or{}, value, order); }
   T fetch_and(T value, Order order = usual) { return modify(std::bit_and{}, value, order); }
-  T fetch_xor(T value, Order order = usual) { return modify(std::bit_xor{}, value, order); }
 
   bool compare_exchange_strong(T& expected, T desired, Order success, Order failure) {
     const T seen = value_of(location_.begin());

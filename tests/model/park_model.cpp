@@ -132,14 +132,14 @@ void one_gets_stuck_as_another_parks(bool share_a_shard, bool parker_was_watchin
   const auto wake = [&](WorkerId /*worker*/) { sleeper.unpark(); };
   if (parker_was_watching) {
     watch.end_park(stuck);
-    watch.hand_over(stuck, wake);
+    watch.hand_over(stuck, true, wake);
     watch.volunteer(parker, Instant{}, needed);
     watch.begin_park(stuck);
   }
   watch.end_park(parker);
   model::in_parallel({[&] {
                         watch.end_park(stuck);
-                        watch.hand_over(stuck, wake);
+                        watch.hand_over(stuck, true, wake);
                       },
                       [&] {
                         for (Instant now{};;) {

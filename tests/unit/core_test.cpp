@@ -192,7 +192,7 @@ TEST(Watch, EachShardHasItsOwnWatcherAndOneWithNobodyParkedGetsOneFromAfar) {
   std::vector<WorkerId> woken;
   const auto go_busy = [&](unsigned worker) {
     watch.end_park(w(worker));
-    return watch.hand_over(w(worker), [&](WorkerId id) { woken.push_back(id); });
+    return watch.hand_over(w(worker), true, [&](WorkerId id) { woken.push_back(id); });
   };
   Watch<>::LastNeeded needed;
   EXPECT_TRUE(go_busy(0));
@@ -213,7 +213,7 @@ TEST(Watch, EndsWhenOnlyTheWatcherIsAwake) {
   Watch<> watch{topology};
   Watch<>::LastNeeded needed;
   watch.end_park(w(0));
-  watch.hand_over(w(0), [](WorkerId /*worker*/) {});
+  watch.hand_over(w(0), true, [](WorkerId /*worker*/) {});
   watch.begin_park(w(0));
   ASSERT_NE(watch.volunteer(w(0), start, needed), never);
   watch.end_park(w(0));

@@ -49,14 +49,6 @@ TEST(MoveCost, IsNotRaisedByOneOutlierButIsByTwo) {
   EXPECT_GT(record.move_cost(), 10us);
 }
 
-TEST(MoveCost, DoesNotHoldAFiberWhereItNeverWarmsUp) {
-  FiberRecord record = trained({.run = 1us, .move_cost = 6us});
-  record.note_run({.length = 7us, .moved = Distance::llc});
-  EXPECT_GT(record.move_cost(), 5us);
-  for (int i = 0; i < 2; ++i) record.note_run({.length = 7us});
-  EXPECT_EQ(record.move_cost(), 0us);
-}
-
 TEST(ShortSleep, IsNotSpunForSoonAfterALongOne) {
   FiberRecord record = trained({.sleep = 10us});
   record.note_sleep(1ms);

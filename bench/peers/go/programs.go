@@ -25,6 +25,7 @@ var programs = map[string]func(){
 	"producer-consumer": producerConsumer,
 	"stream":            func() { times(job.count, func() { addStepwise(newArrays(job.state).stream) }) },
 	"build":             build,
+	"staged":            staged,
 	"yield":             func() { times(job.count, func() { addBatches(runtime.Gosched) }) },
 	"ping-pong":         pingPong,
 	"spawn":             spawn,
@@ -291,6 +292,17 @@ func build() {
 		addStepwise(func() {
 			state.walk()
 			compute(job.work)
+		})
+	})
+}
+
+func staged() {
+	const waits = 4
+	times(job.count, func() {
+		random, state := newRandom(), newWorkingSet(job.state)
+		addLoop(foreground, 1, func() {
+			times(waits, func() { sleepUntil(now() + exponential(random, job.work/waits)) })
+			state.walk()
 		})
 	})
 }

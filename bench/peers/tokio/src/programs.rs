@@ -90,6 +90,7 @@ impl Stage {
             "producer-consumer" => Self::producer_consumer,
             "stream" => Self::stream,
             "build" => Self::build,
+            "staged" => Self::staged,
             "yield" => Self::yielder,
             "ping-pong" => Self::ping_pong,
             "sleep" => Self::sleeper,
@@ -109,6 +110,22 @@ impl Stage {
 
     fn state(&mut self, bytes: u64) -> WorkingSet {
         WorkingSet::new(bytes, self.random())
+    }
+
+    fn staged(&mut self) {
+        const WAITS: u64 = 4;
+        let (job, client) = (self.job, self.tally.add(Role::Foreground));
+        let (mut random, mut state) = (self.random(), self.state(job.state));
+        self.add(async move {
+            loop {
+                let began = now();
+                for _ in 0..WAITS {
+                    sleep_until(now() + random.exponential(job.work / WAITS)).await;
+                }
+                state.walk();
+                client.answered(began, now(), 1);
+            }
+        });
     }
 
     fn handlers(&mut self) {
