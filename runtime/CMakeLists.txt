@@ -1,9 +1,9 @@
 add_library(hearth
   api/runtime.cpp api/settings.cpp
   fiber/block_pool.cpp fiber/cancel.cpp fiber/claim.cpp fiber/stack_pool.cpp fiber/stack_trim.cpp
-  fiber/switch.cpp
+  fiber/switch.cpp fiber/unwind.cpp
   inspect/census.cpp inspect/debugger.cpp inspect/monitors.cpp inspect/overflow.cpp
-  inspect/sample.cpp inspect/symbols.cpp inspect/unwind.cpp inspect/wording.cpp
+  inspect/sample.cpp inspect/symbols.cpp inspect/wording.cpp
   io/address.cpp io/descriptor.cpp io/epoll_backend.cpp io/error.cpp io/file.cpp
   io/idle_handlers.cpp io/lingering.cpp io/readiness.cpp io/resolve.cpp io/ring.cpp io/server.cpp
   io/signals.cpp io/socket.cpp io/stream.cpp io/tcp.cpp

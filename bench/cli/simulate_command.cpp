@@ -40,9 +40,7 @@ struct Outcome {
     return from_nanos(for_each_wakeup(nanos(total)));
   }
 
-  [[nodiscard]] Duration scheduler() const {
-    return for_each_wakeup(account.scheduling());
-  }
+  [[nodiscard]] Duration scheduler() const { return for_each_wakeup(account.scheduling()); }
 };
 
 Json costs_of(const Outcome& outcome) {
@@ -57,9 +55,12 @@ Json costs_of(const Outcome& outcome) {
 Table table_of_costs(const std::vector<Outcome>& outcomes) {
   Table table{{"for each wakeup", "scheduler", "on shared lines", "parking", "idle spinning"}};
   for (const Outcome& outcome : outcomes) {
-    const auto each = [&](Duration total) { return format_duration(outcome.for_each_wakeup(total)); };
-    table.push_back({outcome.policy, format_duration(outcome.scheduler()), each(outcome.account.sharing),
-                     each(outcome.account.waking), each(outcome.account.spinning)});
+    const auto each = [&](Duration total) {
+      return format_duration(outcome.for_each_wakeup(total));
+    };
+    table.push_back({outcome.policy, format_duration(outcome.scheduler()),
+                     each(outcome.account.sharing), each(outcome.account.waking),
+                     each(outcome.account.spinning)});
   }
   return table;
 }
@@ -123,7 +124,8 @@ void execute(SimulateCommand& command) {
     sim::Scene scene{topology, policy, command.costs, command.parameters};
     workload.prepare(scene);
     const Figures figures = scene.run(command.timing);
-    outcomes.push_back({policy.to_string(), figures, scene.shape, scene.engine.events(), scene.account});
+    outcomes.push_back(
+        {policy.to_string(), figures, scene.shape, scene.engine.events(), scene.account});
   }
   command.json ? print_as_json(workload.name, command, outcomes)
                : print_as_text(workload.name, command, outcomes, Clock::now() - began);

@@ -104,9 +104,11 @@ class Programs {
     static constexpr int waits = 4;
     for (unsigned i = 0; i < stage.job.count; ++i) {
       add_loop(stage, i, stage.tally.add_client(), 1,
-               [&stage, &state = stage.make_state(stage.job.state), random = Random{stage.next_seed()}]() mutable {
+               [&stage, &state = stage.make_state(stage.job.state),
+                random = Random{stage.next_seed()}]() mutable {
                  for (int wait = 0; wait < waits; ++wait) {
-                   if (!R::sleep_until(Clock::now() + random.exponential(stage.job.work / waits))) return false;
+                   if (!R::sleep_until(Clock::now() + random.exponential(stage.job.work / waits)))
+                     return false;
                  }
                  return state.walk(), true;
                });

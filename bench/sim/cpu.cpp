@@ -45,7 +45,8 @@ void Cpu::share(Line& line) noexcept {
   if (line.writer == id || line.writer == detail::no_worker) return;
   const detail::Mask holders = holders_here(line);
   if ((holders & seat_.core) != 0) return;
-  const Distance source = holders != 0 ? Distance::llc : hardware_.topology.distance(id, line.writer);
+  const Distance source =
+      holders != 0 ? Distance::llc : hardware_.topology.distance(id, line.writer);
   ++hardware_.account.transfers;
   spend(&Account::sharing, hardware_.costs.transfer(source));
   holders_here(line) |= seat_.self;

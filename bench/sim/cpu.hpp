@@ -36,9 +36,9 @@ class Cpu;
 
 struct Line {
   WorkerId writer = detail::no_worker;
-  detail::Distance reach{};         // of the farthest reader from the writer
-  detail::Mask holders = 0;         // in the writer's shard
-  std::vector<detail::Mask> afar;   // in each other, if there have been any
+  detail::Distance reach{};        // of the farthest reader from the writer
+  detail::Mask holders = 0;        // in the writer's shard
+  std::vector<detail::Mask> afar;  // in each other, if there have been any
   Instant free_at;
   Cpu* listener = nullptr;  // whose spin a write ends
 };

@@ -14,7 +14,8 @@ Engine::Engine(const Topology& topology, const hearth::Policy& policy, const Cos
     auto& remote = shared_.add_remote(id);
     remote.poller = std::make_unique<Poller>(cpu, [this](Fiber& fiber) { wake(fiber); });
     hardware_.line_at(&remote.inbox).listener = &cpu;
-    Worker& w = workers_.emplace_back(Host{hardware_.timeline, tracer, remote.poller.get()}, shared_, id);
+    Worker& w =
+        workers_.emplace_back(Host{hardware_.timeline, tracer, remote.poller.get()}, shared_, id);
     cpu.start([this, &w] { run_worker(w); });
   }
   hardware_.timeline.start([this] { run_monitor(); });
@@ -39,7 +40,8 @@ hearth::Stats Engine::stats() const noexcept {
 }
 
 void Engine::spawn(Program program, Group* group) {
-  Fiber& fiber = fibers_.emplace_back(std::move(program), shared_.topology.llcs() > 1 ? group : nullptr);
+  Fiber& fiber =
+      fibers_.emplace_back(std::move(program), shared_.topology.llcs() > 1 ? group : nullptr);
   fiber.runnable_since = now();
   Host host{hardware_.timeline, tracer};
   core::start_from_outside(host, shared_, outside_, fiber);
@@ -165,7 +167,8 @@ bool Engine::notify(Worker& w, const Mailbox& mailbox, std::deque<Fiber*>& waite
 }
 
 void Engine::wake(Fiber& fiber) {
-  if (fiber.word.claim(fiber.ticket) == detail::WaitWord::Claim::parked || fiber.word.finish_claim()) {
+  if (fiber.word.claim(fiber.ticket) == detail::WaitWord::Claim::parked ||
+      fiber.word.finish_claim()) {
     workers_[index(Cpu::current()->id)].placer().wake(fiber);
   }
 }

@@ -6,8 +6,8 @@
 #include <optional>
 
 #include "core/group.hpp"
-#include "core/timers.hpp"
 #include "core/host.hpp"
+#include "core/timers.hpp"
 #include "os/cpu.hpp"
 #include "os/error.hpp"
 #include "sim/cpu.hpp"
@@ -27,7 +27,7 @@ struct Fiber : core::Entity {
   detail::Ticket ticket{};  // of its current wait
   Fiber* next_in_inbox = nullptr;
   std::optional<core::Timer<Fiber>> timer;
-  Instant runnable_since;  // which for a socket is before any worker knows
+  Instant runnable_since;   // which for a socket is before any worker knows
   bool must_retry = false;  // its current action blocked
 };
 

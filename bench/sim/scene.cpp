@@ -11,7 +11,8 @@ Scene::Scene(const Topology& topology, const hearth::Policy& policy, const Costs
     const detail::Seat& seat = topology.seat(static_cast<WorkerId>(w));
     const int cores =
         seat.thread.shares_l2 ? std::popcount(seat.cluster) / std::popcount(seat.core) : 1;
-    l2 = std::min(l2, detail::policy::private_cache_bytes(seat.thread) / static_cast<std::size_t>(cores));
+    l2 = std::min(
+        l2, detail::policy::private_cache_bytes(seat.thread) / static_cast<std::size_t>(cores));
   }
   shape.parameters = parameters;
   shape.workers = topology.workers();
@@ -30,7 +31,8 @@ Figures Scene::run(Timing timing) {
   account = engine.account();
   account.transfers -= earlier.transfers;
   Duration awake{};
-  for (const auto use : {&Account::working, &Account::switching, &Account::sharing, &Account::waking, &Account::spinning}) {
+  for (const auto use : {&Account::working, &Account::switching, &Account::sharing,
+                         &Account::waking, &Account::spinning}) {
     awake += account.*use -= earlier.*use;
   }
   return tally.figures(seconds(awake) / seconds(timing.measured), engine.stats() - before);

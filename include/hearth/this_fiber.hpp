@@ -66,7 +66,8 @@ void set_name(std::string_view name);
 
 /// Keeps the calling fiber on its current worker until the end of the block, so that it may hold
 /// the address of a `thread_local` across a wait. Other fibers still run there in between. Guards
-/// nest. On a spare thread it first moves the fiber to a worker. Throws `std::logic_error` on a plain thread.
+/// nest. On a spare thread it first moves the fiber to a worker. Throws `std::logic_error` on a
+/// plain thread.
 class PinGuard {
  public:
   [[nodiscard]] PinGuard();

@@ -230,7 +230,8 @@ std::string Runtime::prometheus_text() const {
 }
 
 void Runtime::start_trace(std::size_t bytes) {
-  scheduler_->exchange_trace(std::make_shared<detail::Trace>(scheduler_->topology().seats(), bytes));
+  scheduler_->exchange_trace(
+      std::make_shared<detail::Trace>(scheduler_->topology().seats(), bytes));
   if (detail::Worker* worker = detail::Worker::current()) worker->core.adopt_settings();
 }
 

@@ -92,7 +92,8 @@ Settings settings_from(const Options& options) {
     read_setting("Options::workers", std::to_string(*options.workers), read_workers);
   }
   if (options.spare_threads) {
-    read_setting("Options::spare_threads", std::to_string(*options.spare_threads), read_spare_threads);
+    read_setting("Options::spare_threads", std::to_string(*options.spare_threads),
+                 read_spare_threads);
   }
   if (options.blocking_threads == 0)
     throw std::invalid_argument{"hearth: Options::blocking_threads is 0; choose 1 or more"};
@@ -115,7 +116,9 @@ Settings settings_from(const Options& options) {
       .io = or_variable(options.io, "HEARTH_IO", read_io),
       .io_setting = options.io ? "Options::io" : "HEARTH_IO",
       .stack_class = stack_class_for(options.stack_size, "Options::stack_size"),
-      .spare_threads = or_variable(options.spare_threads, "HEARTH_SPARE_THREADS", read_spare_threads).value_or(0),
+      .spare_threads =
+          or_variable(options.spare_threads, "HEARTH_SPARE_THREADS", read_spare_threads)
+              .value_or(0),
   };
   settings.plan = plan_workers(settings.machine, request);
   return settings;

@@ -74,7 +74,7 @@ concept Host = std::derived_from<typename H::Fiber, Entity> &&
                  fiber.next_in_inbox;
                  fiber.group->preferred(time);
                  { host.clock().read() } -> std::same_as<Instant>;
-                 host.spin(time);        // a pause that ends by `time`, or sooner if work comes
+                 host.spin(time);  // a pause that ends by `time`, or sooner if work comes
                  host.unparked();
                  host.adopt_settings();  // whatever else changes as a policy does
                  { host.is_tracing() } -> std::same_as<bool>;

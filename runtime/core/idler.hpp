@@ -1,8 +1,8 @@
 // What a worker does with nothing to run: spin, search the others, and park.
 //
 // Waiting for its own fiber or timer, a worker spins on lines of its own, which costs the others
-// nothing. Searching reads theirs, so only a few workers of a shard may do it at once. The rest park
-// unless they expect a fiber back.
+// nothing. Searching reads theirs, so only a few workers of a shard may do it at once. The rest
+// park unless they expect a fiber back.
 #pragma once
 
 #include <algorithm>
@@ -82,7 +82,8 @@ class Idler {
     Thief<H> thief{w_};
     bool found = victim != no_worker && thief.look_at(victim);
     if (may_be_watcher_) {
-      shared_.watch.sweep_if_due(w_.id, w_.now(), [&](ShardId shard) { found |= thief.sweep(shard); });
+      shared_.watch.sweep_if_due(w_.id, w_.now(),
+                                 [&](ShardId shard) { found |= thief.sweep(shard); });
     }
     if (!found && spell_.is_searching) {
       const bool far = w_.now() >= spell_.look_far_at;
@@ -128,6 +129,7 @@ class Idler {
 
   void park() noexcept {
     const Instant now = w_.now();
+    require<H>(w_.remote.next.empty(), "a worker would park on a runnable fiber");
     stop_searching();
     w_.clock.stop_skipping();
     w_.reserver.stop_expecting();

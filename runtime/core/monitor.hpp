@@ -1,5 +1,6 @@
 // The one part that runs outside the workers, and so works while all of them are stuck. The host
-// calls tick() once a monitor period for as long as it is needed, and otherwise waits for the doorbell.
+// calls tick() once a monitor period for as long as it is needed, and otherwise waits for the
+// doorbell.
 #pragma once
 
 #include "core/shared.hpp"

@@ -1,7 +1,8 @@
 // Carries out what policy/wakeup.hpp and policy/spawn.hpp decide.
 #pragma once
 
-#include <optional>
+#include <algorithm>
+#include <utility>
 
 #include "core/group.hpp"
 #include "core/state.hpp"
@@ -94,7 +95,7 @@ class Placer {
         !w_.running()->record.is_brief() || !w_.remote.next.empty() || w_.host.is_tracing() ||
         fiber.priority != Priority::normal || fiber.group ||
         !policy::is_plain_handoff(w_.policy(), w_.running()->record, fiber.record)) {
-      return wake_by_the_rules(w_, fiber);
+      return wake_by_the_rules(fiber);
     }
     w_.meter.set_first_wake(w_.now());
     end_sleep(fiber, w_.now(), Cause::fiber);
@@ -103,24 +104,10 @@ class Placer {
   }
 
   // For one that has no waker, and whose wait ended at `due`.
-  [[gnu::noinline]] void place(Fiber& fiber, Instant due, Cause cause,
-                               std::optional<policy::Waker> waker = std::nullopt) noexcept {
+  [[gnu::noinline]] void place(Fiber& fiber, Instant due, Cause cause) noexcept {
     end_sleep(fiber, due, cause);
-    policy::Wakeup wakeup{fiber.key(), fiber.record, due, w_.now(), w_.id, waker};
-    wakeup.balance_is_due = w_.balancer.take_due();
-    const policy::Placement placement =
-        choose_worker(w_.host, w_.shared, w_.policy(), w_.view(), fiber, wakeup);
-    w_.count(count_of(placement.reason));
-    if (placement.reason == policy::Reason::handoff) {
-      w_.list.push_next(fiber, placement.patience);
-    } else if (placement.worker == w_.id) {
-      accept(fiber, placement.patience);
-    } else {
-      w_.shared.send(placement.worker, fiber, placement.patience);
-      // Waking a worker takes longer than a waker may run and still count as about to block. Left
-      // in its record, one remote wake would rule out the handoffs that make the next unnecessary.
-      if (waker && w_.meter.first_wake() == wakeup.now) w_.meter.set_first_wake(w_.clock.read());
-    }
+    policy::Wakeup wakeup{fiber.key(), fiber.record, due, w_.now(), w_.id};
+    carry_out(fiber, wakeup);
   }
 
   [[gnu::always_inline]] void start(Fiber& fiber) noexcept {
@@ -163,19 +150,42 @@ class Placer {
   }
 
  private:
-  [[gnu::noinline]] static void wake_by_the_rules(Worker<H>& w, Fiber& fiber) noexcept {
-    std::optional<policy::Waker> waker;
-    if (w.state() == State::running) [[likely]] {
-      const bool is_first = w.meter.first_wake() == never;
-      if (!is_first || !w.running()->record.is_brief()) w.clock.read();
-      if (is_first) w.meter.set_first_wake(w.now());
-      waker = {&w.running()->record, w.remote.queue(Priority::normal).size() == 0};
-    } else if (w.state() == State::exiting) {
-      if (!w.clock.has_untimed_runs()) w.clock.read();
-      waker = {nullptr, true};
+  [[gnu::noinline]] void wake_by_the_rules(Fiber& fiber) noexcept {
+    const bool is_running = w_.state() == State::running;
+    if (is_running) [[likely]] {
+      const bool is_first = w_.meter.first_wake() == never;
+      if (!is_first || !w_.running()->record.is_brief()) w_.clock.read();
+      if (is_first) w_.meter.set_first_wake(w_.now());
+    } else if (w_.state() != State::exiting) {
+      return place(fiber, w_.now(), Cause::event);
+    } else if (!w_.clock.has_untimed_runs()) {
+      w_.clock.read();
     }
-    Placer{w}.place(fiber, w.now(), waker ? Cause::fiber : Cause::event,
-                    w.remote.next.empty() ? waker : std::nullopt);
+    end_sleep(fiber, w_.now(), Cause::fiber);
+    policy::Wakeup wakeup{fiber.key(), fiber.record, w_.now(), w_.now(), w_.id};
+    if (w_.remote.next.empty()) {
+      wakeup.waker = {is_running ? &w_.running()->record : nullptr,
+                      !is_running || w_.remote.queue(Priority::normal).size() == 0};
+    }
+    carry_out(fiber, wakeup);
+  }
+
+  [[gnu::always_inline]] void carry_out(Fiber& fiber, policy::Wakeup& wakeup) noexcept {
+    wakeup.balance_is_due = w_.balancer.take_due();
+    const policy::Placement placement =
+        choose_worker(w_.host, w_.shared, w_.policy(), w_.view(), fiber, wakeup);
+    w_.count(count_of(placement.reason));
+    if (placement.reason == policy::Reason::handoff) {
+      w_.list.push_next(fiber, placement.patience);
+    } else if (placement.worker == w_.id) {
+      accept(fiber, placement.patience);
+    } else {
+      w_.shared.send(placement.worker, fiber, placement.patience);
+      // Waking a worker takes longer than a waker may run and still count as about to block. Left
+      // in its record, one remote wake would rule out the handoffs that make the next unnecessary.
+      if (wakeup.waker && w_.meter.first_wake() == wakeup.now)
+        w_.meter.set_first_wake(w_.clock.read());
+    }
   }
 
   // A fiber that finds the worker idle goes in the next slot, which a strict reservation does not

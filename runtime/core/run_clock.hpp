@@ -1,9 +1,9 @@
 // A worker's time, and how it avoids reading the clock at every switch.
 //
-// A read costs more than a switch. A worker therefore times each run of an ordinary fiber, but times
-// brief ones in spans of many runs, alternating with single runs that keep their records true. Calls
-// that could give way are sampled likewise. A count cannot notice that runs have grown long, so a
-// worker skips reads only while the monitor is cutting its counts short at every period.
+// A read costs more than a switch. A worker therefore times each run of an ordinary fiber, but
+// times brief ones in spans of many runs, alternating with single runs that keep their records
+// true. Calls that could give way are sampled likewise. A count cannot notice that runs have grown
+// long, so a worker skips reads only while the monitor is cutting its counts short at every period.
 #pragma once
 
 #include <algorithm>
@@ -48,7 +48,8 @@ class RunClock {
     return true;
   }
 
-  // The running fiber has made a call that could give way. If this is false, read_for_call() is due.
+  // The running fiber has made a call that could give way. If this is false, read_for_call() is
+  // due.
   bool skip_call() noexcept {
     const unsigned left = remote_.calls_until_read.get() - 1;
     remote_.calls_until_read.set(left);

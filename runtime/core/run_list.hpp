@@ -93,7 +93,8 @@ class RunList {
     if (now_ >= turn_ends_) {
       auto& queue = remote_.queue(Priority::normal);
       set(backlog, (concerns_ & backlog) == 0 && queue.size() > 1 &&
-                       now_ - queue.front_due() > tuning::backlog_limit && queue.find(is_from_event));
+                       now_ - queue.front_due() > tuning::backlog_limit &&
+                       queue.find(is_from_event));
       turn_ends_ = now_ + tuning::backlog_turn;
     }
   }
@@ -164,7 +165,9 @@ class RunList {
     return queue.pop();
   }
 
-  static bool is_from_event(const policy::Offer& offer) noexcept { return offer.terms.is_from_event(); }
+  static bool is_from_event(const policy::Offer& offer) noexcept {
+    return offer.terms.is_from_event();
+  }
 
   Remote<H>& remote_;
   const Policy& policy_;

@@ -53,6 +53,7 @@ class Shared {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped by 
 
   void announce_settings() noexcept {
     version_.fetch_add(1);
+    watch.distrust_all();  // nobody has kept it if the last policy did not steal
     unpark_all();
     monitor.ring();
   }
@@ -66,7 +67,8 @@ class Shared {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped by 
 
   // The next worker in a round-robin.
   WorkerId next_turn() noexcept {
-    return static_cast<WorkerId>(turn_.fetch_add(1, std::memory_order_relaxed) % topology.workers());
+    return static_cast<WorkerId>(turn_.fetch_add(1, std::memory_order_relaxed) %
+                                 topology.workers());
   }
 
   bool claim(WorkerId worker) noexcept { return idle_set.claim(topology.seat(worker)); }
@@ -93,7 +95,8 @@ class Shared {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped by 
 
   // For a worker that will not be parking. The monitor is the watcher of last resort.
   void hand_over_watch(WorkerId worker, bool has_parked) noexcept {
-    const bool watched = watch.hand_over(worker, has_parked, [this](WorkerId id) { remote(id).unpark(); });
+    const bool watched =
+        watch.hand_over(worker, has_parked, [this](WorkerId id) { remote(id).unpark(); });
     if (!watched && topology.seats() != topology.workers()) monitor.ring();
   }
 
@@ -107,6 +110,7 @@ class Shared {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped by 
   Watch<Memory> watch;
   alignas(os::cache_span) H::Doorbell monitor;
   Hint<std::uint64_t, Memory> spares_called;
+  Hint<unsigned, Memory> spares_started;
 
  private:
   using PolicyWords = std::array<std::uint32_t, sizeof(Policy) / sizeof(std::uint32_t)>;

@@ -28,15 +28,16 @@ class Spares {
  public:
   explicit Spares(Shared<H>& shared) noexcept : shared_{shared}, topology_{shared.topology} {}
 
-  // Calls or dismisses one spare. `start(spare)` must give it a thread, unless it has one or none can
-  // be had, and returns whether it has. This returns whether to review again: with no spare on duty, a
-  // parked worker will watch the busy ones, or ring for the monitor as it goes busy itself.
+  // Calls or dismisses one spare. `start(spare)` must give it a thread, unless it has one or none
+  // can be had, and returns whether it has. This returns whether to review again: with no spare on
+  // duty, a parked worker will watch the busy ones, or ring for the monitor as it goes busy itself.
   template <class Start>
   bool review(Instant now, Start start) noexcept {
     if (topology_.seats() == topology_.workers()) return false;
     const Census count = take_census(now);
     const bool steals = policy::steals(shared_.policy());
-    const unsigned wanted = steals ? std::max(count.stuck_workers, count.has_stuck_spare ? 1U : 0U) : 0;
+    const unsigned wanted =
+        steals ? std::max(count.stuck_workers, count.has_stuck_spare ? 1U : 0U) : 0;
     if (count.free_spares > wanted) {
       set_dormant(count.last_free, true);
     } else if (count.free_spares < wanted && !count.any_idle && count.first_dormant != no_worker &&
@@ -44,6 +45,8 @@ class Spares {
       Remote<H>& spare = shared_.remote(count.first_dormant);
       spare.number.set(count.uncovered);
       spare.victim.store(count.uncovered);
+      const unsigned started = index(count.first_dormant) + 1 - topology_.workers();
+      shared_.spares_started.set(std::max(shared_.spares_started.get(), started));
       set_dormant(count.first_dormant, false);
       shared_.spares_called.set(shared_.spares_called.get() + 1);
     }
@@ -68,9 +71,10 @@ class Spares {
       const Remote<H>& remote = shared_.remote(id);
       if (remote.is_stuck(now)) {
         count.has_stuck_spare |= topology_.is_spare(id);
-        if (!topology_.is_spare(id) && count.stuck_workers++ <= count.free_spares) count.uncovered = id;
+        if (!topology_.is_spare(id) && count.stuck_workers++ <= count.free_spares)
+          count.uncovered = id;
       } else if (remote.dormant.load()) {
-        count.first_dormant = id;
+        if (!remote.is_busy()) count.first_dormant = id;
       } else {
         count.any_idle |= !remote.is_busy();
         if (topology_.is_spare(id) && count.free_spares++ == 0) count.last_free = id;

@@ -217,10 +217,13 @@ class Balancer {
     const Topology& topology = worker.shared.topology;
     worker.shared.idle_set.unlist(worker.seat.shard);
     if (worker.list.is_closed()) return;
-    if (topology.is_spare(worker.id)) {
-      for (const WorkerId other : topology.all_seats()) Thief{worker}.relieve_if_stuck(other);
-      return;
+    // A spare is there for the stuck workers, and no balance has a spare as its partner.
+    const bool is_spare = topology.is_spare(worker.id);
+    const unsigned end = topology.workers() + worker.shared.spares_started.get();
+    for (unsigned w = is_spare ? 0 : topology.workers(); w < end; ++w) {
+      Thief{worker}.relieve_if_stuck(static_cast<WorkerId>(w));
     }
+    if (is_spare) return;
     const WorkerId partner = policy::balance_partner(topology, worker.id, round_++);
     if (partner == no_worker || policy.placement == Policy::Placement::fixed) return;
     if (policy.balance) Thief{worker}.even_out(partner);

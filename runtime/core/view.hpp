@@ -1,8 +1,8 @@
 // The machine, as the decisions in policy/ see it.
 #pragma once
 
-#include "policy/view.hpp"
 #include "core/shared.hpp"
+#include "policy/view.hpp"
 
 namespace hearth::detail::core {
 

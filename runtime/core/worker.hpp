@@ -158,6 +158,7 @@ class Worker {
     if (list.is_closed()) {
       take_inbox();
       placer().give_away();
+      return nullptr;  // what arrives from here on stays in the inbox, and so keeps it awake
     }
     return holds_queue_back() ? remote.next.take() : pick();
   }
@@ -174,7 +175,8 @@ class Worker {
     enter(State::serving);
     serve();
     enter(State::running);
-    const bool gives_way = policy::should_give_way(policy_, running_->priority, ran, list.waiting());
+    const bool gives_way =
+        policy::should_give_way(policy_, running_->priority, ran, list.waiting());
     if (gives_way) count(Count::gave_way);
     return gives_way || list.is_closed();
   }

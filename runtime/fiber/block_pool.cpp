@@ -28,7 +28,8 @@ struct PageHeader {
 };
 
 std::byte* page_of(void* address) noexcept {
-  return static_cast<std::byte*>(address) - (reinterpret_cast<std::uintptr_t>(address) % page_bytes);
+  return static_cast<std::byte*>(address) -
+         (reinterpret_cast<std::uintptr_t>(address) % page_bytes);
 }
 
 }  // namespace

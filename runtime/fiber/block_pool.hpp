@@ -2,8 +2,8 @@
 // that mostly end fibers to those that mostly spawn them.
 //
 // A Task may outlive its runtime, so no pool owns the memory: each page counts the blocks that are
-// still in use or cached, and goes back to the system with the last. Left to the allocator, it would
-// go back only by a walk of the program's whole heap, under locks that fibers need.
+// still in use or cached, and goes back to the system with the last. Left to the allocator, it
+// would go back only by a walk of the program's whole heap, under locks that fibers need.
 #pragma once
 
 #include <cstddef>

@@ -42,18 +42,18 @@ struct Fiber : Context, core::Entity {
   SavedContext saved = nullptr;
   Stack* stack = nullptr;  // null until its first run
   Fiber* next_in_inbox = nullptr;
-  std::unique_ptr<Extras> extras;     // made when first needed, under `lock`
+  std::unique_ptr<Extras> extras;             // made when first needed, under `lock`
   std::atomic<Instant> calling_since{never};  // while it runs a child as a call
   bool made_scope = false;
 
-  // Fixed at spawn.
-  StackClass stack_class{};
-  std::uint8_t block_alignment_log2 = 0;         // zero for a pooled block
-  std::uint64_t id = 0;
+  // Fixed at spawn. Every wakeup reads the first two.
   Scheduler* scheduler = nullptr;
+  std::shared_ptr<core::Group<RealMemory>> group;
+  StackClass stack_class{};
+  std::uint8_t block_alignment_log2 = 0;  // zero for a pooled block
+  std::uint64_t id = 0;
   Job* job = nullptr;
   ScopeState* scope = nullptr;  // its owner, unless that is a Task
-  std::shared_ptr<core::Group<RealMemory>> group;
 
   Fiber* caller = nullptr;  // the joiner that runs it as a call, set before it is that one's callee
   ListLink<Fiber> sibling;  // under the scope's lock

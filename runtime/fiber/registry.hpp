@@ -29,9 +29,9 @@ class Registry {
     fibers_.remove(fiber);
   }
 
-  enum class Step : std::uint8_t { next, move_to_back, stop };
+  enum class Step : std::uint8_t { next, move_to_front, stop };
 
-  // Calls `visit` for each fiber that stays here meanwhile, newest first. The lock is held for one
+  // Calls `visit` for each fiber that stays here meanwhile, from the back. The lock is held for one
   // at a time, and `unlocked` is called after each.
   template <class Visit, class Unlocked>
   void walk(Visit visit, Unlocked unlocked) {
@@ -43,9 +43,9 @@ class Registry {
       cursor_ = fiber->registered.previous;
       const Step step = visit(*fiber);
       if (step == Step::stop) return;
-      if (step == Step::move_to_back) {
+      if (step == Step::move_to_front) {
         fibers_.remove(*fiber);
-        fibers_.push_back(*fiber);
+        fibers_.push_front(*fiber);
       }
     }
   }

@@ -34,9 +34,9 @@ struct Stack {
   StackClass size{};
   unsigned valgrind_id = 0;
   StackPool* pool = nullptr;
-  std::uint64_t users = 0;  // fibers that have had it since its pages were last released
+  const void* first_frame = nullptr;         // where its fiber began, unless that was as a call
   const std::byte* calling_frame = nullptr;  // while its fiber runs another as a call
-  Stack* next = nullptr;  // while free
+  Stack* next = nullptr;                     // while free
   void* tsan_fiber = nullptr;
 };
 

@@ -86,10 +86,7 @@ bool StackPool::trim(Shelf& shelf) noexcept {
     lock.unlock();
     release_memory(batch);
     lock.lock();
-    for (Stack* stack : batch) {
-      stack->users = 0;
-      shelf.clean.push(*stack);
-    }
+    for (Stack* stack : batch) shelf.clean.push(*stack);
     shelf.is_stocked.set(true);
   }
   shelf.unneeded = shelf.used.size();
@@ -104,7 +101,8 @@ Stack& StackFactory::make(StackClass size, StackPool& pool) {
   Slab& slab = slabs_[index(size)];
   const std::size_t stride = stride_of(size);
   if (slab.left == 0) {
-    const std::size_t count = std::max<std::size_t>(1, std::min(slab.made, max_slab_bytes / stride));
+    const std::size_t count =
+        std::max<std::size_t>(1, std::min(slab.made, max_slab_bytes / stride));
     slab.next = mappings_.emplace_back(count * stride).data();
     slab.left = count;
   }

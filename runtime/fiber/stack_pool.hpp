@@ -76,9 +76,7 @@ class StackCache {
       pool_.take(size, cached, batch(size));
       if (cached.size() == 0) cached.push(factory_.make(size, pool_));
     }
-    Stack& stack = cached.pop();
-    ++stack.users;
-    return stack;
+    return cached.pop();
   }
 
   Stack* try_acquire(StackClass size) noexcept {

@@ -1,7 +1,11 @@
 #include "fiber/stack_trim.hpp"
 
+#include <cstdint>
+#include <memory>
 #include <optional>
+#include <span>
 
+#include "fiber/unwind.hpp"
 #include "os/mapping.hpp"
 
 namespace hearth::detail {
@@ -25,27 +29,50 @@ std::optional<Borrowed> borrow_innermost(Fiber& root) noexcept {
   return std::nullopt;
 }
 
-void release_below(Stack& stack, const void* lowest_in_use) noexcept {
-  const std::ptrdiff_t unused = static_cast<const std::byte*>(lowest_in_use) - stack.low;
-  if (std::exchange(stack.users, 1) > 1 && unused > 0) {
-    os::release_pages({stack.low, static_cast<std::size_t>(unused)});
-  }
+// The part of a stack below `lowest_in_use`, if that is on it.
+std::span<std::byte> below(const Stack& stack, const void* lowest_in_use) noexcept {
+  const auto bytes =
+      reinterpret_cast<std::uintptr_t>(lowest_in_use) - reinterpret_cast<std::uintptr_t>(stack.low);
+  return {stack.low, bytes <= stack.bytes ? bytes : 0};
 }
 
-// Nothing runs on a caller's stack before its callee has ended.
-void trim_and_return(const Borrowed& borrowed) noexcept {
+// Calls `use` with the unused part of the fiber's stack and of each caller's, on which nothing runs
+// before the callee has ended. Returns the outermost of them.
+template <class Use>
+const Fiber& for_each_unused(const Fiber& waiting, Use use) noexcept {
   constexpr std::size_t frames_of_a_call = 4096;  // at most, below Stack::calling_frame
-  Fiber& fiber = *borrowed.fiber;
-  release_below(*fiber.stack, fiber.saved);
-  for (const Fiber* caller = fiber.caller; caller != nullptr; caller = caller->caller) {
-    release_below(*caller->stack, caller->stack->calling_frame - frames_of_a_call);
+  const Fiber* fiber = &waiting;
+  use(below(*fiber->stack, fiber->saved));
+  while (fiber->caller != nullptr) {
+    fiber = fiber->caller;
+    use(below(*fiber->stack, fiber->stack->calling_frame - frames_of_a_call));
   }
+  return *fiber;
+}
+
+// A fiber may wait inside a coroutine of its own, whose stack may even be one of its local arrays.
+// What lies below is then in use. Frames that lead back to the fiber's first show that it is not.
+bool is_on_its_own_stack(const Fiber& waiting, const Fiber& outermost) noexcept try {
+  const auto frames = std::make_unique<Frames>();
+  frames->capture(waiting);
+  return frames->include(outermost.stack->first_frame);
+} catch (const std::bad_alloc&) {
+  return false;
+}
+
+void trim_and_return(const Borrowed& borrowed) noexcept {
+  Fiber& fiber = *borrowed.fiber;
+  bool is_worth_it = false;  // one page is as much as its own next call may touch
+  const Fiber& outermost = for_each_unused(
+      fiber, [&](std::span<std::byte> unused) { is_worth_it |= os::resident_pages(unused) > 1; });
+  if (is_worth_it && is_on_its_own_stack(fiber, outermost))
+    for_each_unused(fiber, os::release_pages);
   if (!fiber.word.park(borrowed.loan.ticket, borrowed.loan.interruptible)) resume(fiber);
 }
 
 }  // namespace
 
-// The trimmed fibers are the registry's oldest, since one that must be tried again goes to the back.
+// Trimmed fibers go to the registry's front, so that a walk need not pass them.
 bool trim_waiting_stacks(Registry& registry) noexcept {
   bool met_new = false;
   std::optional<Borrowed> borrowed;
@@ -57,9 +84,9 @@ bool trim_waiting_stacks(Registry& registry) noexcept {
           return Registry::Step::next;
         }
         borrowed = borrow_innermost(fiber);
-        if (!borrowed) return Registry::Step::move_to_back;
+        if (!borrowed) return Registry::Step::next;
         fiber.age = Fiber::Age::trimmed;
-        return Registry::Step::next;
+        return Registry::Step::move_to_front;
       },
       [&] {
         if (const auto held = std::exchange(borrowed, std::nullopt)) trim_and_return(*held);

@@ -1,5 +1,5 @@
-// Stacks are reused with their pages, so a fiber that lives long could hold for ever what a deep one
-// touched before it. Each such fiber therefore has the unused part of its stack released, once.
+// Stacks are reused with their pages, so a fiber that lives long could hold for ever what a deep
+// one touched before it. Each such fiber therefore has the unused part of its stack released, once.
 #pragma once
 
 #include "fiber/registry.hpp"

@@ -57,16 +57,18 @@ class Census {
 
   // Those that have not been counted yet.
   void count_started(WorkerId worker) {
-    scheduler_.resources(worker).registry.walk([&](Fiber& root) {
-      LockedChain chain;
-      for (Fiber* fiber = &root; fiber != nullptr;) {
-        chain.extend(*fiber);
-        const Instant calling_since = fiber->calling_since.load(std::memory_order_relaxed);
-        if (!is_counted(*fiber)) count_locked(*fiber, calling_since);
-        fiber = calling_since != never ? fiber->callee : nullptr;  // or that one has ended
-      }
-      return Registry::Step::next;
-    }, [] {});
+    scheduler_.resources(worker).registry.walk(
+        [&](Fiber& root) {
+          LockedChain chain;
+          for (Fiber* fiber = &root; fiber != nullptr;) {
+            chain.extend(*fiber);
+            const Instant calling_since = fiber->calling_since.load(std::memory_order_relaxed);
+            if (!is_counted(*fiber)) count_locked(*fiber, calling_since);
+            fiber = calling_since != never ? fiber->callee : nullptr;  // or that one has ended
+          }
+          return Registry::Step::next;
+        },
+        [] {});
   }
 
   // These go back through the inbox, in the order that they had.

@@ -7,7 +7,7 @@
 #include <memory>
 #include <mutex>
 
-#include "inspect/unwind.hpp"
+#include "fiber/unwind.hpp"
 #include "sched/scheduler.hpp"
 
 namespace hearth::detail {

@@ -18,7 +18,8 @@ class Backend : public Poller {
   // May succeed when the descriptor is not ready.
   virtual std::errc wait_ready(Descriptor& descriptor, Direction direction) noexcept = 0;
 
-  virtual IoResult receive(Descriptor& socket, std::span<std::byte> buffer, policy::Polling polling) noexcept = 0;
+  virtual IoResult receive(Descriptor& socket, std::span<std::byte> buffer,
+                           policy::Polling polling) noexcept = 0;
 
   virtual IoResult send(Descriptor& socket, std::span<const std::byte> data,
                         policy::Sharing sharing) noexcept = 0;

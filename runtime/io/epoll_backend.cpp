@@ -53,7 +53,8 @@ class EpollBackend final : public Backend {
     return await(descriptor, direction, false);
   }
 
-  IoResult receive(Descriptor& socket, std::span<std::byte> buffer, policy::Polling /*polling*/) noexcept override {
+  IoResult receive(Descriptor& socket, std::span<std::byte> buffer,
+                   policy::Polling /*polling*/) noexcept override {
     if (std::exchange(socket.drained, false)) {
       const std::errc error = await(socket, Direction::read, true);
       if (error != no_error) return failure(error);

@@ -56,7 +56,8 @@ class UringBackend final : public Backend {
     return result < 0 && result != -EAGAIN ? error_of(result) : descriptor.interruption();
   }
 
-  IoResult receive(Descriptor& socket, std::span<std::byte> buffer, policy::Polling polling) noexcept override {
+  IoResult receive(Descriptor& socket, std::span<std::byte> buffer,
+                   policy::Polling polling) noexcept override {
     const bool holds = socket.drained && can_hold(polling);
     return start_and_wait(&socket, Direction::read, [&](Operation& operation) {
       if (holds) return held_.hold({&operation, &socket, buffer, current_time()});
@@ -66,7 +67,8 @@ class UringBackend final : public Backend {
 
   IoResult send(Descriptor& socket, std::span<const std::byte> data,
                 policy::Sharing sharing) noexcept override {
-    if (sharing == policy::Sharing::none || (sharing == policy::Sharing::with_queued && ring_.unsubmitted() == 0))
+    if (sharing == policy::Sharing::none ||
+        (sharing == policy::Sharing::with_queued && ring_.unsubmitted() == 0))
       return send_now(socket, data);
     return submit_and_wait(&socket, Direction::write, [&](io_uring_sqe* request) {
       io_uring_prep_send(request, socket.fd(), data.data(), data.size(), MSG_NOSIGNAL);

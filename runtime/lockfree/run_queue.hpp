@@ -94,7 +94,8 @@ class RunQueue {
   // stopped, so each item is passed over once, and `wanted` must not change.
   template <class Wanted>
   bool find(Wanted wanted) noexcept {
-    for (found_ = std::max(found_, head_.load(std::memory_order_relaxed)); found_ < end(); ++found_) {
+    for (found_ = std::max(found_, head_.load(std::memory_order_relaxed)); found_ < end();
+         ++found_) {
       if (!owned_->at(found_).empty() && wanted(owned_->at(found_).offer())) return true;
     }
     return false;
@@ -130,7 +131,9 @@ class RunQueue {
     Slot<T, Memory>& at(Position position) noexcept { return slots[position & mask]; }
 
     std::size_t mask;
-    std::vector<Slot<T, Memory>, boost::alignment::aligned_allocator<Slot<T, Memory>, os::cache_span>> slots;
+    std::vector<Slot<T, Memory>,
+                boost::alignment::aligned_allocator<Slot<T, Memory>, os::cache_span>>
+        slots;
     // Thieves have found every position before this empty. A stuck owner does not move the head,
     // and without this each theft would rescan the holes of all the earlier ones.
     Word<Position, Memory> hollow_until{0};

@@ -78,8 +78,8 @@ class Watch {
                     far_.keep(worker, now, needed.elsewhere, [&] { return !unwatched_.empty(); }));
   }
 
-  // Calls `sweep` with each shard that this worker is due to sweep. Only one that has parked since it
-  // was last busy can be a watcher.
+  // Calls `sweep` with each shard that this worker is due to sweep. Only one that has parked since
+  // it was last busy can be a watcher.
   template <class Sweep>
   void sweep_if_due(WorkerId worker, Instant now, Sweep sweep) noexcept {
     if (line_of(worker).post.begin_sweep(worker, now)) sweep(topology_.seat(worker).shard);
@@ -87,8 +87,9 @@ class Watch {
     unwatched_.any_of([&](ShardId shard) {
       sweep(shard);
       const Mask self = shard == topology_.seat(worker).shard ? topology_.seat(worker).self : 0;
-      unwatched_.remove_unless(
-          shard, [&] { return shards_[index(shard)].post.is_vacant() && (awake(shard) & ~self) != 0; });
+      unwatched_.remove_unless(shard, [&] {
+        return shards_[index(shard)].post.is_vacant() && (awake(shard) & ~self) != 0;
+      });
       return false;
     });
   }
@@ -120,6 +121,12 @@ class Watch {
       with_parked_.remove_unless(shard, [&] { return candidates(shard) != 0; });
       return wake_one(shard, wake);
     });
+  }
+
+  // Has every shard swept once more. The caller then wakes the parked workers.
+  void distrust_all() noexcept {
+    for (unsigned shard = 0; shard < shards_.size(); ++shard)
+      unwatched_.add(static_cast<ShardId>(shard));
   }
 
   [[nodiscard]] bool has_parked_worker() const noexcept {

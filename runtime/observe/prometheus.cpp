@@ -63,7 +63,8 @@ void write_delays(std::ostream& out, std::span<const Stats> workers) {
 
 }  // namespace
 
-std::string to_prometheus(std::span<const Stats> workers, const Stats& outside, const std::optional<Stats>& spares) {
+std::string to_prometheus(std::span<const Stats> workers, const Stats& outside,
+                          const std::optional<Stats>& spares) {
   std::ostringstream out;
   out.exceptions(std::ios::badbit);  // or running out of memory would only cut the text short
   out.imbue(std::locale::classic());
@@ -80,7 +81,8 @@ std::string to_prometheus(std::span<const Stats> workers, const Stats& outside, 
   }
   std::vector<Stats> running{workers.begin(), workers.end()};
   if (spares) {
-    introduce(out, "spares_called_total", "counter", "Times that a spare thread stood in for a stuck worker.");
+    introduce(out, "spares_called_total", "counter",
+              "Times that a spare thread stood in for a stuck worker.");
     out << "hearth_spares_called_total " << spares->spares_called << '\n';
     running.push_back(*spares);
   }

@@ -9,6 +9,7 @@
 namespace hearth::detail {
 
 // `outside` is what threads other than the workers did.
-std::string to_prometheus(std::span<const Stats> workers, const Stats& outside, const std::optional<Stats>& spares);
+std::string to_prometheus(std::span<const Stats> workers, const Stats& outside,
+                          const std::optional<Stats>& spares);
 
 }  // namespace hearth::detail

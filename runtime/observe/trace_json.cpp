@@ -58,7 +58,8 @@ std::map<const TraceEvent*, Arrow> find_arrows(const Tracks& tracks) {
 
 class TraceWriter {
  public:
-  TraceWriter(const Tracks& tracks, unsigned workers) : tracks_{tracks}, workers_{workers}, arrows_{find_arrows(tracks)} {
+  TraceWriter(const Tracks& tracks, unsigned workers)
+      : tracks_{tracks}, workers_{workers}, arrows_{find_arrows(tracks)} {
     out_.exceptions(std::ios::badbit);  // or running out of memory would only cut the text short
     out_.imbue(std::locale::classic());
     out_.setf(std::ios::fixed);
@@ -166,6 +167,8 @@ class TraceWriter {
 
 }  // namespace
 
-std::string to_trace_json(const Tracks& tracks, unsigned workers) { return TraceWriter{tracks, workers}.write(); }
+std::string to_trace_json(const Tracks& tracks, unsigned workers) {
+  return TraceWriter{tracks, workers}.write();
+}
 
 }  // namespace hearth::detail

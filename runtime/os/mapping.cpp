@@ -3,6 +3,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <array>
 #include <memory>
 #include <string>
 #include <utility>
@@ -59,6 +61,16 @@ void release_pages(std::span<std::byte> range) noexcept {
   if (std::align(page, page, first, bytes) != nullptr) {
     ::madvise(first, bytes - (bytes % page), MADV_DONTNEED);
   }
+}
+
+std::size_t resident_pages(std::span<std::byte> range) noexcept {
+  const auto page = static_cast<std::size_t>(::getpagesize());
+  std::array<unsigned char, 4096> states{};
+  const std::size_t pages = range.size() / page;
+  const std::span seen = std::span{states}.first(std::min(pages, states.size()));
+  ::mincore(range.data() + ((pages - seen.size()) * page), seen.size() * page, seen.data());
+  return static_cast<std::size_t>(
+      std::ranges::count_if(seen, [](unsigned state) { return (state & 1U) != 0; }));
 }
 
 ForkDetector::ForkDetector() : page_{1} {

@@ -23,9 +23,12 @@ class Mapping {
 // Makes any access to these pages fault. Throws std::system_error, naming the limit that was hit.
 void install_guard(std::span<std::byte> pages);
 
-// Returns the memory of the whole pages in `range` to the system. They stay mapped, and guards among
-// them stay.
+// Returns the memory of the whole pages in `range` to the system. They stay mapped, and guards
+// among them stay.
 void release_pages(std::span<std::byte> range) noexcept;
+
+// How many of them have memory, of the highest few thousand. The range begins at a page.
+std::size_t resident_pages(std::span<std::byte> range) noexcept;
 
 // Tells whether this is a child of the process that made it, at the cost of one load.
 class ForkDetector {

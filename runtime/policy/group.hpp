@@ -64,7 +64,8 @@ class GroupRecord {
     for (unsigned w = llc.workers.begin; w < llc.workers.end; ++w) {
       busy += std::min(full_load, view.load(static_cast<WorkerId>(w), now));
     }
-    const Load limit = capacity / 4 * (llc.has_smt ? tuning::group_quarters_with_smt : tuning::group_quarters);
+    const Load limit =
+        capacity / 4 * (llc.has_smt ? tuning::group_quarters_with_smt : tuning::group_quarters);
     return busy <= limit && load_ <= limit;
   }
 

@@ -36,8 +36,7 @@ struct Polling {
   bool between_long_runs;  // of a few other fibers
 };
 
-constexpr Polling polling(const Policy& policy, Duration mean_run,
-                          std::size_t waiting) noexcept {
+constexpr Polling polling(const Policy& policy, Duration mean_run, std::size_t waiting) noexcept {
   return {policy.spin && waiting == 0,
           mean_run >= tuning::long_run && waiting < tuning::held_receives};
 }

@@ -18,9 +18,10 @@ namespace hearth::detail::policy {
 class Terms {
  public:
   Terms() = default;
-  [[gnu::always_inline]] Terms(const FiberRecord& record, Duration patience,
-                               LlcId preferred, bool from_event = false) noexcept
-      : patience_{(static_cast<std::uint32_t>(to_span(patience).count()) << 1U) | (from_event ? 1U : 0U)},
+  [[gnu::always_inline]] Terms(const FiberRecord& record, Duration patience, LlcId preferred,
+                               bool from_event = false) noexcept
+      : patience_{(static_cast<std::uint32_t>(to_span(patience).count()) << 1U) |
+                  (from_event ? 1U : 0U)},
         load_{static_cast<std::uint8_t>(record.load() / load_unit)},
         tolerance_{static_cast<std::uint8_t>(
             std::min<Duration::rep>(record.tolerance() / tolerance_unit, endless))},
@@ -76,7 +77,8 @@ class Theft {
     const WorkerId other = deputy();
     // A reserved thief would make its own fiber wait, or move in turn.
     if (other == no_worker && is_reserved_) {
-      return offer.due + (tuning::reserved_thief_delay * scale_by(std::max(distance_, Distance::llc), patience));
+      return offer.due + (tuning::reserved_thief_delay *
+                          scale_by(std::max(distance_, Distance::llc), patience));
     }
     const Distance distance =
         other == no_worker ? distance_ : view_.topology().distance(other, victim_);
@@ -194,7 +196,8 @@ bool visit_victims(const V& view, WorkerId thief, unsigned round, bool far, Visi
                     turn / others);
 }
 
-// The worker that a busy one compares loads with in its `round`th balance: mostly one in its own LLC.
+// The worker that a busy one compares loads with in its `round`th balance: mostly one in its own
+// LLC.
 inline WorkerId balance_partner(const Topology& topology, WorkerId self, unsigned round) noexcept {
   Range range = topology.llc(topology.seat(self).llc).workers;
   const bool far = range.size() == 1 || (round + 1) % tuning::far_balance_every == 0;

@@ -60,13 +60,15 @@ inline constexpr Duration brief_run = 1us;
 // About how long a worker runs such fibers between clock reads, and the most runs that may be.
 inline constexpr Duration untimed_span = 4us;
 inline constexpr unsigned untimed_runs = 95;
-// The calls that could give way between clock reads: at first, in a brief fiber, and at most. Mutex.
+// The calls that could give way between clock reads: at first, in a brief fiber, and at most.
+// Mutex.
 inline constexpr unsigned first_stride = 4;
 inline constexpr unsigned longest_stride = 64;
 // How often the monitor makes such a worker read the clock, whatever its counts say. It bounds how
 // late a timer is, and costs a thread's wake. `yield`.
 inline constexpr Duration monitor_period = 1ms;
-// A worker skips reads only if that saves this many in a balance period, which pays for those wakes.
+// A worker skips reads only if that saves this many in a balance period, which pays for those
+// wakes.
 inline constexpr unsigned reads_worth_skipping = 1024;
 
 // --- Placement and stealing ---
@@ -142,8 +144,8 @@ inline constexpr Duration watch_linger = 1ms;
 inline constexpr Duration fixed_min_run = 100us;
 // Policy::MinRun::scaled, as proposed for Linux.
 inline constexpr std::array<Duration, 3> scaled_min_runs{1ms, 3ms, 6ms};
-// Once a queue's front has waited this long, fibers that timers and I/O woke go first in every other
-// turn of this length. Mass cancellation.
+// Once a queue's front has waited this long, fibers that timers and I/O woke go first in every
+// other turn of this length. Mass cancellation.
 inline constexpr Duration backlog_limit = 1ms;
 inline constexpr Duration backlog_turn = 100us;
 // Picks that may pass over a waiting fiber of normal and of background priority.
@@ -166,8 +168,8 @@ inline constexpr Duration submit_delay = 20us;
 inline constexpr unsigned submit_batch = 32;
 // A batched send costs its fiber a wait, which only fibers with runs this short win back. `tcp-rr`.
 inline constexpr Duration batching_run = 15us;
-// Between runs at least this long, asking a few sockets costs less than an interrupt does. A receive
-// that stays unanswered goes to the ring after all. `warm-tcp`.
+// Between runs at least this long, asking a few sockets costs less than an interrupt does. A
+// receive that stays unanswered goes to the ring after all. `warm-tcp`.
 inline constexpr Duration long_run = 10us;
 inline constexpr unsigned held_receives = 4;
 inline constexpr Duration hold_limit = 300us;

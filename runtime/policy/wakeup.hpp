@@ -203,43 +203,42 @@ WorkerId relief(const Policy& policy, const V& view, const Wakeup& wakeup,
   return helps ? other : no_worker;
 }
 
-// Rules 5 and 6.
+// Rules 5 and 6. Failing both, its worker is `no_worker`.
 template <View V>
-std::optional<Placement> vacancy(const Policy& policy, Search<V>& search) noexcept {
+Placement vacancy(const Policy& policy, Search<V>& search) noexcept {
   const bool soft = policy.reservation == Policy::Reservation::soft;
   for (const auto level : {&Search<V>::in_llc, &Search<V>::beyond_llc}) {
     if (const WorkerId idle = (search.*level)(); idle != no_worker) {
-      return Placement{idle, Reason::searched};
+      return {idle, Reason::searched};
     }
     if (soft && search.remembered() != no_worker) {
-      return Placement{search.remembered(), Reason::took_reserved};
+      return {search.remembered(), Reason::took_reserved};
     }
   }
-  return std::nullopt;
+  return {no_worker, Reason::queued};
 }
 
-// Rule 4: the patience with which to wait for the busy last worker, if that beats `alternative`.
+// Rule 4: the patience with which to wait for the busy last worker, or zero if `other` is better.
 template <View V>
-std::optional<Duration> wait_for_warm(const Policy& policy, const V& view, const Wakeup& wakeup,
-                                      const std::optional<Placement>& alternative) noexcept {
-  if (!policy.wait_warm) return std::nullopt;
+Duration wait_for_warm(const Policy& policy, const V& view, const Wakeup& wakeup,
+                       const Placement& other) noexcept {
   const WorkerId last = wakeup.record.last;
-  const Duration wake = alternative ? wake_cost(view, alternative->worker) : Duration::zero();
+  const bool has_other = other.worker != no_worker;
+  const Duration wake = has_other ? wake_cost(view, other.worker) : Duration::zero();
   const Distance distance =
-      alternative ? view.topology().distance(last, alternative->worker) : Distance::llc;
+      has_other ? view.topology().distance(last, other.worker) : Distance::llc;
   Duration cost = wake + wakeup.record.patience(distance);
-  if (alternative && alternative->reason == Reason::took_reserved) {
+  if (other.reason == Reason::took_reserved) {
     // Its owner will have to sit out this run, or move in turn. One that shares this fiber's cache
     // has nowhere near to go.
     const Duration stay = wakeup.record.run() + wakeup.record.move_cost(distance);
-    const Duration stake =
-        distance <= Distance::l2 ? stay : view.reservation(alternative->worker).stake;
+    const Duration stake = distance <= Distance::l2 ? stay : view.reservation(other.worker).stake;
     cost += tuning::move_weight * std::min(stay, stake);
   }
-  if (wakeup.now - wakeup.due >= cost || view.backlog(last, wakeup.now) >= cost) {
-    return std::nullopt;
+  if (wakeup.now - wakeup.due >= cost || view.backlog(last, wakeup.now) >= cost ||
+      (has_other && evens(policy, view, wakeup, other.worker))) {
+    return Duration::zero();
   }
-  if (alternative && evens(policy, view, wakeup, alternative->worker)) return std::nullopt;
   return distance <= Distance::llc ? std::max(cost, wakeup.record.patience())
                                    : wakeup.record.patience() + wake;
 }
@@ -253,8 +252,9 @@ Placement any_idle(const Policy& policy, const V& view, const Wakeup& wakeup) no
       static_cast<std::uint64_t>(wakeup.now.time_since_epoch().count()) * 0x9E37'79B9'7F4A'7C15U;
   const auto origin = static_cast<WorkerId>((shuffled >> 32U) % view.topology().workers());
   Search search{policy, view, origin};
-  return vacancy(policy, search)
-      .value_or(Placement{wakeup.here != no_worker ? wakeup.here : origin, Reason::queued});
+  Placement found = vacancy(policy, search);
+  if (found.worker == no_worker) found.worker = wakeup.here != no_worker ? wakeup.here : origin;
+  return found;
 }
 
 }  // namespace rules
@@ -297,13 +297,13 @@ Placement place_without_handoff(const Policy& policy, const V& view,
   }
 
   // Rule 4 is judged after the search, since what a move costs depends on where it leads.
-  const std::optional<Placement> elsewhere = rules::vacancy(policy, search);
-  if (!search.origin_is_idle()) {
-    if (const auto patience = rules::wait_for_warm(policy, view, wakeup, elsewhere)) {
-      return {last, Reason::waited, *patience};
-    }
+  const Placement elsewhere = rules::vacancy(policy, search);
+  if (policy.wait_warm && !search.origin_is_idle()) {
+    const Duration patience = rules::wait_for_warm(policy, view, wakeup, elsewhere);
+    if (patience != Duration::zero()) return {last, Reason::waited, patience};
   }
-  return elsewhere.value_or(Placement{last, Reason::queued, patience_of(policy, wakeup.record)});
+  if (elsewhere.worker != no_worker) return elsewhere;
+  return {last, Reason::queued, patience_of(policy, wakeup.record)};
 }
 
 template <View V>

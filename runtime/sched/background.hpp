@@ -37,8 +37,8 @@ class Doorbell {
 
 class BackgroundThread {
  public:
-  // Calls `step` once a `period` for as long as that returns true, and again after each ring. Throws
-  // std::system_error.
+  // Calls `step` once a `period` for as long as that returns true, and again after each ring.
+  // Throws std::system_error.
   BackgroundThread(const char* name, Doorbell& bell, Duration period,
                    const std::function<void()>& settle, std::function<bool()> step)
       : bell_{bell}, thread_{[this, name, period, settle, step = std::move(step)] {

@@ -138,7 +138,6 @@ void Worker::exit(Stack& stack) noexcept {
   if (next != nullptr && next->stack == nullptr && next->stack_class == stack.size &&
       stack.pool == &stacks_.pool()) {
     next->stack = &stack;
-    ++stack.users;
     core.begin_run(*next);
     return;
   }
@@ -178,6 +177,7 @@ void Worker::fiber_entry(Transfer transfer) noexcept {
   for (auto* worker = static_cast<Worker*>(transfer.data);;) {
     Fiber& fiber = *worker->running();
     Stack& stack = *fiber.stack;
+    stack.first_frame = __builtin_dwarf_cfa();
     worker->first_mode_.restore();
     worker = &live(*worker, fiber);
     worker->exit(stack);
@@ -209,7 +209,8 @@ void* Worker::callee_main(void* worker) noexcept {
   return &live_as_callee(first, *first.running());
 }
 
-void Worker::call(Fiber& child) noexcept {
+// Never inlined, so that little of the stack lies below its frame.
+[[gnu::noinline]] void Worker::call(Fiber& child) noexcept {
   refuse_if_forked();
   Fiber& caller = core.pause();
   Stack& stack = *child.stack;

@@ -38,8 +38,7 @@ std::uint64_t new_local_key() noexcept {
 
 void* find_local(std::uint64_t key) noexcept {
   const Worker* worker = fiber_worker();
-  const Extras* own =
-      worker != nullptr ? worker->running()->extras.get() : &threads_extras();
+  const Extras* own = worker != nullptr ? worker->running()->extras.get() : &threads_extras();
   return own != nullptr ? own->find(key) : nullptr;
 }
 
@@ -50,7 +49,8 @@ void* add_local(std::uint64_t key, LocalValue value) {
 }
 
 void expect_cancellation(CancellationTest is_cancellation) {
-  if (const Worker* worker = fiber_worker()) extras_of(*worker->running()).is_cancellation = is_cancellation;
+  if (const Worker* worker = fiber_worker())
+    extras_of(*worker->running()).is_cancellation = is_cancellation;
 }
 
 }  // namespace detail

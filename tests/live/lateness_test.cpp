@@ -1,5 +1,5 @@
-// How late a fiber runs is bounded by time. The clock is the test's, so a bound that is missed shows
-// as a hang or as a count, never as a slow machine.
+// How late a fiber runs is bounded by time. The clock is the test's, so a bound that is missed
+// shows as a hang or as a count, never as a slow machine.
 #include <functional>
 #include <vector>
 
@@ -64,7 +64,8 @@ TEST(Lateness, AnEventDoesNotWaitForTheWholeOfABacklog) {
         });
         Event gate;
         Scope scope;
-        for (int i = 0; i < crowd && flood != "spawn"; ++i) scope.spawn([&] { gate.wait(), member(); });
+        for (int i = 0; i < crowd && flood != "spawn"; ++i)
+          scope.spawn([&] { gate.wait(), member(); });
         this_fiber::yield();
         for (int i = 0; i < crowd && flood == "spawn"; ++i) scope.spawn(member);
         flood == "cancel" ? scope.cancel() : gate.set();
@@ -122,7 +123,8 @@ class Promised : public testing::TestWithParam<const char*> {
     frees_one = true;
     hold_until([&] { return ran || runtime.remote(idle).gate.is_parked(); });
     const int farthest = tuning::move_quarters.back() / 4;
-    runtime.advance(sleep + (farthest * (patience.load() + tuning::wake_parked)) + tuning::watch_period);
+    runtime.advance(sleep + (farthest * (patience.load() + tuning::wake_parked)) +
+                    tuning::watch_period);
     EXPECT_EQ(waiter.join(), idle);
   }
 
@@ -131,9 +133,12 @@ class Promised : public testing::TestWithParam<const char*> {
 };
 
 INSTANTIATE_TEST_SUITE_P(, Promised,
-                         testing::Values("l3:1 core:4 pu:1", "l3:2 core:1 pu:2", "pack:4 [numa] l3:1 core:1 pu:1"));
+                         testing::Values("l3:1 core:4 pu:1", "l3:2 core:1 pu:2",
+                                         "pack:4 [numa] l3:1 core:1 pu:1"));
 
-TEST_P(Promised, AFiberThatYieldedRunsInTime) { check(this_fiber::yield, [] {}); }
+TEST_P(Promised, AFiberThatYieldedRunsInTime) {
+  check(this_fiber::yield, [] {});
+}
 
 TEST_P(Promised, AFiberWhoseTimerIsDueRunsInTime) {
   check([] { this_fiber::sleep_for(sleep).value(); }, [] {});

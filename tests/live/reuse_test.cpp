@@ -2,6 +2,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <boost/context/detail/fcontext.hpp>
 #include <cfenv>
 #include <functional>
 #include <vector>
@@ -24,7 +25,7 @@ bool is_resident(const volatile void* address) {
 [[gnu::noinline]] const volatile char* touch_deeply() {
   constexpr std::ptrdiff_t depth = std::ptrdiff_t{160} * 1024;
   volatile char* deep = static_cast<char*>(__builtin_frame_address(0)) - depth;
-  *deep = 1;
+  for (std::ptrdiff_t above = 0; above < depth - 8192; above += 4096) deep[above] = 1;
   return deep;
 }
 
@@ -76,6 +77,39 @@ TEST_F(Trimming, TakesFromAWaitingFiberWhatAnEarlierOneTouchedAndNothingElse) {
       for (const int depth : {0, 1, 2}) scope.spawn([&nest, depth] { nest(depth); });
     }
     while (std::ranges::count_if(touched, is_resident) > 1) this_fiber::sleep_for(20ms);
+    gate.set();
+    scope.join();
+  });
+}
+
+// The coroutine's stack is elsewhere, or is one of the fiber's own arrays with live frames below
+// it.
+TEST_F(Trimming, LeavesAloneAFiberThatWaitsInsideACoroutineOfItsOwn) {
+  if (sanitized()) GTEST_SKIP() << "the sanitizers are not told of the coroutine";
+  namespace context = boost::context::detail;
+  using Room = std::array<std::byte, std::size_t{32} * 1024>;
+  Event gate;
+  const auto wait_inside = [&](Room& room) {
+    std::array<volatile int, 4000> live{};
+    for (volatile int& value : live) value = 7;
+    const auto body = [](context::transfer_t from) {
+      static_cast<Event*>(from.data)->wait();
+      context::jump_fcontext(from.fctx, nullptr);
+    };
+    context::jump_fcontext(context::make_fcontext(room.end(), room.size(), body), &gate);
+    EXPECT_EQ(std::ranges::count(live, 7), std::ssize(live));
+  };
+  Room on_this_thread{};
+  runtime.run([&] {
+    std::atomic<const volatile char*> witness = nullptr;
+    Scope scope;
+    scope.spawn([&] { witness = touch_deeply(), gate.wait(); });  // the oldest is trimmed last
+    scope.spawn([&] { wait_inside(on_this_thread); });
+    scope.spawn([&] {
+      Room own{};
+      wait_inside(own);
+    });
+    while (witness == nullptr || is_resident(witness)) this_fiber::sleep_for(20ms);
     gate.set();
     scope.join();
   });

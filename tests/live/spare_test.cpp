@@ -74,7 +74,8 @@ TEST_P(SpareThreads, RunTheFibersTimersAndIoOfStuckWorkers) {
     EXPECT_TRUE(waiting.join());
   }
   EXPECT_GE(runtime().stats().spares_called, 1U);
-  EXPECT_THAT(runtime().prometheus_text(), HasSubstr("hearth_fibers_finished_total{worker=\"spare\"}"));
+  EXPECT_THAT(runtime().prometheus_text(),
+              HasSubstr("hearth_fibers_finished_total{worker=\"spare\"}"));
 }
 
 TEST_P(SpareThreads, StandInForOneAnotherUpToTheLimit) {
@@ -82,11 +83,13 @@ TEST_P(SpareThreads, StandInForOneAnotherUpToTheLimit) {
   std::atomic<unsigned> started = 0;
   std::atomic<bool> released = false;
   std::vector<Task<void>> hogs;
-  for (unsigned i = 0; i <= most; ++i) hogs.push_back(runtime().spawn([&] { ++started, hold_until(released); }));
+  for (unsigned i = 0; i <= most; ++i)
+    hogs.push_back(runtime().spawn([&] { ++started, hold_until(released); }));
   hold_until([&] { return started >= most; });
   std::this_thread::sleep_for(30ms);
   EXPECT_EQ(started, most);
-  EXPECT_EQ(std::ranges::count(runtime().fibers(), FiberInfo::State::running, &FiberInfo::state), most);
+  EXPECT_EQ(std::ranges::count(runtime().fibers(), FiberInfo::State::running, &FiberInfo::state),
+            most);
   released = true;
 }
 
@@ -103,6 +106,30 @@ TEST_P(SpareThreads, ThatAreNeverIdleStillServeTheStuckWorkers) {
     }
     EXPECT_EQ(ran, 12U);
   }
+}
+
+TEST_P(SpareThreads, ThatAreStuckAreServedByWorkersThatAreNeverIdle) {
+  allow(1);
+  AllStuck stuck{runtime()};
+  std::atomic<bool> has_begun = false;
+  std::atomic<bool> is_back = false;
+  std::atomic<bool> ran = false;
+  std::vector<Task<void>> busy;
+  for (unsigned worker = 0; worker < GetParam().workers; ++worker) {
+    busy.push_back(runtime().spawn({.worker = worker}, [&] {
+      while (!ran) is_back = true, this_fiber::yield();
+    }));
+  }
+  Task<void> on_spare = runtime().spawn([&] {
+    has_begun = true;
+    hold_until(is_back);
+    const Task<void> stranded = spawn([&] { ran = true; });
+    hold_until(ran);
+  });
+  hold_until(has_begun);
+  stuck.release();
+  on_spare.join();
+  EXPECT_TRUE(ran);
 }
 
 TEST_P(SpareThreads, NeverRunAPinnedFiber) {

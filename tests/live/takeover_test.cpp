@@ -134,5 +134,22 @@ TEST_P(Takeover, BeginsWhenThePolicyChangesToOneThatSteals) {
   EXPECT_TRUE(ran);
 }
 
+TEST(TakeoverFromAfar, BeginsWhenThePolicyChangesToOneThatSteals) {
+  Runtime runtime{
+      Options{.policy = Policy::parse("default,steal=off"), .topology = "l3:2 core:1 pu:1"}};
+  std::atomic<bool> stuck = false;
+  std::atomic<bool> ran = false;
+  Task<void> parent = runtime.spawn({.worker = 0}, [&] {
+    const Task<void> sleeper = spawn([&] { ran = this_fiber::sleep_for(50ms).has_value(); });
+    this_fiber::yield();
+    stuck = true;
+    hold_until(ran);
+  });
+  hold_until(stuck);
+  runtime.set_policy({});
+  parent.join();
+  EXPECT_TRUE(ran);
+}
+
 }  // namespace
 }  // namespace hearth::test

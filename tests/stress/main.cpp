@@ -70,7 +70,8 @@ void meddle(hearth::Runtime& runtime, Dice& dice) {
   if (dice.one_in(30)) static_cast<void>(runtime.fibers());
   if (dice.one_in(60)) runtime.start_trace(1U << 18U);
   const auto worker = static_cast<hearth::detail::WorkerId>(dice.below(runtime.workers()));
-  ::pthread_kill(hearth::detail::RuntimeAccess::scheduler(runtime).resources(worker).thread, SIGUSR1);
+  ::pthread_kill(hearth::detail::RuntimeAccess::scheduler(runtime).resources(worker).thread,
+                 SIGUSR1);
 }
 
 void run_round(std::uint64_t seed, Totals& totals) {

@@ -23,7 +23,8 @@ class Frozen {
   void advance(std::chrono::nanoseconds span) { now_ = now_.load() + span; }
 
   [[nodiscard]] detail::Remote& remote(unsigned worker) const {
-    return detail::RuntimeAccess::scheduler(*runtime_).remote(static_cast<detail::WorkerId>(worker));
+    return detail::RuntimeAccess::scheduler(*runtime_).remote(
+        static_cast<detail::WorkerId>(worker));
   }
 
  private:

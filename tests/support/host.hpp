@@ -27,10 +27,10 @@ struct PlainHost {
     static bool poll(Effort /*effort*/, Instant /*now*/, Instant /*horizon*/) { return false; }
     static bool exclude_others() { return true; }
     void wait(Duration limit) const { on_wait(limit); }
-    void interrupt() { ++interrupts; }
+    void interrupt() const { on_interrupt(); }
 
     std::function<void(Duration)> on_wait;
-    int interrupts = 0;
+    std::function<void()> on_interrupt = [] {};
   };
 
   struct Doorbell {

@@ -123,11 +123,13 @@ TEST(Placer, ClaimsAnIdleWorkerAndWakesItIfItIsParked) {
   machine.run_new_fiber(0);
   machine.shared.idle_set.add(machine[1].seat);
   machine[1].remote.gate.close();
+  int interrupts = 0;
+  machine[1].remote.poller->on_interrupt = [&] { ++interrupts; };
   PlainFiber& woken = machine.new_fiber();
   woken.record.last = w(1);
   machine[0].placer().place(woken, machine.host.now, Cause::event);
   EXPECT_EQ(machine.shared.idle_set.idle({}), 0U);
-  EXPECT_EQ(machine[1].remote.poller->interrupts, 1);
+  EXPECT_EQ(interrupts, 1);
   EXPECT_EQ(machine[1].pick_when_idle(), &woken);
 }
 
@@ -247,6 +249,20 @@ TEST(Spares, OneIsCalledForEachStuckWorkerAndDismissedWhenThatIsBack) {
   EXPECT_EQ(on_duty(), 1);
   machine[1].remote.attended_at.set(machine.host.now);
   EXPECT_EQ(on_duty(), 0);
+}
+
+TEST(Spares, ADormantOnePassesOnAFiberThatArrivesAsItPassesOnAnother) {
+  PlainMachine machine{one_core, 1};
+  PlainMachine::Worker& spare = machine.workers.emplace_back(machine.host, machine.shared, w(1));
+  machine[0].remote.gate.close();
+  machine[0].remote.poller->on_interrupt = [&] {
+    machine.shared.send(w(1), machine.new_fiber(), {});
+  };
+  machine.shared.send(w(1), machine.new_fiber(), {});
+  spare.remote.poller->on_wait = [&](Duration /*limit*/) { machine.shared.stop(); };
+  EXPECT_EQ(core::Idler{spare}.wait_for_work(), nullptr);
+  EXPECT_EQ(machine[0].pick_when_idle(), &machine.fibers[0]);
+  EXPECT_EQ(machine[0].pick_when_idle(), &machine.fibers[1]);
 }
 
 TEST(WorkerState, ChangesOnlyInOrder) {

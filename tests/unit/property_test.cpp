@@ -166,13 +166,15 @@ TEST(Property, SearchesSeeAReservationEndWithItsWindow) {
     sim::Engine& engine = world.scene.engine;
     std::vector<Instant> window_ends(world.topology.workers());
     engine.tracer = [&](const TraceEvent& event, const sim::Fiber* fiber) {
-      if (event.kind == TraceEvent::Kind::reservation) window_ends[index(fiber->record.last)] = event.end;
+      if (event.kind == TraceEvent::Kind::reservation)
+        window_ends[index(fiber->record.last)] = event.end;
     };
     for (const Instant end = engine.now() + lifetime; engine.now() < end;) {
       engine.run_until(engine.now() + 10us);
       const auto& set = engine.shared().idle_set;
       for (const SimWorker& worker : world.workers()) {
-        if ((set.reserved(worker.seat.shard) & set.idle(worker.seat.shard) & worker.seat.self) == 0) continue;
+        if ((set.reserved(worker.seat.shard) & set.idle(worker.seat.shard) & worker.seat.self) == 0)
+          continue;
         RC_ASSERT(engine.now() <=
                   window_ends[index(worker.id)] + tuning::spin_cap + world.costs.long_park_wake);
       }
@@ -219,14 +221,14 @@ TEST(Property, NoFiberWaitsBesideAnIdleWorkerBeyondThePromise) {
       if (event.kind == TraceEvent::Kind::wakeup) granted[fiber] = event.end - event.begin;
     };
     world.scene.engine.on_run = [&](const SimWorker& /*chosen*/, const sim::Fiber& fiber) {
-      const Duration longest = std::max(std::exchange(granted[&fiber], {}), patience_of(world.policy, fiber.record));
+      const Duration longest =
+          std::max(std::exchange(granted[&fiber], {}), patience_of(world.policy, fiber.record));
       const Instant now = world.scene.now();
       if (now - fiber.runnable_since < tuning::watch_period) return;
       for (const SimWorker& idler : world.workers()) {
         const Distance distance =
             std::max(Distance::llc, world.topology.distance(idler.id, fiber.record.last));
-        const Duration patience =
-            2 * scale_by(distance, longest + tuning::handoff_patience);
+        const Duration patience = 2 * scale_by(distance, longest + tuning::handoff_patience);
         const Duration window =
             world.policy.reservation == Policy::Reservation::strict ? tuning::short_sleep : 0us;
         const Duration wake = world.costs.timer_overshoot + tuning::wake_grace;

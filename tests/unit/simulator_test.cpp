@@ -88,7 +88,15 @@ std::vector<Duration> times_to_use_a_word(const Topology& topology, bool at_once
 TEST_F(Simulated, ASharedLineCostsByDistanceOnceUntilItIsWrittenAgain) {
   const Duration near = costs.transfer(detail::Distance::llc);
   const Duration far = costs.transfer(detail::Distance::machine);
-  EXPECT_EQ(times_to_use_a_word(topology, false, {{0, true}, {1, false}, {16, false}, {16, false}, {18, false}, {0, true}, {0, true}, {16, false}}),
+  EXPECT_EQ(times_to_use_a_word(topology, false,
+                                {{0, true},
+                                 {1, false},
+                                 {16, false},
+                                 {16, false},
+                                 {18, false},
+                                 {0, true},
+                                 {0, true},
+                                 {16, false}}),
             (std::vector{0ns, 0ns, far, 0ns, near, far, 0ns, far}));
 }
 
@@ -105,14 +113,16 @@ Duration schedulers_cost_of_a_wakeup(const std::string& description, unsigned lo
   parameters.load = load;
   Scene scene{topology, {}, costs, parameters};
   workloads().front().prepare(scene);
-  const auto wakeups = static_cast<Duration::rep>(scene.run({2ms, topology.workers() > 8 ? 1ms : 30ms}).stats.wakeups);
+  const auto wakeups = static_cast<Duration::rep>(
+      scene.run({2ms, topology.workers() > 8 ? 1ms : 30ms}).stats.wakeups);
   return scene.account.scheduling() / wakeups;
 }
 
 TEST(SimulatedScaling, AWakeupCostsTheSchedulerLittleMoreOn256WorkersThanOn8) {
   for (const unsigned load : {25U, 150U}) {
     const Duration on_8 = schedulers_cost_of_a_wakeup("l3:1 core:8 pu:1", load);
-    for (const char* large : {"pack:2 [numa] l3:16 core:8 pu:1", "pack:2 [numa] l3:1 core:128 pu:1"})
+    for (const char* large :
+         {"pack:2 [numa] l3:16 core:8 pu:1", "pack:2 [numa] l3:1 core:128 pu:1"})
       EXPECT_LE(schedulers_cost_of_a_wakeup(large, load), on_8 * 3 / 2) << large << " at " << load;
   }
 }

@@ -1,4 +1,4 @@
-#include "inspect/unwind.hpp"
+#include "fiber/unwind.hpp"
 
 #include <unwind.h>
 
@@ -86,6 +86,11 @@ void Frames::capture(const Fiber& suspended) {
   };
   const std::span all = std::span{frames_}.first(size_);
   first_ = static_cast<std::size_t>(std::ranges::find_if(all, is_the_fibers) - all.begin());
+}
+
+bool Frames::include(const void* frame) const noexcept {
+  const std::span own = std::span{frames_}.subspan(first_, size_ - first_);
+  return std::ranges::count(own, reinterpret_cast<std::uintptr_t>(frame), &Frame::data) != 0;
 }
 
 std::vector<const void*> Frames::on(const Stack& stack) const {

@@ -23,6 +23,9 @@ class Frames {
   // The innermost that lie on `stack`.
   [[nodiscard]] std::vector<const void*> on(const Stack& stack) const;
 
+  // Whether one has this canonical frame address.
+  [[nodiscard]] bool include(const void* frame) const noexcept;
+
  private:
   struct Frame {
     std::uintptr_t code;
