@@ -13,7 +13,7 @@ hearth_warnings(hearth_bench_common)
 add_library(hearth_bench_core STATIC
   live/calibration.cpp live/catalogue.cpp live/comparison.cpp live/interrupt.cpp live/peer.cpp
   live/trial.cpp
-  sim/cpu.cpp sim/engine.cpp sim/memory.cpp sim/scene.cpp sim/timeline.cpp sim/workloads.cpp)
+  sim/cpu.cpp sim/engine.cpp sim/memory.cpp sim/scene.cpp sim/workloads.cpp)
 target_link_libraries(hearth_bench_core PUBLIC hearth_bench_common)
 hearth_warnings(hearth_bench_core)
 

@@ -13,8 +13,8 @@ LAYERS = ["text", "os", "topology", "policy", "lockfree", "observe", "core", "fi
 
 # Decisions are pure, so that the simulator and the tests can call them.
 IMPURE = re.compile(r"os/.*|atomic|thread|mutex|ctime|random|.*\.h")
-# The core gets its time, threads and system calls from a host. Of os/, it knows a cache line's size.
-HOSTED = re.compile(r"os/(?!cpu\.hpp).*|thread|ctime|random|.*\.h")
+# The core gets its time, threads and system calls from a host. Of os/, it has a line's size and die().
+HOSTED = re.compile(r"os/(?!cpu\.hpp|error\.hpp).*|thread|ctime|random|.*\.h")
 DEPENDENCY = re.compile(r"boost/.*|hwloc.*|liburing.*")
 INCLUDE = re.compile(r'\s*#\s*include\s*(["<])([^">]+)')
 

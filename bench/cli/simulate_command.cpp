@@ -32,12 +32,8 @@ struct Outcome {
   std::uint64_t events;
   sim::Account account;
 
-  [[nodiscard]] double for_each_wakeup(double total) const {
-    return total / static_cast<double>(std::max<std::uint64_t>(figures.stats.wakeups, 1));
-  }
-
   [[nodiscard]] Duration for_each_wakeup(Duration total) const {
-    return from_nanos(for_each_wakeup(nanos(total)));
+    return total / std::max<Duration::rep>(static_cast<Duration::rep>(figures.stats.wakeups), 1);
   }
 
   [[nodiscard]] Duration scheduler() const { return for_each_wakeup(account.scheduling()); }
@@ -48,19 +44,18 @@ Json costs_of(const Outcome& outcome) {
   return {{"scheduler_ns", outcome.scheduler().count()},
           {"sharing_ns", outcome.for_each_wakeup(account.sharing).count()},
           {"waking_ns", outcome.for_each_wakeup(account.waking).count()},
-          {"spinning_ns", outcome.for_each_wakeup(account.spinning).count()},
-          {"transfers", outcome.for_each_wakeup(static_cast<double>(account.transfers))}};
+          {"spinning_ns", outcome.for_each_wakeup(account.spinning).count()}};
 }
 
 Table table_of_costs(const std::vector<Outcome>& outcomes) {
-  Table table{{"for each wakeup", "scheduler", "on shared lines", "parking", "idle spinning"}};
+  Table table{{"", "scheduler", "= switching", "+ cache lines", "+ parking", "idle spinning"}};
   for (const Outcome& outcome : outcomes) {
     const auto each = [&](Duration total) {
       return format_duration(outcome.for_each_wakeup(total));
     };
     table.push_back({outcome.policy, format_duration(outcome.scheduler()),
-                     each(outcome.account.sharing), each(outcome.account.waking),
-                     each(outcome.account.spinning)});
+                     each(outcome.account.switching), each(outcome.account.sharing),
+                     each(outcome.account.waking), each(outcome.account.spinning)});
   }
   return table;
 }
@@ -99,7 +94,9 @@ void print_as_text(std::string_view workload, const SimulateCommand& command,
     events += static_cast<double>(outcome.events);
   }
   print_tables(comparison, command.decisions);
-  fmt::print("\n");
+  fmt::print(
+      "CPU time for each wakeup, outside the fibers. A worker spins only when it has nothing to "
+      "run.\n");
   print_table(table_of_costs(outcomes));
   static_cast<void>(std::fflush(stdout));
   // Apart from the results, which are the same in every run.

@@ -10,6 +10,9 @@
 namespace bench::sim {
 
 using namespace std::chrono_literals;
+using hearth::detail::Distance;
+using hearth::detail::Topology;
+using hearth::detail::WorkerId;
 
 struct Costs {
   // --- Nanoseconds for each line of a walk whose loads depend on one another ---
@@ -30,6 +33,7 @@ struct Costs {
 
   // --- The runtime ---
 
+  static constexpr Duration pause = 25ns;  // measured
   Duration fiber_switch = 150ns;    // measured: a timed switch, with its timer and clock reads
   Duration message = 30ns;          // measured: one side of a channel transfer, from ping-pong
   Duration line_transfer = 60ns;    // measured: a wake of a spinning worker, over its five lines
@@ -47,15 +51,13 @@ struct Costs {
   double pipe_share = 0.2;        // assumed
 
   // For a line last written at that distance.
-  [[nodiscard]] double fetch(hearth::detail::Distance distance) const noexcept {
-    using hearth::detail::Distance;
+  [[nodiscard]] double fetch(Distance distance) const noexcept {
     if (distance <= Distance::llc) return same_llc;
     return distance == Distance::node ? other_llc : other_node;
   }
 
   // The same for one shared word, which no neighbouring miss overlaps.
-  [[nodiscard]] Duration transfer(hearth::detail::Distance distance) const noexcept {
-    using hearth::detail::Distance;
+  [[nodiscard]] Duration transfer(Distance distance) const noexcept {
     if (distance <= Distance::core) return {};
     return line_transfer + from_nanos(fetch(distance) - same_llc);
   }

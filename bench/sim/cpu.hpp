@@ -1,24 +1,27 @@
-// A simulated hardware thread: its time, and what it pays for the cache lines that it shares.
+// Simulated CPUs. Each runs ordinary code on a stack of its own, and takes no time until it spends
+// some. The one that is furthest behind always runs next, so they interleave as real ones would.
 //
-// A line is in the caches of its last writer and of those that have read it since. Reading it from
+// A cache line is held by its last writer and by those that have read it since. Reading it from
 // elsewhere, or writing it while another holds it, costs a transfer by the distance. A line changes
 // hands for one writer at a time, so writers also queue for it.
 #pragma once
 
-#include <array>
 #include <atomic>
-#include <cstdint>
+#include <exception>
+#include <functional>
+#include <queue>
+#include <tuple>
 #include <unordered_map>
-#include <utility>
 #include <vector>
 
+#include "fiber/stack_pool.hpp"
+#include "fiber/switch.hpp"
 #include "sim/costs.hpp"
-#include "sim/timeline.hpp"
 
 namespace bench::sim {
 
-using detail::Topology;
-using detail::WorkerId;
+namespace detail = hearth::detail;
+using detail::never;
 
 // Where the CPUs' time went.
 struct Account {
@@ -28,52 +31,52 @@ struct Account {
   Duration switching{};  // from one to the next
   Duration sharing{};    // waiting for the scheduler's lines
   Duration waking{};     // in the system calls that park and unpark
-  Duration spinning{};   // idle, and otherwise
-  std::uint64_t transfers = 0;
+  Duration spinning{};
 };
 
 class Cpu;
 
-struct Line {
-  WorkerId writer = detail::no_worker;
-  detail::Distance reach{};        // of the farthest reader from the writer
-  detail::Mask holders = 0;        // in the writer's shard
-  std::vector<detail::Mask> afar;  // in each other, if there have been any
-  Instant free_at;
-  Cpu* listener = nullptr;  // whose spin a write ends
-};
-
 struct Hardware {
+  struct Line {
+    WorkerId writer = detail::no_worker;
+    Distance reach{};                   // of the farthest reader from the writer
+    std::vector<detail::Mask> holders;  // in the writer's shard, and in each after it
+    Instant free_at;
+    Cpu* listener = nullptr;  // whose spin a write ends
+  };
+  using Event = std::tuple<Instant, std::uint64_t, Cpu*>;  // the number keeps ties in order
+
   Line& line_at(const void* address);
+  void run_until(Instant time);  // rethrows what ends a CPU's code
 
   const Topology& topology;
   const Costs& costs;
-  Timeline timeline{};
+  Instant now{};
+  Instant end{};
   Account account{};
+  std::uint64_t posted = 0;
+  std::priority_queue<Event, std::vector<Event>, std::greater<>> events{};
   std::unordered_map<std::uintptr_t, Line> lines{};
   std::vector<std::pair<std::uintptr_t, Line*>> recent{1U << 16U};  // direct-mapped, for speed
+  detail::Switcher switcher{};
+  detail::StackPool unused_pool{};
+  detail::StackFactory stacks{};
+  std::exception_ptr failure{};
 };
 
 class Cpu {
  public:
-  Cpu(Hardware& hardware, WorkerId own) noexcept : id{own}, hardware_{hardware} {}
+  // `code` starts now, and must end before the hardware does.
+  Cpu(Hardware& hardware, WorkerId own, std::function<void()> code);
 
   // The one whose code is running. Other code, such as a test's, is charged nothing.
-  static Cpu*& current() noexcept {
-    constinit thread_local Cpu* running = nullptr;  // NOLINT(*-avoid-non-const-global-variables)
-    return running;
-  }
+  static constinit inline thread_local Cpu* current = nullptr;  // NOLINT(*-non-const-global-*)
 
-  static void read(const void* address) noexcept {
-    if (Cpu* cpu = current()) cpu->share(cpu->hardware_.line_at(address));
-  }
+  static void read(const void* address) noexcept;
+  static void write(const void* address) noexcept;
 
-  static void write(const void* address) noexcept {
-    if (Cpu* cpu = current()) cpu->own(cpu->hardware_.line_at(address));
-  }
-
-  void start(std::function<void()> body);
-  [[nodiscard]] Instant now() const noexcept { return hardware_.timeline.now(); }
+  [[nodiscard]] Instant now() const noexcept { return hardware_.now; }
+  void sleep_until(Instant time) noexcept;
   void spend(Duration Account::* use, Duration length) noexcept;
 
   // Until that time, or a disturb() since the last spin.
@@ -88,14 +91,17 @@ class Cpu {
   const WorkerId id;
 
  private:
-  void share(Line& line) noexcept;
-  void own(Line& line) noexcept;
-  detail::Mask& holders_here(Line& line) const;
-  void sleep_until(Instant time) noexcept;
+  friend Hardware;
+
+  static void enter(detail::Transfer transfer) noexcept;
+  void resume_by(Instant time);
+  detail::Mask& holders_here(Hardware::Line& line) const;
 
   Hardware& hardware_;
-  const detail::Seat& seat_ = hardware_.topology.seat(id);
-  Timeline::Thread* thread_ = nullptr;
+  std::function<void()> code_;
+  detail::Stack& stack_;
+  detail::SavedContext context_;  // its own while it waits, and the hardware's while it runs
+  Instant resumes_at_ = never;
   Instant parked_at_ = never;
   Instant disturbed_at_ = never;
   bool is_spinning_ = false;
@@ -107,23 +113,18 @@ struct SimulatedMemory {
   template <class T>
   class Word {
    public:
-    using Order = std::memory_order;
-
     explicit Word(T first) noexcept : value_{first} {}
 
-    T load(Order /*order*/ = {}) const noexcept { return Cpu::read(this), value_; }
-    void store(T value, Order /*order*/ = {}) noexcept { owned() = value; }
-    T exchange(T value, Order /*order*/ = {}) noexcept { return std::exchange(owned(), value); }
-    T fetch_add(T value, Order /*order*/ = {}) noexcept { return change(std::plus{}, value); }
-    T fetch_or(T value, Order /*order*/ = {}) noexcept { return change(std::bit_or{}, value); }
-    T fetch_and(T value, Order /*order*/ = {}) noexcept { return change(std::bit_and{}, value); }
+    T load(auto... /*order*/) const noexcept { return Cpu::read(this), value_; }
+    void store(T value, auto... /*order*/) noexcept { owned() = value; }
+    T exchange(T value, auto... /*order*/) noexcept { return std::exchange(owned(), value); }
+    T fetch_add(T n, auto... /*order*/) noexcept { return (owned() += n) - n; }
+    T fetch_or(T bits, auto... /*order*/) noexcept { return exchange(owned() | bits); }
+    T fetch_and(T bits, auto... /*order*/) noexcept { return exchange(owned() & bits); }
 
     bool compare_exchange_strong(T& expected, T desired, auto... /*orders*/) noexcept {
-      const bool matches = std::exchange(expected, owned()) == value_;
-      if (matches) value_ = desired;
-      return matches;
+      return std::exchange(expected, owned()) == value_ && (value_ = desired, true);
     }
-
     bool compare_exchange_weak(T& expected, T desired, auto... /*orders*/) noexcept {
       return compare_exchange_strong(expected, desired);
     }
@@ -131,24 +132,17 @@ struct SimulatedMemory {
    private:
     T& owned() noexcept { return Cpu::write(this), value_; }
 
-    T change(auto operation, T operand) noexcept {
-      T& value = owned();
-      return std::exchange(value, operation(value, operand));
-    }
-
     T value_;
   };
 
-  class Lock {
-   public:
+  struct Lock {
     void lock() noexcept {
-      while (!try_lock()) Cpu::current()->spend(&Account::sharing, 25ns);
+      while (!try_lock()) Cpu::current->spend(&Account::sharing, Costs::pause);
     }
-    bool try_lock() noexcept { return !held_.exchange(true); }
-    void unlock() noexcept { held_.store(false); }
+    bool try_lock() noexcept { return !held.exchange(true); }
+    void unlock() noexcept { held.store(false); }
 
-   private:
-    Word<bool> held_{false};
+    Word<bool> held{false};
   };
 };
 

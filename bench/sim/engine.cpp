@@ -1,24 +1,23 @@
 #include "sim/engine.hpp"
 
-#include <bit>
-
 #include "core/idler.hpp"
-#include "core/monitor.hpp"
 
 namespace bench::sim {
 
 Engine::Engine(const Topology& topology, const hearth::Policy& policy, const Costs& costs)
     : hardware_{topology, costs}, memory_{topology, costs}, shared_{topology, policy} {
   for (const WorkerId id : topology.all_seats()) {
-    Cpu& cpu = cpus_.emplace_back(hardware_, id);
+    Cpu& cpu = cpus_.emplace_back(hardware_, id, [this, id] { run_worker(workers_[index(id)]); });
     auto& remote = shared_.add_remote(id);
     remote.poller = std::make_unique<Poller>(cpu, [this](Fiber& fiber) { wake(fiber); });
     hardware_.line_at(&remote.inbox).listener = &cpu;
-    Worker& w =
-        workers_.emplace_back(Host{hardware_.timeline, tracer, remote.poller.get()}, shared_, id);
-    cpu.start([this, &w] { run_worker(w); });
+    workers_.emplace_back(Host{hardware_, tracer, remote.poller.get()}, shared_, id);
   }
-  hardware_.timeline.start([this] { run_monitor(); });
+  cpus_.emplace_back(hardware_, WorkerId{}, [this] {
+    for (; !is_ending_; Cpu::current->sleep_until(now() + detail::tuning::monitor_period)) {
+      core::cut_counts_short(shared_);
+    }
+  });
   run_until(now() + (2 * detail::tuning::watch_linger));
 }
 
@@ -27,7 +26,6 @@ Engine::~Engine() {
   on_run = nullptr;
   tracer = nullptr;
   is_ending_ = true;
-  Cpu::current() = nullptr;
   shared_.stop();
   run_until(never);
 }
@@ -43,25 +41,15 @@ void Engine::spawn(Program program, Group* group) {
   Fiber& fiber =
       fibers_.emplace_back(std::move(program), shared_.topology.llcs() > 1 ? group : nullptr);
   fiber.runnable_since = now();
-  Host host{hardware_.timeline, tracer};
-  core::start_from_outside(host, shared_, outside_, fiber);
+  core::place_from_outside(Host{hardware_, tracer}, shared_, outside_, fiber);
 }
 
 void Engine::run_worker(Worker& w) {
   core::Idler idler{w};
   while (Fiber* first = idler.wait_for_work()) {
-    switch_to(w, first);
-    while (w.running() != nullptr) {
+    for (switch_to(w, first); w.running() != nullptr; run_fiber(w, *w.running())) {
       if (is_ending_) return;
-      run_fiber(w, *w.running());
     }
-  }
-}
-
-void Engine::run_monitor() {
-  for (core::Monitor monitor{shared_}; !is_ending_;) {
-    monitor.tick(now(), [](WorkerId /*spare*/) { return true; });
-    hardware_.timeline.sleep_until(now() + detail::tuning::monitor_period);
   }
 }
 
@@ -73,14 +61,14 @@ void Engine::switch_to(Worker& w, Fiber* next) {
 
 void Engine::run_fiber(Worker& w, Fiber& fiber) {
   constexpr int lines_of_a_fiber = 4;  // its stack and its control block, which move with it
-  Cpu& cpu = *Cpu::current();
+  Cpu& cpu = *Cpu::current;
   cpu.spend(&Account::switching, costs().fiber_switch);
   const Duration each = costs().transfer(shared_.topology.distance(w.meter.came_from(), w.id));
-  if (each != Duration::zero()) cpu.spend(&Account::working, lines_of_a_fiber * each);
+  cpu.spend(&Account::working, lines_of_a_fiber * each);
   const auto perform = [&](const auto& action) { return this->act(w, action); };
   do {
     if (!std::exchange(fiber.must_retry, false)) fiber.program.advance();
-  } while (std::visit(perform, fiber.program.action()) && !is_ending_);
+  } while (std::visit(perform, fiber.program.state->action) && !is_ending_);
 }
 
 bool Engine::act(Worker& w, const Work& work) {
@@ -88,16 +76,15 @@ bool Engine::act(Worker& w, const Work& work) {
   if (work.object != nullptr) length += nanos(memory_.use(*work.object, work.access, w.id, now()));
   // A stream waits on memory, however fast or crowded its core is.
   if (work.access == Access::dependent) {
-    const detail::Shard& shard = shared_.topology.shard(w.seat.shard);
     int busy = 0;
     for (detail::Mask left = w.seat.core & ~w.seat.self; left != 0; left &= left - 1) {
-      const WorkerId sibling = shard.worker_at(static_cast<unsigned>(std::countr_zero(left)));
-      busy += workers_[index(sibling)].running() != nullptr ? 1 : 0;
+      const unsigned sibling = index(w.id) - w.seat.position + detail::highest(left & -left);
+      busy += workers_[sibling].running() != nullptr ? 1 : 0;
     }
     length *= 1 + (costs().smt_slowdown * busy);
     if (!shared_.topology.is_fast(w.id)) length *= costs().slow_core;
   }
-  Cpu::current()->spend(&Account::working, from_nanos(length));
+  Cpu::current->spend(&Account::working, from_nanos(length));
   return true;
 }
 
@@ -138,7 +125,7 @@ bool Engine::act(Worker& w, MaybeYield /*action*/) {
 bool Engine::block(Worker& w) {
   Fiber& fiber = *w.running();
   switch_to(w, w.block());
-  if (!fiber.word.park(fiber.ticket, false)) w.placer().place(fiber, w.now(), core::Cause::fiber);
+  if (!fiber.word.park(fiber.ticket, false)) w.placer().place(fiber, w.now(), false);
   return false;
 }
 
@@ -152,7 +139,7 @@ bool Engine::block_on(Worker& w, const Mailbox& mailbox, std::deque<Fiber*>& wai
 }
 
 bool Engine::notify(Worker& w, const Mailbox& mailbox, std::deque<Fiber*>& waiters) {
-  Cpu::current()->spend(&Account::working, costs().message);
+  Cpu::current->spend(&Account::working, costs().message);
   if (!waiters.empty()) {
     Fiber& fiber = *waiters.front();
     waiters.pop_front();
@@ -169,7 +156,7 @@ bool Engine::notify(Worker& w, const Mailbox& mailbox, std::deque<Fiber*>& waite
 void Engine::wake(Fiber& fiber) {
   if (fiber.word.claim(fiber.ticket) == detail::WaitWord::Claim::parked ||
       fiber.word.finish_claim()) {
-    workers_[index(Cpu::current()->id)].placer().wake(fiber);
+    workers_[index(Cpu::current->id)].placer().wake(fiber);
   }
 }
 

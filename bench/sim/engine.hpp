@@ -3,10 +3,6 @@
 #pragma once
 
 #include <deque>
-#include <functional>
-#include <hearth/policy.hpp>
-#include <memory>
-#include <vector>
 
 #include "core/worker.hpp"
 #include "sim/host.hpp"
@@ -22,10 +18,10 @@ class Engine {  // NOLINT(clang-analyzer-optin.performance.Padding): there is on
   Engine& operator=(const Engine&) = delete;
   ~Engine();
 
-  [[nodiscard]] Instant now() const noexcept { return hardware_.timeline.now(); }
+  [[nodiscard]] Instant now() const noexcept { return hardware_.now; }
   [[nodiscard]] const Costs& costs() const noexcept { return hardware_.costs; }
   [[nodiscard]] const Account& account() const noexcept { return hardware_.account; }
-  [[nodiscard]] std::uint64_t events() const noexcept { return hardware_.timeline.events(); }
+  [[nodiscard]] std::uint64_t events() const noexcept { return hardware_.posted; }
   [[nodiscard]] const core::Shared<Host>& shared() const noexcept { return shared_; }
   [[nodiscard]] const std::deque<Worker>& workers() const noexcept { return workers_; }
   [[nodiscard]] const std::deque<Fiber>& fibers() const noexcept { return fibers_; }
@@ -36,7 +32,7 @@ class Engine {  // NOLINT(clang-analyzer-optin.performance.Padding): there is on
   // As Runtime::spawn() does from a plain thread.
   void spawn(Program program, Group* group = nullptr);
 
-  void run_until(Instant end) { hardware_.timeline.run_until(end); }
+  void run_until(Instant end) { hardware_.run_until(end); }
 
   // For tests. The first is called as each run begins, and may throw.
   std::function<void(const Worker&, const Fiber&)> on_run;
@@ -44,7 +40,6 @@ class Engine {  // NOLINT(clang-analyzer-optin.performance.Padding): there is on
 
  private:
   void run_worker(Worker& w);
-  void run_monitor();
   void run_fiber(Worker& w, Fiber& fiber);
   void switch_to(Worker& w, Fiber* next);
 

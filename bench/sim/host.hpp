@@ -6,10 +6,7 @@
 #include <optional>
 
 #include "core/group.hpp"
-#include "core/host.hpp"
-#include "core/timers.hpp"
-#include "os/cpu.hpp"
-#include "os/error.hpp"
+#include "core/remote.hpp"
 #include "sim/cpu.hpp"
 #include "sim/program.hpp"
 
@@ -83,24 +80,15 @@ struct Host {
     static void ring() noexcept {}  // the simulated monitor never sleeps
   };
 
-  struct Clock {
-    [[nodiscard]] Instant read() const noexcept { return timeline->now(); }
-    const Timeline* timeline;
-  };
-
   static constexpr bool checks_invariants = true;
-  [[noreturn]] static void fail(const char* what) noexcept { detail::os::die(what); }
-
-  [[nodiscard]] Clock clock() const noexcept { return {&timeline}; }
-  void spin(Instant until) const noexcept {
-    Cpu::current()->spin(std::min(until, poller->next_finished()));
-  }
+  [[nodiscard]] Instant now() const noexcept { return hardware.now; }
+  void spin(Instant until) const { Cpu::current->spin(std::min(until, poller->next_finished())); }
   static void unparked() noexcept {}
   static void adopt_settings() noexcept {}
   [[nodiscard]] bool is_tracing() const noexcept { return tracer != nullptr; }
   void trace(const detail::TraceEvent& event, const Fiber* fiber) const { tracer(event, fiber); }
 
-  const Timeline& timeline;
+  const Hardware& hardware;
   const Tracer& tracer;
   const Poller* poller = nullptr;  // of a worker
 };

@@ -8,7 +8,6 @@
 
 namespace bench::sim {
 
-using hearth::detail::Distance;
 using hearth::detail::no_worker;
 
 Memory::Memory(const Topology& topology, const Costs& costs)

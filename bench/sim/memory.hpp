@@ -9,12 +9,8 @@
 #include <vector>
 
 #include "sim/costs.hpp"
-#include "topology/topology.hpp"
 
 namespace bench::sim {
-
-using hearth::detail::Topology;
-using hearth::detail::WorkerId;
 
 class Object {
  public:

@@ -2,11 +2,10 @@
 #pragma once
 
 #include <coroutine>
-#include <cstddef>
 #include <cstdint>
 #include <deque>
 #include <limits>
-#include <utility>
+#include <memory>
 #include <variant>
 
 #include "sim/memory.hpp"
@@ -50,17 +49,14 @@ struct MaybeYield {};
 using Action = std::variant<MaybeYield, Work, SleepUntil, Send, Receive>;
 
 // It never ends: the simulation does.
-class Program {
- public:
+struct Program {
   // NOLINTBEGIN(readability-identifier-naming,readability-convert-member-functions-to-static)
   struct promise_type {
-    Program get_return_object() noexcept { return Program{Handle::from_promise(*this)}; }
+    static void destroy(promise_type* self) noexcept { handle(*self).destroy(); }
+    Program get_return_object() noexcept { return {{this, destroy}}; }
     std::suspend_always initial_suspend() noexcept { return {}; }
     std::suspend_always final_suspend() noexcept { return {}; }
-    std::suspend_always yield_value(const Action& next) noexcept {
-      action = next;
-      return {};
-    }
+    auto yield_value(const Action& next) noexcept { return action = next, std::suspend_always{}; }
     void return_void() noexcept {}
     void unhandled_exception() { throw; }
 
@@ -68,21 +64,13 @@ class Program {
   };
   // NOLINTEND(readability-identifier-naming,readability-convert-member-functions-to-static)
 
-  Program(Program&& other) noexcept : handle_{std::exchange(other.handle_, {})} {}
-  Program& operator=(Program&&) = delete;
-  ~Program() {
-    if (handle_) handle_.destroy();
+  static std::coroutine_handle<> handle(promise_type& promise) noexcept {
+    return std::coroutine_handle<promise_type>::from_promise(promise);
   }
 
-  void advance() { handle_.resume(); }
-  [[nodiscard]] const Action& action() const noexcept { return handle_.promise().action; }
+  void advance() const { handle(*state).resume(); }
 
- private:
-  using Handle = std::coroutine_handle<promise_type>;
-
-  explicit Program(Handle handle) noexcept : handle_{handle} {}
-
-  Handle handle_;
+  std::unique_ptr<promise_type, void (*)(promise_type*)> state;
 };
 
 }  // namespace bench::sim

@@ -29,7 +29,6 @@ Figures Scene::run(Timing timing) {
   const Account earlier = engine.account();
   engine.run_until(tally.window.end);
   account = engine.account();
-  account.transfers -= earlier.transfers;
   Duration awake{};
   for (const auto use : {&Account::working, &Account::switching, &Account::sharing,
                          &Account::waking, &Account::spinning}) {

@@ -1,11 +1,7 @@
 // A workload being simulated: the engine, and the data that its fibers refer to.
 #pragma once
 
-#include <deque>
-#include <functional>
-#include <hearth/policy.hpp>
 #include <string_view>
-#include <vector>
 
 #include "common/shape.hpp"
 #include "common/tally.hpp"

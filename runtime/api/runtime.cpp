@@ -18,6 +18,7 @@
 #include "sched/lifecycle.hpp"
 #include "sched/scheduler.hpp"
 #include "sched/worker.hpp"
+#include "sync/blocking_pool.hpp"
 
 namespace hearth {
 
@@ -226,7 +227,7 @@ std::string Runtime::prometheus_text() const {
   if (const unsigned seats = scheduler_->topology().seats(); seats > workers()) {
     scheduler_->shared.add_counts({workers(), seats}, spares.emplace());
   }
-  return detail::to_prometheus(each, scheduler_->stats_from_outside(), spares);
+  return detail::to_prometheus(each, scheduler_->stats(false), spares);
 }
 
 void Runtime::start_trace(std::size_t bytes) {

@@ -12,7 +12,7 @@
 //     placer       sends woken and new fibers to workers
 //     thief        takes other workers' fibers, timers and I/O
 //   idler.hpp      spins, searches and parks
-//   monitor.hpp    bounds by time what workers do by count, and calls spare threads
+//   spares.hpp     calls and dismisses spare threads, for the host's monitor thread
 //
 // A host drives each worker with this loop, and runs the fibers in whatever way it has:
 //
@@ -21,24 +21,15 @@
 #pragma once
 
 #include <concepts>
-#include <cstdint>
 #include <hearth/options.hpp>
 #include <hearth/stats.hpp>
 
 #include "lockfree/memory.hpp"
 #include "observe/trace.hpp"
+#include "os/error.hpp"
 #include "policy/io.hpp"
-#include "policy/record.hpp"
-#include "policy/reservation.hpp"
 
 namespace hearth::detail::core {
-
-// Why a fiber is runnable.
-enum class Cause : std::uint8_t {
-  no_wait,  // it is new, or has yielded
-  fiber,    // another fiber woke it
-  event,    // a timer, I/O or another thread did
-};
 
 // The scheduler's part of a fiber. It belongs to whoever holds the fiber: its worker, its waker, or
 // the queue that it is in.
@@ -51,12 +42,14 @@ struct Entity {
     return {record.short_sleep(), record.run(), record.move_cost(), moves};
   }
 
-  Instant stopped_at{};  // when its last run ended
-  Instant due{};         // when it became runnable
+  Instant stopped_at = never;  // when its last run ended
+  Instant due{};               // when it became runnable
   policy::FiberRecord record;
   std::uint32_t moves = 0;
   policy::Span patience{};  // while in an inbox
-  Cause cause = Cause::no_wait;
+  bool was_woken = false;   // rather than new, or yielding
+  bool serves_event =
+      false;  // it follows from a timer, I/O or another thread, with no queueing between
   Priority priority = Priority::normal;
   bool pinned = false;
   bool waits_out_window = false;
@@ -65,34 +58,23 @@ struct Entity {
 
 // One thread's access to the machine. Others may call its Poller and its Doorbell.
 template <class H>
-concept Host = std::derived_from<typename H::Fiber, Entity> &&
-               requires(H host, H::Fiber fiber, H::Poller poller, H::Doorbell doorbell,
-                        Instant time, TraceEvent event) {
-                 typename Word<int, typename H::Memory>;
-                 { H::checks_invariants } -> std::convertible_to<bool>;
-                 fiber.word.claim({});
-                 fiber.next_in_inbox;
-                 fiber.group->preferred(time);
-                 { host.clock().read() } -> std::same_as<Instant>;
-                 host.spin(time);  // a pause that ends by `time`, or sooner if work comes
-                 host.unparked();
-                 host.adopt_settings();  // whatever else changes as a policy does
-                 { host.is_tracing() } -> std::same_as<bool>;
-                 host.trace(event, &fiber);
-                 { poller.is_in_use() } -> std::same_as<bool>;
-                 { poller.may_have_work(time) } -> std::same_as<bool>;
-                 { poller.poll(policy::Effort{}, time, time) } -> std::same_as<bool>;
-                 poller.exclude_others();
-                 poller.wait(Duration{});  // parks the worker
-                 poller.interrupt();
-                 doorbell.ring();  // wakes the monitor
-               };
+concept Host = requires(H host, H::Fiber fiber, H::Poller poller, H::Doorbell bell, Instant time) {
+  requires std::derived_from<typename H::Fiber, Entity>;
+  typename Word<int, typename H::Memory>;
+  fiber.word, fiber.next_in_inbox, fiber.group;
+  time = host.now();
+  host.spin(time);        // a pause that ends by `time`, or sooner if work comes
+  host.unparked();        // news that the runtime is active
+  host.adopt_settings();  // whatever else changes as a policy does
+  host.is_tracing(), host.trace(TraceEvent{}, &fiber);
+  poller.is_in_use(), poller.may_have_work(time), poller.poll(policy::Effort{}, time, time);
+  poller.exclude_others(), poller.wait(Duration{}), poller.interrupt();  // see sched/poller.hpp
+  bell.ring();                                                           // wakes the monitor
+};
 
 template <class H>
 void require(bool invariant, const char* what) noexcept {
-  if constexpr (H::checks_invariants) {
-    if (!invariant) H::fail(what);
-  }
+  if (H::checks_invariants && !invariant) os::die(what);
 }
 
 }  // namespace hearth::detail::core

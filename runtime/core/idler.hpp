@@ -5,8 +5,6 @@
 // park unless they expect a fiber back.
 #pragma once
 
-#include <algorithm>
-
 #include "core/worker.hpp"
 #include "policy/spin.hpp"
 
@@ -64,8 +62,8 @@ class Idler {
       spell_.spin_until = w_.now();
       return false;
     }
-    spell_.is_searching = spell_.is_searching || !is_search_limited() ||
-                          shared_.idle_set.begin_search(w_.seat, tuning::searchers_per_shard);
+    spell_.is_searching =
+        spell_.is_searching || shared_.idle_set.begin_search(w_.seat, tuning::searchers_per_shard);
     spell_.look_at =
         w_.now() + (spell_.is_searching ? tuning::look_period : tuning::slow_look_period);
     if (policy::steals(w_.policy()) && search(victim)) return true;
@@ -94,14 +92,8 @@ class Idler {
     return found;
   }
 
-  [[nodiscard]] bool is_search_limited() const noexcept {
-    return shared_.topology.shard(w_.seat.shard).all > bits_below(tuning::searchers_per_shard);
-  }
-
   void stop_searching() noexcept {
-    if (std::exchange(spell_.is_searching, false) && is_search_limited()) {
-      shared_.idle_set.end_search(w_.seat);
-    }
+    if (std::exchange(spell_.is_searching, false)) shared_.idle_set.end_search(w_.seat);
   }
 
   // It waits for another's fiber to ripen once between parks. A worker that keeps up with its own

@@ -1,9 +1,6 @@
 // Turns a worker's timed runs into what the policy reads: fibers' records, and the worker's load.
 #pragma once
 
-#include <algorithm>
-#include <utility>
-
 #include "core/run_clock.hpp"
 
 namespace hearth::detail::core {
@@ -23,7 +20,7 @@ class Meter {
 
   // `now` is `never` if the run begins at no known time.
   [[gnu::always_inline]] void begin_run(Entity& fiber, Instant now) noexcept {
-    const bool was_woken = std::exchange(fiber.cause, Cause::no_wait) != Cause::no_wait;
+    const bool was_woken = std::exchange(fiber.was_woken, false);
     if (now != never) {
       remote_.run_should_end.set(now + fiber.record.run());
       if (was_woken) remote_.counters.add_delay(now - fiber.due);

@@ -1,9 +1,6 @@
 // Carries out what policy/wakeup.hpp and policy/spawn.hpp decide.
 #pragma once
 
-#include <algorithm>
-#include <utility>
-
 #include "core/group.hpp"
 #include "core/state.hpp"
 #include "core/view.hpp"
@@ -12,70 +9,63 @@
 
 namespace hearth::detail::core {
 
-inline void end_sleep(Entity& fiber, Instant due, Cause cause) noexcept {
+inline void end_sleep(Entity& fiber, Instant due) noexcept {
   fiber.record.note_sleep(due - fiber.stopped_at);
   fiber.due = std::max(due, fiber.stopped_at);
-  fiber.cause = cause;
+  fiber.was_woken = true;
 }
 
 // Chooses a woken fiber's worker, and claims it if it is idle.
 template <Host H>
-[[gnu::always_inline]] inline policy::Placement choose_worker(H& host, Shared<H>& shared,
-                                                              const Policy& policy,
+[[gnu::always_inline]] inline policy::Placement choose_worker(const H& host, const Policy& policy,
                                                               const View<H>& view,
                                                               typename H::Fiber& fiber,
                                                               policy::Wakeup& wakeup) noexcept {
+  end_sleep(fiber, wakeup.due);
   wakeup.pinned = fiber.pinned;
   if (fiber.group && policy::gathers_at_wakeup(policy, wakeup.balance_is_due)) [[unlikely]] {
     wakeup.gather_in = fiber.group->preferred(wakeup.now);
   }
-  const policy::Placement placement =
+  const policy::Placement to =
       policy::secure(policy, view, wakeup, policy::place(policy, view, wakeup),
-                     [&shared](WorkerId worker) { return shared.claim(worker); });
-  fiber.waits_out_window = policy::waits_out_window(policy, placement.reason);
+                     [&view](WorkerId worker) { return view.shared.claim(worker); });
+  fiber.waits_out_window = policy::waits_out_window(policy, to.reason);
   if (host.is_tracing()) [[unlikely]] {
-    host.trace({.kind = TraceEvent::Kind::wakeup,
-                .begin = wakeup.now,
-                .end = wakeup.now + placement.patience,
-                .other = placement.worker,
-                .reason = placement.reason},
-               &fiber);
+    const Instant now = wakeup.now;
+    host.trace({TraceEvent::Kind::wakeup, 0, now, now + to.patience, to.worker, to.reason}, &fiber);
   }
-  return placement;
+  return to;
 }
 
 // Where a new fiber starts. One that is pinned names its worker in its record.
 template <Host H>
-policy::Start choose_start(Shared<H>& shared, const Policy& policy, const View<H>& view,
-                           typename H::Fiber& fiber, policy::Birth birth) noexcept {
+policy::Start choose_start(const Policy& policy, const View<H>& view, typename H::Fiber& fiber,
+                           policy::Birth birth) noexcept {
   if (fiber.pinned) return {fiber.record.last};
   birth.gather_in = preferred_llc(policy, fiber, fiber.due);
-  if (policy::needs_turn(policy, birth)) birth.turn = shared.next_turn();
+  if (policy::needs_turn(policy, birth)) birth.turn = view.shared.next_turn();
   const policy::Start start = policy::place_new(policy, view, birth);
   fiber.record.last = start.worker;
   return start;
 }
 
-// These two are for a thread that is not one of the workers. The caller has `counters` in common
-// with other such threads.
+// For a thread that is not one of the workers, and has `counters` in common with other such. The
+// fiber is new if it has never stopped.
 template <Host H>
-void wake_from_outside(H& host, Shared<H>& shared, Counters& counters,
-                       typename H::Fiber& fiber) noexcept {
-  const Instant now = host.clock().read();
-  end_sleep(fiber, now, Cause::event);
-  policy::Wakeup wakeup{fiber.key(), fiber.record, now, now};
-  const policy::Placement placement =
-      choose_worker(host, shared, shared.policy(), View<H>{shared}, fiber, wakeup);
-  counters.add_shared(count_of(placement.reason));
-  shared.send(placement.worker, fiber, placement.patience);
-}
-
-template <Host H>
-void start_from_outside(H& host, Shared<H>& shared, Counters& counters,
+void place_from_outside(const H& host, Shared<H>& shared, Counters& counters,
                         typename H::Fiber& fiber) noexcept {
-  counters.add_shared(Count::spawned);
-  fiber.due = fiber.stopped_at = host.clock().read();
-  shared.send_cold(choose_start(shared, shared.policy(), View<H>{shared}, fiber, {}).worker, fiber);
+  const View<H> view{shared};
+  const Instant now = host.now();
+  if (fiber.stopped_at == never) {
+    counters.add_shared(Count::spawned);
+    fiber.due = fiber.stopped_at = now;
+    return shared.send_cold(choose_start(shared.policy(), view, fiber, {}).worker, fiber);
+  }
+  fiber.serves_event = true;
+  policy::Wakeup wakeup{fiber.key(), fiber.record, now, now};
+  const policy::Placement to = choose_worker(host, shared.policy(), view, fiber, wakeup);
+  counters.add_shared(count_of(to.reason));
+  shared.send(to.worker, fiber, to.patience);
 }
 
 template <Host H>
@@ -98,16 +88,17 @@ class Placer {
       return wake_by_the_rules(fiber);
     }
     w_.meter.set_first_wake(w_.now());
-    end_sleep(fiber, w_.now(), Cause::fiber);
+    end_sleep(fiber, w_.now());
+    fiber.serves_event |= w_.running()->serves_event;
     w_.count(count_of(policy::Reason::handoff));
     w_.list.push_next(fiber, policy::Terms{});
   }
 
   // For one that has no waker, and whose wait ended at `due`.
-  [[gnu::noinline]] void place(Fiber& fiber, Instant due, Cause cause) noexcept {
-    end_sleep(fiber, due, cause);
+  [[gnu::noinline]] void place(Fiber& fiber, Instant due, bool serves_event = true) noexcept {
+    fiber.serves_event = serves_event;
     policy::Wakeup wakeup{fiber.key(), fiber.record, due, w_.now(), w_.id};
-    carry_out(fiber, wakeup);
+    carry_out(fiber, wakeup, false);
   }
 
   [[gnu::always_inline]] void start(Fiber& fiber) noexcept {
@@ -121,7 +112,7 @@ class Placer {
     policy::Start start = policy::beside_spawner(w_.policy(), birth);
     if (fiber.pinned || fiber.group || w_.policy().placement == Policy::Placement::fixed)
         [[unlikely]] {
-      start = choose_start(w_.shared, w_.policy(), w_.busy_view(), fiber, birth);
+      start = choose_start(w_.policy(), w_.busy_view(), fiber, birth);
       if (start.worker != w_.id) return w_.shared.send_cold(start.worker, fiber);
     }
     fiber.record.last = w_.id;
@@ -157,27 +148,31 @@ class Placer {
       if (!is_first || !w_.running()->record.is_brief()) w_.clock.read();
       if (is_first) w_.meter.set_first_wake(w_.now());
     } else if (w_.state() != State::exiting) {
-      return place(fiber, w_.now(), Cause::event);
+      return place(fiber, w_.now());
     } else if (!w_.clock.has_untimed_runs()) {
       w_.clock.read();
     }
-    end_sleep(fiber, w_.now(), Cause::fiber);
     policy::Wakeup wakeup{fiber.key(), fiber.record, w_.now(), w_.now(), w_.id};
     if (w_.remote.next.empty()) {
       wakeup.waker = {is_running ? &w_.running()->record : nullptr,
                       !is_running || w_.remote.queue(Priority::normal).size() == 0};
     }
-    carry_out(fiber, wakeup);
+    carry_out(fiber, wakeup, true);
   }
 
-  [[gnu::always_inline]] void carry_out(Fiber& fiber, policy::Wakeup& wakeup) noexcept {
+  [[gnu::always_inline]] void carry_out(Fiber& fiber, policy::Wakeup& wakeup,
+                                        bool is_by_fiber) noexcept {
     wakeup.balance_is_due = w_.balancer.take_due();
     const policy::Placement placement =
-        choose_worker(w_.host, w_.shared, w_.policy(), w_.view(), fiber, wakeup);
+        choose_worker(w_.host, w_.policy(), w_.view(), fiber, wakeup);
     w_.count(count_of(placement.reason));
     if (placement.reason == policy::Reason::handoff) {
-      w_.list.push_next(fiber, placement.patience);
-    } else if (placement.worker == w_.id) {
+      fiber.serves_event |= w_.running() != nullptr && w_.running()->serves_event;
+      return w_.list.push_next(fiber, placement.patience);
+    }
+    // A handoff is the waker's work going on. Any other may be one of a crowd.
+    if (is_by_fiber) fiber.serves_event = false;
+    if (placement.worker == w_.id) {
       accept(fiber, placement.patience);
     } else {
       w_.shared.send(placement.worker, fiber, placement.patience);

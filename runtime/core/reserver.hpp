@@ -1,9 +1,6 @@
 // Carries out policy/reservation.hpp for one worker, and shows its reservation to the others.
 #pragma once
 
-#include <hearth/policy.hpp>
-#include <utility>
-
 #include "core/shared.hpp"
 
 namespace hearth::detail::core {
@@ -30,8 +27,7 @@ class Reserver {
     if (!book_.reserve(policy, fiber.key(), fiber.record, now)) return;
     remote_.counters.add(Count::reservations_made);
     if (host_.is_tracing()) {
-      host_.trace({.kind = TraceEvent::Kind::reservation, .begin = now, .end = current().until},
-                  &fiber);
+      host_.trace({TraceEvent::Kind::reservation, unknown_fiber, now, current().until}, &fiber);
     }
     set_expectant(current().is_valuable());
     publish(policy::Outcome::none, now);

@@ -17,18 +17,27 @@ struct Span {
   unsigned runs;
 };
 
+// For the monitor, once a period. Returns whether any worker still needs it.
+template <Host H>
+bool cut_counts_short(const Shared<H>& shared) noexcept {
+  const auto cut = [&shared](WorkerId id) {
+    return shared.remote(id).skips_reads.load() && (shared.remote(id).demand_clock_read(), true);
+  };
+  return std::ranges::count_if(shared.topology.all_seats(), cut) != 0;
+}
+
 template <Host H>
 class RunClock {
  public:
   RunClock(const H& host, Shared<H>& shared, Remote<H>& remote) noexcept
-      : clock_{host.clock()}, remote_{remote}, monitor_{shared.monitor} {}
+      : host_{host}, remote_{remote}, monitor_{shared.monitor} {}
 
   // The latest reading.
   [[nodiscard]] const Instant& now() const noexcept { return now_; }
   [[nodiscard]] Instant span_began() const noexcept { return began_; }
   [[nodiscard]] bool has_untimed_runs() const noexcept { return untimed_ != 0; }
 
-  Instant read() noexcept { return now_ = clock_.read(); }
+  Instant read() noexcept { return now_ = host_.now(); }
 
   // Begins a span now, leaving out the time since the last one ended.
   void restart() noexcept { began_ = read(); }
@@ -112,10 +121,10 @@ class RunClock {
     return first_stride_ != 1;
   }
 
-  decltype(std::declval<H>().clock()) clock_;
+  const H& host_;
   Remote<H>& remote_;
   H::Doorbell& monitor_;
-  Instant now_ = clock_.read();
+  Instant now_ = host_.now();
   Instant began_ = now_;
   Instant called_at_;
   Duration brief_mean_{};

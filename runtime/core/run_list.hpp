@@ -4,9 +4,6 @@
 // for a while, so the usual choice costs one test however many there are.
 #pragma once
 
-#include <algorithm>
-#include <hearth/policy.hpp>
-
 #include "core/group.hpp"
 #include "core/remote.hpp"
 #include "policy/wakeup.hpp"
@@ -16,7 +13,7 @@ namespace hearth::detail::core {
 template <class Fiber>
 [[gnu::always_inline]] inline policy::Terms terms_of(const Policy& policy, const Fiber& fiber,
                                                      Duration patience, Instant now) noexcept {
-  return {fiber.record, patience, preferred_llc(policy, fiber, now), fiber.cause == Cause::event};
+  return {fiber.record, patience, preferred_llc(policy, fiber, now), fiber.serves_event};
 }
 
 template <Host H>
@@ -77,9 +74,10 @@ class RunList {
   }
 
   // Makes such a fiber the next, whatever the concerns will make of that.
-  void promote(Fiber& fiber) noexcept {
+  void promote(Fiber& fiber, const Entity& joiner) noexcept {
     if (remote_.next.empty() &&
         remote_.queue(fiber.priority).take_at(fiber.spawn_position.get(), &fiber)) {
+      fiber.serves_event = joiner.serves_event;
       push_next(fiber, Duration::zero());
     }
   }
@@ -94,7 +92,7 @@ class RunList {
       auto& queue = remote_.queue(Priority::normal);
       set(backlog, (concerns_ & backlog) == 0 && queue.size() > 1 &&
                        now_ - queue.front_due() > tuning::backlog_limit &&
-                       queue.find(is_from_event));
+                       queue.find(serves_event));
       turn_ends_ = now_ + tuning::backlog_turn;
     }
   }
@@ -125,7 +123,7 @@ class RunList {
   enum Concern : unsigned {
     priorities = 1,  // fibers of other priorities than normal may be waiting
     long_chain = 2,  // handoffs have kept the queue waiting for their whole budget
-    backlog = 4,     // the queue is slow, and in this turn those woken by events go first
+    backlog = 4,     // the queue is slow, and in this turn those that serve events go first
     closed = 8,
   };
 
@@ -159,15 +157,13 @@ class RunList {
   Fiber* pop_at(Priority priority) noexcept {
     auto& queue = remote_.queue(priority);
     if (priority == Priority::normal && (concerns_ & backlog) != 0) {
-      if (Fiber* fiber = queue.find(is_from_event) ? queue.take_found() : nullptr) return fiber;
+      if (Fiber* fiber = queue.find(serves_event) ? queue.take_found() : nullptr) return fiber;
       set(backlog, false);
     }
     return queue.pop();
   }
 
-  static bool is_from_event(const policy::Offer& offer) noexcept {
-    return offer.terms.is_from_event();
-  }
+  static bool serves_event(const policy::Offer& offer) { return offer.terms.serves_event(); }
 
   Remote<H>& remote_;
   const Policy& policy_;

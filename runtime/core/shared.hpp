@@ -1,13 +1,6 @@
 // What a scheduler's workers share. Any thread may use it, and nothing here takes a lock.
 #pragma once
 
-#include <array>
-#include <bit>
-#include <cstdint>
-#include <hearth/policy.hpp>
-#include <memory>
-#include <vector>
-
 #include "core/remote.hpp"
 #include "lockfree/idle_set.hpp"
 #include "lockfree/watch.hpp"

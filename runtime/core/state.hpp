@@ -15,26 +15,11 @@ enum class State : std::uint8_t {
 };
 
 constexpr bool may_follow(State from, State to) noexcept {
-  switch (from) {
-    case State::idle:
-      return to == State::parked || to == State::switching;
-    case State::parked:
-      return to == State::idle;
-    case State::running:
-      return to == State::serving || to == State::exiting || to == State::switching;
-    case State::serving:
-      return to == State::running || to == State::serving || to == State::switching;
-    case State::exiting:
-      return to == State::switching;
-    case State::switching:
-      return to != State::parked;
-  }
-  return false;
-}
-
-// Whether a fiber that is placed on the worker now would have no other before it.
-constexpr bool is_vacant(State state) noexcept {
-  return state != State::running && state != State::serving;
+  using enum State;
+  if (from == parked || to == parked) return from == idle || to == idle;
+  if (from == idle || from == exiting) return to == switching;
+  if (from == running) return to != running && to != idle;
+  return from == switching || (to != idle && to != exiting);
 }
 
 }  // namespace hearth::detail::core

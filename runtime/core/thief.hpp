@@ -1,9 +1,6 @@
 // Carries out what policy/steal.hpp decides: takes other workers' fibers, timers and I/O.
 #pragma once
 
-#include <algorithm>
-#include <limits>
-
 #include "core/placer.hpp"
 #include "policy/steal.hpp"
 
@@ -25,9 +22,7 @@ class Thief {
   }
 
   // One worker, to the end of its queue.
-  bool look_at(WorkerId victim) noexcept {
-    return victim != w_.id && visit(victim, std::numeric_limits<std::size_t>::max());
-  }
+  bool look_at(WorkerId victim) noexcept { return victim != w_.id && visit(victim, SIZE_MAX); }
 
   // It goes on after a find, since the next sweep is a period away. From then on it only points
   // other idle workers at what it sees.
@@ -43,26 +38,15 @@ class Thief {
   // For a busy worker: takes over from one that is stuck, if no idle worker can.
   void relieve_if_stuck(WorkerId victim) noexcept {
     if (!policy::steals(w_.policy()) || !w_.shared.remote(victim).is_stuck(now_)) return;
-    is_last_resort_ = true;
+    role_ = Role::last_resort;
     look_at(victim);
   }
 
   // For a busy worker: takes one fiber if that evens a lasting imbalance.
   void even_out(WorkerId victim) noexcept {
     const Theft theft{w_.policy(), view_, w_.id, victim, now_};
-    Remote<H>& remote = w_.shared.remote(victim);
-    bool taken = false;
-    for (auto& queue : remote.queues) {
-      if (taken || queue.size() == 0) continue;
-      queue.offer_to(
-          tuning::look_depth, [&](const policy::Offer& offer) { return theft.evens(offer); },
-          [&](Fiber& fiber) {
-            shift_load(fiber, remote);
-            keep(fiber, Count::stole_balance);
-            taken = true;
-            return false;
-          });
-    }
+    role_ = Role::balancing;
+    steal_queued(theft, victim, tuning::look_depth);
   }
 
   // The earliest time at which something that it had to leave may be taken.
@@ -80,7 +64,7 @@ class Thief {
     deferred_ = false;
     view_.set_self_idle(w_.is_idle());
     const bool served = serve_events(theft, remote);
-    if (served && w_.remote.waiting() != 0 && !is_last_resort_) return true;
+    if (served && w_.remote.waiting() != 0 && role_ == Role::idle) return true;
     return steal_queued(theft, victim, depth) || steal_inbox(theft, victim) ||
            steal_next(theft, victim) || served;
   }
@@ -107,8 +91,8 @@ class Thief {
   }
 
   bool steal_queued(const Theft& theft, WorkerId victim, std::size_t depth) noexcept {
-    Remote<H>& remote = w_.shared.remote(victim);
-    for (auto& queue : remote.queues) {
+    const Count evening = role_ == Role::balancing ? Count::stole_balance : Count::stole_imbalance;
+    for (auto& queue : w_.shared.remote(victim).queues) {
       if (queue.size() == 0) continue;
       const std::size_t most = policy::theft_size(queue.size());
       std::size_t taken = 0;
@@ -116,13 +100,13 @@ class Thief {
       queue.offer_to(
           std::max(depth, most),
           [&](const policy::Offer& offer) {
+            if (role_ == Role::balancing) return theft.evens(offer);
             impatient = is_ripe(theft.patience_ends(offer));
             return taken != 0 ? impatient
                               : (impatient || theft.evens(offer)) && is_mine(theft, victim);
           },
           [&](Fiber& fiber) {
-            if (!impatient) shift_load(fiber, remote);
-            keep(fiber, impatient ? Count::stole_impatient : Count::stole_imbalance);
+            keep(fiber, impatient ? Count::stole_impatient : evening);
             return ++taken < most && impatient;
           });
       if (taken > 1 || (taken == 1 && queue.size() != 0 && impatient)) w_.placer().call_thief();
@@ -167,10 +151,10 @@ class Thief {
   // Whether this worker should do the taking. If another should, that one is called.
   bool is_mine(const Theft& theft, WorkerId victim) noexcept {
     if (deferred_) return false;
-    const bool has_work =
-        is_last_resort_ || (w_.remote.waiting() != 0 && !w_.reserver.current().holds(now_));
+    const bool has_work = role_ == Role::last_resort ||
+                          (w_.remote.waiting() != 0 && !w_.reserver.current().holds(now_));
     const WorkerId thief = has_work ? theft.another_thief() : theft.rightful_thief();
-    if (thief == w_.id || (thief == no_worker && is_last_resort_)) return true;
+    if (thief == w_.id || (thief == no_worker && role_ == Role::last_resort)) return true;
     if (thief != no_worker) w_.shared.call_thief(thief, victim);
     deferred_ = true;
     return false;
@@ -185,19 +169,12 @@ class Thief {
     w_.list.push(fiber, tuning::handoff_patience);
   }
 
-  // The averages would take milliseconds to show the move, and other thieves would repeat it.
-  void shift_load(const Fiber& fiber, Remote<H>& victim) noexcept {
-    victim.load.set(std::max(0, victim.load.get() - fiber.record.load()));
-    w_.remote.load.set(view_.load(w_.id, now_) + fiber.record.load());
-    w_.remote.load_measured_at.set(now_);
-  }
-
   Worker<H>& w_;
   View<H> view_;
   Instant now_;
   Instant next_ripe_ = never;
   bool deferred_ = false;  // this victim's fibers were left to another thief
-  bool is_last_resort_ = false;
+  enum class Role : std::uint8_t { idle, balancing, last_resort } role_ = Role::idle;
 };
 
 // The slow period of a worker that may never be idle.

@@ -17,10 +17,7 @@ template <class Fiber>
 struct Timer : boost::intrusive::set_base_hook<boost::intrusive::optimize_size<true>> {
   Timer(Fiber& sleeper, Ticket wait, const policy::Offer& when) noexcept
       : fiber{&sleeper}, ticket{wait}, offer{when} {}
-
-  friend bool operator<(const Timer& a, const Timer& b) noexcept {
-    return a.offer.due < b.offer.due;
-  }
+  bool operator<(const Timer& other) const noexcept { return offer.due < other.offer.due; }
 
   Fiber* fiber;
   Ticket ticket;

@@ -10,64 +10,57 @@ template <Host H>
 class View {
  public:
   // For a thread that is not one of the workers.
-  explicit View(Shared<H>& shared) noexcept : shared_{shared} {}
+  explicit View(Shared<H>& all) noexcept : shared{all} {}
 
   // A worker knows whether it is idle sooner than the idle set does.
-  View(Shared<H>& shared, const Seat& self, bool self_is_idle) noexcept
-      : shared_{shared}, self_{&self}, self_is_idle_{self_is_idle} {}
+  View(Shared<H>& all, const Seat& self, bool self_is_idle) noexcept
+      : shared{all}, self_{&self}, self_is_idle_{self_is_idle} {}
 
   void set_self_idle(bool idle) noexcept { self_is_idle_ = idle; }
 
-  [[nodiscard]] const Topology& topology() const noexcept { return shared_.topology; }
+  [[nodiscard]] const Topology& topology() const noexcept { return shared.topology; }
 
   [[nodiscard]] Mask idle(ShardId shard) const noexcept {
-    const Mask listed = shared_.idle_set.idle(shard);
-    if (self_ != nullptr && self_->shard == shard) {
-      return self_is_idle_ ? listed | self_->self : listed & ~self_->self;
-    }
-    return listed;
+    const Mask listed = shared.idle_set.idle(shard);
+    if (self_ == nullptr || self_->shard != shard) return listed;
+    return self_is_idle_ ? listed | self_->self : listed & ~self_->self;
   }
 
-  [[nodiscard]] Mask reserved(ShardId shard) const noexcept {
-    return shared_.idle_set.reserved(shard);
-  }
-
-  [[nodiscard]] Mask expectant(ShardId shard) const noexcept {
-    return shared_.idle_set.expectant(shard);
-  }
-
+  [[nodiscard]] Mask reserved(ShardId id) const noexcept { return shared.idle_set.reserved(id); }
+  [[nodiscard]] Mask expectant(ShardId id) const noexcept { return shared.idle_set.expectant(id); }
   [[nodiscard]] Mask shards_with_idle(unsigned word) const noexcept {
-    return shared_.idle_set.shards_with_idle(word);
+    return shared.idle_set.shards_with_idle(word);
   }
 
   [[nodiscard]] policy::Reservation reservation(WorkerId worker) const noexcept {
-    const Remote<H>& remote = shared_.remote(worker);
+    const Remote<H>& remote = shared.remote(worker);
     return {remote.reserved_until.get(), remote.reserved_for.get(), remote.reserved_stake.get()};
   }
 
   [[nodiscard]] bool is_parked(WorkerId worker) const noexcept {
-    return shared_.remote(worker).gate.is_parked();
+    return shared.remote(worker).gate.is_parked();
   }
 
   [[nodiscard]] Duration backlog(WorkerId worker, Instant now) const noexcept {
-    const Remote<H>& remote = shared_.remote(worker);
+    const Remote<H>& remote = shared.remote(worker);
     return policy::estimate_backlog(now, remote.run_should_end.get(), remote.waiting(),
                                     remote.mean_run.get());
   }
 
   [[nodiscard]] Duration idle_for(WorkerId worker, Instant now) const noexcept {
-    return now - std::min(now, shared_.remote(worker).idle_since.get());
+    return now - std::min(now, shared.remote(worker).idle_since.get());
   }
 
   [[nodiscard]] policy::Load load(WorkerId worker, Instant now) const noexcept {
-    const Remote<H>& remote = shared_.remote(worker);
+    const Remote<H>& remote = shared.remote(worker);
     return policy::bring_up_to_date(remote.load.get(), now - remote.load_measured_at.get(), [&] {
       return policy::is_idle(*this, worker) ? 0 : 1 + remote.waiting();
     });
   }
 
+  Shared<H>& shared;
+
  private:
-  Shared<H>& shared_;
   const Seat* self_ = nullptr;
   bool self_is_idle_ = false;
 };

@@ -4,14 +4,9 @@
 // worker should go idle, and the host calls begin_run() or vacate() before it switches.
 #pragma once
 
-#include <hearth/policy.hpp>
-
 #include "core/meter.hpp"
-#include "core/placer.hpp"
 #include "core/reserver.hpp"
-#include "core/run_clock.hpp"
 #include "core/run_list.hpp"
-#include "core/state.hpp"
 #include "core/thief.hpp"
 
 namespace hearth::detail::core {
@@ -37,10 +32,7 @@ class Worker {
     host.unparked();
     adopt_settings();
   }
-
-  Worker(const Worker&) = delete;
-  Worker& operator=(const Worker&) = delete;
-  ~Worker() = default;
+  Worker(Worker&&) = delete;
 
   [[nodiscard]] State state() const noexcept { return state_; }
   [[nodiscard]] Fiber* running() const noexcept { return running_; }
@@ -53,7 +45,8 @@ class Worker {
 
   // Whether a fiber that arrived now would run at once.
   [[nodiscard]] bool is_free() const noexcept {
-    return is_vacant(state_) && remote.next.empty() && (remote.queued() == 0 || holds_queue_back());
+    return state_ != State::running && state_ != State::serving && remote.next.empty() &&
+           (remote.queued() == 0 || holds_queue_back());
   }
 
   [[nodiscard]] bool is_idle() const noexcept {
@@ -108,9 +101,7 @@ class Worker {
   // requeue() once the fiber's stack is out of use.
   [[gnu::always_inline]] Fiber* yield() noexcept {
     Fiber& fiber = pause();
-    if (Fiber* next = pick(); next != nullptr || list.is_closed()) [[likely]] {
-      return next;
-    }
+    if (Fiber* next = pick(); next != nullptr || list.is_closed()) return next;
     fiber.due = now();
     return &fiber;
   }
@@ -189,9 +180,7 @@ class Worker {
 
   // Gathers what is due, as of the latest clock reading. Returns whether that took time.
   bool collect(policy::Effort effort) noexcept {
-    if (!has_current_settings()) [[unlikely]] {
-      adopt_settings();
-    }
+    if (!has_current_settings()) adopt_settings();
     take_inbox();
     const bool timers_due = remote.timers.next_due() <= now();
     if (timers_due) fire_timers(remote);
@@ -202,8 +191,7 @@ class Worker {
 
   // These serve this worker or another. A poller tells of a fiber through Placer::wake().
   void fire_timers(Remote<H>& owner) noexcept {
-    owner.timers.fire(
-        now(), [this](Fiber& fiber, Instant due) { placer().place(fiber, due, Cause::event); });
+    owner.timers.fire(now(), [this](Fiber& fiber, Instant due) { placer().place(fiber, due); });
   }
 
   bool poll_io(Remote<H>& owner, policy::Effort effort) noexcept {
@@ -215,7 +203,7 @@ class Worker {
     return version_ == shared.settings_version() && list.is_closed() == remote.dormant.load();
   }
 
-  [[gnu::noinline]] void adopt_settings() noexcept {
+  [[gnu::cold, gnu::noinline]] void adopt_settings() noexcept {
     version_ = shared.settings_version();
     policy_ = shared.policy();
     host.adopt_settings();
@@ -285,11 +273,8 @@ class Worker {
   }
 
   [[gnu::cold]] void trace_run(const Fiber* fiber, Instant began, Instant ended) noexcept {
-    host.trace({.kind = TraceEvent::Kind::run,
-                .begin = began,
-                .end = ended,
-                .other = fiber != nullptr ? meter.came_from() : id},
-               fiber);
+    const WorkerId before = fiber != nullptr ? meter.came_from() : id;
+    host.trace({TraceEvent::Kind::run, unknown_fiber, began, ended, before}, fiber);
   }
 
   [[nodiscard]] bool holds_queue_back() const noexcept {

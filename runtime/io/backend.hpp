@@ -19,10 +19,10 @@ class Backend : public Poller {
   virtual std::errc wait_ready(Descriptor& descriptor, Direction direction) noexcept = 0;
 
   virtual IoResult receive(Descriptor& socket, std::span<std::byte> buffer,
-                           policy::Polling polling) noexcept = 0;
+                           policy::Outlook outlook) noexcept = 0;
 
   virtual IoResult send(Descriptor& socket, std::span<const std::byte> data,
-                        policy::Sharing sharing) noexcept = 0;
+                        policy::Outlook outlook) noexcept = 0;
 
   // This needs no Turn.
   virtual IoResult perform(const FileRequest& request) = 0;

@@ -54,7 +54,7 @@ class EpollBackend final : public Backend {
   }
 
   IoResult receive(Descriptor& socket, std::span<std::byte> buffer,
-                   policy::Polling /*polling*/) noexcept override {
+                   policy::Outlook /*outlook*/) noexcept override {
     if (std::exchange(socket.drained, false)) {
       const std::errc error = await(socket, Direction::read, true);
       if (error != no_error) return failure(error);
@@ -63,7 +63,7 @@ class EpollBackend final : public Backend {
   }
 
   IoResult send(Descriptor& socket, std::span<const std::byte> data,
-                policy::Sharing /*sharing*/) noexcept override {
+                policy::Outlook /*outlook*/) noexcept override {
     return send_now(socket, data);
   }
 

@@ -61,7 +61,7 @@ IoResult receive(Descriptor& socket, std::span<std::byte> buffer) noexcept {
     if (socket.kind() == Descriptor::Kind::pipe)
       return os::checked(::read(socket.fd(), buffer.data(), buffer.size()));
     const Worker* worker = fiber_worker();
-    return worker != nullptr ? backend_of(*worker).receive(socket, buffer, polling(*worker))
+    return worker != nullptr ? backend_of(*worker).receive(socket, buffer, outlook(*worker))
                              : receive_now(socket, buffer);
   });
   // Other kinds of stream also cut a read short at the edge of a message.
@@ -79,7 +79,7 @@ IoResult send(Descriptor& socket, std::span<const std::byte> data) noexcept {
   return when_ready(socket, Direction::write, [&] {
     const Worker* worker = fiber_worker();
     if (worker == nullptr) return send_now(socket, data);
-    return backend_of(*worker).send(socket, data, send_sharing(*worker));
+    return backend_of(*worker).send(socket, data, outlook(*worker));
   });
 }
 

@@ -6,13 +6,13 @@
 #include <algorithm>
 #include <cerrno>
 #include <chrono>
-#include <hearth/this_fiber.hpp>
 
 #include "io/backend.hpp"
 #include "io/held_receives.hpp"
 #include "io/operation.hpp"
 #include "io/ring.hpp"
 #include "os/error.hpp"
+#include "sched/wait.hpp"
 
 namespace hearth::detail {
 namespace {
@@ -57,8 +57,8 @@ class UringBackend final : public Backend {
   }
 
   IoResult receive(Descriptor& socket, std::span<std::byte> buffer,
-                   policy::Polling polling) noexcept override {
-    const bool holds = socket.drained && can_hold(polling);
+                   policy::Outlook outlook) noexcept override {
+    const bool holds = socket.drained && can_hold(outlook);
     return start_and_wait(&socket, Direction::read, [&](Operation& operation) {
       if (holds) return held_.hold({&operation, &socket, buffer, current_time()});
       push(operation.tag(), Receive{ring_, socket, buffer});
@@ -66,9 +66,8 @@ class UringBackend final : public Backend {
   }
 
   IoResult send(Descriptor& socket, std::span<const std::byte> data,
-                policy::Sharing sharing) noexcept override {
-    if (sharing == policy::Sharing::none ||
-        (sharing == policy::Sharing::with_queued && ring_.unsubmitted() == 0))
+                policy::Outlook outlook) noexcept override {
+    if (!outlook.may_batch || (!outlook.others_follow && ring_.unsubmitted() == 0))
       return send_now(socket, data);
     return submit_and_wait(&socket, Direction::write, [&](io_uring_sqe* request) {
       io_uring_prep_send(request, socket.fd(), data.data(), data.size(), MSG_NOSIGNAL);
@@ -118,7 +117,7 @@ class UringBackend final : public Backend {
     }
     do {
       interrupt();
-      this_fiber::yield();
+      fiber_worker()->yield();
     } while (!ring_.push(tag, prepare));
     interrupt();  // this fiber may have moved, and the ring's owner parked
   }
@@ -128,9 +127,9 @@ class UringBackend final : public Backend {
   }
 
   // Whether the socket will be asked soon enough, and no system call is due that it could share.
-  [[nodiscard]] bool can_hold(policy::Polling polling) const noexcept {
-    return (polling.spinning && !has_requests() && !ring_.has_completions()) ||
-           (polling.between_long_runs && !held_.full() && ring_.unsubmitted() == 0);
+  [[nodiscard]] bool can_hold(policy::Outlook outlook) const noexcept {
+    return (outlook.will_spin && !has_requests() && !ring_.has_completions()) ||
+           (outlook.has_few_long_runs && !held_.full() && ring_.unsubmitted() == 0);
   }
 
   // Receives that were first held at `cutoff` or later stay so.

@@ -15,7 +15,7 @@ struct RealMemory {
 };
 
 template <class T, class Memory>
-using Word = typename Memory::template Word<T>;
+using Word = Memory::template Word<T>;
 
 // A figure that one thread publishes for others' decisions. It orders nothing, and may be stale.
 template <class T, class Memory = RealMemory>

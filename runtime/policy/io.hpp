@@ -2,8 +2,6 @@
 // system calls, and knows nothing else of the worker.
 #pragma once
 
-#include <cstddef>
-#include <cstdint>
 #include <hearth/policy.hpp>
 
 #include "policy/tuning.hpp"
@@ -18,27 +16,19 @@ enum class Effort : std::uint8_t {
   forced,    // submit everything, whatever it finds
 };
 
-// Whether a send may wait to share a system call.
-enum class Sharing : std::uint8_t {
-  none,
-  with_queued,  // only with requests that are waiting already
-  with_later,   // other fibers are about to run, and may make some
+// What lies ahead of a fiber that starts a transfer.
+struct Outlook {
+  constexpr Outlook(const Policy& policy, Duration own_run, Duration mean_run,
+                    std::size_t waiting) noexcept
+      : may_batch{own_run < tuning::batching_run},
+        others_follow{waiting != 0},
+        will_spin{policy.spin && waiting == 0},
+        has_few_long_runs{mean_run >= tuning::long_run && waiting < tuning::held_receives} {}
+
+  bool may_batch;          // it gains by waiting to share a system call
+  bool others_follow;      // other fibers are about to run, and may make requests too
+  bool will_spin;          // the worker will poll without a pause once the fiber has blocked
+  bool has_few_long_runs;  // it will poll between those
 };
-
-constexpr Sharing send_sharing(Duration senders_run, std::size_t waiting) noexcept {
-  if (senders_run >= tuning::batching_run) return Sharing::none;
-  return waiting != 0 ? Sharing::with_later : Sharing::with_queued;
-}
-
-// How the worker will poll once the caller has blocked.
-struct Polling {
-  bool spinning;           // without a pause, having nothing else to run
-  bool between_long_runs;  // of a few other fibers
-};
-
-constexpr Polling polling(const Policy& policy, Duration mean_run, std::size_t waiting) noexcept {
-  return {policy.spin && waiting == 0,
-          mean_run >= tuning::long_run && waiting < tuning::held_receives};
-}
 
 }  // namespace hearth::detail::policy

@@ -20,10 +20,11 @@ constexpr Policy previous_first{.reservation = Policy::Reservation::off,
                                 .fast_cores = false,
                                 .balance = false};
 
-template <class Change>
-constexpr Policy previous_first_with(Change change) {
+constexpr Policy varied(Policy::Placement placement, Policy::Reservation reservation = {}) {
   Policy policy = previous_first;
-  change(policy);
+  policy.placement = placement;
+  policy.reservation = reservation;
+  policy.handoff = policy.steal = placement != Policy::Placement::fixed;
   return policy;
 }
 
@@ -31,15 +32,8 @@ constexpr auto policy_names = std::to_array<std::string_view>(
     {"default", "reserve-only", "previous-first", "any-idle", "never-migrate"});
 
 constexpr std::array<Policy, policy_names.size()> named_policies{
-    Policy{},
-    previous_first_with([](Policy& p) { p.reservation = Policy::Reservation::soft; }),
-    previous_first,
-    previous_first_with([](Policy& p) { p.placement = Policy::Placement::any; }),
-    previous_first_with([](Policy& p) {
-      p.placement = Policy::Placement::fixed;
-      p.handoff = p.steal = false;
-    }),
-};
+    Policy{}, varied(Policy::Placement::nearest, Policy::Reservation::soft), previous_first,
+    varied(Policy::Placement::any), varied(Policy::Placement::fixed)};
 
 // A member of Policy, whose values are numbered as `choices` lists them.
 struct Field {

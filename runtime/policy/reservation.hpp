@@ -51,22 +51,18 @@ class ReservationBook {
   // The worker is about to run `fiber`, which became runnable at `due`. A visitor does not end the
   // window: the worker is still the owner's once the visitor has gone.
   Outcome admit(FiberKey fiber, Instant due, Instant now) noexcept {
-    if (fiber == current_.owner && current_.holds(due)) return close(Outcome::honoured);
-    return current_.holds(now) ? decide(Outcome::overridden) : close(Outcome::expired);
+    if (fiber == current_.owner && current_.holds(due)) return decide(Outcome::honoured);
+    return decide(current_.holds(now) ? Outcome::overridden : Outcome::expired);
   }
 
   Outcome lapse(Instant now) noexcept {
-    return current_.holds(now) ? Outcome::none : close(Outcome::expired);
+    return current_.holds(now) ? Outcome::none : decide(Outcome::expired);
   }
 
  private:
   Outcome decide(Outcome outcome) noexcept {
+    if (outcome != Outcome::overridden) current_ = {};
     return std::exchange(undecided_, false) ? outcome : Outcome::none;
-  }
-
-  Outcome close(Outcome outcome) noexcept {
-    current_ = {};
-    return decide(outcome);
   }
 
   Reservation current_;

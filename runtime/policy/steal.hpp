@@ -19,17 +19,16 @@ class Terms {
  public:
   Terms() = default;
   [[gnu::always_inline]] Terms(const FiberRecord& record, Duration patience, LlcId preferred,
-                               bool from_event = false) noexcept
+                               bool for_event = false) noexcept
       : patience_{(static_cast<std::uint32_t>(to_span(patience).count()) << 1U) |
-                  (from_event ? 1U : 0U)},
+                  (for_event ? 1U : 0U)},
         load_{static_cast<std::uint8_t>(record.load() / load_unit)},
         tolerance_{static_cast<std::uint8_t>(
             std::min<Duration::rep>(record.tolerance() / tolerance_unit, endless))},
         preferred_{preferred} {}
 
   [[nodiscard]] Duration patience() const noexcept { return Duration{patience_ >> 1U}; }
-  // Whether a timer, I/O or another thread woke it, rather than a fiber.
-  [[nodiscard]] bool is_from_event() const noexcept { return (patience_ & 1U) != 0; }
+  [[nodiscard]] bool serves_event() const noexcept { return (patience_ & 1U) != 0; }
   [[nodiscard]] Load load() const noexcept { return load_ * load_unit; }
   [[nodiscard]] LlcId preferred() const noexcept { return preferred_; }
   [[nodiscard]] Duration tolerance() const noexcept {
@@ -41,7 +40,7 @@ class Terms {
   static constexpr Duration tolerance_unit{4096};
   static constexpr std::uint8_t endless = 255;
 
-  std::uint32_t patience_ = 0;  // in nanoseconds, above the bit for is_from_event()
+  std::uint32_t patience_ = 0;  // in nanoseconds, above the bit for serves_event()
   std::uint8_t load_ = 0;
   std::uint8_t tolerance_ = endless;
   LlcId preferred_ = no_llc;

@@ -1,27 +1,33 @@
-#include "sched/group.hpp"
-
+// Ties a hearth::Group to the first runtime that spawns into it.
+#include <hearth/group.hpp>
 #include <stdexcept>
 
-namespace hearth {
+#include "sched/lifecycle.hpp"
+#include "sched/scheduler.hpp"
 
-Group::Group() : state_{std::make_shared<detail::GroupState>()} {}
+class hearth::detail::GroupState {
+ public:
+  static GroupState& of(const Group& group) noexcept { return *group.state_; }
 
-namespace detail {
+  std::mutex mutex;
+  const Scheduler* scheduler = nullptr;
+  unsigned llcs = 0;
+  decltype(Fiber::group) shared;  // null if there is only one LLC
+};
 
-decltype(Fiber::group) GroupState::join(const Group& group, const Scheduler& scheduler) {
-  GroupState& state = *group.state_;
+hearth::Group::Group() : state_{std::make_shared<detail::GroupState>()} {}
+
+void hearth::detail::join_group(Fiber& fiber, const Group& group, const Scheduler& scheduler) {
+  GroupState& state = GroupState::of(group);
   const unsigned llcs = scheduler.topology().llcs();
-  const std::lock_guard lock{state.mutex_};
-  if (state.scheduler_ == nullptr) {
-    if (llcs > 1) state.core_ = std::make_shared<core::Group<RealMemory>>(llcs);
-    state.llcs_ = llcs;
-    state.scheduler_ = &scheduler;
+  const std::lock_guard lock{state.mutex};
+  if (state.scheduler == nullptr) {
+    if (llcs > 1) state.shared = std::make_shared<core::Group<RealMemory>>(llcs);
+    state.llcs = llcs;
+    state.scheduler = &scheduler;
   }
-  if (state.scheduler_ != &scheduler || state.llcs_ != llcs) {
+  if (state.scheduler != &scheduler || state.llcs != llcs) {
     throw std::invalid_argument{"hearth: SpawnOptions::group belongs to another runtime"};
   }
-  return state.core_;
+  fiber.group = state.shared;
 }
-
-}  // namespace detail
-}  // namespace hearth

@@ -1,15 +1,9 @@
 // The live host of core/: real time, real atomics, and the trace.
 #pragma once
 
-#include <atomic>
-#include <memory>
-
 #include "core/host.hpp"
 #include "fiber/fiber.hpp"
-#include "os/clock.hpp"
-#include "os/cpu.hpp"
-#include "os/error.hpp"
-#include "sched/background.hpp"
+#include "os/background.hpp"
 #include "sched/poller.hpp"
 
 namespace hearth::detail {
@@ -32,7 +26,7 @@ class LiveHost {
   using Fiber = detail::Fiber;
   using Memory = RealMemory;
   using Poller = detail::Poller;
-  using Doorbell = detail::Doorbell;
+  using Doorbell = os::Doorbell;
 
 #ifdef NDEBUG
   static constexpr bool checks_invariants = false;
@@ -41,13 +35,11 @@ class LiveHost {
 #endif
 
   // `no_worker` stands for any other thread.
-  LiveHost(Scheduler& scheduler, WorkerId id) noexcept : scheduler_{&scheduler}, id_{id} {}
+  LiveHost(Scheduler& scheduler, WorkerId id) noexcept;
 
-  [[noreturn]] static void fail(const char* what) noexcept { os::die(what); }
   static void spin(Instant /*until*/) noexcept { os::relax(); }
-
   [[nodiscard]] Scheduler& scheduler() const noexcept { return *scheduler_; }
-  [[nodiscard]] Clock clock() const noexcept;
+  [[nodiscard]] Instant now() const noexcept { return clock_.read(); }
   [[nodiscard]] bool is_tracing() const noexcept { return trace_ != nullptr; }
   void trace(TraceEvent event, const Fiber* fiber) const noexcept;
   void adopt_settings() noexcept;
@@ -55,6 +47,7 @@ class LiveHost {
 
  private:
   Scheduler* scheduler_;
+  Clock clock_;
   std::shared_ptr<Trace> trace_;
   WorkerId id_;
 };

@@ -9,7 +9,6 @@
 #include <system_error>
 
 #include "fiber/cancel.hpp"
-#include "sched/group.hpp"
 #include "sched/worker.hpp"
 
 namespace hearth::detail {
@@ -65,7 +64,7 @@ bool are_default(const SpawnOptions& options) noexcept {
     fiber.extras = std::make_unique<Extras>();
     fiber.extras->rename(options.name);
   }
-  if (options.group != nullptr) fiber.group = GroupState::join(*options.group, scheduler);
+  if (options.group != nullptr) join_group(fiber, *options.group, scheduler);
 }
 
 // A cancelled fiber that ends by throwing the cancellation, as `sleep_for(t).value()` does, has
@@ -228,7 +227,7 @@ void launch(Fiber& fiber) noexcept {
   if (worker != nullptr && &worker->scheduler() == fiber.scheduler) {
     worker->core.placer().start(fiber);
   } else {
-    fiber.scheduler->start_from_outside(fiber);
+    fiber.scheduler->place_from_outside(fiber);
   }
 }
 

@@ -18,6 +18,9 @@ Fiber& create_fiber(Scheduler& scheduler, Worker* worker, const SpawnOptions& op
 // Throws what create_fiber() would for a bad option.
 void check_options(const Scheduler& scheduler, const SpawnOptions& options);
 
+// Throws std::invalid_argument if the group belongs to another runtime.
+void join_group(Fiber& fiber, const Group& group, const Scheduler& scheduler);
+
 [[noreturn]] void throw_forked();
 
 void launch(Fiber& fiber) noexcept;

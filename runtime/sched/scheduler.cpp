@@ -3,32 +3,31 @@
 #include <sched.h>
 
 #include <algorithm>
-#include <chrono>
-#include <string>
-#include <system_error>
 
-#include "core/monitor.hpp"
+#include "core/spares.hpp"
 #include "fiber/stack_trim.hpp"
 #include "os/thread.hpp"
 #include "sched/wait.hpp"
 #include "sched/worker.hpp"
 
 namespace hearth::detail {
-namespace {
 
-// Shutdown polls, so that ending a fiber need not check whether anyone is waiting for the last.
-template <class Condition>
-bool poll_until(Instant until, Condition done) noexcept {
-  using namespace std::chrono_literals;
-  for (Duration pause = 20us; !done(); pause = std::min<Duration>(2 * pause, 2ms)) {
-    if (current_time() >= until) return false;
-    Waiter alone;
-    static_cast<void>(block(Awaiting::time, alone, Interrupt::none, current_time() + pause));
-  }
-  return true;
+// --- The host ---
+
+LiveHost::LiveHost(Scheduler& scheduler, WorkerId id) noexcept
+    : scheduler_{&scheduler}, clock_{scheduler.config().clock}, id_{id} {
+  adopt_settings();
 }
 
-}  // namespace
+void LiveHost::adopt_settings() noexcept { trace_ = scheduler_->trace(); }
+void LiveHost::unparked() const noexcept { scheduler_->note_activity(); }
+
+void LiveHost::trace(TraceEvent event, const Fiber* fiber) const noexcept {
+  if (fiber != nullptr) event.fiber = fiber->id;
+  if (fiber != nullptr && event.kind == TraceEvent::Kind::run && fiber->extras)
+    event.set_name(fiber->extras->name());
+  trace_->add(id_, event);
+}
 
 // --- Threads ---
 
@@ -44,18 +43,15 @@ Scheduler::Scheduler(Config config)
   try {
     started.reserve(topology().workers());
     for (const WorkerId id : topology().all_seats()) {
-      if (topology().is_spare(id)) {
-        shared.add_remote(id);
-        resources_[index(id)] = std::make_unique<Resources>();
-      } else {
-        started.push_back(start_thread(id));
-      }
+      topology().is_spare(id) ? build(id) : started.push_back(start_thread(id));
     }
     for (std::future<void>& worker : started) worker.get();
     monitor_.emplace("hearth-monitor", shared.monitor, tuning::monitor_period, config_.unpin_thread,
-                     [this, monitor = core::Monitor{shared}]() mutable {
-                       return monitor.tick(config_.clock.read(),
-                                           [this](WorkerId spare) { return start_spare(spare); });
+                     [this, spares = core::Spares{shared}]() mutable {
+                       const bool needs_spares =
+                           spares.review(config_.clock.read(),
+                                         [this](WorkerId spare) { return start_spare(spare); });
+                       return core::cut_counts_short(shared) || needs_spares;
                      });
     trimmer_.emplace("hearth-trimmer", trimmer_bell_, tuning::trim_period, config_.unpin_thread,
                      [this] { return trim(); });
@@ -69,6 +65,11 @@ Scheduler::Scheduler(Config config)
     throw;
   }
   may_begin_.count_down();
+}
+
+void Scheduler::build(WorkerId id) {
+  shared.add_remote(id);
+  resources_[index(id)] = std::make_unique<Resources>();
 }
 
 std::future<void> Scheduler::start_thread(WorkerId id) try {
@@ -89,8 +90,7 @@ void Scheduler::run_thread(WorkerId id, std::promise<void> ready) noexcept {
     } else {
       config_.pin_thread(topology().seat(id).thread);
       os::name_this_thread("hearth-" + std::to_string(index(id)));
-      shared.add_remote(id);
-      resources_[index(id)] = std::make_unique<Resources>();
+      build(id);
       shared.idle_set.add(topology().seat(id));
     }
     os::make_timeouts_precise();
@@ -129,14 +129,20 @@ bool Scheduler::trim() noexcept {
   return again;
 }
 
+// It polls, so that ending a fiber need not check whether anyone is waiting for the last.
 bool Scheduler::drain(Instant until) noexcept {
+  using namespace std::chrono_literals;
   for (const auto& each : resources_) each->registry.cancel_all();
-  return poll_until(until, [this] {
+  for (Duration pause = 20us;; pause = std::min<Duration>(2 * pause, 2ms)) {
     // In this order, equal totals mean that there was a moment with no fiber.
-    const std::uint64_t finished = total(Count::finished);
-    return finished == total(Count::spawned) &&
-           std::ranges::all_of(entrances_, [](const Entrance& e) { return e.inside == 0; });
-  });
+    const std::uint64_t finished = stats().finished;
+    if (finished == stats().spawned &&
+        std::ranges::all_of(entrances_, [](const Entrance& e) { return e.inside == 0; }))
+      return true;
+    if (current_time() >= until) return false;
+    Waiter alone;
+    static_cast<void>(block(Awaiting::time, alone, Interrupt::none, current_time() + pause));
+  }
 }
 
 void Scheduler::stop() noexcept {
@@ -150,29 +156,12 @@ void Scheduler::stop() noexcept {
 
 // --- Other threads ---
 
-template <class Place>
-void Scheduler::from_outside(Place place) noexcept {
+void Scheduler::place_from_outside(Fiber& fiber) noexcept {
+  if (is_in_forked_child()) return;  // its worker does not exist here
   Entrance& entrance = entrances_[static_cast<unsigned>(::sched_getcpu()) % entrances_.size()];
   ++entrance.inside;
-  {
-    LiveHost host{*this, no_worker};
-    if (is_tracing_) host.adopt_settings();
-    place(host, entrance.counters);
-  }
+  core::place_from_outside(LiveHost{*this, no_worker}, shared, entrance.counters, fiber);
   --entrance.inside;
-}
-
-void Scheduler::wake_from_outside(Fiber& fiber) noexcept {
-  if (is_in_forked_child()) return;  // its worker does not exist here
-  from_outside([&](LiveHost& host, Counters& counters) {
-    core::wake_from_outside(host, shared, counters, fiber);
-  });
-}
-
-void Scheduler::start_from_outside(Fiber& fiber) noexcept {
-  from_outside([&](LiveHost& host, Counters& counters) {
-    core::start_from_outside(host, shared, counters, fiber);
-  });
 }
 
 // A stack is attached only at a fiber's first run, too late to refuse the spawn. Once that has
@@ -203,44 +192,28 @@ Policy Scheduler::policy() const noexcept {
 }
 
 void Scheduler::set_policy(const Policy& policy) noexcept {
-  {
-    const std::lock_guard lock{settings_lock_};
-    shared.store_policy(policy);
-  }
+  const std::lock_guard lock{settings_lock_};
+  shared.store_policy(policy);
   shared.announce_settings();
 }
 
 std::shared_ptr<Trace> Scheduler::trace() const noexcept {
+  if (!is_tracing_) return nullptr;
   const std::lock_guard lock{settings_lock_};
   return trace_;
 }
 
 std::shared_ptr<Trace> Scheduler::exchange_trace(std::shared_ptr<Trace> trace) noexcept {
-  {
-    const std::lock_guard lock{settings_lock_};
-    trace_.swap(trace);
-    is_tracing_ = trace_ != nullptr;
-  }
+  const std::lock_guard lock{settings_lock_};
+  is_tracing_ = trace != nullptr;
   shared.announce_settings();
-  return trace;
+  return std::exchange(trace_, std::move(trace));
 }
 
-std::uint64_t Scheduler::total(Count count) const noexcept {
-  std::uint64_t sum = 0;
-  for (const Entrance& entrance : entrances_) sum += entrance.counters[count];
-  for (const WorkerId id : topology().all_seats()) sum += remote(id).counters[count];
-  return sum;
-}
-
-Stats Scheduler::stats() const noexcept {
-  Stats stats = stats_from_outside();
-  shared.add_counts({0, topology().seats()}, stats);
-  return stats;
-}
-
-Stats Scheduler::stats_from_outside() const noexcept {
+Stats Scheduler::stats(bool with_workers) const noexcept {
   Stats stats;
   for (const Entrance& entrance : entrances_) entrance.counters.add_to(stats);
+  if (with_workers) shared.add_counts({0, topology().seats()}, stats);
   return stats;
 }
 

@@ -1,28 +1,20 @@
 // A runtime's live state, and the life of its threads.
 #pragma once
 
-#include <atomic>
 #include <deque>
-#include <functional>
 #include <future>
-#include <hearth/policy.hpp>
-#include <hearth/stats.hpp>
 #include <latch>
-#include <memory>
-#include <mutex>
 #include <optional>
-#include <thread>
-#include <vector>
 
 #include "core/shared.hpp"
 #include "fiber/block_pool.hpp"
 #include "fiber/registry.hpp"
 #include "fiber/stack_pool.hpp"
-#include "sched/blocking_pool.hpp"
 #include "sched/host.hpp"
 
 namespace hearth::detail {
 
+class BlockingPool;
 using Remote = core::Remote<LiveHost>;
 
 class Scheduler {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped by who writes
@@ -62,15 +54,11 @@ class Scheduler {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped 
 
   // Throws std::system_error if there can be no more fibers of this size.
   void admit_fiber(StackClass size) {
-    if (config_.max_fibers != unbounded || short_of_stacks_.get()) [[unlikely]] {
-      check_room(size);
-    }
+    if (config_.max_fibers != unbounded || short_of_stacks_.get()) check_room(size);
   }
 
   void release_fiber() noexcept {
-    if (config_.max_fibers != unbounded) [[unlikely]] {
-      --fibers_;
-    }
+    if (config_.max_fibers != unbounded) --fibers_;
   }
 
   void note_stack_shortage() noexcept { short_of_stacks_.set(true); }
@@ -82,9 +70,8 @@ class Scheduler {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped 
     return next_id_.fetch_add(id_step(), std::memory_order_relaxed);
   }
 
-  // These place a fiber from a thread that is not one of the workers.
-  void wake_from_outside(Fiber& fiber) noexcept;
-  void start_from_outside(Fiber& fiber) noexcept;
+  // Places a new or a woken fiber, from a thread that is not one of the workers.
+  void place_from_outside(Fiber& fiber) noexcept;
 
   [[nodiscard]] const Config& config() const noexcept { return config_; }
   [[nodiscard]] const Topology& topology() const noexcept { return shared.topology; }
@@ -101,9 +88,7 @@ class Scheduler {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped 
   [[nodiscard]] std::shared_ptr<Trace> trace() const noexcept;
   std::shared_ptr<Trace> exchange_trace(std::shared_ptr<Trace> trace) noexcept;
 
-  [[nodiscard]] std::uint64_t total(Count count) const noexcept;
-  [[nodiscard]] Stats stats() const noexcept;
-  [[nodiscard]] Stats stats_from_outside() const noexcept;
+  [[nodiscard]] Stats stats(bool with_workers = true) const noexcept;
 
   core::Shared<LiveHost> shared;
 
@@ -115,20 +100,19 @@ class Scheduler {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped 
     Counters counters;
   };
 
-  template <class Place>
-  void from_outside(Place place) noexcept;
+  void build(WorkerId id);
   std::future<void> start_thread(WorkerId id);
   void run_thread(WorkerId id, std::promise<void> ready) noexcept;
   bool start_spare(WorkerId id) noexcept;
   bool trim() noexcept;
   void stop() noexcept;
-  void check_room(StackClass size);
+  [[gnu::cold]] void check_room(StackClass size);
 
   Config config_;
   os::ForkDetector fork_;
   Hint<bool> short_of_stacks_;
   std::atomic<bool> is_tracing_{false};
-  Doorbell trimmer_bell_;
+  os::Doorbell trimmer_bell_;
   std::vector<Entrance> entrances_;
   std::deque<StackPool> stack_pools_;
   std::vector<std::unique_ptr<Resources>> resources_;
@@ -144,8 +128,8 @@ class Scheduler {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped 
   os::Mapping signal_stacks_;
   std::latch may_begin_{1};
   std::vector<std::thread> threads_;
-  std::optional<BackgroundThread> monitor_;
-  std::optional<BackgroundThread> trimmer_;
+  std::optional<os::BackgroundThread> monitor_;
+  std::optional<os::BackgroundThread> trimmer_;
 };
 
 }  // namespace hearth::detail

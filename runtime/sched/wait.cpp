@@ -124,7 +124,7 @@ void resume(Context& context) noexcept {
   if (worker != nullptr && &worker->scheduler() == fiber.scheduler) [[likely]] {
     worker->core.placer().wake(fiber);
   } else {
-    fiber.scheduler->wake_from_outside(fiber);
+    fiber.scheduler->place_from_outside(fiber);
   }
 }
 

@@ -1,11 +1,8 @@
 // Blocking the caller, whether it is a fiber or a plain thread.
 #pragma once
 
-#include <hearth/detail/time.hpp>
 #include <hearth/detail/wait_queue.hpp>
-#include <system_error>
 
-#include "fiber/fiber.hpp"
 #include "sched/worker.hpp"
 
 namespace hearth::detail {
@@ -18,14 +15,10 @@ inline Worker* fiber_worker() noexcept {
   return worker != nullptr && worker->running() != nullptr ? worker : nullptr;
 }
 
-// What the scheduler tells the I/O of a fiber that is about to wait.
-inline policy::Sharing send_sharing(const Worker& worker) noexcept {
-  return policy::send_sharing(worker.running()->record.run(), worker.core.remote.waiting());
-}
-
-inline policy::Polling polling(const Worker& worker) noexcept {
+inline policy::Outlook outlook(const Worker& worker) noexcept {
   const Remote& remote = worker.core.remote;
-  return policy::polling(worker.core.policy(), remote.mean_run.get(), remote.waiting());
+  return {worker.core.policy(), worker.running()->record.run(), remote.mean_run.get(),
+          remote.waiting()};
 }
 
 inline Poller& poller_of(const Worker& worker) noexcept {

@@ -50,29 +50,20 @@ inline bool Worker::attach_stack(Fiber& fiber) noexcept {
 [[gnu::always_inline]] inline void Worker::arrive(Transfer transfer) noexcept {
   Worker& worker = *static_cast<Worker*>(transfer.data);
   const Departure& departure = worker.departure_;
-  switch (departure.kind) {
-    case Departure::Kind::home:
-      worker.home_ = transfer.fctx;
-      break;
-    case Departure::Kind::park:
-    case Departure::Kind::interruptible_park:
-      departure.fiber->saved = transfer.fctx;
-      if (!departure.fiber->word.park(departure.ticket, departure.kind != Departure::Kind::park)) {
-        worker.core.placer().place(*departure.fiber, worker.core.now(), core::Cause::fiber);
-      }
-      break;
-    case Departure::Kind::wakeup:
-      departure.fiber->saved = transfer.fctx;
-      worker.core.placer().place(*departure.fiber, worker.core.now(), core::Cause::fiber);
-      break;
-    case Departure::Kind::yield:
-      departure.fiber->saved = transfer.fctx;
-      worker.core.requeue(*departure.fiber);
-      break;
-    case Departure::Kind::exit:
-      Switcher::retire(*departure.stack);
-      worker.stacks_.release(*departure.stack);
-      break;
+  using Kind = Departure::Kind;
+  if (departure.kind == Kind::home) {
+    worker.home_ = transfer.fctx;
+  } else if (departure.kind == Kind::exit) {
+    Switcher::retire(*departure.stack);
+    worker.stacks_.release(*departure.stack);
+  } else {
+    Fiber& fiber = *departure.fiber;
+    fiber.saved = transfer.fctx;
+    if (departure.kind == Kind::yield) return worker.core.requeue(fiber);
+    if (departure.kind == Kind::wakeup ||
+        !fiber.word.park(departure.ticket, departure.kind != Kind::park)) {
+      worker.core.placer().place(fiber, worker.core.now(), fiber.serves_event);
+    }
   }
 }
 
@@ -197,6 +188,7 @@ bool Worker::take_for_call(Fiber& child) noexcept {
   if (child.stack == nullptr && !child.pinned) child.stack = stacks_.try_acquire(child.stack_class);
   if (child.stack != nullptr && child.saved == nullptr) [[likely]] {
     child.caller = running();
+    child.serves_event = running()->serves_event;
     return true;
   }
   // It has run before, or has to be told that there is no stack.

@@ -2,7 +2,7 @@
 #include <hearth/deadline.hpp>
 
 #include "sched/wait.hpp"
-#include "sched/worker.hpp"
+#include "sync/blocking_pool.hpp"
 
 namespace hearth::detail {
 

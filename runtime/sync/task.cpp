@@ -34,7 +34,7 @@ bool wait_until_finished(Fiber& fiber, Interrupt interrupt) noexcept {
     Waiter self;
     fiber.joiners.push_back(self);
     if (Worker* worker = fiber_worker(); worker != nullptr && worker->core.policy().handoff) {
-      worker->core.list.promote(fiber);
+      worker->core.list.promote(fiber, *worker->running());
     }
     if (fiber.joiners.wait(Awaiting::task, self, lock, interrupt) == no_error) return true;
     cancel(fiber);

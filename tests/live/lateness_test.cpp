@@ -40,40 +40,53 @@ TEST(Lateness, ATimerFiresThoughBriefRunsHaveGrownLong) {
       this_fiber::yield, [](const detail::Remote& remote) { return remote.runs_to_skip.get(); });
 }
 
-// Each way of making thousands of fibers runnable at once, against each kind of event.
-TEST(Lateness, AnEventDoesNotWaitForTheWholeOfABacklog) {
+constexpr auto each_of_the_crowd = 10us;
+
+// Makes thousands of fibers runnable at once in the way that `flood` names. Returns how many of
+// them run before a request is over that begins with that `event`, gives way, and has a child and a
+// helper.
+int run_before_a_request_ends(std::string_view flood, std::string_view event) {
   constexpr int crowd = 2000;
-  constexpr auto each = 10us;
+  Frozen runtime{{.workers = 1, .io = IoBackend::epoll}};
+  Connection connection;
+  Event from_thread;
+  int ran = 0;
+  const auto member = [&] {
+    runtime.advance(each_of_the_crowd);
+    if (++ran != 10) return;
+    std::jthread{[&] { connection.near.write_all(bytes("x")), from_thread.set(); }}.join();
+  };
+  Channel<int> asked{0};
+  Channel<int> answered{0};
+  const auto request = [&] {
+    if (event == "timer") this_fiber::sleep_for(10 * each_of_the_crowd).value();
+    if (event == "socket") read_text(connection.far).value();
+    if (event == "thread") from_thread.wait().value();
+    runtime.advance(tuning::fixed_min_run), this_fiber::maybe_yield();
+    runtime.advance(tuning::handoff_budget), spawn([] {}).join();
+    runtime.advance(tuning::handoff_budget), asked.send(0), answered.recv();
+    return ran;
+  };
+  return runtime->run([&] {
+    const Task<void> helper = spawn([&] { asked.recv(), answered.send(0); });
+    Task<int> bystander = spawn(request);
+    Event gate;
+    Scope scope;
+    for (int i = 0; i < crowd && flood != "spawn"; ++i) scope.spawn([&] { gate.wait(), member(); });
+    this_fiber::yield();
+    for (int i = 0; i < crowd && flood == "spawn"; ++i) scope.spawn(member);
+    flood == "cancel" ? scope.cancel() : gate.set();
+    scope.join();
+    return bystander.join();
+  });
+}
+
+TEST(Lateness, AnEventDoesNotWaitForTheWholeOfABacklog) {
   for (const std::string_view flood : {"cancel", "notify", "spawn"}) {
     for (const std::string_view event : {"timer", "socket", "thread"}) {
-      Frozen runtime{{.workers = 1, .io = IoBackend::epoll}};
-      Connection connection;
-      Event from_thread;
-      int ran = 0;
-      const auto member = [&] {
-        runtime.advance(each);
-        if (++ran != 10) return;
-        std::jthread{[&] { connection.near.write_all(bytes("x")), from_thread.set(); }}.join();
-      };
-      const int ran_before_event = runtime->run([&] {
-        Task<int> bystander = spawn([&] {
-          if (event == "timer") this_fiber::sleep_for(10 * each).value();
-          if (event == "socket") read_text(connection.far).value();
-          if (event == "thread") from_thread.wait().value();
-          return ran;
-        });
-        Event gate;
-        Scope scope;
-        for (int i = 0; i < crowd && flood != "spawn"; ++i)
-          scope.spawn([&] { gate.wait(), member(); });
-        this_fiber::yield();
-        for (int i = 0; i < crowd && flood == "spawn"; ++i) scope.spawn(member);
-        flood == "cancel" ? scope.cancel() : gate.set();
-        scope.join();
-        return bystander.join();
-      });
-      EXPECT_GE(ran_before_event, 10);
-      EXPECT_LE(ran_before_event * each, tuning::backlog_limit + (3 * tuning::backlog_turn))
+      const int ran = run_before_a_request_ends(flood, event);
+      EXPECT_GE(ran, 10);
+      EXPECT_LE(ran * each_of_the_crowd, tuning::backlog_limit + (8 * tuning::backlog_turn))
           << flood << ", " << event;
     }
   }

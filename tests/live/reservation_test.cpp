@@ -84,7 +84,7 @@ class ControlledClock : public testing::Test {
   }
 
   [[nodiscard]] bool is_parked(unsigned worker) const {
-    detail::Scheduler& scheduler = RuntimeAccess::scheduler(*runtime);
+    const detail::Scheduler& scheduler = RuntimeAccess::scheduler(*runtime);
     const detail::Remote& remote = scheduler.remote(static_cast<detail::WorkerId>(worker));
     return (scheduler.shared.idle_set.idle({}) & detail::bit(worker)) != 0 &&
            remote.gate.is_parked();

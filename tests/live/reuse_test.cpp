@@ -145,6 +145,7 @@ TEST_P(FloatModes, AreEachFibersOwn) {
     std::fesetround(FE_DOWNWARD);
     spawn(start_and_change).join();
     EXPECT_EQ(std::fegetround(), FE_DOWNWARD);
+    for (int i = 0; i < 2; ++i) blocking(start_and_change).value();
     WaitGroup ended{20};
     for (int i = 0; i < 20; ++i) {
       spawn([&, i] {

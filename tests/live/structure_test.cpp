@@ -5,6 +5,7 @@
 
 #include "api/access.hpp"
 #include "support/race.hpp"
+#include "sync/blocking_pool.hpp"
 
 namespace hearth::test {
 namespace {

@@ -8,8 +8,7 @@
 #include <string>
 
 #include "core/idler.hpp"
-#include "core/monitor.hpp"
-#include "os/error.hpp"
+#include "core/spares.hpp"
 #include "support/model.hpp"
 
 namespace hearth::test {
@@ -38,24 +37,18 @@ struct PlainHost {
     int rings = 0;
   };
 
-  struct Clock {
-    [[nodiscard]] Instant read() const { return ++host->reads, host->now; }
-    PlainHost* host;
-  };
-
   using Memory = RealMemory;
   static constexpr bool checks_invariants = true;
 
-  [[noreturn]] static void fail(const char* what) { os::die(what); }
-  [[nodiscard]] Clock clock() const { return {world}; }
-  void spin(Instant until) const { world->now = std::max(world->now + 25ns, until); }
+  [[nodiscard]] Instant now() const { return ++world->reads, world->time; }
+  void spin(Instant until) const { world->time = std::max(world->time + 25ns, until); }
   static void unparked() {}
   static void adopt_settings() {}
   static bool is_tracing() { return false; }
   static void trace(const TraceEvent& /*event*/, const Fiber* /*fiber*/) {}
 
   PlainHost* world = this;  // of which each worker's is a copy
-  Instant now = start;
+  Instant time = start;
   int reads = 0;
 };
 
@@ -64,21 +57,22 @@ struct PlainMachine {
   using Fiber = PlainHost::Fiber;
   using Worker = core::Worker<PlainHost>;
 
-  explicit PlainMachine(const std::string& description, unsigned spares = 0)
-      : shared{Topology{Machine::load(description).threads(), spares}, Policy{}} {
+  explicit PlainMachine(const std::string& description, unsigned most_spares = 0)
+      : shared{Topology{Machine::load(description).threads(), most_spares}, Policy{}} {
     for (const WorkerId id : shared.topology.all_seats()) {
       shared.add_remote(id).poller = std::make_unique<PlainHost::Poller>();
     }
     for (unsigned id = 0; id < shared.topology.workers(); ++id) {
       workers.emplace_back(host, shared, w(id)).remote.idle_since.set(never);
-      workers.back().remote.attended_at.set(host.now);
+      workers.back().remote.attended_at.set(host.time);
     }
   }
 
   Worker& operator[](unsigned worker) { return workers[worker]; }
 
   Fiber& new_fiber() {
-    fibers.emplace_back().due = host.now;
+    fibers.emplace_back().due = host.time;
+    fibers.back().stopped_at = host.time;
     return fibers.back();
   }
 
@@ -90,17 +84,18 @@ struct PlainMachine {
   }
 
   bool tick_monitor() {
-    return monitor.tick(host.now, [this](WorkerId spare) {
+    const bool needs_spares = spares.review(host.time, [this](WorkerId spare) {
       if (index(spare) == workers.size()) workers.emplace_back(host, shared, spare);
       return true;
     });
+    return core::cut_counts_short(shared) || needs_spares;
   }
 
   PlainHost host;
   std::deque<Fiber> fibers;
   core::Shared<PlainHost> shared;
   std::deque<Worker> workers;
-  core::Monitor<PlainHost> monitor{shared};
+  core::Spares<PlainHost> spares{shared};
 };
 
 }  // namespace hearth::test

@@ -8,7 +8,6 @@
 namespace hearth::test {
 namespace {
 
-using core::Cause;
 using core::State;
 using PlainFiber = PlainHost::Fiber;
 
@@ -17,9 +16,9 @@ constexpr const char* two_cores = "l3:1 core:2 pu:1";
 
 class RunList : public testing::Test {
  protected:
-  PlainFiber* queue(Cause cause = Cause::fiber) {
+  PlainFiber* queue(bool serves_event = false) {
     PlainFiber& fiber = machine.new_fiber();
-    fiber.cause = cause;
+    fiber.serves_event = serves_event;
     list.push(fiber, {});
     return &fiber;
   }
@@ -31,7 +30,7 @@ class RunList : public testing::Test {
   }
 
   void pass(Duration span) {
-    machine.host.now += span;
+    machine.host.time += span;
     machine[0].clock.read();
     list.review();
   }
@@ -41,7 +40,7 @@ class RunList : public testing::Test {
 };
 
 TEST_F(RunList, GivesAHandoffFirstAndTheRestInOrder) {
-  const std::array queued{queue(), queue(Cause::event), queue()};
+  const std::array queued{queue(), queue(true), queue()};
   const PlainFiber* next = hand_off();
   EXPECT_EQ(list.pop(), next);
   for (const PlainFiber* fiber : queued) EXPECT_EQ(list.pop(), fiber);
@@ -59,7 +58,7 @@ TEST_F(RunList, SendsAHandoffToTheBackOnceTheChainIsOverBudget) {
 
 TEST_F(RunList, InABacklogLetsEventsGoFirstInEveryOtherTurn) {
   const std::array bulk{queue(), queue(), queue(), queue()};
-  const std::array events{queue(Cause::event), queue(Cause::event), queue(Cause::event)};
+  const std::array events{queue(true), queue(true), queue(true)};
   pass(tuning::backlog_limit);
   EXPECT_EQ(list.pop(), bulk[0]) << "it is not a backlog yet";
   pass(tuning::backlog_turn);
@@ -78,7 +77,7 @@ TEST_F(RunList, InABacklogLetsEventsGoFirstInEveryOtherTurn) {
 int yield_briefly(PlainMachine& machine, int times) {
   const int before = machine.host.reads;
   for (int i = 0; i < times; ++i) {
-    machine.host.now += 40ns;
+    machine.host.time += 40ns;
     machine[0].begin_run(*machine[0].yield());
   }
   return machine.host.reads - before;
@@ -98,7 +97,7 @@ TEST(RunClock, SkipsReadsOnlyWhileTheMonitorIsTicking) {
   EXPECT_EQ(yield_briefly(machine, 1), 1) << "the tick has cut the count short";
 
   for (int period = 0; period < 2; ++period) {
-    machine.host.now += tuning::balance_period;
+    machine.host.time += tuning::balance_period;
     machine.tick_monitor();
     yield_briefly(machine, 1);
   }
@@ -108,10 +107,10 @@ TEST(RunClock, SkipsReadsOnlyWhileTheMonitorIsTicking) {
 TEST(Meter, GivesAFiberItsRunsAndItsMoves) {
   PlainMachine machine{two_cores};
   PlainFiber& fiber = machine.run_new_fiber(0);
-  machine.host.now += 30us;
+  machine.host.time += 30us;
   ASSERT_EQ(machine[0].block(), nullptr);
   EXPECT_EQ(fiber.record.run(), 30us);
-  core::end_sleep(fiber, machine.host.now + 80us, Cause::event);
+  core::end_sleep(fiber, machine.host.time + 80us);
   machine[1].begin_run(fiber);
   EXPECT_EQ(fiber.stats().short_sleep, 10us);
   EXPECT_EQ(fiber.stats().moves, 1U);
@@ -127,7 +126,7 @@ TEST(Placer, ClaimsAnIdleWorkerAndWakesItIfItIsParked) {
   machine[1].remote.poller->on_interrupt = [&] { ++interrupts; };
   PlainFiber& woken = machine.new_fiber();
   woken.record.last = w(1);
-  machine[0].placer().place(woken, machine.host.now, Cause::event);
+  machine[0].placer().place(woken, machine.host.time);
   EXPECT_EQ(machine.shared.idle_set.idle({}), 0U);
   EXPECT_EQ(interrupts, 1);
   EXPECT_EQ(machine[1].pick_when_idle(), &woken);
@@ -141,7 +140,7 @@ TEST(Thief, TakesAFiberWhenItsPatienceEndsAndSaysWhenThatWillBe) {
   core::Thief early{machine[1]};
   EXPECT_FALSE(early.look_at(w(0)));
   EXPECT_EQ(early.next_ripe(), start + 40us);
-  machine.host.now += 40us;
+  machine.host.time += 40us;
   machine[1].clock.read();
   EXPECT_TRUE(core::Thief{machine[1]}.look_at(w(0)));
   EXPECT_EQ(machine[1].pick_when_idle(), &queued);
@@ -155,7 +154,7 @@ TEST(Balancer, RelievesAStuckWorkerWhenNoneIsIdle) {
   machine[0].list.push(stranded, {});
   ASSERT_EQ(machine[1].yield(), &busy) << "the other is not stuck yet";
   machine[1].enter(State::running);
-  machine.host.now += tuning::balance_period;
+  machine.host.time += tuning::balance_period;
   EXPECT_EQ(machine[1].yield(), &stranded);
 }
 
@@ -167,12 +166,12 @@ bool parks_beside_work(PlainMachine& machine, unsigned idler) {
   machine[idler].remote.poller->on_wait = [&](Duration limit) {
     parked = true;
     EXPECT_LE(limit, tuning::watch_period) << "it must watch the busy worker";
-    machine.host.now += limit;
+    machine.host.time += limit;
   };
   // The first sweep is due at once, so another watcher makes it.
   Watch<>::LastNeeded needed;
-  machine.shared.watch.volunteer(w(0), machine.host.now, needed);
-  machine.shared.watch.sweep_if_due(w(0), machine.host.now, [](ShardId /*shard*/) {});
+  machine.shared.watch.volunteer(w(0), machine.host.time, needed);
+  machine.shared.watch.sweep_if_due(w(0), machine.host.time, [](ShardId /*shard*/) {});
   machine.shared.watch.resign(w(0));
   EXPECT_EQ(core::Idler{machine[idler]}.wait_for_work(), &machine.fibers.back());
   return parked;
@@ -231,7 +230,7 @@ TEST(Spares, OneIsCalledForEachStuckWorkerAndDismissedWhenThatIsBack) {
       machine.tick_monitor();
       for (unsigned spare = 2; spare < machine.workers.size(); ++spare) {  // each finds work
         machine[spare].remote.idle_since.set(never);
-        machine[spare].remote.attended_at.set(machine.host.now);
+        machine[spare].remote.attended_at.set(machine.host.time);
       }
     }
     return std::ranges::count_if(machine.workers, [](const PlainMachine::Worker& worker) {
@@ -239,15 +238,15 @@ TEST(Spares, OneIsCalledForEachStuckWorkerAndDismissedWhenThatIsBack) {
     });
   };
   EXPECT_EQ(on_duty(), 0);
-  machine.host.now += tuning::stuck_after;
-  machine[1].remote.idle_since.set(machine.host.now);
+  machine.host.time += tuning::stuck_after;
+  machine[1].remote.idle_since.set(machine.host.time);
   EXPECT_EQ(on_duty(), 0) << "an idle worker will take over";
   machine[1].remote.idle_since.set(never);
   EXPECT_EQ(on_duty(), 2);
   EXPECT_NE(machine[2].remote.number.get(), machine[3].remote.number.get());
-  machine[0].remote.attended_at.set(machine.host.now);
+  machine[0].remote.attended_at.set(machine.host.time);
   EXPECT_EQ(on_duty(), 1);
-  machine[1].remote.attended_at.set(machine.host.now);
+  machine[1].remote.attended_at.set(machine.host.time);
   EXPECT_EQ(on_duty(), 0);
 }
 

@@ -73,15 +73,14 @@ std::vector<Duration> times_to_use_a_word(const Topology& topology, bool at_once
   std::deque<Cpu> cpus;
   std::vector<Duration> times;
   for (const auto& step : steps) {
-    Cpu& cpu = cpus.emplace_back(hardware, static_cast<WorkerId>(step.first));
-    cpu.start([&, step] {
-      const Instant began = cpu.now();
+    cpus.emplace_back(hardware, static_cast<WorkerId>(step.first), [&, step] {
+      const Instant began = hardware.now;
       step.second ? word.store(1) : static_cast<void>(word.load());
-      times.push_back(cpu.now() - began);
+      times.push_back(hardware.now - began);
     });
-    if (!at_once) hardware.timeline.run_until(cpu.now() + 1us);
+    if (!at_once) hardware.run_until(hardware.now + 1us);
   }
-  hardware.timeline.run_until(never);
+  hardware.run_until(never);
   return times;
 }
 

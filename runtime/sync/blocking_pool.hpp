@@ -10,6 +10,8 @@
 #include <mutex>
 #include <thread>
 
+#include "os/float_mode.hpp"
+
 namespace hearth::detail {
 
 // Its threads share its ownership, since one may still be in an abandoned call when the runtime
@@ -42,6 +44,7 @@ class BlockingPool : public std::enable_shared_from_this<BlockingPool> {
  private:
   void serve() noexcept;
 
+  os::FloatMode first_mode_;
   unsigned limit_;
   std::function<void()> settle_thread_;
 

@@ -5,34 +5,28 @@
 #include <string>
 #include <thread>
 
-#include "lockfree/park_gate.hpp"
 #include "os/futex.hpp"
 #include "os/thread.hpp"
 
-namespace hearth::detail {
+namespace hearth::detail::os {
 
+// Each side writes and then reads what the other wrote, as in lockfree/park_gate.hpp.
 class Doorbell {
  public:
   // Call it after publishing the need. It costs one load unless the thread is asleep.
   void ring() noexcept {
-    if (!gate_.knock()) return;
-    ++rings_;
-    os::futex_wake(&rings_);
+    if (waiting_ != 0 && waiting_.exchange(0) != 0) futex_wake(&waiting_);
   }
 
   template <class IsNeeded>
   void wait_unless(IsNeeded is_needed) noexcept {
-    const std::uint32_t seen = rings_;
-    gate_.close();
-    if (!is_needed()) {
-      while (rings_ == seen) os::futex_wait(rings_, seen);
-    }
-    gate_.open();
+    waiting_ = 1;
+    if (is_needed()) waiting_ = 0;
+    while (waiting_ != 0) futex_wait(waiting_, 1);
   }
 
  private:
-  ParkGate<> gate_;
-  os::FutexWord rings_{0};
+  FutexWord waiting_{0};
 };
 
 class BackgroundThread {
@@ -43,11 +37,11 @@ class BackgroundThread {
                    const std::function<void()>& settle, std::function<bool()> step)
       : bell_{bell}, thread_{[this, name, period, settle, step = std::move(step)] {
           settle();
-          os::name_this_thread(name);
+          name_this_thread(name);
           while (stopping_ == 0) {
             bell_.wait_unless([&] { return stopping_ != 0 || step(); });
-            const Instant until = os::now() + period;
-            while (stopping_ == 0 && os::now() < until) os::futex_wait(stopping_, 0, until);
+            const Instant until = now() + period;
+            while (stopping_ == 0 && now() < until) futex_wait(stopping_, 0, until);
           }
         }} {}
 
@@ -56,15 +50,15 @@ class BackgroundThread {
 
   ~BackgroundThread() {
     stopping_ = 1;
-    os::futex_wake(&stopping_);
+    futex_wake(&stopping_);
     bell_.ring();
     thread_.join();
   }
 
  private:
   Doorbell& bell_;
-  os::FutexWord stopping_{0};
+  FutexWord stopping_{0};
   std::thread thread_;
 };
 
-}  // namespace hearth::detail
+}  // namespace hearth::detail::os
