@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "common/shape.hpp"
-
 namespace bench::sim {
 
 // An event is stale if its CPU has been resumed for an earlier one.
@@ -66,56 +64,25 @@ void Cpu::spend(Duration Account::* use, Duration length) noexcept {
   if (length != Duration::zero()) sleep_until(now() + length);
 }
 
-// --- Cache lines. An access takes effect when its transfer ends ---
-
-Hardware::Line& Hardware::line_at(const void* address) {
-  const std::uintptr_t number = reinterpret_cast<std::uintptr_t>(address) / line_bytes;
-  auto& [known, line] = recent[number & (recent.size() - 1)];
-  if (std::exchange(known, number) != number) line = &lines[number];
-  return *line;
-}
-
-detail::Mask& Cpu::holders_here(Hardware::Line& line) const {
-  const Topology& topology = hardware_.topology;
-  const unsigned writers = index(topology.seat(line.writer).shard);
-  const unsigned own = index(topology.seat(id).shard);
-  const unsigned after = own >= writers ? own - writers : own + topology.shards() - writers;
-  if (after >= line.holders.size()) line.holders.resize(after + 1);
-  return line.holders[after];
-}
-
-void Cpu::read(const void* address) noexcept {
-  if (current == nullptr) return;
-  Cpu& self = *current;
-  Hardware::Line& line = self.hardware_.line_at(address);
-  if (line.writer == self.id || line.writer == detail::no_worker) return;
-  const Topology& topology = self.hardware_.topology;
-  const detail::Mask near = self.holders_here(line);
-  if ((near & topology.seat(self.id).core) != 0) return;
-  const Distance source = near != 0 ? Distance::llc : topology.distance(self.id, line.writer);
-  self.spend(&Account::sharing, self.hardware_.costs.transfer(source));
-  self.holders_here(line) |= topology.seat(self.id).self;
-  line.reach = std::max(line.reach, topology.distance(self.id, line.writer));
-}
-
-void Cpu::write(const void* address) noexcept {
-  if (current == nullptr) return;
-  Cpu& self = *current;
-  Hardware::Line& line = self.hardware_.line_at(address);
-  if (line.writer == self.id && line.reach == Distance::same) return;
-  const Topology& topology = self.hardware_.topology;
-  if (line.writer != detail::no_worker) {
-    const Distance farthest = std::max(line.reach, topology.distance(self.id, line.writer));
-    line.free_at = std::max(line.free_at, self.now()) + self.hardware_.costs.transfer(farthest);
-    self.spend(&Account::sharing, line.free_at - self.now());
+// A reader gets the line from the nearest holder, and a writer must take it from the farthest. The
+// access takes effect when that is over.
+void Cpu::fetch(std::uintptr_t address, bool writes) noexcept {
+  Hardware::Line& line = hardware_.lines[address];
+  const auto distance = [this](const Cpu* cpu) { return hardware_.topology.distance(id, cpu->id); };
+  if (!line.holders.empty()) {
+    const auto [nearest, farthest] = std::ranges::minmax(line.holders, {}, distance);
+    Duration cost = hardware_.costs.transfer(distance(writes ? farthest : nearest));
+    if (writes) cost = (line.free_at = std::max(line.free_at, now()) + cost) - now();
+    spend(&Account::sharing, cost);
   }
-  line.writer = self.id;
-  line.reach = Distance::same;
-  line.holders.assign(1, topology.seat(self.id).self);
-  if (line.listener != nullptr && line.listener != &self) line.listener->disturb(self.now());
+  for (Cpu* other : line.holders) {
+    if ((other->held(address) | 1U) == (address | 1U)) other->held(address) = writes ? 0 : address;
+  }
+  if (writes) line.holders.clear();
+  if (std::ranges::count(line.holders, this) == 0) line.holders.push_back(this);
+  held(address) = address | (writes ? 1U : 0U);
+  if (writes && line.listener != nullptr && line.listener != this) line.listener->disturb(now());
 }
-
-// --- Idling ---
 
 void Cpu::spin(Instant until) noexcept {
   const Instant began = now();

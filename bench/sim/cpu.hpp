@@ -14,6 +14,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "common/shape.hpp"
 #include "fiber/stack_pool.hpp"
 #include "fiber/switch.hpp"
 #include "sim/costs.hpp"
@@ -38,15 +39,15 @@ class Cpu;
 
 struct Hardware {
   struct Line {
-    WorkerId writer = detail::no_worker;
-    Distance reach{};                   // of the farthest reader from the writer
-    std::vector<detail::Mask> holders;  // in the writer's shard, and in each after it
+    std::vector<Cpu*> holders;
     Instant free_at;
     Cpu* listener = nullptr;  // whose spin a write ends
   };
   using Event = std::tuple<Instant, std::uint64_t, Cpu*>;  // the number keeps ties in order
 
-  Line& line_at(const void* address);
+  static std::uintptr_t line_of(const void* address) noexcept {
+    return reinterpret_cast<std::uintptr_t>(address) & ~std::uintptr_t{line_bytes - 1};
+  }
   void run_until(Instant time);  // rethrows what ends a CPU's code
 
   const Topology& topology;
@@ -57,7 +58,6 @@ struct Hardware {
   std::uint64_t posted = 0;
   std::priority_queue<Event, std::vector<Event>, std::greater<>> events{};
   std::unordered_map<std::uintptr_t, Line> lines{};
-  std::vector<std::pair<std::uintptr_t, Line*>> recent{1U << 16U};  // direct-mapped, for speed
   detail::Switcher switcher{};
   detail::StackPool unused_pool{};
   detail::StackFactory stacks{};
@@ -72,8 +72,11 @@ class Cpu {
   // The one whose code is running. Other code, such as a test's, is charged nothing.
   static constinit inline thread_local Cpu* current = nullptr;  // NOLINT(*-non-const-global-*)
 
-  static void read(const void* address) noexcept;
-  static void write(const void* address) noexcept;
+  static void access(const void* address, bool writes) noexcept {
+    const std::uintptr_t line = Hardware::line_of(address);
+    if (current != nullptr && (current->held(line) ^ line ^ 1U) > (writes ? 0U : 1U))
+      current->fetch(line, writes);
+  }
 
   [[nodiscard]] Instant now() const noexcept { return hardware_.now; }
   void sleep_until(Instant time) noexcept;
@@ -95,12 +98,14 @@ class Cpu {
 
   static void enter(detail::Transfer transfer) noexcept;
   void resume_by(Instant time);
-  detail::Mask& holders_here(Hardware::Line& line) const;
+  void fetch(std::uintptr_t address, bool writes) noexcept;
+  std::uintptr_t& held(std::uintptr_t line) noexcept { return held_[line / line_bytes % 1021]; }
 
   Hardware& hardware_;
   std::function<void()> code_;
   detail::Stack& stack_;
   detail::SavedContext context_;  // its own while it waits, and the hardware's while it runs
+  std::array<std::uintptr_t, 1021> held_{};  // lines that need no fetch(), plus 1 if held alone
   Instant resumes_at_ = never;
   Instant parked_at_ = never;
   Instant disturbed_at_ = never;
@@ -115,7 +120,7 @@ struct SimulatedMemory {
    public:
     explicit Word(T first) noexcept : value_{first} {}
 
-    T load(auto... /*order*/) const noexcept { return Cpu::read(this), value_; }
+    T load(auto... /*order*/) const noexcept { return Cpu::access(this, false), value_; }
     void store(T value, auto... /*order*/) noexcept { owned() = value; }
     T exchange(T value, auto... /*order*/) noexcept { return std::exchange(owned(), value); }
     T fetch_add(T n, auto... /*order*/) noexcept { return (owned() += n) - n; }
@@ -130,7 +135,7 @@ struct SimulatedMemory {
     }
 
    private:
-    T& owned() noexcept { return Cpu::write(this), value_; }
+    T& owned() noexcept { return Cpu::access(this, true), value_; }
 
     T value_;
   };

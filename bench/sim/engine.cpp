@@ -10,7 +10,7 @@ Engine::Engine(const Topology& topology, const hearth::Policy& policy, const Cos
     Cpu& cpu = cpus_.emplace_back(hardware_, id, [this, id] { run_worker(workers_[index(id)]); });
     auto& remote = shared_.add_remote(id);
     remote.poller = std::make_unique<Poller>(cpu, [this](Fiber& fiber) { wake(fiber); });
-    hardware_.line_at(&remote.inbox).listener = &cpu;
+    hardware_.lines[Hardware::line_of(&remote.inbox)].listener = &cpu;
     workers_.emplace_back(Host{hardware_, tracer, remote.poller.get()}, shared_, id);
   }
   cpus_.emplace_back(hardware_, WorkerId{}, [this] {

@@ -34,10 +34,10 @@ class alignas(detail::os::cache_span) Poller {
   // `wake` ends a fiber's wait, on the worker that is polling.
   Poller(Cpu& owner, std::function<void(Fiber&)> wake) : owner_{owner}, wake_{std::move(wake)} {}
 
-  void begin_wait() noexcept { Cpu::write(this), ++waiting_; }
+  void begin_wait() noexcept { Cpu::access(this, true), ++waiting_; }
 
   void finish(Fiber& fiber, Instant time) {
-    Cpu::write(this);
+    Cpu::access(this, true);
     finished_.emplace(time, &fiber);
     owner_.is_parked() ? owner_.unpark() : owner_.disturb(time);
   }
@@ -46,12 +46,12 @@ class alignas(detail::os::cache_span) Poller {
     return finished_.empty() ? never : finished_.begin()->first;
   }
 
-  [[nodiscard]] bool is_in_use() const noexcept { return Cpu::read(this), waiting_ != 0; }
+  [[nodiscard]] bool is_in_use() const noexcept { return Cpu::access(this, false), waiting_ != 0; }
   [[nodiscard]] bool may_have_work(Instant now) const noexcept { return next_finished() <= now; }
 
   bool poll(detail::policy::Effort /*effort*/, Instant /*now*/, Instant /*horizon*/) noexcept {
     if (!may_have_work(owner_.now())) return false;
-    for (Cpu::write(this); may_have_work(owner_.now()); --waiting_) {
+    for (Cpu::access(this, true); may_have_work(owner_.now()); --waiting_) {
       wake_(*finished_.extract(finished_.begin()).mapped());
     }
     return true;

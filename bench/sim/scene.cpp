@@ -26,14 +26,10 @@ Figures Scene::run(Timing timing) {
   tally.window.end = tally.window.begin + timing.measured;
   engine.run_until(tally.window.begin);
   const hearth::Stats before = engine.stats();
-  const Account earlier = engine.account();
+  engine.take_account();
   engine.run_until(tally.window.end);
-  account = engine.account();
-  Duration awake{};
-  for (const auto use : {&Account::working, &Account::switching, &Account::sharing,
-                         &Account::waking, &Account::spinning}) {
-    awake += account.*use -= earlier.*use;
-  }
+  account = engine.take_account();
+  const Duration awake = account.working + account.scheduling() + account.spinning;
   return tally.figures(seconds(awake) / seconds(timing.measured), engine.stats() - before);
 }
 

@@ -30,8 +30,8 @@ class alignas(os::cache_span) Group {
     const std::unique_lock lock{lock_, std::try_to_lock};
     if (!lock || !is_due()) return;
     for (unsigned i = 0; i < tallies_.size(); ++i) {
-      record_.add_run_time(static_cast<LlcId>(i), Duration{tallies_[i].run.exchange(0)});
-      record_.add_demand(Duration{tallies_[i].demand.exchange(0)});
+      record_.add(static_cast<LlcId>(i), Duration{tallies_[i].run.exchange(0)},
+                  Duration{tallies_[i].demand.exchange(0)});
     }
     preferred_.set(record_.review(view, now));
     reviewed_at_.set(now);

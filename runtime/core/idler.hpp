@@ -124,7 +124,6 @@ class Idler {
     require<H>(w_.remote.next.empty(), "a worker would park on a runnable fiber");
     stop_searching();
     w_.clock.stop_skipping();
-    w_.reserver.stop_expecting();
     Instant alarm = policy::own_alarm(w_.policy(), remote_.timers.next_due(), w_.reserver.current(),
                                       remote_.queued() != 0, now);
     {

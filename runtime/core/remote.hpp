@@ -46,7 +46,6 @@ struct Remote {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped by
   }
 
   [[nodiscard]] bool is_busy() const noexcept { return idle_since.get() == never; }
-
   [[nodiscard]] bool is_stuck(Instant now) const noexcept {
     return is_busy() && now - attended_at.get() >= tuning::stuck_after;
   }

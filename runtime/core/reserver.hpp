@@ -29,7 +29,6 @@ class Reserver {
     if (host_.is_tracing()) {
       host_.trace({TraceEvent::Kind::reservation, unknown_fiber, now, current().until}, &fiber);
     }
-    set_expectant(current().is_valuable());
     publish(policy::Outcome::none, now);
   }
 
@@ -42,14 +41,7 @@ class Reserver {
     if (book_.is_open() && !current().holds(now)) publish(book_.lapse(now), now);
   }
 
-  // The worker is about to park, and so is no longer worth sparing beyond its window.
-  void stop_expecting() noexcept { set_expectant(false); }
-
  private:
-  void set_expectant(bool on) noexcept {
-    if (std::exchange(is_expectant_, on) != on) idle_set_.set_expectant(seat_, on);
-  }
-
   [[gnu::noinline]] void publish(policy::Outcome outcome, Instant now) noexcept {
     remote_.reserved_until.set(current().until);
     remote_.reserved_for.set(current().owner);
@@ -70,8 +62,7 @@ class Reserver {
   const Seat& seat_;
   policy::ReservationBook book_;
   Duration expected_return_{};
-  bool is_listed_ = false;  // these two are its bits in the idle set
-  bool is_expectant_ = false;
+  bool is_listed_ = false;  // as reserved, in the idle set
 };
 
 }  // namespace hearth::detail::core

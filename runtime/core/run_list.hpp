@@ -98,7 +98,6 @@ class RunList {
   }
 
   void restart() noexcept { served_at_ = now_; }
-
   [[nodiscard]] bool has_mixed_priorities() const noexcept { return (concerns_ & priorities) != 0; }
 
   [[nodiscard]] policy::Waiting waiting() const noexcept {

@@ -27,7 +27,6 @@ class View {
   }
 
   [[nodiscard]] Mask reserved(ShardId id) const noexcept { return shared.idle_set.reserved(id); }
-  [[nodiscard]] Mask expectant(ShardId id) const noexcept { return shared.idle_set.expectant(id); }
   [[nodiscard]] Mask shards_with_idle(unsigned word) const noexcept {
     return shared.idle_set.shards_with_idle(word);
   }

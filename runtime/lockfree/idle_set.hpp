@@ -26,10 +26,6 @@ class IdleSet {
     return shards_[index(shard)].reserved.load(std::memory_order_relaxed);
   }
 
-  [[nodiscard]] Mask expectant(ShardId shard) const noexcept {
-    return shards_[index(shard)].expectant.load(std::memory_order_relaxed);
-  }
-
   [[nodiscard]] Mask shards_with_idle(unsigned word) const noexcept {
     return with_idle_.word(word);
   }
@@ -58,10 +54,6 @@ class IdleSet {
     set(shards_[index(seat.shard)].reserved, seat, on);
   }
 
-  void set_expectant(const Seat& seat, bool on) noexcept {
-    set(shards_[index(seat.shard)].expectant, seat, on);
-  }
-
   // Fails if `most` of the shard's workers are searching already.
   bool begin_search(const Seat& seat, int most) noexcept {
     auto& searching = shards_[index(seat.shard)].searching;
@@ -81,7 +73,6 @@ class IdleSet {
   struct alignas(os::cache_span) Line {
     Word<Mask, Memory> idle{0};
     Word<Mask, Memory> reserved{0};
-    Word<Mask, Memory> expectant{0};
     Word<Mask, Memory> searching{0};
   };
 

@@ -15,10 +15,6 @@ constexpr unsigned rank(Priority priority) noexcept {
   return static_cast<unsigned>(static_cast<int>(Priority::high) - static_cast<int>(priority));
 }
 
-constexpr Priority priority_at(unsigned rank) noexcept {
-  return static_cast<Priority>(static_cast<int>(Priority::high) - static_cast<int>(rank));
-}
-
 inline constexpr unsigned priority_count = rank(Priority::background) + 1;
 
 // The number of fibers waiting at each rank.
@@ -44,7 +40,7 @@ class PriorityPicker {
     for (unsigned p = 0; p < priority_count; ++p) {
       passes_[p] = p == chosen || waiting[p] == 0 ? 0 : passes_[p] + 1;
     }
-    return priority_at(chosen);
+    return static_cast<Priority>(static_cast<int>(Priority::high) - static_cast<int>(chosen));
   }
 
  private:

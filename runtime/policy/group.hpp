@@ -29,11 +29,10 @@ class GroupRecord {
  public:
   explicit GroupRecord(unsigned llcs) : run_time_(llcs) {}
 
-  void add_run_time(LlcId llc, Duration run) noexcept {
+  void add(LlcId llc, Duration run, Duration demand) noexcept {
     run_time_[index(llc)] += static_cast<double>(run.count());
+    meter_.add(demand);
   }
-
-  void add_demand(Duration demand) noexcept { meter_.add(demand); }
 
   // The LLC to prefer from now on, if any.
   template <View V>
@@ -41,7 +40,10 @@ class GroupRecord {
     const Duration elapsed = now - std::exchange(reviewed_, now);
     load_ = meter_.fold(load_, now);
     if (elapsed >= tuning::group_idle) holder_ = no_llc;
-    elect();
+    const auto best = std::ranges::max_element(run_time_);
+    if (*best > (holder_ == no_llc ? 0 : tuning::group_challenge * run_time_[index(holder_)])) {
+      holder_ = static_cast<LlcId>(best - run_time_.begin());
+    }
     const double decay =
         std::exp2(-std::chrono::duration<double>{elapsed} / tuning::group_half_life);
     for (double& time : run_time_) time *= decay;
@@ -49,13 +51,6 @@ class GroupRecord {
   }
 
  private:
-  void elect() noexcept {
-    const auto best = std::ranges::max_element(run_time_);
-    if (*best > (holder_ == no_llc ? 0 : tuning::group_challenge * run_time_[index(holder_)])) {
-      holder_ = static_cast<LlcId>(best - run_time_.begin());
-    }
-  }
-
   template <View V>
   [[nodiscard]] bool has_room(const V& view, Instant now) const noexcept {
     const Llc& llc = view.topology().llc(holder_);

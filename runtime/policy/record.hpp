@@ -21,12 +21,8 @@ constexpr Span to_span(Duration duration) noexcept {
       std::clamp<Duration>(duration, Duration::zero(), std::chrono::seconds{1}).count())};
 }
 
-constexpr int move_quarters(Distance distance) noexcept {
-  return tuning::move_quarters[index(distance)];
-}
-
 constexpr Duration scale_by(Distance distance, Duration cost_within_llc) noexcept {
-  return cost_within_llc * move_quarters(distance) / 4;
+  return cost_within_llc * tuning::move_quarters[index(distance)] / 4;
 }
 
 constexpr std::size_t private_cache_bytes(const HardwareThread& thread) noexcept {
@@ -162,7 +158,8 @@ class FiberRecord {
   void note_moved_run(const Run& run, Distance moved) noexcept {
     warm_runs_since_move_ = 0;
     if (warm_ == Span::zero()) return;
-    const Duration sample = std::min((run.length - warm_) * 4 / move_quarters(moved), run.refill);
+    const Duration sample =
+        std::min((run.length - warm_) * 4 / tuning::move_quarters[index(moved)], run.refill);
     // A cost that is too high stops the moves that would correct it, so a leap must come twice.
     // `compute`.
     const Span earlier = std::exchange(leap_, Span::zero());

@@ -20,9 +20,6 @@ struct Reservation {
     return holds(now) && owner != fiber;
   }
 
-  // Whether sparing the worker a little longer is worth waking a parked one instead.
-  [[nodiscard]] bool is_valuable() const noexcept { return stake > tuning::wake_parked; }
-
   Instant until{};
   FiberKey owner = FiberKey::none;
   Duration stake{};  // what the owner loses if it has to move

@@ -59,10 +59,7 @@ class Search {
     return near != no_worker ? near : search_beyond_llc(true);
   }
 
-  WorkerId fast_core_in_llc() noexcept {
-    const Mask whole = own_shard().whole_cores(home_.free);
-    return choose(home_, own_shard().fast & whole, false);
-  }
+  WorkerId fast_core_in_llc() noexcept { return choose(home_, own_shard().fast, true); }
 
   WorkerId in_llc() noexcept {
     const bool cluster_is_a_level =
@@ -115,11 +112,6 @@ class Search {
     Mask candidates = within & (whole ? shard.whole_cores(vacancies.free) : vacancies.free);
     if (candidates == 0) return no_worker;
     if (policy_.fast_cores && (candidates & shard.fast) != 0) candidates &= shard.fast;
-    // A window is only the average sleep, so about half of all owners come back after it.
-    if (policy_.reservation != Policy::Reservation::off) {
-      const Mask spare = candidates & ~view_.expectant(vacancies.shard);
-      if (spare != 0) candidates = spare;
-    }
     if (awake_ != no_worker) {
       const Seat& seat = topology_.seat(awake_);
       if (seat.shard == vacancies.shard && (candidates & seat.self) != 0) return awake_;

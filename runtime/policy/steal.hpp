@@ -129,13 +129,11 @@ class Theft {
  private:
   [[nodiscard]] WorkerId deputy() const noexcept {
     if (!is_reserved_ && distance_ <= Distance::llc) return no_worker;
-    if (!deputy_) {
-      const WorkerId other = another_thief();
-      const bool better = other != no_worker &&
-                          (is_reserved_ || view_.topology().distance(other, victim_) < distance_);
-      deputy_ = better ? other : no_worker;
-    }
-    return *deputy_;
+    if (deputy_) return *deputy_;
+    const WorkerId other = another_thief();
+    const bool better = other != no_worker &&
+                        (is_reserved_ || view_.topology().distance(other, victim_) < distance_);
+    return deputy_.emplace(better ? other : no_worker);
   }
 
   [[nodiscard]] LlcId llc_of(WorkerId worker) const noexcept {

@@ -18,8 +18,6 @@ concept View = requires(const V& view, WorkerId worker, ShardId shard, unsigned 
   { view.idle(shard) } -> std::same_as<Mask>;
   // The workers whose reservation holds.
   { view.reserved(shard) } -> std::same_as<Mask>;
-  // Those still spinning for a fiber that has much to lose, even if its window is over.
-  { view.expectant(shard) } -> std::same_as<Mask>;
   // Of shards 64 * word and up, those that may have an idle worker.
   { view.shards_with_idle(word) } -> std::same_as<Mask>;
   { view.reservation(worker) } -> std::same_as<Reservation>;

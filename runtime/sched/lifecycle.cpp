@@ -233,7 +233,7 @@ void launch(Fiber& fiber) noexcept {
 
 Worker& live(Worker& first, Fiber& fiber) noexcept {
   if (!fiber.pinned) enrol(first.core.id, fiber);
-  run_job(fiber);
+  if (fiber.stack != nullptr) run_job(fiber);
   return end(fiber);
 }
 
@@ -246,11 +246,6 @@ Worker& live_as_callee(Worker& first, Fiber& fiber) noexcept {
   Worker& worker = *Worker::current();
   leave(worker);
   return worker;
-}
-
-void end_unstarted(Fiber& fiber) noexcept {
-  if (!fiber.pinned) enrol(Worker::current()->core.id, fiber);
-  end(fiber);
 }
 
 void record_failure(Fiber& fiber) noexcept {

@@ -25,14 +25,11 @@ void join_group(Fiber& fiber, const Group& group, const Scheduler& scheduler);
 
 void launch(Fiber& fiber) noexcept;
 
-// Runs a fiber's job on its own stack, and ends it. Returns the worker that it ended on.
+// Runs a fiber's job, if it has a stack, and ends it. Returns the worker that it ended on.
 Worker& live(Worker& first, Fiber& fiber) noexcept;
 
 // The same for a fiber that its joiner runs as a call.
 Worker& live_as_callee(Worker& first, Fiber& fiber) noexcept;
-
-// Ends a fiber that could not get a stack.
-void end_unstarted(Fiber& fiber) noexcept;
 
 // Stores the exception being handled as the fiber's failure.
 void record_failure(Fiber& fiber) noexcept;

@@ -59,8 +59,6 @@ Scheduler::Scheduler(Config config)
     for (const std::future<void>& worker : started) {
       if (worker.valid()) worker.wait();
     }
-    shared.stop();
-    may_begin_.count_down();
     stop();
     throw;
   }
@@ -149,6 +147,7 @@ void Scheduler::stop() noexcept {
   trimmer_.reset();
   monitor_.reset();
   shared.stop();
+  if (!may_begin_.try_wait()) may_begin_.count_down();  // the constructor has failed
   for (std::thread& thread : threads_) {
     if (thread.joinable()) thread.join();
   }

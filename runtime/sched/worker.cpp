@@ -239,7 +239,7 @@ void Worker::run() noexcept {
         leave_for(next);
       }
       if (stackless_ != nullptr) {
-        end_unstarted(*std::exchange(stackless_, nullptr));
+        live(*this, *std::exchange(stackless_, nullptr));
         core.vacate();
       }
     }

@@ -27,7 +27,6 @@ class Model {
   struct Worker {
     bool idle = false;
     bool parked = false;
-    bool expectant = false;
     Reservation reservation;
     Duration backlog = 1ms;
     Duration idle_for{};
@@ -55,9 +54,6 @@ class Model {
   }
   [[nodiscard]] Mask reserved(ShardId shard) const {
     return mask(shard, [&](const Worker& worker) { return worker.reservation.holds(now); });
-  }
-  [[nodiscard]] Mask expectant(ShardId shard) const {
-    return mask(shard, [](const Worker& worker) { return worker.expectant; });
   }
   [[nodiscard]] Mask shards_with_idle(unsigned word) const {
     const unsigned before = ++reads;

@@ -172,9 +172,8 @@ class GroupPreference : public testing::Test {
   LlcId run_for(int reviews, Duration in_first, Duration in_second) {
     LlcId preferred = no_llc;
     for (int i = 0; i < reviews; ++i) {
-      record.add_run_time(LlcId{0}, in_first);
-      record.add_run_time(LlcId{1}, in_second);
-      record.add_demand(in_first + in_second);
+      record.add(LlcId{0}, in_first, in_first);
+      record.add(LlcId{1}, in_second, in_second);
       preferred = record.review(model, model.now += tuning::group_review_period);
     }
     return preferred;

@@ -221,15 +221,6 @@ TEST(Rule5, SkipsReservedWorkersUntilTheirWindowEnds) {
   EXPECT_EQ(decide(model, Habits{}), Choice(1, Reason::searched));
 }
 
-TEST(Rule5, SparesAWorkerThatStillExpectsItsOwnerIfItCan) {
-  Model model{flat};
-  model.make_idle({1});
-  model[1].expectant = true;
-  EXPECT_EQ(decide(model, Habits{}), Choice(1, Reason::searched));
-  model.make_idle({3});
-  EXPECT_EQ(decide(model, Habits{}), Choice(3, Reason::searched));
-}
-
 TEST(Rule4, CountsWhatTheOwnerOfAReservedWorkerWouldLose) {
   Model model{flat};
   model[0].backlog = 100us;
