@@ -35,8 +35,8 @@ void placement(benchmark::State& state, const std::string& machine, unsigned idl
   for (auto& record : order) record = &records[random.below(records.size())];
 
   const hearth::Policy policy;
-  const detail::core::View view{scheduler.shared};
   const detail::Instant now = detail::os::now();
+  const detail::core::View view{scheduler.shared, now};
   bench::measure(state, [&] {
     for (std::size_t i = 0; i < bench::batch; ++i) {
       benchmark::DoNotOptimize(

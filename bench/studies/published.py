@@ -3,7 +3,7 @@
 from study import SIXTEEN_LLCS, TWO_SOCKETS, change, in_parallel, simulate, table
 
 LOADS = [25, 50, 75, 100, 125, 150, 175, 200]
-BRIEF = {"warm_up": "8ms", "duration": "8ms"}
+BRIEF = {"warm_up": "4ms", "duration": "4ms"}
 
 
 def reservation_row(workload: str, topology: str, name: str) -> list[str]:
@@ -24,14 +24,14 @@ def whole_cores_row(load: int) -> list[str]:
         ["previous-first,whole_cores=on", "previous-first"],
         ["default", "default,whole_cores=off"],
     ]
-    results = [simulate("build", TWO_SOCKETS, pair, seeds=3, load=load) for pair in pairs]
+    results = [simulate("build", TWO_SOCKETS, pair, load=load) for pair in pairs]
     return [f"{load}%", *(change(on["throughput"], off["throughput"]) for on, off in results)]
 
 
 def groups_row(case: tuple[str, str, str, int]) -> list[str]:
     workload, topology, name, handlers = case
     policies = [f"default,groups={mode}" for mode in ("off", "wakeup", "balance")]
-    off, *modes = simulate(workload, topology, policies, seeds=3, handlers=handlers)
+    off, *modes = simulate(workload, topology, policies, handlers=handlers)
     cells = [
         f"{change(m['throughput'], off['throughput'])}, p99 {change(m['p99_ns'], off['p99_ns'])}"
         for m in modes

@@ -31,9 +31,9 @@ class Point:
 def measure(case: tuple[str, int, str, int]) -> Point:
     topology, workers, workload, load = case
     # Few workers make few requests, and need longer for the same precision.
-    milliseconds = min(100, max(8, 600 // workers))
+    milliseconds = min(100, max(4, 200 // workers))
     ours, *others = simulate(
-        workload, topology, ["default", *BASELINES], load=load, warm_up="12ms", duration=f"{milliseconds}ms"
+        workload, topology, ["default", *BASELINES], load=load, warm_up="8ms", duration=f"{milliseconds}ms"
     )
     rates = [max(other["throughput"], 1) for other in others]
     best = max(rates)

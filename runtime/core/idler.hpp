@@ -72,7 +72,7 @@ class Idler {
     }
     // Again at each look, since a waker may have claimed this worker for a fiber that was then
     // stolen.
-    if (remote_.inbox.empty()) shared_.idle_set.add(w_.seat);
+    if (remote_.inbox.empty()) shared_.idle_set.add(w_.seat, w_.now());
     return false;
   }
 

@@ -54,8 +54,8 @@ policy::Start choose_start(const Policy& policy, const View<H>& view, typename H
 template <Host H>
 void place_from_outside(const H& host, Shared<H>& shared, Counters& counters,
                         typename H::Fiber& fiber) noexcept {
-  const View<H> view{shared};
   const Instant now = host.now();
+  const View<H> view{shared, now};
   if (fiber.stopped_at == never) {
     counters.add_shared(Count::spawned);
     fiber.due = fiber.stopped_at = now;

@@ -192,7 +192,6 @@ class Balancer {
     wakeup_is_due_ = true;
     const Policy& policy = worker.policy();
     const Topology& topology = worker.shared.topology;
-    worker.shared.idle_set.unlist(worker.seat.shard);
     if (worker.list.is_closed()) return;
     // A spare is there for the stuck workers, and no balance has a spare as its partner.
     const bool is_spare = topology.is_spare(worker.id);

@@ -9,12 +9,9 @@ namespace hearth::detail::core {
 template <Host H>
 class View {
  public:
-  // For a thread that is not one of the workers.
-  explicit View(Shared<H>& all) noexcept : shared{all} {}
-
-  // A worker knows whether it is idle sooner than the idle set does.
-  View(Shared<H>& all, const Seat& self, bool self_is_idle) noexcept
-      : shared{all}, self_{&self}, self_is_idle_{self_is_idle} {}
+  // A worker knows whether it is idle sooner than the idle set does. Other threads have no seat.
+  View(Shared<H>& all, Instant now, const Seat* self = nullptr, bool self_is_idle = false) noexcept
+      : shared{all}, now_{now}, self_{self}, self_is_idle_{self_is_idle} {}
 
   void set_self_idle(bool idle) noexcept { self_is_idle_ = idle; }
 
@@ -22,8 +19,11 @@ class View {
 
   [[nodiscard]] Mask idle(ShardId shard) const noexcept {
     const Mask listed = shared.idle_set.idle(shard);
-    if (self_ == nullptr || self_->shard != shard) return listed;
-    return self_is_idle_ ? listed | self_->self : listed & ~self_->self;
+    if (self_ != nullptr && self_->shard == shard) {
+      return self_is_idle_ ? listed | self_->self : listed & ~self_->self;
+    }
+    if (listed == 0) shared.idle_set.unlist(shard, now_);
+    return listed;
   }
 
   [[nodiscard]] Mask reserved(ShardId id) const noexcept { return shared.idle_set.reserved(id); }
@@ -60,8 +60,9 @@ class View {
   Shared<H>& shared;
 
  private:
-  const Seat* self_ = nullptr;
-  bool self_is_idle_ = false;
+  Instant now_;
+  const Seat* self_;
+  bool self_is_idle_;
 };
 
 }  // namespace hearth::detail::core

@@ -38,8 +38,8 @@ class Worker {
   [[nodiscard]] Fiber* running() const noexcept { return running_; }
   [[nodiscard]] const Policy& policy() const noexcept { return policy_; }
   [[nodiscard]] Instant now() const noexcept { return clock.now(); }
-  [[nodiscard]] View<H> view() const noexcept { return {shared, seat, is_idle()}; }
-  [[nodiscard]] View<H> busy_view() const noexcept { return {shared, seat, false}; }
+  [[nodiscard]] View<H> view() const noexcept { return {shared, now(), &seat, is_idle()}; }
+  [[nodiscard]] View<H> busy_view() const noexcept { return {shared, now(), &seat}; }
   [[nodiscard]] Placer<H> placer() noexcept { return Placer<H>{*this}; }
   void count(Count count) noexcept { remote.counters.add(count); }
 

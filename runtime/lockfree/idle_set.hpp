@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "lockfree/shard_set.hpp"
+#include "policy/tuning.hpp"
 #include "topology/topology.hpp"
 
 namespace hearth::detail {
@@ -30,9 +31,10 @@ class IdleSet {
     return with_idle_.word(word);
   }
 
-  void add(const Seat& seat) noexcept {
+  void add(const Seat& seat, Instant now = {}) noexcept {
     if ((idle(seat.shard) & seat.self) != 0) return;
     shards_[index(seat.shard)].idle.fetch_or(seat.self);
+    shards_[index(seat.shard)].added_at.set(now);
     with_idle_.add(seat.shard);
   }
 
@@ -42,9 +44,10 @@ class IdleSet {
            (shards_[index(seat.shard)].idle.fetch_and(~seat.self) & seat.self) != 0;
   }
 
-  // Takes the shard out of the summary if it has no idle worker. Done at each chance, that would
-  // make the summary the busiest line of a loaded machine.
-  void unlist(ShardId shard) noexcept {
+  // For a distant search that has found the shard empty. One that empties and fills all the time
+  // stays listed, or the summary would be the busiest line of a loaded machine.
+  void unlist(ShardId shard, Instant now) noexcept {
+    if (now - shards_[index(shard)].added_at.get() < tuning::unlist_after) return;
     with_idle_.remove_unless(shard, [&] { return shards_[index(shard)].idle.load() != 0; });
   }
 
@@ -74,6 +77,7 @@ class IdleSet {
     Word<Mask, Memory> idle{0};
     Word<Mask, Memory> reserved{0};
     Word<Mask, Memory> searching{0};
+    Hint<Instant, Memory> added_at;
   };
 
   static void set(Word<Mask, Memory>& word, const Seat& seat, bool on) noexcept {

@@ -131,7 +131,7 @@ class Search {
   WorkerId among(Range shards, bool whole) noexcept {
     WorkerId found = choose(home_, ~Mask{0}, whole);
     unsigned shard = index(origin_.shard);
-    for (unsigned left = std::min(shards.size(), tuning::near_probes) - 1;
+    for (unsigned left = std::min(shards.size(), tuning::far_probes) - 1;
          found == no_worker && left > 0; --left) {
       if (++shard == shards.end) shard = shards.begin;
       found = choose(read(static_cast<ShardId>(shard)), ~Mask{0}, whole);

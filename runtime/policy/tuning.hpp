@@ -76,8 +76,7 @@ inline constexpr int reserved_thief_delay = 2;         // times a fiber's patien
 inline constexpr Duration hidden_timer_delay = 100us;  // a thief leaves a due timer no longer
 inline constexpr Duration stuck_after = 2ms;  // over `monitor_period`, by which news may be stale
 // Bounds on one decision's work.
-inline constexpr unsigned near_probes = 8;     // shards searched within the LLC
-inline constexpr unsigned far_probes = 4;      // and outside it
+inline constexpr unsigned far_probes = 4;  // shards searched within the LLC, and again outside it
 inline constexpr unsigned claim_attempts = 4;  // idle workers lost to other wakers
 inline constexpr unsigned victims_per_look = 8;
 inline constexpr std::size_t look_depth = 16;  // into a queue, until something is found
@@ -101,6 +100,8 @@ inline constexpr int searchers_per_shard = 2;
 inline constexpr Duration look_period = 1us;
 inline constexpr Duration slow_look_period = 16us;  // between requests to be a searcher
 inline constexpr Duration far_look_period = 40us;   // between looks at another shard
+inline constexpr Duration unlist_after =
+    100us;  // with no idle worker, until far searches skip a shard
 // How often a watcher sweeps, and how long it goes on once all have parked, to spare a wake.
 inline constexpr Duration watch_period = 200us;
 inline constexpr Duration watch_linger = 1ms;

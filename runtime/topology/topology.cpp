@@ -23,7 +23,7 @@ std::vector<Range> groups(Threads threads, Range range, Key key) {
 std::vector<Range> cut_into_shards(Threads threads, Range llc) {
   std::vector<Range> shards;
   for (unsigned begin = llc.begin; begin < llc.end; begin = shards.back().end) {
-    unsigned end = std::min(llc.end, begin + largest_shard);
+    unsigned end = std::min(llc.end, begin + mask_bits);
     if (end < llc.end) {
       for (const Key key : {&HardwareThread::cluster, &HardwareThread::core}) {
         const unsigned boundary = groups(threads, {begin, end + 1}, key).back().begin;

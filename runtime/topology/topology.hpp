@@ -1,7 +1,7 @@
 // Where each worker sits, as flat tables that a placement decision reads in constant time.
 //
 // Workers are numbered in tree order, so every core, cluster, LLC and node is a range of them. An
-// LLC is cut into *shards* of a few dozen workers, each of which is one word of a bitmap.
+// LLC is cut into *shards* of at most 64 workers, each of which is one word of a bitmap.
 //
 // Spare threads have seats after the workers', in shards of their own. They run on any CPU, so they
 // count as near the first LLC, but no search of that LLC finds them.
@@ -17,9 +17,6 @@
 #include "topology/machine.hpp"
 
 namespace hearth::detail {
-
-// All of a shard's workers write one line as they idle. With 64, that line limits `hackbench`.
-inline constexpr unsigned largest_shard = 32;
 
 // The nearest thing that two workers share.
 enum class Distance : std::uint8_t { same, core, l2, llc, node, machine };

@@ -112,8 +112,9 @@ TEST(ClaimModel, AnIdleWorkersShardStaysInTheSummary) {
   model::expect_sound({.preemptions = 3, .stale_loads = 2}, [] {
     IdleSet<> set{1};
     set.add(seat_at(0));
-    model::in_parallel(
-        {[&] { set.claim(seat_at(0)); }, [&] { set.unlist({}); }, [&] { set.add(seat_at(1)); }});
+    model::in_parallel({[&] { set.claim(seat_at(0)); },
+                        [&] { set.unlist({}, Instant{tuning::unlist_after}); },
+                        [&] { set.add(seat_at(1)); }});
     model::require(set.shards_with_idle(0) != 0, "a distant search would not find it");
   });
 }

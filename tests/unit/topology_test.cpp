@@ -56,9 +56,9 @@ TEST(Topology, KnowsWhatTwoWorkersShare) {
 
 TEST(Topology, CutsALargeLlcBetweenCores) {
   const Topology topology{Machine::load("l3:1 core:30 pu:3").threads()};
-  ASSERT_EQ(topology.shards(), 3U);
+  ASSERT_EQ(topology.shards(), 2U);
   EXPECT_EQ(topology.llcs(), 1U);
-  EXPECT_EQ(topology.shard(ShardId{1}).first, 30U);
+  EXPECT_EQ(topology.shard(ShardId{1}).first, 63U);
   EXPECT_EQ(topology.distance(w(0), w(89)), Distance::llc);
 }
 
