@@ -8,6 +8,9 @@ add_library(hearth_bench_common STATIC
   live/stage.cpp)
 target_include_directories(hearth_bench_common PUBLIC .)
 target_link_libraries(hearth_bench_common PUBLIC hearth_internals fmt::fmt)
+# A workload's inner loop is a tenth slower if it happens to straddle two cache lines, which would
+# pass for a difference between builds.
+target_compile_options(hearth_bench_common PUBLIC $<$<CXX_COMPILER_ID:GNU>:-falign-loops=32>)
 hearth_warnings(hearth_bench_common)
 
 add_library(hearth_bench_core STATIC
