@@ -14,16 +14,18 @@ target_compile_options(hearth_bench_common PUBLIC $<$<CXX_COMPILER_ID:GNU>:-fali
 hearth_warnings(hearth_bench_common)
 
 add_library(hearth_bench_core STATIC
-  live/calibration.cpp live/catalogue.cpp live/comparison.cpp live/interrupt.cpp live/peer.cpp
-  live/trial.cpp
+  live/calibration.cpp live/catalogue.cpp live/child.cpp live/comparison.cpp live/interrupt.cpp
+  live/peer.cpp live/trial.cpp
+  serve/connection.cpp serve/contender.cpp serve/epoll_server.cpp serve/hearth_server.cpp
+  serve/load.cpp serve/thread_server.cpp
   sim/cpu.cpp sim/engine.cpp sim/memory.cpp sim/scene.cpp sim/workloads.cpp)
 target_link_libraries(hearth_bench_core PUBLIC hearth_bench_common)
 hearth_warnings(hearth_bench_core)
 
 hearth_program(hearth-bench
   cli/csv.cpp cli/flags.cpp cli/json.cpp cli/live_commands.cpp cli/main.cpp cli/output.cpp
-  cli/read_results.cpp cli/report_command.cpp cli/simulate_command.cpp cli/sweep.cpp
-  cli/topology_command.cpp
+  cli/read_results.cpp cli/recorder.cpp cli/report_command.cpp cli/serve_command.cpp
+  cli/simulate_command.cpp cli/sweep.cpp cli/topology_command.cpp
   report/page.cpp report/plots.cpp report/svg.cpp report/tables.cpp)
 target_link_libraries(hearth-bench
   PRIVATE hearth_bench_core CLI11::CLI11 nlohmann_json::nlohmann_json)
@@ -42,8 +44,8 @@ if(HEARTH_BUILD_MICRO)
     target_link_libraries(hearth-micro
       PRIVATE hearth_bench_common benchmark::benchmark_main Boost::fiber)
     hearth_program(hearth-peer-native
-      peers/native/bare_loops.cpp peers/native/boost_fiber.cpp peers/native/main.cpp
-      peers/native/threads.cpp)
+      peers/native/asio_server.cpp peers/native/bare_loops.cpp peers/native/boost_fiber.cpp
+      peers/native/main.cpp peers/native/threads.cpp peers/native/uring_server.cpp)
     target_link_libraries(hearth-peer-native
       PRIVATE hearth_bench_common Boost::fiber PkgConfig::hearth_uring)
     target_compile_options(hearth-peer-native PRIVATE -Wno-deprecated-declarations)  # in Boost 1.74

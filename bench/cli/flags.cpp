@@ -12,15 +12,6 @@ namespace text = hearth::detail::text;
 constexpr unsigned long most_handlers = 10'000'000;
 constexpr std::size_t most_state = std::size_t{256} << 20U;
 
-unsigned long parse_between(std::string_view given, unsigned long least, unsigned long most) {
-  const std::optional<unsigned long> count = text::parse_count(text::trim(given));
-  if (!count || *count < least || *count > most) {
-    throw std::invalid_argument{
-        fmt::format("{} is not a whole number from {} to {}", text::quote(given), least, most)};
-  }
-  return *count;
-}
-
 template <class Target>
 CLI::Option* add_count(CLI::App& command, const std::string& flag, const std::string& help,
                        Target& into, unsigned long least, unsigned long most) {
@@ -30,6 +21,15 @@ CLI::Option* add_count(CLI::App& command, const std::string& flag, const std::st
 }
 
 }  // namespace
+
+unsigned long parse_between(std::string_view given, unsigned long least, unsigned long most) {
+  const std::optional<unsigned long> count = text::parse_count(text::trim(given));
+  if (!count || *count < least || *count > most) {
+    throw std::invalid_argument{
+        fmt::format("{} is not a whole number from {} to {}", text::quote(given), least, most)};
+  }
+  return *count;
+}
 
 std::optional<Comparison::Point> set_parameter(Parameters& parameters, std::string_view name,
                                                std::string_view given) {
@@ -95,6 +95,23 @@ void add_policy_flag(CLI::App& command, std::vector<hearth::Policy>& policies) {
              "A policy: " + text::either(hearth::Policy::names()) + ". May be repeated",
              [&](const std::string& given) { policies.push_back(hearth::Policy::parse(given)); })
       ->take_all();
+}
+
+CLI::Option* add_io_flag(CLI::App& command, const std::string& help,
+                         const std::function<void(hearth::IoBackend)>& choose) {
+  const auto read = [choose](const std::string& given) {
+    choose(given == "uring" ? hearth::IoBackend::uring : hearth::IoBackend::epoll);
+  };
+  return add_parsed(command, "--io", "NAME", help, read)
+      ->transform(CLI::IsMember({"epoll", "uring"}, CLI::ignore_case));
+}
+
+void add_round_flags(CLI::App& command, unsigned& rounds, Timing& timing) {
+  command.add_option("--rounds", rounds, fmt::format("Rounds [{}]", rounds))
+      ->check(CLI::Range(1U, 10'000U));
+  add_duration_flag(command, "--duration", "Measured time in a round", timing.measured,
+                    std::chrono::milliseconds{1});
+  add_duration_flag(command, "--warm-up", "Time before that", timing.warm_up, Duration::zero());
 }
 
 void add_duration_flag(CLI::App& command, const std::string& flag, const std::string& help,

@@ -28,6 +28,9 @@ CLI::Option* add_parsed(CLI::App& command, const std::string& flag, const std::s
   return command.add_option(flag, read_all, help)->type_name(type);
 }
 
+// Throws std::invalid_argument.
+unsigned long parse_between(std::string_view given, unsigned long least, unsigned long most);
+
 // Sets the parameter that a flag of this name sets, if there is one. Throws std::invalid_argument.
 std::optional<Comparison::Point> set_parameter(Parameters& parameters, std::string_view name,
                                                std::string_view given);
@@ -37,6 +40,9 @@ CLI::Option* add_parameter_flag(CLI::App& command, Parameters& parameters, const
 void add_parameter_flags(CLI::App& command, Parameters& parameters);
 void add_machine_flags(CLI::App& command, hearth::Options& options);
 void add_policy_flag(CLI::App& command, std::vector<hearth::Policy>& policies);
+CLI::Option* add_io_flag(CLI::App& command, const std::string& help,
+                         const std::function<void(hearth::IoBackend)>& choose);
+void add_round_flags(CLI::App& command, unsigned& rounds, Timing& timing);
 void add_duration_flag(CLI::App& command, const std::string& flag, const std::string& help,
                        Duration& into, Duration least);
 

@@ -1,21 +1,13 @@
-#include <fmt/chrono.h>
 #include <fmt/format.h>
-#include <sys/utsname.h>
-#include <unistd.h>
 
-#include <cstdio>
-#include <fstream>
 #include <hearth/runtime.hpp>
 #include <memory>
-#include <thread>
 
 #include "cli/commands.hpp"
-#include "cli/csv.hpp"
 #include "cli/flags.hpp"
-#include "cli/json.hpp"
 #include "cli/output.hpp"
+#include "cli/recorder.hpp"
 #include "cli/sweep.hpp"
-#include "live/stage.hpp"
 
 namespace bench {
 namespace {
@@ -26,63 +18,19 @@ struct LiveCommand {
   std::vector<std::string> workloads;
   Experiment experiment{{}, {}, {}, {}, {30ms, 100ms}};
   Sweep sweep;
-  std::string output;
-  bool json = false;
-  bool csv = false;
-  bool decisions = false;
+  Destination destination;
   bool verdict = false;
 };
 
-std::map<std::string, std::string> describe_machine() {
-  utsname system{};
-  ::uname(&system);
-  std::map<std::string, std::string> machine{
-      {"kernel", fmt::format("{} {}, {}", +system.sysname, +system.release, +system.machine)},
-      {"hardware_threads", std::to_string(std::thread::hardware_concurrency())},
-      {"compiler", __VERSION__},
-      {"hearth", HEARTH_VERSION},
-      {"date", fmt::format("{:%F %R} UTC", fmt::gmtime(std::time(nullptr)))}};
-  std::ifstream processors{"/proc/cpuinfo"};
-  for (std::string line; std::getline(processors, line);) {
-    if (line.starts_with("model name")) machine["cpu"] = line.substr(line.find(':') + 2);
-  }
-  return machine;
-}
-
-// A terminal gets a line that is rewritten. A log gets one for each comparison, if the results are
-// not going there as they come.
-void show_progress(const LiveCommand& command, const std::string& what, unsigned round) {
-  if (::isatty(STDERR_FILENO) != 0) {
-    fmt::print(stderr, "\r\033[K");
-    if (!what.empty())
-      fmt::print(stderr, "{}: round {} of {}", what, round + 1, command.experiment.rounds);
-  } else if (round == 0 && !what.empty() && (command.json || command.csv)) {
-    fmt::print(stderr, "{}\n", what);
-  }
-}
-
 void run_workload(const LiveCommand& command, const Workload& workload, const std::string& place,
-                  const Interrupt& interrupt, Results& results) {
+                  Recorder& recorder) {
   Experiment experiment = command.experiment;
-  for (const Setting& setting : command.sweep.settings(workload, experiment, interrupt)) {
+  for (const Setting& setting : command.sweep.settings(workload, experiment, recorder.interrupt)) {
     experiment.parameters = setting.parameters;
-    Comparison comparison;
-    comparison.point = setting.point;
-    try {
-      const auto progress = [&](unsigned round) {
-        show_progress(command, place + comparison.title(), round);
-      };
-      compare(workload, experiment, interrupt, progress, comparison);
-    } catch (const Interrupted&) {
-      results.interrupted = true;
-    }
-    show_progress(command, "", 0);
-    if (!comparison.series.empty()) {
-      if (!command.json && !command.csv) print_comparison(comparison, command.decisions);
-      static_cast<void>(std::fflush(stdout));
-      results.comparisons.push_back(std::move(comparison));
-    }
-    if (results.interrupted) throw Interrupted{};
+    recorder.measure(place, {}, [&](Comparison& comparison, const Recorder::Progress& progress) {
+      comparison.point = setting.point;
+      compare(workload, experiment, recorder.interrupt, progress, comparison);
+    });
   }
 }
 
@@ -106,35 +54,18 @@ std::vector<Workload> choose_workloads(const LiveCommand& command) {
 }
 
 void execute_live(const LiveCommand& command) {
-  const Interrupt interrupt;
-  raise_descriptor_limit();
-  if (!command.output.empty()) check_writable(command.output);
+  Recorder recorder{command.destination, command.experiment.timing, command.experiment.rounds};
   const std::vector<Workload> chosen = choose_workloads(command);
-  Results results{false, false, describe_machine(), command.experiment.timing, {}};
-  std::exception_ptr failure;
-  try {
-    for (std::size_t i = 0; i < chosen.size(); ++i) {
-      run_workload(command, chosen[i], fmt::format("[{}/{}] ", i + 1, chosen.size()), interrupt,
-                   results);
-    }
-  } catch (const Interrupted&) {
-    fmt::print(stderr, "Interrupted; the rounds that finished are kept.\n");
-    failure = std::make_exception_ptr(CLI::RuntimeError{interrupted_status});
-  } catch (const std::exception&) {
-    if (results.comparisons.empty()) throw;
-    failure = std::current_exception();
-  }
-  results.interrupted = failure != nullptr;
-
-  if (command.json) fmt::print("{}", to_text(to_json(results)));
-  if (command.csv) fmt::print("{}", to_csv(results));
-  if (!command.json && !command.csv) print_legend();
-  if (command.verdict) print_verdict(results);
-  if (!command.output.empty() && !results.comparisons.empty()) {
-    write_file(command.output,
-               command.output.ends_with(".csv") ? to_csv(results) : to_text(to_json(results)));
-  }
-  if (failure) std::rethrow_exception(failure);
+  recorder.run(
+      [&] {
+        for (std::size_t i = 0; i < chosen.size(); ++i) {
+          run_workload(command, chosen[i], fmt::format("[{}/{}] ", i + 1, chosen.size()), recorder);
+        }
+      },
+      [&](const Results& results) {
+        print_legend();
+        if (command.verdict) print_verdict(results);
+      });
 }
 
 void save_trace(const std::filesystem::path& directory, const Comparison& comparison,
@@ -174,32 +105,16 @@ void add_command(CLI::App& app, const std::string& name, const std::string& help
                      "Offer this many requests a second in an open loop, such as 50k");
   add_parsed(command, "--sweep", "NAME[=VALUE,...]", "Run at each value of one of those parameters",
              [state](const std::string& given) { state->sweep = Sweep{given}; });
-  const std::map<std::string, hearth::IoBackend> backends{{"uring", hearth::IoBackend::uring},
-                                                          {"epoll", hearth::IoBackend::epoll}};
-  command
-      .add_option_function<std::string>(
-          "--io",
-          [state, backends](const auto& io) { state->experiment.options.io = backends.at(io); },
-          "The I/O back end")
-      ->transform(CLI::IsMember(backends, CLI::ignore_case));
-  command.add_option("--rounds", experiment.rounds, fmt::format("Rounds [{}]", rounds))
-      ->check(CLI::Range(1U, 10'000U));
-  add_duration_flag(command, "--duration", "Measured time in a round", experiment.timing.measured,
-                    1ms);
-  add_duration_flag(command, "--warm-up", "Time before that", experiment.timing.warm_up, 0ms);
+  add_io_flag(command, "The I/O back end",
+              [state](hearth::IoBackend io) { state->experiment.options.io = io; });
+  add_round_flags(command, experiment.rounds, experiment.timing);
   add_parsed(command, "--trace", "DIRECTORY",
              "Also trace each policy, for Perfetto and the report's timeline",
              [state](const std::string& directory) {
                std::filesystem::create_directories(directory);
                state->experiment.on_trace = std::bind_front(save_trace, directory);
              });
-  command.add_flag("--decisions", state->decisions, "Show which rule placed each wakeup");
-  CLI::Option* json = command.add_flag("--json", state->json, "Print every round as JSON");
-  command.add_flag("--csv", state->csv, "Print every round as CSV")->excludes(json);
-  command
-      .add_option("-o,--output", state->output,
-                  "Also save the rounds: as CSV in a .csv, else as JSON")
-      ->type_name("FILE");
+  state->destination.add_flags(command);
   command.callback([state, usual] {
     if (state->experiment.policies.empty()) state->experiment.policies = usual(*state);
     execute_live(*state);

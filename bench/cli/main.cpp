@@ -42,6 +42,7 @@ int main(int argc, char** argv) try {
       "`hearth-bench WORKLOAD` is short for `hearth-bench run WORKLOAD`.");
   app.require_subcommand(0, 1);
   bench::add_live_commands(app);
+  bench::add_serve_command(app);
   bench::add_simulate_command(app);
   bench::add_report_command(app);
   bench::add_topology_command(app);

@@ -56,14 +56,18 @@ void print_table(const Table& table) {
 
 void print_tables(const Comparison& comparison, bool with_decisions) {
   print_table(figures_table(comparison));
+  if (comparison.shape.parameters.rate && comparison.series.size() > 1) {
+    print_table(costs_table(comparison));
+  }
   print_table(locality_table(comparison));
   if (with_decisions) print_table(decisions_table(comparison));
 }
 
 void print_comparison(const Comparison& comparison, bool with_decisions) {
-  const std::size_t rounds = comparison.walks.size();
-  fmt::print("{}: {}; medians of {} round{}\n  {}\n", comparison.title(), comparison.runtime,
-             rounds, rounds == 1 ? "" : "s", describe_walks(comparison));
+  const std::size_t rounds = comparison.series.front().rounds.size();
+  fmt::print("{}: {}; medians of {} round{}\n", comparison.title(), comparison.runtime, rounds,
+             rounds == 1 ? "" : "s");
+  if (!comparison.walks.empty()) fmt::print("  {}\n", describe_walks(comparison));
   for (const auto& [peer, why] : comparison.skipped) fmt::print("  skipped {}: {}\n", peer, why);
   print_tables(comparison, with_decisions);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
@@ -56,9 +57,11 @@ struct Ratio {
   std::optional<Interval> interval;
 };
 
-// How many times the throughput of `other` that of `first` was, round by round. Nothing if `other`
+// How many times a figure of `other` that of `first` was, round by round. Nothing if `other`
 // answered no request.
-std::optional<Ratio> ratio_of(const Series& first, const Series& other);
+std::optional<Ratio> ratio_of(
+    const Series& first, const Series& other,
+    const std::function<double(const Figures&)>& figure = &Figures::throughput);
 
 struct Comparison {
   struct Point {

@@ -22,6 +22,23 @@ Shape shape_on(hearth::Runtime& probe, const Parameters& parameters) {
 
 }  // namespace
 
+void play_round(unsigned round, std::vector<Series>& all,
+                const std::function<Figures(std::size_t)>& run, Comparison& result) {
+  const auto is_skipped = [&](const Series& series) {
+    return result.skipped.contains(series.name);
+  };
+  for (std::size_t turn = 0; turn < all.size(); ++turn) {
+    const std::size_t which = (round + turn) % all.size();
+    try {
+      if (!is_skipped(all[which])) all[which].rounds.push_back(run(which));
+    } catch (const Unsupported& reason) {
+      result.skipped[all[which].name] = reason.what();
+    }
+  }
+  result.series = all;
+  std::erase_if(result.series, is_skipped);
+}
+
 Shape calibrate(const Experiment& experiment) {
   hearth::Runtime probe{experiment.options};
   return shape_on(probe, experiment.parameters);
@@ -41,9 +58,6 @@ void compare(const Workload& workload, const Experiment& experiment, const Inter
   all.reserve(experiment.policies.size() + experiment.peers.size());
   for (const hearth::Policy& policy : experiment.policies) all.push_back({policy.to_string()});
   for (const Peer& peer : experiment.peers) all.push_back({std::string{peer.name}, true});
-  const auto is_skipped = [&](const Series& series) {
-    return result.skipped.contains(series.name);
-  };
   const auto options_for = [&](std::size_t which) {
     hearth::Options options = experiment.options;
     options.policy = experiment.policies[which];
@@ -59,17 +73,8 @@ void compare(const Workload& workload, const Experiment& experiment, const Inter
   for (unsigned round = 0; round < experiment.rounds; ++round, ++job.seed) {
     before_round(round);
     const WalkCost walk = measure_walk(probe, result.shape.state);
-    for (std::size_t turn = 0; turn < all.size(); ++turn) {
-      const std::size_t which = (round + turn) % all.size();
-      try {
-        if (!is_skipped(all[which])) all[which].rounds.push_back(run(which));
-      } catch (const Unsupported& reason) {
-        result.skipped[all[which].name] = reason.what();
-      }
-    }
+    play_round(round, all, run, result);
     result.walks.push_back(walk);
-    result.series = all;
-    std::erase_if(result.series, is_skipped);
   }
   for (std::size_t which = 0; experiment.on_trace && which < experiment.policies.size(); ++which) {
     Traced traced = trace_trial(job, options_for(which), interrupt);

@@ -24,6 +24,11 @@ struct Experiment {
   std::function<void(const Comparison&, const Series&, const std::string& json)> on_trace{};
 };
 
+// Runs each of `all` once, by its position, in an order that rotates with the rounds, and then
+// copies them to `result`. One that throws Unsupported is skipped from then on.
+void play_round(unsigned round, std::vector<Series>& all,
+                const std::function<Figures(std::size_t)>& run, Comparison& result);
+
 // The sizes that the parameters come to on this machine.
 Shape calibrate(const Experiment& experiment);
 

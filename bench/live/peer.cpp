@@ -1,13 +1,13 @@
 #include "live/peer.hpp"
 
 #include <fcntl.h>
-#include <spawn.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 
 #include <array>
 #include <sstream>
 
+#include "live/child.hpp"
 #include "live/stage.hpp"
 #include "text/text.hpp"
 
@@ -26,39 +26,6 @@ constexpr auto known_peers = std::to_array<Peer>({
     {"bare-epoll", "hearth-peer-native", "an epoll loop on each worker, with no tasks"},
 });
 
-class Child {
- public:
-  Child(std::string path, std::string argument, const Fd& input, const Fd& output) {
-    posix_spawn_file_actions_t actions;
-    ::posix_spawn_file_actions_init(&actions);
-    ::posix_spawn_file_actions_adddup2(&actions, input.get(), STDIN_FILENO);
-    ::posix_spawn_file_actions_adddup2(&actions, output.get(), STDOUT_FILENO);
-    ::posix_spawn_file_actions_adddup2(&actions, output.get(), STDERR_FILENO);
-    std::array<char*, 3> words{path.data(), argument.data(), nullptr};
-    const int error = ::posix_spawn(&pid_, path.c_str(), &actions, nullptr, words.data(), environ);
-    ::posix_spawn_file_actions_destroy(&actions);
-    if (error == ENOENT) throw Unsupported{"it is not built; ./dev bench builds the peers"};
-    if (error != 0) throw Unsupported{path + ": " + std::generic_category().message(error)};
-  }
-  Child(const Child&) = delete;
-  Child& operator=(const Child&) = delete;
-
-  ~Child() {
-    if (pid_ == 0) return;
-    ::kill(pid_, SIGKILL);
-    wait();
-  }
-
-  int wait() noexcept {
-    int status = 0;
-    ::waitpid(std::exchange(pid_, 0), &status, 0);
-    return status;
-  }
-
- private:
-  pid_t pid_ = 0;
-};
-
 Fd as_file(const Job& job) {
   std::ostringstream out;
   write_job(out, job);
@@ -72,14 +39,12 @@ Fd as_file(const Job& job) {
 
 }  // namespace
 
-std::filesystem::path Peer::path() const {
-  return std::filesystem::read_symlink("/proc/self/exe").parent_path() / program;
-}
+std::filesystem::path Peer::path() const { return beside_self(program); }
 
 Figures Peer::run(const Job& job, const Interrupt& interrupt) const {
   const std::array<int, 2> ends = open_link(Link::pipe);
   const Fd output{ends[0]};
-  Child child{path(), std::string{name}, as_file(job), Fd{ends[1]}};
+  Child child{{path(), std::string{name}}, {as_file(job).get(), Fd{ends[1]}.get(), ends[1]}};
   const Instant limit =
       Clock::now() + job.timing.warm_up + job.timing.measured + std::chrono::minutes{1};
   std::string answer;

@@ -24,23 +24,8 @@ int must(int result) {
   throw std::system_error{errno, std::generic_category(), "cannot open another connection"};
 }
 
-struct Bound {
-  explicit Bound(int type) : fd{must(::socket(AF_INET, type | SOCK_CLOEXEC, 0))} {
-    address.sin_family = AF_INET;
-    address.sin_addr.s_addr = htonl(INADDR_LOOPBACK);
-    must(::bind(fd.get(), where(), size));
-    must(::getsockname(fd.get(), where(), &size));
-  }
-
-  sockaddr* where() noexcept { return reinterpret_cast<sockaddr*>(&address); }
-
-  Fd fd;
-  sockaddr_in address{};
-  socklen_t size = sizeof address;
-};
-
 std::array<int, 2> open_tcp() {
-  Bound listener{SOCK_STREAM};
+  Loopback listener{SOCK_STREAM};
   must(::listen(listener.fd.get(), 1));
   Fd near{must(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0))};
   must(::connect(near.get(), listener.where(), listener.size));
@@ -56,12 +41,19 @@ std::array<int, 2> open_tcp() {
 
 }  // namespace
 
+Loopback::Loopback(int type) : fd{must(::socket(AF_INET, type | SOCK_CLOEXEC, 0))} {
+  address.sin_family = AF_INET;
+  address.sin_addr.s_addr = htonl(INADDR_LOOPBACK);
+  must(::bind(fd.get(), where(), size));
+  must(::getsockname(fd.get(), where(), &size));
+}
+
 std::array<int, 2> open_link(Link link) {
   std::array<int, 2> ends{};
   if (link == Link::tcp) return open_tcp();
   if (link == Link::udp) {
-    Bound near{SOCK_DGRAM};
-    Bound far{SOCK_DGRAM};
+    Loopback near{SOCK_DGRAM};
+    Loopback far{SOCK_DGRAM};
     must(::connect(near.fd.get(), far.where(), far.size));
     must(::connect(far.fd.get(), near.where(), near.size));
     return {near.fd.release(), far.fd.release()};

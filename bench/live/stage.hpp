@@ -1,6 +1,8 @@
 // What a program sets up before the clock starts, for hearth or for a peer written in C++.
 #pragma once
 
+#include <netinet/in.h>
+
 #include <array>
 #include <cstdint>
 #include <functional>
@@ -11,6 +13,7 @@
 #include "common/job.hpp"
 #include "common/random.hpp"
 #include "live/work.hpp"
+#include "os/fd.hpp"
 
 namespace bench {
 
@@ -52,6 +55,16 @@ class Stage {
  private:
   std::vector<std::shared_ptr<void>> props_;
   std::uint64_t seeds_ = 0;
+};
+
+// A socket that is bound to a free port.
+struct Loopback {
+  explicit Loopback(int type);
+  sockaddr* where() noexcept { return reinterpret_cast<sockaddr*>(&address); }
+
+  hearth::detail::os::Fd fd;
+  sockaddr_in address{};
+  socklen_t size = sizeof address;
 };
 
 enum class Link : std::uint8_t { tcp, udp, pipe, unix_socket };

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <ranges>
 
 namespace bench {
 namespace {
@@ -68,6 +69,18 @@ Table figures_table(const Comparison& comparison) {
          shown(f.background), &series == &first ? nothing : shown(ratio_of(first, series))});
   }
   return without_empty_columns(std::move(table));
+}
+
+Table costs_table(const Comparison& comparison) {
+  Table table{{"first / this, lower is better", "p50", "p99", "CPU/request"}};
+  for (const Series& series : comparison.series | std::views::drop(1)) {
+    Row& row = table.emplace_back(Row{series.name});
+    for (const auto cost : {&Figures::p50, &Figures::p99, &Figures::cpu_per_request}) {
+      row.push_back(shown(ratio_of(comparison.series.front(), series,
+                                   [cost](const Figures& round) { return nanos(round.*cost); })));
+    }
+  }
+  return table;
 }
 
 Table locality_table(const Comparison& comparison) {

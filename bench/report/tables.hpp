@@ -14,6 +14,9 @@ using Table = std::vector<Row>;
 // Columns that say nothing for this comparison are left out.
 Table figures_table(const Comparison& comparison);
 
+// At a fixed rate throughput says little: the first's latency and CPU time over each other's.
+Table costs_table(const Comparison& comparison);
+
 // Where wakeups went and how reservations ended, and which rule decided: a row for each policy.
 Table locality_table(const Comparison& comparison);
 Table decisions_table(const Comparison& comparison);

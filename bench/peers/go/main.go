@@ -44,6 +44,10 @@ var actors []func()
 func add(actor func()) { actors = append(actors, actor) }
 
 func main() {
+	if len(os.Args) == 4 && os.Args[1] == "serve-as" {
+		serve(os.Args[3])
+		return
+	}
 	readJob()
 	runtime.GOMAXPROCS(int(job.workers))
 	programs[job.program]()

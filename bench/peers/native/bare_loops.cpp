@@ -1,6 +1,5 @@
 // tcp-rr with no tasks at all, as the limit: a pinned loop on each worker serves both ends of its
 // own connections, and moves nothing.
-#include <liburing.h>
 #include <sys/epoll.h>
 #include <sys/socket.h>
 
@@ -8,6 +7,7 @@
 #include <span>
 #include <utility>
 
+#include "peers/native/deferred_ring.hpp"
 #include "peers/native/peers.hpp"
 
 namespace bench {
@@ -52,40 +52,25 @@ using Ends = std::deque<End>;
 }
 
 void uring_loop(Ends& ends) {
-  constexpr unsigned single_issuer_deferred = (1U << 12U) | (1U << 13U);  // Linux 6.1
-  constexpr std::uint16_t poll_first = 1;
-  io_uring ring{};
-  if (io_uring_queue_init(4096, &ring, single_issuer_deferred) < 0) {
-    std::cerr << "it needs the io_uring of Linux 6.1\n";
-    std::_Exit(cannot_run);
-  }
-  const auto next_request = [&] {
-    if (io_uring_sq_space_left(&ring) == 0) io_uring_submit(&ring);
-    return io_uring_get_sqe(&ring);
-  };
+  DeferredRing ring;
   const auto take_turn = [&](End& end, bool speaks) {
     if (speaks) {
-      io_uring_sqe* send = next_request();
+      io_uring_sqe* send = ring.next(0);
       io_uring_prep_send(send, end.fd, end.buffer.data(), 1, 0);
-      send->user_data = 0;
       send->flags |= IOSQE_CQE_SKIP_SUCCESS;
     }
-    io_uring_sqe* receive = next_request();
+    io_uring_sqe* receive = ring.next(reinterpret_cast<std::uintptr_t>(&end));
     io_uring_prep_recv(receive, end.fd, end.buffer.data(), end.buffer.size(), 0);
-    receive->ioprio |= poll_first;
-    io_uring_sqe_set_data(receive, &end);
+    receive->ioprio |= DeferredRing::poll_first;
   };
   for (End& end : ends) take_turn(end, end.client != nullptr);
-  for (std::array<io_uring_cqe*, 256> done{};;) {
-    io_uring_submit_and_wait(&ring, 1);
-    const unsigned count = io_uring_peek_batch_cqe(&ring, done.data(), done.size());
-    for (const io_uring_cqe* completion : std::span{done}.first(count)) {
-      auto* end = static_cast<End*>(io_uring_cqe_get_data(completion));
-      if (end == nullptr || completion->res != 1) std::abort();
+  for (;;) {
+    ring.submit_and_wait([&](std::uint64_t tag, int result) {
+      auto* end = reinterpret_cast<End*>(tag);  // NOLINT(performance-no-int-to-ptr)
+      if (end == nullptr || result != 1) std::abort();
       end->heard();
       take_turn(*end, true);
-    }
-    io_uring_cq_advance(&ring, count);
+    });
   }
 }
 

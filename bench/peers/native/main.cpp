@@ -1,11 +1,16 @@
-// The peers that are written in C++. `hearth-bench compare --peer NAME` runs this.
+// The peers that are written in C++. `hearth-bench compare` and `serve` run this.
 #include <iostream>
 #include <string_view>
 
 #include "os/thread.hpp"
 #include "peers/native/peers.hpp"
+#include "serve/protocol.hpp"
 
 int main(int argc, char** argv) try {
+  if (argc == 4 && argv[1] == bench::serve::server_command) {
+    if (argv[2] == std::string_view{"asio"}) bench::serve_on_asio();
+    bench::serve_on_bare_uring();
+  }
   const std::string_view name = argc == 2 ? argv[1] : "";
   const bench::Job job = bench::read_job(std::cin);
   hearth::detail::os::make_timeouts_precise();

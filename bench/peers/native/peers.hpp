@@ -16,6 +16,10 @@ namespace bench {
 [[noreturn]] void run_on_bare_uring(Stage& stage);
 [[noreturn]] void run_on_bare_epoll(Stage& stage);
 
+// These are servers for `hearth-bench serve` instead.
+[[noreturn]] void serve_on_asio();
+[[noreturn]] void serve_on_bare_uring();
+
 [[noreturn]] inline void finish(const Figures& figures) {
   write_figures(std::cout, figures);
   std::cout.flush();

@@ -2,6 +2,7 @@
 
 mod links;
 mod programs;
+mod serve;
 mod tally;
 mod work;
 
@@ -61,6 +62,9 @@ fn read_job() -> Job {
 }
 
 fn main() {
+    if std::env::args().nth(1).as_deref() == Some("serve-as") {
+        serve::serve(std::env::args().nth(3).expect("a way of reading"));
+    }
     let job: &'static Job = Box::leak(Box::new(read_job()));
     unsafe { libc::prctl(libc::PR_SET_TIMERSLACK, 1) };
     let runtime = tokio::runtime::Builder::new_multi_thread()

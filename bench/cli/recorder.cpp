@@ -1,0 +1,105 @@
+#include "cli/recorder.hpp"
+
+#include <fmt/chrono.h>
+#include <fmt/format.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include <cstdio>
+#include <fstream>
+#include <thread>
+
+#include "cli/commands.hpp"
+#include "cli/csv.hpp"
+#include "cli/json.hpp"
+#include "cli/output.hpp"
+#include "live/stage.hpp"
+
+namespace bench {
+namespace {
+
+std::map<std::string, std::string> describe_machine() {
+  utsname system{};
+  ::uname(&system);
+  std::map<std::string, std::string> machine{
+      {"kernel", fmt::format("{} {}, {}", +system.sysname, +system.release, +system.machine)},
+      {"hardware_threads", std::to_string(std::thread::hardware_concurrency())},
+      {"compiler", __VERSION__},
+      {"hearth", HEARTH_VERSION},
+      {"date", fmt::format("{:%F %R} UTC", fmt::gmtime(std::time(nullptr)))}};
+  std::ifstream processors{"/proc/cpuinfo"};
+  for (std::string line; std::getline(processors, line);) {
+    if (line.starts_with("model name")) machine["cpu"] = line.substr(line.find(':') + 2);
+  }
+  return machine;
+}
+
+}  // namespace
+
+void Destination::add_flags(CLI::App& command) {
+  command.add_flag("--decisions", decisions, "Show which rule placed each wakeup");
+  CLI::Option* as_json = command.add_flag("--json", json, "Print every round as JSON");
+  command.add_flag("--csv", csv, "Print every round as CSV")->excludes(as_json);
+  command.add_option("-o,--output", file, "Also save the rounds: as CSV in a .csv, else as JSON")
+      ->type_name("FILE");
+}
+
+Recorder::Recorder(Destination destination, Timing timing, unsigned rounds)
+    : destination_{std::move(destination)},
+      rounds_{rounds},
+      results_{false, false, describe_machine(), timing, {}} {
+  raise_descriptor_limit();
+  if (!destination_.file.empty()) check_writable(destination_.file);
+}
+
+void Recorder::run(const std::function<void()>& all,
+                   const std::function<void(const Results&)>& conclude) {
+  std::exception_ptr failure;
+  try {
+    all();
+  } catch (const Interrupted&) {
+    fmt::print(stderr, "Interrupted; the rounds that finished are kept.\n");
+    failure = std::make_exception_ptr(CLI::RuntimeError{interrupted_status});
+  } catch (const std::exception&) {
+    if (results_.comparisons.empty()) throw;
+    failure = std::current_exception();
+  }
+  results_.interrupted = failure != nullptr;
+
+  if (destination_.json) fmt::print("{}", to_text(to_json(results_)));
+  if (destination_.csv) fmt::print("{}", to_csv(results_));
+  if (destination_.is_text()) conclude(results_);
+  if (const std::string& file = destination_.file; !file.empty() && !results_.comparisons.empty()) {
+    write_file(file, file.ends_with(".csv") ? to_csv(results_) : to_text(to_json(results_)));
+  }
+  if (failure) std::rethrow_exception(failure);
+}
+
+void Recorder::measure(const std::string& place, Comparison comparison,
+                       const std::function<void(Comparison&, const Progress&)>& fill) {
+  try {
+    fill(comparison, [&](unsigned round) { show_progress(place + comparison.title(), round); });
+  } catch (const Interrupted&) {
+    results_.interrupted = true;
+  }
+  show_progress("", 0);
+  if (!comparison.series.empty()) {
+    if (destination_.is_text()) print_comparison(comparison, destination_.decisions);
+    static_cast<void>(std::fflush(stdout));
+    results_.comparisons.push_back(std::move(comparison));
+  }
+  if (results_.interrupted) throw Interrupted{};
+}
+
+// A terminal gets a line that is rewritten. A log gets one for each comparison, if the results are
+// not going there as they come.
+void Recorder::show_progress(const std::string& what, unsigned round) const {
+  if (::isatty(STDERR_FILENO) != 0) {
+    fmt::print(stderr, "\r\033[K");
+    if (!what.empty()) fmt::print(stderr, "{}: round {} of {}", what, round + 1, rounds_);
+  } else if (round == 0 && !what.empty() && !destination_.is_text()) {
+    fmt::print(stderr, "{}\n", what);
+  }
+}
+
+}  // namespace bench

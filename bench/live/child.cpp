@@ -1,0 +1,57 @@
+#include "live/child.hpp"
+
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <utility>
+
+#include "live/stage.hpp"
+
+namespace bench {
+namespace {
+
+std::vector<char*> pointers_to(std::vector<std::string>& texts, char** then = nullptr) {
+  std::vector<char*> pointers;
+  pointers.reserve(texts.size());
+  for (std::string& text : texts) pointers.push_back(text.data());
+  for (; then != nullptr && *then != nullptr; ++then) pointers.push_back(*then);
+  pointers.push_back(nullptr);
+  return pointers;
+}
+
+}  // namespace
+
+std::filesystem::path beside_self(std::string_view program) {
+  return std::filesystem::read_symlink("/proc/self/exe").parent_path() / program;
+}
+
+Child::Child(std::vector<std::string> words, std::initializer_list<int> descriptors,
+             std::vector<std::string> variables) {
+  const std::vector<char*> arguments = pointers_to(words);
+  const std::vector<char*> environment = pointers_to(variables, environ);
+  posix_spawn_file_actions_t actions;
+  ::posix_spawn_file_actions_init(&actions);
+  for (int number = 0; const int descriptor : descriptors) {
+    ::posix_spawn_file_actions_adddup2(&actions, descriptor, number++);
+  }
+  const int error =
+      ::posix_spawn(&pid_, arguments[0], &actions, nullptr, arguments.data(), environment.data());
+  ::posix_spawn_file_actions_destroy(&actions);
+  if (error == ENOENT) throw Unsupported{"it is not built; ./dev bench builds the peers"};
+  if (error != 0) throw Unsupported{words[0] + ": " + std::generic_category().message(error)};
+}
+
+Child::~Child() {
+  if (pid_ == 0) return;
+  ::kill(pid_, SIGKILL);
+  wait();
+}
+
+int Child::wait() noexcept {
+  int status = 0;
+  ::waitpid(std::exchange(pid_, 0), &status, 0);
+  return status;
+}
+
+}  // namespace bench

@@ -1,0 +1,35 @@
+// A process that hearth-bench has started, which ends with this object.
+#pragma once
+
+#include <sys/types.h>
+
+#include <filesystem>
+#include <initializer_list>
+#include <string>
+#include <vector>
+
+namespace bench {
+
+// A program that is installed beside hearth-bench.
+std::filesystem::path beside_self(std::string_view program);
+
+class Child {
+ public:
+  // `descriptors` become its 0, 1, 2 and so on, and `variables` go before this process's own. It
+  // inherits the calling thread's CPUs. Throws Unsupported if it cannot start.
+  Child(std::vector<std::string> words, std::initializer_list<int> descriptors,
+        std::vector<std::string> variables = {});
+  Child(const Child&) = delete;
+  Child& operator=(const Child&) = delete;
+  ~Child();
+
+  [[nodiscard]] pid_t pid() const noexcept { return pid_; }
+
+  // Returns its status, as waitpid() gives it.
+  int wait() noexcept;
+
+ private:
+  pid_t pid_ = 0;
+};
+
+}  // namespace bench

@@ -1,0 +1,68 @@
+//! The server of `hearth-bench serve`, which bench/serve/protocol.hpp describes.
+
+use std::io::Result;
+use std::os::unix::io::FromRawFd;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
+use tokio::net::{TcpListener, TcpStream};
+
+const PREFIX: usize = 4;
+
+fn message_size(bytes: &[u8]) -> usize {
+    PREFIX + u32::from_le_bytes([bytes[0], bytes[1], bytes[2], bytes[3]]) as usize
+}
+
+async fn answer_roomy(mut stream: TcpStream) -> Result<()> {
+    let (mut buffer, mut filled) = (vec![0; 4096], 0);
+    loop {
+        if filled == buffer.len() {
+            buffer.resize(2 * filled, 0);
+        }
+        match stream.read(&mut buffer[filled..]).await? {
+            0 => return Ok(()),
+            count => filled += count,
+        }
+        let mut whole = 0;
+        while filled - whole >= PREFIX && filled - whole >= message_size(&buffer[whole..]) {
+            whole += message_size(&buffer[whole..]);
+        }
+        if whole != 0 {
+            stream.write_all(&buffer[..whole]).await?;
+            buffer.copy_within(whole..filled, 0);
+            filled -= whole;
+        }
+    }
+}
+
+async fn answer_each(mut stream: impl AsyncRead + AsyncWrite + Unpin) -> Result<()> {
+    let mut buffer = vec![0; 4096];
+    loop {
+        stream.read_exact(&mut buffer[..PREFIX]).await?;
+        let size = message_size(&buffer);
+        if size > buffer.len() {
+            buffer.resize(size, 0);
+        }
+        stream.read_exact(&mut buffer[PREFIX..size]).await?;
+        stream.write_all(&buffer[..size]).await?;
+    }
+}
+
+async fn accept(reading: String) -> Result<()> {
+    let inherited = unsafe { std::net::TcpListener::from_raw_fd(3) };
+    inherited.set_nonblocking(true)?;
+    let listener = TcpListener::from_std(inherited)?;
+    loop {
+        let Ok((stream, _)) = listener.accept().await else { continue };
+        match reading.as_str() {
+            "roomy" => tokio::spawn(answer_roomy(stream)),
+            "buffered" => tokio::spawn(answer_each(BufReader::new(stream))),
+            _ => tokio::spawn(answer_each(stream)),
+        };
+    }
+}
+
+pub fn serve(reading: String) -> ! {
+    let runtime = tokio::runtime::Runtime::new().expect("a runtime");
+    runtime.spawn(accept(reading));
+    std::io::copy(&mut std::io::stdin(), &mut std::io::sink()).expect("its input to end");
+    std::process::exit(0);
+}

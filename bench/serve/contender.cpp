@@ -1,0 +1,126 @@
+#include "serve/contender.hpp"
+
+#include <netinet/tcp.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+
+#include <climits>
+#include <ctime>
+#include <future>
+
+#include "live/child.hpp"
+#include "live/stage.hpp"
+#include "text/text.hpp"
+
+namespace bench::serve {
+namespace {
+
+using hearth::detail::os::Fd;
+
+constexpr const char* this_program = "/proc/self/exe";
+
+struct Sample {
+  Instant time;
+  Duration cpu;
+  hearth::Stats stats;
+};
+
+class Process {
+ public:
+  Process(const Contender& contender, Reading reading, const Cpus& cpus) {
+    // Connections inherit no-delay, so no server has to ask for it.
+    const int on = 1;
+    ::setsockopt(listener_.fd.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
+    ::listen(listener_.fd.get(), INT_MAX);
+    const std::array<int, 2> ends = open_link(Link::unix_socket);
+    control_ = Fd{ends[0]};
+    const Fd theirs{ends[1]};
+    const Fd listening = std::move(listener_.fd);
+    // A thread of its own, so that only the child inherits these CPUs.
+    std::async(std::launch::async, [&] {
+      use_only(cpus);
+      child_.emplace(
+          std::vector<std::string>{contender.program, std::string{server_command}, contender.name,
+                                   std::string{reading_names[static_cast<unsigned>(reading)]}},
+          std::initializer_list{theirs.get(), theirs.get(), complaints_.get(), listening.get()},
+          contender.variables);
+      ::clock_getcpuclockid(child_->pid(), &cpu_clock_);
+    }).get();
+  }
+
+  [[nodiscard]] const sockaddr_in& address() const noexcept { return listener_.address; }
+
+  [[nodiscard]] Sample sample(bool with_stats) const {
+    timespec used{};
+    ::clock_gettime(cpu_clock_, &used);
+    Sample now{Clock::now(), std::chrono::seconds{used.tv_sec} + Duration{used.tv_nsec}, {}};
+    if (with_stats && (::send(control_.get(), "?", 1, MSG_NOSIGNAL) != 1 ||
+                       ::recv(control_.get(), &now.stats, sizeof now.stats, MSG_WAITALL) <= 0)) {
+      throw Unsupported{"it ended"};
+    }
+    return now;
+  }
+
+  // The start of what it has written to its standard error.
+  [[nodiscard]] std::string complaint() const {
+    std::string text(300, '\0');
+    text.resize(static_cast<std::size_t>(
+        std::max(0L, ::pread(complaints_.get(), text.data(), text.size(), 0))));
+    return std::string{hearth::detail::text::trim(text)};
+  }
+
+ private:
+  Loopback listener_{SOCK_STREAM};
+  Fd control_;
+  Fd complaints_{::memfd_create("complaints", MFD_CLOEXEC)};
+  std::optional<Child> child_;
+  clockid_t cpu_clock_{};
+};
+
+}  // namespace
+
+Contender Contender::hearth(const hearth::Policy& policy, std::optional<hearth::IoBackend> io) {
+  Contender own{
+      policy.to_string(), this_program, "hearth", {"HEARTH_POLICY=" + policy.to_string()}, false};
+  if (io) {
+    const std::string name = io == hearth::IoBackend::uring ? "uring" : "epoll";
+    own.label += " on " + name;
+    own.variables.push_back("HEARTH_IO=" + name);
+  }
+  return own;
+}
+
+Contender Contender::other_build(const std::filesystem::path& hearth_bench) {
+  return {hearth_bench, absolute(hearth_bench), "hearth"};
+}
+
+Contender Contender::of(const Rival& rival) {
+  return {std::string{rival.name},
+          rival.program.empty() ? this_program : beside_self(rival.program).string(),
+          std::string{rival.name}};
+}
+
+Figures Contender::run(Reading reading, const Cpus& cpus, const Load& load,
+                       const Interrupt& interrupt) const {
+  const Process server{*this, reading, cpus};
+  std::vector<Sample> samples;
+  Figures figures;
+  try {
+    figures = apply(load, server.address(), interrupt,
+                    [&] { samples.push_back(server.sample(!is_peer)); });
+  } catch (const Unsupported&) {
+    const std::string said = server.complaint();
+    if (said.empty()) throw;
+    throw Unsupported{"it failed, saying " + hearth::detail::text::quote(said)};
+  }
+  const Sample& first = samples.front();
+  const Sample& last = samples.back();
+  figures.stats = last.stats - first.stats;
+  figures.cpus = seconds(last.cpu - first.cpu) / seconds(last.time - first.time);
+  if (figures.throughput > 0 && !load.traffic.bursts) {
+    figures.cpu_per_request = from_nanos(1e9 * figures.cpus / figures.throughput);
+  }
+  return figures;
+}
+
+}  // namespace bench::serve

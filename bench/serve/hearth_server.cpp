@@ -1,0 +1,23 @@
+// hearth's server, as a user would write it. Its settings come from the environment.
+#include <hearth/hearth.hpp>
+
+#include "serve/servers.hpp"
+
+namespace bench::serve {
+
+void serve_on_hearth(Reading reading) {
+  hearth::Runtime runtime;
+  hearth::Server server{{.max_connections = 1'000'000}};
+  auto listener = hearth::TcpListener::adopt(listener_fd).value();
+  const auto serving = runtime.spawn([&] {
+    server.serve(listener, [reading](hearth::TcpStream stream) { answer(stream, reading); })
+        .value();
+  });
+  for (char ignored = 0; ::read(STDIN_FILENO, &ignored, 1) > 0;) {
+    const hearth::Stats stats = runtime.stats();
+    if (::write(STDOUT_FILENO, &stats, sizeof stats) < 0) break;
+  }
+  std::_Exit(0);
+}
+
+}  // namespace bench::serve

@@ -1,0 +1,246 @@
+#include "serve/load.hpp"
+
+#include <sys/epoll.h>
+#include <sys/syscall.h>
+
+#include <atomic>
+#include <deque>
+#include <future>
+
+#include "common/histogram.hpp"
+#include "live/stage.hpp"
+#include "os/clock.hpp"
+#include "os/thread.hpp"
+
+namespace bench::serve {
+namespace {
+
+using namespace std::chrono_literals;
+using hearth::detail::never;
+namespace os = hearth::detail::os;
+
+constexpr Duration patience_with_server = 30s;
+constexpr Duration look_up_period = 2ms;     // at what the conductor says
+constexpr unsigned connecting_at_once = 64;  // well within any listener's backlog
+
+// What the thread that conducts a run tells the loops, and hears from them.
+struct Cues {
+  std::atomic<Instant> begin{never};  // of the measured time
+  std::atomic<Instant> end{never};
+  std::atomic<bool> is_over{false};
+  std::atomic<unsigned> unproven{0};  // connections that have yet to be answered
+};
+
+class Loop {
+ public:
+  Loop(const Load& load, const sockaddr_in& server, Cues& cues, unsigned share, unsigned number)
+      : load_{load},
+        server_{server},
+        cues_{cues},
+        share_{share},
+        random_{(load.seed << 16U) + number} {}
+
+  void run() {
+    use_only(load_.cpus);
+    os::make_timeouts_precise();
+    while (!cues_.is_over) {
+      const Instant now = Clock::now();
+      while (clients_.size() < share_ && clients_.size() - proven_ < connecting_at_once) add(now);
+      if (cues_.begin.load() != never && !std::exchange(has_started_, true)) start(now);
+      if (load_.traffic.bursts && now >= cues_.begin.load()) {
+        while (clients_.size() < std::size_t{2} * share_) add(cues_.begin);
+      }
+      for (; next_arrival_ <= now; next_arrival_ += random_.exponential(mean_gap_)) {
+        Client& client = clients_[random_.below(share_)];
+        client.held.push_back(next_arrival_);
+        top_up(client, now);
+      }
+      poll(std::min(next_arrival_ - Clock::now(), look_up_period));
+    }
+    const Instant end = std::min(cues_.end.load(), Clock::now());
+    for (const Client& client : clients_) note_pause(client, end);
+  }
+
+  Histogram latencies;
+  Duration longest_pause{};
+  Instant last_counted;
+
+ private:
+  struct Client {
+    Connection connection;
+    std::vector<Instant> held;  // due in an open loop, and not yet asked
+    Instant waiting_since = never;
+    bool is_proven = false;
+    bool is_late = false;  // of a burst
+  };
+
+  void add(Instant due) {
+    Client& client = clients_.emplace_back();
+    client.is_late = clients_.size() > share_;
+    client.held.push_back(due);
+    top_up(client, due);
+  }
+
+  void start(Instant now) {
+    if (load_.rate) {
+      mean_gap_ = from_nanos(1e9 * load_.connections / share_ / *load_.rate);
+      next_arrival_ = now;
+    }
+    for (Client& client : clients_) top_up(client, now);
+  }
+
+  void top_up(Client& client, Instant now) {
+    Connection& connection = client.connection;
+    const bool is_closed_loop = has_started_ && !load_.rate && !client.is_late;
+    while (connection.unanswered() < load_.traffic.depth &&
+           (is_closed_loop || !client.held.empty())) {
+      if (connection.fd() < 0 || load_.traffic.reconnects) connect(client);
+      connection.ask(client.held.empty() ? now : client.held.front(), load_.traffic.bodies,
+                     random_);
+      if (!client.held.empty()) client.held.erase(client.held.begin());
+      client.waiting_since = std::min(client.waiting_since, now);
+    }
+    connection.flush();
+  }
+
+  void connect(Client& client) {
+    client.connection.open(server_);
+    epoll_event event{.events = EPOLLIN | EPOLLOUT | EPOLLET, .data = {.ptr = &client}};
+    ::epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, client.connection.fd(), &event);
+  }
+
+  // A closed loop needs no precise timer, and would pay for setting one at every wait.
+  void poll(Duration limit) {
+    long count = 0;
+    if (load_.rate) {
+      count = ::syscall(SYS_epoll_pwait2, epoll_.get(), events_.data(), events_.size(),
+                        os::Timeout{limit}.get(), nullptr, 0);
+      if (count < 0 && errno == ENOSYS) throw Unsupported{"an open loop needs Linux 5.11"};
+    } else {
+      count = ::epoll_wait(epoll_.get(), events_.data(), batch, has_started_ ? 10 : 1);
+    }
+    for (const epoll_event& event :
+         std::span{events_}.first(static_cast<std::size_t>(std::max(count, 0L)))) {
+      Client& client = *static_cast<Client*>(event.data.ptr);
+      answered_.clear();
+      if ((event.events & EPOLLIN) != 0) client.connection.receive(scratch_, answered_);
+      const Instant now = Clock::now();
+      for (const Instant due : answered_) count_answer(client, due, now);
+      top_up(client, now);
+    }
+  }
+
+  void count_answer(Client& client, Instant due, Instant now) {
+    if (client.is_late == load_.traffic.bursts && now >= cues_.begin.load() &&
+        now < cues_.end.load()) {
+      latencies.add(now - due);
+      last_counted = now;
+      note_pause(client, now);
+    }
+    client.waiting_since = client.connection.unanswered() != 0 ? now : never;
+    if (std::exchange(client.is_proven, true)) return;
+    ++proven_;
+    --cues_.unproven;
+  }
+
+  void note_pause(const Client& client, Instant now) {
+    const Instant since = std::max(client.waiting_since, cues_.begin.load());
+    if (since < now) longest_pause = std::max(longest_pause, now - since);
+  }
+
+  static constexpr int batch = 256;
+
+  const Load& load_;
+  const sockaddr_in& server_;
+  Cues& cues_;
+  unsigned share_;
+  Random random_;
+  os::Fd epoll_{::epoll_create1(EPOLL_CLOEXEC)};
+  std::deque<Client> clients_;
+  std::size_t proven_ = 0;
+  bool has_started_ = false;
+  Duration mean_gap_{};
+  Instant next_arrival_ = never;
+  std::array<epoll_event, batch> events_{};
+  std::vector<std::byte> scratch_ = std::vector<std::byte>(256 << 10);
+  std::vector<Instant> answered_;
+};
+
+// Runs the loops, and ends them however the conductor leaves.
+class Loops {
+ public:
+  Loops(const Load& load, const sockaddr_in& server) {
+    const auto count = std::min(load.connections, static_cast<unsigned>(load.cpus.size()));
+    cues.unproven = load.connections;
+    for (unsigned i = 0; i < count; ++i) {
+      all.emplace_back(load, server, cues, (load.connections + i) / count, i);
+    }
+    for (Loop& loop : all) runs_.push_back(std::async(std::launch::async, &Loop::run, &loop));
+  }
+  Loops(const Loops&) = delete;
+  Loops& operator=(const Loops&) = delete;
+  ~Loops() { cues.is_over = true; }
+
+  void wait_until_all_are_answered(const Interrupt& interrupt) {
+    for (const Instant limit = Clock::now() + patience_with_server; cues.unproven != 0;) {
+      if (Clock::now() > limit) throw Unsupported{"it left a connection unanswered for 30 s"};
+      interrupt.wait(Clock::now() + look_up_period);
+      for (std::future<void>& run : runs_) {
+        if (run.wait_for(0s) == std::future_status::ready) run.get();
+      }
+    }
+  }
+
+  void stop() {
+    cues.is_over = true;
+    for (std::future<void>& run : runs_) run.get();
+  }
+
+  Cues cues;
+  std::deque<Loop> all;
+
+ private:
+  std::vector<std::future<void>> runs_;
+};
+
+}  // namespace
+
+Figures apply(const Load& load, const sockaddr_in& server, const Interrupt& interrupt,
+              const std::function<void()>& mark) {
+  Loops loops{load, server};
+  loops.wait_until_all_are_answered(interrupt);
+  const Instant begin = Clock::now() + load.timing.warm_up + look_up_period;
+  if (load.traffic.bursts) {
+    loops.cues.unproven = load.connections;
+  } else {
+    loops.cues.end = begin + load.timing.measured;
+  }
+  loops.cues.begin = begin;
+  interrupt.wait(begin);
+  mark();
+  if (load.traffic.bursts) {
+    loops.wait_until_all_are_answered(interrupt);
+  } else {
+    interrupt.wait(loops.cues.end);
+  }
+  mark();
+  loops.stop();
+
+  Figures figures;
+  Histogram latencies;
+  Instant last = begin;
+  for (const Loop& loop : loops.all) {
+    latencies.merge(loop.latencies);
+    figures.longest_pause = std::max(figures.longest_pause, loop.longest_pause);
+    last = std::max(last, loop.last_counted);
+  }
+  figures.throughput = static_cast<double>(latencies.total()) /
+                       seconds(load.traffic.bursts ? last - begin : load.timing.measured);
+  figures.p50 = latencies.quantile(0.5);
+  figures.p90 = latencies.quantile(0.9);
+  figures.p99 = latencies.quantile(0.99);
+  figures.p999 = latencies.quantile(0.999);
+  return figures;
+}
+
+}  // namespace bench::serve

@@ -1,0 +1,24 @@
+// The servers that hearth-bench itself can be. protocol.hpp says how they are started.
+#pragma once
+
+#include <unistd.h>
+
+#include <cstdlib>
+
+#include "serve/protocol.hpp"
+
+namespace bench::serve {
+
+// Answers each byte on standard input with its hearth::Stats, as they lie in memory.
+[[noreturn]] void serve_on_hearth(Reading reading);
+
+[[noreturn]] void serve_on_threads(Reading reading);
+[[noreturn]] void serve_on_bare_epoll();
+
+[[noreturn]] inline void run_until_input_ends() {
+  for (char ignored = 0; ::read(STDIN_FILENO, &ignored, 1) > 0;) {
+  }
+  std::_Exit(0);
+}
+
+}  // namespace bench::serve
