@@ -1,13 +1,15 @@
 add_library(hearth
-  api/runtime.cpp api/settings.cpp
+  api/allowance.cpp api/runtime.cpp api/settings.cpp
   fiber/block_pool.cpp fiber/cancel.cpp fiber/claim.cpp fiber/stack_pool.cpp fiber/stack_trim.cpp
   fiber/switch.cpp fiber/unwind.cpp
   inspect/census.cpp inspect/debugger.cpp inspect/monitors.cpp inspect/overflow.cpp
   inspect/sample.cpp inspect/symbols.cpp inspect/wording.cpp
-  io/address.cpp io/descriptor.cpp io/epoll_backend.cpp io/error.cpp io/file.cpp
-  io/idle_handlers.cpp io/lingering.cpp io/readiness.cpp io/resolve.cpp io/ring.cpp io/server.cpp
-  io/signals.cpp io/socket.cpp io/stream.cpp io/tcp.cpp
-  io/transfer.cpp io/udp.cpp io/unix.cpp io/uring_backend.cpp
+  io/descriptor.cpp io/error.cpp io/file.cpp io/handle.cpp io/provenance.cpp io/readiness.cpp
+  io/signals.cpp io/slow_close.cpp io/stream.cpp io/transfer.cpp
+  io/backend/backend.cpp io/backend/edges.cpp io/backend/ring.cpp
+  io/server/idle_handlers.cpp io/server/server.cpp
+  io/socket/accept.cpp io/socket/address.cpp io/socket/closed_addresses.cpp io/socket/connect.cpp
+  io/socket/resolve.cpp io/socket/socket.cpp io/socket/tcp.cpp io/socket/udp.cpp io/socket/unix.cpp
   observe/counters.cpp observe/prometheus.cpp observe/trace.cpp observe/trace_json.cpp
   os/cpu_quota.cpp os/error.cpp os/mapping.cpp os/spin_lock.cpp
   policy/named.cpp

@@ -15,7 +15,7 @@ function(hearth_tests target)
 endfunction()
 
 hearth_tests(unit_tests
-  unit/core_test.cpp unit/lockfree_test.cpp unit/record_test.cpp unit/steal_test.cpp
+  unit/core_test.cpp unit/fit_test.cpp unit/lockfree_test.cpp unit/record_test.cpp unit/steal_test.cpp
   unit/topology_test.cpp unit/values_test.cpp unit/wakeup_test.cpp)
 hearth_tests(live_tests
   live/channel_test.cpp live/process_test.cpp live/reservation_test.cpp live/scheduling_test.cpp
@@ -23,7 +23,8 @@ hearth_tests(live_tests
   live/timer_test.cpp live/shapes_test.cpp live/file_test.cpp live/network_test.cpp
   live/server_test.cpp live/structure_test.cpp live/sync_test.cpp live/limits_test.cpp
   live/inspecting_test.cpp live/manual_test.cpp live/lateness_test.cpp live/reuse_test.cpp
-  live/spare_test.cpp support/optimised.cpp)
+  live/spare_test.cpp live/accepting_test.cpp live/allowance_test.cpp live/batching_test.cpp
+  live/closing_test.cpp live/connecting_test.cpp live/undisturbed_test.cpp support/optimised.cpp)
 set_source_files_properties(support/optimised.cpp PROPERTIES COMPILE_OPTIONS -O2)
 # These make their own runtimes, on the default back end.
 add_test(NAME Process.OnEpoll COMMAND live_tests --gtest_filter=Restricted.*:Forking.*:Stacks.*:Crashing.*:-*SmallerRing*)
@@ -62,7 +63,8 @@ endif()
 if(NOT HEARTH_SANITIZE)  # the checker switches stacks behind their backs
   add_executable(model_tests
     model/checker.cpp model/park_model.cpp model/queue_model.cpp model/wait_model.cpp
-    ../runtime/fiber/cancel.cpp ../runtime/fiber/claim.cpp ../runtime/topology/topology.cpp)
+    ../runtime/fiber/cancel.cpp ../runtime/fiber/claim.cpp ../runtime/io/backend/edges.cpp
+    ../runtime/topology/topology.cpp)
   target_compile_features(model_tests PRIVATE cxx_std_20)
   target_compile_definitions(model_tests PRIVATE HEARTH_ATOMIC_HEADER="model/atomic.hpp")
   target_compile_options(model_tests PRIVATE -O1)

@@ -101,6 +101,9 @@ Figures figures_in(const Field& field, bool with_counters) {
   if (!with_counters) return figures;
   const Field counters = field["counters"];
   for (const auto& [group, name, value] : hearth::detail::counts_in(figures.stats)) {
+    // These came later than the format did.
+    if ((name == "packed" || name == "followed" || name == "shared_cpu") && !counters.has(name))
+      continue;
     *value = (group.empty() ? counters[name] : counters[group][name]).count();
   }
   hearth::detail::add_up(figures.stats);

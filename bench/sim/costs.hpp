@@ -34,12 +34,14 @@ struct Costs {
   // --- The runtime ---
 
   static constexpr Duration pause = 25ns;  // measured
-  Duration fiber_switch = 150ns;    // measured: a timed switch, with its timer and clock reads
-  Duration message = 30ns;          // measured: one side of a channel transfer, from ping-pong
-  Duration line_transfer = 60ns;    // measured: a wake of a spinning worker, over its five lines
-  Duration short_park_wake = 9us;   // measured: parked for 30 µs
-  Duration long_park_wake = 30us;   // measured: parked for 1 ms
-  Duration rousing = 4us;           // measured: what waking a parked worker costs the waker
+  Duration fiber_switch = 150ns;   // measured: a timed switch, with its timer and clock reads
+  Duration message = 30ns;         // measured: one side of a channel transfer, from ping-pong
+  Duration line_transfer = 60ns;   // measured: a wake of a spinning worker, over its five lines
+  Duration short_park_wake = 9us;  // measured: parked for 30 µs
+  Duration long_park_wake = 30us;  // measured: parked for 1 ms
+  Duration rousing = 4us;          // measured: what waking a parked worker costs the waker
+  Duration setting_alarm =
+      3300ns;  // measured on Ice Lake: timerfd_settime, for the CPU's next timer
   Duration timer_overshoot = 10us;  // measured: of a timed park
 
   // --- The kernel, for one small message ---

@@ -7,9 +7,14 @@ namespace bench::sim {
 // An event is stale if its CPU has been resumed for an earlier one.
 void Hardware::run_until(Instant time) {
   for (end = time; !events.empty() && std::get<Instant>(events.top()) < end;) {
-    const auto [due, number, cpu] = events.top();
+    const auto [due, number, cpu, alarm] = events.top();
     events.pop();
-    if (due != cpu->resumes_at_) continue;
+    if (alarm != nullptr && due == alarm->rings_at) {
+      now = std::exchange(alarm->rings_at, never);
+      const auto sleeper = std::ranges::find_if(alarm->cpus, &Cpu::is_parked);
+      if (sleeper != alarm->cpus.end()) (*sleeper)->unpark();
+    }
+    if (cpu == nullptr || due != cpu->resumes_at_) continue;
     now = std::exchange(cpu->resumes_at_, never);
     Cpu::current = cpu;
     cpu->context_ = switcher.jump(cpu->context_, cpu->stack_, *this, false).fctx;
@@ -18,6 +23,12 @@ void Hardware::run_until(Instant time) {
     if (failure) std::rethrow_exception(std::exchange(failure, nullptr));
   }
   now = end;
+}
+
+void Hardware::set(Alarm& alarm, Instant time) {
+  alarm.rings_at = time;
+  if (time != never) events.emplace(time, ++posted, nullptr, &alarm);
+  Cpu::current->spend(&Account::waking, costs.setting_alarm);
 }
 
 Cpu::Cpu(Hardware& hardware, WorkerId own, std::function<void()> code)
@@ -46,7 +57,7 @@ void Cpu::enter(detail::Transfer transfer) noexcept {
 void Cpu::resume_by(Instant time) {
   if (time >= resumes_at_) return;
   resumes_at_ = std::max(time, now());
-  hardware_.events.emplace(resumes_at_, ++hardware_.posted, this);
+  hardware_.events.emplace(resumes_at_, ++hardware_.posted, this, nullptr);
 }
 
 void Cpu::sleep_until(Instant time) noexcept {

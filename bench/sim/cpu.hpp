@@ -37,18 +37,26 @@ struct Account {
 
 class Cpu;
 
+// A timer that wakes the first of its CPUs that is parked.
+struct Alarm {
+  std::vector<Cpu*> cpus;
+  Instant rings_at = never;
+};
+
 struct Hardware {
   struct Line {
     std::vector<Cpu*> holders;
     Instant free_at;
     Cpu* listener = nullptr;  // whose spin a write ends
   };
-  using Event = std::tuple<Instant, std::uint64_t, Cpu*>;  // the number keeps ties in order
+  using Event = std::tuple<Instant, std::uint64_t, Cpu*, Alarm*>;  // the number keeps ties in order
 
   static std::uintptr_t line_of(const void* address) noexcept {
     return reinterpret_cast<std::uintptr_t>(address) & ~std::uintptr_t{line_bytes - 1};
   }
   void run_until(Instant time);  // rethrows what ends a CPU's code
+
+  void set(Alarm& alarm, Instant time);
 
   const Topology& topology;
   const Costs& costs;
@@ -61,6 +69,7 @@ struct Hardware {
   detail::Switcher switcher{};
   detail::StackPool unused_pool{};
   detail::StackFactory stacks{};
+  std::vector<Alarm> alarms = std::vector<Alarm>(topology.shards());
   std::exception_ptr failure{};
 };
 

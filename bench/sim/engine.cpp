@@ -8,6 +8,7 @@ Engine::Engine(const Topology& topology, const hearth::Policy& policy, const Cos
     : hardware_{topology, costs}, memory_{topology, costs}, shared_{topology, policy} {
   for (const WorkerId id : topology.all_seats()) {
     Cpu& cpu = cpus_.emplace_back(hardware_, id, [this, id] { run_worker(workers_[index(id)]); });
+    hardware_.alarms[index(topology.seat(id).shard)].cpus.push_back(&cpu);
     auto& remote = shared_.add_remote(id);
     remote.poller = std::make_unique<Poller>(cpu, [this](Fiber& fiber) { wake(fiber); });
     hardware_.lines[Hardware::line_of(&remote.inbox)].listener = &cpu;
@@ -78,7 +79,8 @@ bool Engine::act(Worker& w, const Work& work) {
   if (work.access == Access::dependent) {
     int busy = 0;
     for (detail::Mask left = w.seat.core & ~w.seat.self; left != 0; left &= left - 1) {
-      const unsigned sibling = index(w.id) - w.seat.position + detail::highest(left & -left);
+      const unsigned sibling =
+          index(w.id) - w.seat.position + static_cast<unsigned>(std::countr_zero(left));
       busy += workers_[sibling].running() != nullptr ? 1 : 0;
     }
     length *= 1 + (costs().smt_slowdown * busy);

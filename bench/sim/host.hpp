@@ -61,6 +61,8 @@ class alignas(detail::os::cache_span) Poller {
   void wait(Duration limit) noexcept {
     owner_.park(std::min(detail::later_by(owner_.now(), limit), next_finished()));
   }
+  bool finish_wait(Instant now) noexcept { return poll({}, now, now); }
+  static bool take_alarm() noexcept { return false; }  // the time tells
   void interrupt() noexcept { owner_.unpark(); }
 
  private:
@@ -82,13 +84,20 @@ struct Host {
 
   static constexpr bool checks_invariants = true;
   [[nodiscard]] Instant now() const noexcept { return hardware.now; }
+  [[nodiscard]] Duration cpu_time() const noexcept { return now().time_since_epoch(); }
   void spin(Instant until) const { Cpu::current->spin(std::min(until, poller->next_finished())); }
+  void set_alarm(detail::ShardId shard) const {
+    hardware.set(hardware.alarms[index(shard)], now() + detail::tuning::watch_period);
+  }
+  void clear_alarm(detail::ShardId shard) const {
+    hardware.set(hardware.alarms[index(shard)], never);
+  }
   static void unparked() noexcept {}
   static void adopt_settings() noexcept {}
   [[nodiscard]] bool is_tracing() const noexcept { return tracer != nullptr; }
   void trace(const detail::TraceEvent& event, const Fiber* fiber) const { tracer(event, fiber); }
 
-  const Hardware& hardware;
+  Hardware& hardware;
   const Tracer& tracer;
   const Poller* poller = nullptr;  // of a worker
 };

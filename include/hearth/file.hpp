@@ -1,5 +1,6 @@
 /// @file
-/// Regular files, through io_uring, or on blocking()'s threads under epoll.
+/// Regular files. A short read from the page cache is made at once. Every other call, close()
+/// included, runs on a helper thread, of which files have up to 64 to themselves.
 #pragma once
 
 #include <cstddef>

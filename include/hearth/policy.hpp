@@ -55,6 +55,8 @@ struct Policy {
   bool steal = true;        ///< Idle workers take the queues, timers and I/O of busy ones.
   bool balance = true;      ///< Fibers move to even out a lasting imbalance.
   bool spin = true;         ///< An idle worker spins through a short wait before it parks.
+  bool pack = true;         ///< A light load of short runs gathers on few workers.
+  bool follow = true;  ///< On a shared CPU, a connection's fiber goes where its packets arrive.
 
   /// Reads a name, optionally followed by `,field=value` pairs. Case and surrounding spaces are
   /// ignored. Throws `std::invalid_argument`, naming what is wrong and the valid choices.

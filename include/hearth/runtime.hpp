@@ -70,6 +70,11 @@ class Runtime {
   /// The number of workers.
   [[nodiscard]] unsigned workers() const noexcept;
 
+  /// How many of them take work. It falls when the process's CPU quota or affinity mask shrinks,
+  /// and rises again, within a second of running. An inactive worker still runs the fibers pinned
+  /// to it.
+  [[nodiscard]] unsigned active_workers() const noexcept;
+
   /// The policy in force.
   [[nodiscard]] Policy policy() const noexcept;
 

@@ -25,6 +25,7 @@ namespace hearth {
 namespace detail {
 
 class IdleHandlers;
+class WaitObserver;
 struct IdleHandler;
 
 // One call of Server::while_idle().
@@ -41,6 +42,7 @@ class IdleSpell {
 
  private:
   IdleHandler& self_;
+  WaitObserver* outer_;
 };
 
 // The max() of a coarser duration turns negative as nanoseconds. Throws std::invalid_argument.

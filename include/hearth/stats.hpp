@@ -80,6 +80,9 @@ struct Stats {
   Steals steals;               ///< counted on the worker that took
   Delays wakeup_delays;        ///< counted on the worker that ran the fiber
   std::uint64_t spares_called = 0;  ///< times that a spare thread stood in for a stuck worker
+  std::uint64_t packed = 0;         ///< of Decisions::searched, those that gathered a light load
+  std::uint64_t followed = 0;       ///< moves to the CPU on which a connection's packets arrive
+  std::uint64_t shared_cpu = 0;  ///< times that a worker found its CPU shared, and stopped spinning
 
   /// The share of wakeups that moved, from 0 to 1.
   [[nodiscard]] double moved_share() const noexcept;

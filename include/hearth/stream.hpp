@@ -17,7 +17,9 @@ namespace hearth {
 
 namespace detail {
 class Descriptor;
+struct Connected;
 struct HandleAccess;
+enum class Patience : bool { none, waits };
 }  // namespace detail
 
 /// Owns a descriptor, and closes it when destroyed. A default-constructed or moved-from one is

@@ -50,7 +50,9 @@ class TcpStream : public Stream {
 
  private:
   friend class TcpListener;
-  static TcpStream from(std::unique_ptr<detail::Descriptor> socket, const Address& peer) noexcept;
+  static TcpStream from(std::unique_ptr<detail::Descriptor> socket, const Address& local,
+                        const Address& peer) noexcept;
+  static TcpStream from_connected(detail::Connected made) noexcept;
 
   Address local_;
   Address peer_;
@@ -81,6 +83,8 @@ class TcpListener : public Handle {
   [[nodiscard]] Address local_address() const noexcept { return local_; }
 
  private:
+  friend struct detail::HandleAccess;
+  Result<TcpStream> take(detail::Patience patience);
   static TcpListener from(std::unique_ptr<detail::Descriptor> socket) noexcept;
 
   Address local_;

@@ -41,6 +41,10 @@ class UnixListener : public Handle {
 
   /// As TcpListener::accept().
   [[nodiscard]] Result<UnixStream> accept();
+
+ private:
+  friend struct detail::HandleAccess;
+  Result<UnixStream> take(detail::Patience patience);
 };
 
 }  // namespace hearth

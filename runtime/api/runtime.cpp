@@ -6,13 +6,14 @@
 #include <stdexcept>
 #include <system_error>
 
+#include "api/allowance.hpp"
 #include "api/settings.hpp"
 #include "inspect/census.hpp"
 #include "inspect/debugger.hpp"
 #include "inspect/monitors.hpp"
 #include "inspect/overflow.hpp"
 #include "inspect/wording.hpp"
-#include "io/backend.hpp"
+#include "io/backend/backend.hpp"
 #include "observe/prometheus.hpp"
 #include "os/error.hpp"
 #include "sched/lifecycle.hpp"
@@ -53,14 +54,20 @@ constexpr unsigned small_ring_entries = 16;
   }
 }
 
+auto backend_with(std::optional<unsigned> ring) {
+  return [ring](const detail::os::Alarm& alarm) {
+    return std::make_unique<detail::Backend>(alarm, ring);
+  };
+}
+
 std::unique_ptr<Scheduler> start_on_uring(Scheduler::Config config) {
   try {
-    config.make_poller = [] { return detail::make_uring_backend(ring_entries); };
+    config.make_poller = backend_with(ring_entries);
     return std::make_unique<Scheduler>(config);
   } catch (const std::system_error& error) {
     if (error.code() != std::errc::not_enough_memory) throw;
   }
-  config.make_poller = [] { return detail::make_uring_backend(small_ring_entries); };
+  config.make_poller = backend_with(small_ring_entries);
   return std::make_unique<Scheduler>(config);
 }
 
@@ -103,9 +110,11 @@ Runtime::Runtime(const Options& options, const detail::Clock& clock)
   const detail::Machine real =
       settings.machine.is_real() ? settings.machine : detail::Machine::discover();
   const auto refused_pins = std::make_shared<std::atomic<unsigned>>(0);
-  const auto unpin = [real] { real.unpin(); };
+  const auto allowance = std::make_shared<detail::Allowance>(real, settings.plan, settings.quota);
+  const auto unpin = [allowance] { allowance->unpin(); };
   Scheduler::Config config{
       .threads = settings.plan.threads,
+      .is_pinned = settings.plan.pinned,
       .spares = settings.spare_threads,
       .policy = settings.policy,
       .stack_class = settings.stack_class,
@@ -120,8 +129,10 @@ Runtime::Runtime(const Options& options, const detail::Clock& clock)
             real.unpin();
           },
       .unpin_thread = unpin,
-      .make_poller = detail::make_epoll_backend,
-      .blocking_pool = std::make_shared<detail::BlockingPool>(options.blocking_threads, unpin),
+      .settle_trimmer = [allowance] { allowance->become_witness(); },
+      .review_cpus = [allowance](Scheduler& scheduler) { allowance->review(scheduler); },
+      .make_poller = backend_with(std::nullopt),
+      .blocking_pools = std::make_shared<detail::BlockingPools>(options.blocking_threads, unpin),
   };
 
   if (settings.io != IoBackend::epoll) {
@@ -171,7 +182,7 @@ Runtime::~Runtime() {
     state_->dumper.reset();
     state_->stall_detector.reset();
     if (drained) {
-      scheduler_->config().blocking_pool->stop();
+      scheduler_->config().blocking_pools->stop();
       return;
     }
   }
@@ -193,6 +204,10 @@ std::vector<FiberInfo> Runtime::shutdown_by(detail::Instant until) {
 }
 
 unsigned Runtime::workers() const noexcept { return scheduler_->topology().workers(); }
+
+unsigned Runtime::active_workers() const noexcept {
+  return workers() - scheduler_->shared.surplus_workers();
+}
 
 Policy Runtime::policy() const noexcept { return scheduler_->policy(); }
 
@@ -227,7 +242,7 @@ std::string Runtime::prometheus_text() const {
   if (const unsigned seats = scheduler_->topology().seats(); seats > workers()) {
     scheduler_->shared.add_counts({workers(), seats}, spares.emplace());
   }
-  return detail::to_prometheus(each, scheduler_->stats(false), spares);
+  return detail::to_prometheus(each, scheduler_->outside_stats(), spares, active_workers());
 }
 
 void Runtime::start_trace(std::size_t bytes) {

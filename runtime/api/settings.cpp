@@ -111,6 +111,7 @@ Settings settings_from(const Options& options) {
   };
   Settings settings{
       .machine = choose_machine(options),
+      .quota = request.quota,
       .plan = {},
       .policy = or_variable(options.policy, "HEARTH_POLICY", &Policy::parse).value_or(Policy{}),
       .io = or_variable(options.io, "HEARTH_IO", read_io),

@@ -13,6 +13,7 @@ namespace hearth::detail {
 
 struct Settings {
   Machine machine;
+  std::optional<double> quota;
   Plan plan;
   Policy policy;
   std::optional<IoBackend> io;

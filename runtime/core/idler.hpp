@@ -21,13 +21,17 @@ class Idler {
     w_.enter(State::idle);
     const Instant began = w_.clock.read();
     remote_.idle_since.set(began);
-    spell_ = {.spin_until = began + spin_.begin(w_.policy(), w_.reserver.expected_return()),
-              .look_at = began,
-              .look_far_at = began + tuning::far_look_period};
-    for (;; w_.clock.read()) {
-      w_.collect(policy::Effort::thorough);
+    w_.review_rivalry();
+    const bool shares_cpu = w_.rivalry.shares_cpu(began);
+    spell_ = {
+        .spin_until = began + spin_.begin(w_.policy(), w_.reserver.expected_return(), shares_cpu),
+        .look_at = began,
+        .look_far_at = began + tuning::far_look_period};
+    // Whatever left the worker idle has just polled, and so does a park.
+    for (auto effort = policy::Effort::thrifty;; w_.clock.read()) {
+      w_.collect(std::exchange(effort, policy::Effort::thrifty));
       if (auto* fiber = w_.pick_when_idle()) {
-        go_busy(w_.now() - began);
+        go_busy(began);
         return fiber;
       }
       w_.reserver.lapse(w_.now());
@@ -36,6 +40,7 @@ class Idler {
       if (look_around(!spinning)) continue;
       if (keeps_spinning()) {
         w_.host.spin(next_alarm());
+        effort = policy::Effort::thorough;
       } else {
         park();
       }
@@ -50,6 +55,7 @@ class Idler {
     Instant next_ripe = never;  // when something that the last look left may be taken
     bool is_searching = false;
     bool has_waited_for_ripe = false;  // since it last parked
+    bool has_swept = false;            // likewise
     bool has_parked = false;
   };
 
@@ -62,11 +68,12 @@ class Idler {
       spell_.spin_until = w_.now();
       return false;
     }
-    spell_.is_searching =
-        spell_.is_searching || shared_.idle_set.begin_search(w_.seat, tuning::searchers_per_shard);
+    spell_.is_searching = spell_.is_searching ||
+                          (!w_.rivalry.shares_cpu(w_.now()) &&
+                           shared_.idle_set.begin_search(w_.seat, tuning::searchers_per_shard));
     spell_.look_at =
         w_.now() + (spell_.is_searching ? tuning::look_period : tuning::slow_look_period);
-    if (policy::steals(w_.policy()) && search(victim)) return true;
+    if (policy::steals(w_.policy()) && search(victim, about_to_park)) return true;
     if (!spell_.is_searching && w_.reserver.expected_return() == Duration::zero()) {
       spell_.spin_until = w_.now();
     }
@@ -76,13 +83,15 @@ class Idler {
     return false;
   }
 
-  bool search(WorkerId victim) noexcept {
+  bool search(WorkerId victim, bool about_to_park) noexcept {
     Thief<H> thief{w_};
-    bool found = victim != no_worker && thief.look_at(victim);
-    if (may_be_watcher_) {
-      shared_.watch.sweep_if_due(w_.id, w_.now(),
-                                 [&](ShardId shard) { found |= thief.sweep(shard); });
-    }
+    bool found = victim != no_worker && thief.answer_call(victim);
+    const auto sweep = [&](ShardId shard) {
+      found |= thief.sweep(shard);
+      spell_.has_swept = true;
+    };
+    shared_.watch.sweep_if_due(w_.id, w_.now(), about_to_park, w_.host, sweep);
+    if (may_be_watcher_) shared_.watch.sweep_far_if_due(w_.id, w_.now(), sweep);
     if (!found && spell_.is_searching) {
       const bool far = w_.now() >= spell_.look_far_at;
       if (far) spell_.look_far_at = w_.now() + tuning::far_look_period;
@@ -124,11 +133,14 @@ class Idler {
     require<H>(w_.remote.next.empty(), "a worker would park on a runnable fiber");
     stop_searching();
     w_.clock.stop_skipping();
+    if (!policy::keeps_while_parked(w_.policy(), w_.reserver.current())) w_.reserver.give_up(now);
+    if (spin_.usual_spell() > tuning::watch_lead) shared_.watch.stand_down(w_.id, now, w_.host);
     Instant alarm = policy::own_alarm(w_.policy(), remote_.timers.next_due(), w_.reserver.current(),
                                       remote_.queued() != 0, now);
     {
       [[maybe_unused]] const auto exclusive = remote_.poller->exclude_others();
       w_.enter(State::parked);
+      heed_alarm();
       remote_.gate.close();
       shared_.watch.begin_park(w_.id);
       may_be_watcher_ = true;
@@ -137,30 +149,41 @@ class Idler {
           w_.has_current_settings() && !shared_.is_stopping()) {
         w_.count(Count::parks);
         spell_.has_parked = true;
-        spell_.has_waited_for_ripe = false;
+        spell_.has_waited_for_ripe = spell_.has_swept = false;
         remote_.poller->wait(alarm == never ? Duration::max() : alarm - now);
       }
       shared_.watch.end_park(w_.id);
       remote_.gate.open();
       w_.enter(State::idle);
+      spell_.look_at = w_.clock.read();
+      w_.rivalry.add_parked(w_.now() - now);
+      w_.finish_wait();
+      heed_alarm();
     }
     w_.host.unparked();
-    spell_.look_at = w_.clock.read();
     spell_.next_ripe = never;
-    w_.poll_io(remote_, policy::Effort::thrifty);
+  }
+
+  void heed_alarm() noexcept {
+    if (remote_.poller->take_alarm()) shared_.watch.note_alarm(w_.id);
   }
 
   Instant alarm_as_watcher(Instant now) noexcept {
     if (!policy::steals(w_.policy()) || w_.list.is_closed()) {
       shared_.watch.resign(w_.id);
+      if (policy::steals(w_.policy())) {
+        shared_.watch.pass_on(w_.id, now, [this](WorkerId id) { shared_.remote(id).unpark(); });
+      }
       return never;
     }
-    const Instant sweep = shared_.watch.volunteer(w_.id, now, watch_needed_);
+    const Instant sweep = shared_.watch.volunteer(w_.id, now, far_needed_);
     const Instant ripe = policy::wake_time_for(w_.policy(), spell_.next_ripe, now);
-    return sweep != never && ripe > now ? std::min(sweep, ripe) : sweep;
+    return spell_.has_swept && ripe > now ? std::min(sweep, ripe) : sweep;
   }
 
-  void go_busy(Duration length) noexcept {
+  void go_busy(Instant began) noexcept {
+    spin_.end({w_.now() - began, began - remote_.busy_since.get(), spell_.has_parked,
+               w_.served_io_at() >= began});
     w_.enter(State::switching);
     remote_.run_should_end.set(w_.now());
     remote_.attended_at.set(w_.now());
@@ -168,11 +191,10 @@ class Idler {
     remote_.idle_since.set(never);
     stop_searching();
     shared_.idle_set.claim(w_.seat);
-    spin_.end(length, spell_.has_parked);
     if (!spell_.has_parked) w_.count(Count::spins);
     // A policy that this worker has yet to adopt may be one that steals.
     if (policy::steals(w_.policy()) || !w_.has_current_settings()) {
-      shared_.hand_over_watch(w_.id, std::exchange(may_be_watcher_, false));
+      shared_.hand_over_watch(w_.host, w_.id, w_.now(), std::exchange(may_be_watcher_, false));
     } else {
       shared_.watch.resign(w_.id);
     }
@@ -185,7 +207,7 @@ class Idler {
   Remote<H>& remote_;
   policy::SpinRecord spin_;
   Spell spell_;
-  Watch<typename H::Memory>::LastNeeded watch_needed_;
+  Instant far_needed_;
   bool may_be_watcher_ = true;  // it has parked since it was last busy, as all have at first
   unsigned round_ = 0;
 };

@@ -57,6 +57,9 @@ class Meter {
     return waited;
   }
 
+  // Work that was no fiber's run.
+  void add_overhead(Duration length) noexcept { load_.add(length); }
+
  private:
   [[gnu::noinline]] void count_move(Entity& fiber) noexcept {
     ++fiber.moves;

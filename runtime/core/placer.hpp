@@ -98,6 +98,7 @@ class Placer {
   [[gnu::noinline]] void place(Fiber& fiber, Instant due, bool serves_event = true) noexcept {
     fiber.serves_event = serves_event;
     policy::Wakeup wakeup{fiber.key(), fiber.record, due, w_.now(), w_.id};
+    wakeup.is_own_event = serves_event && fiber.record.last == w_.id;
     carry_out(fiber, wakeup, false);
   }
 
@@ -131,13 +132,16 @@ class Placer {
     w_.remote.inbox.drain([this](Fiber& fiber) { accept(fiber, fiber.patience); });
   }
 
-  // A dormant spare passes all that it has to the workers.
-  void give_away() noexcept {
-    w_.list.drain([this](Fiber& fiber) {
-      const WorkerId own = w_.remote.number.get();
-      const WorkerId idle = policy::nearest_idle(w_.policy(), w_.busy_view(), own);
-      w_.shared.send_cold(idle != no_worker ? idle : own, fiber);
-    });
+  // A dormant worker passes on its fibers, until it comes to one that must stay.
+  Fiber* give_away() noexcept {
+    const WorkerId own = w_.remote.number.get();
+    while (Fiber* fiber = w_.list.pop_though_closed()) {
+      WorkerId to = policy::nearest_idle(w_.policy(), w_.busy_view(), own);
+      if (to == no_worker) to = w_.shared.first_on_duty_from(own);
+      if (fiber->pinned || to == w_.id) return fiber;
+      w_.shared.send_cold(to, *fiber);
+    }
+    return nullptr;
   }
 
  private:
@@ -166,6 +170,7 @@ class Placer {
     const policy::Placement placement =
         choose_worker(w_.host, w_.policy(), w_.view(), fiber, wakeup);
     w_.count(count_of(placement.reason));
+    if (placement.packs) w_.count(Count::packed);
     if (placement.reason == policy::Reason::handoff) {
       fiber.serves_event |= w_.running() != nullptr && w_.running()->serves_event;
       return w_.list.push_next(fiber, placement.patience);

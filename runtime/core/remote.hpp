@@ -65,8 +65,9 @@ struct Remote {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped by
   alignas(os::cache_span) Inbox<Fiber, Memory> inbox;
   ParkGate<Memory> gate;
   Word<WorkerId, Memory> victim{no_worker};  // a worker that has something for this one to steal
-  Word<bool, Memory> dormant;                // it must run no fiber: a spare that is not needed
-  Hint<WorkerId, Memory> number;             // its own, or of the worker that a spare stands in for
+  Word<bool, Memory> dormant;     // it must run no fiber that another could: see spares.hpp
+  Hint<bool, Memory> is_surplus;  // the process has no CPU for it
+  Hint<WorkerId, Memory> number;  // its own, or of the worker that a spare stands in for
   std::unique_ptr<typename H::Poller> poller;  // from before the gate first opens
 
   // Written by the worker as it runs. What a thief reads at each look fills the first line.

@@ -41,6 +41,10 @@ class Reserver {
     if (book_.is_open() && !current().holds(now)) publish(book_.lapse(now), now);
   }
 
+  void give_up(Instant now) noexcept {
+    if (book_.is_open()) publish(book_.lapse(current().until), now);
+  }
+
  private:
   [[gnu::noinline]] void publish(policy::Outcome outcome, Instant now) noexcept {
     remote_.reserved_until.set(current().until);

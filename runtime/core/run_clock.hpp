@@ -21,7 +21,9 @@ struct Span {
 template <Host H>
 bool cut_counts_short(const Shared<H>& shared) noexcept {
   const auto cut = [&shared](WorkerId id) {
-    return shared.remote(id).skips_reads.load() && (shared.remote(id).demand_clock_read(), true);
+    const bool skips = shared.remote(id).skips_reads.load();
+    if (skips) shared.remote(id).demand_clock_read();
+    return skips;
   };
   return std::ranges::count_if(shared.topology.all_seats(), cut) != 0;
 }

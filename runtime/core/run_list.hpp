@@ -47,7 +47,7 @@ class RunList {
 
   [[gnu::always_inline]] Fiber* pop() noexcept {
     if (concerns_ != 0) [[unlikely]] {
-      return pop_with_care();
+      return is_closed() ? nullptr : pop_with_care();
     }
     if (Fiber* next = remote_.next.take()) return next;
     served_at_ = now_;
@@ -97,6 +97,13 @@ class RunList {
     }
   }
 
+  // Notes where the queue ends, and tells how much of that part is left.
+  void mark_end() noexcept { mark_ = remote_.queue(Priority::normal).end(); }
+  [[nodiscard]] std::size_t ahead_of_mark() const noexcept {
+    const auto& queue = remote_.queue(Priority::normal);
+    return mark_ > queue.front() ? std::min(mark_ - queue.front(), queue.size()) : 0;
+  }
+
   void restart() noexcept { served_at_ = now_; }
   [[nodiscard]] bool has_mixed_priorities() const noexcept { return (concerns_ & priorities) != 0; }
 
@@ -106,17 +113,11 @@ class RunList {
     return counts;
   }
 
-  // A closed list gives out nothing, but through drain().
+  // A closed list gives out nothing, but through pop_though_closed().
   [[nodiscard]] bool is_closed() const noexcept { return (concerns_ & closed) != 0; }
   void set_closed(bool on) noexcept { set(closed, on); }
 
-  template <class Take>
-  void drain(Take take) noexcept {
-    if (Fiber* next = remote_.next.take()) take(*next);
-    for (auto& queue : remote_.queues) {
-      while (Fiber* fiber = queue.pop()) take(*fiber);
-    }
-  }
+  Fiber* pop_though_closed() noexcept { return pop_with_care(); }
 
  private:
   enum Concern : unsigned {
@@ -131,7 +132,6 @@ class RunList {
   }
 
   [[gnu::noinline]] Fiber* pop_with_care() noexcept {
-    if (is_closed()) return nullptr;
     if (Fiber* next = remote_.next.take()) {
       if ((concerns_ & long_chain) == 0 &&
           !policy::waits_above(remote_.queued_by_priority(), next->priority)) {
@@ -171,6 +171,7 @@ class RunList {
   Priority next_priority_ = Priority::normal;
   Instant served_at_;  // when the queues last had a turn
   Instant turn_ends_;
+  std::size_t mark_ = 0;
   policy::PriorityPicker picker_;
 };
 

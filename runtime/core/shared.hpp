@@ -32,12 +32,12 @@ class Shared {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped by 
   [[nodiscard]] Policy policy() const noexcept {
     PolicyWords words;
     for (unsigned i = 0; i < words.size(); ++i) words[i] = policy_[i].get();
-    return std::bit_cast<Policy>(words);
+    return std::bit_cast<PaddedPolicy>(words).policy;
   }
 
   // One caller at a time, who then announces it.
   void store_policy(const Policy& policy) noexcept {
-    const auto words = std::bit_cast<PolicyWords>(policy);
+    const auto words = std::bit_cast<PolicyWords>(PaddedPolicy{policy});
     for (unsigned i = 0; i < words.size(); ++i) policy_[i].set(words[i]);
   }
 
@@ -87,10 +87,38 @@ class Shared {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped by 
   }
 
   // For a worker that will not be parking. The monitor is the watcher of last resort.
-  void hand_over_watch(WorkerId worker, bool has_parked) noexcept {
-    const bool watched =
-        watch.hand_over(worker, has_parked, [this](WorkerId id) { remote(id).unpark(); });
-    if (!watched && topology.seats() != topology.workers()) monitor.ring();
+  void hand_over_watch(const H& host, WorkerId worker, Instant now, bool has_parked) noexcept {
+    const bool watched = watch.hand_over(worker, now, has_parked, host,
+                                         [this](WorkerId id) { remote(id).unpark(); });
+    if (!watched && has_reserve()) monitor.ring();
+  }
+
+  // One caller at a time, who leaves at least one worker. The monitor carries it out.
+  template <class IsSurplus>
+  void set_surplus(IsSurplus is_surplus) noexcept {
+    unsigned count = 0;
+    for (unsigned w = 0; w < topology.workers(); ++w) {
+      remotes_[w]->is_surplus.set(is_surplus(static_cast<WorkerId>(w)));
+      count += remotes_[w]->is_surplus.get() ? 1U : 0U;
+    }
+    surplus_.store(count);
+    monitor.ring();
+  }
+
+  [[nodiscard]] unsigned surplus_workers() const noexcept { return surplus_.load(); }
+
+  // Whether any thread runs fibers only in another's stead.
+  [[nodiscard]] bool has_reserve() const noexcept {
+    return topology.seats() != topology.workers() || surplus_workers() != 0;
+  }
+
+  // The first worker from `id` on, wrapping round, that is not dormant.
+  [[nodiscard]] WorkerId first_on_duty_from(WorkerId id) const noexcept {
+    for (unsigned step = 0; step < topology.workers(); ++step) {
+      const auto next = static_cast<WorkerId>((index(id) + step) % topology.workers());
+      if (!remote(next).dormant.load()) return next;
+    }
+    return id;
   }
 
   void add_counts(Range seats, Stats& stats) const noexcept {
@@ -106,7 +134,11 @@ class Shared {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped by 
   Hint<unsigned, Memory> spares_started;
 
  private:
-  using PolicyWords = std::array<std::uint32_t, sizeof(Policy) / sizeof(std::uint32_t)>;
+  using PolicyWords = std::array<std::uint32_t, 4>;
+  struct PaddedPolicy {
+    Policy policy;
+    std::array<std::byte, sizeof(PolicyWords) - sizeof(Policy)> padding{};
+  };
 
   void unpark_all() noexcept {
     for (const auto& each : remotes_) {
@@ -117,6 +149,7 @@ class Shared {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped by 
   alignas(os::cache_span) std::vector<std::unique_ptr<Remote<H>>> remotes_;
   std::array<Hint<std::uint32_t, Memory>, std::tuple_size_v<PolicyWords>> policy_;
   Word<unsigned, Memory> version_{0};
+  Word<unsigned, Memory> surplus_{0};
   Word<bool, Memory> stopping_{false};
   alignas(os::cache_span) Word<unsigned, Memory> turn_{0};
 };

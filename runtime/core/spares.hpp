@@ -1,15 +1,15 @@
-// When spare threads run.
+// When the threads in reserve run: spares, and workers for which the process no longer has a CPU.
 //
-// A spare is a worker that is *dormant* until it is needed: it is never listed as idle, watches
-// nobody, and passes on any fiber that reaches it. Once called it is an idle worker like any other,
-// and takes over as they do. There is one for each stuck worker, so as many threads keep running
-// fibers as there are workers.
+// Each is *dormant* until it is needed: it is never listed as idle, watches nobody, and passes on
+// any fiber that is not pinned to it. Once called it is an idle worker like any other, and takes
+// over as they do. There is one for each stuck worker, so as many threads keep running fibers as
+// there are active workers.
 #pragma once
 
 #include <algorithm>
 #include <ranges>
 
-#include "core/shared.hpp"
+#include "core/run_clock.hpp"
 #include "policy/steal.hpp"
 
 namespace hearth::detail::core {
@@ -33,24 +33,18 @@ class Spares {
   // duty, a parked worker will watch the busy ones, or ring for the monitor as it goes busy itself.
   template <class Start>
   bool review(Instant now, Start start) noexcept {
-    if (topology_.seats() == topology_.workers()) return false;
-    const Census count = take_census(now);
+    if (!shared_.has_reserve() && !has_dormant_workers_) return false;
     const bool steals = policy::steals(shared_.policy());
+    recall_workers(steals);
+    const Census count = take_census(now, steals);
     const unsigned wanted =
         steals ? std::max(count.stuck_workers, count.has_stuck_spare ? 1U : 0U) : 0;
-    if (count.free_spares > wanted) {
-      set_dormant(count.last_free, true);
-    } else if (count.free_spares < wanted && !count.any_idle && count.first_dormant != no_worker &&
-               start(count.first_dormant)) {
-      Remote<H>& spare = shared_.remote(count.first_dormant);
-      spare.number.set(count.uncovered);
-      spare.victim.store(count.uncovered);
-      const unsigned started = index(count.first_dormant) + 1 - topology_.workers();
-      shared_.spares_started.set(std::max(shared_.spares_started.get(), started));
-      set_dormant(count.first_dormant, false);
-      shared_.spares_called.set(shared_.spares_called.get() + 1);
-    }
-    return on_duty_ != 0 || count.has_stuck_spare || (steals && !shared_.watch.has_parked_worker());
+    const bool calls = count.free_spares < wanted && !count.any_idle &&
+                       count.first_dormant != no_worker && start(count.first_dormant);
+    if (calls) call(count.first_dormant, count.uncovered);
+    if (count.free_spares > wanted) set_dormant(count.last_free, true);
+    return count.free_spares != 0 || count.has_stuck_spare || calls ||
+           (steals && !shared_.watch.has_parked_worker());
   }
 
  private:
@@ -64,34 +58,64 @@ class Spares {
     WorkerId first_dormant = no_worker;
   };
 
-  [[nodiscard]] Census take_census(Instant now) const noexcept {
+  // Under a policy that does not steal, fibers stay where they are, and every worker runs.
+  [[nodiscard]] bool is_in_reserve(WorkerId id, bool steals) const noexcept {
+    return topology_.is_spare(id) || (steals && shared_.remote(id).is_surplus.get());
+  }
+
+  void recall_workers(bool steals) noexcept {
+    has_dormant_workers_ = false;
+    for (const WorkerId id : topology_.all_seats() | std::views::take(topology_.workers())) {
+      if (!shared_.remote(id).dormant.load()) continue;
+      set_dormant(id, is_in_reserve(id, steals));
+    }
+  }
+
+  void call(WorkerId id, WorkerId stuck) noexcept {
+    shared_.remote(id).victim.store(stuck);
+    if (topology_.is_spare(id)) {
+      shared_.remote(id).number.set(stuck);
+      const unsigned started = index(id) + 1 - topology_.workers();
+      shared_.spares_started.set(std::max(shared_.spares_started.get(), started));
+      shared_.spares_called.set(shared_.spares_called.get() + 1);
+    }
+    set_dormant(id, false);
+  }
+
+  [[nodiscard]] Census take_census(Instant now, bool steals) const noexcept {
     Census count;
     for (unsigned w = topology_.seats(); w-- > 0;) {
       const auto id = static_cast<WorkerId>(w);
       const Remote<H>& remote = shared_.remote(id);
+      const bool in_reserve = is_in_reserve(id, steals);
       if (remote.is_stuck(now)) {
-        count.has_stuck_spare |= topology_.is_spare(id);
-        if (!topology_.is_spare(id) && count.stuck_workers++ <= count.free_spares)
-          count.uncovered = id;
+        count.has_stuck_spare |= in_reserve && (topology_.is_spare(id) || !remote.dormant.load());
+        if (!in_reserve && count.stuck_workers++ <= count.free_spares) count.uncovered = id;
       } else if (remote.dormant.load()) {
         if (!remote.is_busy()) count.first_dormant = id;
       } else {
         count.any_idle |= !remote.is_busy();
-        if (topology_.is_spare(id) && count.free_spares++ == 0) count.last_free = id;
+        if (in_reserve && count.free_spares++ == 0) count.last_free = id;
       }
     }
     return count;
   }
 
-  void set_dormant(WorkerId spare, bool dormant) noexcept {
-    on_duty_ = dormant ? on_duty_ - 1 : on_duty_ + 1;
-    shared_.remote(spare).dormant.store(dormant);
-    shared_.remote(spare).unpark();
+  void set_dormant(WorkerId id, bool dormant) noexcept {
+    has_dormant_workers_ |= dormant && !topology_.is_spare(id);
+    if (shared_.remote(id).dormant.exchange(dormant) != dormant) shared_.remote(id).unpark();
   }
 
   Shared<H>& shared_;
   const Topology& topology_;
-  unsigned on_duty_ = 0;
+  bool has_dormant_workers_ = false;
 };
+
+// All that the monitor does in a period. Returns whether it is still needed.
+template <Host H, class Start>
+bool tick_monitor(const Shared<H>& shared, Spares<H>& spares, Instant now, Start start) noexcept {
+  const bool needs_spares = spares.review(now, start);
+  return cut_counts_short(shared) || needs_spares;
+}
 
 }  // namespace hearth::detail::core

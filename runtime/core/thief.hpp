@@ -12,7 +12,10 @@ template <Host H>
 class Thief {
  public:
   explicit Thief(Worker<H>& worker) noexcept
-      : w_{worker}, view_{worker.view()}, now_{worker.now()} {}
+      : w_{worker},
+        view_{worker.view()},
+        now_{worker.now()},
+        delay_{policy::theft_delay(worker.rivalry.shares_cpu(now_))} {}
 
   // A few busy workers, nearest first.
   bool look_nearby(unsigned round, bool far) noexcept {
@@ -23,6 +26,14 @@ class Thief {
 
   // One worker, to the end of its queue.
   bool look_at(WorkerId victim) noexcept { return victim != w_.id && visit(victim, SIZE_MAX); }
+
+  // The same at that worker's own request, or for it.
+  bool answer_call(WorkerId victim) noexcept {
+    const Duration usual = std::exchange(delay_, {});
+    const bool found = look_at(victim);
+    delay_ = usual;
+    return found;
+  }
 
   // It goes on after a find, since the next sweep is a period away. From then on it only points
   // other idle workers at what it sees.
@@ -77,15 +88,11 @@ class Thief {
       w_.fire_timers(victim);
       served = true;
     }
-    if (victim.poller->is_in_use() && now_ - victim.polled_at.get() >= tuning::io_patience &&
-        victim.poller->may_have_work(now_)) {
-      const std::uint64_t before = w_.remote.counters.wakeups();
-      const bool is_late = is_ripe(victim.polled_at.get() + tuning::submit_patience);
-      w_.poll_io(victim, is_late ? policy::Effort::forced : policy::Effort::prompt);
-      if (w_.remote.counters.wakeups() != before) {
-        w_.count(Count::stole_io);
-        served = true;
-      }
+    if (victim.poller->is_in_use() &&
+        now_ - victim.polled_at.get() >= tuning::io_patience + delay_ &&
+        victim.poller->may_have_work(now_) && w_.poll_io(victim, policy::Effort::thorough)) {
+      w_.count(Count::stole_io);
+      served = true;
     }
     return served;
   }
@@ -103,7 +110,8 @@ class Thief {
             if (role_ == Role::balancing) return theft.evens(offer);
             impatient = is_ripe(theft.patience_ends(offer));
             return taken != 0 ? impatient
-                              : (impatient || theft.evens(offer)) && is_mine(theft, victim);
+                              : (impatient || (delay_ == Duration::zero() && theft.evens(offer))) &&
+                                    is_mine(theft, victim);
           },
           [&](Fiber& fiber) {
             keep(fiber, impatient ? Count::stole_impatient : evening);
@@ -145,7 +153,7 @@ class Thief {
 
   bool is_ripe(Instant time) noexcept {
     if (time > now_) next_ripe_ = std::min(next_ripe_, time);
-    return time <= now_;
+    return time <= now_ - delay_;
   }
 
   // Whether this worker should do the taking. If another should, that one is called.
@@ -172,6 +180,7 @@ class Thief {
   Worker<H>& w_;
   View<H> view_;
   Instant now_;
+  Duration delay_;
   Instant next_ripe_ = never;
   bool deferred_ = false;  // this victim's fibers were left to another thief
   enum class Role : std::uint8_t { idle, balancing, last_resort } role_ = Role::idle;
@@ -190,6 +199,7 @@ class Balancer {
   [[gnu::noinline]] void run(Worker<H>& worker) noexcept {
     next_round_ = worker.now() + tuning::balance_period;
     wakeup_is_due_ = true;
+    worker.review_rivalry();
     const Policy& policy = worker.policy();
     const Topology& topology = worker.shared.topology;
     if (worker.list.is_closed()) return;

@@ -8,6 +8,8 @@
 #include "core/reserver.hpp"
 #include "core/run_list.hpp"
 #include "core/thief.hpp"
+#include "policy/follow.hpp"
+#include "policy/spin.hpp"
 
 namespace hearth::detail::core {
 
@@ -148,8 +150,8 @@ class Worker {
   Fiber* pick_when_idle() noexcept {
     if (list.is_closed()) {
       take_inbox();
-      placer().give_away();
-      return nullptr;  // what arrives from here on stays in the inbox, and so keeps it awake
+      return placer()
+          .give_away();  // what arrives from here on stays in the inbox, and so keeps it awake
     }
     return holds_queue_back() ? remote.next.take() : pick();
   }
@@ -166,10 +168,33 @@ class Worker {
     enter(State::serving);
     serve();
     enter(State::running);
+    const Duration counted = draining_ == running_ && now() < drains_until_ ? Duration{-1} : ran;
     const bool gives_way =
-        policy::should_give_way(policy_, running_->priority, ran, list.waiting());
+        policy::should_give_way(policy_, running_->priority, counted, list.waiting());
     if (gives_way) count(Count::gave_way);
     return gives_way || list.is_closed();
+  }
+
+  // The running fiber is draining a burst, and its minimum run is policy::draining_run().
+  void extend_run() noexcept {
+    draining_ = running_;
+    drains_until_ = clock.span_began() + policy::draining_run(clock.span_began() - running_->due);
+  }
+
+  [[nodiscard]] bool may_follow_packets() const noexcept {
+    return policy::may_follow_packets(policy_, running_->record, rivalry.shares_cpu(now())) &&
+           !running_->pinned && !running_->group;
+  }
+
+  // If this is true, the host pauses the running fiber and sends it there.
+  bool follows_packets(WorkerId to) noexcept {
+    const Remote<H>& there = shared.remote(to);
+    if (there.dormant.load() || there.is_stuck(now()) ||
+        !policy::follows_packets(busy_view(), id, to, now())) {
+      return false;
+    }
+    count(Count::followed);
+    return true;
   }
 
   // --- What falls due ---
@@ -181,12 +206,28 @@ class Worker {
   // Gathers what is due, as of the latest clock reading. Returns whether that took time.
   bool collect(policy::Effort effort) noexcept {
     if (!has_current_settings()) adopt_settings();
+    if (state_ == State::idle && remote.poller->is_in_use()) remote.run_should_end.set(now());
     take_inbox();
     const bool timers_due = remote.timers.next_due() <= now();
     if (timers_due) fire_timers(remote);
     if (!remote.poller->is_in_use()) return timers_due;
     remote.polled_at.set(now());
-    return poll_io(remote, effort) || timers_due;
+    if (!poll_io(remote, effort)) return timers_due;
+    charge_io();
+    return true;
+  }
+
+  // After a park.
+  void finish_wait() noexcept {
+    remote.run_should_end.set(now());
+    if (remote.poller->finish_wait(now())) charge_io();
+  }
+
+  // When it last found any of its own I/O ready.
+  [[nodiscard]] Instant served_io_at() const noexcept { return served_io_at_; }
+
+  void review_rivalry() noexcept {
+    if (rivalry.is_due(now()) && rivalry.sample(now(), host.cpu_time())) count(Count::shared_cpu);
   }
 
   // These serve this worker or another. A poller tells of a fiber through Placer::wake().
@@ -212,7 +253,7 @@ class Worker {
       list.set_closed(dormant);
       shared.watch.set_dormant(id, dormant);
       shared.claim(id);
-      if (dormant) shared.hand_over_watch(id, true);
+      if (dormant) shared.hand_over_watch(host, id, now(), true);
     }
   }
 
@@ -227,8 +268,16 @@ class Worker {
   Meter<H> meter;
   Reserver<H> reserver;
   Balancer balancer;
+  policy::Rivalry rivalry;
 
  private:
+  // A poller makes transfers for fibers, so its time is part of the worker's load.
+  void charge_io() noexcept {
+    served_io_at_ = now();
+    list.mark_end();
+    meter.add_overhead(clock.read() - served_io_at_);
+  }
+
   [[gnu::always_inline]] Fiber* pick() noexcept {
     take_inbox();
     return list.pop();
@@ -256,7 +305,7 @@ class Worker {
 
   // What a busy worker does by the clock. Returns whether that took time.
   bool serve() noexcept {
-    const bool took_time = collect(policy::Effort::thrifty);
+    const bool took_time = collect(policy::effort_while_busy(list.ahead_of_mark()));
     if (now() < balancer.next_round()) return took_time;
     clock.review();
     balancer.run(*this);
@@ -285,6 +334,9 @@ class Worker {
   State state_ = State::switching;
   Policy policy_;
   unsigned version_ = 0;
+  const Fiber* draining_ = nullptr;
+  Instant drains_until_;
+  Instant served_io_at_;
 };
 
 }  // namespace hearth::detail::core

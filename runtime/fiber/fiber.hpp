@@ -20,6 +20,15 @@
 
 namespace hearth::detail {
 
+// Hears of each wait that its context is about to make, once the context says what that is for.
+class WaitObserver {
+ public:
+  virtual void before_wait() noexcept = 0;
+
+ protected:
+  ~WaitObserver() = default;
+};
+
 // Whatever can wait: a fiber or a plain thread.
 struct Context {
   [[nodiscard]] bool is_cancelled() const noexcept { return word.is_cancelled() && !shielded; }
@@ -30,10 +39,11 @@ struct Context {
   Awaiting awaiting{};
   bool in_blocking_call = false;
   Instant deadline = never;
+  WaitObserver* observer = nullptr;
   int descriptor = -1;  // that a read or a write is waiting on
 };
 
-struct Fiber : Context, core::Entity {
+struct Fiber : Context, core::Entity {  // NOLINT(misc-multiple-inheritance): two plain records
   enum class Age : std::uint8_t { unseen, seen, trimmed };
 
   Fiber() noexcept { is_fiber = true; }

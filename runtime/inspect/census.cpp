@@ -184,7 +184,7 @@ std::vector<FiberInfo> take_census(Scheduler& scheduler) {
   const auto on_each_worker = [&](void (Census::*step)(WorkerId)) {
     for (const WorkerId id : scheduler.topology().all_seats()) (census.*step)(id);
   };
-  const std::uint64_t spawned = scheduler.stats().spawned;
+  const std::uint64_t spawned = scheduler.total(Count::spawned);
   on_each_worker(&Census::sample);
   on_each_worker(&Census::count_started);
   // A new fiber may start after the registries are read, or be in a worker's hands between two
@@ -192,7 +192,7 @@ std::vector<FiberInfo> take_census(Scheduler& scheduler) {
   for (const Instant limit = os::now() + 1s;; std::this_thread::sleep_for(100us)) {
     on_each_worker(&Census::count_queued);
     on_each_worker(&Census::count_started);
-    if (census.size() + scheduler.stats().finished >= spawned || os::now() >= limit) break;
+    if (census.size() + scheduler.total(Count::finished) >= spawned || os::now() >= limit) break;
   }
   return census.finish();
 }

@@ -3,12 +3,12 @@
 #include <poll.h>
 
 #include <algorithm>
-#include <atomic>
 #include <cerrno>
 #include <mutex>
 #include <utility>
 
-#include "io/epoll_set.hpp"
+#include "io/backend/backend.hpp"
+#include "io/slow_close.hpp"
 #include "os/clock.hpp"
 #include "os/error.hpp"
 #include "sched/wait.hpp"
@@ -18,23 +18,27 @@ namespace {
 
 constexpr std::errc closed_error = std::errc::bad_file_descriptor;
 
-// Descriptor numbers are the process's, so this must be too.
-std::uint32_t next_serial() noexcept {
-  static std::atomic<std::uint32_t> last{0};
-  return last.fetch_add(1, std::memory_order_relaxed) + 1;
-}
+// How often a plain thread looks for a close, when no eventfd can be had to tell it.
+constexpr std::chrono::milliseconds close_check_period{10};
 
 }  // namespace
 
+// --- Taking turns ---
+
 Descriptor::Turn::Turn(Descriptor* descriptor, Direction direction) noexcept
-    : descriptor_{descriptor}, direction_{direction}, error_{detail::interruption()} {
+    : descriptor_{descriptor},
+      direction_{direction},
+      first_ticket_{current_context().word.ticket()},
+      error_{detail::interruption()} {
   if (error_ == no_error)
     error_ = descriptor != nullptr ? descriptor->enter(direction) : closed_error;
 }
 
 Descriptor::Turn::~Turn() {
+  // A call that has waited has given way already.
+  const bool has_waited = current_context().word.ticket() != first_ticket_;
   if (error_ == no_error) descriptor_->leave(direction_);
-  give_way();
+  if (!has_waited) give_way();
 }
 
 Descriptor::Hold::Hold(Descriptor* descriptor) noexcept {
@@ -52,29 +56,9 @@ Descriptor::Hold::~Hold() {
   descriptor_->depart(closers);
 }
 
-Descriptor::Descriptor(os::Fd fd, Kind kind) noexcept
-    : fd_{std::move(fd)}, serial_{next_serial()}, kind_{kind} {}
-
-void Descriptor::put_back(std::span<const std::byte> bytes) noexcept try {
-  unread_.erase(unread_.begin(), unread_.end() - static_cast<std::ptrdiff_t>(unread_left_.load()));
-  unread_.insert(unread_.begin(), bytes.begin(), bytes.end());
-  unread_left_ = unread_.size();
-} catch (const std::bad_alloc&) {
-  has_gap = true;
-}
-
-std::size_t Descriptor::take_unread(std::span<std::byte> into) noexcept {
-  const std::size_t count = std::min(into.size(), unread_left_.load());
-  std::ranges::copy(std::span{unread_}.last(unread_left_).first(count), into.begin());
-  unread_left_ -= count;
-  if (unread_left_ == 0) unread_ = std::vector<std::byte>{};
-  return count;
-}
-
-IoResult Descriptor::release() noexcept {
-  int number = -1;
-  const std::errc error = end(&number);
-  return error == no_error ? number : failure(error);
+Descriptor::Descriptor(os::Fd&& fd, Kind kind)
+    : kind_{kind}, edges_{Edges::of(fd.get())}, fd_{std::move(fd)} {
+  edges_.open();
 }
 
 std::errc Descriptor::enter(Direction direction) noexcept {
@@ -82,12 +66,13 @@ std::errc Descriptor::enter(Direction direction) noexcept {
   std::unique_lock lock{lock_};
   if (closed_) return closed_error;
   ++users_;
-  if (!std::exchange(lane(direction).taken, true)) return no_error;
+  if (!std::exchange(is_taken_[index(direction)], true)) return no_error;
 
   Waiter self;
-  lane(direction).queue.push_back(self);
-  std::errc error =
-      lane(direction).queue.wait(Awaiting::turn, self, lock, Interrupt::cancel_or_deadline);
+  WaitQueue& queue = queues_[index(direction)];
+  queue.push_back(self);
+  is_contended_[index(direction)] = true;
+  std::errc error = queue.wait(Awaiting::turn, self, lock, Interrupt::cancel_or_deadline);
   lock.lock();
   if (error == no_error && closed_) error = closed_error;
   if (error != no_error) depart(closers);
@@ -99,105 +84,163 @@ void Descriptor::leave(Direction direction) noexcept {
   Wakeup next;
   Wakeups closers;
   const std::lock_guard lock{lock_};
-  lane(direction).taken = lane(direction).queue.notify_one(next) != nullptr;
+  const unsigned own = index(direction);
+  is_contended_[own] = is_contended_[own] && queues_[own].notify_one(next) != nullptr;
+  is_taken_[own] = is_contended_[own];
   depart(closers);
 }
 
+std::errc Descriptor::interruption() const noexcept {
+  if (const std::errc error = detail::interruption(); error != no_error) return error;
+  return closed_ ? closed_error : no_error;
+}
+
+// --- Closing ---
+
+void Descriptor::close() noexcept {
+  const Kind kind = kind_;
+  bool is_slow = false;
+  if (fiber_worker() != nullptr) {
+    const Hold hold{this};
+    is_slow = hold && (kind == Kind::file || (kind == Kind::tcp && lingers(fd())));
+  }
+  os::Fd heir;
+  static_cast<void>(end(is_slow ? Ending::close_elsewhere : Ending::close, &heir));
+  if (heir) kind == Kind::file ? close_file(std::move(heir)) : close_lingering(std::move(heir));
+}
+
+IoResult Descriptor::release() noexcept {
+  os::Fd heir;
+  const std::errc error = end(Ending::release, &heir);
+  return error == no_error ? heir.release() : failure(error);
+}
+
+// A user that this wakes may destroy the descriptor, so nothing here touches it after the unlock.
+std::errc Descriptor::end(Ending ending, os::Fd* heir) noexcept {
+  Waiter self;
+  {
+    Wakeups users;
+    const std::lock_guard lock{lock_};
+    if (closed_ && (ending == Ending::release || users_ == 0)) return closed_error;
+    if (ending == Ending::release && (gathering || has_unread())) {
+      return std::errc::device_or_resource_busy;
+    }
+    if (!closed_.exchange(true)) {
+      ending_ = ending;
+      heir_ = heir;
+      edges_.close(users);
+    }
+    if (users_ == 0) {
+      ++users_;
+      depart(users);
+      return no_error;
+    }
+    for (WaitQueue& queue : queues_) queue.notify_all(users);
+    if (closing_) os::signal_eventfd(closing_);
+    closers_.push_back(self);
+  }
+  return block(Awaiting::close, self, Interrupt::none);
+}
+
 // Under the lock, so that no close() returns before the number and the path are free.
-void Descriptor::depart(Wakeups& closers) noexcept {
-  if (--users_ != 0 || !closed_) return;
-  for (const std::weak_ptr<const EpollSet>& known : std::exchange(sets_, {})) {
-    if (const auto set = known.lock()) set->remove(fd());
+inline void Descriptor::depart(Wakeups& closers) noexcept {
+  if (--users_ != 0 || !closed_.load(std::memory_order_relaxed)) [[likely]] {
+    return;
   }
-  if (keep_open_ != nullptr) {
-    *std::exchange(keep_open_, nullptr) = fd_.release();
-  } else if (!path_.empty()) {
-    ::unlink(path_.c_str());
-  }
-  path_.clear();
-  if (const auto address = std::exchange(bound_to, std::nullopt)) note_closed(*address);
+  subscription_.move(Direction::read, nullptr, fd(), edges_);
+  subscription_.move(Direction::write, nullptr, fd(), edges_);
+  if (provenance) provenance->before_close(fd(), ending_ == Ending::release);
+  if (ending_ != Ending::close) *heir_ = std::move(fd_);
   fd_ = {};
   closing_ = {};
   closers_.notify_all(closers);
 }
 
-// A user that this wakes may destroy the descriptor, so nothing here touches it after the unlock.
-std::errc Descriptor::end(int* keep_open) noexcept {
-  Waiter self;
-  {
-    std::array<Wakeup, 2> holders;
-    Wakeups queued;
-    Wakeups closers;
-    const std::lock_guard lock{lock_};
-    if (keep_open != nullptr) {
-      if (closed_) return closed_error;
-      if (gathering || has_unread()) return std::errc::device_or_resource_busy;
-      keep_open_ = keep_open;
-    }
-    closed_ = true;
-    if (users_ == 0) {
-      ++users_;
-      depart(closers);
-      return no_error;
-    }
-    for (unsigned i = 0; i < lanes_.size(); ++i) {
-      if (lanes_[i].blocked != nullptr) holders[i].claim(*lanes_[i].blocked);
-      lanes_[i].queue.notify_all(queued);
-    }
-    if (closing_) os::signal_eventfd(closing_);
-    closers_.push_back(self);
+// --- Waiting ---
+
+IoResult Descriptor::await(Direction direction, std::span<std::byte> buffer) noexcept {
+  const Worker* worker = fiber_worker();
+  if (worker == nullptr) [[unlikely]] {
+    const std::errc error = poll(direction);
+    return error == no_error ? -EAGAIN : failure(error);
   }
-  return detail::block(Awaiting::close, self, Interrupt::none);
-}
-
-bool Descriptor::leave_on_close(const std::shared_ptr<const EpollSet>& set) noexcept try {
-  const std::lock_guard lock{lock_};
-  std::erase_if(sets_, [&](const auto& known) { return known.expired() || known.lock() == set; });
-  sets_.emplace_back(set);
-  return true;
-} catch (const std::bad_alloc&) {
-  return false;
-}
-
-std::errc Descriptor::interruption() noexcept {
-  if (const std::errc error = detail::interruption(); error != no_error) return error;
-  const std::lock_guard lock{lock_};
-  return closed_ ? closed_error : no_error;
-}
-
-std::errc Descriptor::block(Direction direction, Waiter& waiter, Instant until) noexcept {
-  {
-    Wakeup already_closed;  // the back end knows of this wait, so it has to be ended properly
-    const std::lock_guard lock{lock_};
-    lane(direction).blocked = &waiter;
-    if (closed_) already_closed.claim(waiter);
+  const std::shared_ptr<EpollSet>& set =
+      static_cast<Backend&>(poller_of(*worker)).set(is_urgent(*worker));
+  if (!subscription_.is_in(direction, set.get())) [[unlikely]] {
+    if (const IoResult result = subscribe(direction, set); result < 0) return result;
   }
-  waiter.context->descriptor = fd();
-  const std::errc error =
-      detail::block(direction == Direction::read ? Awaiting::read : Awaiting::write, waiter,
-                    Interrupt::cancel_or_deadline, until);
-  const std::lock_guard lock{lock_};
-  lane(direction).blocked = nullptr;
-  return closed_ ? closed_error : error;
+  IoWait wait;
+  wait.fd = fd();
+  wait.descriptor = this;
+  wait.into = buffer;
+  const std::errc error = edges_.await(direction, wait);
+  if (wait.result != -EAGAIN) return wait.result;
+  if (closed_) return failure(closed_error);
+  return error == no_error ? -EAGAIN : failure(error);
 }
 
+IoResult Descriptor::subscribe(Direction direction, const std::shared_ptr<EpollSet>& set) noexcept {
+  const std::lock_guard lock{lock_};
+  return subscription_.move(direction, set, fd(), edges_);
+}
+
+std::errc Descriptor::pause(Direction direction, Duration length) noexcept {
+  const Instant until = from_now(length);
+  std::errc error = no_error;
+  while (error == no_error && current_time() < until) {
+    IoWait wait;
+    wait.fd = fd();
+    static_cast<void>(edges_.await(direction, wait, until));
+    error = interruption();
+  }
+  return error;
+}
+
+// For a plain thread. The events would only wake a worker for nothing.
 std::errc Descriptor::poll(Direction direction) noexcept {
+  subscribe(direction, nullptr);
   std::array<pollfd, 2> watched{};
   {
     const std::lock_guard lock{lock_};
     if (closed_) return closed_error;
     if (!closing_) closing_ = os::make_eventfd();
-    if (!closing_) return static_cast<std::errc>(os::last_error());
     const short events = direction == Direction::read ? POLLIN : POLLOUT;
     watched = {pollfd{fd(), events, 0}, pollfd{closing_.get(), POLLIN, 0}};
   }
+  const Instant deadline = current_context().deadline;
   for (;;) {
-    const os::Timeout timeout = os::Timeout::until(current_context().deadline);
-    const long ready = os::checked(::ppoll(watched.data(), watched.size(), timeout.get(), nullptr));
-    if (ready == 0) return std::errc::timed_out;
-    if (ready > 0) return watched[1].revents != 0 ? closed_error : no_error;
-    if (ready != -EINTR) return error_of(ready);
+    const Instant until =
+        watched[1].fd >= 0 ? deadline : std::min(deadline, os::now() + close_check_period);
+    const long ready = os::checked(
+        ::ppoll(watched.data(), watched.size(), os::Timeout::until(until).get(), nullptr));
+    if (closed_) return closed_error;
+    if (ready > 0) return no_error;
+    if (ready == 0 && until == deadline) return std::errc::timed_out;
+    if (ready < 0 && ready != -EINTR) return error_of(ready);
   }
+}
+
+// --- Bytes put back ---
+
+void Descriptor::put_back(std::span<const std::byte> bytes) noexcept try {
+  unread_.erase(unread_.begin(),
+                unread_.begin() + static_cast<std::ptrdiff_t>(std::exchange(unread_from_, 0)));
+  unread_.insert(unread_.begin(), bytes.begin(), bytes.end());
+  has_unread_ = !unread_.empty();
+} catch (const std::bad_alloc&) {
+  has_gap = true;
+}
+
+std::size_t Descriptor::take_unread(std::span<std::byte> into) noexcept {
+  const std::size_t count = std::min(into.size(), unread_.size() - unread_from_);
+  std::ranges::copy(std::span{unread_}.subspan(unread_from_, count), into.begin());
+  unread_from_ += count;
+  if (unread_from_ == unread_.size()) {
+    unread_ = std::vector<std::byte>{};
+    unread_from_ = 0;
+    has_unread_ = false;
+  }
+  return count;
 }
 
 }  // namespace hearth::detail

@@ -1,6 +1,6 @@
-// An open, non-blocking descriptor, and the protocol that makes closing it safe.
+// An open descriptor, and the protocol that makes closing it safe.
 //
-// Every call holds a Turn in its direction. close() interrupts the holders, and the last of them to
+// Every call holds a Turn in its direction, or a Hold. close() interrupts them, and the last to
 // leave releases the number, so no call can reach a later file that reuses it.
 #pragma once
 
@@ -11,26 +11,15 @@
 #include <hearth/detail/time.hpp>
 #include <hearth/detail/wait_queue.hpp>
 #include <memory>
-#include <optional>
 #include <span>
-#include <string>
 #include <system_error>
 #include <vector>
 
-#include "io/lingering.hpp"
+#include "io/backend/subscription.hpp"
+#include "io/provenance.hpp"
 #include "os/fd.hpp"
 
 namespace hearth::detail {
-
-class EpollSet;
-
-enum class Direction : std::uint8_t { read, write };
-
-// A count, or minus an errno.
-using IoResult = long;
-
-constexpr IoResult failure(std::errc error) noexcept { return -static_cast<IoResult>(error); }
-constexpr std::errc error_of(IoResult result) noexcept { return static_cast<std::errc>(-result); }
 
 class Descriptor {
  public:
@@ -48,6 +37,7 @@ class Descriptor {
    private:
     Descriptor* descriptor_;
     Direction direction_;
+    Ticket first_ticket_;
     std::errc error_;
   };
 
@@ -67,88 +57,94 @@ class Descriptor {
 
   enum class Kind : std::uint8_t { tcp, socket, pipe, file };
 
-  Descriptor(os::Fd fd, Kind kind) noexcept;
+  // Throws std::bad_alloc, and then leaves `fd` alone.
+  Descriptor(os::Fd&& fd, Kind kind);
   Descriptor(const Descriptor&) = delete;
   Descriptor& operator=(const Descriptor&) = delete;
   ~Descriptor() { close(); }
 
-  void close() noexcept { static_cast<void>(end(nullptr)); }
+  void close() noexcept;
 
   // Closes this object, and returns the number still open.
   IoResult release() noexcept;
 
   [[nodiscard]] Kind kind() const noexcept { return kind_; }
 
-  // Before any other thread knows of this object.
-  void remove_on_close(std::string path) noexcept { path_ = std::move(path); }
-  bool adopted_nonblocking = false;
-  std::optional<AddressHash> bound_to;
-
-  // --- For the holder of a Turn ---
+  // --- For the holder of a Turn or a Hold ---
 
   [[nodiscard]] int fd() const noexcept { return fd_.get(); }
 
-  // Tells this descriptor from earlier ones that had its number.
-  [[nodiscard]] std::uint32_t serial() const noexcept { return serial_; }
+  void insist_on_nonblocking() const noexcept {
+    if (provenance) provenance->insist_on_nonblocking(fd());
+  }
 
   // Why a call in several steps must stop now: a close, a cancellation or a deadline.
-  std::errc interruption() noexcept;
+  [[nodiscard]] std::errc interruption() const noexcept;
 
-  // Blocks as detail::block() does, and is also interrupted by close(). The caller withdraws
-  // `waiter` from its back end whatever the outcome.
-  std::errc block(Direction direction, Waiter& waiter, Instant until = never) noexcept;
+  // --- For the holder of a Turn ---
 
-  // Before it is added to `set`. False if there is no memory to note that.
-  [[nodiscard]] bool leave_on_close(const std::shared_ptr<const EpollSet>& set) noexcept;
+  // Waits until a call that found the descriptor not ready should try again, and returns -EAGAIN.
+  // With a `buffer`, it may instead have read a socket into that. Or it fails.
+  IoResult await(Direction direction, std::span<std::byte> buffer = {}) noexcept;
 
-  // Blocks a plain thread until the descriptor is ready.
-  std::errc poll(Direction direction) noexcept;
+  // Sleeps, but is interrupted as await() is.
+  std::errc pause(Direction direction, Duration length) noexcept;
+
+  // Whether a read can wait without first trying, since the last one emptied the socket.
+  [[nodiscard]] bool is_drained() const noexcept {
+    return read_short && !edges_.short_reads_mislead();
+  }
 
   // For the read turn: bytes that were read and not delivered. They come before any still held.
   void put_back(std::span<const std::byte> bytes) noexcept;
   std::size_t take_unread(std::span<std::byte> into) noexcept;
   [[nodiscard]] bool has_unread() const noexcept {
-    return unread_left_.load(std::memory_order_relaxed) != 0;
+    return has_unread_.load(std::memory_order_relaxed);
   }
 
   // Set while a read_exact may hold bytes that it would have to put back.
   std::atomic<bool> gathering{false};
 
   // What the last call in each direction left behind.
-  bool drained = false;         // a read got less than it asked for, so the next would likely block
-  bool exhausted = false;       // an accept found no descriptor or memory free
+  std::atomic<bool> exhausted{false};  // an accept found no descriptor or memory free
+  std::uint8_t waits_for_input = 0;
+  bool read_short = false;      // a TCP socket gave less than was asked
   bool raises_sigpipe = false;  // the kernel refused the flag that prevents it
   bool has_gap = false;         // there was no memory to put bytes back
   bool torn = false;            // a write_all failed part-way
 
  private:
-  struct Lane {
-    bool taken = false;
-    Waiter* blocked = nullptr;
-    WaitQueue queue;
-  };
+  enum class Ending : std::uint8_t { close, close_elsewhere, release };
 
-  std::errc end(int* keep_open) noexcept;
-  void depart(Wakeups& closers) noexcept;
-  Lane& lane(Direction direction) noexcept { return lanes_[static_cast<unsigned>(direction)]; }
   std::errc enter(Direction direction) noexcept;
   void leave(Direction direction) noexcept;
+  std::errc end(Ending ending, os::Fd* heir) noexcept;
+  void depart(Wakeups& closers) noexcept;
+  IoResult subscribe(Direction direction, const std::shared_ptr<EpollSet>& set) noexcept;
+  std::errc poll(Direction direction) noexcept;
 
-  os::Fd fd_;
-  std::uint32_t serial_;
+  // What every call touches comes first.
   Kind kind_;
-  std::vector<std::byte> unread_;
-  std::atomic<std::size_t> unread_left_{0};  // at the end of `unread_`
-
-  SpinLock lock_;  // guards the rest
-  bool closed_ = false;
-  unsigned users_ = 0;  // calls that hold a Turn or wait for one
-  std::array<Lane, 2> lanes_;
-  WaitQueue closers_;
-  int* keep_open_ = nullptr;  // where release() wants the number
-  std::string path_;
-  std::vector<std::weak_ptr<const EpollSet>> sets_;  // which end with their runtimes
+  std::atomic<bool> has_unread_{false};
+  std::atomic<bool> closed_{false};  // written under the lock
+  SpinLock lock_;                    // guards all that follows but the unread bytes
+  std::array<bool, 2> is_taken_{};
+  std::array<bool, 2> is_contended_{};  // the direction's queue may have a waiter
+  Ending ending_ = Ending::close;
+  unsigned users_ = 0;  // calls that hold a Turn or a Hold, or wait for a Turn
+  Edges& edges_;
+  os::Fd fd_;
   os::Fd closing_;  // an eventfd that interrupts poll(), made when first needed
+  Subscription subscription_;
+  std::array<WaitQueue, 2> queues_;
+  WaitQueue closers_;
+  os::Fd* heir_ = nullptr;  // where the number goes, unless it is simply closed
+  std::vector<std::byte> unread_;
+  std::size_t unread_from_ = 0;
+
+ public:
+  // Set before any other thread knows of this object.
+  std::unique_ptr<Provenance> provenance;
 };
 
 }  // namespace hearth::detail

@@ -1,50 +1,64 @@
 #include <fcntl.h>
 #include <sys/stat.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <hearth/file.hpp>
 #include <limits>
 
-#include "io/file_request.hpp"
-#include "io/socket.hpp"
-#include "io/transfer.hpp"
+#include "io/handle.hpp"
 #include "os/error.hpp"
+#include "sync/blocking_pool.hpp"
 
 namespace hearth {
-
-detail::IoResult detail::FileRequest::perform() const noexcept {
-  const auto position = static_cast<off_t>(offset);
-  switch (kind) {
-    case Kind::open:
-      return os::checked(::open(static_cast<const char*>(data), open_flags, size));
-    case Kind::read:
-      return os::checked(::pread(fd, const_cast<void*>(data), size, position));
-    case Kind::write:
-      return os::checked(::pwrite(fd, data, size, position));
-    case Kind::sync:
-      break;
-  }
-  return os::checked(::fsync(fd));
-}
-
 namespace {
 
 using detail::Descriptor;
-using detail::FileRequest;
 using detail::HandleAccess;
 using detail::IoResult;
+using detail::os::checked;
 
-IoResult perform_on(const File& file, FileRequest::Kind kind, std::uint64_t offset = 0,
-                    std::span<const std::byte> bytes = {}) {
+// Copying this much from the page cache takes about as long as handing the call to a thread does.
+constexpr std::size_t longest_inline_read = std::size_t{256} << 10U;
+
+// Makes a system call that may block, on a helper thread.
+template <class Call>
+IoResult off_the_worker(Call call) {
+  IoResult result = -EINTR;
+  while (result == -EINTR) {
+    const Result<void> ran =
+        detail::run_in_pool(detail::Errand::file, [&] { result = checked(call()); });
+    if (!ran) return -ran.error().value();
+  }
+  return result;
+}
+
+// Calls `use` with the file's number and the offset.
+template <class Use>
+IoResult with_file(const File& file, std::uint64_t offset, Use use) {
   const detail::GiveWayAfter fairness;
   Descriptor* descriptor = HandleAccess::of(file);
   const Descriptor::Hold hold{descriptor};
   if (!hold) return -EBADF;
-  // To a ring, the largest offset means the file's current position.
   if (offset > std::numeric_limits<off_t>::max()) return -EINVAL;
-  const auto size = static_cast<unsigned>(std::min(bytes.size(), detail::max_transfer));
-  return detail::perform({kind, descriptor->fd(), bytes.data(), size, offset});
+  if (const std::errc error = detail::interruption(); error != detail::no_error) {
+    return detail::failure(error);
+  }
+  return use(descriptor->fd(), static_cast<off_t>(offset));
+}
+
+// -EAGAIN unless the page cache has all that there is to read. Direct I/O would wait for the
+// device.
+IoResult read_cached(int fd, std::span<std::byte> buffer, off_t offset) noexcept {
+  if ((::fcntl(fd, F_GETFL) & O_DIRECT) != 0) return -EAGAIN;
+  const iovec part{buffer.data(), std::min(buffer.size(), longest_inline_read)};
+  const IoResult count = ::preadv2(fd, &part, 1, offset, RWF_NOWAIT);
+  if (count == std::ssize(buffer)) return count;
+  struct stat about{};
+  const bool is_at_end = count >= 0 && ::fstat(fd, &about) == 0 && S_ISREG(about.st_mode) &&
+                         offset + count >= about.st_size;
+  return is_at_end ? count : -EAGAIN;
 }
 
 int flags_for(File::Mode mode) noexcept {
@@ -69,10 +83,10 @@ int flags_for(File::Mode mode) noexcept {
 Result<File> File::open(const std::filesystem::path& path, Mode mode,
                         std::filesystem::perms permissions) {
   if (path.native().find('\0') != std::string::npos) return std::errc::invalid_argument;
-  const IoResult fd = detail::perform({.kind = FileRequest::Kind::open,
-                                       .data = path.c_str(),
-                                       .size = static_cast<unsigned>(permissions),
-                                       .open_flags = flags_for(mode) | O_CLOEXEC | O_NONBLOCK});
+  const IoResult fd = off_the_worker([&] {
+    return ::open(path.c_str(), flags_for(mode) | O_CLOEXEC | O_NONBLOCK,
+                  static_cast<mode_t>(permissions));
+  });
   if (fd < 0) return detail::error_of(fd);
   detail::os::Fd opened{static_cast<int>(fd)};
   detail::os::set_nonblocking(opened.get(), false);
@@ -83,7 +97,7 @@ Result<File> File::open(const std::filesystem::path& path, Mode mode,
 
 Result<File> File::adopt(int descriptor) {
   struct stat about{};
-  if (const long result = detail::os::checked(::fstat(descriptor, &about)); result < 0)
+  if (const long result = checked(::fstat(descriptor, &about)); result < 0)
     return detail::error_of(result);
   if (S_ISDIR(about.st_mode)) return std::errc::is_a_directory;
   if (S_ISFIFO(about.st_mode) || S_ISSOCK(about.st_mode)) return std::errc::invalid_seek;
@@ -91,12 +105,17 @@ Result<File> File::adopt(int descriptor) {
 }
 
 Result<std::size_t> File::read_at(std::uint64_t offset, std::span<std::byte> buffer) {
-  return detail::size_of(perform_on(*this, FileRequest::Kind::read, offset, buffer));
+  return detail::size_of(with_file(*this, offset, [&](int fd, off_t at) {
+    if (const IoResult count = read_cached(fd, buffer, at); count != -EAGAIN) return count;
+    return off_the_worker([&] { return ::pread(fd, buffer.data(), buffer.size(), at); });
+  }));
 }
 
 Result<void> File::write_all_at(std::uint64_t offset, std::span<const std::byte> data) {
   do {
-    const IoResult count = perform_on(*this, FileRequest::Kind::write, offset, data);
+    const IoResult count = with_file(*this, offset, [&](int fd, off_t at) {
+      return off_the_worker([&] { return ::pwrite(fd, data.data(), data.size(), at); });
+    });
     if (count < 0) return detail::error_of(count);
     if (count == 0 && !data.empty()) return std::errc::io_error;
     offset += static_cast<std::uint64_t>(count);
@@ -105,13 +124,16 @@ Result<void> File::write_all_at(std::uint64_t offset, std::span<const std::byte>
   return {};
 }
 
-Result<void> File::sync() { return detail::status_of(perform_on(*this, FileRequest::Kind::sync)); }
+Result<void> File::sync() {
+  return detail::status_of(with_file(
+      *this, 0, [](int fd, off_t /*at*/) { return off_the_worker([fd] { return ::fsync(fd); }); }));
+}
 
 Result<std::uint64_t> File::size() {
   Descriptor* descriptor = HandleAccess::of(*this);
   const Descriptor::Hold hold{descriptor};
   struct stat about{};
-  const long result = hold ? detail::os::checked(::fstat(descriptor->fd(), &about)) : -EBADF;
+  const long result = hold ? checked(::fstat(descriptor->fd(), &about)) : -EBADF;
   return detail::status_of(result).transform(
       [&] { return static_cast<std::uint64_t>(about.st_size); });
 }

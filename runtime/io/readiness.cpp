@@ -5,9 +5,9 @@
 
 #include <hearth/deadline.hpp>
 #include <hearth/readiness.hpp>
+#include <hearth/this_fiber.hpp>
 #include <map>
 
-#include "io/socket.hpp"
 #include "io/transfer.hpp"
 #include "os/error.hpp"
 
@@ -35,6 +35,17 @@ IoResult watch_all(int epoll, std::span<const pollfd> descriptors) {
   return 0;
 }
 
+// For when the process is out of descriptors, which must not stop those that are open.
+Result<std::size_t> poll_at_intervals(std::span<pollfd> descriptors) {
+  for (;;) {
+    const Result<void> slept = this_fiber::sleep_for(std::chrono::milliseconds{1});
+    if (!slept) return slept.error();
+    if (const IoResult ready = poll_now(descriptors); ready != -EAGAIN && ready != -EINTR) {
+      return detail::size_of(ready);
+    }
+  }
+}
+
 Result<void> wait_for(int descriptor, short events) {
   if (descriptor < 0) return std::errc::bad_file_descriptor;
   pollfd entry{descriptor, events, 0};
@@ -52,7 +63,7 @@ Result<std::size_t> wait_ready(std::span<pollfd> descriptors) {
     return detail::size_of(ready);
   }
   const long epoll = checked(::epoll_create1(EPOLL_CLOEXEC));
-  if (epoll < 0) return detail::error_of(epoll);
+  if (epoll < 0) return poll_at_intervals(descriptors);
   detail::Descriptor set{detail::os::Fd{static_cast<int>(epoll)}, detail::Descriptor::Kind::pipe};
   if (const IoResult added = watch_all(set.fd(), descriptors); added < 0)
     return detail::error_of(added);

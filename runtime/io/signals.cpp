@@ -9,7 +9,9 @@
 #include <csignal>
 #include <hearth/signals.hpp>
 #include <hearth/stream.hpp>
+#include <latch>
 #include <map>
+#include <optional>
 #include <thread>
 
 #include "fiber/sanitizers.hpp"
@@ -46,12 +48,46 @@ extern "C" void forward_signal(int number) {
 
 }  // namespace
 
+namespace detail {
+
+// A process inherits its signal mask, so every thread may be blocking a signal. This unblocks it on
+// the calling thread, which may raise it for itself, and on one of its own, in case that one ends.
+class Unblocker {
+ public:
+  explicit Unblocker(const sigset_t& signals) : signals_{signals} {
+    ::pthread_sigmask(SIG_UNBLOCK, &signals_, nullptr);
+  }
+  Unblocker(const Unblocker&) = delete;
+  Unblocker& operator=(const Unblocker&) = delete;
+
+  ~Unblocker() {
+    if (::pthread_equal(caller_, ::pthread_self()) != 0) {
+      ::pthread_sigmask(SIG_BLOCK, &signals_, nullptr);
+    }
+    is_over_.count_down();
+    process_ == ::getpid() ? receiver_.join() : receiver_.detach();
+  }
+
+ private:
+  sigset_t signals_;
+  pthread_t caller_ = ::pthread_self();
+  pid_t process_ = ::getpid();
+  std::latch is_over_{1};
+  std::thread receiver_{[this] {
+    ::pthread_sigmask(SIG_UNBLOCK, &signals_, nullptr);
+    is_over_.wait();
+  }};
+};
+
+}  // namespace detail
+
 struct Signals::State {
   explicit State(Pipe opened) noexcept : pipe{std::move(opened)} {}
   State(const State&) = delete;
   State& operator=(const State&) = delete;
 
   ~State() {
+    unblocker.reset();
     for (const auto& [number, action] : earlier) {
       ::sigaction(number, &action, nullptr);
       route_of(number).pipe = -1;
@@ -79,9 +115,25 @@ struct Signals::State {
     return {};
   }
 
+  Result<void> unblock_all() try {
+    sigset_t blocked;
+    sigset_t wanted;
+    ::pthread_sigmask(SIG_BLOCK, nullptr, &blocked);
+    sigemptyset(&wanted);
+    bool any = false;
+    for (const auto& each : earlier) {
+      if (sigismember(&blocked, each.first) == 1) any = sigaddset(&wanted, each.first) == 0;
+    }
+    if (any) unblocker.emplace(wanted);
+    return {};
+  } catch (const std::system_error& error) {
+    return error.code();
+  }
+
   Pipe pipe;
   detail::os::Fd spare_reader{::fcntl(pipe.reader.native_handle(), F_DUPFD_CLOEXEC, 0)};
   std::map<int, struct sigaction> earlier;
+  std::optional<detail::Unblocker> unblocker;
 };
 
 Signals::Signals(std::unique_ptr<State> state) noexcept : state_{std::move(state)} {}
@@ -97,7 +149,7 @@ Result<Signals> Signals::catching(std::initializer_list<int> numbers) {
   for (const int number : numbers) {
     if (const Result<void> added = state->add(number); !added) return added.error();
   }
-  return Signals{std::move(state)};
+  return state->unblock_all().transform([&] { return Signals{std::move(state)}; });
 }
 
 // A duplicate keeps the pipe open, or the handler's next write would raise SIGPIPE.

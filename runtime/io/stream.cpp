@@ -7,7 +7,7 @@
 #include <hearth/error.hpp>
 #include <hearth/stream.hpp>
 
-#include "io/socket.hpp"
+#include "io/socket/socket.hpp"
 #include "io/transfer.hpp"
 #include "os/error.hpp"
 
@@ -19,13 +19,6 @@ using detail::Direction;
 using detail::HandleAccess;
 using detail::IoResult;
 using detail::no_error;
-
-// Calls `use` with the number, which cannot be closed meanwhile.
-template <class Use>
-auto with_number(Descriptor* descriptor, Use use) noexcept {
-  const Descriptor::Hold hold{descriptor};
-  return use(hold ? descriptor->fd() : -1);
-}
 
 // For the holder of the read turn.
 IoResult read_some(Descriptor& stream, std::span<std::byte> buffer) noexcept {
@@ -58,38 +51,6 @@ Result<void> write_whole(Descriptor* stream, std::size_t total, Step step) noexc
 
 }  // namespace
 
-Handle::Handle() noexcept = default;
-Handle::Handle(Handle&& other) noexcept = default;
-Handle& Handle::operator=(Handle&& other) noexcept = default;
-Handle::~Handle() = default;
-
-void Handle::close() noexcept {
-  if (descriptor_) descriptor_->close();
-}
-
-Result<int> Handle::release() {
-  if (!descriptor_) return std::errc::bad_file_descriptor;
-  const bool nonblocking = descriptor_->adopted_nonblocking;
-  const IoResult fd = descriptor_->release();
-  if (fd < 0) return detail::error_of(fd);
-  detail::os::set_nonblocking(static_cast<int>(fd), nonblocking);
-  return static_cast<int>(fd);
-}
-
-int Handle::native_handle() const noexcept {
-  return with_number(descriptor_.get(), [](int fd) { return fd; });
-}
-
-Result<void> Handle::set_option(int level, int name, int value) noexcept {
-  return with_number(descriptor_.get(),
-                     [&](int fd) { return detail::set_option(fd, level, name, value); });
-}
-
-Result<int> Handle::option(int level, int name) const noexcept {
-  return with_number(descriptor_.get(),
-                     [&](int fd) { return detail::get_option(fd, level, name); });
-}
-
 Result<Stream> Stream::adopt(int descriptor) {
   struct stat about{};
   if (const long result = detail::os::checked(::fstat(descriptor, &about)); result < 0) {
@@ -116,7 +77,7 @@ Result<void> Stream::read_exact(std::span<std::byte> buffer) {
   Descriptor* stream = HandleAccess::of(*this);
   const Descriptor::Turn turn{stream, Direction::read};
   if (turn.error() != no_error) return turn.error();
-  stream->gathering = true;
+  stream->gathering.store(true, std::memory_order_relaxed);
   std::size_t done = 0;
   IoResult count = 1;
   while (done < buffer.size() && count > 0) {
@@ -125,7 +86,7 @@ Result<void> Stream::read_exact(std::span<std::byte> buffer) {
     done += static_cast<std::size_t>(std::max<IoResult>(count, 0));
   }
   if (count <= 0) stream->put_back(buffer.first(done));
-  stream->gathering = false;
+  stream->gathering.store(false, std::memory_order_release);
   return count == 0 ? make_error_code(Errc::end_of_stream) : detail::status_of(count);
 }
 

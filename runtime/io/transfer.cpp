@@ -4,9 +4,8 @@
 
 #include <algorithm>
 #include <csignal>
-#include <hearth/blocking.hpp>
 
-#include "io/backend.hpp"
+#include "io/backend/backend.hpp"
 #include "os/error.hpp"
 #include "sched/wait.hpp"
 
@@ -18,6 +17,7 @@ namespace {
 IoResult write_to_pipe(Descriptor& pipe, std::span<const iovec> parts) noexcept {
   constexpr int rwf_nosignal = 0x100;
   const int fd = pipe.fd();
+  pipe.insist_on_nonblocking();
   if (!pipe.raises_sigpipe) {
     const IoResult result =
         os::checked(::pwritev2(fd, parts.data(), static_cast<int>(parts.size()), -1, rwf_nosignal));
@@ -35,83 +35,85 @@ IoResult write_to_pipe(Descriptor& pipe, std::span<const iovec> parts) noexcept 
   return result;
 }
 
-Backend& backend_of(const Worker& worker) noexcept {
-  return static_cast<Backend&>(poller_of(worker));
+constexpr int send_flags = MSG_NOSIGNAL | MSG_DONTWAIT;
+
+// The kernel moves no more than this in one call, which must not pass for a short read.
+constexpr std::size_t longest_read = std::size_t{1} << 30U;
+
+// A poller that transfers for many fibers must not spend long on one.
+constexpr std::size_t longest_shared_read = std::size_t{64} << 10U;
+constexpr std::size_t longest_shared_send = std::size_t{16} << 10U;
+
+// Now and then, while the scheduler cares, tells it where a connection's packets arrive.
+void report_incoming_cpu(Descriptor& socket) noexcept {
+  Worker* worker = fiber_worker();
+  if (worker == nullptr || socket.kind() != Descriptor::Kind::tcp ||
+      !wants_incoming_cpu(*worker, ++socket.waits_for_input)) {
+    return;
+  }
+  int cpu = -1;
+  socklen_t size = sizeof cpu;
+  ::getsockopt(socket.fd(), SOL_SOCKET, SO_INCOMING_CPU, &cpu, &size);
+  if (cpu >= 0) worker->consider_following(static_cast<unsigned>(cpu));
+}
+
+IoResult send_now(const Descriptor& socket, const msghdr& message) noexcept {
+  const iovec& first = *message.msg_iov;
+  return os::checked(message.msg_iovlen == 1
+                         ? ::send(socket.fd(), first.iov_base, first.iov_len, send_flags)
+                         : ::sendmsg(socket.fd(), &message, send_flags));
+}
+
+IoResult send_with_others(const Descriptor& socket, const msghdr& message) noexcept {
+  const Worker* worker = fiber_worker();
+  if (worker == nullptr) return -EAGAIN;
+  auto& backend = static_cast<Backend&>(poller_of(*worker));
+  std::size_t size = 0;
+  for (const iovec& part : std::span{message.msg_iov, message.msg_iovlen}) size += part.iov_len;
+  if (size > longest_shared_send || !may_send_with_others(*worker, backend.has_sends())) {
+    return -EAGAIN;
+  }
+  return backend.send_with_others(socket.fd(), message);
 }
 
 }  // namespace
 
-IoResult receive_now(const Descriptor& socket, std::span<std::byte> buffer) noexcept {
-  return os::checked(::recv(socket.fd(), buffer.data(), buffer.size(), 0));
-}
-
-IoResult send_now(const Descriptor& socket, std::span<const std::byte> data) noexcept {
-  return os::checked(::send(socket.fd(), data.data(), data.size(), MSG_NOSIGNAL));
-}
-
-std::errc wait_ready(Descriptor& descriptor, Direction direction) noexcept {
-  const Worker* worker = fiber_worker();
-  return worker != nullptr ? backend_of(*worker).wait_ready(descriptor, direction)
-                           : descriptor.poll(direction);
-}
-
-IoResult receive(Descriptor& socket, std::span<std::byte> buffer) noexcept {
-  buffer = buffer.first(std::min(buffer.size(), max_transfer));
-  const IoResult result = when_ready(socket, Direction::read, [&] {
-    if (socket.kind() == Descriptor::Kind::pipe)
-      return os::checked(::read(socket.fd(), buffer.data(), buffer.size()));
-    const Worker* worker = fiber_worker();
-    return worker != nullptr ? backend_of(*worker).receive(socket, buffer, outlook(*worker))
-                             : receive_now(socket, buffer);
-  });
+IoResult receive(Descriptor& stream, std::span<std::byte> buffer) noexcept {
+  buffer = buffer.first(std::min(buffer.size(), longest_read));
+  if (stream.kind() == Descriptor::Kind::pipe) {
+    return when_ready(stream, Direction::read, [&] {
+      stream.insist_on_nonblocking();
+      return os::checked(::read(stream.fd(), buffer.data(), buffer.size()));
+    });
+  }
+  const auto attempt = [&] {
+    return os::checked(::recv(stream.fd(), buffer.data(), buffer.size(), MSG_DONTWAIT));
+  };
+  const auto offered = buffer.size() <= longest_shared_read ? buffer : std::span<std::byte>{};
+  IoResult result = stream.is_drained() ? -EAGAIN : attempt();
+  while (result == -EAGAIN || result == -EINTR) {
+    if (result == -EAGAIN) {
+      report_incoming_cpu(stream);
+      result = stream.await(Direction::read, offered);
+    }
+    if (result == -EAGAIN || result == -EINTR) result = attempt();
+  }
   // Other kinds of stream also cut a read short at the edge of a message.
-  socket.drained =
-      socket.kind() == Descriptor::Kind::tcp && result > 0 && result < std::ssize(buffer);
+  stream.read_short =
+      stream.kind() == Descriptor::Kind::tcp && result > 0 && result < std::ssize(buffer);
   return result;
 }
 
-IoResult send(Descriptor& socket, std::span<const std::byte> data) noexcept {
-  data = data.first(std::min(data.size(), max_transfer));
-  if (socket.kind() == Descriptor::Kind::pipe) {
-    iovec whole{const_cast<std::byte*>(data.data()), data.size()};
-    return send(socket, std::span{&whole, 1});
+IoResult send(Descriptor& stream, std::span<iovec> parts) noexcept {
+  if (stream.kind() == Descriptor::Kind::pipe) {
+    return when_ready(stream, Direction::write, [&] { return write_to_pipe(stream, parts); });
   }
-  return when_ready(socket, Direction::write, [&] {
-    const Worker* worker = fiber_worker();
-    if (worker == nullptr) return send_now(socket, data);
-    return backend_of(*worker).send(socket, data, outlook(*worker));
-  });
-}
-
-IoResult send(Descriptor& socket, std::span<iovec> parts) noexcept {
-  return when_ready(socket, Direction::write, [&] {
-    if (socket.kind() == Descriptor::Kind::pipe) return write_to_pipe(socket, parts);
-    msghdr message{};
-    message.msg_iov = parts.data();
-    message.msg_iovlen = parts.size();
-    return os::checked(::sendmsg(socket.fd(), &message, MSG_NOSIGNAL));
-  });
-}
-
-IoResult perform(const FileRequest& request) {
-  // A ring does not wait for a file that is opened non-blocking, and says so with -EAGAIN.
-  for (bool again = false;; again = true) {
-    if (const std::errc error = interruption(); error != no_error) return failure(error);
-    const Worker* worker = fiber_worker();
-    IoResult result = 0;
-    if (worker != nullptr && !again) {
-      result = backend_of(*worker).perform(request);
-      if (result == -EAGAIN) continue;
-    } else {
-      result = perform_blocking(request);
-    }
-    if (result != -EINTR) return result;
-  }
-}
-
-IoResult perform_blocking(const FileRequest& request) {
-  const Result<IoResult> result = blocking([&] { return request.perform(); });
-  return result ? *result : -result.error().value();
+  msghdr message{};
+  message.msg_iov = parts.data();
+  message.msg_iovlen = parts.size();
+  const IoResult result = send_with_others(stream, message);
+  if (result != -EAGAIN && result != -EINTR) return result;
+  return when_ready(stream, Direction::write, [&] { return send_now(stream, message); });
 }
 
 }  // namespace hearth::detail

@@ -1,4 +1,7 @@
-// Blocking I/O for a caller that holds a Turn, through its worker's back end or on a plain thread.
+// Reads and writes that wait, for a caller that holds a Turn.
+//
+// A transfer is made by the caller or, while that waits, by a poller that has several to make.
+// Nothing is read ahead or written behind, so a handle can be released or lent at any moment.
 #pragma once
 
 #include <sys/uio.h>
@@ -8,33 +11,26 @@
 #include <span>
 
 #include "io/descriptor.hpp"
-#include "io/file_request.hpp"
 
 namespace hearth::detail {
-
-// Lengths in a ring are 32 bits.
-inline constexpr std::size_t max_transfer = std::size_t{1} << 30U;
-
-std::errc wait_ready(Descriptor& descriptor, Direction direction) noexcept;
 
 // Repeats `attempt` until it does not ask for a wait.
 template <class Attempt>
 IoResult when_ready(Descriptor& descriptor, Direction direction, Attempt attempt) noexcept {
   for (;;) {
-    const IoResult result = attempt();
+    IoResult result = attempt();
     if (result == -EINTR) continue;  // the edge that it was acting on will not come again
     if (result != -EAGAIN) return result;
-    if (const std::errc error = wait_ready(descriptor, direction); error != no_error) {
-      return failure(error);
-    }
+    if (result = descriptor.await(direction); result != -EAGAIN) return result;
   }
 }
 
-IoResult receive(Descriptor& socket, std::span<std::byte> buffer) noexcept;
-IoResult send(Descriptor& socket, std::span<const std::byte> data) noexcept;
-IoResult send(Descriptor& socket, std::span<iovec> parts) noexcept;
+IoResult receive(Descriptor& stream, std::span<std::byte> buffer) noexcept;
+IoResult send(Descriptor& stream, std::span<iovec> parts) noexcept;
 
-// This needs no Turn.
-IoResult perform(const FileRequest& request);
+inline IoResult send(Descriptor& stream, std::span<const std::byte> data) noexcept {
+  iovec whole{const_cast<std::byte*>(data.data()), data.size()};
+  return send(stream, std::span{&whole, 1});
+}
 
 }  // namespace hearth::detail

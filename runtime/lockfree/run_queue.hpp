@@ -36,7 +36,8 @@ class RunQueue {
     return kept > stolen ? kept - stolen : 0;
   }
 
-  // Owner only: where the next push will land.
+  // Owner only: where the next pop will look, and where the next push will land.
+  [[nodiscard]] Position front() const noexcept { return head_.load(std::memory_order_relaxed); }
   [[nodiscard]] Position end() const noexcept { return tail_.load(std::memory_order_relaxed); }
 
   // Owner only. Fails only if the queue must grow and memory has run out.

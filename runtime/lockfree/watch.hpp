@@ -1,18 +1,22 @@
 // Who watches the busy workers.
 //
 // A handoff wakes nobody, and a busy worker may never return to its queue. So while one worker is
-// busy and another parked, some worker is a *watcher* of the busy one, or is awake and about to
-// become one. A watcher parks for a short period at a time, and then sweeps what it watches.
+// awake and another parked, an idle one *sweeps* the busy ones at least once a period.
 //
-// Each shard has its own watcher, so idling touches no line that the whole machine writes. A shard
-// with nobody parked cannot have one, and is listed as *unwatched*. One more watcher, from any
-// shard, sweeps those.
+// Each shard has an *alarm*, which wakes one of its parked workers to do that. A worker that is
+// idle anyway sweeps early and puts the alarm off, and one that is alone has nobody to sweep. So
+// while workers come and go, the alarm seldom rings and the parked ones stay asleep.
 //
-//   parking:     close the gate; begin_park(); volunteer()
+// A shard with nobody parked is listed as *unwatched*. One parked worker, from any shard, is the
+// *far watcher* of those, and wakes by a time limit of its own.
+//
+//   idle:        sweep_if_due()
+//   parking:     perhaps stand_down(); close the gate; begin_park(); volunteer()
 //   going busy:  (end_park() earlier); hand_over(), which may wake parked workers
 //
 // A worker so woken will itself either park or go busy, so the duty cannot be dropped. All accesses
 // are sequentially consistent: of a worker that parks and one that goes busy, one sees the other.
+// The `host` of a call has set_alarm(shard), to ring in a period from then, and clear_alarm(shard).
 #pragma once
 
 #include <algorithm>
@@ -28,12 +32,6 @@ namespace hearth::detail {
 template <class Memory = RealMemory>
 class Watch {
  public:
-  // When a watcher last had anything to watch. It carries on for a while, to spare the next a wake.
-  struct LastNeeded {
-    Instant in_shard;
-    Instant elsewhere;
-  };
-
   // Every worker begins as parked, and every spare as dormant too.
   explicit Watch(const Topology& topology)
       : topology_{topology},
@@ -66,55 +64,72 @@ class Watch {
     return (shards_[index(seat.shard)].parked.load() & seat.self) != 0;
   }
 
-  // For a worker that is parking: when it must wake to sweep, or `never`.
-  Instant volunteer(WorkerId worker, Instant now, LastNeeded& needed) noexcept {
-    const ShardId shard = topology_.seat(worker).shard;
-    Line& line = line_of(worker);
-    if (line.post.is_held_by(worker) && line.stirred.load(std::memory_order_relaxed)) {
-      line.stirred.store(false, std::memory_order_relaxed);
-      needed.in_shard = now;
-    }
-    return std::min(line.post.keep(worker, now, needed.in_shard, [&] { return awake(shard) != 0; }),
-                    far_.keep(worker, now, needed.elsewhere, [&] { return !unwatched_.empty(); }));
+  // For the worker that the alarm has woken, or that finds that it has rung.
+  void note_alarm(WorkerId worker) noexcept { line_of(worker).alarm_at.store(Instant{}); }
+
+  // For a worker that expects a long park: spares the shard an alarm that nobody needs. In this
+  // order, whoever sets it meanwhile is either in effect or is seen by volunteer() to need it.
+  void stand_down(WorkerId worker, Instant now, const auto& host) noexcept {
+    if (has_company(worker) || line_of(worker).alarm_at.load() <= now) return;
+    host.clear_alarm(topology_.seat(worker).shard);
+    note_alarm(worker);
   }
 
-  // Calls `sweep` with each shard that this worker is due to sweep. Only one that has parked since
-  // it was last busy can be a watcher.
+  // For a worker that is parking: when it must wake to sweep, or `never`. `far_needed` is when it
+  // last had a far shard to watch. It carries on for a while, to spare the next one a wake.
+  Instant volunteer(WorkerId worker, Instant now, Instant& far_needed) noexcept {
+    if (is_overdue(worker, now)) return now;
+    return far_.keep(worker, now, far_needed, [&] { return !unwatched_.empty(); });
+  }
+
+  // The same for a dormant one, which may have taken the alarm from one that can sweep.
+  template <class Wake>
+  void pass_on(WorkerId worker, Instant now, Wake wake) noexcept {
+    if (is_overdue(worker, now)) wake_one(topology_.seat(worker).shard, wake);
+  }
+
+  // For an idle worker. Calls `sweep` with each shard that it is due to sweep.
   template <class Sweep>
-  void sweep_if_due(WorkerId worker, Instant now, Sweep sweep) noexcept {
-    if (line_of(worker).post.begin_sweep(worker, now)) sweep(topology_.seat(worker).shard);
+  void sweep_if_due(WorkerId worker, Instant now, bool about_to_park, const auto& host,
+                    Sweep sweep) noexcept {
+    const ShardId own = topology_.seat(worker).shard;
+    if ((about_to_park || candidates(own) != 0) && has_company(worker) && put_off(own, now, host)) {
+      sweep(own);
+    }
+  }
+
+  // The same for the far watcher, which has parked since it was last busy.
+  template <class Sweep>
+  void sweep_far_if_due(WorkerId worker, Instant now, Sweep sweep) noexcept {
     if (!far_.begin_sweep(worker, now)) return;
     unwatched_.any_of([&](ShardId shard) {
       sweep(shard);
       const Mask self = shard == topology_.seat(worker).shard ? topology_.seat(worker).self : 0;
-      unwatched_.remove_unless(shard, [&] {
-        return shards_[index(shard)].post.is_vacant() && (awake(shard) & ~self) != 0;
-      });
+      unwatched_.remove_unless(
+          shard, [&] { return candidates(shard) == 0 && (awake(shard) & ~self) != 0; });
       return false;
     });
   }
 
-  void resign(WorkerId worker) noexcept {
-    line_of(worker).post.resign(worker);
-    far_.resign(worker);
-  }
+  void resign(WorkerId worker) noexcept { far_.resign(worker); }
 
   // For a worker that is going busy. Calls `wake` with the parked workers that must take up a
   // watch. Returns false if it finds that one is needed and nobody is parked. A worker that has not
-  // parked since it was last busy holds no post and was not woken for one, so it seldom has to look
-  // beyond its shard.
+  // parked since it was last busy is not the far watcher and was not woken to be, so it seldom has
+  // to look beyond its shard.
   template <class Wake>
-  bool hand_over(WorkerId worker, bool has_parked, Wake wake) noexcept {
+  bool hand_over(WorkerId worker, Instant now, bool has_parked, const auto& host,
+                 Wake wake) noexcept {
     const ShardId own = topology_.seat(worker).shard;
-    Line& line = line_of(worker);
-    if (!line.stirred.load(std::memory_order_relaxed)) {
-      line.stirred.store(true, std::memory_order_relaxed);
-    }
     if (has_parked) resign(worker);
     bool is_newly_listed = false;
-    if (line.post.is_vacant() && !wake_one(own, wake)) {
+    if (candidates(own) == 0) {
       if (shards_.size() == 1) return false;
       is_newly_listed = unwatched_.add(own);
+    } else if (has_company(worker)) {
+      pass_on(worker, now, wake);
+    } else {
+      put_off(own, now, host);
     }
     if (!(has_parked || is_newly_listed) || unwatched_.empty() || !far_.is_vacant()) return true;
     return with_parked_.any_of([&](ShardId shard) {
@@ -137,7 +152,7 @@ class Watch {
   }
 
  private:
-  // The place of one watcher.
+  // The far watcher's place.
   class Post {
    public:
     [[nodiscard]] bool is_vacant() const noexcept { return is_held_by(no_worker); }
@@ -176,10 +191,9 @@ class Watch {
   };
 
   struct alignas(os::cache_span) Line {
-    Post post;
+    Word<Instant, Memory> alarm_at{Instant{}};
     Word<Mask, Memory> parked{0};
     Word<Mask, Memory> dormant{0};
-    Word<bool, Memory> stirred{false};  // a worker has gone busy since the watcher last asked
   };
 
   Line& line_of(WorkerId worker) noexcept { return shards_[index(topology_.seat(worker).shard)]; }
@@ -190,6 +204,26 @@ class Watch {
 
   [[nodiscard]] Mask candidates(ShardId shard) const noexcept {
     return shards_[index(shard)].parked.load() & ~shards_[index(shard)].dormant.load();
+  }
+
+  // Whether another worker of its shard is awake.
+  [[nodiscard]] bool has_company(WorkerId worker) const noexcept {
+    return (awake(topology_.seat(worker).shard) & ~topology_.seat(worker).self) != 0;
+  }
+
+  [[nodiscard]] bool is_overdue(WorkerId worker, Instant now) noexcept {
+    return has_company(worker) && line_of(worker).alarm_at.load() <= now;
+  }
+
+  // Unless it is far off still. True for only one of the callers that race.
+  bool put_off(ShardId shard, Instant now, const auto& host) noexcept {
+    auto& alarm_at = shards_[index(shard)].alarm_at;
+    for (Instant seen = alarm_at.load(); seen - now < tuning::watch_lead;) {
+      if (!alarm_at.compare_exchange_strong(seen, now + tuning::watch_period)) continue;
+      host.set_alarm(shard);
+      return true;
+    }
+    return false;
   }
 
   // Every caller picks the same worker, so a burst of them wakes only one. It is the highest, which

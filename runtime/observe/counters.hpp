@@ -34,6 +34,9 @@ enum class Count : std::uint8_t {
   stole_handoff,
   stole_timers,
   stole_io,
+  packed,
+  followed,
+  shared_cpu,
 };
 
 constexpr Count count_of(policy::Reason reason) noexcept { return static_cast<Count>(reason); }
@@ -91,6 +94,9 @@ auto counts_in(S& s) noexcept {
       {"steals", "handoffs", &t.handoffs},
       {"steals", "timers", &t.timers},
       {"steals", "io", &t.io},
+      {"", "packed", &s.packed},
+      {"", "followed", &s.followed},
+      {"", "shared_cpu", &s.shared_cpu},
   });
 }
 
@@ -121,12 +127,6 @@ class Counters {
     return cells_[index(count)].load(std::memory_order_acquire);
   }
 
-  [[nodiscard]] std::uint64_t wakeups() const noexcept {
-    std::uint64_t sum = 0;
-    for (unsigned i = 0; i < policy::reason_count; ++i) sum += (*this)[static_cast<Count>(i)];
-    return sum;
-  }
-
   void add_to(Stats& stats) const noexcept;
 
  private:
@@ -136,7 +136,7 @@ class Counters {
     cell.store(cell.load(std::memory_order_relaxed) + 1, std::memory_order_release);
   }
 
-  std::array<Cell, index(Count::stole_io) + 1> cells_{};
+  std::array<Cell, index(Count::shared_cpu) + 1> cells_{};
   std::array<Cell, std::tuple_size_v<decltype(Stats::Delays::counts)>> delays_{};
   std::atomic<double> total_delay_ns_{0};
 };

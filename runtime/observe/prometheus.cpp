@@ -26,6 +26,9 @@ constexpr auto families = std::to_array<Family>({
     {"gave_way", "gave_way_total", "", "Times that a fiber gave way after its minimum run."},
     {"spins", "spins_total", "", "Idle spells that ended while the worker was spinning."},
     {"parks", "parks_total", "", "Times that a worker slept in the kernel."},
+    {"packed", "packed_total", "", "Wakeups that moved to gather a light load on fewer workers."},
+    {"followed", "followed_total", "", "Moves to the CPU on which a connection's packets arrive."},
+    {"shared_cpu", "shared_cpu_total", "", "Times that a worker found its CPU shared."},
 });
 
 void introduce(std::ostream& out, std::string_view name, std::string_view type,
@@ -64,13 +67,16 @@ void write_delays(std::ostream& out, std::span<const Stats> workers) {
 }  // namespace
 
 std::string to_prometheus(std::span<const Stats> workers, const Stats& outside,
-                          const std::optional<Stats>& spares) {
+                          const std::optional<Stats>& spares, unsigned active_workers) {
   std::ostringstream out;
   out.exceptions(std::ios::badbit);  // or running out of memory would only cut the text short
   out.imbue(std::locale::classic());
   out.precision(12);
   introduce(out, "workers", "gauge", "Worker threads.");
   out << "hearth_workers " << workers.size() << '\n';
+  introduce(out, "active_workers", "gauge",
+            "Workers that the CPU quota and the affinity mask allow.");
+  out << "hearth_active_workers " << active_workers << '\n';
   for (const Family& family : families) {
     introduce(out, family.name, "counter", family.help);
     for (std::size_t w = 0; w < workers.size(); ++w)

@@ -10,6 +10,6 @@ namespace hearth::detail {
 
 // `outside` is what threads other than the workers did.
 std::string to_prometheus(std::span<const Stats> workers, const Stats& outside,
-                          const std::optional<Stats>& spares);
+                          const std::optional<Stats>& spares, unsigned active_workers);
 
 }  // namespace hearth::detail

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <latch>
 #include <string>
 #include <thread>
 
@@ -32,18 +33,21 @@ class Doorbell {
 class BackgroundThread {
  public:
   // Calls `step` once a `period` for as long as that returns true, and again after each ring.
-  // Throws std::system_error.
+  // Returns once `settle` has run. Throws std::system_error.
   BackgroundThread(const char* name, Doorbell& bell, Duration period,
                    const std::function<void()>& settle, std::function<bool()> step)
       : bell_{bell}, thread_{[this, name, period, settle, step = std::move(step)] {
           settle();
           name_this_thread(name);
+          has_settled_.count_down();
           while (stopping_ == 0) {
             bell_.wait_unless([&] { return stopping_ != 0 || step(); });
             const Instant until = now() + period;
             while (stopping_ == 0 && now() < until) futex_wait(stopping_, 0, until);
           }
-        }} {}
+        }} {
+    has_settled_.wait();
+  }
 
   BackgroundThread(const BackgroundThread&) = delete;
   BackgroundThread& operator=(const BackgroundThread&) = delete;
@@ -58,6 +62,7 @@ class BackgroundThread {
  private:
   Doorbell& bell_;
   FutexWord stopping_{0};
+  std::latch has_settled_{1};
   std::thread thread_;
 };
 

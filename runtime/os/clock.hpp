@@ -1,4 +1,4 @@
-// The steady clock.
+// The steady clock, and a thread's own.
 #pragma once
 
 #include <chrono>
@@ -11,6 +11,12 @@ inline Instant now() noexcept {
   timespec time;  // NOLINT(cppcoreguidelines-pro-type-member-init): filled on the next line
   ::clock_gettime(CLOCK_MONOTONIC, &time);
   return Instant{std::chrono::seconds{time.tv_sec} + Duration{time.tv_nsec}};
+}
+
+inline Duration thread_cpu_time() noexcept {
+  timespec time{};
+  ::clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+  return std::chrono::seconds{time.tv_sec} + Duration{time.tv_nsec};
 }
 
 // A timeout as system calls take it: a pointer that is null for no limit.

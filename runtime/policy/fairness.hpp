@@ -1,6 +1,7 @@
 // Sharing one worker: priorities and the minimum run.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <hearth/options.hpp>
@@ -53,6 +54,12 @@ constexpr Duration min_run(const Policy& policy, std::size_t runnable) noexcept 
   if (policy.min_run == Policy::MinRun::fixed) return tuning::fixed_min_run;
   if (runnable <= 3) return tuning::scaled_min_runs[0];
   return tuning::scaled_min_runs[runnable <= 6 ? 1 : 2];
+}
+
+// A fiber that drains a burst would take a handful in each turn of a long queue. It may instead run
+// for as long as it has waited, which shares the worker evenly between the burst and the rest.
+constexpr Duration draining_run(Duration waited) noexcept {
+  return std::min(waited, tuning::longest_draining_run);
 }
 
 constexpr bool should_give_way(const Policy& policy, Priority running, Duration ran,

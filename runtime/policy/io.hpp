@@ -1,34 +1,46 @@
-// What the scheduler tells an I/O back end: how long its work may wait. The back end chooses the
-// system calls, and knows nothing else of the worker.
+// When to ask the kernel which descriptors are ready, which takes a system call, and for how many.
 #pragma once
 
-#include <hearth/policy.hpp>
+#include <cstddef>
+#include <cstdint>
 
 #include "policy/tuning.hpp"
 
 namespace hearth::detail::policy {
 
-// How hard a poll tries.
 enum class Effort : std::uint8_t {
-  thrifty,   // other fibers are ready to run: batch system calls
-  prompt,    // ask the kernel, but leave requests to their owner, which is about to submit them
-  thorough,  // ask the kernel, and submit everything unless that wakes a fiber
-  forced,    // submit everything, whatever it finds
+  swamped,   // the fibers that the last poll woke have yet to run
+  thrifty,   // other fibers are ready to run
+  thorough,  // there is nothing better to do
 };
 
-// What lies ahead of a fiber that starts a transfer.
-struct Outlook {
-  constexpr Outlook(const Policy& policy, Duration own_run, Duration mean_run,
-                    std::size_t waiting) noexcept
-      : may_batch{own_run < tuning::batching_run},
-        others_follow{waiting != 0},
-        will_spin{policy.spin && waiting == 0},
-        has_few_long_runs{mean_run >= tuning::long_run && waiting < tuning::held_receives} {}
+// `ahead` is how far from the front of the queue the last of those fibers is.
+constexpr Effort effort_while_busy(std::size_t ahead) noexcept {
+  return ahead >= tuning::swamped_queue ? Effort::swamped : Effort::thrifty;
+}
 
-  bool may_batch;          // it gains by waiting to share a system call
-  bool others_follow;      // other fibers are about to run, and may make requests too
-  bool will_spin;          // the worker will poll without a pause once the fiber has blocked
-  bool has_few_long_runs;  // it will poll between those
-};
+// `horizon` is when the worker expects its next chance.
+constexpr bool must_poll(Effort effort, Instant asked_at, Instant horizon) noexcept {
+  return effort == Effort::thorough || horizon - asked_at >= tuning::busy_poll_period;
+}
+
+// How many ready descriptors a poll takes, besides the urgent ones. The rest are best left in the
+// kernel until their turn is near, so that what a poll touches for a fiber is still cached when
+// that runs. If the queue is slow, though, they must get their share of it.
+constexpr unsigned poll_size(Effort effort, Duration since_any_were_taken) noexcept {
+  if (effort != Effort::swamped) return tuning::poll_batch;
+  return since_any_were_taken < tuning::backlog_limit ? 0 : tuning::overdue_poll_batch;
+}
+
+// For a worker other than the descriptors' own.
+constexpr bool may_help_poll(Instant asked_at, Instant now) noexcept {
+  return now - asked_at >= tuning::takeover_period;
+}
+
+// Whether a fiber that was woken for input should leave its answer to the next poll. That sends
+// many in one system call, and so close together that their receiver is woken once.
+constexpr bool answers_with_others(Duration own_run, bool has_company) noexcept {
+  return has_company && own_run < tuning::batching_run;
+}
 
 }  // namespace hearth::detail::policy

@@ -18,13 +18,26 @@ constexpr Policy previous_first{.reservation = Policy::Reservation::off,
                                 .wait_warm = false,
                                 .whole_cores = false,
                                 .fast_cores = false,
-                                .balance = false};
+                                .balance = false,
+                                .pack = false,
+                                .follow = false};
 
-constexpr Policy varied(Policy::Placement placement, Policy::Reservation reservation = {}) {
+constexpr Policy reserve_only() {
   Policy policy = previous_first;
-  policy.placement = placement;
-  policy.reservation = reservation;
-  policy.handoff = policy.steal = placement != Policy::Placement::fixed;
+  policy.reservation = Policy::Reservation::soft;
+  return policy;
+}
+
+constexpr Policy any_idle() {
+  Policy policy = previous_first;
+  policy.placement = Policy::Placement::any;
+  return policy;
+}
+
+constexpr Policy never_migrate() {
+  Policy policy = previous_first;
+  policy.placement = Policy::Placement::fixed;
+  policy.handoff = policy.steal = false;
   return policy;
 }
 
@@ -32,8 +45,7 @@ constexpr auto policy_names = std::to_array<std::string_view>(
     {"default", "reserve-only", "previous-first", "any-idle", "never-migrate"});
 
 constexpr std::array<Policy, policy_names.size()> named_policies{
-    Policy{}, varied(Policy::Placement::nearest, Policy::Reservation::soft), previous_first,
-    varied(Policy::Placement::any), varied(Policy::Placement::fixed)};
+    Policy{}, reserve_only(), previous_first, any_idle(), never_migrate()};
 
 // A member of Policy, whose values are numbered as `choices` lists them.
 struct Field {
@@ -70,6 +82,8 @@ constexpr std::array fields{
     field<&Policy::steal>("steal", switches),
     field<&Policy::balance>("balance", switches),
     field<&Policy::spin>("spin", switches),
+    field<&Policy::pack>("pack", switches),
+    field<&Policy::follow>("follow", switches),
 };
 
 std::size_t choose(const std::string& what, std::string_view given, Words choices) {

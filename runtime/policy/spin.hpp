@@ -3,21 +3,36 @@
 
 #include <algorithm>
 #include <hearth/policy.hpp>
+#include <utility>
 
 #include "policy/reservation.hpp"
 #include "policy/tuning.hpp"
 
 namespace hearth::detail::policy {
 
+// One idle spell that is over.
+struct Idleness {
+  Duration length;
+  Duration busy_before;  // since the spell before it
+  bool parked = false;
+  bool ended_by_traffic = false;  // on the worker's own sockets
+};
+
+// A worker spins for a fiber that it expects back, and for other workers' fibers if they come
+// often. Traffic may come as often with the CPU mostly idle, so it is worth a spin only if that
+// adds little to the CPU time.
 class SpinRecord {
  public:
   // How long to spin in a new idle spell. `expected` is the short-sleep average of the fiber that
   // has just left, or zero.
-  Duration begin(const Policy& policy, Duration expected) noexcept {
+  Duration begin(const Policy& policy, Duration expected, bool shares_cpu) noexcept {
     long_spin_ = false;
-    if (!policy.spin) return Duration::zero();
-    if (expected == Duration::zero() || expected > usual_spell_) expected = usual_spell_;
-    if (expected > tuning::spin_cap) return tuning::spin_floor;
+    if (!policy.spin || shares_cpu) return Duration::zero();
+    const bool expects_fiber = expected != Duration::zero() && expected <= tuning::spin_cap;
+    if (!expects_fiber) {
+      if (serves_traffic_ && usual_spell_ * tuning::busy_for_traffic > usual_busy_) return {};
+      if (usual_spell_ > tuning::spin_cap) return tuning::spin_floor;
+    }
     if (spells_to_skip_ > 0) {
       --spells_to_skip_;
       return tuning::spin_floor;
@@ -28,24 +43,65 @@ class SpinRecord {
 
   // Spins that keep failing although spells are short mean that the spinning itself is in the way:
   // the waker needs this CPU. Each failure in a row therefore doubles a pause.
-  void end(Duration spell, bool parked) noexcept {
-    usual_spell_ += (std::min(spell, 4 * tuning::spin_cap) - usual_spell_) / tuning::memory;
+  void end(const Idleness& spell) noexcept {
+    usual_spell_ += (std::min(spell.length, 4 * tuning::spin_cap) - usual_spell_) / tuning::memory;
+    usual_busy_ +=
+        (std::min(spell.busy_before, 4 * tuning::spin_cap) - usual_busy_) / tuning::memory;
+    serves_traffic_ = spell.ended_by_traffic;
     if (!long_spin_) return;
-    failures_ = parked ? std::min(failures_ + 1, tuning::spin_backoff_limit + 1) : 0;
+    failures_ = spell.parked ? std::min(failures_ + 1, tuning::spin_backoff_limit + 1) : 0;
     spells_to_skip_ = failures_ < 2 ? 0 : 1U << (failures_ - 1);
   }
 
+  [[nodiscard]] Duration usual_spell() const noexcept { return usual_spell_; }
+
  private:
   Duration usual_spell_{};
+  Duration usual_busy_{};
   unsigned failures_ = 0;
   unsigned spells_to_skip_ = 0;
   bool long_spin_ = false;
+  bool serves_traffic_ = false;
+};
+
+// Whether something else wants a worker's CPU: it then gets less CPU time than it is awake for.
+class Rivalry {
+ public:
+  [[nodiscard]] bool shares_cpu(Instant now) const noexcept { return now < shared_until_; }
+  [[nodiscard]] bool is_due(Instant now) const noexcept {
+    return now - since_ - parked_ >= tuning::rivalry_period;
+  }
+
+  void add_parked(Duration length) noexcept { parked_ += length; }
+
+  // Returns whether the CPU was shared since the last.
+  bool sample(Instant now, Duration cpu_time) noexcept {
+    const Duration awake = now - since_ - std::exchange(parked_, {});
+    const Duration lost = awake - (cpu_time - std::exchange(cpu_time_, cpu_time));
+    const bool is_first = std::exchange(since_, now) == Instant{};
+    if (is_first || lost <= awake / tuning::rival_share) return false;
+    shared_until_ = now + tuning::rivalry_memory;
+    return true;
+  }
+
+ private:
+  Instant since_;
+  Instant shared_until_;
+  Duration parked_{};
+  Duration cpu_time_{};
 };
 
 // When to end a park in time for a timer, or `now` if it is too near to park at all.
 constexpr Instant wake_time_for(const Policy& policy, Instant due, Instant now) noexcept {
   if (due == never || !policy.spin) return due;
   return due - now <= tuning::timer_lead + tuning::wake_parked ? now : due - tuning::timer_lead;
+}
+
+// A parked worker must wake to end its reservation, which costs more than a small stake. A policy
+// that does not weigh the costs of moves keeps it regardless.
+inline bool keeps_while_parked(const Policy& policy, const Reservation& reservation) noexcept {
+  return !policy.wait_warm || policy.reservation == Policy::Reservation::strict ||
+         reservation.stake > tuning::wake_parked;
 }
 
 // When a parking worker must wake for its own sake. A reserved one wakes to withdraw its

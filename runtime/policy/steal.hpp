@@ -55,6 +55,12 @@ constexpr bool steals(const Policy& policy) noexcept {
   return policy.steal && policy.placement != Policy::Placement::fixed;
 }
 
+// A worker that shares its CPU is idle only in name, and its victims may be about to get their own
+// CPUs back. It sees everything this much later.
+constexpr Duration theft_delay(bool shares_cpu) noexcept {
+  return shares_cpu ? tuning::shared_theft_delay : Duration::zero();
+}
+
 // One thief's dealings with one victim, at one moment.
 template <View V>
 class Theft {
@@ -88,7 +94,7 @@ class Theft {
 
   // Whether the move evens a lasting imbalance. That is no reason to leave a group's LLC.
   [[nodiscard]] bool evens(const Offer& offer) const noexcept {
-    if (!policy_.balance) return false;
+    if (!policy_.balance || stays_packed(policy_, view_, victim_, now_)) return false;
     if (offer.terms.preferred() == llc_of(victim_) && llc_of(thief_) != llc_of(victim_))
       return false;
     const Duration tolerance =

@@ -88,6 +88,14 @@ inline constexpr std::size_t largest_theft = 128;
 // sees waits short enough to start spinning again.
 inline constexpr Duration spin_cap = 50us;
 inline constexpr Duration spin_floor = 2us;  // when nothing is expected soon
+// Traffic is worth a spin to a worker that is busy for this many times as long as it is idle.
+inline constexpr int busy_for_traffic = 4;
+// A worker shares its CPU if, in this much time awake, it goes without for 1 part in so many. It
+// then does not spin for a while. `serve`, with shared CPUs.
+inline constexpr Duration rivalry_period = 2ms;
+inline constexpr int rival_share = 8;
+inline constexpr Duration rivalry_memory = 20ms;
+inline constexpr Duration shared_theft_delay = 1ms;
 // No worker spins for a fiber that has slept this long in its last few sleeps. `visitors`.
 inline constexpr Duration too_long_to_spin = 2 * spin_cap;
 inline constexpr unsigned sleeps_remembered = 3;
@@ -102,14 +110,17 @@ inline constexpr Duration slow_look_period = 16us;  // between requests to be a 
 inline constexpr Duration far_look_period = 40us;   // between looks at another shard
 inline constexpr Duration unlist_after =
     100us;  // with no idle worker, until far searches skip a shard
-// How often a watcher sweeps, and how long it goes on once all have parked, to spare a wake.
+// How often busy workers are swept, and how much sooner a worker that is awake may do it. A far
+// watcher goes on for a while once all have parked, to spare a wake.
 inline constexpr Duration watch_period = 200us;
+inline constexpr Duration watch_lead = 100us;
 inline constexpr Duration watch_linger = 1ms;
 
 // --- Fairness, balance and memory ---
 
 inline constexpr Duration fixed_min_run = 100us;                          // `mixed`
 inline constexpr std::array<Duration, 3> scaled_min_runs{1ms, 3ms, 6ms};  // as proposed for Linux
+inline constexpr Duration longest_draining_run = 10ms;                    // `serve burst`
 // Once a queue's front has waited this long, fibers that serve events go first in every other turn.
 inline constexpr Duration backlog_limit = 1ms;
 inline constexpr Duration backlog_turn = 100us;
@@ -122,23 +133,26 @@ inline constexpr int load_memory = 4;  // periods over which a worker's load is 
 inline constexpr int balance_margin_halves = 3;
 inline constexpr Duration balance_period = 4ms;
 inline constexpr unsigned far_balance_every = 4;  // the other partners are within the LLC
-inline constexpr Duration trim_period = 1s;       // memory unneeded for this long goes back
+// Runs up to this long are packed on one worker while its load stays under this many 1/1024ths.
+// It is evened out again from the next. `serve`, at a tenth of full load.
+inline constexpr Duration packed_run = 50us;
+inline constexpr int packed_load = 340;
+inline constexpr int unpacked_load = 512;
+inline constexpr Duration trim_period = 1s;  // memory unneeded for this long goes back
 
-// --- I/O, chosen by `tcp-rr` ---
+// --- I/O, chosen by `serve` and `tcp-rr` ---
 
-// How long a busy worker may leave finished I/O, and unsubmitted requests, before another serves
-// them. The kernel completes a request on the thread that submitted it, so that helper pays again.
+// How long a run may keep a worker from its I/O before another serves that.
 inline constexpr Duration io_patience = 4us;
-inline constexpr Duration submit_patience = 30us;
-// While other fibers are ready, requests wait this long, or for this many, to share a system call.
-inline constexpr Duration submit_delay = 20us;
-inline constexpr unsigned submit_batch = 32;
+// The descriptors that a poll takes, and how few of their fibers are left when it takes more.
+inline constexpr unsigned poll_batch = 32;
+inline constexpr unsigned overdue_poll_batch = 64;
+inline constexpr std::size_t swamped_queue = 8;
 inline constexpr Duration batching_run = 15us;  // only shorter runs win back a batched send's wait
-// Between runs at least this long, asking a few sockets costs less than an interrupt does. A
-// receive that stays unanswered goes to the ring after all. `warm-tcp`.
-inline constexpr Duration long_run = 10us;
-inline constexpr unsigned held_receives = 4;
-inline constexpr Duration hold_limit = 300us;
+// On a shared CPU, a connection asks at 1 wait in this many where its packets arrive. It goes there
+// if a move costs it no more than this.
+inline constexpr unsigned follow_period = 4;
+inline constexpr Duration followed_move = 50us;
 // Only a system call reveals epoll's events. A busy worker makes one this often, or another does.
 inline constexpr Duration busy_poll_period = 50us;
 inline constexpr Duration takeover_period = 10us;

@@ -64,6 +64,12 @@ bool is_imbalance(const V& view, WorkerId from, WorkerId to, Load load, Duration
          (load > 0 && evens_load(view.load(from, now), view.load(to, now), load));
 }
 
+// Whether a worker's load is too light to be worth evening out.
+template <View V>
+bool stays_packed(const Policy& policy, const V& view, WorkerId worker, Instant now) noexcept {
+  return policy.pack && view.load(worker, now) < tuning::unpacked_load;
+}
+
 template <View V>
 Duration wake_cost(const V& view, WorkerId worker) noexcept {
   return view.is_parked(worker) ? tuning::wake_parked : tuning::wake_spinning;

@@ -49,6 +49,7 @@ struct Placement {
   WorkerId worker;
   Reason reason;
   Duration patience{};  // from the due time, against a thief in the same LLC
+  bool packs = false;
 };
 
 // The fiber that caused a wakeup, when its worker could take a handoff.
@@ -66,6 +67,7 @@ struct Wakeup {
   std::optional<Waker> waker = std::nullopt;
   bool pinned = false;
   LlcId gather_in = no_llc;     // its group's preferred LLC, if that counts for this wakeup
+  bool is_own_event = false;    // a timer or I/O, served by its last worker
   bool balance_is_due = false;  // the first wakeup that `here` places in a balance period
 };
 
@@ -184,8 +186,9 @@ template <View V>
 bool evens(const Policy& policy, const V& view, const Wakeup& wakeup, WorkerId to) noexcept {
   const FiberRecord& record = wakeup.record;
   const bool near = view.topology().distance(record.last, to) <= Distance::llc;
-  return policy.balance && is_imbalance(view, record.last, to, record.load(),
-                                        near ? record.tolerance() : Duration::max(), wakeup.now);
+  return policy.balance && !stays_packed(policy, view, record.last, wakeup.now) &&
+         is_imbalance(view, record.last, to, record.load(),
+                      near ? record.tolerance() : Duration::max(), wakeup.now);
 }
 
 // A fiber whose timer or I/O had to wait for its worker finds that worker idle at last. A spinning
@@ -201,6 +204,28 @@ WorkerId relief(const Policy& policy, const V& view, const Wakeup& wakeup,
   const bool helps =
       other != no_worker && view.is_parked(other) && evens(policy, view, wakeup, other);
   return helps ? other : no_worker;
+}
+
+inline bool packs(const Policy& policy, const Wakeup& wakeup) noexcept {
+  return policy.pack && wakeup.is_own_event && wakeup.record.run() <= tuning::packed_run;
+}
+
+// A light load is cheapest on few workers, whose caches stay warm while the others stay asleep. A
+// fiber with little to lose therefore leaves a worker that its own timer or I/O has woken, for the
+// first that is idle and has room for both loads. Waiting counts as load, so delay ends this.
+template <View V>
+WorkerId pack(const Policy& policy, const V& view, const Wakeup& wakeup) noexcept {
+  const FiberRecord& record = wakeup.record;
+  if (!packs(policy, wakeup) || record.move_cost() > tuning::wake_parked) return no_worker;
+  const Seat& seat = view.topology().seat(record.last);
+  const Mask before = view.idle(seat.shard) & ~view.reserved(seat.shard) & (seat.self - 1);
+  if (before == 0) return no_worker;
+  const WorkerId first = view.topology().shard(seat.shard).worker_at(first_from(before, 0));
+  const bool fits =
+      view.load(first, wakeup.now) + view.load(record.last, wakeup.now) < tuning::packed_load;
+  return fits && (view.topology().is_fast(first) || !view.topology().is_fast(record.last))
+             ? first
+             : no_worker;
 }
 
 // Rules 5 and 6. Failing both, its worker is `no_worker`.
@@ -224,7 +249,8 @@ Duration wait_for_warm(const Policy& policy, const V& view, const Wakeup& wakeup
                        const Placement& other) noexcept {
   const WorkerId last = wakeup.record.last;
   const bool has_other = other.worker != no_worker;
-  const Duration wake = has_other ? wake_cost(view, other.worker) : Duration::zero();
+  Duration wake = has_other ? wake_cost(view, other.worker) : Duration::zero();
+  if (wake == tuning::wake_parked && packs(policy, wakeup)) wake = tuning::packed_run;
   const Distance distance =
       has_other ? view.topology().distance(last, other.worker) : Distance::llc;
   Duration cost = wake + wakeup.record.patience(distance);
@@ -287,6 +313,10 @@ Placement place_without_handoff(const Policy& policy, const V& view,
   const bool use_last = rules::may_use_last(policy, view, wakeup, search);
   WorkerId warm = use_last ? last : no_worker;
   if (!use_last && policy.siblings) warm = search.sibling();
+  if (const WorkerId first = use_last ? rules::pack(policy, view, wakeup) : no_worker;
+      first != no_worker) {
+    return {.worker = first, .reason = Reason::searched, .packs = true};
+  }
   if (warm != no_worker) {
     const WorkerId core =
         rules::better_core(policy, view, wakeup, search, warm, wakeup.record.run());

@@ -17,6 +17,10 @@ class Clock {
     return manual_ == nullptr ? os::now() : manual_->load();
   }
 
+  [[nodiscard]] Duration cpu_time() const noexcept {
+    return manual_ == nullptr ? os::thread_cpu_time() : read().time_since_epoch();
+  }
+
  private:
   const std::atomic<Instant>* manual_;
 };
@@ -40,9 +44,12 @@ class LiveHost {
   static void spin(Instant /*until*/) noexcept { os::relax(); }
   [[nodiscard]] Scheduler& scheduler() const noexcept { return *scheduler_; }
   [[nodiscard]] Instant now() const noexcept { return clock_.read(); }
+  [[nodiscard]] Duration cpu_time() const noexcept { return clock_.cpu_time(); }
   [[nodiscard]] bool is_tracing() const noexcept { return trace_ != nullptr; }
   void trace(TraceEvent event, const Fiber* fiber) const noexcept;
   void adopt_settings() noexcept;
+  void set_alarm(ShardId shard) const noexcept;
+  void clear_alarm(ShardId shard) const noexcept;
   void unparked() const noexcept;
 
  private:

@@ -1,4 +1,4 @@
-// What the scheduler needs of a worker's I/O back end.
+// What the scheduler needs of a worker's I/O back end, and when it asks.
 #pragma once
 
 #include <atomic>
@@ -6,6 +6,7 @@
 #include <hearth/detail/spin_lock.hpp>
 #include <hearth/detail/time.hpp>
 #include <mutex>
+#include <utility>
 
 #include "policy/io.hpp"
 
@@ -14,48 +15,72 @@ namespace hearth::detail {
 // Any worker may poll, which is how a stuck worker's I/O is taken over. Only the owner waits.
 class Poller {
  public:
-  using Effort = policy::Effort;
-
-  Poller() = default;
+  // `interests` counts its reasons to be polled.
+  explicit Poller(const Atomic<unsigned>& interests) noexcept : interests_{interests} {}
   Poller(const Poller&) = delete;
   Poller& operator=(const Poller&) = delete;
   virtual ~Poller() = default;
 
-  // Whether any fiber is waiting for I/O here.
   [[nodiscard]] bool is_in_use() const noexcept {
-    return operations_.load(std::memory_order_relaxed) != 0;
+    return interests_.load(std::memory_order_relaxed) != 0;
   }
 
-  // Wakes the fibers whose I/O has finished, unless another worker is doing so. `horizon` is when
-  // the next poll is expected. Returns whether it did enough to make the caller's clock stale.
-  bool poll(Effort effort, Instant now, Instant horizon) noexcept {
+  // Whether it is worth another worker's while to poll.
+  [[nodiscard]] bool may_have_work(Instant now) const noexcept {
+    return policy::may_help_poll(asked_at_.load(std::memory_order_relaxed), now);
+  }
+
+  // Wakes the fibers whose descriptors are ready, unless another worker is doing so. `horizon` is
+  // when the next poll is expected. Returns whether it woke any.
+  bool poll(policy::Effort effort, Instant now, Instant horizon) noexcept {
+    if (!policy::must_poll(effort, asked_at_.load(std::memory_order_relaxed), horizon))
+      return false;
     const std::unique_lock lock{harvest_lock_, std::try_to_lock};
-    return lock && harvest(effort, now, horizon);
+    if (!lock) return false;
+    const unsigned size = policy::poll_size(effort, now - took_at_);
+    fetch(size);
+    if (size != 0) took_at_ = now;
+    asked_at_.store(now, std::memory_order_relaxed);
+    return deliver();
   }
 
-  // The owner holds this from before it decides to sleep until it wakes. Otherwise another worker
-  // could harvest the interrupt that was meant to end the sleep.
+  // The owner holds this from before it decides to sleep until it has called finish_wait().
+  // Otherwise another worker could harvest the interrupt that was meant to end the sleep.
   [[nodiscard]] std::unique_lock<SpinLock> exclude_others() noexcept {
     return std::unique_lock{harvest_lock_};
   }
 
-  // Sleeps until I/O finishes, interrupt() is called or the time is up. May return early. The owner
-  // must poll before it waits again.
+  // Sleeps until a descriptor is ready, interrupt() is called or the time is up. The shard's alarm
+  // ends one of its workers' sleeps. May return early.
   virtual void wait(Duration limit) noexcept = 0;
+
+  // Wakes the fibers that the wait found ready.
+  bool finish_wait(Instant now) noexcept {
+    took_at_ = now;
+    asked_at_.store(now, std::memory_order_relaxed);
+    return deliver();
+  }
 
   // Ends the current wait, or the next.
   virtual void interrupt() noexcept = 0;
 
-  // Whether a poll by another worker could find anything to do. Makes no system call.
-  [[nodiscard]] virtual bool may_have_work(Instant now) const noexcept = 0;
+  // Whether the alarm has rung here since the last call. For the owner, while it excludes others.
+  bool take_alarm() noexcept { return std::exchange(has_rung_, false); }
 
  protected:
-  Atomic<unsigned> operations_{0};
+  void note_alarm() noexcept { has_rung_ = true; }
+  void demand_poll() noexcept { asked_at_.store({}, std::memory_order_relaxed); }
 
  private:
-  virtual bool harvest(Effort effort, Instant now, Instant horizon) noexcept = 0;
+  // As wait() does, but at once, and for up to `most` descriptors besides the urgent ones.
+  virtual void fetch(unsigned most) noexcept = 0;
+  virtual bool deliver() noexcept = 0;
 
+  const Atomic<unsigned>& interests_;
+  std::atomic<Instant> asked_at_{};
   SpinLock harvest_lock_;
+  bool has_rung_ = false;  // this and the next are under that lock
+  Instant took_at_;
 };
 
 }  // namespace hearth::detail

@@ -22,6 +22,12 @@ LiveHost::LiveHost(Scheduler& scheduler, WorkerId id) noexcept
 void LiveHost::adopt_settings() noexcept { trace_ = scheduler_->trace(); }
 void LiveHost::unparked() const noexcept { scheduler_->note_activity(); }
 
+void LiveHost::set_alarm(ShardId shard) const noexcept {
+  scheduler_->alarm(shard).ring_in(tuning::watch_period);
+}
+
+void LiveHost::clear_alarm(ShardId shard) const noexcept { scheduler_->alarm(shard).clear(); }
+
 void LiveHost::trace(TraceEvent event, const Fiber* fiber) const noexcept {
   if (fiber != nullptr) event.fiber = fiber->id;
   if (fiber != nullptr && event.kind == TraceEvent::Kind::run && fiber->extras)
@@ -34,6 +40,8 @@ void LiveHost::trace(TraceEvent event, const Fiber* fiber) const noexcept {
 Scheduler::Scheduler(Config config)
     : shared{Topology{config.threads, config.spares}, config.policy},
       config_{std::move(config)},
+      workers_by_cpu_(std::ranges::max(config_.threads, {}, &HardwareThread::cpu).cpu + 1),
+      alarms_(topology().shards()),
       entrances_(std::clamp(std::thread::hardware_concurrency(), 1U, max_workers)),
       stack_pools_(topology().memories()),
       resources_(topology().seats()),
@@ -43,18 +51,25 @@ Scheduler::Scheduler(Config config)
   try {
     started.reserve(topology().workers());
     for (const WorkerId id : topology().all_seats()) {
-      topology().is_spare(id) ? build(id) : started.push_back(start_thread(id));
+      if (topology().is_spare(id)) {
+        build(id);
+      } else {
+        started.push_back(start_thread(id));
+      }
     }
     for (std::future<void>& worker : started) worker.get();
+    for (Hint<WorkerId>& worker : workers_by_cpu_) worker.set(no_worker);
+    assign(std::vector(topology().workers(), config_.is_pinned ? Duty::pinned : Duty::unpinned));
     monitor_.emplace("hearth-monitor", shared.monitor, tuning::monitor_period, config_.unpin_thread,
                      [this, spares = core::Spares{shared}]() mutable {
-                       const bool needs_spares =
-                           spares.review(config_.clock.read(),
-                                         [this](WorkerId spare) { return start_spare(spare); });
-                       return core::cut_counts_short(shared) || needs_spares;
+                       return core::tick_monitor(shared, spares, config_.clock.read(),
+                                                 [this](WorkerId id) { return start_spare(id); });
                      });
-    trimmer_.emplace("hearth-trimmer", trimmer_bell_, tuning::trim_period, config_.unpin_thread,
-                     [this] { return trim(); });
+    trimmer_.emplace("hearth-trimmer", trimmer_bell_, tuning::trim_period, config_.settle_trimmer,
+                     [this] {
+                       config_.review_cpus(*this);
+                       return trim();
+                     });
   } catch (...) {
     for (const std::future<void>& worker : started) {
       if (worker.valid()) worker.wait();
@@ -94,7 +109,7 @@ void Scheduler::run_thread(WorkerId id, std::promise<void> ready) noexcept {
     os::make_timeouts_precise();
     os::allow_inspection();
     resources(id).thread = ::pthread_self();
-    remote(id).poller = config_.make_poller();
+    remote(id).poller = config_.make_poller(alarm(topology().seat(id).shard));
   } catch (...) {
     return ready.set_exception(std::current_exception());
   }
@@ -133,8 +148,8 @@ bool Scheduler::drain(Instant until) noexcept {
   for (const auto& each : resources_) each->registry.cancel_all();
   for (Duration pause = 20us;; pause = std::min<Duration>(2 * pause, 2ms)) {
     // In this order, equal totals mean that there was a moment with no fiber.
-    const std::uint64_t finished = stats().finished;
-    if (finished == stats().spawned &&
+    const std::uint64_t finished = total(Count::finished);
+    if (finished == total(Count::spawned) &&
         std::ranges::all_of(entrances_, [](const Entrance& e) { return e.inside == 0; }))
       return true;
     if (current_time() >= until) return false;
@@ -209,11 +224,31 @@ std::shared_ptr<Trace> Scheduler::exchange_trace(std::shared_ptr<Trace> trace) n
   return std::exchange(trace_, std::move(trace));
 }
 
-Stats Scheduler::stats(bool with_workers) const noexcept {
+void Scheduler::assign(std::span<const Duty> duties) noexcept {
+  for (unsigned w = 0; w < duties.size(); ++w) {
+    const auto id = static_cast<WorkerId>(w);
+    workers_by_cpu_[topology().seat(id).thread.cpu].set(duties[w] == Duty::pinned ? id : no_worker);
+  }
+  shared.set_surplus([&](WorkerId id) { return duties[index(id)] == Duty::surplus; });
+}
+
+Stats Scheduler::stats() const noexcept {
+  Stats stats = outside_stats();
+  shared.add_counts({0, topology().seats()}, stats);
+  return stats;
+}
+
+Stats Scheduler::outside_stats() const noexcept {
   Stats stats;
   for (const Entrance& entrance : entrances_) entrance.counters.add_to(stats);
-  if (with_workers) shared.add_counts({0, topology().seats()}, stats);
   return stats;
+}
+
+std::uint64_t Scheduler::total(Count count) const noexcept {
+  std::uint64_t sum = 0;
+  for (const Entrance& entrance : entrances_) sum += entrance.counters[count];
+  for (const WorkerId id : topology().all_seats()) sum += remote(id).counters[count];
+  return sum;
 }
 
 }  // namespace hearth::detail

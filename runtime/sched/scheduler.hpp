@@ -10,11 +10,13 @@
 #include "fiber/block_pool.hpp"
 #include "fiber/registry.hpp"
 #include "fiber/stack_pool.hpp"
+#include "os/alarm.hpp"
 #include "sched/host.hpp"
+#include "topology/plan.hpp"
 
 namespace hearth::detail {
 
-class BlockingPool;
+class BlockingPools;
 using Remote = core::Remote<LiveHost>;
 
 class Scheduler {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped by who writes
@@ -23,6 +25,7 @@ class Scheduler {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped 
 
   struct Config {
     std::vector<HardwareThread> threads;
+    bool is_pinned = false;
     unsigned spares = 0;
     Policy policy;
     StackClass stack_class{};
@@ -32,8 +35,11 @@ class Scheduler {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped 
     // One of these runs first on each new thread: on a worker's, or on any other.
     std::function<void(const HardwareThread&)> pin_thread;
     std::function<void()> unpin_thread;
-    std::function<std::unique_ptr<Poller>()> make_poller;
-    std::shared_ptr<BlockingPool> blocking_pool;
+    // These run on the trimmer: first, and then at each of its steps.
+    std::function<void()> settle_trimmer;
+    std::function<void(Scheduler&)> review_cpus;
+    std::function<std::unique_ptr<Poller>(const os::Alarm&)> make_poller;
+    std::shared_ptr<BlockingPools> blocking_pools;
   };
 
   // What a worker or a spare owns beside its Remote, which outlasts its thread.
@@ -78,6 +84,10 @@ class Scheduler {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped 
   [[nodiscard]] Remote& remote(WorkerId id) const noexcept { return shared.remote(id); }
   [[nodiscard]] Resources& resources(WorkerId id) const noexcept { return *resources_[index(id)]; }
   [[nodiscard]] bool is_in_forked_child() const noexcept { return fork_.forked(); }
+  [[nodiscard]] const os::Alarm& alarm(ShardId id) const noexcept { return alarms_[index(id)]; }
+  [[nodiscard]] WorkerId worker_on(unsigned cpu) const noexcept {
+    return cpu < workers_by_cpu_.size() ? workers_by_cpu_[cpu].get() : no_worker;
+  }
   BlockDepot& block_depot() noexcept { return block_depot_; }
   StackPool& stack_pool(WorkerId id) noexcept { return stack_pools_[topology().seat(id).memory]; }
 
@@ -88,7 +98,12 @@ class Scheduler {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped 
   [[nodiscard]] std::shared_ptr<Trace> trace() const noexcept;
   std::shared_ptr<Trace> exchange_trace(std::shared_ptr<Trace> trace) noexcept;
 
-  [[nodiscard]] Stats stats(bool with_workers = true) const noexcept;
+  // One for each worker.
+  void assign(std::span<const Duty> duties) noexcept;
+
+  [[nodiscard]] Stats stats() const noexcept;
+  [[nodiscard]] Stats outside_stats() const noexcept;  // of the threads that are not workers
+  [[nodiscard]] std::uint64_t total(Count count) const noexcept;
 
   core::Shared<LiveHost> shared;
 
@@ -113,6 +128,8 @@ class Scheduler {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped 
   Hint<bool> short_of_stacks_;
   std::atomic<bool> is_tracing_{false};
   os::Doorbell trimmer_bell_;
+  std::vector<Hint<WorkerId>> workers_by_cpu_;  // of those that are pinned
+  std::vector<os::Alarm> alarms_;
   std::vector<Entrance> entrances_;
   std::deque<StackPool> stack_pools_;
   std::vector<std::unique_ptr<Resources>> resources_;

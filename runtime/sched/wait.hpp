@@ -15,10 +15,28 @@ inline Worker* fiber_worker() noexcept {
   return worker != nullptr && worker->running() != nullptr ? worker : nullptr;
 }
 
-inline policy::Outlook outlook(const Worker& worker) noexcept {
-  const Remote& remote = worker.core.remote;
-  return {worker.core.policy(), worker.running()->record.run(), remote.mean_run.get(),
-          remote.waiting()};
+// The calling fiber has taken one item of a burst, such as a connection from a listener.
+inline void note_draining() noexcept {
+  if (Worker* worker = fiber_worker()) worker->core.extend_run();
+}
+
+// Whether the running fiber's send should wait to share a system call, as `others_do` already. One
+// that has waited for anything but input since is not answering, and may be one of a series.
+inline bool may_send_with_others(const Worker& worker, bool others_do) noexcept {
+  const Fiber& fiber = *worker.running();
+  return fiber.awaiting == Awaiting::read && fiber.priority == Priority::normal &&
+         policy::answers_with_others(fiber.record.run(),
+                                     others_do || worker.core.remote.waiting() != 0);
+}
+
+// For the running fiber, at that wait for a connection's input.
+inline bool wants_incoming_cpu(const Worker& worker, unsigned wait) noexcept {
+  return wait % tuning::follow_period == 0 && worker.core.may_follow_packets();
+}
+
+// Whether the running fiber's descriptors go ahead of the others that are ready.
+inline bool is_urgent(const Worker& worker) noexcept {
+  return worker.running()->priority == Priority::high;
 }
 
 inline Poller& poller_of(const Worker& worker) noexcept {

@@ -60,6 +60,11 @@ inline bool Worker::attach_stack(Fiber& fiber) noexcept {
     Fiber& fiber = *departure.fiber;
     fiber.saved = transfer.fctx;
     if (departure.kind == Kind::yield) return worker.core.requeue(fiber);
+    if (departure.kind == Kind::move) [[unlikely]] {
+      fiber.due = worker.core.now();
+      worker.core.shared.claim(departure.to);
+      return worker.core.shared.send(departure.to, fiber, tuning::shared_theft_delay);
+    }
     if (departure.kind == Kind::wakeup ||
         !fiber.word.park(departure.ticket, departure.kind != Kind::park)) {
       worker.core.placer().place(fiber, worker.core.now(), fiber.serves_event);
@@ -110,6 +115,16 @@ void Worker::yield() noexcept {
   Fiber* next = core.choose_next();
   departure_.kind = Departure::Kind::wakeup;
   departure_.fiber = &fiber;
+  leave_for(next);
+}
+
+void Worker::consider_following(unsigned cpu) noexcept {
+  refuse_if_forked();
+  const WorkerId to = scheduler().worker_on(cpu);
+  if (to == no_worker || !core.follows_packets(to)) return;
+  Fiber& fiber = core.pause();
+  Fiber* next = core.choose_next();
+  departure_ = {.kind = Departure::Kind::move, .to = to, .fiber = &fiber};
   leave_for(next);
 }
 

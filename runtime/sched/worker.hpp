@@ -68,6 +68,9 @@ class Worker {
     }
   }
 
+  // The fiber's packets arrive on that CPU. It may return on another worker.
+  void consider_following(unsigned cpu) noexcept;
+
   // On a spare: pins the fiber to a worker, and returns there.
   void leave_spare() noexcept;
 
@@ -85,9 +88,10 @@ class Worker {
 
  private:
   struct Departure {
-    enum class Kind : std::uint8_t { home, park, interruptible_park, wakeup, yield, exit };
+    enum class Kind : std::uint8_t { home, park, interruptible_park, wakeup, move, yield, exit };
 
     Kind kind = Kind::home;
+    WorkerId to{};  // of a move
     Ticket ticket{};
     Fiber* fiber = nullptr;
     Stack* stack = nullptr;  // of an exit

@@ -7,6 +7,10 @@
 namespace hearth::detail {
 
 Result<void> run_blocking(std::function<void()> work, bool abandonable) {
+  return run_in_pool(Errand::users, std::move(work), abandonable);
+}
+
+Result<void> run_in_pool(Errand errand, std::function<void()> work, bool abandonable) {
   if (const std::errc error = interruption(); error != no_error) {
     give_way();
     return error;
@@ -17,7 +21,7 @@ Result<void> run_blocking(std::function<void()> work, bool abandonable) {
     return {};
   }
   worker->refuse_if_forked();
-  BlockingPool& pool = *worker->scheduler().config().blocking_pool;
+  BlockingPool& pool = (*worker->scheduler().config().blocking_pools)[errand];
   const auto call = std::make_shared<BlockingPool::Call>();
   call->work = std::move(work);
   if (const Result<void> submitted = pool.submit(call); !submitted) return submitted;

@@ -11,8 +11,14 @@ namespace hearth::detail {
 namespace {
 
 constexpr std::chrono::seconds idle_limit{2};
+constexpr unsigned own_threads = 64;  // for each of hearth's own kinds of call
 
 }  // namespace
+
+BlockingPools::BlockingPools(unsigned users_limit, const std::function<void()>& settle_thread)
+    : pools_{std::make_shared<BlockingPool>(users_limit, settle_thread),
+             std::make_shared<BlockingPool>(own_threads, settle_thread),
+             std::make_shared<BlockingPool>(own_threads, settle_thread)} {}
 
 Result<void> BlockingPool::submit(const std::shared_ptr<Call>& call) {
   const std::lock_guard lock{mutex_};

@@ -1,6 +1,7 @@
 // Threads for code that blocks: started on demand up to a limit, and ended when idle.
 #pragma once
 
+#include <array>
 #include <condition_variable>
 #include <functional>
 #include <hearth/event.hpp>
@@ -58,5 +59,27 @@ class BlockingPool : public std::enable_shared_from_this<BlockingPool> {
   unsigned abandoned_ = 0;
   bool stopping_ = false;
 };
+
+// Each kind of call has a pool, so that none waits behind another's.
+enum class Errand : std::uint8_t { users, file, lookup };
+
+class BlockingPools {
+ public:
+  BlockingPools(unsigned users_limit, const std::function<void()>& settle_thread);
+
+  BlockingPool& operator[](Errand errand) const noexcept {
+    return *pools_[static_cast<unsigned>(errand)];
+  }
+
+  void stop() const noexcept {
+    for (const auto& pool : pools_) pool->stop();
+  }
+
+ private:
+  std::array<std::shared_ptr<BlockingPool>, 3> pools_;
+};
+
+// As run_blocking(), which is for Errand::users.
+Result<void> run_in_pool(Errand errand, std::function<void()> work, bool abandonable = false);
 
 }  // namespace hearth::detail

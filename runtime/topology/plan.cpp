@@ -54,6 +54,10 @@ std::vector<HardwareThread> flatten(const HardwareThread& model, unsigned count)
   return threads;
 }
 
+unsigned allowed_by(unsigned cpus, std::optional<double> quota) noexcept {
+  return static_cast<unsigned>(std::ceil(std::min<double>(quota.value_or(cpus), cpus)));
+}
+
 std::string why_usable(const Machine& machine) {
   const unsigned usable = machine.totals().threads;
   std::string why = "one for each hardware thread";
@@ -78,7 +82,7 @@ Plan plan_workers(const Machine& machine, const PlanRequest& request) {
     count = *request.workers;
     plan.why_this_many = "as set";
   } else if (quota < usable) {
-    count = static_cast<unsigned>(std::ceil(quota));
+    count = allowed_by(usable, quota);
     std::ostringstream why;
     why << "the CPU quota is " << quota;
     plan.why_this_many = why.str();
@@ -100,11 +104,30 @@ Plan plan_workers(const Machine& machine, const PlanRequest& request) {
   } else if (!request.pin) {
     plan.why_unpinned = "pinning is off";
   }
+  plan.allowed = machine.is_real() ? allowed_by(usable, request.quota) : 0;
   plan.pinned = plan.why_unpinned.empty();
   plan.follows_machine = plan.pinned || (!machine.is_real() && count <= usable);
   plan.threads = plan.follows_machine ? choose(machine.threads(), count)
                                       : flatten(machine.threads().front(), count);
   return plan;
+}
+
+std::vector<Duty> revise_plan(const Plan& plan, unsigned cpus,
+                              const std::function<bool(unsigned)>& has_cpu,
+                              std::optional<double> quota) {
+  const unsigned allowed = allowed_by(cpus, quota);
+  const bool may_pin = plan.pinned && quota.value_or(cpus) >= cpus;
+  std::vector<Duty> duties(plan.threads.size(), Duty::surplus);
+  std::size_t left = allowed < plan.allowed ? allowed : duties.size();
+  for (const bool needs_own_cpu : {true, false}) {
+    for (std::size_t w = 0; w < duties.size() && left > 0; ++w) {
+      if (duties[w] != Duty::surplus) continue;
+      if (needs_own_cpu && !(may_pin && has_cpu(plan.threads[w].cpu))) continue;
+      duties[w] = needs_own_cpu ? Duty::pinned : Duty::unpinned;
+      --left;
+    }
+  }
+  return duties;
 }
 
 }  // namespace hearth::detail

@@ -261,7 +261,7 @@ TEST_P(Blocking, ACallThatRacesACancellationRunsExactlyIfItSucceeds) {
 TEST(BlockingPool, ShrinksWhenIdleAndGrowsAgain) {
   Runtime runtime{Options{.workers = 1}};
   const detail::BlockingPool& pool =
-      *detail::RuntimeAccess::scheduler(runtime).config().blocking_pool;
+      (*detail::RuntimeAccess::scheduler(runtime).config().blocking_pools)[detail::Errand::users];
   runtime.run([] {
     std::atomic<int> started = 0;
     Scope scope;

@@ -119,8 +119,16 @@ TEST(ClaimModel, AnIdleWorkersShardStaysInTheSummary) {
   });
 }
 
-// Worker 0 wakes and is then stuck for good. Worker 1 must not sleep without a time limit.
-void one_gets_stuck_as_another_parks(bool share_a_shard, bool parker_was_watching) {
+struct ModelAlarm {
+  void set_alarm(ShardId /*shard*/) const { is_set.store(true); }
+  void clear_alarm(ShardId /*shard*/) const { is_set.store(false); }
+
+  mutable Atomic<bool> is_set{false};
+};
+
+// Worker 0 wakes and is then stuck for good. Worker 1 must not sleep with neither a time limit nor
+// an alarm, though it tries to spare the shard one.
+void one_gets_stuck_as_another_parks(bool share_a_shard, bool was_watched) {
   constexpr WorkerId stuck{0};
   constexpr WorkerId parker{1};
   std::array<HardwareThread, 2> threads{};
@@ -129,31 +137,37 @@ void one_gets_stuck_as_another_parks(bool share_a_shard, bool parker_was_watchin
   const Topology topology{threads};
   Watch<> watch{topology};
   Sleeper sleeper;
-  Watch<>::LastNeeded needed;
-  const auto wake = [&](WorkerId /*worker*/) { sleeper.unpark(); };
-  if (parker_was_watching) {
+  const ModelAlarm alarm;
+  Instant far_needed;
+  const Instant now{10 * tuning::watch_linger};
+  const auto go_busy = [&](Instant time) {
     watch.end_park(stuck);
-    watch.hand_over(stuck, true, wake);
-    watch.volunteer(parker, Instant{}, needed);
+    watch.hand_over(stuck, time, true, alarm, [&](WorkerId /*worker*/) { sleeper.unpark(); });
+  };
+  if (was_watched) {
+    go_busy(share_a_shard ? now : Instant{});
+    watch.volunteer(parker, Instant{}, far_needed);
     watch.begin_park(stuck);
   }
   watch.end_park(parker);
-  model::in_parallel({[&] {
-                        watch.end_park(stuck);
-                        watch.hand_over(stuck, true, wake);
-                      },
-                      [&] {
-                        for (Instant now{};;) {
-                          now += 2 * tuning::watch_linger;
-                          watch.sweep_if_due(parker, now, [](ShardId /*shard*/) {});
-                          sleeper.gate.close();
-                          watch.begin_park(parker);
-                          if (watch.volunteer(parker, now, needed) != never) return;
-                          sleeper.sleep();
-                          watch.end_park(parker);
-                          sleeper.gate.open();
-                        }
-                      }});
+  const auto park = [&] {
+    for (Instant time = now;; time += share_a_shard ? Duration{} : 2 * tuning::watch_linger) {
+      watch.sweep_if_due(parker, time, true, alarm, [](ShardId /*shard*/) {});
+      watch.sweep_far_if_due(parker, time, [](ShardId /*shard*/) {});
+      watch.stand_down(parker, time, alarm);
+      sleeper.gate.close();
+      watch.begin_park(parker);
+      const Instant limit = watch.volunteer(parker, time, far_needed);
+      if (limit != never && !share_a_shard) return;
+      if (limit == never) {
+        model::await([&] { return sleeper.interrupted.peek() || alarm.is_set.peek(); });
+        if (!sleeper.interrupted.exchange(false, std::memory_order_acquire)) return;
+      }
+      watch.end_park(parker);
+      sleeper.gate.open();
+    }
+  };
+  model::in_parallel({[&] { go_busy(now); }, park});
 }
 
 TEST(WatchModel, SomeoneWatchesAWorkerThatGetsStuck) {

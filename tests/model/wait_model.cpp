@@ -1,9 +1,8 @@
-// A wait against all that can end it, and the takeover of a stuck worker's timers and completions.
+// A wait against all that can end it, and the takeover of a stuck worker's timers and I/O.
 #include "core/timers.hpp"
 #include "fiber/cancel.hpp"
-#include "io/operation.hpp"
+#include "io/backend/edges.hpp"
 #include "model/expect.hpp"
-#include "sched/poller.hpp"
 
 namespace hearth::detail {
 namespace {
@@ -35,6 +34,12 @@ void resume(Context& context) noexcept {
   model::require(std::exchange(fiber.context.use(), 0) == 1,
                  "it was resumed twice, or while running");
   fiber.resumed.store(true, std::memory_order_release);
+}
+
+std::errc block(Awaiting /*what*/, Waiter& waiter, Interrupt /*interrupt*/,
+                Instant /*until*/) noexcept {
+  static_cast<Sleeping*>(waiter.context)->park(waiter.ticket, true);
+  return waiter.notified ? no_error : std::errc::operation_canceled;
 }
 
 void SpinLock::lock_contended() noexcept {
@@ -153,44 +158,39 @@ TEST(TakeoverModel, EachTimerFiresOnceThoughTheOwnerAndAHelperBothTry) {
   });
 }
 
-// One request that the kernel has finished.
-class FinishedRequest final : public Poller {
- public:
-  explicit FinishedRequest(Operation& operation) : operation_{operation} {}
+std::errc await_input(Edges& edges, Sleeping& fiber) {
+  IoWait wait{fiber.waiter()};
+  return edges.await(Direction::read, wait);
+}
 
-  void wait(Duration /*limit*/) noexcept override {}
-  void interrupt() noexcept override {}
-  [[nodiscard]] bool may_have_work(Instant /*now*/) const noexcept override { return true; }
+void raise_input(Edges& edges) {
+  if (IoWait* wait = edges.raise(Direction::read)) wake(*wait);
+}
 
- private:
-  bool harvest(Effort /*effort*/, Instant /*now*/, Instant /*horizon*/) noexcept override {
-    if (harvests_.use()++ == 0) operation_.complete(7);
-    return true;
-  }
-
-  Operation& operation_;
-  model::Plain harvests_;
-};
-
-// The fiber's steps are those of UringBackend::start_and_wait().
-TEST(TakeoverModel, ACompletionIsDeliveredOnceThoughTwoHarvestAndTheFiberIsCancelled) {
+TEST(EdgesModel, AnEdgeThatRacesACancellationIsDeliveredOrKeptForTheNextReader) {
   model::expect_sound({.preemptions = 3}, [] {
-    Sleeping fiber;
-    Waiter first = fiber.waiter();
-    Operation operation{first};
-    FinishedRequest ring{operation};
-    const auto poll = [&] { ring.poll(Poller::Effort::thorough, due, due); };
+    Edges edges;
+    Sleeping first;
+    Sleeping next;
     model::in_parallel({[&] {
-                          fiber.park(first.ticket, true);
-                          Waiter second = fiber.waiter();
-                          if (operation.redirect_to(second)) fiber.park(second.ticket, false);
-                          model::require(operation.result == 7,
-                                         "it returned while the kernel had its buffer");
+                          if (await_input(edges, first) != no_error) await_input(edges, next);
                         },
-                        poll,
+                        [&] { raise_input(edges); }, [&] { cancel(first); }});
+  });
+}
+
+TEST(EdgesModel, AWaitEndsOnceThoughACloseRacesAnEdge) {
+  model::expect_sound({.preemptions = 3}, [] {
+    Edges edges;
+    Sleeping fiber;
+    model::in_parallel({[&] {
+                          await_input(edges, fiber);
+                          await_input(edges, fiber);
+                        },
+                        [&] { raise_input(edges); },
                         [&] {
-                          cancel(fiber);
-                          poll();
+                          Wakeups wakeups;
+                          edges.close(wakeups);
                         }});
   });
 }

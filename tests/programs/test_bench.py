@@ -28,6 +28,45 @@ def results(*arguments):
     return json.loads(bench("compare", "--json", *BRIEF, *arguments).stdout)["results"]
 
 
+def served(*arguments):
+    done = bench("serve", "--json", "--cpus", "shared", "--connections", "3", "--rounds", "1", *arguments)
+    return json.loads(done.stdout)["results"]
+
+
+class Serve(unittest.TestCase):
+    def test_every_server_answers_every_shape(self):
+        found = served("echo", "pipelined", "reconnect", "burst", "--peer", "all", "--reads", "exact")
+        found += served("large", "--reads", "roomy,buffered", "--duration", "500ms", "--io", "epoll")
+        found += served("--rate", "2k,10%", "--peer", "threads")
+        self.assertEqual([result["workload"].split()[1] for result in found],
+                         ["echo,", "pipelined,", "reconnect,", "burst,", "large,", "large,", "echo,", "echo,"])
+        for result in found:
+            for entry in result["policies"] + result["peers"]:
+                self.assertGreater(entry["throughput"], 0, result["workload"])
+            for why in result.get("skipped", {}).values():
+                self.assertRegex(why, "not built|needs the io_uring")
+        self.assertLess(found[-2]["policies"][0]["throughput"], 4000)
+
+    def test_a_wrong_answer_is_named_and_not_counted(self):
+        with tempfile.TemporaryDirectory() as directory:
+            liar = pathlib.Path(directory) / "liar"
+            liar.write_text(f"#!{sys.executable}\nimport socket, sys\n"
+                            "peer, _ = socket.socket(fileno=3).accept()\n"
+                            "peer.sendall(peer.recv(999)[:-1] + b'??')\nsys.stdin.read()\n")
+            liar.chmod(0o755)
+            (result,) = served("--against", liar)
+        self.assertEqual(list(result["skipped"].values()), ["it gave a wrong answer"])
+
+    def test_refuses_what_it_cannot_run_and_says_why(self):
+        for arguments, cause in [(["chatty"], "choose echo"), (["--connections", "0"], "from 1 to"),
+                                 (["--reads", "all"], "choose roomy"), (["--rate", "0%"], "from 1 to"),
+                                 (["burst", "--rate", "1k"], "takes no --rate"),
+                                 (["large", "--connections", "2000"], "at most 1024|too many")]:
+            done = bench("serve", *arguments)
+            self.assertNotEqual(done.returncode, 0)
+            self.assertRegex(done.stderr, cause)
+
+
 class Live(unittest.TestCase):
     def test_runs_every_workload_on_hearth_and_on_each_peer_that_is_built(self):
         found = results("--policy", "default", "--peer", "all", "--handlers", "2", "--state", "16KiB")

@@ -26,6 +26,8 @@ struct PlainHost {
     static bool poll(Effort /*effort*/, Instant /*now*/, Instant /*horizon*/) { return false; }
     static bool exclude_others() { return true; }
     void wait(Duration limit) const { on_wait(limit); }
+    static bool finish_wait(Instant /*now*/) { return false; }
+    static bool take_alarm() { return false; }
     void interrupt() const { on_interrupt(); }
 
     std::function<void(Duration)> on_wait;
@@ -41,7 +43,10 @@ struct PlainHost {
   static constexpr bool checks_invariants = true;
 
   [[nodiscard]] Instant now() const { return ++world->reads, world->time; }
+  [[nodiscard]] Duration cpu_time() const { return world->time.time_since_epoch() - world->lost; }
   void spin(Instant until) const { world->time = std::max(world->time + 25ns, until); }
+  void set_alarm(ShardId /*shard*/) const { world->alarm_at = world->time + tuning::watch_period; }
+  void clear_alarm(ShardId /*shard*/) const { world->alarm_at = never; }
   static void unparked() {}
   static void adopt_settings() {}
   static bool is_tracing() { return false; }
@@ -49,6 +54,8 @@ struct PlainHost {
 
   PlainHost* world = this;  // of which each worker's is a copy
   Instant time = start;
+  Instant alarm_at = never;  // of any shard
+  Duration lost{};           // to other processes
   int reads = 0;
 };
 
@@ -84,11 +91,10 @@ struct PlainMachine {
   }
 
   bool tick_monitor() {
-    const bool needs_spares = spares.review(host.time, [this](WorkerId spare) {
+    return core::tick_monitor(shared, spares, host.time, [this](WorkerId spare) {
       if (index(spare) == workers.size()) workers.emplace_back(host, shared, spare);
       return true;
     });
-    return core::cut_counts_short(shared) || needs_spares;
   }
 
   PlainHost host;

@@ -1,6 +1,9 @@
 // Connections over loopback.
 #pragma once
 
+#include <netinet/in.h>
+#include <sys/socket.h>
+
 #include <array>
 #include <cstddef>
 #include <hearth/hearth.hpp>
@@ -8,6 +11,8 @@
 #include <string>
 #include <string_view>
 #include <vector>
+
+#include "os/fd.hpp"
 
 namespace hearth::test {
 
@@ -21,6 +26,18 @@ struct Connection {
   TcpStream near;
   TcpStream far;
 };
+
+// These two never give way to a fiber.
+inline detail::os::Fd connect_plainly(const Address& loopback) {
+  const sockaddr_in to{AF_INET, htons(loopback.port()), {htonl(INADDR_LOOPBACK)}, {}};
+  detail::os::Fd socket{::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0)};
+  if (::connect(socket.get(), reinterpret_cast<const sockaddr*>(&to), sizeof to) != 0) std::abort();
+  return socket;
+}
+
+inline void send_plainly(int socket, std::string_view text) {
+  if (::send(socket, text.data(), text.size(), MSG_NOSIGNAL) != std::ssize(text)) std::abort();
+}
 
 inline std::span<const std::byte> bytes(std::string_view text) {
   return std::as_bytes(std::span{text});

@@ -163,16 +163,15 @@ bool parks_beside_work(PlainMachine& machine, unsigned idler) {
   machine.run_new_fiber(0);
   machine[0].list.push(machine.new_fiber(), {});
   bool parked = false;
-  machine[idler].remote.poller->on_wait = [&](Duration limit) {
+  machine[idler].remote.poller->on_wait = [&](Duration /*limit*/) {
     parked = true;
-    EXPECT_LE(limit, tuning::watch_period) << "it must watch the busy worker";
-    machine.host.time += limit;
+    EXPECT_LE(machine.host.alarm_at - machine.host.time, tuning::watch_period)
+        << "it must watch the busy worker";
+    machine.host.time = machine.host.alarm_at;
   };
-  // The first sweep is due at once, so another watcher makes it.
-  Watch<>::LastNeeded needed;
-  machine.shared.watch.volunteer(w(0), machine.host.time, needed);
-  machine.shared.watch.sweep_if_due(w(0), machine.host.time, [](ShardId /*shard*/) {});
-  machine.shared.watch.resign(w(0));
+  // The first sweep is due at once, so another worker makes it.
+  machine.shared.watch.sweep_if_due(w(0), machine.host.time, true, machine.host,
+                                    [](ShardId /*shard*/) {});
   EXPECT_EQ(core::Idler{machine[idler]}.wait_for_work(), &machine.fibers.back());
   return parked;
 }
@@ -187,40 +186,81 @@ TEST(Idler, SearchesOnlyIfFewOthersAreAndOtherwiseParksAsAWatcher) {
   }
 }
 
-TEST(Watch, EachShardHasItsOwnWatcherAndOneWithNobodyParkedGetsOneFromAfar) {
-  const Topology topology{Machine::load("l3:3 core:2 pu:1").threads()};
-  Watch<> watch{topology};
-  std::vector<WorkerId> woken;
-  const auto go_busy = [&](unsigned worker) {
+struct Watched {
+  explicit Watched(const char* machine) : topology{Machine::load(machine).threads()} {}
+
+  bool go_busy(unsigned worker) {
     watch.end_park(w(worker));
-    return watch.hand_over(w(worker), true, [&](WorkerId id) { woken.push_back(id); });
-  };
-  Watch<>::LastNeeded needed;
-  EXPECT_TRUE(go_busy(0));
-  EXPECT_NE(watch.volunteer(w(1), start, needed), never);
-  EXPECT_EQ(watch.volunteer(w(5), start, needed), never) << "its own shard is all asleep";
-  EXPECT_TRUE(go_busy(1));
-  EXPECT_THAT(woken, testing::ElementsAre(w(1), w(5)));
-  EXPECT_NE(watch.volunteer(w(5), start, needed), never);
-  std::vector<ShardId> swept;
-  watch.sweep_if_due(w(5), start, [&](ShardId shard) { swept.push_back(shard); });
-  EXPECT_THAT(swept, testing::ElementsAre(ShardId{0}));
-  for (const unsigned worker : {2U, 3U, 4U}) EXPECT_TRUE(go_busy(worker));
-  EXPECT_FALSE(go_busy(5)) << "nobody is left to watch";
+    return watch.hand_over(w(worker), host.time, true, host,
+                           [&](WorkerId id) { woken.push_back(id); });
+  }
+
+  Instant park(unsigned worker) {
+    watch.begin_park(w(worker));
+    return watch.volunteer(w(worker), host.time, far_needed);
+  }
+
+  std::vector<ShardId> look(unsigned worker) {
+    std::vector<ShardId> swept;
+    const auto sweep = [&](ShardId shard) { swept.push_back(shard); };
+    watch.end_park(w(worker));
+    watch.sweep_if_due(w(worker), host.time, true, host, sweep);
+    watch.sweep_far_if_due(w(worker), host.time, sweep);
+    return swept;
+  }
+
+  Topology topology;
+  Watch<> watch{topology};
+  PlainHost host;
+  Instant far_needed;
+  std::vector<WorkerId> woken;
+};
+
+TEST(Watch, AWorkerThatComesAndGoesAlonePutsTheAlarmOffAndWakesNobody) {
+  Watched machine{"l3:1 core:4 pu:1"};
+  for (int request = 0; request < 100; ++request) {
+    machine.go_busy(0);
+    ASSERT_GE(machine.host.alarm_at - machine.host.time, tuning::watch_lead);
+    ASSERT_LE(machine.host.alarm_at - machine.host.time, tuning::watch_period);
+    ASSERT_EQ(machine.park(0), never);
+    machine.host.time += 30us;
+  }
+  EXPECT_THAT(machine.woken, testing::IsEmpty());
+}
+
+TEST(Watch, OnlyASweepPutsTheAlarmOffWhileAnotherWorkerIsAwake) {
+  Watched machine{"l3:1 core:4 pu:1"};
+  machine.go_busy(0);
+  const Instant first = machine.host.alarm_at;
+  machine.host.time = first - 1us;
+  machine.go_busy(1);
+  EXPECT_EQ(machine.host.alarm_at, first);
+  machine.host.time = first;
+  EXPECT_EQ(machine.park(1), first) << "it may not sleep with the alarm spent";
+  EXPECT_THAT(machine.look(1), testing::ElementsAre(ShardId{0}));
+  EXPECT_EQ(machine.host.alarm_at, first + tuning::watch_period);
+  EXPECT_EQ(machine.park(1), never);
+}
+
+TEST(Watch, AShardWithNobodyParkedGetsAWatcherFromAfar) {
+  Watched machine{"l3:3 core:2 pu:1"};
+  EXPECT_TRUE(machine.go_busy(0));
+  EXPECT_EQ(machine.park(5), never) << "no shard needs it";
+  EXPECT_TRUE(machine.go_busy(1));
+  EXPECT_THAT(machine.woken, testing::ElementsAre(testing::Ge(w(2))));
+  EXPECT_NE(machine.park(5), never);
+  EXPECT_THAT(machine.look(5), testing::ElementsAre(ShardId{0}));
+  for (const unsigned worker : {2U, 3U, 4U}) EXPECT_TRUE(machine.go_busy(worker));
+  EXPECT_FALSE(machine.go_busy(5)) << "nobody is left to watch";
 }
 
 TEST(Watch, EndsWhenOnlyTheWatcherIsAwake) {
-  const Topology topology{Machine::load("l3:2 core:1 pu:1").threads()};
-  Watch<> watch{topology};
-  Watch<>::LastNeeded needed;
-  watch.end_park(w(0));
-  watch.hand_over(w(0), true, [](WorkerId /*worker*/) {});
-  watch.begin_park(w(0));
-  ASSERT_NE(watch.volunteer(w(0), start, needed), never);
-  watch.end_park(w(0));
-  watch.sweep_if_due(w(0), start, [](ShardId /*shard*/) {});
-  watch.begin_park(w(0));
-  EXPECT_EQ(watch.volunteer(w(0), start + tuning::watch_linger, needed), never);
+  Watched machine{"l3:2 core:1 pu:1"};
+  machine.go_busy(0);
+  ASSERT_NE(machine.park(0), never);
+  machine.look(0);
+  machine.host.time += tuning::watch_linger;
+  EXPECT_EQ(machine.park(0), never);
 }
 
 TEST(Spares, OneIsCalledForEachStuckWorkerAndDismissedWhenThatIsBack) {

@@ -51,7 +51,7 @@ Policy any_migrating_policy() {
   policy.reservation = static_cast<Policy::Reservation>(draw(0, 2));
   policy.groups = static_cast<Policy::Groups>(draw(0, 2));
   for (bool* rule : {&policy.handoff, &policy.wait_warm, &policy.siblings, &policy.whole_cores,
-                     &policy.fast_cores, &policy.balance, &policy.spin}) {
+                     &policy.fast_cores, &policy.balance, &policy.spin, &policy.pack}) {
     *rule = draw(0, 3) != 0;
   }
   return policy;
@@ -122,6 +122,8 @@ TEST(Property, NoFiberIsLostOrRunTwice) {
     engine.on_run = [&](const SimWorker& chosen, const sim::Fiber& fiber) {
       for (const SimWorker& other : world.workers())
         RC_ASSERT(&other == &chosen || other.running() != &fiber);
+      // One that was in two places would be chosen again while it waits.
+      RC_ASSERT(!const_cast<sim::Fiber&>(fiber).word.borrow().has_value());
     };
     world.run();
     const std::size_t wanderers = engine.fibers().size();

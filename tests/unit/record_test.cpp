@@ -124,7 +124,7 @@ TEST(Reserving, EachHasOneOutcome) {
   EXPECT_EQ(book.lapse(start + 100us), Outcome::expired);
 
   book.reserve({}, me, record, start);
-  EXPECT_EQ(book.admit(someone_else, start, start + 10us), Outcome::overridden);
+  EXPECT_EQ(book.admit(someone_else, start, start + 10us, false), Outcome::overridden);
   EXPECT_TRUE(book.current().holds(start + 20us));
   EXPECT_EQ(book.admit(me, start + 50us, start + 50us), Outcome::none);
   EXPECT_FALSE(book.is_open());
@@ -132,19 +132,19 @@ TEST(Reserving, EachHasOneOutcome) {
 
 TEST(Spinning, CoversShortSpellsOnly) {
   SpinRecord spin;
-  EXPECT_EQ(spin.begin({}, 10us), tuning::spin_cap);
-  EXPECT_EQ(spin.begin(Policy::parse("default,spin=off"), 10us), 0ns);
-  for (int i = 0; i < 20; ++i) spin.end(5ms, true);
-  EXPECT_EQ(spin.begin({}, 300us), tuning::spin_floor);
-  EXPECT_EQ(spin.begin({}, 10us), tuning::spin_cap);
+  EXPECT_EQ(spin.begin({}, 10us, false), tuning::spin_cap);
+  EXPECT_EQ(spin.begin(Policy::parse("default,spin=off"), 10us, false), 0ns);
+  for (int i = 0; i < 20; ++i) spin.end({5ms, 10us, true});
+  EXPECT_EQ(spin.begin({}, 300us, false), tuning::spin_floor);
+  EXPECT_EQ(spin.begin({}, 10us, false), tuning::spin_cap);
 }
 
 TEST(Spinning, BacksOffWhereItDoesNotPay) {
   SpinRecord spin;
   int long_spins = 0;
   for (int i = 0; i < 1000; ++i) {
-    if (spin.begin({}, 10us) == tuning::spin_cap) ++long_spins;
-    spin.end(20us, true);
+    if (spin.begin({}, 10us, false) == tuning::spin_cap) ++long_spins;
+    spin.end({20us, 10us, true});
   }
   EXPECT_GT(long_spins, 5);
   EXPECT_LT(long_spins, 30);

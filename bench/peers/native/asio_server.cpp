@@ -20,7 +20,6 @@ namespace asio = boost::asio;
 using Tcp = asio::ip::tcp;
 using Error = boost::system::error_code;
 
-// NOLINTBEGIN(misc-no-recursion): each handler only starts the next operation
 struct Session {
   // It names its executor, which spares each handler a type-erased call.
   using Socket = asio::basic_stream_socket<Tcp, asio::io_context::executor_type>;
@@ -58,7 +57,6 @@ void accept_next(Tcp::acceptor& acceptor, std::deque<asio::io_context>& contexts
                           accept_next(acceptor, contexts, turn + 1);
                         });
 }
-// NOLINTEND(misc-no-recursion)
 
 }  // namespace
 

@@ -8,7 +8,7 @@
 #include <limits>
 #include <optional>
 
-#include "io/native_address.hpp"
+#include "io/socket/native_address.hpp"
 #include "text/text.hpp"
 
 namespace hearth {

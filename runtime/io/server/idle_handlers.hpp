@@ -1,10 +1,13 @@
-// The handlers of one server that are between requests, which its shutdown cancels at once.
+// The handlers of one server that are between requests, which its shutdown cancels.
 //
-//   handler:   state = idle;     if (closed) evict itself
-//   shutdown:  closed = true;    evict each that is idle
+// One is cancelled only where it has to wait, since a request may have come that it has yet to see.
+// Shutdown cannot tell that of a handler which waits for input, and wakes it to look for itself.
+//
+//   handler, before each wait:  say what for;     if (closed, and no input has come) evict itself
+//   shutdown:                   closed = true;    wake each that waits for input; evict the others
 //
 // All of it is sequentially consistent, so one side sees the other. A request touches no shared
-// line but `closed`; the list changes only as a fiber first waits and as it ends.
+// line but `closed`; the list changes only as a fiber first calls while_idle() and as it ends.
 #pragma once
 
 #include <atomic>
@@ -19,17 +22,21 @@
 
 namespace hearth::detail {
 
-struct IdleHandler {
-  enum class State : std::uint8_t { busy, idle, evicted };
+struct IdleHandler final : WaitObserver {
+  enum class State : std::uint8_t { active, awaits_input, awaits_other, evicted };
 
   IdleHandler() = default;
   IdleHandler(const IdleHandler&) = delete;
   IdleHandler& operator=(const IdleHandler&) = delete;
   ~IdleHandler();
 
-  void evict_if_idle() noexcept;
+  void before_wait() noexcept override;
+  void evict_if(State expected) noexcept;
+  void notice_shutdown() noexcept;
 
-  std::atomic<State> state{State::busy};
+  std::atomic<State> state{State::active};
+  std::atomic<int> input{-1};  // the descriptor that it last waited to read
+  unsigned late_spells = 0;    // begun after shutdown
   Fiber* fiber = nullptr;
   std::shared_ptr<IdleHandlers> owner;  // a fiber that is not a connection's may outlive the server
   ListLink<IdleHandler> link;
@@ -39,7 +46,7 @@ class IdleHandlers : public std::enable_shared_from_this<IdleHandlers> {
  public:
   [[nodiscard]] bool is_closed() const noexcept { return closed_.load(); }
 
-  // Marks the calling fiber as idle.
+  // Marks the calling fiber as between requests.
   IdleHandler& enter();
 
   void close() noexcept;

@@ -8,8 +8,8 @@
 #include <stdexcept>
 #include <utility>
 
-#include "io/idle_handlers.hpp"
-#include "io/socket.hpp"
+#include "io/server/idle_handlers.hpp"
+#include "io/socket/accept.hpp"
 #include "sched/lifecycle.hpp"
 #include "sched/wait.hpp"
 
@@ -18,6 +18,14 @@ namespace {
 
 // At its limit the server is not in accept(), and sees a closed listener only by looking.
 constexpr std::chrono::milliseconds listener_check_period{100};
+
+// Connections that one fiber takes without a wait before it asks another to help.
+constexpr unsigned burst_for_a_helper = 16;
+
+// As many as a listener's backlog usually holds.
+constexpr unsigned most_accepted_at_shutdown = 4096;
+
+constexpr SpawnOptions acceptor_options{.priority = Priority::high};
 
 }  // namespace
 
@@ -30,19 +38,23 @@ class Server::Loop {
       : server_{server}, listener_{listener}, handler_{handler} {}
 
   Result<void> run() {
-    check_options(detail::require_fiber("Server::serve()").scheduler(), server_.options_.spawn);
+    detail::Scheduler& scheduler = detail::require_fiber("Server::serve()").scheduler();
+    check_options(scheduler, server_.options_.spawn);
+    most_helpers_ = scheduler.topology().workers() - 1;
     // Made under a shield, so that the caller's cancellation starts the grace period and no more.
     std::optional<Shield> shield{std::in_place};
     Scope connections;
     detail::ScopeAccess::state(connections).on_failure = &report_;
-    Task<Result<void>> acceptor =
-        spawn([&, stop = ShutsDown{&server_}] { return accept_into(connections); });
+    Task<Result<void>> acceptor = spawn(
+        acceptor_options, [&, stop = ShutsDown{&server_}] { return accept_into(connections); });
     shield.reset();
     server_.wait_until_stopping();
 
     shield.emplace();
     server_.shutdown();
     acceptor.cancel();
+    // The kernel has accepted these, and their requests may have come.
+    for (unsigned left = most_accepted_at_shutdown; left > 0 && take_queued(connections);) --left;
     listener_.close();
     const Result<void> accepted = acceptor.join();
     static_cast<void>(open_.wait_for(server_.options_.grace));  // the scope cancels what is left
@@ -50,7 +62,7 @@ class Server::Loop {
   }
 
  private:
-  // These two travel with a fiber's callable, and so act even if the fiber never gets a stack.
+  // These travel with a fiber's callable, and so act even if the fiber never gets a stack.
   struct ShutDown {
     void operator()(Server* server) const noexcept { server->shutdown(); }
   };
@@ -66,13 +78,22 @@ class Server::Loop {
   };
   using Place = std::unique_ptr<Loop, Vacate>;
 
+  struct Resign {
+    void operator()(Loop* loop) const noexcept {  // NOLINT(bugprone-exception-escape): likewise
+      --loop->helpers_;
+      loop->open_.done();
+    }
+  };
+  using Post = std::unique_ptr<Loop, Resign>;  // of a helper
+
   Result<void> accept_into(Scope& connections) {
     for (bool exhausted = false; !this_fiber::cancelled() && listener_.is_open();) {
       if (!server_.room_.acquire_for(listener_check_period)) continue;
-      Result<Connection> connection = accept();
+      Result<Connection> connection = accept(detail::Patience::waits);
       if (connection) {
         exhausted = false;
         start(connections, std::move(*connection));
+        drain(connections);
         continue;
       }
       server_.room_.release();
@@ -87,9 +108,38 @@ class Server::Loop {
     return {};
   }
 
-  Result<Connection> accept() {
+  // Takes what is queued, with ever more help while that lasts. Errors are left to accept_into().
+  void drain(Scope& connections) {
+    for (unsigned taken = 1; !server_.is_stopping() && take_queued(connections); ++taken) {
+      if (taken % burst_for_a_helper == 0) call_helper(connections);
+    }
+  }
+
+  // A helper counts as open, so the grace period covers the connections that it is starting.
+  void call_helper(Scope& connections) try {
+    open_.add();
+    const bool is_wanted = ++helpers_ <= most_helpers_;
+    Post post{this};
+    if (!is_wanted) return;
+    connections.spawn(acceptor_options,
+                      [this, &connections, held = std::move(post)] { drain(connections); });
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the caller goes on alone
+  }
+
+  bool take_queued(Scope& connections) {
+    if (!server_.room_.try_acquire()) return false;
+    Result<Connection> connection = accept(detail::Patience::none);
+    if (!connection) {
+      server_.room_.release();
+      return false;
+    }
+    start(connections, std::move(*connection));
+    return true;
+  }
+
+  Result<Connection> accept(detail::Patience patience) {
     try {
-      return listener_.accept();
+      return detail::HandleAccess::accept(listener_, patience);
     } catch (const std::bad_alloc&) {
       return std::errc::not_enough_memory;
     }
@@ -113,6 +163,8 @@ class Server::Loop {
   Listener& listener_;
   const Handler& handler_;
   WaitGroup open_;
+  unsigned most_helpers_ = 0;
+  std::atomic<unsigned> helpers_{0};
   // NOLINTNEXTLINE(bugprone-capturing-this-in-member-variable): the WaitGroup pins the loop
   std::function<void(std::exception_ptr)> report_ = [this](std::exception_ptr error) {
     if (server_.options_.on_error) server_.options_.on_error(std::move(error));

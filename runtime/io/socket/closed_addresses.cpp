@@ -1,4 +1,4 @@
-#include "io/lingering.hpp"
+#include "io/socket/closed_addresses.hpp"
 
 #include <array>
 #include <atomic>

@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <hearth/udp.hpp>
 
-#include "io/socket.hpp"
+#include "io/socket/socket.hpp"
 #include "io/transfer.hpp"
 #include "os/error.hpp"
 
@@ -19,7 +19,7 @@ Result<void> send_datagram(Descriptor* socket, std::span<const std::byte> data, 
   if (turn.error() != detail::no_error) return turn.error();
   return detail::status_of(detail::when_ready(*socket, Direction::write, [&] {
     return detail::os::checked(
-        ::sendto(socket->fd(), data.data(), data.size(), MSG_NOSIGNAL, to, to_size));
+        ::sendto(socket->fd(), data.data(), data.size(), MSG_NOSIGNAL | MSG_DONTWAIT, to, to_size));
   }));
 }
 
@@ -65,8 +65,8 @@ Result<Datagram> UdpSocket::recv(std::span<std::byte> buffer) {
   if (turn.error() != detail::no_error) return turn.error();
   NativeAddress sender;
   const detail::IoResult whole = detail::when_ready(*socket, Direction::read, [&] {
-    return detail::os::checked(::recvfrom(socket->fd(), buffer.data(), buffer.size(), MSG_TRUNC,
-                                          sender.get(), &sender.size));
+    return detail::os::checked(::recvfrom(socket->fd(), buffer.data(), buffer.size(),
+                                          MSG_TRUNC | MSG_DONTWAIT, sender.get(), &sender.size));
   });
   return detail::size_of(whole).transform([&](std::size_t size) {
     return Datagram{std::min(size, buffer.size()), size > buffer.size(), sender.portable()};

@@ -2,10 +2,12 @@
 #include <netinet/tcp.h>
 
 #include <algorithm>
+#include <functional>
 #include <hearth/tcp.hpp>
 #include <utility>
 
-#include "io/socket.hpp"
+#include "io/socket/accept.hpp"
+#include "io/socket/connect.hpp"
 #include "os/error.hpp"
 
 namespace hearth {
@@ -14,33 +16,49 @@ using detail::HandleAccess;
 using detail::NativeAddress;
 using detail::Socket;
 
-TcpStream TcpStream::from(Socket socket, const Address& peer) noexcept {
-  const Address local = NativeAddress::local_of(socket->fd());
+namespace {
+
+constexpr std::chrono::seconds usual_keep_alive{60};
+
+// Three probes follow the idle time, a third of it apart.
+template <class SetOption>
+Result<void> keep_alive(std::chrono::seconds idle, SetOption set) noexcept {
+  constexpr int probes = 3;
+  const auto seconds = static_cast<int>(std::clamp<long>(idle.count(), 0, INT32_MAX));
+  return set(IPPROTO_TCP, TCP_KEEPIDLE, seconds)
+      .and_then([&] { return set(IPPROTO_TCP, TCP_KEEPINTVL, std::max(1, seconds / probes)); })
+      .and_then([&] { return set(IPPROTO_TCP, TCP_KEEPCNT, probes); })
+      .and_then([&] { return set(SOL_SOCKET, SO_KEEPALIVE, 1); });
+}
+
+// Accepted sockets inherit these from their listener. An adopted one may have probes of its own.
+void apply_defaults(const detail::Descriptor& socket) noexcept {
+  const int fd = socket.fd();
+  detail::set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
+  if (socket.provenance && detail::get_option(fd, SOL_SOCKET, SO_KEEPALIVE) != 0) return;
+  keep_alive(usual_keep_alive, std::bind_front(detail::set_option, fd));
+}
+
+}  // namespace
+
+TcpStream TcpStream::from(Socket socket, const Address& local, const Address& peer) noexcept {
   auto stream = HandleAccess::wrap<TcpStream>(std::move(socket));
   stream.local_ = local;
   stream.peer_ = peer;
   return stream;
 }
 
+TcpStream TcpStream::from_connected(detail::Connected made) noexcept {
+  apply_defaults(*made.socket);
+  return from(std::move(made.socket), made.local, made.peer);
+}
+
 Result<TcpStream> TcpStream::connect(std::string_view address) {
-  const Result<std::vector<Address>> candidates = resolve(address);
-  if (!candidates) return candidates.error();
-  Result<TcpStream> stream = std::errc::host_unreachable;
-  for (const Address& candidate : *candidates) {
-    stream = connect(candidate);
-    if (stream) break;
-  }
-  return stream;
+  return resolve(address).and_then(detail::connect_to_any).transform(from_connected);
 }
 
 Result<TcpStream> TcpStream::connect(const Address& address) {
-  const NativeAddress native{address};
-  return detail::open_socket(native.family(), SOCK_STREAM).and_then([&](Socket socket) {
-    detail::set_option(socket->fd(), IPPROTO_TCP, TCP_NODELAY, 1);
-    return detail::connect(socket.get(), native).transform([&] {
-      return from(std::move(socket), address);
-    });
-  });
+  return detail::connect_tcp(address).transform(from_connected);
 }
 
 Result<TcpStream> TcpStream::adopt(int descriptor) {
@@ -49,8 +67,8 @@ Result<TcpStream> TcpStream::adopt(int descriptor) {
   if (connected < 0) return detail::error_of(connected);
   return detail::adopt_socket(descriptor, {AF_INET, AF_INET6}, SOCK_STREAM, detail::Role::plain)
       .transform([&](Socket socket) {
-        detail::set_option(descriptor, IPPROTO_TCP, TCP_NODELAY, 1);
-        return from(std::move(socket), peer.portable());
+        return from_connected(
+            {std::move(socket), NativeAddress::local_of(descriptor), peer.portable()});
       });
 }
 
@@ -58,21 +76,13 @@ Result<void> TcpStream::set_no_delay(bool on) noexcept {
   return set_option(IPPROTO_TCP, TCP_NODELAY, on ? 1 : 0);
 }
 
-// Three probes follow the idle time, a third of it apart.
 Result<void> TcpStream::set_keep_alive(std::optional<std::chrono::seconds> idle) noexcept {
   if (!idle) return set_option(SOL_SOCKET, SO_KEEPALIVE, 0);
-  constexpr int probes = 3;
-  const auto seconds = static_cast<int>(std::clamp<long>(idle->count(), 0, INT32_MAX));
-  return set_option(IPPROTO_TCP, TCP_KEEPIDLE, seconds)
-      .and_then(
-          [&] { return set_option(IPPROTO_TCP, TCP_KEEPINTVL, std::max(1, seconds / probes)); })
-      .and_then([&] { return set_option(IPPROTO_TCP, TCP_KEEPCNT, probes); })
-      .and_then([&] { return set_option(SOL_SOCKET, SO_KEEPALIVE, 1); });
+  return keep_alive(*idle, std::bind_front(&Handle::set_option, this));
 }
 
-// Accepted sockets inherit no-delay from their listener.
 TcpListener TcpListener::from(Socket socket) noexcept {
-  detail::set_option(socket->fd(), IPPROTO_TCP, TCP_NODELAY, 1);
+  apply_defaults(*socket);
   const Address local = NativeAddress::local_of(socket->fd());
   auto listener = HandleAccess::wrap<TcpListener>(std::move(socket));
   listener.local_ = local;
@@ -99,10 +109,13 @@ Result<TcpListener> TcpListener::adopt(int descriptor) {
       .transform(from);
 }
 
-Result<TcpStream> TcpListener::accept() {
+Result<TcpStream> TcpListener::accept() { return take(detail::Patience::waits); }
+
+Result<TcpStream> TcpListener::take(detail::Patience patience) {
   NativeAddress peer;
-  return detail::accept(HandleAccess::of(*this), peer).transform([&](Socket socket) {
-    return TcpStream::from(std::move(socket), peer.portable());
+  return detail::accept(HandleAccess::of(*this), peer, patience).transform([&](Socket socket) {
+    const Address local = NativeAddress::local_of(socket->fd());
+    return TcpStream::from(std::move(socket), local, peer.portable());
   });
 }
 

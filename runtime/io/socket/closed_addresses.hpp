@@ -9,7 +9,7 @@
 #include <cstdint>
 #include <hearth/detail/time.hpp>
 
-#include "io/native_address.hpp"
+#include "io/socket/native_address.hpp"
 
 namespace hearth::detail {
 

@@ -4,13 +4,13 @@
 #include <cctype>
 #include <cstring>
 #include <hearth/address.hpp>
-#include <hearth/blocking.hpp>
 #include <hearth/error.hpp>
 #include <memory>
 #include <string>
 
-#include "io/native_address.hpp"
+#include "io/socket/native_address.hpp"
 #include "os/error.hpp"
+#include "sync/blocking_pool.hpp"
 #include "text/text.hpp"
 
 namespace hearth {
@@ -67,7 +67,9 @@ Addresses resolve(std::string_view text) {
     } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the answer says so
     }
   };
-  return detail::run_blocking(work, true).and_then([&] { return std::move(*answer); });
+  return detail::run_in_pool(detail::Errand::lookup, work, true).and_then([&] {
+    return std::move(*answer);
+  });
 }
 
 }  // namespace hearth

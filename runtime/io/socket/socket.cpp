@@ -1,6 +1,5 @@
-#include "io/socket.hpp"
+#include "io/socket/socket.hpp"
 
-#include <fcntl.h>
 #include <netinet/in.h>
 
 #include <algorithm>
@@ -8,7 +7,6 @@
 #include <chrono>
 #include <limits>
 
-#include "io/transfer.hpp"
 #include "os/error.hpp"
 #include "sched/wait.hpp"
 
@@ -17,42 +15,20 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr int socket_flags = SOCK_NONBLOCK | SOCK_CLOEXEC;
-
-// The pause before an accept that follows one that ran out of resources. A loop that merely retries
-// would otherwise spin, since the connection stays queued.
-constexpr Duration exhaustion_pause = 10ms;
-
 // Nothing signals that a Unix listener's backlog has room again.
 constexpr Duration full_backlog_pause = 1ms;
 
 constexpr Duration rebind_pause = 200us;
-
-bool is_one_of(IoResult result, std::initializer_list<int> errors) noexcept {
-  return std::ranges::find(errors, -result) != errors.end();
-}
-
-// These concern a connection that failed while it was queued, not the listener.
-bool is_peers_fault(IoResult result) noexcept {
-  return is_one_of(result, {ECONNABORTED, EPROTO, ENETDOWN, ENETUNREACH, EHOSTDOWN, EHOSTUNREACH,
-                            ENONET, ENOPROTOOPT});
-}
 
 Descriptor::Kind kind_of(int family, int type) noexcept {
   return family != AF_UNIX && type == SOCK_STREAM ? Descriptor::Kind::tcp
                                                   : Descriptor::Kind::socket;
 }
 
-std::errc pause(Descriptor& socket, Direction direction, Duration length) noexcept {
-  Waiter alone;
-  static_cast<void>(socket.block(direction, alone, from_now(length)));
-  return socket.interruption();
-}
-
 }  // namespace
 
 Result<Socket> open_socket(int family, int type) {
-  const long fd = os::checked(::socket(family, type | socket_flags, 0));
+  const long fd = os::checked(::socket(family, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
   if (fd < 0) return error_of(fd);
   return std::make_unique<Descriptor>(os::Fd{static_cast<int>(fd)}, kind_of(family, type));
 }
@@ -66,15 +42,6 @@ Result<int> get_option(int socket, int level, int name) noexcept {
   socklen_t size = sizeof value;
   const long result = os::checked(::getsockopt(socket, level, name, &value, &size));
   return status_of(result).transform([&] { return value; });
-}
-
-Result<std::unique_ptr<Descriptor>> adopt(int fd, Descriptor::Kind kind) {
-  const long flags = os::checked(::fcntl(fd, F_GETFL));
-  if (flags < 0) return error_of(flags);
-  auto descriptor = std::make_unique<Descriptor>(os::Fd{fd}, kind);
-  descriptor->adopted_nonblocking = (flags & O_NONBLOCK) != 0;
-  os::set_nonblocking(fd, kind != Descriptor::Kind::file);
-  return descriptor;
 }
 
 Result<Socket> adopt_socket(int fd, std::initializer_list<int> families, int type, Role role) {
@@ -106,7 +73,8 @@ Result<Address> address_to_bind(std::string_view text) {
   });
 }
 
-Result<void> bind(Descriptor& socket, NativeAddress address) noexcept {
+Result<void> bind(Descriptor& socket, NativeAddress address) {
+  socket.provenance = std::make_unique<Provenance>();
   const auto attempt = [&] {
     return os::checked(::bind(socket.fd(), address.get(), address.size));
   };
@@ -119,7 +87,7 @@ Result<void> bind(Descriptor& socket, NativeAddress address) noexcept {
   }
   if (result < 0) return error_of(result);
   if (address.family() != AF_UNIX) ::getsockname(socket.fd(), address.get(), &address.size);
-  socket.bound_to = hash_of(address);
+  socket.provenance->note_bound(hash_of(address));
   return {};
 }
 
@@ -135,37 +103,15 @@ Result<void> connect(Descriptor* socket, NativeAddress address) noexcept {
   for (std::errc error = turn.error();;) {
     if (error != no_error) return error;
     const IoResult result = os::checked(::connect(socket->fd(), address.get(), address.size));
-    if (is_one_of(result, {EINPROGRESS, EALREADY, EINTR})) {
-      error = wait_ready(*socket, Direction::write);
+    if (result == -EINPROGRESS || result == -EALREADY || result == -EINTR) {
+      if (const IoResult waited = socket->await(Direction::write); waited != -EAGAIN)
+        error = error_of(waited);
     } else if (result == -EAGAIN && address.family() == AF_UNIX) {
-      error = pause(*socket, Direction::write, full_backlog_pause);
+      error = socket->pause(Direction::write, full_backlog_pause);
     } else {
       return status_of(result == -EISCONN ? 0 : result);
     }
   }
-}
-
-Result<Socket> accept(Descriptor* listener, NativeAddress& peer) {
-  const Descriptor::Turn turn{listener, Direction::read};
-  if (turn.error() != no_error) return turn.error();
-  if (listener->exhausted) {
-    const std::errc error = pause(*listener, Direction::read, exhaustion_pause);
-    if (error != no_error) return error;
-  }
-  IoResult fd = 0;
-  do {
-    fd = when_ready(*listener, Direction::read, [&] {
-      peer = {};
-      return os::checked(::accept4(listener->fd(), peer.get(), &peer.size, socket_flags));
-    });
-  } while (is_peers_fault(fd));
-  listener->exhausted = is_exhaustion(status_of(fd).error());
-  if (fd < 0) return error_of(fd);
-  return std::make_unique<Descriptor>(os::Fd{static_cast<int>(fd)}, listener->kind());
-}
-
-bool is_exhaustion(std::error_code error) noexcept {
-  return is_one_of(-error.value(), {EMFILE, ENFILE, ENOBUFS, ENOMEM});
 }
 
 }  // namespace hearth::detail

@@ -4,7 +4,7 @@
 #include <filesystem>
 #include <hearth/unix.hpp>
 
-#include "io/socket.hpp"
+#include "io/socket/accept.hpp"
 #include "os/error.hpp"
 
 namespace hearth {
@@ -66,7 +66,8 @@ Result<UnixListener> UnixListener::bind(std::string_view path) {
   return open_at<UnixListener>(path, [&](detail::Descriptor& socket, const NativeAddress& address) {
     return detail::bind(socket, address).and_then([&] {
       std::error_code ignored;
-      if (!is_abstract(path)) socket.remove_on_close(std::filesystem::absolute(path, ignored));
+      if (!is_abstract(path))
+        socket.provenance->note_created(std::filesystem::absolute(path, ignored));
       return detail::listen(socket, std::nullopt);
     });
   });
@@ -77,9 +78,12 @@ Result<UnixListener> UnixListener::adopt(int descriptor) {
       .transform(HandleAccess::wrap<UnixListener>);
 }
 
-Result<UnixStream> UnixListener::accept() {
+Result<UnixStream> UnixListener::accept() { return take(detail::Patience::waits); }
+
+Result<UnixStream> UnixListener::take(detail::Patience patience) {
   NativeAddress peer;
-  return detail::accept(HandleAccess::of(*this), peer).transform(HandleAccess::wrap<UnixStream>);
+  return detail::accept(HandleAccess::of(*this), peer, patience)
+      .transform(HandleAccess::wrap<UnixStream>);
 }
 
 }  // namespace hearth

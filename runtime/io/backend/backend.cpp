@@ -1,0 +1,173 @@
+#include "io/backend/backend.hpp"
+
+#include <poll.h>
+#include <sys/syscall.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <mutex>
+#include <span>
+
+#include "fiber/fiber.hpp"
+#include "io/backend/ring.hpp"
+#include "io/backend/subscription.hpp"
+#include "os/clock.hpp"
+#include "os/error.hpp"
+
+namespace hearth::detail {
+namespace {
+
+// For fewer, entering the ring costs more than the system calls that it spares.
+constexpr std::size_t least_ring_reads = 4;
+
+// Any other tag is the address of an Edges.
+constexpr std::uint64_t interrupt_tag = 0;
+constexpr std::uint64_t alarm_tag = 1;
+constexpr std::uint64_t urgent_tag = 2;
+
+Edges* edges_of(const epoll_event& event) noexcept {
+  return event.data.u64 > urgent_tag ? static_cast<Edges*>(event.data.ptr) : nullptr;
+}
+
+void prefetch(const void* origin, std::ptrdiff_t from, std::ptrdiff_t to) noexcept {
+  for (std::ptrdiff_t at = from; origin != nullptr && at < to; at += 64) {
+    __builtin_prefetch(static_cast<const char*>(origin) + at, 1);
+  }
+}
+
+// What the fiber's next run will touch first. The wait lies on its stack.
+void warm_up(const IoWait& wait) noexcept {
+  prefetch(wait.context, 0, 192);
+  prefetch(wait.descriptor, 0, 64);
+  prefetch(&wait, -640, 512);
+}
+
+}  // namespace
+
+Backend::Backend(const os::Alarm& alarm, std::optional<unsigned> ring_entries)
+    : Backend{std::make_shared<EpollSet>(), alarm, ring_entries} {}
+
+Backend::Backend(std::shared_ptr<EpollSet> set, const os::Alarm& alarm,
+                 std::optional<unsigned> ring_entries)
+    : Poller{set->interests()}, set_{std::move(set)} {
+  if (set_->fd() >= 0 && urgent_->fd() >= 0) interrupts_ = os::make_eventfd();
+  if (!interrupts_ || !set_->add_own(interrupts_.get(), EPOLLIN, interrupt_tag) ||
+      !set_->add_own(alarm.fd(), EPOLLIN | EPOLLEXCLUSIVE, alarm_tag) ||
+      !set_->add_own(urgent_->fd(), EPOLLIN, urgent_tag)) {
+    const int error = os::last_error();
+    os::fail(error, "cannot create a worker's epoll sets (each worker takes three descriptors)");
+  }
+  if (ring_entries) ring_ = std::make_unique<Ring>(*ring_entries);
+}
+
+Backend::~Backend() = default;
+
+// Nothing interrupts the wait, which lasts no longer than the worker takes to poll.
+IoResult Backend::send_with_others(int socket, const msghdr& message) noexcept {
+  if (!ring_ || sends_.load(std::memory_order_relaxed) == most_sends) return -EAGAIN;
+  IoWait wait;
+  wait.fd = wait.context->descriptor = socket;
+  wait.from = &message;
+  {
+    const std::lock_guard lock{sends_lock_};
+    const unsigned before = sends_.load(std::memory_order_relaxed);
+    unsent_[before] = &wait;
+    sends_.store(before + 1, std::memory_order_relaxed);
+    if (before == 0) set_->add_interest();
+    if (before + 1 == most_sends) demand_poll();
+  }
+  static_cast<void>(block(Awaiting::write, wait, Interrupt::none));
+  return wait.result;
+}
+
+void Backend::flush_sends() noexcept {
+  if (!has_sends()) return;
+  std::span<IoWait*> waits;
+  {
+    const std::lock_guard lock{sends_lock_};
+    waits = std::span{transfers_}.first(sends_.exchange(0, std::memory_order_relaxed));
+    std::ranges::copy(std::span{unsent_}.first(waits.size()), waits.begin());
+    set_->drop_interest();
+  }
+  ring_->transfer(waits);
+  for (IoWait* wait : waits) Wakeup{}.claim(*wait);
+  has_sent_ = true;
+}
+
+void Backend::wait(Duration limit) noexcept {
+  if (has_sends() || has_urgent_) return;  // the last poll left them
+  if (limit == Duration::max()) return fetch_from(*set_, tuning::poll_batch, -1);
+  const os::Timeout timeout{limit};
+  if (has_pwait2_) {
+    const long count = os::checked(::syscall(SYS_epoll_pwait2, set_->fd(), events_.data(),
+                                             tuning::poll_batch, timeout.get(), nullptr, 0));
+    fetched_ = static_cast<std::size_t>(std::max(count, 0L));
+    has_pwait2_ = count != -ENOSYS && count != -EPERM;
+  } else {  // before Linux 5.11, epoll's own timeouts are whole milliseconds
+    pollfd whole_set{set_->fd(), POLLIN, 0};
+    if (::ppoll(&whole_set, 1, timeout.get(), nullptr) > 0)
+      fetch_from(*set_, tuning::poll_batch, 0);
+  }
+}
+
+void Backend::fetch_from(const EpollSet& set, unsigned most, int timeout_ms) noexcept {
+  const int count = ::epoll_wait(set.fd(), &events_[fetched_], static_cast<int>(most), timeout_ms);
+  fetched_ += static_cast<std::size_t>(std::max(count, 0));
+}
+
+// The sends come first, since their peers may be among these sockets.
+void Backend::fetch(unsigned most) noexcept {
+  flush_sends();
+  if (most != 0) fetch_from(*set_, most, 0);
+  // The urgent set's own event may be among those that were left.
+  has_urgent_ |= fetched_ == most && urgent_->interests().load(std::memory_order_relaxed) != 0;
+}
+
+void Backend::fetch_urgent() noexcept {
+  for (const epoll_event& event : std::span{events_}.first(fetched_)) {
+    has_urgent_ |= event.data.u64 == urgent_tag;
+  }
+  if (!has_urgent_) return;
+  const std::size_t before = fetched_;
+  fetch_from(*urgent_, batch, 0);
+  has_urgent_ = fetched_ - before == batch;  // and no edge will say that there are more
+}
+
+// Each event leads to a few lines that are likely to be cold, one from the other. Fetching them for
+// all events at once overlaps the misses.
+bool Backend::deliver() noexcept {
+  flush_sends();
+  fetch_urgent();
+  const std::span events = std::span{events_}.first(std::exchange(fetched_, 0));
+  for (const epoll_event& event : events) __builtin_prefetch(event.data.ptr, 1);
+  for (const epoll_event& event : events) {
+    if (const Edges* edges = edges_of(event)) prefetch(edges->reader(), 0, sizeof(IoWait));
+  }
+  const bool reads_together = ring_ && events.size() >= least_ring_reads;
+  std::size_t reads = 0;
+  bool found = false;
+  for (const epoll_event& event : events) {
+    if (event.data.u64 == alarm_tag) note_alarm();
+    Edges* edges = edges_of(event);
+    if (edges == nullptr) continue;
+    constexpr std::uint32_t broken = EPOLLHUP | EPOLLERR;
+    if ((event.events & (broken | EPOLLRDHUP | EPOLLPRI)) != 0) edges->note_short_reads_mislead();
+    for (const Direction direction : {Direction::read, Direction::write}) {
+      if ((event.events & (broken | epoll_events_for[index(direction)])) == 0) continue;
+      IoWait* wait = edges->raise(direction);
+      if (wait == nullptr) continue;
+      found = true;
+      warm_up(*wait);
+      if (reads_together && !wait->into.empty()) {
+        transfers_[reads++] = wait;
+      } else {
+        wake(*wait);
+      }
+    }
+  }
+  if (reads != 0) ring_->transfer(std::span{transfers_}.first(reads));
+  for (IoWait* wait : std::span{transfers_}.first(reads)) wake(*wait);
+  return std::exchange(has_sent_, false) || found;
+}
+
+}  // namespace hearth::detail

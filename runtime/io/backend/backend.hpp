@@ -1,0 +1,75 @@
+// One worker's I/O back end. Both kinds wait in edge-triggered epoll. The one with a ring then
+// reads all the sockets that are ready in one call, and sends their fibers' answers in another.
+#pragma once
+
+#include <sys/epoll.h>
+#include <sys/socket.h>
+
+#include <array>
+#include <memory>
+#include <optional>
+
+#include "io/backend/epoll_set.hpp"
+#include "os/alarm.hpp"
+#include "sched/poller.hpp"
+
+namespace hearth::detail {
+
+class Ring;
+struct IoWait;
+
+class Backend final : public Poller {
+ public:
+  // With a ring of that many entries, or with none. Throws std::system_error, naming the cause.
+  Backend(const os::Alarm& alarm, std::optional<unsigned> ring_entries);
+  Backend(const Backend&) = delete;
+  Backend& operator=(const Backend&) = delete;
+  ~Backend() override;
+
+  // An urgent descriptor is seen without going through all those that were ready before it.
+  [[nodiscard]] const std::shared_ptr<EpollSet>& set(bool is_urgent) const noexcept {
+    return is_urgent ? urgent_ : set_;
+  }
+
+  // For a fiber on this worker: waits for the next poll, which sends the message along with others.
+  // Returns -EAGAIN if it was not sent, and the caller should try for itself.
+  IoResult send_with_others(int socket, const msghdr& message) noexcept;
+
+  [[nodiscard]] bool has_sends() const noexcept {
+    return sends_.load(std::memory_order_relaxed) != 0;
+  }
+
+  void wait(Duration limit) noexcept override;
+  void interrupt() noexcept override { os::signal_eventfd(interrupts_); }
+
+ private:
+  static constexpr unsigned batch = tuning::overdue_poll_batch;
+  static constexpr unsigned most_sends = 32;
+
+  Backend(std::shared_ptr<EpollSet> set, const os::Alarm& alarm,
+          std::optional<unsigned> ring_entries);
+  void fetch(unsigned most) noexcept override;
+  void fetch_from(const EpollSet& set, unsigned most, int timeout_ms) noexcept;
+  bool deliver() noexcept override;
+  void fetch_urgent() noexcept;
+  void flush_sends() noexcept;
+
+  std::shared_ptr<EpollSet> set_;
+  std::shared_ptr<EpollSet> urgent_ = std::make_shared<EpollSet>(set_);
+  os::Fd interrupts_;
+
+  SpinLock sends_lock_;
+  std::atomic<unsigned> sends_{0};  // written under that
+  std::array<IoWait*, most_sends> unsent_{};
+
+  // Under the harvest lock.
+  std::unique_ptr<Ring> ring_;
+  bool has_sent_ = false;    // since the last delivery
+  bool has_urgent_ = false;  // that set may have events
+  bool has_pwait2_ = true;
+  std::size_t fetched_ = 0;
+  std::array<epoll_event, 2 * batch> events_{};  // from both sets
+  std::array<IoWait*, 2 * batch> transfers_{};
+};
+
+}  // namespace hearth::detail

@@ -1,0 +1,58 @@
+#include "io/slow_close.hpp"
+
+#include <linux/sockios.h>
+#include <poll.h>
+#include <sys/socket.h>
+
+#include <algorithm>
+#include <hearth/deadline.hpp>
+
+#include "sched/wait.hpp"
+#include "sync/blocking_pool.hpp"
+
+namespace hearth::detail {
+namespace {
+
+Duration linger_time(int socket) noexcept {
+  linger setting{};
+  socklen_t size = sizeof setting;
+  ::getsockopt(socket, SOL_SOCKET, SO_LINGER, &setting, &size);
+  if (setting.l_onoff == 0) return Duration::zero();
+  return setting.l_linger < 0 ? Duration::max() : std::chrono::seconds{setting.l_linger};
+}
+
+// A close with input unread resets the connection at once.
+bool awaits_peer(int socket) noexcept {
+  int unsent = 0;
+  int unread = 0;
+  pollfd state{socket, 0, 0};
+  return ::ioctl(socket, SIOCOUTQ, &unsent) == 0 && unsent != 0 &&
+         ::ioctl(socket, SIOCINQ, &unread) == 0 && unread == 0 && ::poll(&state, 1, 0) <= 0;
+}
+
+}  // namespace
+
+bool lingers(int socket) noexcept { return linger_time(socket) != Duration::zero(); }
+
+// No event tells that the peer has acknowledged everything.
+void close_lingering(os::Fd socket) noexcept {
+  using namespace std::chrono_literals;
+  const Instant until = from_now(linger_time(socket.get()));
+  for (Duration pause = 100us;
+       awaits_peer(socket.get()) && current_time() < until && interruption() == no_error;
+       pause = std::min<Duration>(2 * pause, 20ms)) {
+    Waiter alone;
+    static_cast<void>(block(Awaiting::close, alone, Interrupt::cancel_or_deadline,
+                            std::min(until, from_now(pause))));
+  }
+  const linger off{};
+  ::setsockopt(socket.get(), SOL_SOCKET, SO_LINGER, &off, sizeof off);
+}
+
+void close_file(os::Fd file) noexcept try {
+  const Shield shield;
+  static_cast<void>(run_in_pool(Errand::file, [&] { file = {}; }));
+} catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): it then closes here
+}
+
+}  // namespace hearth::detail

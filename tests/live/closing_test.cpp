@@ -1,0 +1,97 @@
+// What a close waits for, and what it leaves behind.
+#include <fcntl.h>
+
+#include "support/live.hpp"
+#include "support/scratch.hpp"
+#include "support/sockets.hpp"
+
+namespace hearth::test {
+namespace {
+
+HEARTH_SUITE(Closing, 1U);
+
+// Returns how many bytes it took.
+std::size_t fill_and_linger(TcpStream& stream) {
+  const linger an_hour{1, 3600};
+  ::setsockopt(stream.native_handle(), SOL_SOCKET, SO_LINGER, &an_hour, sizeof an_hour);
+  const std::vector<std::byte> data = pattern(65536);
+  std::size_t total = 0;
+  for (long sent = 0; sent >= 0; sent = ::send(stream.native_handle(), data.data(), data.size(), 0))
+    total += static_cast<std::size_t>(sent);
+  return total;
+}
+
+TEST_P(Closing, ALingeringSocketKeepsOnlyItsOwnFiberWaiting) {
+  Connection tcp;
+  const std::size_t total = fill_and_linger(tcp.far);
+  run([&] {
+    bool is_closed = false;
+    auto closer = spawn([&] { const TcpStream dropped = std::move(tcp.far); });
+    const auto witness = spawn([&] {
+      closer.join();
+      is_closed = true;
+    });
+    this_fiber::sleep_for(5ms);
+    EXPECT_FALSE(is_closed);
+    EXPECT_EQ(read_to_end(tcp.near).size(), total);
+  });
+}
+
+TEST_P(Closing, ADeadlineEndsTheLingeringAndTheBytesStillArrive) {
+  Connection tcp;
+  const std::size_t total = fill_and_linger(tcp.far);
+  run([&] {
+    const Deadline limit{1ms};
+    tcp.far.close();
+  });
+  EXPECT_EQ(read_to_end(tcp.near).size(), total);
+}
+
+TEST(UnixPaths, AListenerRemovesOnlyTheFileThatItMade) {
+  const Scratch directory;
+  const std::string path = directory.path() / "socket";
+  UnixListener before = UnixListener::bind(path).value();
+  std::filesystem::remove(path);
+  UnixListener after = UnixListener::bind(path).value();
+  before.close();
+  EXPECT_TRUE(UnixStream::connect(path));
+  after.close();
+  EXPECT_FALSE(std::filesystem::exists(path));
+}
+
+bool is_nonblocking(int fd) { return (::fcntl(fd, F_GETFL) & O_NONBLOCK) != 0; }
+
+TEST(Adopting, LeavesASharedDescriptorAsItWasFound) {
+  std::array<int, 2> ends{};
+  ASSERT_EQ(::pipe(ends.data()), 0);
+  const detail::os::Fd reader{ends[0]};
+  const detail::os::Fd writer{ends[1]};
+  const TcpListener listener = TcpListener::bind("127.0.0.1:0").value();
+  const detail::os::Fd socket = connect_plainly(listener.local_address());
+  for (const int shared : {reader.get(), socket.get()}) {
+    for (const bool found : {false, true}) {
+      detail::os::set_nonblocking(shared, found);
+      Stream::adopt(::dup(shared)).value().close();
+      EXPECT_EQ(is_nonblocking(shared), found);
+    }
+  }
+}
+
+TEST_P(Closing, OneOfTwoAdoptedCopiesLeavesTheOtherNonBlocking) {
+  std::array<int, 2> ends{};
+  ASSERT_EQ(::pipe(ends.data()), 0);
+  const detail::os::Fd reader{ends[0]};
+  const detail::os::Fd writer{ends[1]};
+  Stream first = Stream::adopt(::dup(reader.get())).value();
+  Stream second = Stream::adopt(::dup(reader.get())).value();
+  first.close();
+  run([&] {
+    const Deadline limit{1ms};
+    EXPECT_EQ(read_text(second).error(), std::errc::timed_out);
+  });
+  second.close();
+  EXPECT_FALSE(is_nonblocking(reader.get()));
+}
+
+}  // namespace
+}  // namespace hearth::test

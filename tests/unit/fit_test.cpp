@@ -1,0 +1,146 @@
+// Fitting the workers to the load and to the machine, with no threads.
+#include <gmock/gmock.h>
+
+#include "policy/follow.hpp"
+#include "support/host.hpp"
+#include "topology/plan.hpp"
+
+namespace hearth::test {
+namespace {
+
+using testing::ElementsAre;
+
+TEST(Spinning, IsForTrafficOnlyWhereItAddsLittleToTheCpuTime) {
+  const auto after = [](Duration busy, bool for_traffic) {
+    SpinRecord spin;
+    for (int i = 0; i < 40; ++i) spin.end({15us, busy, false, for_traffic});
+    return spin;
+  };
+  EXPECT_EQ(after(10us, true).begin({}, {}, false), 0ns);
+  EXPECT_EQ(after(100us, true).begin({}, {}, false), tuning::spin_cap);
+  EXPECT_EQ(after(10us, false).begin({}, {}, false), tuning::spin_cap) << "for others' fibers";
+  EXPECT_EQ(after(10us, true).begin({}, 15us, false), tuning::spin_cap) << "for its own fiber";
+  EXPECT_EQ(after(100us, true).begin({}, 15us, true), 0ns) << "on a CPU that another wants";
+}
+
+TEST(Rivalry, IsSeenInLostCpuTimeAndNotInSleep) {
+  Rivalry rivalry;
+  rivalry.sample(start, 0ms);
+  rivalry.add_parked(8ms);
+  EXPECT_FALSE(rivalry.sample(start + 10ms, 2ms));
+  EXPECT_TRUE(rivalry.sample(start + 12ms, 3ms));
+  EXPECT_TRUE(rivalry.shares_cpu(start + 13ms));
+  EXPECT_FALSE(rivalry.shares_cpu(start + 12ms + tuning::rivalry_memory));
+}
+
+// How long worker 0 of one stays awake with nothing to do.
+Duration spin_after_losing(Duration lost) {
+  PlainMachine machine{"core:1 pu:1"};
+  machine[0].review_rivalry();
+  machine.host.time += tuning::rivalry_period;
+  machine.host.lost += lost;
+  const Instant began = machine.host.time;
+  machine[0].remote.poller->on_wait = [&](Duration /*limit*/) { machine.shared.stop(); };
+  core::Idler{machine[0]}.wait_for_work();
+  return machine.host.time - began;
+}
+
+TEST(Idler, DoesNotSpinOnACpuThatAnotherProcessWants) {
+  EXPECT_GE(spin_after_losing(0ms), tuning::spin_cap);
+  EXPECT_EQ(spin_after_losing(1ms), 0ns);
+}
+
+struct Packing : testing::Test {
+  Packing() {
+    for (const unsigned idle : {1U, 2U}) machine.shared.idle_set.add(machine[idle].seat);
+  }
+
+  void set_load(unsigned worker, Load load) {
+    machine[worker].remote.load.set(load);
+    machine[worker].remote.load_measured_at.set(machine.host.time);
+  }
+
+  // Where a fiber goes whose timer or I/O worker 3 has served. Worker 0 is busy.
+  unsigned placed(Habits habits) {
+    habits.last = 3;
+    PlainHost::Fiber& fiber = machine.new_fiber();
+    fiber.record = trained(habits);
+    machine[3].placer().place(fiber, machine.host.time);
+    for (unsigned worker = 0; worker < 3; ++worker) {
+      if (!machine[worker].remote.inbox.empty()) return worker;
+    }
+    return 3;
+  }
+
+  PlainMachine machine{"l3:1 core:4 pu:1"};
+};
+
+TEST_F(Packing, MovesALightLoadToTheFirstIdleWorker) {
+  set_load(1, tuning::packed_load / 3);
+  set_load(3, tuning::packed_load / 3);
+  EXPECT_EQ(placed({.run = 5us}), 1U);
+  EXPECT_EQ(machine[3].remote.counters[Count::packed], 1U);
+}
+
+TEST_F(Packing, EndsWhereTheLoadsWouldNotFit) {
+  set_load(1, tuning::packed_load / 2);
+  set_load(3, tuning::packed_load / 2);
+  EXPECT_EQ(placed({.run = 5us}), 3U);
+}
+
+TEST_F(Packing, LeavesLongRunsAlone) { EXPECT_EQ(placed({.run = 2 * tuning::packed_run}), 3U); }
+
+TEST_F(Packing, ConnectionsFollowTheirPacketsOnlyWhileThatLeavesTheLoadsNear) {
+  set_load(0, 4 * full_load);
+  set_load(3, 5 * full_load);
+  EXPECT_TRUE(machine[0].follows_packets(w(3)));
+  set_load(0, full_load);
+  EXPECT_FALSE(machine[0].follows_packets(w(3)));
+  EXPECT_FALSE(may_follow_packets({}, trained({}), false)) << "its CPU is its own";
+}
+
+std::vector<Duty> duties_of_four(const std::vector<unsigned>& cpus, std::optional<double> quota,
+                                 unsigned made_for = 4) {
+  Plan plan{.threads = {{.cpu = 0}, {.cpu = 1}, {.cpu = 2}, {.cpu = 3}}, .pinned = made_for == 4};
+  plan.allowed = made_for;
+  return revise_plan(
+      plan, static_cast<unsigned>(cpus.size()),
+      [&](unsigned cpu) { return std::ranges::count(cpus, cpu) != 0; }, quota);
+}
+
+TEST(RevisedPlan, FollowsTheMaskAndTheQuota) {
+  using enum Duty;
+  EXPECT_THAT(duties_of_four({1, 3}, {}), ElementsAre(surplus, pinned, surplus, pinned));
+  EXPECT_THAT(duties_of_four({3, 9}, {}), ElementsAre(unpinned, surplus, surplus, pinned));
+  EXPECT_THAT(duties_of_four({0, 1, 2, 3}, 1.5), ElementsAre(unpinned, unpinned, surplus, surplus));
+  EXPECT_THAT(duties_of_four({0, 1, 2, 3}, 0.01), ElementsAre(unpinned, surplus, surplus, surplus));
+  EXPECT_THAT(duties_of_four({0, 1, 2, 3, 4}, {}), testing::Each(pinned));
+  EXPECT_THAT(duties_of_four({5, 6}, {}, 2), testing::Each(unpinned)) << "they were asked for";
+}
+
+TEST(SurplusWorker, PassesOnAllButItsPinnedFibersAndStandsInForAStuckWorker) {
+  PlainMachine machine{"core:2 pu:1"};
+  machine.shared.set_surplus([](WorkerId id) { return id == w(1); });
+  machine.tick_monitor();
+  machine[1].adopt_settings();
+  PlainHost::Fiber& loose = machine.new_fiber();
+  PlainHost::Fiber& pinned = machine.new_fiber();
+  pinned.pinned = true;
+  for (auto* fiber : {&loose, &pinned}) machine.shared.send(w(1), *fiber, {});
+  EXPECT_EQ(machine[1].pick_when_idle(), &pinned);
+  EXPECT_EQ(machine[0].pick_when_idle(), &loose);
+
+  machine[1].remote.idle_since.set(machine.host.time);
+  machine.host.time += tuning::stuck_after;
+  machine.tick_monitor();
+  EXPECT_FALSE(machine[1].remote.dormant.load());
+  machine[0].remote.attended_at.set(machine.host.time);
+  machine.tick_monitor();
+  EXPECT_TRUE(machine[1].remote.dormant.load());
+  machine.shared.set_surplus([](WorkerId /*id*/) { return false; });
+  machine.tick_monitor();
+  EXPECT_FALSE(machine[1].remote.dormant.load());
+}
+
+}  // namespace
+}  // namespace hearth::test
