@@ -1,6 +1,6 @@
 /// @file
-/// Regular files. A short read from the page cache is made at once. Every other call, close()
-/// included, runs on a helper thread, of which files have up to 64 to themselves.
+/// Regular files. A short read from the page cache is made at once. Other reads, opens, writes
+/// and syncs run on a helper thread, of which files have up to 64 to themselves.
 #pragma once
 
 #include <cstddef>

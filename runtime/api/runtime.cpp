@@ -107,6 +107,7 @@ Runtime::Runtime(const Options& options) : Runtime{options, detail::Clock{}} {}
 Runtime::Runtime(const Options& options, const detail::Clock& clock)
     : state_{std::make_unique<detail::RuntimeState>()} {
   const detail::Settings settings = detail::settings_from(options);
+  detail::os::presize_descriptor_table();
   const detail::Machine real =
       settings.machine.is_real() ? settings.machine : detail::Machine::discover();
   const auto refused_pins = std::make_shared<std::atomic<unsigned>>(0);

@@ -23,7 +23,7 @@ namespace hearth::detail {
 // Hears of each wait that its context is about to make, once the context says what that is for.
 class WaitObserver {
  public:
-  virtual void before_wait() noexcept = 0;
+  virtual void before_wait(Ticket ticket) noexcept = 0;
 
  protected:
   ~WaitObserver() = default;
@@ -55,6 +55,7 @@ struct Fiber : Context, core::Entity {  // NOLINT(misc-multiple-inheritance): tw
   std::unique_ptr<Extras> extras;             // made when first needed, under `lock`
   std::atomic<Instant> calling_since{never};  // while it runs a child as a call
   bool made_scope = false;
+  policy::SendRecord sending;
 
   // Fixed at spawn. Every wakeup reads the first two.
   Scheduler* scheduler = nullptr;

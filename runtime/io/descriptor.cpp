@@ -100,7 +100,8 @@ std::errc Descriptor::interruption() const noexcept {
 void Descriptor::close() noexcept {
   const Kind kind = kind_;
   bool is_slow = false;
-  if (fiber_worker() != nullptr) {
+  if (const Worker* worker = fiber_worker();
+      worker != nullptr && !worker->scheduler().is_in_forked_child()) {
     const Hold hold{this};
     is_slow = hold && (kind == Kind::file || (kind == Kind::tcp && lingers(fd())));
   }

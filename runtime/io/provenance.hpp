@@ -2,13 +2,13 @@
 #pragma once
 
 #include <sys/types.h>
-#include <unistd.h>
 
 #include <atomic>
 #include <optional>
 #include <string>
 
 #include "io/socket/closed_addresses.hpp"
+#include "os/generation.hpp"
 
 namespace hearth::detail {
 
@@ -22,8 +22,8 @@ class Provenance {
   void note_created(std::string path) noexcept;
   void note_bound(AddressHash address) noexcept { address_ = address; }
 
-  // Before a call that only O_NONBLOCK keeps from blocking. Whoever set that flag on a shared
-  // descriptor before hearth adopted it may since have put it back.
+  // Before a call that only O_NONBLOCK keeps from blocking. If another holder set that flag, or
+  // a parent process did, it may since have been put back.
   void insist_on_nonblocking(int fd) noexcept;
 
   [[nodiscard]] bool was_found_nonblocking() const noexcept { return found_nonblocking_; }
@@ -32,7 +32,10 @@ class Provenance {
   void before_close(int fd, bool is_kept) noexcept;
 
  private:
-  pid_t process_ = ::getpid();  // a forked child must leave all this to its parent
+  // By a forked child, which leaves the flags to its parent.
+  [[nodiscard]] bool is_inherited() const noexcept;
+
+  unsigned generation_ = os::generation();
   std::atomic<bool> found_nonblocking_{false};
   std::atomic<bool> changed_flags_{false};
   std::optional<AddressHash> address_;

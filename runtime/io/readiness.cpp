@@ -5,7 +5,6 @@
 
 #include <hearth/deadline.hpp>
 #include <hearth/readiness.hpp>
-#include <hearth/this_fiber.hpp>
 #include <map>
 
 #include "io/transfer.hpp"
@@ -35,11 +34,15 @@ IoResult watch_all(int epoll, std::span<const pollfd> descriptors) {
   return 0;
 }
 
-// For when the process is out of descriptors, which must not stop those that are open.
+// For when no epoll set can be had: the process is out of descriptors, which must not stop those
+// that are open, or one of these is in as many nested sets as the kernel allows.
 Result<std::size_t> poll_at_intervals(std::span<pollfd> descriptors) {
   for (;;) {
-    const Result<void> slept = this_fiber::sleep_for(std::chrono::milliseconds{1});
-    if (!slept) return slept.error();
+    detail::Waiter alone;
+    static_cast<void>(detail::block(detail::Awaiting::time, alone,
+                                    detail::Interrupt::cancel_or_deadline,
+                                    detail::from_now(std::chrono::milliseconds{1})));
+    if (const std::errc error = detail::interruption(); error != detail::no_error) return error;
     if (const IoResult ready = poll_now(descriptors); ready != -EAGAIN && ready != -EINTR) {
       return detail::size_of(ready);
     }
@@ -65,10 +68,14 @@ Result<std::size_t> wait_ready(std::span<pollfd> descriptors) {
   const long epoll = checked(::epoll_create1(EPOLL_CLOEXEC));
   if (epoll < 0) return poll_at_intervals(descriptors);
   detail::Descriptor set{detail::os::Fd{static_cast<int>(epoll)}, detail::Descriptor::Kind::pipe};
-  if (const IoResult added = watch_all(set.fd(), descriptors); added < 0)
-    return detail::error_of(added);
-  return detail::size_of(
-      detail::when_ready(set, detail::Direction::read, [&] { return poll_now(descriptors); }));
+  IoResult result = watch_all(set.fd(), descriptors);
+  if (result == 0) {
+    result =
+        detail::when_ready(set, detail::Direction::read, [&] { return poll_now(descriptors); });
+  }
+  if (result != -EINVAL && result != -ELOOP) return detail::size_of(result);
+  set.close();
+  return poll_at_intervals(descriptors);
 }
 
 Result<std::size_t> detail::poll_for(std::span<pollfd> descriptors, Duration span) {

@@ -16,6 +16,7 @@
 
 #include "fiber/sanitizers.hpp"
 #include "os/fd.hpp"
+#include "sched/wait.hpp"
 
 namespace hearth {
 namespace {
@@ -55,13 +56,13 @@ namespace detail {
 class Unblocker {
  public:
   explicit Unblocker(const sigset_t& signals) : signals_{signals} {
-    ::pthread_sigmask(SIG_UNBLOCK, &signals_, nullptr);
+    if (caller_) ::pthread_sigmask(SIG_UNBLOCK, &signals_, nullptr);
   }
   Unblocker(const Unblocker&) = delete;
   Unblocker& operator=(const Unblocker&) = delete;
 
   ~Unblocker() {
-    if (::pthread_equal(caller_, ::pthread_self()) != 0) {
+    if (caller_ && ::pthread_equal(*caller_, ::pthread_self()) != 0) {
       ::pthread_sigmask(SIG_BLOCK, &signals_, nullptr);
     }
     is_over_.count_down();
@@ -70,7 +71,9 @@ class Unblocker {
 
  private:
   sigset_t signals_;
-  pthread_t caller_ = ::pthread_self();
+  // A fiber may not come back to its thread, to block the signals again.
+  std::optional<pthread_t> caller_ =
+      fiber_worker() == nullptr ? std::optional{::pthread_self()} : std::nullopt;
   pid_t process_ = ::getpid();
   std::latch is_over_{1};
   std::thread receiver_{[this] {

@@ -3,15 +3,17 @@
 #include <linux/sockios.h>
 #include <poll.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 
 #include <algorithm>
-#include <hearth/deadline.hpp>
 
 #include "sched/wait.hpp"
 #include "sync/blocking_pool.hpp"
 
 namespace hearth::detail {
 namespace {
+
+constexpr off_t large_file = 1 << 20;
 
 Duration linger_time(int socket) noexcept {
   linger setting{};
@@ -49,9 +51,14 @@ void close_lingering(os::Fd socket) noexcept {
   ::setsockopt(socket.get(), SOL_SOCKET, SO_LINGER, &off, sizeof off);
 }
 
+// No name leads to it, so nobody can tell how soon it closes, and the caller need not wait.
 void close_file(os::Fd file) noexcept try {
-  const Shield shield;
-  static_cast<void>(run_in_pool(Errand::file, [&] { file = {}; }));
+  struct stat about{};
+  if (::fstat(file.get(), &about) != 0 || about.st_nlink != 0 || about.st_size < large_file) return;
+  const auto call = std::make_shared<BlockingPool::Call>();
+  call->work = [own = std::make_shared<os::Fd>(std::move(file))] {};
+  static_cast<void>(
+      (*fiber_worker()->scheduler().config().blocking_pools)[Errand::file].submit(call));
 } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): it then closes here
 }
 

@@ -11,7 +11,8 @@ bool lingers(int socket) noexcept;
 // The calling fiber waits as the kernel would, until its deadline or cancellation at the latest.
 void close_lingering(os::Fd socket) noexcept;
 
-// The last close of a file may write it back, or free all its pages.
+// The last close of a large file that has been removed frees all its pages, so a helper thread
+// makes it. The calling fiber is never suspended: it may hold a thread's lock.
 void close_file(os::Fd file) noexcept;
 
 }  // namespace hearth::detail

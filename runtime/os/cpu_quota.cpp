@@ -1,9 +1,12 @@
 #include "os/cpu_quota.hpp"
 
-#include <fstream>
+#include <array>
 #include <sstream>
 #include <string>
 #include <vector>
+
+#include "os/error.hpp"
+#include "os/fd.hpp"
 
 namespace hearth::detail::os {
 namespace {
@@ -15,6 +18,20 @@ struct Mount {
   fs::path group;  // the cgroup that the mount shows at its top
   fs::path point;
 };
+
+// Empty if it cannot be read. A std::ifstream's descriptor could leak to another thread's exec.
+std::istringstream contents_of(const fs::path& path) {
+  const Fd file{::open(path.c_str(), O_RDONLY | O_CLOEXEC)};
+  if (const int error = last_error(); !file && (error == EMFILE || error == ENFILE)) {
+    fail(error, "cannot read the CPU quota");
+  }
+  std::string text;
+  std::array<char, 4096> chunk{};
+  for (long count = 0; file && (count = ::read(file.get(), chunk.data(), chunk.size())) > 0;) {
+    text.append(chunk.data(), static_cast<std::size_t>(count));
+  }
+  return std::istringstream{text};
+}
 
 bool lists_cpu(const std::string& controllers) {
   return (',' + controllers + ',').find(",cpu,") != std::string::npos;
@@ -37,7 +54,7 @@ std::string unescape(const std::string& text) {
 
 std::vector<Mount> cpu_mounts(const fs::path& root) {
   std::vector<Mount> mounts;
-  std::ifstream file{root / "proc/self/mountinfo"};
+  std::istringstream file = contents_of(root / "proc/self/mountinfo");
   for (std::string line; std::getline(file, line);) {
     std::istringstream fields{line};
     std::string skipped;
@@ -59,7 +76,7 @@ std::vector<Mount> cpu_mounts(const fs::path& root) {
 
 // Lines of /proc/self/cgroup read "id:controllers:path", with no controllers for v2.
 std::optional<fs::path> own_group(const fs::path& root, bool v2) {
-  std::ifstream file{root / "proc/self/cgroup"};
+  std::istringstream file = contents_of(root / "proc/self/cgroup");
   std::string id;
   std::string controllers;
   std::string path;
@@ -75,10 +92,10 @@ std::optional<double> quota_in(const fs::path& directory, bool v2) {
   double quota = 0;
   double period = 0;
   if (v2) {
-    std::ifstream{directory / "cpu.max"} >> quota >> period;
+    contents_of(directory / "cpu.max") >> quota >> period;
   } else {
-    std::ifstream{directory / "cpu.cfs_quota_us"} >> quota;
-    std::ifstream{directory / "cpu.cfs_period_us"} >> period;
+    contents_of(directory / "cpu.cfs_quota_us") >> quota;
+    contents_of(directory / "cpu.cfs_period_us") >> period;
   }
   if (quota <= 0 || period <= 0) return std::nullopt;
   return quota / period;

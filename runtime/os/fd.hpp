@@ -1,10 +1,13 @@
 // An owned file descriptor.
 #pragma once
 
+#include <fcntl.h>
 #include <sys/eventfd.h>
 #include <sys/ioctl.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <utility>
 
 namespace hearth::detail::os {
@@ -33,6 +36,17 @@ class Fd {
 inline void set_nonblocking(int fd, bool on) noexcept {
   int flag = on ? 1 : 0;
   ::ioctl(fd, FIONBIO, &flag);
+}
+
+// Growing the table of descriptors waits for an RCU grace period, tens of milliseconds, once a
+// process has threads. That would stop whichever worker accepts the connection that needs it.
+inline void presize_descriptor_table() noexcept {
+  constexpr rlim_t most = 65'536;  // half a megabyte of the kernel's memory
+  rlimit limit{};
+  ::getrlimit(RLIMIT_NOFILE, &limit);
+  const Fd any{::eventfd(0, EFD_CLOEXEC)};
+  const Fd highest{
+      ::fcntl(any.get(), F_DUPFD_CLOEXEC, static_cast<int>(std::min(limit.rlim_cur, most)) - 1)};
 }
 
 inline Fd make_eventfd() noexcept { return Fd{::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)}; }

@@ -37,10 +37,26 @@ constexpr bool may_help_poll(Instant asked_at, Instant now) noexcept {
   return now - asked_at >= tuning::takeover_period;
 }
 
-// Whether a fiber that was woken for input should leave its answer to the next poll. That sends
-// many in one system call, and so close together that their receiver is woken once.
-constexpr bool answers_with_others(Duration own_run, bool has_company) noexcept {
-  return has_company && own_run < tuning::batching_run;
-}
+// Whether a fiber leaves a send to the next poll, when others are about to run. That makes many in
+// one system call, and so close together that their receiver is woken once. It pays if the wait
+// goes on fibers that send too. Beside long runs, a series of writes would instead advance by one
+// in each turn of the queue, so a fiber whose wait did not pay sends for itself for a while.
+class SendRecord {
+ public:
+  // A short answer to new input is likely to be among others like it, whatever came before.
+  constexpr bool joins_batch(bool follows_input, Duration usual_run) noexcept {
+    if (lone_sends_ == 0 || (follows_input && usual_run < tuning::batching_run)) return true;
+    --lone_sends_;
+    return false;
+  }
+
+  constexpr void note_batch(unsigned size, Duration waited) noexcept {
+    const bool paid = size > 1 && waited < 2 * size * tuning::batching_run;
+    lone_sends_ = paid ? 0 : tuning::lone_sends;
+  }
+
+ private:
+  std::uint8_t lone_sends_ = 0;
+};
 
 }  // namespace hearth::detail::policy

@@ -182,11 +182,17 @@ bool may_use_last(const Policy& policy, const V& view, const Wakeup& wakeup,
   return false;
 }
 
+// Whether pack() applies to it.
+inline bool packs(const Policy& policy, const Wakeup& wakeup) noexcept {
+  return policy.pack && wakeup.is_own_event && wakeup.record.run() <= tuning::packed_run;
+}
+
 template <View V>
 bool evens(const Policy& policy, const V& view, const Wakeup& wakeup, WorkerId to) noexcept {
   const FiberRecord& record = wakeup.record;
   const bool near = view.topology().distance(record.last, to) <= Distance::llc;
-  return policy.balance && !stays_packed(policy, view, record.last, wakeup.now) &&
+  return policy.balance &&
+         !(packs(policy, wakeup) && stays_packed(policy, view, record.last, wakeup.now)) &&
          is_imbalance(view, record.last, to, record.load(),
                       near ? record.tolerance() : Duration::max(), wakeup.now);
 }
@@ -204,10 +210,6 @@ WorkerId relief(const Policy& policy, const V& view, const Wakeup& wakeup,
   const bool helps =
       other != no_worker && view.is_parked(other) && evens(policy, view, wakeup, other);
   return helps ? other : no_worker;
-}
-
-inline bool packs(const Policy& policy, const Wakeup& wakeup) noexcept {
-  return policy.pack && wakeup.is_own_event && wakeup.record.run() <= tuning::packed_run;
 }
 
 // A light load is cheapest on few workers, whose caches stay warm while the others stay asleep. A

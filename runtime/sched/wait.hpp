@@ -20,13 +20,20 @@ inline void note_draining() noexcept {
   if (Worker* worker = fiber_worker()) worker->core.extend_run();
 }
 
-// Whether the running fiber's send should wait to share a system call, as `others_do` already. One
-// that has waited for anything but input since is not answering, and may be one of a series.
+// Whether the running fiber's send should wait to share a system call, as `others_do` already.
 inline bool may_send_with_others(const Worker& worker, bool others_do) noexcept {
-  const Fiber& fiber = *worker.running();
-  return fiber.awaiting == Awaiting::read && fiber.priority == Priority::normal &&
-         policy::answers_with_others(fiber.record.run(),
-                                     others_do || worker.core.remote.waiting() != 0);
+  Fiber& fiber = *worker.running();
+  if (fiber.priority != Priority::normal || (!others_do && worker.core.remote.waiting() == 0)) {
+    return false;
+  }
+  return fiber.sending.joins_batch(fiber.awaiting == Awaiting::read, fiber.record.run());
+}
+
+// The calling fiber's send has gone in a batch of that many.
+inline void note_batch(unsigned size) noexcept {
+  const Worker& worker = *fiber_worker();
+  Fiber& fiber = *worker.running();
+  fiber.sending.note_batch(size, worker.core.now() - fiber.stopped_at);
 }
 
 // For the running fiber, at that wait for a connection's input.

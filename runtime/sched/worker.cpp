@@ -194,9 +194,11 @@ void Worker::fiber_entry(Transfer transfer) noexcept {
 
 bool Worker::take_for_call(Fiber& child) noexcept {
   core.take_inbox();
-  // A shielded joiner does not pass on the cancellation by which shutdown would reach its callee.
+  // A shielded joiner does not pass on the cancellation by which shutdown would reach its callee,
+  // and an observer would not hear of the callee's waits.
   if (!can_call_on_stack || !core.policy().handoff || running()->shielded ||
-      running()->priority != Priority::normal || !core.list.take(child)) {
+      running()->observer != nullptr || running()->priority != Priority::normal ||
+      !core.list.take(child)) {
     return false;
   }
   // A pinned fiber is in a registry already, and a callee of a Task never leaves one.

@@ -22,8 +22,8 @@ struct Plan {
   bool follows_machine = false;         // or else they are made up, all alike
   bool pinned = false;
   unsigned allowed = 0;  // the CPUs that it was made for, or 0 if they are injected
-  std::string why_this_many;
-  std::string why_unpinned;
+  std::string why_this_many{};
+  std::string why_unpinned{};
 };
 
 // Throws std::invalid_argument if the machine would need more than max_workers.

@@ -108,6 +108,21 @@ TEST_P(Accepting, ARequestThatCameBeforeShutdownIsAnswered) {
   }
 }
 
+TEST_P(Accepting, ShutdownReachesAHandlerThatWaitsInATaskOrInsideAnotherServersCall) {
+  for (const bool nests : {false, true}) {
+    Server server;
+    Server other;
+    Connection tcp;
+    const auto read = [&] { return read_text(tcp.far); };
+    auto handler = runtime().spawn([&] {
+      return server.while_idle([&] { return nests ? other.while_idle(read) : spawn(read).join(); });
+    });
+    run([] { this_fiber::sleep_for(1ms); });
+    server.shutdown();
+    EXPECT_EQ(handler.join().error(), std::errc::operation_canceled);
+  }
+}
+
 TEST_P(Accepting, AClientThatAlwaysHasARequestReadyCannotHoldUpShutdown) {
   Server server;
   server.shutdown();

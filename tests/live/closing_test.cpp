@@ -47,6 +47,20 @@ TEST_P(Closing, ADeadlineEndsTheLingeringAndTheBytesStillArrive) {
   EXPECT_EQ(read_to_end(tcp.near).size(), total);
 }
 
+TEST_P(Closing, AFileNeverSuspendsItsFiberEvenIfItIsLargeAndRemoved) {
+  Scratch directory;
+  const std::string path = directory.write("large", std::string(4 << 20, 'x'));
+  File file = File::open(path).value();
+  std::filesystem::remove(path);
+  const int number = file.native_handle();
+  run([&] {
+    const std::uint64_t before = runtime().stats().wakeups;
+    file.close();
+    EXPECT_EQ(runtime().stats().wakeups, before);
+  });
+  hold_until([&] { return ::fcntl(number, F_GETFD) < 0; });
+}
+
 TEST(UnixPaths, AListenerRemovesOnlyTheFileThatItMade) {
   const Scratch directory;
   const std::string path = directory.path() / "socket";

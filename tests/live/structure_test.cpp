@@ -232,11 +232,7 @@ TEST_P(Blocking, IsBoundedAndInterruptedOnlyBeforeItStarts) {
     const Deadline limit{1ms};
     EXPECT_EQ(call(), std::errc::timed_out);
   });
-  // A lookup waits on the pool, not on a worker.
-  run([&] {
-    const Deadline limit{1ms};
-    EXPECT_EQ(resolve("localhost:80").error(), std::errc::timed_out);
-  });
+  EXPECT_TRUE(run([&] { return resolve("localhost:80"); })) << "lookups have their own threads";
   Task<std::error_code> queued = runtime().spawn(call);
   queued.cancel();
   running[0].cancel();

@@ -71,6 +71,19 @@ TEST_P(Undisturbed, OpenSocketsWorkWhenTheProcessIsOutOfDescriptors) {
   });
 }
 
+TEST_P(Undisturbed, MoreFibersMayWaitOnOneBorrowedDescriptorThanEpollSetsCanNest) {
+  const detail::os::Fd stop = detail::os::make_eventfd();
+  run([&] {
+    Scope scope;
+    for (int i = 0; i < 150; ++i) {
+      scope.spawn({.priority = Priority::high}, [&] { EXPECT_TRUE(wait_readable(stop.get())); });
+    }
+    this_fiber::sleep_for(5ms);
+    detail::os::signal_eventfd(stop);
+    scope.join();
+  });
+}
+
 TEST_P(Undisturbed, ALargeReadFromThePageCacheLetsOtherFibersRun) {
   Scratch directory;
   std::vector<std::byte> buffer(too_much_to_buffer);

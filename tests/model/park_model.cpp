@@ -182,7 +182,7 @@ TEST(WatchModel, SomeoneWatchesAWorkerThatGetsStuck) {
 TEST(PlantedFault, AWeakerMemoryOrderLeavesAStuckWorkerUnwatched) {
   for (const bool share_a_shard : {true, false}) {
     EXPECT_EQ(model::explore({.stale_loads = 3, .drop_seq_cst = true, .drop_release = true},
-                             [=] { one_gets_stuck_as_another_parks(share_a_shard, false); })
+                             [=] { one_gets_stuck_as_another_parks(share_a_shard, share_a_shard); })
                   .failure,
               "a thread waits for ever");
   }

@@ -50,6 +50,23 @@ TEST(Idler, DoesNotSpinOnACpuThatAnotherProcessWants) {
   EXPECT_EQ(spin_after_losing(1ms), 0ns);
 }
 
+TEST(Sending, GoesAloneForAWhileAfterABatchThatDidNotPay) {
+  SendRecord record;
+  record.note_batch(8, 60us);
+  EXPECT_TRUE(record.joins_batch(false, 1ms));
+  record.note_batch(2, 1ms);
+  EXPECT_TRUE(record.joins_batch(true, 2us)) << "a short answer";
+  unsigned alone = 0;
+  while (!record.joins_batch(true, 1ms)) ++alone;
+  EXPECT_EQ(alone, tuning::lone_sends);
+}
+
+TEST(Polling, LeavesDescriptorsInTheKernelWhileTheLastOnesFibersWaitButNotForLong) {
+  EXPECT_EQ(poll_size(effort_while_busy(1), 0us), tuning::poll_batch);
+  EXPECT_EQ(poll_size(effort_while_busy(tuning::poll_batch), 100us), 0U);
+  EXPECT_GT(poll_size(effort_while_busy(tuning::poll_batch), tuning::backlog_limit), 0U);
+}
+
 struct Packing : testing::Test {
   Packing() {
     for (const unsigned idle : {1U, 2U}) machine.shared.idle_set.add(machine[idle].seat);

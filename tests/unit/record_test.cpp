@@ -124,7 +124,7 @@ TEST(Reserving, EachHasOneOutcome) {
   EXPECT_EQ(book.lapse(start + 100us), Outcome::expired);
 
   book.reserve({}, me, record, start);
-  EXPECT_EQ(book.admit(someone_else, start, start + 10us, false), Outcome::overridden);
+  EXPECT_EQ(book.admit(someone_else, start, start + 10us), Outcome::overridden);
   EXPECT_TRUE(book.current().holds(start + 20us));
   EXPECT_EQ(book.admit(me, start + 50us, start + 50us), Outcome::none);
   EXPECT_FALSE(book.is_open());

@@ -8,11 +8,11 @@
 #include <mutex>
 #include <span>
 
-#include "fiber/fiber.hpp"
 #include "io/backend/ring.hpp"
 #include "io/backend/subscription.hpp"
 #include "os/clock.hpp"
 #include "os/error.hpp"
+#include "sched/wait.hpp"
 
 namespace hearth::detail {
 namespace {
@@ -77,6 +77,7 @@ IoResult Backend::send_with_others(int socket, const msghdr& message) noexcept {
     if (before + 1 == most_sends) demand_poll();
   }
   static_cast<void>(block(Awaiting::write, wait, Interrupt::none));
+  note_batch(wait.batch);
   return wait.result;
 }
 
@@ -90,7 +91,10 @@ void Backend::flush_sends() noexcept {
     set_->drop_interest();
   }
   ring_->transfer(waits);
-  for (IoWait* wait : waits) Wakeup{}.claim(*wait);
+  for (IoWait* wait : waits) {
+    wait->batch = static_cast<unsigned>(waits.size());
+    Wakeup{}.claim(*wait);
+  }
   has_sent_ = true;
 }
 

@@ -29,9 +29,10 @@ enum class Direction : std::uint8_t { read, write };
 struct IoWait : Waiter {
   int fd = -1;
   const void* descriptor = nullptr;  // to be prefetched
-  std::span<std::byte> into;
+  std::span<std::byte> into{};
   const msghdr* from = nullptr;
   IoResult result = -EAGAIN;
+  unsigned batch = 0;  // how many sends went together
 };
 
 class alignas(64) Edges {

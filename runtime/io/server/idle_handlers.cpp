@@ -27,14 +27,18 @@ IdleHandler::~IdleHandler() {
   owner->handlers_.remove(*this);
 }
 
-void IdleHandler::before_wait() noexcept {
+void IdleHandler::before_wait(Ticket ticket) noexcept {
+  if (outer != nullptr) outer->before_wait(ticket);
   const State next = fiber->awaiting == Awaiting::read ? State::awaits_input : State::awaits_other;
   if (next == State::awaits_input) input.store(fiber->descriptor, std::memory_order_relaxed);
   State seen = state;
   if (seen == State::evicted || !state.compare_exchange_strong(seen, next)) return;
-  if (owner->is_closed() && (next != State::awaits_input || !has_input(fiber->descriptor))) {
-    evict_if(next);
-  }
+  if (!owner->is_closed()) return;
+  // A poller that has claimed the wait may have emptied the socket already.
+  if (next == State::awaits_input &&
+      (has_input(fiber->descriptor) || fiber->word.ticket() != ticket))
+    return;
+  evict_if(next);
 }
 
 void IdleHandler::evict_if(State expected) noexcept {
@@ -72,7 +76,9 @@ void IdleHandlers::close() noexcept {
 }
 
 IdleSpell::IdleSpell(IdleHandlers& idlers)
-    : self_{idlers.enter()}, outer_{std::exchange(self_.fiber->observer, &self_)} {}
+    : self_{idlers.enter()}, outer_{std::exchange(self_.fiber->observer, &self_)} {
+  if (outer_ != &self_) self_.outer = outer_;
+}
 
 bool IdleSpell::goes_on() const noexcept { return self_.state != IdleHandler::State::evicted; }
 

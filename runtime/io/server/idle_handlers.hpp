@@ -30,7 +30,7 @@ struct IdleHandler final : WaitObserver {
   IdleHandler& operator=(const IdleHandler&) = delete;
   ~IdleHandler();
 
-  void before_wait() noexcept override;
+  void before_wait(Ticket ticket) noexcept override;
   void evict_if(State expected) noexcept;
   void notice_shutdown() noexcept;
 
@@ -38,6 +38,7 @@ struct IdleHandler final : WaitObserver {
   std::atomic<int> input{-1};  // the descriptor that it last waited to read
   unsigned late_spells = 0;    // begun after shutdown
   Fiber* fiber = nullptr;
+  WaitObserver* outer = nullptr;        // another server's, if their calls nest
   std::shared_ptr<IdleHandlers> owner;  // a fiber that is not a connection's may outlive the server
   ListLink<IdleHandler> link;
 };

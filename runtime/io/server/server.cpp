@@ -40,7 +40,9 @@ class Server::Loop {
   Result<void> run() {
     detail::Scheduler& scheduler = detail::require_fiber("Server::serve()").scheduler();
     check_options(scheduler, server_.options_.spawn);
-    most_helpers_ = scheduler.topology().workers() - 1;
+    // Under a limit on fibers, one would take a connection's place.
+    if (scheduler.config().max_fibers == unbounded)
+      most_helpers_ = scheduler.topology().workers() - 1;
     // Made under a shield, so that the caller's cancellation starts the grace period and no more.
     std::optional<Shield> shield{std::in_place};
     Scope connections;
