@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <hearth/detail/wait_queue.hpp>
 #include <hearth/detail/cancellation_test.hpp>
 #include <hearth/fiber_local.hpp>
 #include <stdexcept>
@@ -10,6 +11,15 @@
 #include <vector>
 
 namespace hearth::detail {
+
+// Hears of each wait that its fiber is about to make, once the fiber says what that is for.
+class WaitObserver {
+ public:
+  virtual void before_wait(Ticket ticket) noexcept = 0;
+
+ protected:
+  ~WaitObserver() = default;
+};
 
 class Extras {
  public:
@@ -56,6 +66,8 @@ class Extras {
   // A debugger knows no string's layout.
   const char* name_for_debugger = nullptr;
   std::size_t name_size_for_debugger = 0;
+
+  WaitObserver* observer = nullptr;
 
  private:
   struct Local {

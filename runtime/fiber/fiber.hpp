@@ -20,15 +20,6 @@
 
 namespace hearth::detail {
 
-// Hears of each wait that its context is about to make, once the context says what that is for.
-class WaitObserver {
- public:
-  virtual void before_wait(Ticket ticket) noexcept = 0;
-
- protected:
-  ~WaitObserver() = default;
-};
-
 // Whatever can wait: a fiber or a plain thread.
 struct Context {
   [[nodiscard]] bool is_cancelled() const noexcept { return word.is_cancelled() && !shielded; }
@@ -39,8 +30,8 @@ struct Context {
   Awaiting awaiting{};
   bool in_blocking_call = false;
   Instant deadline = never;
-  WaitObserver* observer = nullptr;
   int descriptor = -1;  // that a read or a write is waiting on
+  bool is_observed = false;  // it is a fiber, with Extras::observer
 };
 
 struct Fiber : Context, core::Entity {  // NOLINT(misc-multiple-inheritance): two plain records

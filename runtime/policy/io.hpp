@@ -40,12 +40,12 @@ constexpr bool may_help_poll(Instant asked_at, Instant now) noexcept {
 // Whether a fiber leaves a send to the next poll, when others are about to run. That makes many in
 // one system call, and so close together that their receiver is woken once. It pays if the wait
 // goes on fibers that send too. Beside long runs, a series of writes would instead advance by one
-// in each turn of the queue, so a fiber whose wait did not pay sends for itself for a while.
+// in each turn of the queue, so a fiber whose wait did not pay starts no batch for a while.
 class SendRecord {
  public:
-  // A short answer to new input is likely to be among others like it, whatever came before.
-  constexpr bool joins_batch(bool follows_input, Duration usual_run) noexcept {
-    if (lone_sends_ == 0 || (follows_input && usual_run < tuning::batching_run)) return true;
+  // On a worker whose runs are short, an answer to new input is likely to be one of many.
+  constexpr bool starts_batch(bool follows_input, Duration mean_run) noexcept {
+    if (lone_sends_ == 0 || (follows_input && mean_run < tuning::batching_run)) return true;
     --lone_sends_;
     return false;
   }

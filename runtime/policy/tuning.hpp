@@ -149,6 +149,7 @@ inline constexpr Duration io_patience = 4us;
 inline constexpr unsigned poll_batch = 32;
 inline constexpr unsigned overdue_poll_batch = 64;
 inline constexpr std::size_t swamped_queue = 8;
+inline constexpr Duration send_window = 50us;  // for which a batch gathers, while fibers are ready
 inline constexpr std::uint8_t lone_sends = 64;  // after a batch that did not pay
 inline constexpr Duration batching_run = 15us;  // only shorter runs win back a batched send's wait
 // On a shared CPU, a connection asks at 1 wait in this many where its packets arrive. It goes there

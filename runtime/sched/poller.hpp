@@ -33,6 +33,7 @@ class Poller {
   // Wakes the fibers whose descriptors are ready, unless another worker is doing so. `horizon` is
   // when the next poll is expected. Returns whether it woke any.
   bool poll(policy::Effort effort, Instant now, Instant horizon) noexcept {
+    if (effort != policy::Effort::thorough && now < gathers_until_) return false;
     if (!policy::must_poll(effort, asked_at_.load(std::memory_order_relaxed), horizon))
       return false;
     const std::unique_lock lock{harvest_lock_, std::try_to_lock};
@@ -69,7 +70,12 @@ class Poller {
 
  protected:
   void note_alarm() noexcept { has_rung_ = true; }
-  void demand_poll() noexcept { asked_at_.store({}, std::memory_order_relaxed); }
+
+  // For the owner: its next poll is due at that time, or when it has nothing else to run.
+  void poll_at(Instant time) noexcept {
+    gathers_until_ = time;
+    asked_at_.store({}, std::memory_order_relaxed);
+  }
 
  private:
   // As wait() does, but at once, and for up to `most` descriptors besides the urgent ones.
@@ -78,6 +84,7 @@ class Poller {
 
   const Atomic<unsigned>& interests_;
   std::atomic<Instant> asked_at_{};
+  Instant gathers_until_;  // which only the owner's polls read
   SpinLock harvest_lock_;
   bool has_rung_ = false;  // this and the next are under that lock
   Instant took_at_;

@@ -86,7 +86,7 @@ void Waiter::arm() noexcept {
 std::errc block(Awaiting what, Waiter& waiter, Interrupt interrupt, Instant until) noexcept {
   Context& self = *waiter.context;
   self.awaiting = what;
-  if (self.observer != nullptr) self.observer->before_wait(waiter.ticket);
+  if (self.is_observed) static_cast<Fiber&>(self).extras->observer->before_wait(waiter.ticket);
   if (interrupt == Interrupt::cancel_or_deadline) until = std::min(until, self.deadline);
   const bool interruptible = interrupt != Interrupt::none && !self.shielded;
   bool expired = false;

@@ -23,11 +23,15 @@ inline void note_draining() noexcept {
 // Whether the running fiber's send should wait to share a system call, as `others_do` already.
 inline bool may_send_with_others(const Worker& worker, bool others_do) noexcept {
   Fiber& fiber = *worker.running();
-  if (fiber.priority != Priority::normal || (!others_do && worker.core.remote.waiting() == 0)) {
-    return false;
-  }
-  return fiber.sending.joins_batch(fiber.awaiting == Awaiting::read, fiber.record.run());
+  const Remote& remote = worker.core.remote;
+  if (fiber.priority != Priority::normal) return false;
+  return others_do ||
+         (remote.waiting() != 0 &&
+          fiber.sending.starts_batch(fiber.awaiting == Awaiting::read, remote.mean_run.get()));
 }
+
+// For a batch that the calling fiber starts.
+inline Instant end_of_send_window() noexcept { return current_time() + tuning::send_window; }
 
 // The calling fiber's send has gone in a batch of that many.
 inline void note_batch(unsigned size) noexcept {

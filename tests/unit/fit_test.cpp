@@ -53,11 +53,11 @@ TEST(Idler, DoesNotSpinOnACpuThatAnotherProcessWants) {
 TEST(Sending, GoesAloneForAWhileAfterABatchThatDidNotPay) {
   SendRecord record;
   record.note_batch(8, 60us);
-  EXPECT_TRUE(record.joins_batch(false, 1ms));
+  EXPECT_TRUE(record.starts_batch(false, 1ms));
   record.note_batch(2, 1ms);
-  EXPECT_TRUE(record.joins_batch(true, 2us)) << "a short answer";
+  EXPECT_TRUE(record.starts_batch(true, 2us)) << "a short answer";
   unsigned alone = 0;
-  while (!record.joins_batch(true, 1ms)) ++alone;
+  while (!record.starts_batch(true, 1ms)) ++alone;
   EXPECT_EQ(alone, tuning::lone_sends);
 }
 

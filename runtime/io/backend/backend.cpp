@@ -73,8 +73,11 @@ IoResult Backend::send_with_others(int socket, const msghdr& message) noexcept {
     const unsigned before = sends_.load(std::memory_order_relaxed);
     unsent_[before] = &wait;
     sends_.store(before + 1, std::memory_order_relaxed);
-    if (before == 0) set_->add_interest();
-    if (before + 1 == most_sends) demand_poll();
+    if (before == 0) {
+ set_->add_interest();
+ poll_at(end_of_send_window());
+ }
+    if (before + 1 == most_sends) poll_at({});
   }
   static_cast<void>(block(Awaiting::write, wait, Interrupt::none));
   note_batch(wait.batch);

@@ -76,14 +76,16 @@ void IdleHandlers::close() noexcept {
 }
 
 IdleSpell::IdleSpell(IdleHandlers& idlers)
-    : self_{idlers.enter()}, outer_{std::exchange(self_.fiber->observer, &self_)} {
+    : self_{idlers.enter()}, outer_{std::exchange(self_.fiber->extras->observer, &self_)} {
+  self_.fiber->is_observed = true;
   if (outer_ != &self_) self_.outer = outer_;
 }
 
 bool IdleSpell::goes_on() const noexcept { return self_.state != IdleHandler::State::evicted; }
 
 bool IdleSpell::end() noexcept {
-  self_.fiber->observer = outer_;
+  self_.fiber->extras->observer = outer_;
+  self_.fiber->is_observed = outer_ != nullptr;
   IdleHandler::State seen = self_.state;
   if (seen != IdleHandler::State::active && seen != IdleHandler::State::evicted) {
     self_.state.compare_exchange_strong(seen, IdleHandler::State::active);
