@@ -52,8 +52,8 @@ struct Bout {
 };
 
 template <class T>
-std::vector<T> or_else(const std::vector<T>& given, std::vector<T> usual) {
-  return given.empty() ? std::move(usual) : given;
+std::vector<T> or_else(const std::vector<T>& given, const std::vector<T>& usual) {
+  return given.empty() ? usual : given;
 }
 
 void check_fits(const Bout& bout) {

@@ -9,7 +9,7 @@ void serve_on_hearth(Reading reading) {
   hearth::Runtime runtime;
   hearth::Server server{{.max_connections = 1'000'000}};
   auto listener = hearth::TcpListener::adopt(listener_fd).value();
-  const auto serving = runtime.spawn([&] {
+  [[maybe_unused]] const auto serving = runtime.spawn([&] {
     server.serve(listener, [reading](hearth::TcpStream stream) { answer(stream, reading); })
         .value();
   });

@@ -86,8 +86,8 @@ struct Host {
   [[nodiscard]] Instant now() const noexcept { return hardware.now; }
   [[nodiscard]] Duration cpu_time() const noexcept { return now().time_since_epoch(); }
   void spin(Instant until) const { Cpu::current->spin(std::min(until, poller->next_finished())); }
-  void set_alarm(detail::ShardId shard) const {
-    hardware.set(hardware.alarms[index(shard)], now() + detail::tuning::watch_period);
+  void set_alarm(detail::ShardId shard, Duration span) const {
+    hardware.set(hardware.alarms[index(shard)], now() + span);
   }
   void clear_alarm(detail::ShardId shard) const {
     hardware.set(hardware.alarms[index(shard)], never);

@@ -48,7 +48,7 @@ class Address {
 
 /// The addresses of `host:port`, at least one, in the order to try them. Anything else that
 /// Address::parse() reads needs no lookup. A name is looked up as the system is configured to, on
-/// one of blocking()'s threads, and a deadline or cancellation ends a fiber's wait even then. Also
+/// a helper thread, and a deadline or cancellation ends a fiber's wait even then. Also
 /// fails with Errc::host_not_found or Errc::lookup_failed.
 [[nodiscard]] Result<std::vector<Address>> resolve(std::string_view text);
 

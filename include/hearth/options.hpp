@@ -26,7 +26,8 @@ inline constexpr unsigned max_spare_threads = 1024;
 /// As the capacity of a Channel or the limit of a Scope: none.
 inline constexpr std::size_t unbounded = SIZE_MAX;
 
-/// The kernel interface that carries I/O.
+/// How sockets are carried. Both wait in epoll; `uring` then makes the reads and writes of many
+/// fibers in one system call.
 enum class IoBackend : std::uint8_t { uring, epoll };
 
 /// Settings for a Runtime. What is left unset comes from the environment variable named, and

@@ -80,7 +80,8 @@ class Server {
   Server() : Server(ServerOptions{}) {}
 
   /// Accepts until shutdown() is called, the listener is closed, or the calling fiber is cancelled
-  /// or reaches its deadline. It then shuts the server down: it closes the listener, waits out the
+  /// or reaches its deadline. It then shuts the server down: it takes the queued connections that
+  /// it has room for, closes the listener, waits out the
   /// grace period, cancels the connections that are left, and returns once they have all ended.
   ///
   /// `handler` is called on many fibers at once, and inherits no deadline. Its value is discarded,
@@ -102,10 +103,12 @@ class Server {
   /// Waits until shutdown begins.
   Result<void> wait_until_stopping() noexcept { return stopping_.wait(); }
 
-  /// Calls `wait`, in which a handler waits for its next request, and returns its Result. If
-  /// shutdown begins first, the calling fiber is cancelled at once and this fails with
-  /// `std::errc::operation_canceled`, so idle connections do not use up the grace period. Once it
-  /// has succeeded, the request has the whole of that. Throws `std::logic_error` on a plain thread.
+  /// Calls `wait`, in which a handler waits for its next request, and returns its Result. Once
+  /// shutdown has begun, the calling fiber is cancelled as soon as `wait` has to wait, and this
+  /// fails with `std::errc::operation_canceled`. So idle connections do not use up the grace
+  /// period, and requests that had come already are still answered, up to 64 of them. Once it has
+  /// succeeded, the request has the whole of that period. Throws `std::logic_error` on a plain
+  /// thread.
   ///
   ///     while (server.while_idle([&] { return reader.peek(1); })) answer(reader, stream);
   template <std::invocable Wait>

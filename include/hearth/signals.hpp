@@ -9,7 +9,8 @@
 namespace hearth {
 
 /// Catches signals for as long as it exists, on whichever thread they land, then puts their earlier
-/// actions back. A signal that comes before wait() is kept for it.
+/// actions back. A signal that comes before wait() is kept for it, and one that the process was
+/// started with blocked is caught all the same.
 ///
 ///     auto signals = hearth::Signals::catching({SIGINT, SIGTERM}).value();
 ///     int which = signals.wait().value();

@@ -27,7 +27,9 @@ enum class Patience : bool { none, waits };
 class Handle {
  public:
   /// May race any other call: those under way that have transferred nothing, and later ones, fail
-  /// with `std::errc::bad_file_descriptor`. The descriptor is closed when this returns.
+  /// with `std::errc::bad_file_descriptor`. The descriptor is closed when this returns, unless it
+  /// is a large File that has been removed. With `SO_LINGER` a socket keeps the calling fiber
+  /// waiting, but no other.
   void close() noexcept;
 
   /// As close(), but returns the descriptor still open, for the caller to own. It is non-blocking
@@ -73,7 +75,8 @@ class Stream : public Handle {
   /// Closed.
   Stream() = default;
 
-  /// Takes over a stream socket, a pipe or a terminal, and makes it non-blocking. On failure the
+  /// Takes over a stream socket, a pipe or a terminal, and makes it non-blocking until it is
+  /// closed. On failure the
   /// descriptor is still the caller's.
   [[nodiscard]] static Result<Stream> adopt(int descriptor);
 

@@ -23,10 +23,11 @@ struct BindOptions {
   std::optional<int> backlog{};
 };
 
-/// A TCP connection. Nagle's algorithm starts off.
+/// A TCP connection. Nagle's algorithm starts off, and keep-alive probes start on, after 60 s.
 class TcpStream : public Stream {
  public:
-  /// Connects to `host:port`, trying each address that resolve() finds, and returns the last error.
+  /// Connects to `host:port`. Each address that resolve() finds is tried when the one before has
+  /// failed or taken 250 ms, and the first to answer wins. If none does, it returns the last error.
   [[nodiscard]] static Result<TcpStream> connect(std::string_view address);
 
   /// Connects to one address.

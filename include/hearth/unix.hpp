@@ -32,8 +32,8 @@ class UnixListener : public Handle {
   /// Closed.
   UnixListener() = default;
 
-  /// Creates the socket's file, which closing removes. A file that exists already is left alone,
-  /// and gives `std::errc::address_in_use`.
+  /// Creates the socket's file, which closing removes unless another has replaced it. A file that
+  /// exists already is left alone, and gives `std::errc::address_in_use`.
   [[nodiscard]] static Result<UnixListener> bind(std::string_view path);
 
   /// Takes over a listening Unix stream socket. On failure the descriptor is still the caller's.

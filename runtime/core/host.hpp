@@ -65,9 +65,9 @@ concept Host = requires(H host, H::Fiber fiber, H::Poller poller, H::Doorbell be
   time = host.now();
   host.cpu_time();  // that its thread has had
   host.spin(time);  // a pause that ends by `time`, or sooner if work comes
-  host.set_alarm(ShardId{}), host.clear_alarm(ShardId{});  // see lockfree/watch.hpp
-  host.unparked();                                         // news that the runtime is active
-  host.adopt_settings();                                   // whatever else changes as a policy does
+  host.set_alarm(ShardId{}, Duration{}), host.clear_alarm(ShardId{});  // see lockfree/watch.hpp
+  host.unparked();        // news that the runtime is active
+  host.adopt_settings();  // whatever else changes as a policy does
   host.is_tracing(), host.trace(TraceEvent{}, &fiber);
   poller.is_in_use(), poller.may_have_work(time), poller.poll(policy::Effort{}, time, time);
   poller.exclude_others(), poller.wait(Duration{}), poller.finish_wait(time);

@@ -90,7 +90,7 @@ class Idler {
       found |= thief.sweep(shard);
       spell_.has_swept = true;
     };
-    shared_.watch.sweep_if_due(w_.id, w_.now(), about_to_park, w_.host, sweep);
+    shared_.watch.sweep_if_due(w_.id, w_.now(), about_to_park, w_.alarm(), sweep);
     if (may_be_watcher_) shared_.watch.sweep_far_if_due(w_.id, w_.now(), sweep);
     if (!found && spell_.is_searching) {
       const bool far = w_.now() >= spell_.look_far_at;
@@ -134,7 +134,8 @@ class Idler {
     stop_searching();
     w_.clock.stop_skipping();
     if (!policy::keeps_while_parked(w_.policy(), w_.reserver.current())) w_.reserver.give_up(now);
-    if (spin_.usual_spell() > tuning::watch_lead) shared_.watch.stand_down(w_.id, now, w_.host);
+    if (spin_.usual_spell() > w_.alarm().period / 2)
+      shared_.watch.stand_down(w_.id, now, w_.alarm());
     Instant alarm = policy::own_alarm(w_.policy(), remote_.timers.next_due(), w_.reserver.current(),
                                       remote_.queued() != 0, now);
     {
@@ -194,7 +195,7 @@ class Idler {
     if (!spell_.has_parked) w_.count(Count::spins);
     // A policy that this worker has yet to adopt may be one that steals.
     if (policy::steals(w_.policy()) || !w_.has_current_settings()) {
-      shared_.hand_over_watch(w_.host, w_.id, w_.now(), std::exchange(may_be_watcher_, false));
+      shared_.hand_over_watch(w_.alarm(), w_.id, w_.now(), std::exchange(may_be_watcher_, false));
     } else {
       shared_.watch.resign(w_.id);
     }

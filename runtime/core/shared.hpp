@@ -87,8 +87,9 @@ class Shared {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped by 
   }
 
   // For a worker that will not be parking. The monitor is the watcher of last resort.
-  void hand_over_watch(const H& host, WorkerId worker, Instant now, bool has_parked) noexcept {
-    const bool watched = watch.hand_over(worker, now, has_parked, host,
+  void hand_over_watch(const AlarmSetter<H>& alarm, WorkerId worker, Instant now,
+                       bool has_parked) noexcept {
+    const bool watched = watch.hand_over(worker, now, has_parked, alarm,
                                          [this](WorkerId id) { remote(id).unpark(); });
     if (!watched && has_reserve()) monitor.ring();
   }

@@ -42,6 +42,9 @@ class Worker {
   [[nodiscard]] Instant now() const noexcept { return clock.now(); }
   [[nodiscard]] View<H> view() const noexcept { return {shared, now(), &seat, is_idle()}; }
   [[nodiscard]] View<H> busy_view() const noexcept { return {shared, now(), &seat}; }
+  [[nodiscard]] AlarmSetter<H> alarm() const noexcept {
+    return {host, policy::watch_period(rivalry.shares_cpu(now()))};
+  }
   [[nodiscard]] Placer<H> placer() noexcept { return Placer<H>{*this}; }
   void count(Count count) noexcept { remote.counters.add(count); }
 
@@ -253,7 +256,7 @@ class Worker {
       list.set_closed(dormant);
       shared.watch.set_dormant(id, dormant);
       shared.claim(id);
-      if (dormant) shared.hand_over_watch(host, id, now(), true);
+      if (dormant) shared.hand_over_watch(alarm(), id, now(), true);
     }
   }
 

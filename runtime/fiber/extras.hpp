@@ -2,8 +2,8 @@
 #pragma once
 
 #include <cstdint>
-#include <hearth/detail/wait_queue.hpp>
 #include <hearth/detail/cancellation_test.hpp>
+#include <hearth/detail/wait_queue.hpp>
 #include <hearth/fiber_local.hpp>
 #include <stdexcept>
 #include <string>

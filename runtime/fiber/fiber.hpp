@@ -30,7 +30,7 @@ struct Context {
   Awaiting awaiting{};
   bool in_blocking_call = false;
   Instant deadline = never;
-  int descriptor = -1;  // that a read or a write is waiting on
+  int descriptor = -1;       // that a read or a write is waiting on
   bool is_observed = false;  // it is a fiber, with Extras::observer
 };
 

@@ -24,8 +24,7 @@ inline constexpr std::array awaited_in_words{"a timer",
                                              "input on descriptor ",
                                              "room on descriptor ",
                                              "another call on the same descriptor",
-                                             "the kernel to end a call",
-                                             "a file"};
-static_assert(awaited_in_words.size() == index(Awaiting::file) + 1);
+                                             "the kernel to end a call"};
+static_assert(awaited_in_words.size() == index(Awaiting::close) + 1);
 
 }  // namespace hearth::detail

@@ -59,7 +59,7 @@ void close_file(os::Fd file) noexcept try {
   call->work = [own = std::make_shared<os::Fd>(std::move(file))] {};
   static_cast<void>(
       (*fiber_worker()->scheduler().config().blocking_pools)[Errand::file].submit(call));
-} catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): it then closes here
+} catch (...) {  // NOLINT(bugprone-empty-catch): it then closes here
 }
 
 }  // namespace hearth::detail

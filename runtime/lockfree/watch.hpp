@@ -16,7 +16,6 @@
 //
 // A worker so woken will itself either park or go busy, so the duty cannot be dropped. All accesses
 // are sequentially consistent: of a worker that parks and one that goes busy, one sees the other.
-// The `host` of a call has set_alarm(shard), to ring in a period from then, and clear_alarm(shard).
 #pragma once
 
 #include <algorithm>
@@ -28,6 +27,13 @@
 #include "topology/topology.hpp"
 
 namespace hearth::detail {
+
+// One worker's means of setting the alarms.
+template <class Host>
+struct AlarmSetter {
+  const Host& host;
+  Duration period = tuning::watch_period;
+};
 
 template <class Memory = RealMemory>
 class Watch {
@@ -69,9 +75,9 @@ class Watch {
 
   // For a worker that expects a long park: spares the shard an alarm that nobody needs. In this
   // order, whoever sets it meanwhile is either in effect or is seen by volunteer() to need it.
-  void stand_down(WorkerId worker, Instant now, const auto& host) noexcept {
+  void stand_down(WorkerId worker, Instant now, const auto& alarm) noexcept {
     if (has_company(worker) || line_of(worker).alarm_at.load() <= now) return;
-    host.clear_alarm(topology_.seat(worker).shard);
+    alarm.host.clear_alarm(topology_.seat(worker).shard);
     note_alarm(worker);
   }
 
@@ -90,10 +96,11 @@ class Watch {
 
   // For an idle worker. Calls `sweep` with each shard that it is due to sweep.
   template <class Sweep>
-  void sweep_if_due(WorkerId worker, Instant now, bool about_to_park, const auto& host,
+  void sweep_if_due(WorkerId worker, Instant now, bool about_to_park, const auto& alarm,
                     Sweep sweep) noexcept {
     const ShardId own = topology_.seat(worker).shard;
-    if ((about_to_park || candidates(own) != 0) && has_company(worker) && put_off(own, now, host)) {
+    if ((about_to_park || candidates(own) != 0) && has_company(worker) &&
+        put_off(own, now, alarm)) {
       sweep(own);
     }
   }
@@ -118,7 +125,7 @@ class Watch {
   // parked since it was last busy is not the far watcher and was not woken to be, so it seldom has
   // to look beyond its shard.
   template <class Wake>
-  bool hand_over(WorkerId worker, Instant now, bool has_parked, const auto& host,
+  bool hand_over(WorkerId worker, Instant now, bool has_parked, const auto& alarm,
                  Wake wake) noexcept {
     const ShardId own = topology_.seat(worker).shard;
     if (has_parked) resign(worker);
@@ -129,7 +136,7 @@ class Watch {
     } else if (has_company(worker)) {
       pass_on(worker, now, wake);
     } else {
-      put_off(own, now, host);
+      put_off(own, now, alarm);
     }
     if (!(has_parked || is_newly_listed) || unwatched_.empty() || !far_.is_vacant()) return true;
     return with_parked_.any_of([&](ShardId shard) {
@@ -215,12 +222,12 @@ class Watch {
     return has_company(worker) && line_of(worker).alarm_at.load() <= now;
   }
 
-  // Unless it is far off still. True for only one of the callers that race.
-  bool put_off(ShardId shard, Instant now, const auto& host) noexcept {
+  // Unless over half of the period is left. True for only one of the callers that race.
+  bool put_off(ShardId shard, Instant now, const auto& alarm) noexcept {
     auto& alarm_at = shards_[index(shard)].alarm_at;
-    for (Instant seen = alarm_at.load(); seen - now < tuning::watch_lead;) {
-      if (!alarm_at.compare_exchange_strong(seen, now + tuning::watch_period)) continue;
-      host.set_alarm(shard);
+    for (Instant seen = alarm_at.load(); seen - now < alarm.period / 2;) {
+      if (!alarm_at.compare_exchange_strong(seen, now + alarm.period)) continue;
+      alarm.host.set_alarm(shard, alarm.period);
       return true;
     }
     return false;

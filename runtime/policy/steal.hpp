@@ -61,6 +61,11 @@ constexpr Duration theft_delay(bool shares_cpu) noexcept {
   return shares_cpu ? tuning::shared_theft_delay : Duration::zero();
 }
 
+// Nor does it then sweep as often. Setting the alarm costs it a tenth of its time otherwise.
+constexpr Duration watch_period(bool shares_cpu) noexcept {
+  return std::max(tuning::watch_period, theft_delay(shares_cpu));
+}
+
 // One thief's dealings with one victim, at one moment.
 template <View V>
 class Theft {

@@ -111,10 +111,8 @@ inline constexpr Duration slow_look_period = 16us;  // between requests to be a 
 inline constexpr Duration far_look_period = 40us;   // between looks at another shard
 inline constexpr Duration unlist_after =
     100us;  // with no idle worker, until far searches skip a shard
-// How often busy workers are swept, and how much sooner a worker that is awake may do it. A far
-// watcher goes on for a while once all have parked, to spare a wake.
+// How often busy workers are swept, and how long a far watcher goes on once all have parked.
 inline constexpr Duration watch_period = 200us;
-inline constexpr Duration watch_lead = 100us;
 inline constexpr Duration watch_linger = 1ms;
 
 // --- Fairness, balance and memory ---
@@ -149,7 +147,7 @@ inline constexpr Duration io_patience = 4us;
 inline constexpr unsigned poll_batch = 32;
 inline constexpr unsigned overdue_poll_batch = 64;
 inline constexpr std::size_t swamped_queue = 8;
-inline constexpr Duration send_window = 50us;  // for which a batch gathers, while fibers are ready
+inline constexpr Duration send_window = 50us;   // for which a batch gathers, while fibers are ready
 inline constexpr std::uint8_t lone_sends = 64;  // after a batch that did not pay
 inline constexpr Duration batching_run = 15us;  // only shorter runs win back a batched send's wait
 // On a shared CPU, a connection asks at 1 wait in this many where its packets arrive. It goes there

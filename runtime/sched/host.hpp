@@ -48,7 +48,7 @@ class LiveHost {
   [[nodiscard]] bool is_tracing() const noexcept { return trace_ != nullptr; }
   void trace(TraceEvent event, const Fiber* fiber) const noexcept;
   void adopt_settings() noexcept;
-  void set_alarm(ShardId shard) const noexcept;
+  void set_alarm(ShardId shard, Duration span) const noexcept;
   void clear_alarm(ShardId shard) const noexcept;
   void unparked() const noexcept;
 

@@ -84,7 +84,7 @@ class Poller {
 
   const Atomic<unsigned>& interests_;
   std::atomic<Instant> asked_at_{};
-  Instant gathers_until_;  // which only the owner's polls read
+  Instant gathers_until_;  // which only the owner's own, less thorough polls read
   SpinLock harvest_lock_;
   bool has_rung_ = false;  // this and the next are under that lock
   Instant took_at_;

@@ -22,8 +22,8 @@ LiveHost::LiveHost(Scheduler& scheduler, WorkerId id) noexcept
 void LiveHost::adopt_settings() noexcept { trace_ = scheduler_->trace(); }
 void LiveHost::unparked() const noexcept { scheduler_->note_activity(); }
 
-void LiveHost::set_alarm(ShardId shard) const noexcept {
-  scheduler_->alarm(shard).ring_in(tuning::watch_period);
+void LiveHost::set_alarm(ShardId shard, Duration span) const noexcept {
+  scheduler_->alarm(shard).ring_in(span);
 }
 
 void LiveHost::clear_alarm(ShardId shard) const noexcept { scheduler_->alarm(shard).clear(); }

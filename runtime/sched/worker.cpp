@@ -197,8 +197,7 @@ bool Worker::take_for_call(Fiber& child) noexcept {
   // A shielded joiner does not pass on the cancellation by which shutdown would reach its callee,
   // and an observer would not hear of the callee's waits.
   if (!can_call_on_stack || !core.policy().handoff || running()->shielded ||
-      running()->is_observed || running()->priority != Priority::normal ||
-      !core.list.take(child)) {
+      running()->is_observed || running()->priority != Priority::normal || !core.list.take(child)) {
     return false;
   }
   // A pinned fiber is in a registry already, and a callee of a Task never leaves one.

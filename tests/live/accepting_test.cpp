@@ -53,7 +53,7 @@ TEST_P(Accepting, AServerTakesABurstAheadOfConnectionsThatWereReadyBefore) {
       });
     }
     for (int i = 0; i < 4; ++i) this_fiber::yield();
-    for (Connection& connection : busy) send_plainly(connection.near.native_handle(), "x");
+    for (const Connection& connection : busy) send_plainly(connection.near.native_handle(), "x");
     const auto clients = burst_at(listener);
     all.wait();
     server.shutdown();

@@ -32,7 +32,8 @@ void confine_to_this_cpu() {
   confine_every_thread(one);
 }
 
-struct Narrowing : testing::Test {
+class Narrowing : public testing::Test {
+ protected:
   void SetUp() override {
     if (own_cpu_count() < 2 || emulated()) GTEST_SKIP() << "it needs two real CPUs";
   }

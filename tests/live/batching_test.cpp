@@ -15,7 +15,7 @@ void ask_all(std::vector<Connection>& connections, Answer answer) {
     scope.spawn([&] { answer(connection, read_text(connection.far).value()); });
   }
   this_fiber::sleep_for(2ms);
-  for (Connection& connection : connections) {
+  for (const Connection& connection : connections) {
     send_plainly(connection.near.native_handle(), std::to_string(connection.near.native_handle()));
   }
   scope.join();

@@ -57,7 +57,7 @@ TEST_P(Takeover, AnIdleWorkerSubmitsAndFinishesItsIo) {
                     [&] { std::jthread{[&] { connection.near.write_all(bytes("x")); }}; });
 }
 
-// After a short read, a worker that has nothing else to submit holds the next out of its ring.
+// After a short read, the next waits without first trying.
 TEST_P(Takeover, AnIdleWorkerFinishesAReadThatIsHeldBehindLongRuns) {
   for (int round = 0; round < 20; ++round) {
     Connection connection;

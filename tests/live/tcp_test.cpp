@@ -117,7 +117,7 @@ TEST_P(Tcp, AReadThatTimesOutAsDataArrivesLosesNoByte) {
   EXPECT_EQ(reader.join(), data);
 }
 
-// Nothing but these long runs is left to end a read that is held out of the ring.
+// Nothing but these long runs is left to end a read.
 TEST_P(Tcp, AReadEndsOnAWorkerThatIsNeverIdle) {
   runtime().set_policy(Policy::parse("never-migrate"));
   const Task<void> busy = runtime().spawn({.worker = 0}, [] {
@@ -134,7 +134,6 @@ TEST_P(Tcp, AReadEndsOnAWorkerThatIsNeverIdle) {
   }
 }
 
-// There are more readers than can be held out of the ring, and some pauses outlast the hold.
 TEST_P(Tcp, ReadsOnAWorkerThatIsBusyWithLongRunsLoseNoByte) {
   std::array<Connection, 6> connections;
   const std::vector<std::byte> data = pattern(static_cast<std::size_t>(scaled(400)));

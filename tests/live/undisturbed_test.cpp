@@ -141,14 +141,14 @@ TEST_P(InTheKernel, AnIdleWorkerServesTheSocketsOfOneInAnUninterruptibleCall) {
     auto neighbour = spawn({.worker = this_fiber::worker()}, [&] {
       this_fiber::sleep_for(5ms);
       const int socket = tcp.near.native_handle();
-      // NOLINTBEGIN(*vfork*,*Vfork*)
+      // NOLINTBEGIN(*vfork*,*Vfork*,*unsafe-functions)
       const pid_t child = ::vfork();
       if (child == 0) {
         ::send(socket, "x", 1, 0);
         while (!has_read) ::usleep(100);
         ::_exit(0);
       }
-      // NOLINTEND(*vfork*,*Vfork*)
+      // NOLINTEND(*vfork*,*Vfork*,*unsafe-functions)
       ::waitpid(child, nullptr, 0);
     });
     EXPECT_EQ(read_text(tcp.far), "x");

@@ -120,7 +120,7 @@ TEST(ClaimModel, AnIdleWorkersShardStaysInTheSummary) {
 }
 
 struct ModelAlarm {
-  void set_alarm(ShardId /*shard*/) const { is_set.store(true); }
+  void set_alarm(ShardId /*shard*/, Duration /*span*/) const { is_set.store(true); }
   void clear_alarm(ShardId /*shard*/) const { is_set.store(false); }
 
   mutable Atomic<bool> is_set{false};
@@ -137,7 +137,8 @@ void one_gets_stuck_as_another_parks(bool share_a_shard, bool was_watched) {
   const Topology topology{threads};
   Watch<> watch{topology};
   Sleeper sleeper;
-  const ModelAlarm alarm;
+  const ModelAlarm timer;
+  const AlarmSetter<ModelAlarm> alarm{timer};
   Instant far_needed;
   const Instant now{10 * tuning::watch_linger};
   const auto go_busy = [&](Instant time) {
@@ -160,7 +161,7 @@ void one_gets_stuck_as_another_parks(bool share_a_shard, bool was_watched) {
       const Instant limit = watch.volunteer(parker, time, far_needed);
       if (limit != never && !share_a_shard) return;
       if (limit == never) {
-        model::await([&] { return sleeper.interrupted.peek() || alarm.is_set.peek(); });
+        model::await([&] { return sleeper.interrupted.peek() || timer.is_set.peek(); });
         if (!sleeper.interrupted.exchange(false, std::memory_order_acquire)) return;
       }
       watch.end_park(parker);

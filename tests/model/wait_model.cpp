@@ -158,9 +158,9 @@ TEST(TakeoverModel, EachTimerFiresOnceThoughTheOwnerAndAHelperBothTry) {
   });
 }
 
-std::errc await_input(Edges& edges, Sleeping& fiber) {
+bool await_input(Edges& edges, Sleeping& fiber) {
   IoWait wait{fiber.waiter()};
-  return edges.await(Direction::read, wait);
+  return edges.await(Direction::read, wait) == no_error;
 }
 
 void raise_input(Edges& edges) {
@@ -173,7 +173,7 @@ TEST(EdgesModel, AnEdgeThatRacesACancellationIsDeliveredOrKeptForTheNextReader) 
     Sleeping first;
     Sleeping next;
     model::in_parallel({[&] {
-                          if (await_input(edges, first) != no_error) await_input(edges, next);
+                          if (!await_input(edges, first)) await_input(edges, next);
                         },
                         [&] { raise_input(edges); }, [&] { cancel(first); }});
   });

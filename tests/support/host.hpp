@@ -45,7 +45,7 @@ struct PlainHost {
   [[nodiscard]] Instant now() const { return ++world->reads, world->time; }
   [[nodiscard]] Duration cpu_time() const { return world->time.time_since_epoch() - world->lost; }
   void spin(Instant until) const { world->time = std::max(world->time + 25ns, until); }
-  void set_alarm(ShardId /*shard*/) const { world->alarm_at = world->time + tuning::watch_period; }
+  void set_alarm(ShardId /*shard*/, Duration span) const { world->alarm_at = world->time + span; }
   void clear_alarm(ShardId /*shard*/) const { world->alarm_at = never; }
   static void unparked() {}
   static void adopt_settings() {}

@@ -170,7 +170,7 @@ bool parks_beside_work(PlainMachine& machine, unsigned idler) {
     machine.host.time = machine.host.alarm_at;
   };
   // The first sweep is due at once, so another worker makes it.
-  machine.shared.watch.sweep_if_due(w(0), machine.host.time, true, machine.host,
+  machine.shared.watch.sweep_if_due(w(0), machine.host.time, true, machine[0].alarm(),
                                     [](ShardId /*shard*/) {});
   EXPECT_EQ(core::Idler{machine[idler]}.wait_for_work(), &machine.fibers.back());
   return parked;
@@ -191,7 +191,7 @@ struct Watched {
 
   bool go_busy(unsigned worker) {
     watch.end_park(w(worker));
-    return watch.hand_over(w(worker), host.time, true, host,
+    return watch.hand_over(w(worker), host.time, true, alarm,
                            [&](WorkerId id) { woken.push_back(id); });
   }
 
@@ -204,7 +204,7 @@ struct Watched {
     std::vector<ShardId> swept;
     const auto sweep = [&](ShardId shard) { swept.push_back(shard); };
     watch.end_park(w(worker));
-    watch.sweep_if_due(w(worker), host.time, true, host, sweep);
+    watch.sweep_if_due(w(worker), host.time, true, alarm, sweep);
     watch.sweep_far_if_due(w(worker), host.time, sweep);
     return swept;
   }
@@ -212,6 +212,7 @@ struct Watched {
   Topology topology;
   Watch<> watch{topology};
   PlainHost host;
+  AlarmSetter<PlainHost> alarm{host};
   Instant far_needed;
   std::vector<WorkerId> woken;
 };
@@ -220,7 +221,7 @@ TEST(Watch, AWorkerThatComesAndGoesAlonePutsTheAlarmOffAndWakesNobody) {
   Watched machine{"l3:1 core:4 pu:1"};
   for (int request = 0; request < 100; ++request) {
     machine.go_busy(0);
-    ASSERT_GE(machine.host.alarm_at - machine.host.time, tuning::watch_lead);
+    ASSERT_GE(machine.host.alarm_at - machine.host.time, tuning::watch_period / 2);
     ASSERT_LE(machine.host.alarm_at - machine.host.time, tuning::watch_period);
     ASSERT_EQ(machine.park(0), never);
     machine.host.time += 30us;

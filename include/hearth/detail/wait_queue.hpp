@@ -41,7 +41,6 @@ enum class Awaiting : std::uint8_t {
   write,
   turn,
   close,
-  file,
 };
 
 // Success, in the places where std::error_code is too slow to construct.

@@ -29,6 +29,21 @@ Edges* edges_of(const epoll_event& event) noexcept {
   return event.data.u64 > urgent_tag ? static_cast<Edges*>(event.data.ptr) : nullptr;
 }
 
+// Returns the waits that this claims.
+std::array<IoWait*, 2> raise_edges(const epoll_event& event) noexcept {
+  std::array<IoWait*, 2> waits{};
+  Edges* edges = edges_of(event);
+  if (edges == nullptr) return waits;
+  constexpr std::uint32_t broken = EPOLLHUP | EPOLLERR;
+  if ((event.events & (broken | EPOLLRDHUP | EPOLLPRI)) != 0) edges->note_short_reads_mislead();
+  for (const Direction direction : {Direction::read, Direction::write}) {
+    if ((event.events & (broken | epoll_events_for[index(direction)])) != 0) {
+      waits[index(direction)] = edges->raise(direction);
+    }
+  }
+  return waits;
+}
+
 void prefetch(const void* origin, std::ptrdiff_t from, std::ptrdiff_t to) noexcept {
   for (std::ptrdiff_t at = from; origin != nullptr && at < to; at += 64) {
     __builtin_prefetch(static_cast<const char*>(origin) + at, 1);
@@ -74,9 +89,9 @@ IoResult Backend::send_with_others(int socket, const msghdr& message) noexcept {
     unsent_[before] = &wait;
     sends_.store(before + 1, std::memory_order_relaxed);
     if (before == 0) {
- set_->add_interest();
- poll_at(end_of_send_window());
- }
+      set_->add_interest();
+      poll_at(end_of_send_window());
+    }
     if (before + 1 == most_sends) poll_at({});
   }
   static_cast<void>(block(Awaiting::write, wait, Interrupt::none));
@@ -155,13 +170,7 @@ bool Backend::deliver() noexcept {
   bool found = false;
   for (const epoll_event& event : events) {
     if (event.data.u64 == alarm_tag) note_alarm();
-    Edges* edges = edges_of(event);
-    if (edges == nullptr) continue;
-    constexpr std::uint32_t broken = EPOLLHUP | EPOLLERR;
-    if ((event.events & (broken | EPOLLRDHUP | EPOLLPRI)) != 0) edges->note_short_reads_mislead();
-    for (const Direction direction : {Direction::read, Direction::write}) {
-      if ((event.events & (broken | epoll_events_for[index(direction)])) == 0) continue;
-      IoWait* wait = edges->raise(direction);
+    for (IoWait* wait : raise_edges(event)) {
       if (wait == nullptr) continue;
       found = true;
       warm_up(*wait);

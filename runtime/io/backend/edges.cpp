@@ -1,5 +1,7 @@
 #include "io/backend/edges.hpp"
 
+#include <pthread.h>
+
 #include <memory>
 #include <mutex>
 #include <utility>
@@ -19,18 +21,34 @@ T& made_once(std::atomic<T*>& slot) {
   return slot.compare_exchange_strong(found, made.get()) ? *made.release() : *found;
 }
 
+// Descriptor numbers are the process's, so this must be too. It is a tree, as page tables are.
+constexpr unsigned leaf_size = 1U << 8U;
+constexpr unsigned branch_size = 1U << 11U;
+using Leaf = std::array<Edges, leaf_size>;
+using Branch = std::array<std::atomic<Leaf*>, branch_size>;
+
+auto& root() noexcept {
+  static constinit std::array<std::atomic<Branch*>, (1U << 31U) / leaf_size / branch_size> all{};
+  return all;
+}
+
 }  // namespace
 
-// Descriptor numbers are the process's, so this must be too. It is a tree, as page tables are.
 Edges& Edges::of(int fd) {
-  constexpr unsigned leaf_size = 1U << 8U;
-  constexpr unsigned branch_size = 1U << 11U;
-  using Leaf = std::array<Edges, leaf_size>;
-  using Branch = std::array<std::atomic<Leaf*>, branch_size>;
-  static constinit std::array<std::atomic<Branch*>, (1U << 31U) / leaf_size / branch_size> root{};
+  [[maybe_unused]] static const int registered = ::pthread_atfork(nullptr, nullptr, &unlock_all);
   const auto number = static_cast<unsigned>(fd);
-  Branch& branch = made_once(root[number / leaf_size / branch_size]);
+  Branch& branch = made_once(root()[number / leaf_size / branch_size]);
   return made_once(branch[number / leaf_size % branch_size])[number % leaf_size];
+}
+
+void Edges::unlock_all() noexcept {
+  for (Branch* branch : root()) {
+    if (branch == nullptr) continue;
+    for (Leaf* leaf : *branch) {
+      if (leaf == nullptr) continue;
+      for (Edges& edges : *leaf) edges.lock_.unlock();
+    }
+  }
 }
 
 void Edges::open() noexcept {

@@ -63,6 +63,9 @@ class alignas(64) Edges {
   }
 
  private:
+  // In a forked child, whose parent's pollers may have held some.
+  static void unlock_all() noexcept;
+
   struct Side {
     Atomic<IoWait*> wait{nullptr};
     bool has_edge = false;

@@ -38,7 +38,7 @@ class Server::Loop {
       : server_{server}, listener_{listener}, handler_{handler} {}
 
   Result<void> run() {
-    detail::Scheduler& scheduler = detail::require_fiber("Server::serve()").scheduler();
+    const detail::Scheduler& scheduler = detail::require_fiber("Server::serve()").scheduler();
     check_options(scheduler, server_.options_.spawn);
     // Under a limit on fibers, one would take a connection's place.
     if (scheduler.config().max_fibers == unbounded)
