@@ -46,8 +46,8 @@ struct Remote {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped by
   }
 
   [[nodiscard]] bool is_busy() const noexcept { return idle_since.get() == never; }
-  [[nodiscard]] bool is_stuck(Instant now) const noexcept {
-    return is_busy() && now - attended_at.get() >= tuning::stuck_after;
+  [[nodiscard]] bool is_stuck(Instant now, Duration after = tuning::stuck_after) const noexcept {
+    return is_busy() && now - attended_at.get() >= after;
   }
 
   // Ends the worker's sleep, if it is in one. Call it after publishing what the worker should find.

@@ -83,12 +83,15 @@ class Spares {
   }
 
   [[nodiscard]] Census take_census(Instant now, bool steals) const noexcept {
+    // A surplus worker would share a CPU with an active one, and each would then seem stuck.
+    const bool has_spares = topology_.seats() != topology_.workers();
+    const Duration limit = has_spares ? tuning::stuck_after : tuning::stuck_for_surplus;
     Census count;
     for (unsigned w = topology_.seats(); w-- > 0;) {
       const auto id = static_cast<WorkerId>(w);
       const Remote<H>& remote = shared_.remote(id);
       const bool in_reserve = is_in_reserve(id, steals);
-      if (remote.is_stuck(now)) {
+      if (remote.is_stuck(now, limit)) {
         count.has_stuck_spare |= in_reserve && (topology_.is_spare(id) || !remote.dormant.load());
         if (!in_reserve && count.stuck_workers++ <= count.free_spares) count.uncovered = id;
       } else if (remote.dormant.load()) {

@@ -171,9 +171,10 @@ class Worker {
     enter(State::serving);
     serve();
     enter(State::running);
-    const Duration counted = draining_ == running_ && now() < drains_until_ ? Duration{-1} : ran;
+    const bool is_draining = draining_ == running_ && now() < drains_until_;
     const bool gives_way =
-        policy::should_give_way(policy_, running_->priority, counted, list.waiting());
+        is_draining ? policy::waits_above(list.waiting(), running_->priority)
+                    : policy::should_give_way(policy_, running_->priority, ran, list.waiting());
     if (gives_way) count(Count::gave_way);
     return gives_way || list.is_closed();
   }

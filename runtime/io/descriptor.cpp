@@ -11,7 +11,7 @@
 #include "io/slow_close.hpp"
 #include "os/clock.hpp"
 #include "os/error.hpp"
-#include "sched/wait.hpp"
+#include "sched/io_advice.hpp"
 
 namespace hearth::detail {
 namespace {

@@ -7,7 +7,7 @@
 
 #include "io/backend/backend.hpp"
 #include "os/error.hpp"
-#include "sched/wait.hpp"
+#include "sched/io_advice.hpp"
 
 namespace hearth::detail {
 namespace {

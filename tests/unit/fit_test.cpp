@@ -150,6 +150,9 @@ TEST(SurplusWorker, PassesOnAllButItsPinnedFibersAndStandsInForAStuckWorker) {
   machine[1].remote.idle_since.set(machine.host.time);
   machine.host.time += tuning::stuck_after;
   machine.tick_monitor();
+  EXPECT_TRUE(machine[1].remote.dormant.load()) << "it may only have been preempted";
+  machine.host.time += tuning::stuck_for_surplus;
+  machine.tick_monitor();
   EXPECT_FALSE(machine[1].remote.dormant.load());
   machine[0].remote.attended_at.set(machine.host.time);
   machine.tick_monitor();

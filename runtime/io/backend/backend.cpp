@@ -12,7 +12,7 @@
 #include "io/backend/subscription.hpp"
 #include "os/clock.hpp"
 #include "os/error.hpp"
-#include "sched/wait.hpp"
+#include "sched/io_advice.hpp"
 
 namespace hearth::detail {
 namespace {
@@ -52,9 +52,12 @@ void prefetch(const void* origin, std::ptrdiff_t from, std::ptrdiff_t to) noexce
 
 // What the fiber's next run will touch first. The wait lies on its stack.
 void warm_up(const IoWait& wait) noexcept {
-  prefetch(wait.context, 0, 192);
-  prefetch(wait.descriptor, 0, 64);
-  prefetch(&wait, -640, 512);
+  constexpr std::ptrdiff_t hot_in_fiber = 192;
+  constexpr std::ptrdiff_t schedulers_frames = 640;
+  constexpr std::ptrdiff_t callers_frames = 512;
+  prefetch(wait.context, 0, hot_in_fiber);
+  prefetch(wait.descriptor, 0, 1);
+  prefetch(&wait, -schedulers_frames, callers_frames);
 }
 
 }  // namespace

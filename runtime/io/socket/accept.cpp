@@ -5,7 +5,7 @@
 
 #include "io/transfer.hpp"
 #include "os/error.hpp"
-#include "sched/wait.hpp"
+#include "sched/io_advice.hpp"
 
 namespace hearth::detail {
 namespace {

@@ -1,0 +1,48 @@
+// What I/O asks of the scheduler, and tells it, on behalf of a fiber. policy/ has the decisions.
+#pragma once
+
+#include "sched/wait.hpp"
+
+namespace hearth::detail {
+
+// The calling fiber has taken one item of a burst, such as a connection from a listener.
+inline void note_draining() noexcept {
+  if (Worker* worker = fiber_worker()) worker->core.extend_run();
+}
+
+// Whether the running fiber's send should wait to share a system call, as `others_do` already.
+inline bool may_send_with_others(const Worker& worker, bool others_do) noexcept {
+  Fiber& fiber = *worker.running();
+  const Remote& remote = worker.core.remote;
+  if (fiber.priority != Priority::normal) return false;
+  return others_do ||
+         (remote.waiting() != 0 &&
+          fiber.sending.starts_batch(fiber.awaiting == Awaiting::read, remote.mean_run.get()));
+}
+
+// For a batch that the calling fiber starts.
+inline Instant end_of_send_window() noexcept { return current_time() + tuning::send_window; }
+
+// The calling fiber's send has gone in a batch of that many.
+inline void note_batch(unsigned size) noexcept {
+  const Worker& worker = *fiber_worker();
+  Fiber& fiber = *worker.running();
+  fiber.sending.note_batch(size, worker.core.now() - fiber.stopped_at);
+}
+
+// For the running fiber, at that wait for a connection's input.
+inline bool wants_incoming_cpu(const Worker& worker, unsigned wait) noexcept {
+  return wait % tuning::follow_period == 0 && worker.core.may_follow_packets();
+}
+
+// Whether the running fiber's descriptors go ahead of the others that are ready.
+inline bool is_urgent(const Worker& worker) noexcept {
+  return worker.running()->priority == Priority::high;
+}
+
+inline Poller& poller_of(const Worker& worker) noexcept {
+  worker.refuse_if_forked();
+  return *worker.core.remote.poller;
+}
+
+}  // namespace hearth::detail
