@@ -44,6 +44,7 @@ TEST_P(Undisturbed, AnotherFibersInputDoesNotInterruptASystemCall) {
 }
 
 TEST_P(Undisturbed, OpenSocketsWorkWhenTheProcessIsOutOfDescriptors) {
+  if (sanitized()) GTEST_SKIP() << "the sanitizers need descriptors of their own";
   in_own_process([] {
     Runtime runtime{options()};
     Connection tcp;

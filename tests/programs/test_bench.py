@@ -51,7 +51,7 @@ class Serve(unittest.TestCase):
         with tempfile.TemporaryDirectory() as directory:
             liar = pathlib.Path(directory) / "liar"
             liar.write_text(f"#!{sys.executable}\nimport socket, sys\n"
-                            "peer, _ = socket.socket(fileno=3).accept()\n"
+                            "listener = socket.socket(fileno=3)\npeer, _ = listener.accept()\n"
                             "peer.sendall(peer.recv(999)[:-1] + b'??')\nsys.stdin.read()\n")
             liar.chmod(0o755)
             (result,) = served("--against", liar)
