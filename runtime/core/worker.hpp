@@ -162,6 +162,7 @@ class Worker {
   // At a call that need not block, when RunClock::skip_call() fails: whether the fiber must yield.
   bool should_give_way() noexcept {
     clock.read_for_call();
+    const Duration unattended = now() - remote.attended_at.get();
     remote.attended_at.set(now());
     const Duration ran = now() - clock.span_began();
     if (ran < tuning::untimed_span && policy_.min_run != Policy::MinRun::off &&
@@ -169,7 +170,7 @@ class Worker {
       return false;
     }
     enter(State::serving);
-    serve();
+    serve(unattended);
     enter(State::running);
     const bool is_draining = draining_ == running_ && now() < drains_until_;
     const bool gives_way =
@@ -207,8 +208,9 @@ class Worker {
     if (!remote.inbox.empty()) placer().drain_inbox();
   }
 
-  // Gathers what is due, as of the latest clock reading. Returns whether that took time.
-  bool collect(policy::Effort effort) noexcept {
+  // Gathers what is due, as of the latest clock reading. Returns whether that took time. The next
+  // chance is expected after `pace`.
+  bool collect(policy::Effort effort, Duration pace = {}) noexcept {
     if (!has_current_settings()) adopt_settings();
     if (state_ == State::idle && remote.poller->is_in_use()) remote.run_should_end.set(now());
     take_inbox();
@@ -216,7 +218,7 @@ class Worker {
     if (timers_due) fire_timers(remote);
     if (!remote.poller->is_in_use()) return timers_due;
     remote.polled_at.set(now());
-    if (!poll_io(remote, effort)) return timers_due;
+    if (!poll_io(remote, effort, pace)) return timers_due;
     charge_io();
     return true;
   }
@@ -239,9 +241,9 @@ class Worker {
     owner.timers.fire(now(), [this](Fiber& fiber, Instant due) { placer().place(fiber, due); });
   }
 
-  bool poll_io(Remote<H>& owner, policy::Effort effort) noexcept {
+  bool poll_io(Remote<H>& owner, policy::Effort effort, Duration pace = {}) noexcept {
     require<H>(state_ != State::running, "I/O would pass for the running fiber's wakeups");
-    return owner.poller->poll(effort, now(), now() + remote.mean_run.get());
+    return owner.poller->poll(effort, now(), now() + pace);
   }
 
   [[nodiscard]] bool has_current_settings() const noexcept {
@@ -304,12 +306,12 @@ class Worker {
       trace_span(span.runs == 1 ? ended : nullptr, span.length);
     }
     list.review();
-    if (serve()) clock.restart();
+    if (serve(remote.mean_run.get())) clock.restart();
   }
 
   // What a busy worker does by the clock. Returns whether that took time.
-  bool serve() noexcept {
-    const bool took_time = collect(policy::effort_while_busy(list.ahead_of_mark()));
+  bool serve(Duration pace) noexcept {
+    const bool took_time = collect(policy::effort_while_busy(list.ahead_of_mark()), pace);
     if (now() < balancer.next_round()) return took_time;
     clock.review();
     balancer.run(*this);

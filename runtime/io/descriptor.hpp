@@ -18,6 +18,7 @@
 #include "io/backend/subscription.hpp"
 #include "io/provenance.hpp"
 #include "os/fd.hpp"
+#include "policy/io.hpp"
 
 namespace hearth::detail {
 
@@ -90,6 +91,8 @@ class Descriptor {
   // Sleeps, but is interrupted as await() is.
   std::errc pause(Direction direction, Duration length) noexcept;
 
+  [[nodiscard]] Edges& edges() const noexcept { return edges_; }
+
   // Whether a read can wait without first trying, since the last one emptied the socket.
   [[nodiscard]] bool is_drained() const noexcept {
     return read_short && !edges_.short_reads_mislead();
@@ -107,11 +110,14 @@ class Descriptor {
 
   // What the last call in each direction left behind.
   std::atomic<bool> exhausted{false};  // an accept found no descriptor or memory free
+  std::atomic<bool> ran_dry{false};    // a read has emptied the socket since the last write
   std::uint8_t waits_for_input = 0;
   bool read_short = false;      // a TCP socket gave less than was asked
   bool raises_sigpipe = false;  // the kernel refused the flag that prevents it
   bool has_gap = false;         // there was no memory to put bytes back
   bool torn = false;            // a write_all failed part-way
+  bool holds_write = false;     // the last may wait in the socket for the next
+  policy::TrainRecord trains;
 
  private:
   enum class Ending : std::uint8_t { close, close_elsewhere, release };

@@ -35,8 +35,6 @@ IoResult write_to_pipe(Descriptor& pipe, std::span<const iovec> parts) noexcept 
   return result;
 }
 
-constexpr int send_flags = MSG_NOSIGNAL | MSG_DONTWAIT;
-
 // The kernel moves no more than this in one call, which must not pass for a short read.
 constexpr std::size_t longest_read = std::size_t{1} << 30U;
 
@@ -57,11 +55,29 @@ void report_incoming_cpu(Descriptor& socket) noexcept {
   if (cpu >= 0) worker->consider_following(static_cast<unsigned>(cpu));
 }
 
-IoResult send_now(const Descriptor& socket, const msghdr& message) noexcept {
+IoResult send_now(const Descriptor& socket, const msghdr& message, int more = 0) noexcept {
   const iovec& first = *message.msg_iov;
+  const int flags = MSG_NOSIGNAL | MSG_DONTWAIT | more;
   return os::checked(message.msg_iovlen == 1
-                         ? ::send(socket.fd(), first.iov_base, first.iov_len, send_flags)
-                         : ::sendmsg(socket.fd(), &message, send_flags));
+                         ? ::send(socket.fd(), first.iov_base, first.iov_len, flags)
+                         : ::sendmsg(socket.fd(), &message, flags));
+}
+
+// The next two return -EAGAIN unless they have sent the message, or failed.
+IoResult send_with_next(Descriptor& socket, const msghdr& message) noexcept {
+  const Worker* worker = fiber_worker();
+  if (worker == nullptr || socket.kind() != Descriptor::Kind::tcp) return -EAGAIN;
+  const bool ran_dry = socket.ran_dry.load(std::memory_order_relaxed);
+  socket.ran_dry.store(false, std::memory_order_relaxed);
+  if (!socket.trains.expects_another(ran_dry, current_time)) return -EAGAIN;
+  const IoResult result = send_now(socket, message, MSG_MORE);
+  if (result <= 0) return result;
+  socket.holds_write = true;
+  if (socket.edges().hold(socket.fd())) {
+    static_cast<Backend&>(poller_of(*worker)).push_later(socket.edges());
+    note_held_write(*worker);
+  }
+  return result;
 }
 
 IoResult send_with_others(const Descriptor& socket, const msghdr& message) noexcept {
@@ -93,6 +109,7 @@ IoResult receive(Descriptor& stream, std::span<std::byte> buffer) noexcept {
   IoResult result = stream.is_drained() ? -EAGAIN : attempt();
   while (result == -EAGAIN || result == -EINTR) {
     if (result == -EAGAIN) {
+      stream.ran_dry.store(true, std::memory_order_relaxed);
       report_incoming_cpu(stream);
       result = stream.await(Direction::read, offered);
     }
@@ -111,9 +128,16 @@ IoResult send(Descriptor& stream, std::span<iovec> parts) noexcept {
   msghdr message{};
   message.msg_iov = parts.data();
   message.msg_iovlen = parts.size();
-  const IoResult result = send_with_others(stream, message);
-  if (result != -EAGAIN && result != -EINTR) return result;
-  return when_ready(stream, Direction::write, [&] { return send_now(stream, message); });
+  IoResult result = send_with_next(stream, message);
+  if (result == -EAGAIN || result == -EINTR) {
+    result = send_with_others(stream, message);
+    if (result == -EAGAIN || result == -EINTR) {
+      result = when_ready(stream, Direction::write, [&] { return send_now(stream, message); });
+    }
+    if (result > 0 && std::exchange(stream.holds_write, false)) stream.edges().forget_held();
+  }
+  stream.trains.note_written(current_time());
+  return result;
 }
 
 }  // namespace hearth::detail

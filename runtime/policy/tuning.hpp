@@ -151,6 +151,8 @@ inline constexpr std::size_t swamped_queue = 8;
 inline constexpr Duration send_window = 50us;   // for which a batch gathers, while fibers are ready
 inline constexpr std::uint8_t lone_sends = 64;  // after a batch that did not pay
 inline constexpr Duration batching_run = 15us;  // only shorter runs win back a batched send's wait
+inline constexpr Duration train_gap = 10us;  // the longest between writes that may share a packet
+inline constexpr unsigned long_train = 4;    // after so many, another is likelier than not
 // On a shared CPU, a connection asks at 1 wait in this many where its packets arrive. It goes there
 // if a move costs it no more than this.
 inline constexpr unsigned follow_period = 4;

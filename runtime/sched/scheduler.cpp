@@ -62,8 +62,10 @@ Scheduler::Scheduler(Config config)
     assign(std::vector(topology().workers(), config_.is_pinned ? Duty::pinned : Duty::unpinned));
     monitor_.emplace("hearth-monitor", shared.monitor, tuning::monitor_period, config_.unpin_thread,
                      [this, spares = core::Spares{shared}]() mutable {
+                       const bool were_held = push_held_writes();
                        return core::tick_monitor(shared, spares, config_.clock.read(),
-                                                 [this](WorkerId id) { return start_spare(id); });
+                                                 [this](WorkerId id) { return start_spare(id); }) ||
+                              were_held;
                      });
     trimmer_.emplace("hearth-trimmer", trimmer_bell_, tuning::trim_period, config_.settle_trimmer,
                      [this] {
@@ -130,6 +132,16 @@ bool Scheduler::start_spare(WorkerId id) noexcept {
     if (thread.joinable()) thread.join();
     return false;
   }
+}
+
+// For the monitor, since the fiber that wrote may now keep the only worker from polling.
+bool Scheduler::push_held_writes() noexcept {
+  const auto push = [this](WorkerId id) {
+    const bool has_any = resources(id).has_held_writes.exchange(false);
+    if (has_any) remote(id).poller->push_held();
+    return has_any;
+  };
+  return std::ranges::count_if(topology().all_seats(), push) != 0;
 }
 
 // For the trimmer. A worker that is parked now rings for it on waking.

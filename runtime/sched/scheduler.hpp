@@ -47,6 +47,7 @@ class Scheduler {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped 
     Registry registry;
     StackFactory stacks;
     std::atomic<pthread_t> thread{};
+    std::atomic<bool> has_held_writes{false};  // since the monitor's last step
   };
 
   explicit Scheduler(Config config);
@@ -119,6 +120,7 @@ class Scheduler {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped 
   std::future<void> start_thread(WorkerId id);
   void run_thread(WorkerId id, std::promise<void> ready) noexcept;
   bool start_spare(WorkerId id) noexcept;
+  bool push_held_writes() noexcept;
   bool trim() noexcept;
   void stop() noexcept;
   [[gnu::cold]] void check_room(StackClass size);

@@ -103,6 +103,7 @@ IoResult Backend::send_with_others(int socket, const msghdr& message) noexcept {
 }
 
 void Backend::flush_sends() noexcept {
+  held_.push_all();
   if (!has_sends()) return;
   std::span<IoWait*> waits;
   {
@@ -120,6 +121,7 @@ void Backend::flush_sends() noexcept {
 }
 
 void Backend::wait(Duration limit) noexcept {
+  held_.push_all();
   if (has_sends() || has_urgent_) return;  // the last poll left them
   if (limit == Duration::max()) return fetch_from(*set_, tuning::poll_batch, -1);
   const os::Timeout timeout{limit};

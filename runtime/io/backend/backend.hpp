@@ -10,6 +10,7 @@
 #include <optional>
 
 #include "io/backend/epoll_set.hpp"
+#include "io/backend/held_writes.hpp"
 #include "os/alarm.hpp"
 #include "sched/poller.hpp"
 
@@ -39,6 +40,9 @@ class Backend final : public Poller {
     return sends_.load(std::memory_order_relaxed) != 0;
   }
 
+  void push_later(Edges& socket) noexcept { held_.add(socket); }
+  void push_held() noexcept override { held_.push_all(); }
+
   void wait(Duration limit) noexcept override;
   void interrupt() noexcept override { os::signal_eventfd(interrupts_); }
 
@@ -57,6 +61,7 @@ class Backend final : public Poller {
   std::shared_ptr<EpollSet> set_;
   std::shared_ptr<EpollSet> urgent_ = std::make_shared<EpollSet>(set_);
   os::Fd interrupts_;
+  HeldWrites held_{*set_};
 
   SpinLock sends_lock_;
   std::atomic<unsigned> sends_{0};  // written under that

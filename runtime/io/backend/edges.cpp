@@ -1,5 +1,7 @@
 #include "io/backend/edges.hpp"
 
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <pthread.h>
 
 #include <memory>
@@ -60,6 +62,7 @@ void Edges::open() noexcept {
 void Edges::close(Wakeups& wakeups) noexcept {
   const std::lock_guard lock{lock_};
   is_closed_ = true;
+  push_locked();
   for (Side& side : sides_) {
     if (IoWait* wait = side.wait.exchange(nullptr)) wakeups.claim(*wait);
   }
@@ -90,6 +93,33 @@ IoWait* Edges::raise(Direction direction) noexcept {
   side.wait.store(nullptr, std::memory_order_relaxed);
   side.has_edge = wait == nullptr || !claim(*wait);
   return side.has_edge ? nullptr : wait;
+}
+
+bool Edges::hold(int fd) noexcept {
+  const std::lock_guard lock{lock_};
+  const bool is_first = std::exchange(held_in_, fd) < 0;
+  if (is_closed_) push_locked();
+  return is_first && !is_closed_;
+}
+
+void Edges::forget_held() noexcept {
+  const std::lock_guard lock{lock_};
+  held_in_ = -1;
+}
+
+void Edges::push_held() noexcept {
+  const std::lock_guard lock{lock_};
+  push_locked();
+}
+
+// The lock keeps the number from being closed. Setting the option to what it is pushes the bytes,
+// unless the user has corked the socket.
+void Edges::push_locked() noexcept {
+  if (held_in_ < 0) return;
+  int is_corked = 0;
+  socklen_t size = sizeof is_corked;
+  ::getsockopt(held_in_, IPPROTO_TCP, TCP_CORK, &is_corked, &size);
+  ::setsockopt(std::exchange(held_in_, -1), IPPROTO_TCP, TCP_CORK, &is_corked, size);
 }
 
 }  // namespace hearth::detail
