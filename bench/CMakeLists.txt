@@ -4,7 +4,7 @@ find_package(nlohmann_json 3.10 CONFIG REQUIRED)
 
 # What hearth-bench shares with the peers that are written in C++.
 add_library(hearth_bench_common STATIC
-  common/job.cpp common/placement.cpp common/results.cpp common/statistics.cpp common/units.cpp
+  common/data.cpp common/job.cpp common/placement.cpp common/results.cpp common/statistics.cpp common/units.cpp
   live/stage.cpp)
 target_include_directories(hearth_bench_common PUBLIC .)
 target_link_libraries(hearth_bench_common PUBLIC hearth_internals fmt::fmt)
@@ -15,10 +15,10 @@ hearth_warnings(hearth_bench_common)
 
 add_library(hearth_bench_core STATIC
   live/calibration.cpp live/catalogue.cpp live/child.cpp live/comparison.cpp live/interrupt.cpp
-  live/peer.cpp live/trial.cpp
+  live/data_service.cpp live/peer.cpp live/trial.cpp
   serve/connection.cpp serve/contender.cpp serve/epoll_server.cpp serve/hearth_server.cpp
   serve/load.cpp serve/thread_server.cpp
-  sim/cpu.cpp sim/engine.cpp sim/memory.cpp sim/scene.cpp sim/workloads.cpp)
+  sim/cpu.cpp sim/data_workloads.cpp sim/engine.cpp sim/memory.cpp sim/scene.cpp sim/workloads.cpp)
 target_link_libraries(hearth_bench_core PUBLIC hearth_bench_common)
 hearth_warnings(hearth_bench_core)
 

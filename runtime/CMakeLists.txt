@@ -13,7 +13,7 @@ add_library(hearth
   observe/counters.cpp observe/prometheus.cpp observe/trace.cpp observe/trace_json.cpp
   os/cpu_quota.cpp os/error.cpp os/mapping.cpp os/spin_lock.cpp
   policy/named.cpp
-  sched/group.cpp sched/lifecycle.cpp sched/scheduler.cpp sched/wait.cpp sched/worker.cpp
+  sched/group.cpp sched/lifecycle.cpp sched/scheduler.cpp sched/visit.cpp sched/wait.cpp sched/worker.cpp
   sync/blocking_pool.cpp
   sync/extras.cpp sync/blocking.cpp sync/event.cpp sync/mutex.cpp sync/scope.cpp sync/select.cpp
   sync/semaphore.cpp sync/shared_mutex.cpp sync/task.cpp sync/this_fiber.cpp sync/ticker.cpp

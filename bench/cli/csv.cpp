@@ -32,12 +32,13 @@ std::string heading() {
 
 std::string row(const Comparison& comparison, const Series& series, std::size_t round) {
   const auto& point = comparison.point;
-  const WalkCost& walk = comparison.walks[round];
+  const bool has_walk = round < comparison.walks.size();
   const Figures& figures = series.rounds[round];
-  std::string line =
-      fmt::format("{},{},{},{},{},{},{},{}", comparison.workload, point ? point->parameter : "",
-                  point ? cell(point->value) : "", comparison.shape.workers, cell(series.name),
-                  round + 1, cell(walk.warm), cell(walk.moved));
+  std::string line = fmt::format("{},{},{},{},{},{},{},{}", cell(comparison.workload),
+                                 point ? point->parameter : "", point ? cell(point->value) : "",
+                                 comparison.shape.workers, cell(series.name), round + 1,
+                                 has_walk ? cell(comparison.walks[round].warm) : "",
+                                 has_walk ? cell(comparison.walks[round].moved) : "");
   for_each_figure(figures,
                   [&](const char* /*name*/, const auto& value) { line += ',' + cell(value); });
   line += series.is_peer ? "," : ',' + cell(figures.stats.moved_share());

@@ -69,6 +69,22 @@ CLI::Option* add_parameter_flag(CLI::App& command, Parameters& parameters, const
       [&parameters, name](const std::string& given) { set_parameter(parameters, name, given); });
 }
 
+std::size_t position_in(std::span<const std::string_view> names, std::string_view given) {
+  if (const auto found = text::find_name(given, names)) return *found;
+  throw std::invalid_argument{text::quote(given) + " is unknown; choose " + text::either(names)};
+}
+
+void add_data_flags(CLI::App& command, DataUse& use) {
+  add_parsed(command, "--keys", "uniform|zipf|hot",
+             "How requests fall on shards; `hot` gives one 80% [uniform]",
+             [&use](const std::string& given) {
+               use.keys = static_cast<Keys>(position_in(key_names, given));
+             });
+  add_parsed(
+      command, "--access", "write|read", "What they do to a shard [write]",
+      [&use](const std::string& given) { use.only_reads = position_in(access_names, given) == 1; });
+}
+
 void add_parameter_flags(CLI::App& command, Parameters& parameters) {
   const auto add = [&](const char* name, const char* type, const char* help) {
     return add_parameter_flag(command, parameters, name, type, help);
@@ -78,6 +94,7 @@ void add_parameter_flags(CLI::App& command, Parameters& parameters) {
   add("hogs", "N", "Hogs in `hog`, or batch fibers in `mixed`");
   add("state", "SIZE", "State that a request walks [a quarter of L2]");
   add("think", "TIME", "Mean time between requests [about one run]");
+  add_data_flags(command, parameters.use);
   add_count(command, "--seed", "Seed of the random think times [1]", parameters.seed, 0,
             UINT32_MAX);
 }

@@ -37,6 +37,9 @@ std::optional<Comparison::Point> set_parameter(Parameters& parameters, std::stri
 
 CLI::Option* add_parameter_flag(CLI::App& command, Parameters& parameters, const std::string& name,
                                 const std::string& type, const std::string& help);
+std::size_t position_in(std::span<const std::string_view> names, std::string_view given);
+
+void add_data_flags(CLI::App& command, DataUse& use);
 void add_parameter_flags(CLI::App& command, Parameters& parameters);
 void add_machine_flags(CLI::App& command, hearth::Options& options);
 void add_policy_flag(CLI::App& command, std::vector<hearth::Policy>& policies);

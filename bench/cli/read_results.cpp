@@ -100,10 +100,10 @@ Figures figures_in(const Field& field, bool with_counters) {
   for_each_figure(figures, [&](const char* name, auto& value) { load(field, name, value); });
   if (!with_counters) return figures;
   const Field counters = field["counters"];
+  bool is_newer = false;  // than the format
   for (const auto& [group, name, value] : hearth::detail::counts_in(figures.stats)) {
-    // These came later than the format did.
-    if ((name == "packed" || name == "followed" || name == "shared_cpu") && !counters.has(name))
-      continue;
+    is_newer |= name == "packed";
+    if (is_newer && !counters.has(name)) continue;
     *value = (group.empty() ? counters[name] : counters[group][name]).count();
   }
   hearth::detail::add_up(figures.stats);

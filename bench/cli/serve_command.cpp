@@ -20,6 +20,8 @@ using serve::Contender;
 
 constexpr unsigned long most_connections = 25'000;  // one client address has about 28,000 ports
 constexpr std::size_t most_in_flight = std::size_t{1} << 30U;
+constexpr std::size_t usual_state = std::size_t{64} << 10U;
+constexpr std::chrono::microseconds usual_wait{20};
 constexpr auto cpu_layouts = std::to_array<std::string_view>({"split", "shared"});
 
 // A fixed rate, a share of the first server's full load, or neither for a closed loop.
@@ -37,6 +39,7 @@ struct ServeCommand {
   std::vector<hearth::Policy> policies;
   std::vector<std::optional<hearth::IoBackend>> backends;
   std::vector<Contender> others;
+  Parameters data;  // of the traffic that has some
   unsigned rounds = 7;
   Timing timing{std::chrono::milliseconds{40}, std::chrono::milliseconds{150}};
   Destination destination;
@@ -70,12 +73,27 @@ void check_fits(const Bout& bout) {
     throw std::invalid_argument{fmt::format("`{}` takes at most {} connections", load.traffic.name,
                                             most_in_flight / load.traffic.bodies.most)};
   }
+  if (load.data &&
+      load.data->state * std::max<std::size_t>(load.connections, DataPlan::shards_per_worker *
+                                                                     bout.server_cpus.size()) >
+          most_in_flight) {
+    throw std::invalid_argument{"--state times the connections or the shards may be at most " +
+                                format_size(most_in_flight)};
+  }
   if (load.traffic.bursts && (bout.offer.rate || bout.offer.percent)) {
     throw std::invalid_argument{"`burst` is a closed loop, and takes no --rate"};
   }
   if (load.cpus.empty()) {
     throw std::invalid_argument{"--cpus split needs two CPUs; choose --cpus shared"};
   }
+}
+
+std::optional<DataPlan> plan_for(const serve::Traffic& traffic, const Parameters& parameters) {
+  const auto* found = std::ranges::find(data_workloads, traffic.name, &DataWorkload::name);
+  if (found == data_workloads.end()) return std::nullopt;
+  return found->plan({.parameters = parameters,
+                      .state = parameters.state.value_or(usual_state),
+                      .run = usual_wait});
 }
 
 std::vector<Bout> plan_bouts(const ServeCommand& command) {
@@ -92,12 +110,12 @@ std::vector<Bout> plan_bouts(const ServeCommand& command) {
       for (const std::size_t reading : or_else(command.readings, {0})) {
         for (const unsigned count : or_else(command.connections, {1, 8, 64, 1000})) {
           for (const Offer& offer : or_else(command.offers, {Offer{}})) {
-            check_fits(
-                bouts.emplace_back(Bout{cpu_layouts[layout],
-                                        static_cast<serve::Reading>(reading),
-                                        servers,
-                                        {traffic, count, offer.rate, command.timing, clients},
-                                        offer}));
+            check_fits(bouts.emplace_back(Bout{cpu_layouts[layout],
+                                               static_cast<serve::Reading>(reading),
+                                               servers,
+                                               {traffic, count, offer.rate, command.timing, clients,
+                                                plan_for(traffic, command.data)},
+                                               offer}));
           }
         }
       }
@@ -116,7 +134,7 @@ std::vector<Contender> contenders_of(const ServeCommand& command) {
   const bool is_alone = all.size() == 1;
   all.insert(all.end(), command.others.begin(), command.others.end());
   for (const serve::Rival& rival : serve::rivals) {
-    if (is_alone && command.others.empty() && rival.program.empty())
+    if (is_alone && command.others.empty() && rival.program.empty() && rival.name != "by-hand")
       all.push_back(Contender::of(rival));
   }
   return all;
@@ -125,8 +143,11 @@ std::vector<Contender> contenders_of(const ServeCommand& command) {
 Comparison heading_of(const Bout& bout) {
   const serve::Load& load = bout.load;
   Comparison comparison;
-  comparison.workload = fmt::format("serve {}, {}, {} reads", load.traffic.name, bout.layout,
-                                    serve::reading_names[static_cast<unsigned>(bout.reading)]);
+  comparison.workload = fmt::format(
+      "serve {}, {}, {} reads",
+      std::string{load.traffic.name} +
+          (load.data ? " of " + format_size(load.data->state) + load.data->use.suffix() : ""),
+      bout.layout, serve::reading_names[static_cast<unsigned>(bout.reading)]);
   const std::string count = fmt::format("connections {}", load.connections);
   comparison.point = {"connections", static_cast<double>(load.connections), count};
   if (load.rate) {
@@ -192,15 +213,14 @@ void execute_serve(const ServeCommand& command) {
       [](const Results& /*results*/) { print_legend(); });
 }
 
-std::size_t position_in(std::span<const std::string_view> names, std::string_view given) {
-  namespace text = hearth::detail::text;
-  if (const auto found = text::find_name(given, names)) return *found;
-  throw std::invalid_argument{text::quote(given) + " is unknown; choose " + text::either(names)};
-}
-
 Offer parse_offer(std::string_view given) {
   if (!given.ends_with('%')) return {.rate = parse_rate(given)};
-  return {.percent = parse_between(given.substr(0, given.size() - 1), 1, 1000)};
+  try {
+    return {.percent = parse_between(given.substr(0, given.size() - 1), 1, 1000)};
+  } catch (const std::invalid_argument&) {
+    throw std::invalid_argument{hearth::detail::text::quote(given) +
+                                " is not a whole percentage from 1% to 1000%"};
+  }
 }
 
 template <class Choices>
@@ -251,13 +271,19 @@ void add_serve_command(CLI::App& app) {
   add_list(
       "--cpus", "split|shared,...", "Half of the CPUs each, or all for both [split,shared]",
       [&s](const std::string& given) { s.layouts.push_back(position_in(cpu_layouts, given)); });
-  add_list("--reads", "roomy|buffered|exact,...", "How the handler reads [roomy]",
-           [&s](const std::string& given) {
-             s.readings.push_back(position_in(serve::reading_names, given));
-           });
+  add_list(
+      "--reads", "roomy|buffered|exact,...",
+      "The handler reads all that has come, through a BufferedReader, or with read_exact [roomy]",
+      [&s](const std::string& given) {
+        s.readings.push_back(position_in(serve::reading_names, given));
+      });
   add_list("--rate", "RATE|PERCENT%,...",
            "An open loop: requests a second, or a share of the first server's full load",
            [&s](const std::string& given) { s.offers.push_back(parse_offer(given)); });
+  add_parameter_flag(command, s.data, "state", "SIZE", "Of a session or a shard [64KiB]");
+  add_parameter_flag(command, s.data, "think", "TIME",
+                     "The back end's mean time in `per-request` [20us]");
+  add_data_flags(command, s.data.use);
   add_policy_flag(command, s.policies);
   add_io_flag(command, "hearth's I/O back ends",
               [&s](hearth::IoBackend io) { s.backends.emplace_back(io); })

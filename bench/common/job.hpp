@@ -20,6 +20,7 @@ struct Job {
   std::size_t state = 0;
   Duration work{};
   std::vector<Handler> handlers{};
+  std::optional<DataPlan> data{};  // which only hearth runs
 
   Duration interval{};  // between one client's requests in an open loop, on average; else zero
   unsigned workers = 1;

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <optional>
 
+#include "common/data.hpp"
 #include "common/units.hpp"
 
 namespace bench {
@@ -22,6 +23,7 @@ struct Parameters {
   std::optional<Duration> think;
   std::optional<double> rate;  // requests a second, offered whether or not they are answered
   std::uint64_t seed = 1;
+  DataUse use{};
 };
 
 struct Shape {

@@ -20,6 +20,11 @@ void check_memory(const Job& job) {
   const std::size_t each = job.program == "parked" ? 8 * kib : job.state + (16 * kib);
   std::size_t needed =
       each * (job.count + job.hogs) * (job.program.starts_with("hackbench") ? 40 : 1);
+  if (job.data) {
+    const bool has_sessions = job.data->request == DataPlan::Request::per_request;
+    needed +=
+        job.data->state * (has_sessions ? job.count : DataPlan::shards_per_worker * job.workers);
+  }
   for (const Handler& handler : job.handlers) needed += handler.state + (16 * kib);
   if (needed > static_cast<std::size_t>(::sysconf(_SC_PHYS_PAGES) * ::getpagesize()) / 2) {
     throw std::invalid_argument{"this needs " + format_size(needed) +
@@ -102,6 +107,14 @@ std::vector<Workload> live_workloads() {
       return Job{.program = "handlers", .handlers = placement.handlers(shape)};
     };
     all.push_back({placement.name, placement.description, outline, true});
+  }
+  for (const DataWorkload& data : data_workloads) {
+    const auto outline = [&data](const Shape& shape) {
+      return Job{.program = std::string{data.name},
+                 .count = shape.count(data.load),
+                 .data = data.plan(shape)};
+    };
+    all.push_back({data.name, data.description, outline});
   }
   all.insert(
       all.end(),

@@ -20,6 +20,14 @@ Shape shape_on(hearth::Runtime& probe, const Parameters& parameters) {
   return {parameters, probe.workers(), state, measure_walk(probe, state).warm};
 }
 
+Figures run_by_hand(Job job, hearth::Options options, const Interrupt& interrupt) {
+  if (!job.data) throw Unsupported{"this workload has nothing to place by hand"};
+  job.data->by_hand = true;
+  options.policy = hearth::Policy{};
+  Migrations ignored;
+  return run_trial(job, options, interrupt, ignored);
+}
+
 }  // namespace
 
 void play_round(unsigned round, std::vector<Series>& all,
@@ -51,6 +59,7 @@ void compare(const Workload& workload, const Experiment& experiment, const Inter
   result.runtime = without_policy(probe.describe());
   result.shape = shape_on(probe, experiment.parameters);
   Job job = workload.job(result.shape);
+  if (job.data) result.workload += job.data->use.suffix();
   job.timing = experiment.timing;
   job.steps_per_ns = Arithmetic::measure_steps_per_ns();
 
@@ -64,10 +73,12 @@ void compare(const Workload& workload, const Experiment& experiment, const Inter
     return options;
   };
   const auto run = [&](std::size_t which) {
-    if (which >= experiment.policies.size()) {
-      return experiment.peers[which - experiment.policies.size()].run(job, interrupt);
+    if (which < experiment.policies.size()) {
+      return run_trial(job, options_for(which), interrupt, all[which].migrations);
     }
-    return run_trial(job, options_for(which), interrupt, all[which].migrations);
+    const Peer& peer = experiment.peers[which - experiment.policies.size()];
+    return peer.program.empty() ? run_by_hand(job, experiment.options, interrupt)
+                                : peer.run(job, interrupt);
   };
 
   for (unsigned round = 0; round < experiment.rounds; ++round, ++job.seed) {

@@ -22,6 +22,8 @@ constexpr auto known_peers = std::to_array<Peer>({
     {"boost-fiber", "hearth-peer-native", "Boost.Fiber, round-robin on pinned threads"},
     {"boost-fiber-stealing", "hearth-peer-native", "Boost.Fiber, work-stealing and spinning"},
     {"pthreads", "hearth-peer-native", "a thread for each task"},
+    {"by-hand", "",
+     "hearth, with a pinned fiber for each shard, or long-lived ones in `per-request`"},
     {"bare-uring", "hearth-peer-native", "an io_uring loop on each worker, with no tasks"},
     {"bare-epoll", "hearth-peer-native", "an epoll loop on each worker, with no tasks"},
 });
@@ -39,9 +41,12 @@ Fd as_file(const Job& job) {
 
 }  // namespace
 
-std::filesystem::path Peer::path() const { return beside_self(program); }
+std::filesystem::path Peer::path() const {
+  return program.empty() ? "/proc/self/exe" : beside_self(program);
+}
 
 Figures Peer::run(const Job& job, const Interrupt& interrupt) const {
+  if (job.data) throw Unsupported{"only hearth runs this workload"};
   const std::array<int, 2> ends = open_link(Link::pipe);
   const Fd output{ends[0]};
   Child child{{path(), std::string{name}}, {as_file(job).get(), Fd{ends[1]}.get(), ends[1]}};

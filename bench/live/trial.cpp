@@ -5,6 +5,7 @@
 #include <hearth/hearth.hpp>
 
 #include "api/access.hpp"
+#include "live/data_service.hpp"
 #include "live/event_counter.hpp"
 #include "live/programs.hpp"
 
@@ -55,6 +56,26 @@ struct OnHearth {
     return hearth::spawn(std::move(fn));
   }
 };
+
+void add_data_clients(Stage& stage, const DataPlan& plan) {
+  auto& service = stage.make<DataService>(plan, stage.job.workers);
+  for (unsigned i = 0; i < stage.job.count; ++i) {
+    stage.add(i, [&, &client = stage.tally.add_client(),
+                  &session = stage.make<DataService::Session>(plan, stage.next_seed())] {
+      for (Instant due = Clock::now(); !hearth::this_fiber::cancelled();) {
+        const std::optional<Instant> waited_until = service.serve(session);
+        const Instant done = Clock::now();
+        client.answered(waited_until.value_or(due), done);
+        if (!waited_until)
+          OnHearth::sleep_until(due = done + session.random.exponential(plan.wait));
+      }
+    });
+  }
+}
+
+void prepare(Stage& stage) {
+  stage.job.data ? add_data_clients(stage, *stage.job.data) : Programs<OnHearth>::prepare(stage);
+}
 
 struct Snapshot {
   Snapshot(const hearth::Runtime& runtime, const EventCounter& counter)
@@ -109,7 +130,7 @@ std::vector<Slice> timeline_of(const hearth::detail::Tracks& tracks, Instant end
 
 Traced trace_trial(const Job& job, const hearth::Options& options, const Interrupt& interrupt) {
   Stage stage{job};
-  Programs<OnHearth>::prepare(stage);
+  prepare(stage);
   hearth::Runtime runtime{options};
   const hearth::Task<void> actors = start_actors(runtime, stage);
   interrupt.wait(Clock::now() + job.timing.warm_up);
@@ -129,7 +150,7 @@ Figures run_trial(const Job& job, const hearth::Options& options, const Interrup
                   Migrations& migrations) {
   ::malloc_trim(0);  // or an earlier trial's memory would pass for free in this one
   Stage stage{job};
-  Programs<OnHearth>::prepare(stage);
+  prepare(stage);
   const EventCounter counter;
   hearth::Runtime runtime{options};
   Window& window = stage.tally.window;

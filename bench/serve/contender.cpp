@@ -10,6 +10,7 @@
 
 #include "live/child.hpp"
 #include "live/stage.hpp"
+#include "serve/servers.hpp"
 #include "text/text.hpp"
 
 namespace bench::serve {
@@ -102,7 +103,15 @@ Contender Contender::of(const Rival& rival) {
 
 Figures Contender::run(Reading reading, const Cpus& cpus, const Load& load,
                        const Interrupt& interrupt) const {
-  const Process server{*this, reading, cpus};
+  Contender told = *this;
+  if (std::optional<DataPlan> plan = load.data) {
+    plan->by_hand = name == "by-hand";
+    if (!plan->by_hand && name != "hearth") throw Unsupported{"only hearth serves this traffic"};
+    told.variables.push_back(plan_variable(*plan));
+  } else if (name == "by-hand") {
+    throw Unsupported{"this traffic has nothing to place by hand"};
+  }
+  const Process server{told, reading, cpus};
   std::vector<Sample> samples;
   Figures figures;
   try {

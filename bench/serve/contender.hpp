@@ -18,6 +18,7 @@ struct Rival {
 inline constexpr auto rivals = std::to_array<Rival>({
     {"bare-epoll", "", "an epoll loop on each CPU, with no tasks; always reads roomily"},
     {"threads", "", "a thread for each connection"},
+    {"by-hand", "", "hearth, with a pinned fiber for each shard, or no new one in `per-request`"},
     {"go", "hearth-peer-go", "a goroutine for each connection"},
     {"tokio", "hearth-peer-tokio", "a Tokio task for each connection"},
     {"asio", "hearth-peer-native", "Boost.Asio, with a context on each CPU; always reads roomily"},

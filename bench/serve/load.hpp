@@ -30,6 +30,9 @@ inline constexpr auto traffics = std::to_array<Traffic>({
     {.name = "burst",
      .description = "as many new connections arrive at once beside the busy ones",
      .bursts = true},
+    {"per-request", "`echo`, and a new fiber waits for a back end and walks the session's state"},
+    {"shards", "`echo`, and a walk of one of 3 shards a worker, under its lock"},
+    {"fan-out", "`echo`, and a fiber for each of 3 shards"},
 });
 
 struct Load {
@@ -38,6 +41,7 @@ struct Load {
   std::optional<double> rate;  // of an open loop, whose arrivals are random
   Timing timing{};
   Cpus cpus;
+  std::optional<DataPlan> data{};  // what the server does before each answer
   std::uint64_t seed = 1;
 };
 

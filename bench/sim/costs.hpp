@@ -36,6 +36,7 @@ struct Costs {
   static constexpr Duration pause = 25ns;  // measured
   Duration fiber_switch = 150ns;   // measured: a timed switch, with its timer and clock reads
   Duration message = 30ns;         // measured: one side of a channel transfer, from ping-pong
+  Duration spawn = 60ns;           // measured: a spawn and a join, less one switch
   Duration line_transfer = 60ns;   // measured: a wake of a spinning worker, over its five lines
   Duration short_park_wake = 9us;  // measured: parked for 30 µs
   Duration long_park_wake = 30us;  // measured: parked for 1 ms

@@ -67,8 +67,12 @@ void Engine::run_fiber(Worker& w, Fiber& fiber) {
   const Duration each = costs().transfer(shared_.topology.distance(w.meter.came_from(), w.id));
   cpu.spend(&Account::working, lines_of_a_fiber * each);
   const auto perform = [&](const auto& action) { return this->act(w, action); };
+  if (fiber.home != nullptr && !fiber.stay && core::heeds_homes(w.policy(), fiber)) {
+    const bool has_hopped = fiber.hop == Duration::zero() && w.meter.came_from() != w.id;
+    fiber.stay = w.homing().arrive(*fiber.home, has_hopped ? detail::tuning::hop : fiber.hop);
+  }
   do {
-    if (!std::exchange(fiber.must_retry, false)) fiber.program.advance();
+    if (!std::exchange(fiber.must_retry, false) && !fiber.program.advance()) return exit(w);
   } while (std::visit(perform, fiber.program.state->action) && !is_ending_);
 }
 
@@ -121,6 +125,80 @@ bool Engine::act(Worker& w, MaybeYield /*action*/) {
   switch_to(w, next);
   if (next != &fiber) w.requeue(fiber);
   return false;
+}
+
+bool Engine::act(Worker& w, const Spawn& spawn) {
+  Fiber* child = nullptr;
+  if (ended_.empty()) {
+    child = &fibers_.emplace_back(std::move(*spawn.child), nullptr);
+  } else {
+    child = ended_.back();
+    ended_.pop_back();
+    std::destroy_at(child);
+    std::construct_at(child, std::move(*spawn.child), nullptr);
+  }
+  child->kind = shared_.kinds.find(1);
+  child->home = spawn.home;
+  child->pinned = spawn.worker.has_value();
+  child->record.last = spawn.worker.value_or(detail::no_worker);
+  child->parent = w.running();
+  child->runnable_since = now();
+  child->parent->children.push_back(child);
+  Cpu::current->spend(&Account::working, costs().spawn);
+  w.placer().start(*child);
+  return true;
+}
+
+// The live host runs a child that has yet to start as a call, for which this is a handoff.
+bool Engine::act(Worker& w, Join /*action*/) {
+  Fiber& fiber = *w.running();
+  if (fiber.children.empty()) return true;
+  fiber.is_joining = true;
+  fiber.ticket = fiber.word.ticket();
+  if (w.policy().handoff) w.list.promote(*fiber.children.front(), fiber);
+  return block(w);
+}
+
+bool Engine::act(Worker& w, const Arrive& arrive) {
+  Fiber& fiber = *w.running();
+  if (!core::heeds_homes(w.policy(), fiber)) return true;
+  const detail::policy::Route route = w.homing().route(fiber, *arrive.home);
+  fiber.home = arrive.home;
+  if (route.worker == detail::no_worker || route.worker == w.id) {
+    fiber.stay = w.homing().arrive(*arrive.home, {});
+    return true;
+  }
+  fiber.hop = route.hop;
+  fiber.runnable_since = now();
+  w.homing().set_out(*arrive.home);
+  switch_to(w, w.begin_move());
+  w.end_move(fiber, route.worker, route.patience);
+  return false;
+}
+
+bool Engine::act(Worker& w, Depart /*action*/) {
+  Fiber& fiber = *w.running();
+  Home* home = std::exchange(fiber.home, nullptr);
+  if (const auto stay = std::exchange(fiber.stay, {})) w.homing().depart(*home, *stay);
+  fiber.hop = {};
+  return true;
+}
+
+void Engine::exit(Worker& w) {
+  Fiber& fiber = *w.running();
+  Fiber& parent = *fiber.parent;
+  act(w, Depart{});
+  w.begin_exit();
+  w.count(detail::Count::finished);
+  std::erase(parent.children, &fiber);
+  parent.children_at.set(w.id);
+  if (parent.children.empty() && std::exchange(parent.is_joining, false)) {
+    parent.runnable_since = now();
+    wake(parent);
+  }
+  w.end_exit();
+  switch_to(w, w.choose_next());
+  ended_.push_back(&fiber);
 }
 
 // In the order of detail::Worker::park() and of the arrival that follows it.

@@ -49,6 +49,11 @@ class Engine {  // NOLINT(clang-analyzer-optin.performance.Padding): there is on
   bool act(Worker& w, const Send& send);
   bool act(Worker& w, const Receive& receive);
   bool act(Worker& w, MaybeYield action);
+  bool act(Worker& w, const Spawn& spawn);
+  bool act(Worker& w, Join action);
+  bool act(Worker& w, const Arrive& arrive);
+  static bool act(Worker& w, Depart action);
+  void exit(Worker& w);
   bool block(Worker& w);
   bool block_on(Worker& w, const Mailbox& mailbox, std::deque<Fiber*>& waiters);
   bool notify(Worker& w, const Mailbox& mailbox, std::deque<Fiber*>& waiters);
@@ -57,6 +62,7 @@ class Engine {  // NOLINT(clang-analyzer-optin.performance.Padding): there is on
   Hardware hardware_;
   Memory memory_;
   std::deque<Fiber> fibers_;  // outlast the timers that they are in
+  std::vector<Fiber*> ended_;
   std::deque<Group> groups_;
   core::Shared<Host> shared_;
   std::deque<Cpu> cpus_;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <hearth/detail/visit.hpp>
 #include <map>
 #include <optional>
 
@@ -20,12 +21,18 @@ struct Fiber : core::Entity {
 
   Program program;
   Group* group;
+  Home* home = nullptr;
   detail::WaitWord word;
   detail::Ticket ticket{};  // of its current wait
   Fiber* next_in_inbox = nullptr;
   std::optional<core::Timer<Fiber>> timer;
-  Instant runnable_since;   // which for a socket is before any worker knows
-  bool must_retry = false;  // its current action blocked
+  Instant runnable_since;            // which for a socket is before any worker knows
+  bool must_retry = false;           // its current action blocked
+  std::optional<detail::Stay> stay;  // once it has arrived at its home
+  Duration hop{};                    // that took it there
+  Fiber* parent = nullptr;
+  std::vector<Fiber*> children;
+  bool is_joining = false;
 };
 
 // A worker's sockets and pipes. It is one shared line, as a ring's indices are.

@@ -6,13 +6,18 @@
 #include <deque>
 #include <limits>
 #include <memory>
+#include <optional>
 #include <variant>
 
+#include "core/home.hpp"
+#include "sim/cpu.hpp"
 #include "sim/memory.hpp"
 
 namespace bench::sim {
 
 struct Fiber;
+struct Program;
+using Home = detail::core::Home<SimulatedMemory>;
 
 // A channel, or a socket or pipe. The kernel wakes the waiters of those, as finished I/O on their
 // last workers, so there is no waker to hand off to.
@@ -46,9 +51,26 @@ struct Receive {
 
 struct MaybeYield {};
 
-using Action = std::variant<MaybeYield, Work, SleepUntil, Send, Receive>;
+// The program is moved from. All children are of one kind.
+struct Spawn {
+  Program* child;
+  Home* home = nullptr;
+  std::optional<WorkerId> worker{};
+};
 
-// It never ends: the simulation does.
+struct Join {};  // all of its children
+
+// Around the actions of a Home::visit().
+struct Arrive {
+  Home* home;
+};
+
+struct Depart {};
+
+using Action =
+    std::variant<MaybeYield, Work, SleepUntil, Send, Receive, Spawn, Join, Arrive, Depart>;
+
+// Only a child's may end.
 struct Program {
   // NOLINTBEGIN(readability-identifier-naming,readability-convert-member-functions-to-static)
   struct promise_type {
@@ -56,7 +78,10 @@ struct Program {
     Program get_return_object() noexcept { return {{this, destroy}}; }
     std::suspend_always initial_suspend() noexcept { return {}; }
     std::suspend_always final_suspend() noexcept { return {}; }
-    auto yield_value(const Action& next) noexcept { return action = next, std::suspend_always{}; }
+    auto yield_value(const Action& next) noexcept {
+      action = next;
+      return std::suspend_always{};
+    }
     void return_void() noexcept {}
     void unhandled_exception() { throw; }
 
@@ -68,7 +93,11 @@ struct Program {
     return std::coroutine_handle<promise_type>::from_promise(promise);
   }
 
-  void advance() const { handle(*state).resume(); }
+  // Returns whether there is another action.
+  [[nodiscard]] bool advance() const {
+    handle(*state).resume();
+    return !handle(*state).done();
+  }
 
   std::unique_ptr<promise_type, void (*)(promise_type*)> state;
 };

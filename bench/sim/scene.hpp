@@ -16,6 +16,7 @@ class Scene {
 
   Object& object(std::size_t bytes) { return objects_.emplace_back(bytes); }
   Mailbox& mailbox(Mailbox kind = {}) { return mailboxes_.emplace_back(std::move(kind)); }
+  Home& home() { return homes_.emplace_back(); }
   [[nodiscard]] Instant now() const noexcept { return engine.now(); }
   [[nodiscard]] std::uint64_t next_seed() noexcept {
     return (shape.parameters.seed << 32U) + seeds_++;
@@ -30,6 +31,7 @@ class Scene {
  private:
   std::deque<Object> objects_;
   std::deque<Mailbox> mailboxes_;
+  std::deque<Home> homes_;
   std::uint64_t seeds_ = 0;
 
  public:
@@ -43,5 +45,7 @@ struct Workload {
 };
 
 std::vector<Workload> workloads();
+
+void add_data_clients(Scene& scene, const DataWorkload& workload);
 
 }  // namespace bench::sim

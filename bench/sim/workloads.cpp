@@ -274,6 +274,10 @@ std::vector<Workload> workloads() {
                      }
                    }});
   }
+  for (const DataWorkload& data : data_workloads) {
+    all.push_back(
+        {data.name, data.description, [&data](Scene& scene) { add_data_clients(scene, data); }});
+  }
   all.insert(
       all.end(),
       {{"mixed", "batch fibers with warm state beside TCP pairs", mixed},

@@ -15,6 +15,7 @@
 #include <hearth/file.hpp>
 #include <hearth/future.hpp>
 #include <hearth/group.hpp>
+#include <hearth/home.hpp>
 #include <hearth/mutex.hpp>
 #include <hearth/options.hpp>
 #include <hearth/policy.hpp>

@@ -16,6 +16,7 @@
 namespace hearth {
 
 class Group;
+class Home;
 
 /// The most workers that a runtime can have.
 inline constexpr unsigned max_workers = 8192;
@@ -119,6 +120,10 @@ struct SpawnOptions {
 
   /// The group that the fiber joins. The Group object may be destroyed before the fiber ends.
   const Group* group = nullptr;
+
+  /// The data that the fiber uses. Its whole life is then as a Home::visit(). The Home may be
+  /// destroyed before the fiber ends.
+  const Home* home = nullptr;
 };
 
 }  // namespace hearth

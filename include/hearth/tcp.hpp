@@ -24,6 +24,9 @@ struct BindOptions {
 };
 
 /// A TCP connection. Nagle's algorithm starts off, and keep-alive probes start on, after 60 s.
+///
+/// A fiber's writes within 10 µs of each other may share a packet. The last is then in the kernel,
+/// and leaves within about a millisecond, or at a close or `exit()`. set_no_delay() turns this off.
 class TcpStream : public Stream {
  public:
   /// Connects to `host:port`. Each address that resolve() finds is tried when the one before has
@@ -36,7 +39,7 @@ class TcpStream : public Stream {
   /// Takes over a connected TCP socket. On failure the descriptor is still the caller's.
   [[nodiscard]] static Result<TcpStream> adopt(int descriptor);
 
-  /// Whether small writes go out at once.
+  /// Whether each write goes out at once, or waits by Nagle's algorithm.
   Result<void> set_no_delay(bool on) noexcept;
 
   /// Probes a connection that has been silent for `idle`, so that a dead peer gives an error. With

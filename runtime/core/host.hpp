@@ -28,15 +28,14 @@
 #include "observe/trace.hpp"
 #include "os/error.hpp"
 #include "policy/io.hpp"
+#include "policy/kind.hpp"
 
 namespace hearth::detail::core {
 
 // The scheduler's part of a fiber. It belongs to whoever holds the fiber: its worker, its waker, or
 // the queue that it is in.
 struct Entity {
-  [[nodiscard]] policy::FiberKey key() const noexcept {
-    return policy::FiberKey{reinterpret_cast<std::uintptr_t>(this)};
-  }
+  [[nodiscard]] policy::FiberKey key() const noexcept { return policy::key_of(this); }
 
   [[nodiscard]] FiberStats stats() const noexcept {
     return {record.short_sleep(), record.run(), record.move_cost(), moves};
@@ -53,7 +52,12 @@ struct Entity {
   Priority priority = Priority::normal;
   bool pinned = false;
   bool waits_out_window = false;
-  Hint<std::uint32_t> spawn_position;  // in its spawner's queue
+  bool is_at_home = false;  // it waits for a home's worker, which evening out loads must not undo
+  policy::KindId kind = policy::no_kind;  // while it may teach one
+  policy::Life life;
+  WorkerId left = no_worker;              // for a home, since its last wait for a socket
+  Hint<WorkerId> children_at{no_worker};  // where the latest began or ended
+  Hint<std::uint32_t> spawn_position;     // in its spawner's queue
 };
 
 // One thread's access to the machine. Others may call its Poller and its Doorbell.
@@ -61,7 +65,7 @@ template <class H>
 concept Host = requires(H host, H::Fiber fiber, H::Poller poller, H::Doorbell bell, Instant time) {
   requires std::derived_from<typename H::Fiber, Entity>;
   typename Word<int, typename H::Memory>;
-  fiber.word, fiber.next_in_inbox, fiber.group;
+  fiber.word, fiber.next_in_inbox, fiber.group, fiber.home;
   time = host.now();
   host.cpu_time();  // that its thread has had
   host.spin(time);  // a pause that ends by `time`, or sooner if work comes

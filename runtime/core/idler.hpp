@@ -21,6 +21,7 @@ class Idler {
     w_.enter(State::idle);
     const Instant began = w_.clock.read();
     remote_.idle_since.set(began);
+    w_.reserver.reserve_for_home(w_.policy(), began);
     w_.review_rivalry();
     const bool shares_cpu = w_.rivalry.shares_cpu(began);
     spell_ = {

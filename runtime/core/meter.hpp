@@ -26,6 +26,7 @@ class Meter {
       if (was_woken) remote_.counters.add_delay(now - fiber.due);
     }
     first_wake_ = never;
+    visiting_ = {};
     came_from_ = std::exchange(fiber.record.last, id_);
     if (was_woken && came_from_ != id_) count_move(fiber);
   }
@@ -34,15 +35,9 @@ class Meter {
   Duration end_span(Entity* ended, Span span, Instant now) noexcept {
     Duration waited{};
     if (ended != nullptr && span.runs == 1) {
-      waited = std::max(now - span.length - ended->due, Duration::zero());
-      ended->record.note_run({
-          .length = span.length,
-          .waited = waited,
-          .absent = std::max(ended->due - ended->stopped_at, Duration::zero()),
-          .moved = topology_.distance(came_from_, id_),
-          .refill = policy::refill_time(topology_.seat(id_).thread),
-      });
-      if (first_wake_ != never) ended->record.note_run_after_wake(now - first_wake_);
+      const policy::Run run = run_of(*ended, span.length, now);
+      waited = run.waited;
+      note(run, now, ended->record, ended->life);
     } else {
       waited = span.length * static_cast<Duration::rep>(remote_.queued());
     }
@@ -50,17 +45,56 @@ class Meter {
     remote_.run_should_end.set(now);
     remote_.mean_run.set(policy::blend_run(remote_.mean_run.get(), span.length / span.runs));
     load_.add(span.length + waited);
+    own_work_.add(span.length);
     if (load_.due(now)) {
       remote_.load.set(load_.fold(remote_.load.get(), now));
+      remote_.own_work.set(own_work_.fold(remote_.own_work.get(), now));
       remote_.load_measured_at.set(now);
     }
     return waited;
   }
 
+  // The whole life of a fiber whose last run has lasted that long.
+  [[nodiscard]] policy::Ending ending_of(const Entity& fiber, Duration length,
+                                         Instant now) const noexcept {
+    policy::Ending ending{fiber.record, fiber.life,
+                          policy::refill_time(topology_.seat(id_).thread)};
+    note(run_of(fiber, length, now), now, ending.record, ending.life);
+    return ending;
+  }
+
   // Work that was no fiber's run.
-  void add_overhead(Duration length) noexcept { load_.add(length); }
+  void add_overhead(Duration length) noexcept {
+    load_.add(length);
+    own_work_.add(length);
+  }
+
+  // Part of this run went on the data of a home that gathers its visits, here or elsewhere.
+  void add_visit(Duration length, bool is_housed_here) noexcept {
+    visiting_ += length;
+    if (!is_housed_here) own_work_.add(-length);
+  }
 
  private:
+  [[nodiscard]] policy::Run run_of(const Entity& fiber, Duration length,
+                                   Instant now) const noexcept {
+    return {
+        .length = length,
+        .waited = std::max(now - length - fiber.due, Duration::zero()),
+        .absent = std::max(fiber.due - fiber.stopped_at, Duration::zero()),
+        .moved = topology_.distance(came_from_, id_),
+        .refill = policy::refill_time(topology_.seat(id_).thread),
+        .visiting = visiting_,
+    };
+  }
+
+  void note(const policy::Run& run, Instant now, policy::FiberRecord& record,
+            policy::Life& life) const noexcept {
+    record.note_run(run);
+    life.add(run);
+    if (first_wake_ != never) record.note_run_after_wake(now - first_wake_);
+  }
+
   [[gnu::noinline]] void count_move(Entity& fiber) noexcept {
     ++fiber.moves;
     remote_.counters.add(count_of(topology_.distance(came_from_, id_)));
@@ -74,7 +108,9 @@ class Meter {
   WorkerId id_;
   WorkerId came_from_ = no_worker;
   Instant first_wake_ = never;
+  Duration visiting_{};
   policy::LoadMeter load_;
+  policy::LoadMeter own_work_;
 };
 
 }  // namespace hearth::detail::core

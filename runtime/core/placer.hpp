@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/group.hpp"
+#include "core/home.hpp"
 #include "core/state.hpp"
 #include "core/view.hpp"
 #include "policy/spawn.hpp"
@@ -23,12 +24,16 @@ template <Host H>
                                                               policy::Wakeup& wakeup) noexcept {
   end_sleep(fiber, wakeup.due);
   wakeup.pinned = fiber.pinned;
+  if (fiber.home != nullptr) [[unlikely]] {
+    turn_homeward(policy, view.shared, fiber, wakeup.now);
+  }
   if (fiber.group && policy::gathers_at_wakeup(policy, wakeup.balance_is_due)) [[unlikely]] {
     wakeup.gather_in = fiber.group->preferred(wakeup.now);
   }
   const policy::Placement to =
       policy::secure(policy, view, wakeup, policy::place(policy, view, wakeup),
                      [&view](WorkerId worker) { return view.shared.claim(worker); });
+  fiber.is_at_home = fiber.is_at_home && to.worker == fiber.record.last;
   fiber.waits_out_window = policy::waits_out_window(policy, to.reason);
   if (host.is_tracing()) [[unlikely]] {
     const Instant now = wakeup.now;
@@ -59,7 +64,14 @@ void place_from_outside(const H& host, Shared<H>& shared, Counters& counters,
   if (fiber.stopped_at == never) {
     counters.add_shared(Count::spawned);
     fiber.due = fiber.stopped_at = now;
-    return shared.send_cold(choose_start(shared.policy(), view, fiber, {}).worker, fiber);
+    const Policy policy = shared.policy();
+    if (policy.kinds && shared.kinds.bequeath(fiber.kind, fiber.record))
+      counters.add_shared(Count::inherited);
+    if (fiber.home != nullptr && turn_homeward(policy, shared, fiber, now)) {
+      counters.add_shared(Count::went_home);
+      return shared.send_warm(fiber.record.last, fiber, fiber.record.patience());
+    }
+    return shared.send_cold(choose_start(policy, view, fiber, {}).worker, fiber);
   }
   fiber.serves_event = true;
   policy::Wakeup wakeup{fiber.key(), fiber.record, now, now};
@@ -109,7 +121,11 @@ class Placer {
     }
     fiber.due = fiber.stopped_at = w_.now();
     const auto& queue = w_.remote.queue(fiber.priority);
-    const policy::Birth birth{.spawner = w_.id, .spawner_has_queue = queue.size() != 0};
+    if (fiber.home != nullptr && start_at_home(fiber)) [[unlikely]] {
+      return;
+    }
+    const policy::Birth birth{
+        .spawner = w_.id, .spawner_has_queue = queue.size() != 0, .patience = inherit(fiber)};
     policy::Start start = policy::beside_spawner(w_.policy(), birth);
     if (fiber.pinned || fiber.group || w_.policy().placement == Policy::Placement::fixed)
         [[unlikely]] {
@@ -120,6 +136,14 @@ class Placer {
     fiber.spawn_position.set(static_cast<std::uint32_t>(queue.end()));
     w_.list.push(fiber, start.patience);
     if (start.call_thief && w_.shared.topology.seats() > 1) call_thief();
+  }
+
+  // A child of that fiber's has ended here, which is now where their common data is.
+  void end_child_of(Fiber& parent) noexcept {
+    parent.children_at.set(w_.id);
+    if (parent.record.mostly_borrows() && !parent.pinned && !w_.shared.topology.is_spare(w_.id)) {
+      parent.record.last = w_.id;
+    }
   }
 
   // Asks an idle worker, if there is one, to share this one's queue.
@@ -145,6 +169,38 @@ class Placer {
   }
 
  private:
+  // Returns the patience with which the new fiber waits here. Its data is most likely where its
+  // spawner's last child was, so the spawner is as loath to move as it is.
+  [[gnu::always_inline]] Duration inherit(Fiber& fiber) noexcept {
+    Fiber* spawner = w_.running();
+    if (!w_.policy().kinds || spawner == nullptr) return {};
+    if (const WorkerId before = spawner->children_at.get(); before != w_.id) [[unlikely]] {
+      if (before != no_worker) fiber.life.note_move(w_.shared.topology.distance(before, w_.id));
+      spawner->children_at.set(w_.id);
+    }
+    if (!w_.kinds.bequeath(fiber.kind, fiber.record, w_.now())) return {};
+    w_.count(Count::inherited);
+    spawner->record.borrow(fiber.record.move_cost(), tuning::youth);
+    const Duration patience = policy::patience_of(w_.policy(), fiber.record);
+    const Duration wait = w_.remote.mean_run.get() * static_cast<Duration::rep>(w_.remote.queued());
+    return wait < patience ? patience : Duration::zero();
+  }
+
+  [[gnu::noinline]] bool start_at_home(Fiber& fiber) noexcept {
+    const policy::Route route = w_.homing().route(fiber, *fiber.home, true);
+    if (route.worker == no_worker) return false;
+    fiber.is_at_home = true;
+    fiber.record.last = w_.id;
+    if (route.worker != w_.id) {
+      w_.count(Count::went_home);
+      w_.shared.send_warm(route.worker, fiber, route.patience);
+    } else {
+      fiber.spawn_position.set(static_cast<std::uint32_t>(w_.remote.queue(fiber.priority).end()));
+      w_.list.push(fiber, route.patience);
+    }
+    return true;
+  }
+
   [[gnu::noinline]] void wake_by_the_rules(Fiber& fiber) noexcept {
     const bool is_running = w_.state() == State::running;
     if (is_running) [[likely]] {
@@ -153,8 +209,9 @@ class Placer {
       if (is_first) w_.meter.set_first_wake(w_.now());
     } else if (w_.state() != State::exiting) {
       return place(fiber, w_.now());
-    } else if (!w_.clock.has_untimed_runs()) {
-      w_.clock.read();
+    } else {
+      if (!w_.clock.has_untimed_runs()) w_.clock.read();
+      end_child_of(fiber);
     }
     policy::Wakeup wakeup{fiber.key(), fiber.record, w_.now(), w_.now(), w_.id};
     if (w_.remote.next.empty()) {

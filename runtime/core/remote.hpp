@@ -92,6 +92,8 @@ struct Remote {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped by
   // Seldom touched by others.
   alignas(os::cache_span) Hint<unsigned, Memory> runs_to_skip;
   Hint<unsigned, Memory> calls_until_read;
+  Hint<policy::Load, Memory> own_work;   // its busy share, without visits to others' homes
+  Hint<Instant, Memory> homes_moved_at;  // to it or from it
   Counters counters;
   std::vector<Hint<std::uint32_t>> arrivals;  // woken fibers that came from each other worker
 };

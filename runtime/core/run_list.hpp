@@ -13,7 +13,9 @@ namespace hearth::detail::core {
 template <class Fiber>
 [[gnu::always_inline]] inline policy::Terms terms_of(const Policy& policy, const Fiber& fiber,
                                                      Duration patience, Instant now) noexcept {
-  return {fiber.record, patience, preferred_llc(policy, fiber, now), fiber.serves_event};
+  const policy::Terms terms{fiber.record, patience, preferred_llc(policy, fiber, now),
+                            fiber.serves_event};
+  return fiber.is_at_home ? terms.without_load() : terms;
 }
 
 template <Host H>

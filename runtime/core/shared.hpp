@@ -1,6 +1,7 @@
 // What a scheduler's workers share. Any thread may use it, and nothing here takes a lock.
 #pragma once
 
+#include "core/kinds.hpp"
 #include "core/remote.hpp"
 #include "lockfree/idle_set.hpp"
 #include "lockfree/watch.hpp"
@@ -64,6 +65,15 @@ class Shared {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped by 
                                  topology.workers());
   }
 
+  // The same for homes, which go to one thread of every core before they go to the next.
+  WorkerId deal_home() noexcept {
+    const unsigned smt = topology.shard(ShardId{}).smt;
+    const unsigned step =
+        homes_dealt_.fetch_add(1, std::memory_order_relaxed) % topology.workers() * smt;
+    return first_on_duty_from(
+        static_cast<WorkerId>((step + (step / topology.workers())) % topology.workers()));
+  }
+
   bool claim(WorkerId worker) noexcept { return idle_set.claim(topology.seat(worker)); }
 
   // Hands a runnable fiber to a worker. Thieves may take it after `patience`.
@@ -77,6 +87,11 @@ class Shared {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped by 
   // The same for a fiber that has nothing to wait for there, but the worker's waking.
   void send_cold(WorkerId to, Fiber& fiber) noexcept {
     send(to, fiber, claim(to) ? tuning::wake_grace : Duration::zero());
+  }
+
+  // The same for one that has reason to wait there.
+  void send_warm(WorkerId to, Fiber& fiber, Duration patience) noexcept {
+    send(to, fiber, patience + (claim(to) ? tuning::wake_grace : Duration::zero()));
   }
 
   // Asks an idle worker to look at `victim`.
@@ -130,12 +145,13 @@ class Shared {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped by 
   const Topology topology;
   IdleSet<Memory> idle_set;
   Watch<Memory> watch;
+  Kinds<Memory> kinds;
   alignas(os::cache_span) H::Doorbell monitor;
   Hint<std::uint64_t, Memory> spares_called;
   Hint<unsigned, Memory> spares_started;
 
  private:
-  using PolicyWords = std::array<std::uint32_t, 4>;
+  using PolicyWords = std::array<std::uint32_t, 5>;
   struct PaddedPolicy {
     Policy policy;
     std::array<std::byte, sizeof(PolicyWords) - sizeof(Policy)> padding{};
@@ -153,6 +169,7 @@ class Shared {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped by 
   Word<unsigned, Memory> surplus_{0};
   Word<bool, Memory> stopping_{false};
   alignas(os::cache_span) Word<unsigned, Memory> turn_{0};
+  Word<unsigned, Memory> homes_dealt_{0};
 };
 
 }  // namespace hearth::detail::core

@@ -108,14 +108,15 @@ class Thief {
           std::max(depth, most),
           [&](const policy::Offer& offer) {
             if (role_ == Role::balancing) return theft.evens(offer);
-            impatient = is_ripe(theft.patience_ends(offer));
+            impatient = is_ripe(cut_short(theft.patience_ends(offer), victim));
             return taken != 0 ? impatient
                               : (impatient || (delay_ == Duration::zero() && theft.evens(offer))) &&
                                     is_mine(theft, victim);
           },
           [&](Fiber& fiber) {
+            const bool goes_alone = fiber.is_at_home;  // its data stays, and so should the rest
             keep(fiber, impatient ? Count::stole_impatient : evening);
-            return ++taken < most && impatient;
+            return ++taken < most && impatient && !goes_alone;
           });
       if (taken > 1 || (taken == 1 && queue.size() != 0 && impatient)) w_.placer().call_thief();
       if (taken != 0) return true;
@@ -126,10 +127,12 @@ class Thief {
   // An inbox can only be taken whole, so what is not yet ripe is sent back.
   bool steal_inbox(const Theft& theft, WorkerId victim) noexcept {
     auto& inbox = w_.shared.remote(victim).inbox;
-    if (inbox.empty() || !is_ripe(inbox.ripe_at()) || !is_mine(theft, victim)) return false;
+    if (inbox.empty() || !is_ripe(cut_short(inbox.ripe_at(), victim)) || !is_mine(theft, victim))
+      return false;
     std::size_t taken = 0;
     inbox.drain([&](Fiber& fiber) {
-      if (fiber.pinned || !is_ripe(fiber.due + fiber.patience)) {
+      if (fiber.pinned || (fiber.is_at_home && taken != 0) ||
+          !is_ripe(cut_short(fiber.due + fiber.patience, victim))) {
         w_.shared.send(victim, fiber, fiber.patience);
       } else {
         keep(fiber, Count::stole_impatient);
@@ -143,12 +146,18 @@ class Thief {
   bool steal_next(const Theft& theft, WorkerId victim) noexcept {
     auto& next = w_.shared.remote(victim).next;
     const auto seen = next.peek();
-    if (!seen || !is_ripe(theft.handoff_ripens(seen->offer)) || !is_mine(theft, victim) ||
-        !next.try_take(seen->item)) {
+    if (!seen || !is_ripe(cut_short(theft.handoff_ripens(seen->offer), victim)) ||
+        !is_mine(theft, victim) || !next.try_take(seen->item)) {
       return false;
     }
     keep(*seen->item, Count::stole_handoff);
     return true;
+  }
+
+  // However patient a fiber is, it does not wait for a worker that is stuck.
+  [[nodiscard]] Instant cut_short(Instant ripens, WorkerId victim) const noexcept {
+    const bool is_far = ripens != never && ripens > now_ + tuning::watch_period;
+    return is_far && w_.shared.remote(victim).is_stuck(now_) ? now_ - delay_ : ripens;
   }
 
   bool is_ripe(Instant time) noexcept {

@@ -4,6 +4,7 @@
 // worker should go idle, and the host calls begin_run() or vacate() before it switches.
 #pragma once
 
+#include "core/homing.hpp"
 #include "core/meter.hpp"
 #include "core/reserver.hpp"
 #include "core/run_list.hpp"
@@ -27,7 +28,8 @@ class Worker {
         clock{host, all, remote},
         list{remote, policy_, clock.now()},
         meter{all.topology, own, remote},
-        reserver{host, all, own} {
+        reserver{host, all, own},
+        kinds{all.kinds, all.topology.workers()} {
     list.set_closed(all.topology.is_spare(own));
     all.watch.end_park(own);
     remote.gate.open();
@@ -46,6 +48,7 @@ class Worker {
     return {host, policy::watch_period(rivalry.shares_cpu(now()))};
   }
   [[nodiscard]] Placer<H> placer() noexcept { return Placer<H>{*this}; }
+  [[nodiscard]] Homing<H> homing() noexcept { return Homing<H>{*this}; }
   void count(Count count) noexcept { remote.counters.add(count); }
 
   // Whether a fiber that arrived now would run at once.
@@ -78,6 +81,7 @@ class Worker {
     clock.begin_run(is_brief);
     meter.begin_run(fiber, clock.has_untimed_runs() ? never : now());
     reserver.admit(fiber, now());
+    fiber.is_at_home = false;
   }
 
   // No fiber runs from here until the next begin_run().
@@ -124,10 +128,23 @@ class Worker {
     return fiber;
   }
 
+  // It leaves for another worker. The host calls the second once the fiber's stack is out of use.
+  Fiber* begin_move() noexcept {
+    pause();
+    reserver.expect_nobody();
+    return choose_next();
+  }
+
+  void end_move(Fiber& fiber, WorkerId to, Duration patience) noexcept {
+    fiber.due = now();
+    shared.send_warm(to, fiber, patience);
+  }
+
   // It has ended, and whoever it wakes from here on may free it. end_exit() follows.
   void begin_exit() noexcept {
-    if (host.is_tracing() && running_ != nullptr) [[unlikely]] {
-      trace_run(running_, clock.span_began(), clock.read());
+    if (running_ != nullptr) [[likely]] {
+      if (host.is_tracing()) trace_run(running_, clock.span_began(), clock.read());
+      if (!clock.has_untimed_runs()) end_timed_life(*running_);
     }
     running_ = nullptr;
     enter(State::exiting);
@@ -273,6 +290,8 @@ class Worker {
   RunList<H> list;
   Meter<H> meter;
   Reserver<H> reserver;
+  KindCache<typename H::Memory> kinds;
+  Duration unsampled_visits{};  // about how long they took, since one was timed
   Balancer balancer;
   policy::Rivalry rivalry;
 
@@ -287,6 +306,15 @@ class Worker {
   [[gnu::always_inline]] Fiber* pick() noexcept {
     take_inbox();
     return list.pop();
+  }
+
+  void end_timed_life(const Fiber& fiber) noexcept {
+    if (!fiber.record.is_brief()) remote.runs_to_skip.set(0);
+    const bool moved = fiber.life.has_moved() || meter.came_from() != id;
+    if (!policy_.kinds || !fiber.life.is_young() || !kinds.wants_sample(fiber.kind, moved, now()))
+      return;
+    const Duration length = clock.read() - clock.span_began();
+    kinds.teach(fiber.kind, meter.ending_of(fiber, length, now()), now());
   }
 
   // `fiber` is null if it has ended.

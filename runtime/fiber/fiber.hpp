@@ -12,6 +12,7 @@
 #include <memory>
 
 #include "core/group.hpp"
+#include "core/home.hpp"
 #include "core/host.hpp"
 #include "fiber/extras.hpp"
 #include "fiber/stack.hpp"
@@ -43,6 +44,7 @@ struct Fiber : Context, core::Entity {  // NOLINT(misc-multiple-inheritance): tw
   SavedContext saved = nullptr;
   Stack* stack = nullptr;  // null until its first run
   Fiber* next_in_inbox = nullptr;
+  core::Home<RealMemory>* home = nullptr;     // that it is visiting
   std::unique_ptr<Extras> extras;             // made when first needed, under `lock`
   std::atomic<Instant> calling_since{never};  // while it runs a child as a call
   bool made_scope = false;

@@ -165,8 +165,9 @@ IoResult Descriptor::await(Direction direction, std::span<std::byte> buffer) noe
     const std::errc error = poll(direction);
     return error == no_error ? -EAGAIN : failure(error);
   }
+  const SocketWait place{*worker};
   const std::shared_ptr<EpollSet>& set =
-      static_cast<Backend&>(poller_of(*worker)).set(is_urgent(*worker));
+      static_cast<Backend&>(place.poller()).set(is_urgent(*worker));
   if (!subscription_.is_in(direction, set.get())) [[unlikely]] {
     if (const IoResult result = subscribe(direction, set); result < 0) return result;
   }

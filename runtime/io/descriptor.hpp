@@ -105,6 +105,10 @@ class Descriptor {
     return has_unread_.load(std::memory_order_relaxed);
   }
 
+  // Whether a write may wait in the socket for the next. A lent number is looked at anew.
+  enum class Holding : std::uint8_t { unknown, allowed, refused };
+  std::atomic<Holding> holding{Holding::unknown};
+
   // Set while a read_exact may hold bytes that it would have to put back.
   std::atomic<bool> gathering{false};
 

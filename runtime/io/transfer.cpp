@@ -1,5 +1,7 @@
 #include "io/transfer.hpp"
 
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <sys/socket.h>
 
 #include <algorithm>
@@ -63,18 +65,32 @@ IoResult send_now(const Descriptor& socket, const msghdr& message, int more = 0)
                          : ::sendmsg(socket.fd(), &message, flags));
 }
 
+// Only plain TCP can be made to push. Kernel TLS, for one, would keep the bytes in an open record.
+bool may_hold_writes(Descriptor& socket) noexcept {
+  using enum Descriptor::Holding;
+  Descriptor::Holding known = socket.holding;
+  if (known != unknown) return known == allowed;
+  std::array<char, 16> layer{};
+  socklen_t size = sizeof layer;
+  const bool is_plain =
+      ::getsockopt(socket.fd(), IPPROTO_TCP, TCP_ULP, layer.data(), &size) == 0 && size == 0;
+  return socket.holding.compare_exchange_strong(known, is_plain ? allowed : refused) && is_plain;
+}
+
 // The next two return -EAGAIN unless they have sent the message, or failed.
 IoResult send_with_next(Descriptor& socket, const msghdr& message) noexcept {
   const Worker* worker = fiber_worker();
   if (worker == nullptr || socket.kind() != Descriptor::Kind::tcp) return -EAGAIN;
   const bool ran_dry = socket.ran_dry.load(std::memory_order_relaxed);
   socket.ran_dry.store(false, std::memory_order_relaxed);
-  if (!socket.trains.expects_another(ran_dry, current_time)) return -EAGAIN;
+  if (!socket.trains.expects_another(ran_dry, current_time) || !may_hold_writes(socket))
+    return -EAGAIN;
+  auto& backend = static_cast<Backend&>(poller_of(*worker));
   const IoResult result = send_now(socket, message, MSG_MORE);
   if (result <= 0) return result;
   socket.holds_write = true;
   if (socket.edges().hold(socket.fd())) {
-    static_cast<Backend&>(poller_of(*worker)).push_later(socket.edges());
+    backend.push_later(socket.edges());
     note_held_write(*worker);
   }
   return result;

@@ -21,6 +21,9 @@ using Word = Memory::template Word<T>;
 template <class T, class Memory = RealMemory>
 class Hint {
  public:
+  Hint() = default;
+  explicit Hint(T first) noexcept : value_{first} {}
+
   [[nodiscard]] T get() const noexcept { return value_.load(std::memory_order_relaxed); }
   void set(T value) noexcept { value_.store(value, std::memory_order_relaxed); }
 

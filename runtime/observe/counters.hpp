@@ -37,6 +37,10 @@ enum class Count : std::uint8_t {
   packed,
   followed,
   shared_cpu,
+  inherited,
+  went_home,
+  homes_moved,
+  paired,
 };
 
 constexpr Count count_of(policy::Reason reason) noexcept { return static_cast<Count>(reason); }
@@ -97,6 +101,10 @@ auto counts_in(S& s) noexcept {
       {"", "packed", &s.packed},
       {"", "followed", &s.followed},
       {"", "shared_cpu", &s.shared_cpu},
+      {"", "inherited", &s.inherited},
+      {"", "went_home", &s.went_home},
+      {"", "homes_moved", &s.homes_moved},
+      {"", "paired", &s.paired},
   });
 }
 
@@ -136,7 +144,7 @@ class Counters {
     cell.store(cell.load(std::memory_order_relaxed) + 1, std::memory_order_release);
   }
 
-  std::array<Cell, index(Count::shared_cpu) + 1> cells_{};
+  std::array<Cell, index(Count::paired) + 1> cells_{};
   std::array<Cell, std::tuple_size_v<decltype(Stats::Delays::counts)>> delays_{};
   std::atomic<double> total_delay_ns_{0};
 };

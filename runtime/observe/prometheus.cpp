@@ -29,6 +29,10 @@ constexpr auto families = std::to_array<Family>({
     {"packed", "packed_total", "", "Wakeups that moved to gather a light load on fewer workers."},
     {"followed", "followed_total", "", "Moves to the CPU on which a connection's packets arrive."},
     {"shared_cpu", "shared_cpu_total", "", "Times that a worker found its CPU shared."},
+    {"inherited", "inherited_total", "", "Fibers that started with their kind's move cost."},
+    {"went_home", "went_home_total", "", "Visits and new fibers that went to a home's worker."},
+    {"homes_moved", "homes_moved_total", "", "Times that a home changed its worker."},
+    {"paired", "paired_total", "", "Moves to the other end of a connection within the process."},
 });
 
 void introduce(std::ostream& out, std::string_view name, std::string_view type,

@@ -20,7 +20,10 @@ constexpr Policy previous_first{.reservation = Policy::Reservation::off,
                                 .fast_cores = false,
                                 .balance = false,
                                 .pack = false,
-                                .follow = false};
+                                .follow = false,
+                                .kinds = false,
+                                .homes = false,
+                                .pairs = false};
 
 constexpr Policy reserve_only() {
   Policy policy = previous_first;
@@ -84,6 +87,9 @@ constexpr std::array fields{
     field<&Policy::spin>("spin", switches),
     field<&Policy::pack>("pack", switches),
     field<&Policy::follow>("follow", switches),
+    field<&Policy::kinds>("kinds", switches),
+    field<&Policy::homes>("homes", switches),
+    field<&Policy::pairs>("pairs", switches),
 };
 
 std::size_t choose(const std::string& what, std::string_view given, Words choices) {

@@ -8,37 +8,9 @@
 #include <utility>
 
 #include "policy/load.hpp"
-#include "policy/tuning.hpp"
-#include "topology/topology.hpp"
+#include "policy/move_cost.hpp"
 
 namespace hearth::detail::policy {
-
-// A duration of up to a second, in half the space.
-using Span = std::chrono::duration<std::int32_t, std::nano>;
-
-constexpr Span to_span(Duration duration) noexcept {
-  return Span{static_cast<Span::rep>(
-      std::clamp<Duration>(duration, Duration::zero(), std::chrono::seconds{1}).count())};
-}
-
-constexpr Duration scale_by(Distance distance, Duration cost_within_llc) noexcept {
-  return cost_within_llc * tuning::move_quarters[index(distance)] / 4;
-}
-
-constexpr std::size_t private_cache_bytes(const HardwareThread& thread) noexcept {
-  return thread.l2_bytes != 0 ? thread.l2_bytes : tuning::assumed_l2;
-}
-
-// The time to refill a core's private cache, which is the most that a move can cost.
-constexpr Duration refill_time(const HardwareThread& thread) noexcept {
-  constexpr std::size_t line = 64;
-  return tuning::line_refill * static_cast<Duration::rep>(private_cache_bytes(thread) / line);
-}
-
-// The kernel or the hypervisor may have had the CPU for part of a sample.
-constexpr Duration without_outlier(Duration sample, Duration average) noexcept {
-  return std::min(sample, (tuning::outlier_factor * average) + tuning::outlier_allowance);
-}
 
 // One timed run of a fiber.
 struct Run {
@@ -47,6 +19,7 @@ struct Run {
   Duration absent{};  // blocked before that
   Distance moved = Distance::same;
   Duration refill = std::chrono::seconds{1};  // refill_time() of its worker
+  Duration visiting{};  // the part spent on homes' data, which does not move with the fiber
 };
 
 // Whether each of the last eight samples was long, the newest lowest.
@@ -76,7 +49,29 @@ class FiberRecord {
   [[nodiscard]] bool is_brief() const noexcept { return run_ < to_span(tuning::brief_run); }
 
   [[nodiscard]] Duration move_cost(Distance distance = Distance::llc) const noexcept {
+    return scale_by(distance, std::max(cost_, borrowed_));
+  }
+
+  // Whether it stays where it is mainly for the sake of data that others use.
+  [[nodiscard]] bool mostly_borrows() const noexcept { return borrowed_ > cost_; }
+  [[nodiscard]] Duration own_move_cost(Distance distance) const noexcept {
     return scale_by(distance, cost_);
+  }
+
+  // For its next few runs, a move costs at least this: the figure of its kind, of its children or
+  // of its home.
+  void borrow(Duration cost, std::uint8_t runs) noexcept {
+    borrowed_ = to_span(cost);
+    borrowed_runs_ = runs;
+  }
+
+  // What a new fiber may take over from this one: the plain averages.
+  [[nodiscard]] FiberRecord legacy() const noexcept {
+    FiberRecord legacy = *this;
+    legacy.moves_ = {};
+    legacy.cost_ = legacy.borrowed_ = {};
+    legacy.unpaid_move_ = Distance::same;
+    return legacy;
   }
 
   // The wait for its warm worker that a move would be worth.
@@ -112,36 +107,27 @@ class FiberRecord {
 
   void note_run(const Run& run) noexcept {
     note_load(run);
+    if (borrowed_runs_ != 0 && --borrowed_runs_ == 0) borrowed_ = {};
     // The first run builds the fiber's state, and says nothing of what moving it would cost.
     // `tcp-rr`.
     if (run_ == Span::zero()) {
       run_ = std::max(Span{1}, to_span(run.length));
       return;
     }
-    const Duration length = without_outlier(run.length, run_);
-    run_ = blend(run_, length);
+    const Duration usual = std::exchange(run_, blend(run_, without_outlier(run.length, run_)));
     // A run far shorter than usual did not reach the fiber's state, so the next one pays for the
     // move. `staged`.
     unpaid_move_ = std::max(unpaid_move_, run.moved);
-    if (length < run_ / tuning::trivial_run) return;
-    const Distance moved = std::exchange(unpaid_move_, Distance::same);
-    if (moved <= Distance::l2) {  // too slight a move to measure a real one by
-      note_warm_run(length);
-    } else {
-      note_moved_run(run, moved);
-    }
-    cost_ = to_span(std::min(estimate_cost(), run.refill));
-    if (cost_ < run_ / tuning::negligible_move) cost_ = Span::zero();
+    const Duration own = run.length - run.visiting;
+    if (own < run_ / tuning::trivial_run) return;
+    moves_.note(own, std::exchange(unpaid_move_, Distance::same), usual, run.refill);
+    cost_ = to_span(moves_.estimate(run_, run.refill));
     const Duration lost = (move_cost() + tuning::wake_parked) * cycle_.count();
     const bool waits_often = lost < tuning::load_period * waited_.count();
     tolerance_us_ = static_cast<std::uint16_t>(waits_often ? lost / waited_ / 1000 : 0);
   }
 
  private:
-  static constexpr Span blend(Span average, Duration sample, int memory = tuning::memory) noexcept {
-    return average + ((to_span(sample) - average) / memory);
-  }
-
   void note_load(const Run& run) noexcept {
     demand_ = blend(demand_, run.length + run.waited);
     cycle_ = blend(cycle_, run.length + run.waited + run.absent);
@@ -149,53 +135,19 @@ class FiberRecord {
     load_ = static_cast<std::int16_t>(std::min(full_load, load_of(demand_, cycle_)));
   }
 
-  void note_warm_run(Duration length) noexcept {
-    warm_ = std::max(Span{1}, warm_ != Span::zero() ? blend(warm_, length) : to_span(length));
-    if (warm_runs_since_move_ < tuning::rarest_probe) ++warm_runs_since_move_;
-  }
-
-  // Averaging the excess, not the moved run itself, keeps it true when the fiber's work changes.
-  void note_moved_run(const Run& run, Distance moved) noexcept {
-    warm_runs_since_move_ = 0;
-    if (warm_ == Span::zero()) return;
-    const Duration sample =
-        std::min((run.length - warm_) * 4 / tuning::move_quarters[index(moved)], run.refill);
-    // A cost that is too high stops the moves that would correct it, so a leap must come twice.
-    // `compute`.
-    const Span earlier = std::exchange(leap_, Span::zero());
-    if (sample <= (2 * excess_) + (warm_ / 4)) {
-      excess_ = to_span(excess_ + ((sample - excess_) / tuning::quick_memory));
-    } else if (earlier == Span::zero()) {
-      leap_ = to_span(sample);
-    } else {
-      excess_ = std::min(earlier, to_span(sample));
-    }
-  }
-
-  // Each missing kind of sample is answered with the guess that will produce one. `hog`. The more
-  // a move costs, the more seldom the fiber makes one to renew the figure. `warm`.
-  [[nodiscard]] Duration estimate_cost() const noexcept {
-    if (warm_ == Span::zero()) return 2 * Duration{run_};
-    const auto runs_lost = static_cast<unsigned>(std::max(excess_ / warm_, 1));
-    const bool probes = warm_runs_since_move_ / tuning::probe_rarity >= runs_lost ||
-                        warm_runs_since_move_ == tuning::rarest_probe;
-    return probes ? Span::zero() : excess_;
-  }
-
   std::int16_t load_ = 0;
   Span sleep_{};
   Span run_{};
   Span after_wake_{};
   Span cost_{};
-  Span warm_{};    // a run that did not follow a move
-  Span excess_{};  // over that, of one that did
-  Span leap_{};    // a far larger excess, seen once
+  Span borrowed_{};
+  MoveCost moves_;
   Span demand_{};
   Span cycle_{};
   Span waited_{};
-  std::uint16_t warm_runs_since_move_ = 0;
   std::uint16_t tolerance_us_ = 0;
   Distance unpaid_move_ = Distance::same;
+  std::uint8_t borrowed_runs_ = 0;
   History sleeps_;
   History after_wakes_;
 };

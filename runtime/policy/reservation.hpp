@@ -11,8 +11,23 @@
 
 namespace hearth::detail::policy {
 
-// Tells fibers apart. It is only ever compared.
+// Tells fibers and homes apart. It is only ever compared.
 enum class FiberKey : std::uintptr_t { none };
+
+inline FiberKey key_of(const void* owner) noexcept {
+  return FiberKey{reinterpret_cast<std::uintptr_t>(owner)};
+}
+
+// What asks for a worker to be kept.
+struct Claim {
+  FiberKey owner = FiberKey::none;
+  Duration absence{};
+  Duration stake{};
+};
+
+inline Claim claim_of(FiberKey fiber, const FiberRecord& record) noexcept {
+  return {fiber, record.short_sleep(), record.move_cost()};
+}
 
 struct Reservation {
   [[nodiscard]] bool holds(Instant now) const noexcept { return now < until; }
@@ -33,14 +48,13 @@ class ReservationBook {
   [[nodiscard]] const Reservation& current() const noexcept { return current_; }
   [[nodiscard]] bool is_open() const noexcept { return current_.owner != FiberKey::none; }
 
-  // `fiber` has blocked and left the worker with nothing to run. Returns whether it now owns it.
-  bool reserve(const Policy& policy, FiberKey fiber, const FiberRecord& record,
-               Instant now) noexcept {
-    const Instant until = now + record.short_sleep();
+  // The worker has nothing to run. Returns whether the claim's owner now holds it.
+  bool reserve(const Policy& policy, const Claim& claim, Instant now) noexcept {
+    const Instant until = now + claim.absence;
     if (policy.reservation == Policy::Reservation::off || until <= std::max(now, current_.until)) {
       return false;
     }
-    current_ = {until, fiber, record.move_cost()};
+    current_ = {until, claim.owner, claim.stake};
     undecided_ = true;
     return true;
   }

@@ -1,6 +1,7 @@
 // Where a new fiber starts.
 #pragma once
 
+#include <algorithm>
 #include <hearth/policy.hpp>
 
 #include "policy/search.hpp"
@@ -13,6 +14,7 @@ struct Birth {
   WorkerId turn{};               // the next worker in a round-robin
   bool spawner_has_queue = false;
   LlcId gather_in = no_llc;  // its group's preferred LLC
+  Duration patience{};       // its kind's, if the wait beside its spawner is likely to be shorter
 };
 
 struct Start {
@@ -28,8 +30,8 @@ constexpr bool needs_turn(const Policy& policy, const Birth& birth) noexcept {
 }
 
 constexpr Start beside_spawner(const Policy& policy, const Birth& birth) noexcept {
-  if (birth.spawner_has_queue) return {birth.spawner, Duration::zero(), policy.steal};
-  return {birth.spawner, tuning::lone_spawn_patience};
+  if (birth.spawner_has_queue) return {birth.spawner, birth.patience, policy.steal};
+  return {birth.spawner, std::max(birth.patience, tuning::lone_spawn_patience)};
 }
 
 template <View V>

@@ -27,6 +27,14 @@ class Terms {
             std::min<Duration::rep>(record.tolerance() / tolerance_unit, endless))},
         preferred_{preferred} {}
 
+  // For a fiber that only its patience lets go.
+  [[nodiscard]] Terms without_load() const noexcept {
+    Terms terms = *this;
+    terms.load_ = 0;
+    terms.tolerance_ = endless;
+    return terms;
+  }
+
   [[nodiscard]] Duration patience() const noexcept { return Duration{patience_ >> 1U}; }
   [[nodiscard]] bool serves_event() const noexcept { return (patience_ & 1U) != 0; }
   [[nodiscard]] Load load() const noexcept { return load_ * load_unit; }

@@ -42,6 +42,28 @@ inline constexpr unsigned rarest_probe = 16384;
 // A move that costs under 1 in this many of a run starts no chain, and is worth no wait. `compute`.
 inline constexpr int negligible_move = 8;
 
+// --- Kinds and homes, chosen by `per-request`, `shards` and `fan-out` ---
+
+// A fiber goes by its kind's move cost for this many runs, and teaches its kind if it ends in them.
+inline constexpr std::uint8_t youth = 32;
+inline constexpr int dearest_move =
+    8;  // times a kind's usual life: stolen tasks may be larger ones
+// A worker tells a kind of one life in this long for each worker that there is, and looks at what
+// the others have told it at least this often.
+inline constexpr Duration kind_sample_spacing = 8us;
+inline constexpr Duration kind_refresh = 1ms;
+// A worker times one visit in this much time spent on them, or in so many.
+inline constexpr Duration visit_sample_spacing = 16us;
+inline constexpr int longest_visit_stride = 64;
+inline constexpr int home_memory = 32;   // visits vary more than a fiber's runs do
+inline constexpr Duration hop = 1500ns;  // to move a fiber that has no state, and its stack
+// A home tries its other way after so many visits at first. It gives one up when that has lost the
+// time of so many visits, and spends 1 part in so many on such losses.
+inline constexpr unsigned first_trial = 16;
+inline constexpr int trial_visits = 32;
+inline constexpr int trial_rarity = 128;
+inline constexpr Duration home_period = 8ms;  // between looks at whether a home should move
+
 // --- Reading the clock ---
 
 // Fibers with shorter runs are timed by sampling, since two clock reads would show. Ping-pong.

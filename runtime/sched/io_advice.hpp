@@ -48,6 +48,29 @@ inline bool is_urgent(const Worker& worker) noexcept {
   return worker.running()->priority == Priority::high;
 }
 
+// For the length of the running fiber's wait for a socket. One that has been visiting homes goes
+// back to the worker that it left, so that its connection stays put, and does not burden theirs.
+class SocketWait {
+ public:
+  explicit SocketWait(const Worker& worker) noexcept : fiber_{*worker.running()} {
+    worker.refuse_if_forked();
+    if (fiber_.left != no_worker && fiber_.home == nullptr) [[unlikely]] {
+      const WorkerId left = std::exchange(fiber_.left, no_worker);
+      if (!fiber_.pinned) fiber_.record.last = left;
+    }
+  }
+  SocketWait(const SocketWait&) = delete;
+  SocketWait& operator=(const SocketWait&) = delete;
+  ~SocketWait() { fiber_.record.last = Worker::current()->core.id; }
+
+  [[nodiscard]] Poller& poller() const noexcept {
+    return *fiber_.scheduler->remote(fiber_.record.last).poller;
+  }
+
+ private:
+  Fiber& fiber_;
+};
+
 inline Poller& poller_of(const Worker& worker) noexcept {
   worker.refuse_if_forked();
   return *worker.core.remote.poller;

@@ -9,6 +9,7 @@
 #include <system_error>
 
 #include "fiber/cancel.hpp"
+#include "sched/visit.hpp"
 #include "sched/worker.hpp"
 
 namespace hearth::detail {
@@ -40,8 +41,9 @@ Fiber& allocate_fiber(Worker* worker, std::size_t bytes, std::size_t alignment) 
 }
 
 bool are_default(const SpawnOptions& options) noexcept {
-  const auto& [name, stack_size, priority, worker, group] = options;
-  return name.empty() && !stack_size && priority == Priority::normal && !worker && group == nullptr;
+  const auto& [name, stack_size, priority, worker, group, home] = options;
+  return name.empty() && !stack_size && priority == Priority::normal && !worker &&
+         group == nullptr && home == nullptr;
 }
 
 [[gnu::noinline]] void apply(const SpawnOptions& options, const Scheduler& scheduler,
@@ -65,6 +67,7 @@ bool are_default(const SpawnOptions& options) noexcept {
     fiber.extras->rename(options.name);
   }
   if (options.group != nullptr) join_group(fiber, *options.group, scheduler);
+  if (options.home != nullptr) fiber.home = state_of(*options.home);
 }
 
 // A cancelled fiber that ends by throwing the cancellation, as `sleep_for(t).value()` does, has
@@ -139,6 +142,7 @@ Worker& end_child(Fiber& fiber) noexcept {
     Wakeups woken;
     const std::lock_guard lock{scope.lock};
     scope.children.remove(fiber);
+    if (scope.owner != nullptr) scope.owner->children_at.set(worker.core.id);
     scope.free_place(woken);
   }
   free_block(fiber, &worker);
@@ -167,7 +171,7 @@ Worker& end_task_fiber(Fiber& fiber) noexcept {
 
 inline void run_job(Fiber& fiber) noexcept {
   try {
-    fiber.job->run();
+    fiber.home == nullptr ? fiber.job->run() : run_as_visit(fiber);
   } catch (...) {
     record_failure(fiber);
   }
@@ -198,6 +202,7 @@ Fiber& create_fiber(Scheduler& scheduler, Worker* worker, const SpawnOptions& op
   fiber.scheduler = &scheduler;
   fiber.id = worker != nullptr && &worker->scheduler() == &scheduler ? worker->new_fiber_id()
                                                                      : scheduler.new_fiber_id();
+  fiber.kind = scheduler.shared.kinds.find(reinterpret_cast<std::uintptr_t>(recipe.build));
   fiber.stack_class = scheduler.config().stack_class;
   bool is_admitted = false;
   try {

@@ -61,9 +61,7 @@ inline bool Worker::attach_stack(Fiber& fiber) noexcept {
     fiber.saved = transfer.fctx;
     if (departure.kind == Kind::yield) return worker.core.requeue(fiber);
     if (departure.kind == Kind::move) [[unlikely]] {
-      fiber.due = worker.core.now();
-      worker.core.shared.claim(departure.to);
-      return worker.core.shared.send(departure.to, fiber, tuning::shared_theft_delay);
+      return worker.core.end_move(fiber, departure.to, departure.patience);
     }
     if (departure.kind == Kind::wakeup ||
         !fiber.word.park(departure.ticket, departure.kind != Kind::park)) {
@@ -121,10 +119,16 @@ void Worker::yield() noexcept {
 void Worker::consider_following(unsigned cpu) noexcept {
   refuse_if_forked();
   const WorkerId to = scheduler().worker_on(cpu);
-  if (to == no_worker || !core.follows_packets(to)) return;
-  Fiber& fiber = core.pause();
-  Fiber* next = core.choose_next();
-  departure_ = {.kind = Departure::Kind::move, .to = to, .fiber = &fiber};
+  if (to != no_worker && core.follows_packets(to)) move_to(to, tuning::shared_theft_delay);
+}
+
+void Worker::move_to(WorkerId to, Duration patience) noexcept {
+  Fiber& fiber = *running();
+  Fiber* next = core.begin_move();
+  departure_ = {.kind = Departure::Kind::move,
+                .to = to,
+                .patience = policy::to_span(patience),
+                .fiber = &fiber};
   leave_for(next);
 }
 
@@ -239,6 +243,7 @@ inline void Worker::resume_caller(Fiber& caller) noexcept {
   refuse_if_forked();
   core.end_exit();
   core.take_inbox();
+  core.placer().end_child_of(caller);
   if (caller.record.last != core.id || !core.list.admits_handoff()) [[unlikely]] {
     return leave_to_be_placed(caller);
   }

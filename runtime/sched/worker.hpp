@@ -71,6 +71,9 @@ class Worker {
   // The fiber's packets arrive on that CPU. It may return on another worker.
   void consider_following(unsigned cpu) noexcept;
 
+  // It returns on that worker, or on one that took it after `patience`.
+  void move_to(WorkerId to, Duration patience) noexcept;
+
   // On a spare: pins the fiber to a worker, and returns there.
   void leave_spare() noexcept;
 
@@ -91,7 +94,8 @@ class Worker {
     enum class Kind : std::uint8_t { home, park, interruptible_park, wakeup, move, yield, exit };
 
     Kind kind = Kind::home;
-    WorkerId to{};  // of a move
+    WorkerId to{};  // of a move, as is the next
+    policy::Span patience{};
     Ticket ticket{};
     Fiber* fiber = nullptr;
     Stack* stack = nullptr;  // of an exit

@@ -1,6 +1,9 @@
 // Writes in quick succession, which share packets. Under a frozen clock all are in quick
 // succession.
+#include <linux/sockios.h>
 #include <netinet/tcp.h>
+#include <poll.h>
+#include <sys/ioctl.h>
 
 #include "support/frozen.hpp"
 #include "support/sockets.hpp"
@@ -67,6 +70,28 @@ TEST_P(Trains, LeaveBeforeTheirSocketCloses) {
     connection.near.close();
   });
   EXPECT_EQ(receive_plainly(connection.far, 8), 8);
+}
+
+TEST(TrainsDeathTest, LeaveBeforeTheProcessExits) {
+  GTEST_FLAG_SET(death_test_style, "fast");  // the child must share the connection
+  Connection connection;
+  const auto write_and_exit = [&] {
+    Frozen {{.workers = 1}}->run([&] {
+      write_bytes(connection.near, 8);
+      std::quick_exit(0);
+    });
+  };
+  EXPECT_EXIT(write_and_exit(), testing::ExitedWithCode(0), "");
+  int unsent = -1;
+  ::ioctl(connection.near.native_handle(), SIOCOUTQNSD, &unsent);
+  EXPECT_EQ(unsent, 0);
+}
+
+TEST_P(Trains, DoNotFormOnceTheUserHasAskedForNoDelay) {
+  Connection connection;
+  connection.near.set_no_delay(true).value();
+  Frozen { options() } -> run([&] { write_bytes(connection.near, 8); });
+  EXPECT_GE(packets_sent(connection.near), 8U);
 }
 
 TEST_P(Trains, LeaveAUsersCorkInPlace) {

@@ -44,7 +44,7 @@ class Serve(unittest.TestCase):
             for entry in result["policies"] + result["peers"]:
                 self.assertGreater(entry["throughput"], 0, result["workload"])
             for why in result.get("skipped", {}).values():
-                self.assertRegex(why, "not built|needs the io_uring")
+                self.assertRegex(why, "not built|needs the io_uring|nothing to place")
         self.assertLess(found[-2]["policies"][0]["throughput"], 4000)
 
     def test_a_wrong_answer_is_named_and_not_counted(self):

@@ -18,6 +18,7 @@ struct PlainHost {
     WaitWord word;
     Fiber* next_in_inbox = nullptr;
     core::Group<RealMemory>* group = nullptr;
+    core::Home<RealMemory>* home = nullptr;
   };
 
   struct Poller {

@@ -98,32 +98,33 @@ TEST(FiberLoad, IsItsShareOfTimeRunnable) {
 TEST(Reserving, TheLatestWindowOwnsTheWorker) {
   ReservationBook book;
   const FiberRecord record = trained({.sleep = 100us});
-  ASSERT_TRUE(book.reserve({}, me, record, start));
+  ASSERT_TRUE(book.reserve({}, claim_of(me, record), start));
   EXPECT_EQ(book.current().until, start + record.short_sleep());
-  EXPECT_FALSE(book.reserve({}, someone_else, trained({.sleep = 20us}), start + 10us));
+  EXPECT_FALSE(book.reserve({}, claim_of(someone_else, trained({.sleep = 20us})), start + 10us));
   EXPECT_EQ(book.current().owner, me);
-  EXPECT_TRUE(book.reserve({}, someone_else, record, start + 10us));
+  EXPECT_TRUE(book.reserve({}, claim_of(someone_else, record), start + 10us));
   EXPECT_EQ(book.current().owner, someone_else);
 }
 
 TEST(Reserving, NeedsShortSleepsAndThePolicy) {
   ReservationBook book;
-  EXPECT_FALSE(book.reserve({}, me, trained({.sleep = 1ms}), start));
-  EXPECT_FALSE(book.reserve(Policy::parse("previous-first"), me, trained({.sleep = 50us}), start));
+  EXPECT_FALSE(book.reserve({}, claim_of(me, trained({.sleep = 1ms})), start));
+  EXPECT_FALSE(
+      book.reserve(Policy::parse("previous-first"), claim_of(me, trained({.sleep = 50us})), start));
 }
 
 TEST(Reserving, EachHasOneOutcome) {
   ReservationBook book;
   const FiberRecord record = trained({.sleep = 100us});
-  book.reserve({}, me, record, start);
+  book.reserve({}, claim_of(me, record), start);
   EXPECT_EQ(book.admit(me, start + 50us, start + 50us), Outcome::honoured);
   EXPECT_FALSE(book.is_open());
 
-  book.reserve({}, me, record, start);
+  book.reserve({}, claim_of(me, record), start);
   EXPECT_EQ(book.lapse(start + 50us), Outcome::none);
   EXPECT_EQ(book.lapse(start + 100us), Outcome::expired);
 
-  book.reserve({}, me, record, start);
+  book.reserve({}, claim_of(me, record), start);
   EXPECT_EQ(book.admit(someone_else, start, start + 10us), Outcome::overridden);
   EXPECT_TRUE(book.current().holds(start + 20us));
   EXPECT_EQ(book.admit(me, start + 50us, start + 50us), Outcome::none);

@@ -4,6 +4,8 @@
 #include <netinet/tcp.h>
 #include <pthread.h>
 
+#include <algorithm>
+#include <cstdlib>
 #include <memory>
 #include <mutex>
 #include <utility>
@@ -34,28 +36,43 @@ auto& root() noexcept {
   return all;
 }
 
+template <class Use>
+void for_each_edges(Use use) noexcept {
+  for (Branch* branch : root()) {
+    if (branch == nullptr) continue;
+    for (Leaf* leaf : *branch) {
+      if (leaf != nullptr) std::ranges::for_each(*leaf, use);
+    }
+  }
+}
+
 }  // namespace
 
 Edges& Edges::of(int fd) {
-  [[maybe_unused]] static const int registered = ::pthread_atfork(nullptr, nullptr, &unlock_all);
+  [[maybe_unused]] static const bool is_registered = register_with_process();
   const auto number = static_cast<unsigned>(fd);
   Branch& branch = made_once(root()[number / leaf_size / branch_size]);
   return made_once(branch[number / leaf_size % branch_size])[number % leaf_size];
 }
 
-void Edges::unlock_all() noexcept {
-  for (Branch* branch : root()) {
-    if (branch == nullptr) continue;
-    for (Leaf* leaf : *branch) {
-      if (leaf == nullptr) continue;
-      for (Edges& edges : *leaf) edges.lock_.unlock();
-    }
-  }
+// A parent's pollers may have held some locks at a fork, and its held bytes are its own to push. At
+// exit, the kernel would drop those of a socket that has input unread.
+bool Edges::register_with_process() noexcept {
+  const auto disown = [] {
+    for_each_edges([](Edges& edges) {
+      edges.held_in_ = -1;
+      edges.lock_.unlock();
+    });
+  };
+  const auto push = [] { for_each_edges([](Edges& edges) { edges.push_held(); }); };
+  return ::pthread_atfork(nullptr, nullptr, disown) == 0 && std::atexit(push) == 0 &&
+         std::at_quick_exit(push) == 0;
 }
 
 void Edges::open() noexcept {
   const std::lock_guard lock{lock_};
   is_closed_ = sides_[0].has_edge = sides_[1].has_edge = false;
+  held_in_ = -1;
   misleads_.store(false, std::memory_order_relaxed);
 }
 
@@ -112,14 +129,15 @@ void Edges::push_held() noexcept {
   push_locked();
 }
 
-// The lock keeps the number from being closed. Setting the option to what it is pushes the bytes,
-// unless the user has corked the socket.
+// The lock keeps the number from being closed. A user's own cork is left for the user to pull.
 void Edges::push_locked() noexcept {
-  if (held_in_ < 0) return;
+  const int fd = std::exchange(held_in_, -1);
   int is_corked = 0;
   socklen_t size = sizeof is_corked;
-  ::getsockopt(held_in_, IPPROTO_TCP, TCP_CORK, &is_corked, &size);
-  ::setsockopt(std::exchange(held_in_, -1), IPPROTO_TCP, TCP_CORK, &is_corked, size);
+  if (fd >= 0 && ::getsockopt(fd, IPPROTO_TCP, TCP_CORK, &is_corked, &size) == 0 &&
+      is_corked == 0) {
+    ::setsockopt(fd, IPPROTO_TCP, TCP_CORK, &is_corked, size);
+  }
 }
 
 }  // namespace hearth::detail

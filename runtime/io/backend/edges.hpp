@@ -69,9 +69,7 @@ class alignas(64) Edges {
   }
 
  private:
-  // In a forked child, whose parent's pollers may have held some.
-  static void unlock_all() noexcept;
-
+  static bool register_with_process() noexcept;
   void push_locked() noexcept;
 
   struct Side {

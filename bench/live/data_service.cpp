@@ -1,0 +1,55 @@
+#include "live/data_service.hpp"
+
+#include <shared_mutex>
+
+namespace bench {
+
+DataService::DataService(const DataPlan& plan, unsigned workers)
+    : plan_{plan}, picker_{plan.use.keys, DataPlan::shards_per_worker * workers} {
+  if (plan.request == DataPlan::Request::per_request) return;
+  for (unsigned i = 0; i < DataPlan::shards_per_worker * workers; ++i) {
+    shards_.emplace_back(plan.state, i, workers);
+  }
+}
+
+std::optional<Instant> DataService::serve(Session& session) {
+  if (plan_.request == DataPlan::Request::per_request) {
+    const Instant due = Clock::now() + session.random.exponential(plan_.wait);
+    const auto handle = [&] {
+      if (hearth::this_fiber::sleep_until(due)) session.state.walk();
+    };
+    plan_.by_hand ? handle() : hearth::spawn(handle).join();
+    return due;
+  }
+  const unsigned first = picker_.pick(session.random);
+  if (plan_.request == DataPlan::Request::fan_out) {
+    hearth::Scope scope;
+    for (unsigned i = 0; i < DataPlan::fan_out; ++i) {
+      Shard& shard = shards_[(first + i) % shards_.size()];
+      scope.spawn(near(shard), [&] { use(shard); });
+    }
+    scope.join();
+  } else if (Shard& shard = shards_[first]; !plan_.by_hand) {
+    shard.home.visit([&] { use(shard); });
+  } else {
+    hearth::spawn(near(shard), [&] { use(shard); }).join();
+  }
+  return std::nullopt;
+}
+
+void DataService::use(Shard& shard) const {
+  if (plan_.use.only_reads) {
+    const std::shared_lock lock{shard.readers};
+    shard.data.read();
+  } else {
+    const std::lock_guard lock{shard.writers};
+    shard.data.walk();
+  }
+}
+
+hearth::SpawnOptions DataService::near(const Shard& shard) const {
+  if (plan_.by_hand) return {.worker = shard.worker};
+  return {.home = &shard.home};
+}
+
+}  // namespace bench

@@ -1,0 +1,49 @@
+// What a request does in the workloads of common/data.hpp, written as a user of hearth would.
+#pragma once
+
+#include <deque>
+#include <hearth/hearth.hpp>
+
+#include "common/data.hpp"
+#include "live/work.hpp"
+
+namespace bench {
+
+class DataService {
+ public:
+  // One client's own.
+  struct Session {
+    Session(const DataPlan& plan, std::uint64_t seed)
+        : random{seed},
+          state{plan.request == DataPlan::Request::per_request ? plan.state : 0, seed} {}
+
+    Random random;
+    WorkingSet state;
+  };
+
+  DataService(const DataPlan& plan, unsigned workers);
+
+  // On a fiber. Returns when the request fell due, if that was after a wait within it.
+  std::optional<Instant> serve(Session& session);
+
+ private:
+  struct alignas(128) Shard {
+    Shard(std::size_t bytes, unsigned number, unsigned workers)
+        : data{bytes, number}, worker{number % workers} {}
+
+    WorkingSet data;
+    unsigned worker;  // for placement by hand
+    hearth::Home home;
+    alignas(128) hearth::Mutex writers;
+    hearth::SharedMutex readers;
+  };
+
+  void use(Shard& shard) const;
+  [[nodiscard]] hearth::SpawnOptions near(const Shard& shard) const;
+
+  DataPlan plan_;
+  std::deque<Shard> shards_;
+  ShardPicker picker_;
+};
+
+}  // namespace bench

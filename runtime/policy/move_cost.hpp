@@ -1,0 +1,102 @@
+// Learning what a move costs, from how much longer work takes after one.
+#pragma once
+
+#include <algorithm>
+#include <chrono>
+#include <cstdint>
+#include <hearth/detail/time.hpp>
+#include <utility>
+
+#include "policy/tuning.hpp"
+#include "topology/topology.hpp"
+
+namespace hearth::detail::policy {
+
+// A duration of up to a second, in half the space.
+using Span = std::chrono::duration<std::int32_t, std::nano>;
+
+constexpr Span to_span(Duration duration) noexcept {
+  return Span{static_cast<Span::rep>(
+      std::clamp<Duration>(duration, Duration::zero(), std::chrono::seconds{1}).count())};
+}
+
+constexpr Duration scale_by(Distance distance, Duration cost_within_llc) noexcept {
+  return cost_within_llc * tuning::move_quarters[index(distance)] / 4;
+}
+
+constexpr std::size_t private_cache_bytes(const HardwareThread& thread) noexcept {
+  return thread.l2_bytes != 0 ? thread.l2_bytes : tuning::assumed_l2;
+}
+
+// The time to refill a core's private cache, which is the most that a move can cost.
+constexpr Duration refill_time(const HardwareThread& thread) noexcept {
+  constexpr std::size_t line = 64;
+  return tuning::line_refill * static_cast<Duration::rep>(private_cache_bytes(thread) / line);
+}
+
+// The kernel or the hypervisor may have had the CPU for part of a sample.
+constexpr Duration without_outlier(Duration sample, Duration average) noexcept {
+  return std::min(sample, (tuning::outlier_factor * average) + tuning::outlier_allowance);
+}
+
+constexpr Span blend(Span average, Duration sample, int memory = tuning::memory) noexcept {
+  return average + ((to_span(sample) - average) / memory);
+}
+
+// Of a fiber's runs, or of the whole lives of a kind of fiber.
+class MoveCost {
+ public:
+  // `usual` is the average of all such work, and `refill` the most that a move can cost.
+  void note(Duration length, Distance moved, Duration usual, Duration refill) noexcept {
+    if (moved <= Distance::l2) {  // too slight a move to measure a real one by
+      note_warm(without_outlier(length, usual));
+    } else {
+      note_moved(length, moved, refill);
+    }
+  }
+
+  // Each missing kind of sample is answered with the guess that will produce one. `hog`. The more
+  // a move costs, the more seldom one is made to renew the figure. `warm`.
+  [[nodiscard]] Duration estimate(Duration usual, Duration refill) const noexcept {
+    Duration cost = 2 * usual;
+    if (warm_ != Span::zero()) {
+      const auto runs_lost = static_cast<unsigned>(std::max(excess_ / warm_, 1));
+      const bool probes = warm_since_move_ / tuning::probe_rarity >= runs_lost ||
+                          warm_since_move_ == tuning::rarest_probe;
+      cost = probes ? Span::zero() : excess_;
+    }
+    cost = std::min(cost, refill);
+    return cost < usual / tuning::negligible_move ? Duration::zero() : cost;
+  }
+
+ private:
+  void note_warm(Duration length) noexcept {
+    warm_ = std::max(Span{1}, warm_ != Span::zero() ? blend(warm_, length) : to_span(length));
+    if (warm_since_move_ < tuning::rarest_probe) ++warm_since_move_;
+  }
+
+  // Averaging the excess, not the moved run itself, keeps it true when the work changes.
+  void note_moved(Duration length, Distance moved, Duration refill) noexcept {
+    warm_since_move_ = 0;
+    if (warm_ == Span::zero()) return;
+    const Duration sample =
+        std::min((length - warm_) * 4 / tuning::move_quarters[index(moved)], refill);
+    // A cost that is too high stops the moves that would correct it, so a leap must come twice.
+    // `compute`.
+    const Span earlier = std::exchange(leap_, Span::zero());
+    if (sample <= (2 * excess_) + (warm_ / 4)) {
+      excess_ = to_span(excess_ + ((sample - excess_) / tuning::quick_memory));
+    } else if (earlier == Span::zero()) {
+      leap_ = to_span(sample);
+    } else {
+      excess_ = std::min(earlier, to_span(sample));
+    }
+  }
+
+  Span warm_{};    // work that did not follow a move
+  Span excess_{};  // over that, of work that did
+  Span leap_{};    // a far larger excess, seen once
+  std::uint16_t warm_since_move_ = 0;
+};
+
+}  // namespace hearth::detail::policy

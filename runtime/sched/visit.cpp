@@ -1,0 +1,98 @@
+#include "sched/visit.hpp"
+
+#include <pthread.h>
+
+#include <mutex>
+#include <new>
+
+#include "sched/wait.hpp"
+
+namespace hearth::detail {
+namespace {
+
+static_assert(sizeof(HomeState) <= 256, "home.hpp says so");
+
+class UnusedHomes {
+ public:
+  static UnusedHomes& all() noexcept {
+    static constinit UnusedHomes homes;
+    [[maybe_unused]] static const int registered = ::pthread_atfork(
+        [] { homes.lock_.lock(); }, [] { homes.lock_.unlock(); }, [] { homes.lock_.unlock(); });
+    return homes;
+  }
+
+  HomeState* take() noexcept {
+    std::unique_lock lock{lock_};
+    if (first_ != nullptr) return std::exchange(first_, first_->next_unused);
+    lock.unlock();
+    return new (std::nothrow) HomeState;
+  }
+
+  void add(HomeState& home) noexcept {
+    if (const std::unique_lock learning{home.lock, std::try_to_lock}) home.forget();
+    const std::lock_guard lock{lock_};
+    home.next_unused = std::exchange(first_, &home);
+  }
+
+ private:
+  SpinLock lock_;
+  HomeState* first_ = nullptr;
+};
+
+}  // namespace
+
+HomeState* state_of(const Home& home) noexcept {
+  HomeState* state = home.state_.load(std::memory_order_acquire);
+  if (state != nullptr) [[likely]] {
+    return state;
+  }
+  HomeState* made = UnusedHomes::all().take();
+  if (made == nullptr || home.state_.compare_exchange_strong(state, made)) return made;
+  UnusedHomes::all().add(*made);
+  return state;
+}
+
+Visit::Visit(const Home& home) noexcept {
+  Worker* worker = fiber_worker();
+  if (worker == nullptr) return;
+  Fiber& fiber = *worker->running();
+  if (!core::heeds_homes(worker->core.policy(), fiber) || worker->scheduler().is_in_forked_child())
+    return;
+  HomeState* state = state_of(home);
+  if (state == nullptr) return;
+  outer_ = static_cast<HomeState*>(fiber.home);
+  const policy::Route route = worker->core.homing().route(fiber, *state);
+  const bool moves = route.worker != no_worker && route.worker != worker->core.id;
+  if (moves) {
+    worker->core.homing().set_out(*state);
+    worker->move_to(route.worker, route.patience);
+    worker = Worker::current();
+  }
+  stay_ = worker->core.homing().arrive(*state, route.hop);
+  if (moves || stay_.gathered || stay_.is_timed) fiber.home = home_ = state;
+}
+
+Visit::Visit(HomeState& home, Duration hop) noexcept
+    : home_{&home}, stay_{Worker::current()->core.homing().arrive(home, hop)} {}
+
+void Visit::end() noexcept {
+  Worker& worker = *Worker::current();
+  worker.running()->home = outer_;
+  worker.core.homing().depart(*home_, stay_);
+}
+
+void run_as_visit(Fiber& fiber) {
+  const auto& core = Worker::current()->core;
+  if (!core::heeds_homes(core.policy(), fiber)) return fiber.job->run();
+  const Visit visit{static_cast<HomeState&>(*fiber.home),
+                    core.meter.came_from() == core.id ? Duration::zero() : tuning::hop};
+  fiber.job->run();
+}
+
+}  // namespace hearth::detail
+
+hearth::Home::~Home() {
+  if (detail::HomeState* state = state_.load(std::memory_order_acquire)) {
+    detail::UnusedHomes::all().add(*state);
+  }
+}
