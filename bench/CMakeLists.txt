@@ -18,13 +18,14 @@ add_library(hearth_bench_core STATIC
   live/data_service.cpp live/peer.cpp live/trial.cpp
   serve/connection.cpp serve/contender.cpp serve/epoll_server.cpp serve/hearth_server.cpp
   serve/load.cpp serve/thread_server.cpp
-  sim/cpu.cpp sim/data_workloads.cpp sim/engine.cpp sim/memory.cpp sim/scene.cpp sim/workloads.cpp)
+  sim/cpu.cpp sim/data_workloads.cpp sim/engine.cpp sim/memory.cpp sim/scene.cpp sim/workloads.cpp
+  sim/kernel/balance.cpp sim/kernel/netperf.cpp sim/kernel/system.cpp sim/kernel/wakeup.cpp)
 target_link_libraries(hearth_bench_core PUBLIC hearth_bench_common)
 hearth_warnings(hearth_bench_core)
 
 hearth_program(hearth-bench
-  cli/csv.cpp cli/flags.cpp cli/json.cpp cli/live_commands.cpp cli/main.cpp cli/output.cpp
-  cli/read_results.cpp cli/recorder.cpp cli/report_command.cpp cli/serve_command.cpp
+  cli/csv.cpp cli/flags.cpp cli/json.cpp cli/live_commands.cpp cli/main.cpp cli/netperf_command.cpp
+  cli/output.cpp cli/read_results.cpp cli/recorder.cpp cli/report_command.cpp cli/serve_command.cpp
   cli/simulate_command.cpp cli/sweep.cpp cli/topology_command.cpp
   report/page.cpp report/plots.cpp report/svg.cpp report/tables.cpp)
 target_link_libraries(hearth-bench

@@ -44,6 +44,7 @@ int main(int argc, char** argv) try {
   bench::add_live_commands(app);
   bench::add_serve_command(app);
   bench::add_simulate_command(app);
+  bench::add_netperf_command(app);
   bench::add_report_command(app);
   bench::add_topology_command(app);
   app.add_subcommand("list", "Describe the workloads and the peers")->callback(list_workloads);

@@ -59,7 +59,7 @@ class Serve(unittest.TestCase):
 
     def test_refuses_what_it_cannot_run_and_says_why(self):
         for arguments, cause in [(["chatty"], "choose echo"), (["--connections", "0"], "from 1 to"),
-                                 (["--reads", "all"], "choose roomy"), (["--rate", "0%"], "from 1 to"),
+                                 (["--reads", "all"], "choose roomy"), (["--rate", "0%"], "from 1% to"),
                                  (["burst", "--rate", "1k"], "takes no --rate"),
                                  (["large", "--connections", "2000"], "at most 1024|too many")]:
             done = bench("serve", *arguments)
@@ -76,7 +76,7 @@ class Live(unittest.TestCase):
             self.assertEqual(len(entries) + len(result.get("skipped", {})), 1 + len(listed(1)))
             self.assertEqual(sum(e["throughput"] for e in entries) > 0, result["workload"] != "idle")
             for why in result.get("skipped", {}).values():
-                self.assertRegex(why, "not built|no I/O|only tcp-rr|needs the io_uring")
+                self.assertRegex(why, "not built|no I/O|only tcp-rr|by hand|needs the io_uring")
 
     def test_counts_where_wakeups_went_under_every_policy(self):
         (result,) = results("warm", "--topology", "l3:2 core:1 pu:1")

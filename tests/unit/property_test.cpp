@@ -150,7 +150,7 @@ TEST(Property, AReservationNeitherOutlivesItsWindowNorShrinksBeforeItsOwnerRetur
       if (fiber == expected.owner) expected = {};
       now += random.exponential(20us);
       if (random.one_in(4)) continue;  // it blocked, but others were waiting
-      book.reserve({}, fiber, records[which], now);
+      book.reserve({}, claim_of(fiber, records[which]), now);
       if (const Instant until = now + records[which].short_sleep();
           until > std::max(now, expected.until)) {
         expected = {until, fiber};
