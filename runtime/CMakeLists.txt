@@ -4,8 +4,8 @@ add_library(hearth
   fiber/switch.cpp fiber/unwind.cpp
   inspect/census.cpp inspect/debugger.cpp inspect/monitors.cpp inspect/overflow.cpp
   inspect/sample.cpp inspect/symbols.cpp inspect/wording.cpp
-  io/descriptor.cpp io/error.cpp io/file.cpp io/handle.cpp io/provenance.cpp io/readiness.cpp
-  io/signals.cpp io/slow_close.cpp io/stream.cpp io/transfer.cpp
+  io/descriptor.cpp io/error.cpp io/file.cpp io/handle.cpp io/pairs.cpp io/provenance.cpp
+  io/readiness.cpp io/signals.cpp io/slow_close.cpp io/stream.cpp io/transfer.cpp
   io/backend/backend.cpp io/backend/edges.cpp io/backend/ring.cpp
   io/server/idle_handlers.cpp io/server/server.cpp
   io/socket/accept.cpp io/socket/address.cpp io/socket/closed_addresses.cpp io/socket/connect.cpp

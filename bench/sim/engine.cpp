@@ -66,6 +66,10 @@ void Engine::run_fiber(Worker& w, Fiber& fiber) {
   cpu.spend(&Account::switching, costs().fiber_switch);
   const Duration each = costs().transfer(shared_.topology.distance(w.meter.came_from(), w.id));
   cpu.spend(&Account::working, lines_of_a_fiber * each);
+  fiber.awaits_socket = false;
+  if (const auto packet = std::exchange(fiber.packet, {}); packet && packet->from != w.id) {
+    cpu.spend(&Account::working, std::max(packet->crosses_at - now(), Duration::zero()));
+  }
   const auto perform = [&](const auto& action) { return this->act(w, action); };
   if (fiber.home != nullptr && !fiber.stay && core::heeds_homes(w.policy(), fiber)) {
     const bool has_hopped = fiber.hop == Duration::zero() && w.meter.came_from() != w.id;
@@ -214,22 +218,32 @@ bool Engine::block_on(Worker& w, const Mailbox& mailbox, std::deque<Fiber*>& wai
   fiber.must_retry = true;
   fiber.ticket = fiber.word.ticket();
   waiters.push_back(&fiber);
-  if (mailbox.through_kernel) w.remote.poller->begin_wait();
+  fiber.awaits_socket = mailbox.medium != Medium::channel;
+  if (fiber.awaits_socket) w.remote.poller->begin_wait();
   return block(w);
 }
 
 bool Engine::notify(Worker& w, const Mailbox& mailbox, std::deque<Fiber*>& waiters) {
   Cpu::current->spend(&Account::working, costs().message);
+  const bool is_paired = mailbox.medium == Medium::socket && &waiters == &mailbox.receivers;
+  const bool is_direct = is_paired && detail::policy::wakes_other_end(w.policy(), w.running()->record);
   if (!waiters.empty()) {
     Fiber& fiber = *waiters.front();
     waiters.pop_front();
     fiber.runnable_since = now();
-    if (const WorkerId last = fiber.record.last; mailbox.through_kernel) {
-      shared_.remote(last).poller->finish(fiber, now() + (last == w.id ? 0ns : costs().interrupt));
-    } else {
+    const WorkerId last = fiber.record.last;
+    Poller& poller = *shared_.remote(last).poller;
+    if (mailbox.medium == Medium::channel) {
       wake(fiber);
+    } else if (is_direct) {
+      poller.withdraw_wait();
+      fiber.packet = {w.id, now() + costs().interrupt};
+      wake(fiber);
+    } else {
+      poller.finish(fiber, now() + (last == w.id ? 0ns : costs().interrupt));
     }
   }
+  if (is_paired) w.placer().note_unseen_wake();
   return act(w, MaybeYield{});
 }
 

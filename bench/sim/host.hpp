@@ -16,6 +16,12 @@ namespace bench::sim {
 namespace core = detail::core;
 using Group = core::Group<SimulatedMemory>;
 
+// A message whose sender woke its reader. It still takes time to reach another worker.
+struct Packet {
+  WorkerId from;
+  Instant crosses_at;
+};
+
 struct Fiber : core::Entity {
   Fiber(Program own, Group* joined) noexcept : program{std::move(own)}, group{joined} {}
 
@@ -30,6 +36,7 @@ struct Fiber : core::Entity {
   bool must_retry = false;           // its current action blocked
   std::optional<detail::Stay> stay;  // once it has arrived at its home
   Duration hop{};                    // that took it there
+  std::optional<Packet> packet;
   Fiber* parent = nullptr;
   std::vector<Fiber*> children;
   bool is_joining = false;
@@ -42,6 +49,7 @@ class alignas(detail::os::cache_span) Poller {
   Poller(Cpu& owner, std::function<void(Fiber&)> wake) : owner_{owner}, wake_{std::move(wake)} {}
 
   void begin_wait() noexcept { Cpu::access(this, true), ++waiting_; }
+  void withdraw_wait() noexcept { --waiting_; }
 
   void finish(Fiber& fiber, Instant time) {
     Cpu::access(this, true);

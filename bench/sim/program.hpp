@@ -19,10 +19,12 @@ struct Fiber;
 struct Program;
 using Home = detail::core::Home<SimulatedMemory>;
 
-// A channel, or a socket or pipe. The kernel wakes the waiters of those, as finished I/O on their
-// last workers, so there is no waker to hand off to.
+// The kernel wakes the waiters of the last two, as finished I/O on their last workers. A socket's
+// sender may be before it: see policy/pair.hpp.
+enum class Medium : std::uint8_t { channel, pipe, socket };
+
 struct Mailbox {
-  bool through_kernel = false;
+  Medium medium = Medium::channel;
   std::size_t capacity = std::numeric_limits<std::size_t>::max();
   std::deque<std::int64_t> messages{};
   std::deque<Fiber*> receivers{};

@@ -69,7 +69,7 @@ Program endpoint(Scene& scene, Client* client, Wire in, Wire out, Protocol proto
 
 void add_pairs(Scene& scene, Protocol protocol) {
   const auto wire = [&] {
-    return Wire{scene.mailbox({.through_kernel = true}),
+    return Wire{scene.mailbox({.medium = Medium::socket}),
                 scene.object(packet_overhead + protocol.payload)};
   };
   for (unsigned i = 0; i < scene.shape.count(100); ++i) {
@@ -190,10 +190,11 @@ Program receiver(Scene& scene, Wire wire, Duration cost) {
   }
 }
 
-// `share` is of TCP's cost, or zero for channels. A group counts as its 40 fibers towards the load.
-void hackbench(Scene& scene, double share) {
+// A group counts as its 40 fibers towards the load.
+void hackbench(Scene& scene, Medium medium) {
   constexpr unsigned side = 20;
   const Costs& costs = scene.engine.costs();
+  const double share = std::array{0.0, costs.pipe_share, 1.0}[detail::index(medium)];
   const auto cost = [&](Duration tcp) { return costs.message + from_nanos(nanos(tcp) * share); };
   const unsigned groups =
       scene.shape.parameters.handlers.value_or(std::max(1U, scene.shape.count(100) / (2 * side)));
@@ -201,7 +202,7 @@ void hackbench(Scene& scene, double share) {
     Group* group = &scene.engine.add_group();
     std::vector<Wire> wires;
     for (unsigned i = 0; i < side; ++i) {
-      wires.push_back({scene.mailbox({.through_kernel = share > 0, .capacity = 64}),
+      wires.push_back({scene.mailbox({.medium = medium, .capacity = 64}),
                        scene.object(4 * line_bytes)});
       scene.engine.spawn(receiver(scene, wires.back(), cost(costs.tcp_receive)), group);
     }
@@ -286,10 +287,10 @@ std::vector<Workload> workloads() {
        {"udp-rr", "the same over UDP", udp_rr},
        {"tbench", "file-server traffic over loopback", tbench},
        {"hackbench", "groups of 20 senders and 20 receivers, on channels",
-        [](Scene& scene) { hackbench(scene, 0); }},
+        [](Scene& scene) { hackbench(scene, Medium::channel); }},
        {"hackbench-pipes", "the same on pipes",
-        [](Scene& scene) { hackbench(scene, scene.engine.costs().pipe_share); }},
-       {"hackbench-sockets", "the same on sockets", [](Scene& scene) { hackbench(scene, 1); }},
+        [](Scene& scene) { hackbench(scene, Medium::pipe); }},
+       {"hackbench-sockets", "the same on sockets", [](Scene& scene) { hackbench(scene, Medium::socket); }},
        {"schbench", "a messenger wakes workers that sleep, then multiply matrices", schbench},
        {"producer-consumer", "a consumer reads the lines that its producer just wrote",
         producer_consumer},

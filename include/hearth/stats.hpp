@@ -81,7 +81,7 @@ struct Stats {
   Delays wakeup_delays;        ///< counted on the worker that ran the fiber
   std::uint64_t spares_called = 0;  ///< times that a spare thread stood in for a stuck worker
   std::uint64_t packed = 0;         ///< of Decisions::searched, those that gathered a light load
-  std::uint64_t followed = 0;       ///< moves to the CPU on which a connection's packets arrive
+  std::uint64_t followed = 0;       ///< moves to where a connection's packets arrive
   std::uint64_t shared_cpu = 0;  ///< times that a worker found its CPU shared, and stopped spinning
   std::uint64_t inherited = 0;   ///< fibers that started with their kind's move cost
   std::uint64_t went_home = 0;   ///< visits and new fibers that went to a Home's worker

@@ -105,6 +105,7 @@ class Homing {
         sample.weight != 0 &&
         home.record.note(sample, policy::refill_time(w_.seat.thread),
                          policy::caches_to_fill(w_.shared.topology.workers()), now);
+    if (has_changed) home.data.set(Whereabouts::away);
     const bool is_due = home.record.is_review_due(now);
     if (is_due) consider_moving(home, home.record.review(now));
     if (has_changed || is_due || is_return) home.publish();

@@ -29,6 +29,7 @@
 #include "os/error.hpp"
 #include "policy/io.hpp"
 #include "policy/kind.hpp"
+#include "policy/pair.hpp"
 
 namespace hearth::detail::core {
 
@@ -53,6 +54,8 @@ struct Entity {
   bool pinned = false;
   bool waits_out_window = false;
   bool is_at_home = false;  // it waits for a home's worker, which evening out loads must not undo
+  bool awaits_socket = false;
+  policy::Partner partner;
   policy::KindId kind = policy::no_kind;  // while it may teach one
   policy::Life life;
   WorkerId left = no_worker;              // for a home, since its last wait for a socket

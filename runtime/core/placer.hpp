@@ -106,6 +106,11 @@ class Placer {
     w_.list.push_next(fiber, policy::Terms{});
   }
 
+  // The running fiber has sent to a socket of this process, and leaves the reader to epoll.
+  void note_unseen_wake() noexcept {
+    if (w_.meter.first_wake() == never) w_.meter.set_first_wake(w_.clock.read());
+  }
+
   // For one that has no waker, and whose wait ended at `due`.
   [[gnu::noinline]] void place(Fiber& fiber, Instant due, bool serves_event = true) noexcept {
     fiber.serves_event = serves_event;
@@ -217,6 +222,9 @@ class Placer {
     if (w_.remote.next.empty()) {
       wakeup.waker = {is_running ? &w_.running()->record : nullptr,
                       !is_running || w_.remote.queue(Priority::normal).size() == 0};
+      if (fiber.awaits_socket && is_running) {
+        wakeup.waker->bond = fiber.partner.note_message_from(w_.running()->key());
+      }
     }
     carry_out(fiber, wakeup, true);
   }
@@ -229,11 +237,12 @@ class Placer {
     w_.count(count_of(placement.reason));
     if (placement.packs) w_.count(Count::packed);
     if (placement.reason == policy::Reason::handoff) {
+      if (fiber.awaits_socket && fiber.record.last != w_.id) w_.count(Count::paired);
       fiber.serves_event |= w_.running() != nullptr && w_.running()->serves_event;
       return w_.list.push_next(fiber, placement.patience);
     }
     // A handoff is the waker's work going on. Any other may be one of a crowd.
-    if (is_by_fiber) fiber.serves_event = false;
+    if (is_by_fiber) fiber.serves_event = fiber.awaits_socket;
     if (placement.worker == w_.id) {
       accept(fiber, placement.patience);
     } else {

@@ -203,20 +203,19 @@ class Worker {
     drains_until_ = clock.span_began() + policy::draining_run(clock.span_began() - running_->due);
   }
 
-  [[nodiscard]] bool may_follow_packets() const noexcept {
-    return policy::may_follow_packets(policy_, running_->record, rivalry.shares_cpu(now())) &&
+  [[nodiscard]] bool may_follow_packets(unsigned wait) const noexcept {
+    return policy::may_follow_packets(policy_, shared.topology, as_follower(), wait) &&
            !running_->pinned && !running_->group;
   }
 
-  // If this is true, the host pauses the running fiber and sends it there.
-  bool follows_packets(WorkerId to) noexcept {
-    const Remote<H>& there = shared.remote(to);
-    if (there.dormant.load() || there.is_stuck(now()) ||
-        !policy::follows_packets(busy_view(), id, to, now())) {
-      return false;
+  // If this names a worker, the host pauses the running fiber and sends it there.
+  WorkerId follow_packets(WorkerId arrival) noexcept {
+    const WorkerId to = policy::follow_packets(policy_, busy_view(), as_follower(), arrival, now());
+    if (to == no_worker || shared.remote(to).dormant.load() || shared.remote(to).is_stuck(now())) {
+      return no_worker;
     }
     count(Count::followed);
-    return true;
+    return to;
   }
 
   // --- What falls due ---
@@ -296,6 +295,10 @@ class Worker {
   policy::Rivalry rivalry;
 
  private:
+  [[nodiscard]] policy::Follower as_follower() const noexcept {
+    return {running_->record, id, rivalry.shares_cpu(now())};
+  }
+
   // A poller makes transfers for fibers, so its time is part of the worker's load.
   void charge_io() noexcept {
     served_io_at_ = now();

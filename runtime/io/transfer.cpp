@@ -8,6 +8,7 @@
 #include <csignal>
 
 #include "io/backend/backend.hpp"
+#include "io/pairs.hpp"
 #include "os/error.hpp"
 #include "sched/io_advice.hpp"
 
@@ -47,7 +48,7 @@ constexpr std::size_t longest_shared_send = std::size_t{16} << 10U;
 // Now and then, while the scheduler cares, tells it where a connection's packets arrive.
 void report_incoming_cpu(Descriptor& socket) noexcept {
   Worker* worker = fiber_worker();
-  if (worker == nullptr || socket.kind() != Descriptor::Kind::tcp ||
+  if (worker == nullptr || socket.kind() != Descriptor::Kind::tcp || other_end_of(socket) != nullptr ||
       !wants_incoming_cpu(*worker, ++socket.waits_for_input)) {
     return;
   }
@@ -102,7 +103,7 @@ IoResult send_with_others(const Descriptor& socket, const msghdr& message) noexc
   auto& backend = static_cast<Backend&>(poller_of(*worker));
   std::size_t size = 0;
   for (const iovec& part : std::span{message.msg_iov, message.msg_iovlen}) size += part.iov_len;
-  if (size > longest_shared_send || !may_send_with_others(*worker, backend.has_sends())) {
+  if (size > longest_shared_send || !may_send_with_others(*worker, backend.has_sends(), other_end_of(socket) != nullptr)) {
     return -EAGAIN;
   }
   return backend.send_with_others(socket.fd(), message);
@@ -149,6 +150,7 @@ IoResult send(Descriptor& stream, std::span<iovec> parts) noexcept {
     result = send_with_others(stream, message);
     if (result == -EAGAIN || result == -EINTR) {
       result = when_ready(stream, Direction::write, [&] { return send_now(stream, message); });
+      if (result > 0) wake_other_end(stream);
     }
     if (result > 0 && std::exchange(stream.holds_write, false)) stream.edges().forget_held();
   }

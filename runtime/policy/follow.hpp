@@ -1,7 +1,10 @@
-// Whether a fiber moves to the CPU on which its connection's packets arrive.
+// Whether a fiber moves to where its connection's packets arrive.
 //
-// A worker that shares its CPU may be sharing it with a client. If each serves the client on its
-// own CPU, the two take turns, wake each other with no interrupt, and pass their bytes through one
+// The kernel leaves a packet, and the socket, in the cache of the CPU that received it. So a fiber
+// under another LLC goes to that one, while it has room.
+//
+// A worker that shares its CPU may be sharing it with a client, and its fibers go to the very CPU.
+// The two then take turns, wake each other with no interrupt, and pass their bytes through one
 // cache. Otherwise a client and a worker on different CPUs can keep each other busy for a whole
 // time slice, while those beside them wait.
 #pragma once
@@ -9,21 +12,38 @@
 #include <hearth/policy.hpp>
 
 #include "policy/record.hpp"
-#include "policy/view.hpp"
+#include "policy/search.hpp"
 
 namespace hearth::detail::policy {
 
-// Whether it is worth a system call to find out where they arrive.
-inline bool may_follow_packets(const Policy& policy, const FiberRecord& record,
-                               bool shares_cpu) noexcept {
-  return shares_cpu && policy.follow && policy.placement == Policy::Placement::nearest &&
-         record.move_cost() <= tuning::followed_move;
+struct Follower {
+  const FiberRecord& record;
+  WorkerId here;
+  bool shares_cpu;
+};
+
+// Whether it is worth a system call, at that wait for input, to find out where they arrive.
+inline bool may_follow_packets(const Policy& policy, const Topology& topology, const Follower& fiber,
+                               unsigned wait) noexcept {
+  const bool is_due = fiber.shares_cpu || (topology.llcs() > 1 && wait % tuning::far_follow_period == 0);
+  return is_due && policy.follow && policy.placement == Policy::Placement::nearest &&
+         fiber.record.move_cost() <= tuning::followed_move;
 }
 
-// All packets may arrive on one CPU, which must not get all the work.
+// Where it goes, if anywhere. All packets may arrive on one CPU, which must not get all the work.
 template <View V>
-bool follows_packets(const V& view, WorkerId from, WorkerId to, Instant now) noexcept {
-  return to != from && view.load(to, now) <= (view.load(from, now) * 3 / 2) + (full_load / 2);
+WorkerId follow_packets(const Policy& policy, const V& view, const Follower& fiber, WorkerId arrival,
+                        Instant now) noexcept {
+  if (arrival == fiber.here) return no_worker;
+  const Load here = view.load(fiber.here, now);
+  if (fiber.shares_cpu) {
+    return view.load(arrival, now) <= (here * 3 / 2) + (full_load / 2) ? arrival : no_worker;
+  }
+  if (view.topology().distance(fiber.here, arrival) <= Distance::llc) return no_worker;
+  const WorkerId to = Search{policy, view, arrival}.in_llc();
+  if (to == no_worker) return no_worker;
+  const Load there = view.load(to, now) + fiber.record.load();
+  return there < tuning::unpacked_load || there <= here ? to : no_worker;
 }
 
 }  // namespace hearth::detail::policy

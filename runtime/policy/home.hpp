@@ -36,8 +36,8 @@ struct VisitSample {
 
 class HomeRecord {
  public:
-  // A trial may lose `refill` for each of so many caches. Returns whether the home has changed its
-  // way.
+  // A trial may lose `refill`, and for data that is only read, that much for each of so many caches.
+  // Returns whether the home has changed its way.
   bool note(const VisitSample& sample, Duration refill, int caches, Instant now) noexcept {
     visits_ += sample.weight;
     if (sample.gathered != gathers_) return false;
@@ -54,7 +54,8 @@ class HomeRecord {
       mean = blend(mean, length, std::max(1, static_cast<int>(samples_) / 2));
       loss_ = std::max(loss_ + length - other, Duration::zero());
     }
-    const Duration budget = caches * std::min(refill, tuning::trial_visits * longer);
+    const bool is_only_read = returned_ != Span::zero() && returned_ - gathered_ < gathered_ / 2;
+    const Duration budget = (is_only_read ? caches : 1) * std::min(refill, tuning::trial_visits * longer);
     const bool changes = other == Duration::zero() ? samples_ >= tuning::first_trial
                                                    : loss_ > budget || is_trial_due(budget, now);
     if (changes) change_way(now);

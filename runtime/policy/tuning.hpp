@@ -175,10 +175,15 @@ inline constexpr std::uint8_t lone_sends = 64;  // after a batch that did not pa
 inline constexpr Duration batching_run = 15us;  // only shorter runs win back a batched send's wait
 inline constexpr Duration train_gap = 10us;  // the longest between writes that may share a packet
 inline constexpr unsigned long_train = 4;    // after so many, another is likelier than not
-// On a shared CPU, a connection asks at 1 wait in this many where its packets arrive. It goes there
-// if a move costs it no more than this.
+// A connection asks where its packets arrive at 1 wait in this many: on a shared CPU, and otherwise
+// if there are several LLCs. It goes there if a move costs it no more than this.
 inline constexpr unsigned follow_period = 4;
+inline constexpr unsigned far_follow_period = 64;
 inline constexpr Duration followed_move = 50us;
+// What a message costs more when its ends are on two workers, and the most messages that a move to
+// the other end may take to repay. `tcp-rr`.
+inline constexpr Duration crossing = 2500ns;
+inline constexpr std::uint8_t pair_horizon = 32;
 // Only a system call reveals epoll's events. A busy worker makes one this often, or another does.
 inline constexpr Duration busy_poll_period = 50us;
 inline constexpr Duration takeover_period = 10us;

@@ -56,6 +56,7 @@ struct Placement {
 struct Waker {
   const FiberRecord* record;  // null if it is exiting
   bool queue_is_empty;
+  Duration bond{};  // what being on one worker is worth to the two ends of a connection
 };
 
 struct Wakeup {
@@ -105,15 +106,15 @@ bool hand_off(const Policy& policy, const V& view, const Wakeup& wakeup) noexcep
   if (waker.record != nullptr && waker.record->run_after_wake() > tuning::about_to_block) {
     return false;
   }
-  Duration saved = tuning::wake_spinning;
+  Duration saved = waker.bond;
   if (wakeup.record.last != wakeup.here) {
     if (wakeup.pinned) return false;
-    saved = wake_cost(view, wakeup.record.last) - cost_of_moving(view, wakeup, wakeup.here);
+    saved += wake_cost(view, wakeup.record.last) - cost_of_moving(view, wakeup, wakeup.here);
     if (saved <= Duration::zero()) return false;
   } else if (wakeup.pinned) {
     return true;
   } else {
-    saved += wakeup.record.move_cost();
+    saved += tuning::wake_spinning + wakeup.record.move_cost();
   }
   return !handoff_would_evict(policy, view, wakeup, waker, saved);
 }

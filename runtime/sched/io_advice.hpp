@@ -10,13 +10,15 @@ inline void note_draining() noexcept {
   if (Worker* worker = fiber_worker()) worker->core.extend_run();
 }
 
-// Whether the running fiber's send should wait to share a system call, as `others_do` already.
-inline bool may_send_with_others(const Worker& worker, bool others_do) noexcept {
+// Whether the running fiber's send should wait to share a system call, as `others_do` already. A
+// handoff to the other end is worth more than a small batch.
+inline bool may_send_with_others(const Worker& worker, bool others_do, bool is_paired) noexcept {
   Fiber& fiber = *worker.running();
   const Remote& remote = worker.core.remote;
   if (fiber.priority != Priority::normal) return false;
+  const bool hands_off = is_paired && policy::wakes_other_end(worker.core.policy(), fiber.record);
   return others_do ||
-         (remote.waiting() != 0 &&
+         (remote.waiting() >= (hands_off ? tuning::swamped_queue : 1) &&
           fiber.sending.starts_batch(fiber.awaiting == Awaiting::read, remote.mean_run.get()));
 }
 
@@ -40,7 +42,19 @@ inline void note_held_write(const Worker& worker) noexcept {
 
 // For the running fiber, at that wait for a connection's input.
 inline bool wants_incoming_cpu(const Worker& worker, unsigned wait) noexcept {
-  return wait % tuning::follow_period == 0 && worker.core.may_follow_packets();
+  return wait % tuning::follow_period == 0 && worker.core.may_follow_packets(wait);
+}
+
+// Whether the caller, as it sends to a socket of this process, wakes that one's reader itself.
+inline bool wakes_other_end() noexcept {
+  const Worker* worker = fiber_worker();
+  return worker != nullptr && !worker->scheduler().is_in_forked_child() &&
+         policy::wakes_other_end(worker->core.policy(), worker->running()->record);
+}
+
+// It has sent to one, and woken nobody.
+inline void note_unseen_wake() noexcept {
+  if (Worker* worker = fiber_worker()) worker->core.placer().note_unseen_wake();
 }
 
 // Whether the running fiber's descriptors go ahead of the others that are ready.
@@ -54,6 +68,7 @@ class SocketWait {
  public:
   explicit SocketWait(const Worker& worker) noexcept : fiber_{*worker.running()} {
     worker.refuse_if_forked();
+    fiber_.awaits_socket = true;
     if (fiber_.left != no_worker && fiber_.home == nullptr) [[unlikely]] {
       const WorkerId left = std::exchange(fiber_.left, no_worker);
       if (!fiber_.pinned) fiber_.record.last = left;
@@ -61,7 +76,10 @@ class SocketWait {
   }
   SocketWait(const SocketWait&) = delete;
   SocketWait& operator=(const SocketWait&) = delete;
-  ~SocketWait() { fiber_.record.last = Worker::current()->core.id; }
+  ~SocketWait() {
+    fiber_.awaits_socket = false;
+    fiber_.record.last = Worker::current()->core.id;
+  }
 
   [[nodiscard]] Poller& poller() const noexcept {
     return *fiber_.scheduler->remote(fiber_.record.last).poller;

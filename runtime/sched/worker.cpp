@@ -118,8 +118,9 @@ void Worker::yield() noexcept {
 
 void Worker::consider_following(unsigned cpu) noexcept {
   refuse_if_forked();
-  const WorkerId to = scheduler().worker_on(cpu);
-  if (to != no_worker && core.follows_packets(to)) move_to(to, tuning::shared_theft_delay);
+  const WorkerId arrival = scheduler().worker_on(cpu);
+  const WorkerId to = arrival != no_worker ? core.follow_packets(arrival) : no_worker;
+  if (to != no_worker) move_to(to, tuning::shared_theft_delay);
 }
 
 void Worker::move_to(WorkerId to, Duration patience) noexcept {

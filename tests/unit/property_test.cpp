@@ -90,7 +90,7 @@ struct World {
   World() : scene{topology, policy, costs, seeded()} {
     RC_LOG() << policy.to_string() << " on " << topology.workers() << " workers";
     for (unsigned i = draw(1, 4); i > 0; --i) {
-      boxes.push_back(&scene.mailbox({.through_kernel = draw(0, 1) == 1}));
+      boxes.push_back(&scene.mailbox({.medium = static_cast<sim::Medium>(draw(0, 2))}));
     }
     sim::Group* group = &scene.engine.add_group();
     for (unsigned i = draw(1, 2 * topology.workers()); i > 0; --i) {

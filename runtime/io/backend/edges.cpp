@@ -74,6 +74,8 @@ void Edges::open() noexcept {
   is_closed_ = sides_[0].has_edge = sides_[1].has_edge = false;
   held_in_ = -1;
   misleads_.store(false, std::memory_order_relaxed);
+  other_end.store(nullptr, std::memory_order_relaxed);
+  name.store(0, std::memory_order_relaxed);
 }
 
 void Edges::close(Wakeups& wakeups) noexcept {
@@ -110,6 +112,14 @@ IoWait* Edges::raise(Direction direction) noexcept {
   side.wait.store(nullptr, std::memory_order_relaxed);
   side.has_edge = wait == nullptr || !claim(*wait);
   return side.has_edge ? nullptr : wait;
+}
+
+IoWait* Edges::claim_reader() noexcept {
+  Side& side = sides_[index(Direction::read)];
+  const std::lock_guard lock{lock_};
+  IoWait* wait = side.wait.load(std::memory_order_relaxed);
+  side.wait.store(nullptr, std::memory_order_relaxed);
+  return wait != nullptr && claim(*wait) ? wait : nullptr;
 }
 
 bool Edges::hold(int fd) noexcept {

@@ -51,6 +51,9 @@ class alignas(64) Edges {
   // Returns the wait that this has claimed, if any, which the caller must wake().
   IoWait* raise(Direction direction) noexcept;
 
+  // The same for a reader, but with nobody waiting it leaves the edge to epoll.
+  IoWait* claim_reader() noexcept;
+
   // A short read shows that a stream is empty, unless it stopped at the end or at urgent data.
   void note_short_reads_mislead() noexcept { misleads_.store(true, std::memory_order_relaxed); }
   [[nodiscard]] bool short_reads_mislead() const noexcept {
@@ -67,6 +70,10 @@ class alignas(64) Edges {
   [[nodiscard]] const void* reader() const noexcept {
     return sides_[0].wait.load(std::memory_order_relaxed);
   }
+
+  // Hints that io/pairs.hpp keeps.
+  std::atomic<Edges*> other_end{nullptr};
+  std::atomic<std::uint64_t> name{0};
 
  private:
   static bool register_with_process() noexcept;
