@@ -72,8 +72,8 @@ void Engine::run_fiber(Worker& w, Fiber& fiber) {
   }
   const auto perform = [&](const auto& action) { return this->act(w, action); };
   if (fiber.home != nullptr && !fiber.stay && core::heeds_homes(w.policy(), fiber)) {
-    const bool has_hopped = fiber.hop == Duration::zero() && w.meter.came_from() != w.id;
-    fiber.stay = w.homing().arrive(*fiber.home, has_hopped ? detail::tuning::hop : fiber.hop);
+    const Duration hop = fiber.parent != nullptr ? w.homing().hop_of_spawn() : fiber.hop;
+    fiber.stay = w.homing().arrive(*fiber.home, hop);
   }
   do {
     if (!std::exchange(fiber.must_retry, false) && !fiber.program.advance()) return exit(w);

@@ -17,7 +17,7 @@ class Home {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped by wh
  public:
   // Its fields may be of two moments.
   [[nodiscard]] policy::HomeAdvice advice() const noexcept {
-    return {gathers.get(), is_past_help_.get(), visit.get(), stake_.get(), gap_.get()};
+    return {gathers.get(), is_past_help_.get(), visit.get(), stake_.get(), gap_.get(), queue_.get()};
   }
 
   // Under the lock.
@@ -28,6 +28,7 @@ class Home {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped by wh
     visit.set(now.visit);
     stake_.set(now.stake);
     gap_.set(now.gap);
+    queue_.set(now.queue);
   }
 
   // Under the lock, as it comes to stand for other data.
@@ -42,11 +43,13 @@ class Home {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped by wh
   Hint<bool, Memory> gathers{true};
   Hint<policy::Span, Memory> visit;
   Hint<Whereabouts, Memory> data;
+  Hint<Instant, Memory> served_at;  // roughly, by its worker
 
  private:
   Hint<bool, Memory> is_past_help_;
   Hint<policy::Span, Memory> stake_;
   Hint<policy::Span, Memory> gap_;
+  Hint<policy::Span, Memory> queue_;
 
  public:
   alignas(os::cache_span) Memory::Lock lock;  // only ever tried by a worker
@@ -69,6 +72,12 @@ WorkerId worker_of(Shared& shared, Home<Memory>& home) noexcept {
   return worker;
 }
 
+// One that has lately served the home is not, which spares a look at its busiest lines.
+template <class Shared, class Memory>
+bool is_stuck(const Shared& shared, const Home<Memory>& home, WorkerId worker, Instant now) noexcept {
+  return now - home.served_at.get() >= tuning::stuck_after && shared.remote(worker).is_stuck(now);
+}
+
 // A fiber that wakes during a visit is placed as if it had last run with its home's data. Returns
 // whether that applies.
 template <class Shared, class Fiber>
@@ -77,7 +86,7 @@ template <class Shared, class Fiber>
   const policy::HomeAdvice advice = fiber.home->advice();
   if (!heeds_homes(policy, fiber) || !advice.gathers) return false;
   const WorkerId worker = worker_of(shared, *fiber.home);
-  if (shared.remote(worker).is_stuck(now)) return false;
+  if (is_stuck(shared, *fiber.home, worker, now)) return false;
   fiber.record.last = worker;
   fiber.record.borrow(advice.stake, 1);
   return fiber.is_at_home = true;

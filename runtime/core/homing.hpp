@@ -24,9 +24,16 @@ class Homing {
     if (!heeds_homes(w_.policy(), fiber) || !home.gathers.get()) return {};
     const WorkerId to = worker_of(w_.shared, home);
     if (to == w_.id && !is_new) return {to};
-    if (w_.shared.remote(to).is_stuck(w_.now())) return {};
-    const policy::Visitor visitor{fiber.record, w_.id, is_new || w_.remote.waiting() != 0};
+    if (is_stuck(w_.shared, home, to, w_.now())) return {};
+    const policy::Visitor visitor{fiber.record, w_.id, is_new || w_.remote.waiting() != 0,
+ w_.line_probe.cost() * (is_new ? tuning::spawn_hop_lines : tuning::visit_hop_lines)};
     return policy::route_visit(w_.busy_view(), home.advice(), to, visitor, w_.now());
+  }
+
+  // What it cost to bring the running fiber, if it was spawned with a home.
+  [[nodiscard]] Duration hop_of_spawn() const noexcept {
+    const Distance distance = w_.shared.topology.distance(w_.meter.came_from(), w_.id);
+    return policy::scale_by(distance, w_.line_probe.cost() * tuning::spawn_hop_lines);
   }
 
   // The running fiber is about to be moved by that route.
@@ -100,6 +107,11 @@ class Homing {
     const std::unique_lock lock{home.lock, std::try_to_lock};
     if (!lock) return;
     const Instant now = w_.now();
+    w_.line_probe.probe_if_due(w_.host, w_.shared, w_.id, now);
+    if (sample.gathered && is_here(home)) {
+      home.record.note_queue(w_.remote.mean_run.get() * static_cast<Duration::rep>(w_.remote.queued()));
+      if (now - home.served_at.get() >= tuning::stuck_after / 2) home.served_at.set(now);
+    }
     if (is_return) home.record.note_return(sample.length);
     const bool has_changed =
         sample.weight != 0 &&

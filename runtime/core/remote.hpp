@@ -96,6 +96,8 @@ struct Remote {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped by
   Hint<Instant, Memory> homes_moved_at;  // to it or from it
   Counters counters;
   std::vector<Hint<std::uint32_t>> arrivals;  // woken fibers that came from each other worker
+
+  alignas(os::cache_span) Hint<Instant, Memory> probed_at;  // see line_probe.hpp
 };
 
 }  // namespace hearth::detail::core

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "core/homing.hpp"
+#include "core/line_probe.hpp"
 #include "core/meter.hpp"
 #include "core/reserver.hpp"
 #include "core/run_list.hpp"
@@ -291,6 +292,7 @@ class Worker {
   Reserver<H> reserver;
   KindCache<typename H::Memory> kinds;
   Duration unsampled_visits{};  // about how long they took, since one was timed
+  LineProbe line_probe;
   Balancer balancer;
   policy::Rivalry rivalry;
 

@@ -24,6 +24,7 @@ struct HomeAdvice {
   Span visit{};  // its length, or zero if that is unknown
   Span stake{};  // what one that is not gathered is taken to lose
   Span gap{};    // from one to the next, if that is a short sleep
+  Span queue{};  // the work that is usually queued on its worker
 };
 
 struct VisitSample {
@@ -62,6 +63,8 @@ class HomeRecord {
     return changes;
   }
 
+  void note_queue(Duration work) noexcept { queue_ = blend(queue_, work); }
+
   // Of the first visit at home after one that ran elsewhere.
   void note_return(Duration length) noexcept {
     returned_ = returned_ == Span::zero()
@@ -88,7 +91,8 @@ class HomeRecord {
             .is_past_help = refetch > gathered_,
             .visit = scattered_ == Span::zero() ? gathered_ : std::min(scattered_, gathered_),
             .stake = std::max({scattered_ - gathered_, refetch, gathered_}),
-            .gap = gap_};
+            .gap = gap_,
+.queue = queue_};
   }
 
  private:
@@ -123,6 +127,7 @@ class HomeRecord {
   Instant trial_at_ = never;
   unsigned visits_ = 0;  // since the last review
   Span gap_{};
+  Span queue_{};
   Instant reviewed_at_;
 };
 
@@ -141,9 +146,11 @@ struct Visitor {
   const FiberRecord& record;
   WorkerId here;
   bool leaves_work;  // its worker has something else to run meanwhile
+  Duration hop;  // what sending it within the LLC costs, but for its own state
 };
 
-// For a home that gathers its visits on `home`. A wait there loses nothing but the idleness here.
+// For a home that gathers its visits on `home`. A wait there loses nothing but the idleness here, so
+// a busy visitor does not disturb the lines that show how long it would be.
 template <View V>
 Route route_visit(const V& view, const HomeAdvice& advice, WorkerId home, const Visitor& visitor,
                   Instant now) noexcept {
@@ -152,17 +159,17 @@ Route route_visit(const V& view, const HomeAdvice& advice, WorkerId home, const 
   const Duration stake = scale_by(std::max(distance, Distance::llc), advice.stake);
   const Duration own = visitor.record.own_move_cost(distance);
   const bool is_idle_there = home != visitor.here && is_idle(view, home);
-  const Duration wait = is_idle_there ? Duration::zero() : view.backlog(home, now);
   Duration patience = tuning::move_weight * Duration{advice.stake};
   if (advice.is_past_help) {
-    patience += 2 * wait;
-  } else if (!is_unknown && !visitor.leaves_work && wait > tuning::move_weight * stake) {
+    patience += tuning::queues_outwaited * Duration{advice.queue};
+  } else if (!is_unknown && !visitor.leaves_work && !is_idle_there &&
+             view.backlog(home, now) > tuning::move_weight * stake) {
     return {};
   }
   if (home == visitor.here) return {home, patience};
   if (distance <= Distance::core || (!is_unknown && own > stake)) return {};
   const Duration wake = is_idle_there ? wake_cost(view, home) : Duration::zero();
-  return {home, std::max(patience, tuning::handoff_patience), tuning::hop + own + wake};
+  return {home, std::max(patience, tuning::handoff_patience), scale_by(distance, visitor.hop) + own + wake};
 }
 
 // Whether a home with that load moves, between workers whose own work takes those shares. Their

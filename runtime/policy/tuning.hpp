@@ -56,12 +56,16 @@ inline constexpr Duration kind_refresh = 1ms;
 inline constexpr Duration visit_sample_spacing = 16us;
 inline constexpr int longest_visit_stride = 64;
 inline constexpr int home_memory = 32;   // visits vary more than a fiber's runs do
-inline constexpr Duration hop = 1500ns;  // to move a fiber that has no state, and its stack
+// Sending a fiber to a home costs as much as fetching so many lines: a new one, and one with a stack.
+inline constexpr int spawn_hop_lines = 16;
+inline constexpr int visit_hop_lines = 32;
+inline constexpr Duration line_probe_period = 500us;
 // A home tries its other way after so many visits at first. It gives one up when that has lost the
 // time of so many visits, and spends 1 part in so many on such losses.
 inline constexpr unsigned first_trial = 16;
 inline constexpr int trial_visits = 32;
 inline constexpr int trial_rarity = 128;
+inline constexpr int queues_outwaited = 4;  // of its home's usual, by a visit that no thief can help
 inline constexpr Duration home_period = 8ms;  // between looks at whether a home should move
 
 // --- Reading the clock ---

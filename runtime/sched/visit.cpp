@@ -82,10 +82,9 @@ void Visit::end() noexcept {
 }
 
 void run_as_visit(Fiber& fiber) {
-  const auto& core = Worker::current()->core;
+  auto& core = Worker::current()->core;
   if (!core::heeds_homes(core.policy(), fiber)) return fiber.job->run();
-  const Visit visit{static_cast<HomeState&>(*fiber.home),
-                    core.meter.came_from() == core.id ? Duration::zero() : tuning::hop};
+  const Visit visit{static_cast<HomeState&>(*fiber.home), core.homing().hop_of_spawn()};
   fiber.job->run();
 }
 
