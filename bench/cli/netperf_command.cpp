@@ -66,7 +66,8 @@ void run_experiment(NetperfCommand command) {
   experiment.features.reserve = true;
   const Findings after = run_netperf(topology, command.costs, experiment);
   if (command.json) {
-    const Json document{{"simulated", true}, {"without", as_json(before)}, {"with", as_json(after)}};
+    const Json document{
+        {"simulated", true}, {"without", as_json(before)}, {"with", as_json(after)}};
     return fmt::print("{}", to_text(document));
   }
   fmt::print("netperf TCP_RR on Linux 6.6, SIMULATED: {} pairs on {} CPUs\n", experiment.pairs,

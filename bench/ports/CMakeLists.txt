@@ -10,7 +10,8 @@ function(port_program target example)
   endif()
 endfunction()
 
-port_program(thrift_threaded thrift_leaf thrift_threaded.cpp)
+port_program(thrift_threaded thrift_leaf thrift_threaded.cpp
+  ../../examples/thrift/corpus.cpp ../../examples/thrift/index.cpp)
 port_program(http_threaded http_gateway http_threaded.cpp ../../examples/http/handler.cpp)
 port_program(port_load resp_server load.cpp)
 target_link_libraries(port_load PRIVATE hearth_bench_common)

@@ -1,6 +1,6 @@
-// Closed-loop load for any request/response server: each connection sends one request, waits for
-// the answer, and checks it against the first. It is a plain epoll loop that never spins, so that
-// it treats every server alike.
+// Closed-loop load for any request/response server: each connection sends a request, waits for
+// the answer, and checks it against the first that the same request got. It is a plain epoll loop
+// that never spins, so that it treats every server alike.
 #include <fmt/format.h>
 #include <sys/epoll.h>
 #include <sys/socket.h>
@@ -29,7 +29,8 @@ struct Exchange {
 };
 
 struct Connection {
-  void ask(const Exchange& exchange) {
+  void ask(std::span<const Exchange> exchanges) {
+    const Exchange& exchange = exchanges[turn = (turn + 1) % exchanges.size()];
     received = 0;
     sent = Clock::now();
     const std::string& request = exchange.request;
@@ -38,7 +39,8 @@ struct Connection {
     }
   }
 
-  void hear(const Exchange& exchange) {
+  void hear(std::span<const Exchange> exchanges) {
+    const Exchange& exchange = exchanges[turn];
     std::array<char, 4096> buffer;
     const long count = ::recv(fd, buffer.data(), buffer.size(), 0);
     const std::string_view got{buffer.data(), static_cast<std::size_t>(std::max(count, 0L))};
@@ -48,28 +50,29 @@ struct Connection {
     received += got.size();
     if (received < exchange.answer.size()) return;
     client->answered(sent, Clock::now());
-    ask(exchange);
+    ask(exchanges);
   }
 
   hearth::TcpStream stream;
   bench::Client* client;
+  std::size_t turn;
   int fd = stream.native_handle();
   std::size_t received = 0;
   Instant sent{};
 };
 
-void drive(std::vector<Connection>& connections, const Exchange& exchange, Instant end) {
+void drive(std::vector<Connection>& connections, std::span<const Exchange> exchanges, Instant end) {
   const hearth::detail::os::Fd epoll{::epoll_create1(EPOLL_CLOEXEC)};
   for (Connection& connection : connections) {
     epoll_event event{.events = EPOLLIN, .data = {.ptr = &connection}};
     ::epoll_ctl(epoll.get(), EPOLL_CTL_ADD, connection.fd, &event);
-    connection.ask(exchange);
+    connection.ask(exchanges);
   }
   for (std::array<epoll_event, 64> events{}; Clock::now() < end;) {
     const int count = ::epoll_wait(epoll.get(), events.data(), int{events.size()}, 10);
     for (const epoll_event& event :
          std::span{events}.first(static_cast<unsigned>(std::max(count, 0)))) {
-      static_cast<Connection*>(event.data.ptr)->hear(exchange);
+      static_cast<Connection*>(event.data.ptr)->hear(exchanges);
     }
   }
 }
@@ -96,12 +99,15 @@ int main(int argc, char** argv) try {
   std::size_t pid = 0;
   std::size_t count = 64;
   std::size_t threads = 1;
+  std::size_t requests = 1;
   std::chrono::milliseconds duration = 500ms;
   std::string expected;
   example::CommandLine flags{"Sends the request on standard input over and over, and prints JSON."};
   flags.add("port", "the server's, on 127.0.0.1", port, 1, 65535);
   flags.add("pid", "its process, for its CPU time", pid, 1, INT32_MAX);
   flags.add("expect", "text that its answer must hold", expected);
+  flags.add("requests", "how many of equal length the input holds, to take turns", requests, 1,
+            100'000);
   flags.add("connections", "how many to open", count, 1, 100'000);
   flags.add("threads", "how many to spread them over", threads, 1, 1024);
   flags.add("duration-ms", "the measured time, after half as long again", duration);
@@ -112,18 +118,24 @@ int main(int argc, char** argv) try {
     throw std::system_error{error, std::generic_category(), "--pid"};
   }
 
-  Exchange exchange{{std::istreambuf_iterator<char>{std::cin}, {}}, {}};
+  const std::string input{std::istreambuf_iterator<char>{std::cin}, {}};
+  const std::size_t length = input.size() / requests;
+  std::vector<Exchange> exchanges;
   bench::Tally tally;
   std::vector<std::vector<Connection>> shares(threads);
   for (std::size_t i = 0; i < count; ++i) {
     auto stream = hearth::TcpStream::connect("127.0.0.1:" + std::to_string(port)).value();
     const linger reset{1, 0};  // so that no port is left in TIME_WAIT
     ::setsockopt(stream.native_handle(), SOL_SOCKET, SO_LINGER, &reset, sizeof reset);
-    exchange.answer = first_answer(stream, exchange.request);
-    shares[i % threads].push_back({std::move(stream), &tally.add_client()});
-  }
-  if (exchange.answer.find(expected) == std::string::npos) {
-    throw std::runtime_error{"the answer lacks " + expected};
+    if (!exchanges.empty()) first_answer(stream, exchanges.front().request);
+    while (exchanges.size() < requests) {
+      const std::string request = input.substr(exchanges.size() * length, length);
+      exchanges.push_back({request, first_answer(stream, request)});
+      if (exchanges.back().answer.find(expected) == std::string::npos) {
+        throw std::runtime_error{"the answer lacks " + expected};
+      }
+    }
+    shares[i % threads].push_back({std::move(stream), &tally.add_client(), i * requests / count});
   }
 
   tally.window.begin = Clock::now() + duration / 2;
@@ -132,7 +144,7 @@ int main(int argc, char** argv) try {
   drivers.reserve(threads);
   for (auto& share : shares) {
     drivers.push_back(
-        std::async(std::launch::async, [&] { drive(share, exchange, tally.window.end); }));
+        std::async(std::launch::async, [&] { drive(share, exchanges, tally.window.end); }));
   }
   const double before = cpu_seconds_at(tally.window.begin, server);
   const double cpus =

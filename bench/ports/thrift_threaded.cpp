@@ -9,6 +9,8 @@ int main(int argc, char** argv) try {
   search::Settings settings{0};
   example::CommandLine flags{"Serves search.thrift's Leaf with a thread for each connection."};
   flags.add("port", "the port to listen on", settings.service.port, 1, 65535);
+  search::LeafSettings leaf;
+  leaf.add_flags(flags);
   if (!flags.parse(argc, argv)) return 0;
   example::raise_descriptor_limit();
 
@@ -17,7 +19,7 @@ int main(int argc, char** argv) try {
       "127.0.0.1", static_cast<int>(settings.service.port));
   socket->setInterruptableChildren(false);  // its fastest: no poll() before each read
   apache::thrift::server::TThreadedServer{
-      std::make_shared<search::LeafProcessor>(std::make_shared<search::LeafHandler>(0)), socket,
+      std::make_shared<search::LeafProcessor>(std::make_shared<search::LeafHandler>(leaf)), socket,
       settings.transports(), search::Settings::protocols()}
       .serve();
   return 0;

@@ -226,7 +226,8 @@ bool Engine::block_on(Worker& w, const Mailbox& mailbox, std::deque<Fiber*>& wai
 bool Engine::notify(Worker& w, const Mailbox& mailbox, std::deque<Fiber*>& waiters) {
   Cpu::current->spend(&Account::working, costs().message);
   const bool is_paired = mailbox.medium == Medium::socket && &waiters == &mailbox.receivers;
-  const bool is_direct = is_paired && detail::policy::wakes_other_end(w.policy(), w.running()->record);
+  const bool is_direct =
+      is_paired && detail::policy::wakes_other_end(w.policy(), w.running()->record);
   if (!waiters.empty()) {
     Fiber& fiber = *waiters.front();
     waiters.pop_front();

@@ -202,8 +202,8 @@ void hackbench(Scene& scene, Medium medium) {
     Group* group = &scene.engine.add_group();
     std::vector<Wire> wires;
     for (unsigned i = 0; i < side; ++i) {
-      wires.push_back({scene.mailbox({.medium = medium, .capacity = 64}),
-                       scene.object(4 * line_bytes)});
+      wires.push_back(
+          {scene.mailbox({.medium = medium, .capacity = 64}), scene.object(4 * line_bytes)});
       scene.engine.spawn(receiver(scene, wires.back(), cost(costs.tcp_receive)), group);
     }
     for (unsigned i = 0; i < side; ++i)
@@ -290,7 +290,8 @@ std::vector<Workload> workloads() {
         [](Scene& scene) { hackbench(scene, Medium::channel); }},
        {"hackbench-pipes", "the same on pipes",
         [](Scene& scene) { hackbench(scene, Medium::pipe); }},
-       {"hackbench-sockets", "the same on sockets", [](Scene& scene) { hackbench(scene, Medium::socket); }},
+       {"hackbench-sockets", "the same on sockets",
+        [](Scene& scene) { hackbench(scene, Medium::socket); }},
        {"schbench", "a messenger wakes workers that sleep, then multiply matrices", schbench},
        {"producer-consumer", "a consumer reads the lines that its producer just wrote",
         producer_consumer},

@@ -26,6 +26,7 @@ class Port:
     expected: str
     ported: str  # command lines, in which {port} and {redis} are filled in
     originals: dict[str, str]
+    requests: int = 1  # of equal length, in `request`
 
 
 REDIS = "redis-server --port {port} --bind 127.0.0.1 --appendonly no --save "
@@ -34,10 +35,27 @@ GATEWAYS = {
     "threads": "http_threaded --port {port} --redis-port {redis}",
     "Go": "http_go --port {port} --redis-port {redis}",
 }
-LOOKUP = b"\x80\1\0\1\0\0\0\6lookup\0\0\0\1\x0b\0\1\0\0\0\4term\0"
+
+
+def search(name: str, queries: Sequence[str], flags: str = "") -> Port:
+    calls = [b"\x80\1\0\1\0\0\0\6lookup\0\0\0\1\x0b\0\1" + struct.pack(">i", len(query)) + query.encode() + b"\0"
+             for query in queries]
+    return Port(name, b"".join(struct.pack(">i", len(call)) + call for call in calls), "lookup",
+                "thrift_leaf --port {port}" + flags, {"TThreadedServer": "thrift_threaded --port {port}" + flags},
+                len(queries))
+
+
+def documents_to_fill_l2s() -> int:
+    """So many that the index, at about 500 bytes for each, takes three quarters of them."""
+    size = subprocess.run(["getconf", "LEVEL2_CACHE_SIZE"], check=True, stdout=subprocess.PIPE).stdout
+    return int(size) * len(os.sched_getaffinity(0)) * 3 // 4 // 500
+
+
+QUERIES = [" ".join(f"{query:04}{word}" for word in range(4)) for query in range(512)]
 PORTS = [
-    Port("thrift", struct.pack(">i", len(LOOKUP)) + LOOKUP, "lookup", "thrift_leaf --port {port}",
-         {"TThreadedServer": "thrift_threaded --port {port}"}),
+    search("thrift", ["term"]),
+    search("search", QUERIES, f" --hits 10 --documents {documents_to_fill_l2s()}"),
+    search("search-100x", QUERIES, f" --hits 10 --documents {100 * documents_to_fill_l2s()}"),
     Port("http", b"GET /health HTTP/1.1\r\nHost: a\r\n\r\n", "200 OK", GATEWAY, GATEWAYS),
     Port("http-redis", b"GET /keys/key HTTP/1.1\r\nHost: a\r\n\r\n", "value", GATEWAY, GATEWAYS),
     Port("resp", b"*3\r\n$3\r\nSET\r\n$3\r\nkey\r\n$5\r\nvalue\r\n", "+OK",
@@ -75,7 +93,7 @@ def running(command: str, cpus: Sequence[int], redis: int = 0, policy: str = "")
 
 
 def load(port: Port, server: Running, connections: int, cpus: Sequence[int], ms: int) -> Figures:
-    flags = {"port": server.port, "pid": server.pid, "expect": port.expected,
+    flags = {"port": server.port, "pid": server.pid, "expect": port.expected, "requests": port.requests,
              "connections": connections, "threads": len(cpus), "duration-ms": ms}
     words = confined(cpus, ["port_load", *(f"--{name}={value}" for name, value in flags.items())])
     done = subprocess.run(words, input=port.request, stdout=subprocess.PIPE, check=True, timeout=120)

@@ -13,6 +13,7 @@ struct Answer {
 }
 
 service Leaf {
+  // The best documents that have any word of `term`, which may have up to 64.
   list<Hit> lookup(1: string term)
 }
 

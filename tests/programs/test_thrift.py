@@ -1,5 +1,6 @@
 """The Thrift example, driven by Thrift's own Python client."""
 
+import pathlib
 import socket
 import struct
 import sys
@@ -7,6 +8,7 @@ import tempfile
 import unittest
 
 from thrift.protocol.TBinaryProtocol import TBinaryProtocol
+from thrift.Thrift import TApplicationException
 from thrift.transport import TSocket, TTransport
 
 from servers import ROOT, Case, Contract, run
@@ -62,9 +64,9 @@ class FramedSearch(Case):
         self.addCleanup(transport.close)
         return service.Client(TBinaryProtocol(transport))
 
-    def leaf(self, shard, delay_ms=0):
+    def leaf(self, shard, delay_ms=0, *more):
         return self.start("thrift_leaf", "--transport", self.layer, "--shard", shard,
-                          "--delay-ms", delay_ms, "--request-ms", AN_HOUR, "--grace-ms", 0)
+                          "--delay-ms", delay_ms, "--request-ms", AN_HOUR, "--grace-ms", 0, *more)
 
     def aggregator(self, *shards, hedge_ms):
         flags = [f"--shard={','.join(f'127.0.0.1:{port}' for port in ports)}" for ports in shards]
@@ -87,6 +89,24 @@ class FramedSearch(Case):
             hits = [hit for leaf in direct for hit in leaf.lookup(term)]
             self.assertEqual(answer.hits, sorted(hits, key=lambda hit: (-hit.score, hit.document)))
             self.assertEqual((len(answer.hits), answer.missing_shards), (9, []))
+
+    def test_ranks_a_given_corpus_alike_in_any_number_of_segments(self):
+        directory = tempfile.TemporaryDirectory()
+        self.addCleanup(directory.cleanup)
+        corpus = pathlib.Path(directory.name) / "corpus"
+        corpus.write_bytes("the cat\r\n\nThe dog, the CAT and the café\nthe dog\nthe the".encode())
+        for segments in (1, 2, 9):
+            leaf = self.client(Leaf, self.leaf(1, 0, "--corpus", corpus, "--segments", segments))
+            for query, lines in [("cat", [0, 2]), ("Café!", [2]), ("dog cat", [2, 0, 3]), ("bird", []),
+                                 ("the bird", [4, 2, 0])]:
+                self.assertEqual([hit.document - 2**32 for hit in leaf.lookup(query)], lines, query)
+            self.assertEqual(leaf.lookup("cat")[0].score, 967)  # BM25, with k1 = 1.2 and b = 0.75
+
+    def test_refuses_a_long_query_and_goes_on(self):
+        leaf = self.client(Leaf, self.leaf(0))
+        with self.assertRaisesRegex(TApplicationException, "up to 64 words"):
+            leaf.lookup("a " * 65)
+        self.assertEqual(len(leaf.lookup("a " * 64)), 3)
 
     def test_a_connection_outlasts_thrifts_limit_on_one_message(self):
         leaf = self.client(Leaf, self.leaf(0))

@@ -47,9 +47,10 @@ class Netperf {
     run_for(experiment_.measured);
     const double wakeups = std::max(totals_.wakeups, 1.0);
     const double elapsed = seconds(totals_.elapsed);
-    return {totals_.wakeups / elapsed, totals_.moved / wakeups, totals_.stacked / wakeups,
-            seconds(totals_.busy) / elapsed / static_cast<double>(system_.cpus.size()),
-            totals_.scan_limit * seconds(tick) / elapsed / static_cast<double>(system_.llcs.size())};
+    return {
+        totals_.wakeups / elapsed, totals_.moved / wakeups, totals_.stacked / wakeups,
+        seconds(totals_.busy) / elapsed / static_cast<double>(system_.cpus.size()),
+        totals_.scan_limit * seconds(tick) / elapsed / static_cast<double>(system_.llcs.size())};
   }
 
  private:
@@ -80,7 +81,8 @@ class Netperf {
 
   RunQueue* idlest_of(const Llc& llc) {
     std::vector<RunQueue*> cpus = llc.cpus;
-    std::ranges::rotate(cpus, cpus.begin() + static_cast<std::ptrdiff_t>(random_.below(cpus.size())));
+    std::ranges::rotate(cpus,
+                        cpus.begin() + static_cast<std::ptrdiff_t>(random_.below(cpus.size())));
     return std::ranges::min(cpus, {}, &RunQueue::tasks);
   }
 
@@ -213,7 +215,8 @@ class Netperf {
   // Varied by a tenth either way, as in `tcp-rr`.
   void work(Process& process, Duration usual) {
     const auto is_busy = [](const RunQueue* cpu) { return cpu->current != nullptr; };
-    const auto siblings = static_cast<double>(std::ranges::count_if(process.cpu->core, is_busy) - 1);
+    const auto siblings =
+        static_cast<double>(std::ranges::count_if(process.cpu->core, is_busy) - 1);
     const Duration length = from_nanos(nanos(usual) * (0.9 + (0.2 * random_.unit())) *
                                        (1 + (costs_.smt_slowdown * siblings)));
     process.running += length;

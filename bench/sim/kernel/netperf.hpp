@@ -11,13 +11,13 @@ struct Experiment {
   unsigned pairs = 224;
   Features features;
   std::uint64_t seed = 1;
-  Duration launch = 100ms;  // assumed: the pairs start one by one, over this much of the warm-up
+  Duration launch = 100ms;   // assumed: the pairs start one by one, over this much of the warm-up
   Duration warm_up = 300ms;  // utilisation takes several half-lives to settle
   Duration measured = 100ms;
   Duration context_switch = 1us;  // assumed: between processes
   Duration idle_exit = 2us;       // assumed: from C1, the deepest state that the experiment allowed
-  Duration race = 300ns;  // assumed: from choosing a CPU to marking it, at five line transfers
-  Duration move_penalty{};        // assumed: what a move costs besides refilling the task's data
+  Duration race = 300ns;    // assumed: from choosing a CPU to marking it, at five line transfers
+  Duration move_penalty{};  // assumed: what a move costs besides refilling the task's data
 };
 
 // As published, only the clients' wakeups count, so there is one for each round trip.

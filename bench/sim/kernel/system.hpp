@@ -23,11 +23,11 @@ inline constexpr Duration balance_setup = 500ns;  // assumed: for a domain, besi
 
 // The defaults are the kernel without the patch. The others are there to be ablated.
 struct Features {
-  bool reserve = false;     // SIS_CACHE
-  bool strict = true;  // a scan that reaches its limit takes no reserved CPU that it saw
-  bool pull = true;         // wake_affine() may aim at the waker's CPU
-  bool sync = true;         // WF_SYNC: the waker says that it is about to sleep
-  bool scan_limit = true;   // SIS_UTIL
+  bool reserve = false;      // SIS_CACHE
+  bool strict = true;        // a scan that reaches its limit takes no reserved CPU that it saw
+  bool pull = true;          // wake_affine() may aim at the waker's CPU
+  bool sync = true;          // WF_SYNC: the waker says that it is about to sleep
+  bool scan_limit = true;    // SIS_UTIL
   bool idle_balance = true;  // a CPU looks for work as it runs out
   bool tick_balance = true;  // an idle CPU looks for work now and then
 };
