@@ -16,7 +16,8 @@ endfunction()
 
 hearth_tests(unit_tests
   unit/core_test.cpp unit/fit_test.cpp unit/lockfree_test.cpp unit/record_test.cpp unit/steal_test.cpp
-  unit/topology_test.cpp unit/values_test.cpp unit/wakeup_test.cpp)
+  unit/topology_test.cpp unit/values_test.cpp unit/wakeup_test.cpp unit/home_test.cpp unit/kind_test.cpp
+  unit/peer_test.cpp)
 hearth_tests(live_tests
   live/channel_test.cpp live/process_test.cpp live/reservation_test.cpp live/scheduling_test.cpp
   live/settings_test.cpp live/takeover_test.cpp live/task_test.cpp live/tcp_test.cpp
@@ -24,7 +25,8 @@ hearth_tests(live_tests
   live/server_test.cpp live/structure_test.cpp live/sync_test.cpp live/limits_test.cpp
   live/inspecting_test.cpp live/manual_test.cpp live/lateness_test.cpp live/reuse_test.cpp
   live/spare_test.cpp live/accepting_test.cpp live/allowance_test.cpp live/batching_test.cpp live/train_test.cpp
-  live/closing_test.cpp live/connecting_test.cpp live/undisturbed_test.cpp support/optimised.cpp)
+  live/closing_test.cpp live/connecting_test.cpp live/undisturbed_test.cpp live/home_test.cpp
+  live/pair_test.cpp support/optimised.cpp)
 set_source_files_properties(support/optimised.cpp PROPERTIES COMPILE_OPTIONS -O2)
 # These make their own runtimes, on the default back end.
 add_test(NAME Process.OnEpoll COMMAND live_tests --gtest_filter=Restricted.*:Forking.*:Stacks.*:Crashing.*:-*SmallerRing*)

@@ -56,10 +56,10 @@ struct Policy {
   bool balance = true;      ///< Fibers move to even out a lasting imbalance.
   bool spin = true;         ///< An idle worker spins through a short wait before it parks.
   bool pack = true;         ///< A light load of short runs gathers on few workers.
-  bool follow = true;  ///< A connection's fiber prefers the cache where its packets arrive.
-  bool kinds = true;   ///< A new fiber starts with what earlier ones of its kind have shown.
-  bool homes = true;   ///< A visit to a Home goes to its data when that pays.
-  bool pairs = true;   ///< The two ends of a connection within the process stay together.
+  bool follow = true;       ///< A connection's fiber prefers the cache where its packets arrive.
+  bool kinds = true;        ///< A new fiber starts with what earlier ones of its kind have shown.
+  bool homes = true;        ///< A visit to a Home goes to its data when that pays.
+  bool pairs = true;        ///< The two ends of a connection within the process stay together.
 
   /// Reads a name, optionally followed by `,field=value` pairs. Case and surrounding spaces are
   /// ignored. Throws `std::invalid_argument`, naming what is wrong and the valid choices.

@@ -17,7 +17,8 @@ class Home {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped by wh
  public:
   // Its fields may be of two moments.
   [[nodiscard]] policy::HomeAdvice advice() const noexcept {
-    return {gathers.get(), is_past_help_.get(), visit.get(), stake_.get(), gap_.get(), queue_.get()};
+    return {gathers.get(), is_past_help_.get(), visit.get(),
+            stake_.get(),  gap_.get(),          queue_.get()};
   }
 
   // Under the lock.
@@ -74,7 +75,8 @@ WorkerId worker_of(Shared& shared, Home<Memory>& home) noexcept {
 
 // One that has lately served the home is not, which spares a look at its busiest lines.
 template <class Shared, class Memory>
-bool is_stuck(const Shared& shared, const Home<Memory>& home, WorkerId worker, Instant now) noexcept {
+bool is_stuck(const Shared& shared, const Home<Memory>& home, WorkerId worker,
+              Instant now) noexcept {
   return now - home.served_at.get() >= tuning::stuck_after && shared.remote(worker).is_stuck(now);
 }
 

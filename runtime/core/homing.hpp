@@ -25,8 +25,9 @@ class Homing {
     const WorkerId to = worker_of(w_.shared, home);
     if (to == w_.id && !is_new) return {to};
     if (is_stuck(w_.shared, home, to, w_.now())) return {};
-    const policy::Visitor visitor{fiber.record, w_.id, is_new || w_.remote.waiting() != 0,
- w_.line_probe.cost() * (is_new ? tuning::spawn_hop_lines : tuning::visit_hop_lines)};
+    const policy::Visitor visitor{
+        fiber.record, w_.id, is_new || w_.remote.waiting() != 0,
+        w_.line_probe.cost() * (is_new ? tuning::spawn_hop_lines : tuning::visit_hop_lines)};
     return policy::route_visit(w_.busy_view(), home.advice(), to, visitor, w_.now());
   }
 
@@ -54,6 +55,7 @@ class Homing {
     }
     stay.is_timed = stay.weight != 0 || (stay.gathered && home.data.get() != Whereabouts::home);
     if (stay.is_timed) stay.began = run_time();
+    stay.waits = waits();
     return stay;
   }
 
@@ -73,7 +75,12 @@ class Homing {
       if (!is_typical) home.data.set(at_home ? Whereabouts::home : Whereabouts::away);
     }
     if (stay.weight != 0 || (is_return && stay.is_timed)) {
-      learn(home, {length, stay.hop, stay.weight, stay.gathered, is_typical}, is_return);
+      // A wait, most likely for the data's lock, costs about what a hop does.
+      const int lines = waits() != stay.waits ? tuning::visit_hop_lines : 0;
+      learn(home,
+            {length, stay.hop + (lines * w_.line_probe.cost()), stay.weight, stay.gathered,
+             is_typical},
+            is_return);
     }
   }
 
@@ -96,6 +103,10 @@ class Homing {
     return static_cast<unsigned>(spacing / length);
   }
 
+  [[nodiscard]] std::uint64_t waits() const noexcept {
+    return static_cast<std::uint64_t>(w_.running()->word.ticket());
+  }
+
   // The running fiber's, in nanoseconds, which leaves out its waits.
   std::uint32_t run_time() noexcept {
     const Duration running = w_.clock.read() - w_.clock.span_began();
@@ -109,7 +120,8 @@ class Homing {
     const Instant now = w_.now();
     w_.line_probe.probe_if_due(w_.host, w_.shared, w_.id, now);
     if (sample.gathered && is_here(home)) {
-      home.record.note_queue(w_.remote.mean_run.get() * static_cast<Duration::rep>(w_.remote.queued()));
+      home.record.note_queue(w_.remote.mean_run.get() *
+                             static_cast<Duration::rep>(w_.remote.queued()));
       if (now - home.served_at.get() >= tuning::stuck_after / 2) home.served_at.set(now);
     }
     if (is_return) home.record.note_return(sample.length);

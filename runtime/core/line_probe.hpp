@@ -27,7 +27,8 @@ class LineProbe {
     const bool was_written = line.get() > before;
     const Duration fetch = (host.now() - second) - (second - first);
     if (!was_written) return;
-    sixteenths_ = policy::blend(sixteenths_, 16 * std::min(fetch, tuning::outlier_factor * (cost() + Duration{1})));
+    sixteenths_ = policy::blend(
+        sixteenths_, 16 * std::min(fetch, tuning::outlier_factor * (cost() + Duration{1})));
   }
 
  private:

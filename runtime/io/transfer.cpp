@@ -48,8 +48,8 @@ constexpr std::size_t longest_shared_send = std::size_t{16} << 10U;
 // Now and then, while the scheduler cares, tells it where a connection's packets arrive.
 void report_incoming_cpu(Descriptor& socket) noexcept {
   Worker* worker = fiber_worker();
-  if (worker == nullptr || socket.kind() != Descriptor::Kind::tcp || other_end_of(socket) != nullptr ||
-      !wants_incoming_cpu(*worker, ++socket.waits_for_input)) {
+  if (worker == nullptr || socket.kind() != Descriptor::Kind::tcp ||
+      other_end_of(socket) != nullptr || !wants_incoming_cpu(*worker, ++socket.waits_for_input)) {
     return;
   }
   int cpu = -1;
@@ -103,7 +103,8 @@ IoResult send_with_others(const Descriptor& socket, const msghdr& message) noexc
   auto& backend = static_cast<Backend&>(poller_of(*worker));
   std::size_t size = 0;
   for (const iovec& part : std::span{message.msg_iov, message.msg_iovlen}) size += part.iov_len;
-  if (size > longest_shared_send || !may_send_with_others(*worker, backend.has_sends(), other_end_of(socket) != nullptr)) {
+  if (size > longest_shared_send ||
+      !may_send_with_others(*worker, backend.has_sends(), other_end_of(socket) != nullptr)) {
     return -EAGAIN;
   }
   return backend.send_with_others(socket.fd(), message);

@@ -23,17 +23,18 @@ struct Follower {
 };
 
 // Whether it is worth a system call, at that wait for input, to find out where they arrive.
-inline bool may_follow_packets(const Policy& policy, const Topology& topology, const Follower& fiber,
-                               unsigned wait) noexcept {
-  const bool is_due = fiber.shares_cpu || (topology.llcs() > 1 && wait % tuning::far_follow_period == 0);
+inline bool may_follow_packets(const Policy& policy, const Topology& topology,
+                               const Follower& fiber, unsigned wait) noexcept {
+  const bool is_due =
+      fiber.shares_cpu || (topology.llcs() > 1 && wait % tuning::far_follow_period == 0);
   return is_due && policy.follow && policy.placement == Policy::Placement::nearest &&
          fiber.record.move_cost() <= tuning::followed_move;
 }
 
 // Where it goes, if anywhere. All packets may arrive on one CPU, which must not get all the work.
 template <View V>
-WorkerId follow_packets(const Policy& policy, const V& view, const Follower& fiber, WorkerId arrival,
-                        Instant now) noexcept {
+WorkerId follow_packets(const Policy& policy, const V& view, const Follower& fiber,
+                        WorkerId arrival, Instant now) noexcept {
   if (arrival == fiber.here) return no_worker;
   const Load here = view.load(fiber.here, now);
   if (fiber.shares_cpu) {

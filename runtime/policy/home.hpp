@@ -37,8 +37,8 @@ struct VisitSample {
 
 class HomeRecord {
  public:
-  // A trial may lose `refill`, and for data that is only read, that much for each of so many caches.
-  // Returns whether the home has changed its way.
+  // A trial may lose `refill`, and for data that is only read, that much for each of so many
+  // caches. Returns whether the home has changed its way.
   bool note(const VisitSample& sample, Duration refill, int caches, Instant now) noexcept {
     visits_ += sample.weight;
     if (sample.gathered != gathers_) return false;
@@ -56,7 +56,8 @@ class HomeRecord {
       loss_ = std::max(loss_ + length - other, Duration::zero());
     }
     const bool is_only_read = returned_ != Span::zero() && returned_ - gathered_ < gathered_ / 2;
-    const Duration budget = (is_only_read ? caches : 1) * std::min(refill, tuning::trial_visits * longer);
+    const Duration budget =
+        (is_only_read ? caches : 1) * std::min(refill, tuning::trial_visits * longer);
     const bool changes = other == Duration::zero() ? samples_ >= tuning::first_trial
                                                    : loss_ > budget || is_trial_due(budget, now);
     if (changes) change_way(now);
@@ -92,7 +93,7 @@ class HomeRecord {
             .visit = scattered_ == Span::zero() ? gathered_ : std::min(scattered_, gathered_),
             .stake = std::max({scattered_ - gathered_, refetch, gathered_}),
             .gap = gap_,
-.queue = queue_};
+            .queue = queue_};
   }
 
  private:
@@ -146,11 +147,11 @@ struct Visitor {
   const FiberRecord& record;
   WorkerId here;
   bool leaves_work;  // its worker has something else to run meanwhile
-  Duration hop;  // what sending it within the LLC costs, but for its own state
+  Duration hop;      // what sending it within the LLC costs, but for its own state
 };
 
-// For a home that gathers its visits on `home`. A wait there loses nothing but the idleness here, so
-// a busy visitor does not disturb the lines that show how long it would be.
+// For a home that gathers its visits on `home`. A wait there loses nothing but the idleness here,
+// so a busy visitor does not disturb the lines that show how long it would be.
 template <View V>
 Route route_visit(const V& view, const HomeAdvice& advice, WorkerId home, const Visitor& visitor,
                   Instant now) noexcept {
@@ -169,7 +170,8 @@ Route route_visit(const V& view, const HomeAdvice& advice, WorkerId home, const 
   if (home == visitor.here) return {home, patience};
   if (distance <= Distance::core || (!is_unknown && own > stake)) return {};
   const Duration wake = is_idle_there ? wake_cost(view, home) : Duration::zero();
-  return {home, std::max(patience, tuning::handoff_patience), scale_by(distance, visitor.hop) + own + wake};
+  return {home, std::max(patience, tuning::handoff_patience),
+          scale_by(distance, visitor.hop) + own + wake};
 }
 
 // Whether a home with that load moves, between workers whose own work takes those shares. Their

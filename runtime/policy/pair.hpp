@@ -21,7 +21,8 @@ class Partner {
  public:
   // Returns what a handoff from `sender` is worth, beyond the wake that it saves.
   Duration note_message_from(FiberKey sender) noexcept {
-    const auto tag = static_cast<std::uint8_t>((static_cast<std::uintptr_t>(sender) * 0x9E37'79B9'7F4A'7C15U) >> 56U);
+    const auto tag = static_cast<std::uint8_t>(
+        (static_cast<std::uintptr_t>(sender) * 0x9E37'79B9'7F4A'7C15U) >> 56U);
     if (std::exchange(tag_, tag) != tag) messages_ = 0;
     if (messages_ < tuning::pair_horizon) ++messages_;
     return messages_ * tuning::crossing;

@@ -55,8 +55,9 @@ inline constexpr Duration kind_refresh = 1ms;
 // A worker times one visit in this much time spent on them, or in so many.
 inline constexpr Duration visit_sample_spacing = 16us;
 inline constexpr int longest_visit_stride = 64;
-inline constexpr int home_memory = 32;   // visits vary more than a fiber's runs do
-// Sending a fiber to a home costs as much as fetching so many lines: a new one, and one with a stack.
+inline constexpr int home_memory = 32;  // visits vary more than a fiber's runs do
+// Sending a fiber to a home costs as much as fetching so many lines: a new one, and one with a
+// stack.
 inline constexpr int spawn_hop_lines = 16;
 inline constexpr int visit_hop_lines = 32;
 inline constexpr Duration line_probe_period = 500us;
@@ -65,7 +66,8 @@ inline constexpr Duration line_probe_period = 500us;
 inline constexpr unsigned first_trial = 16;
 inline constexpr int trial_visits = 32;
 inline constexpr int trial_rarity = 128;
-inline constexpr int queues_outwaited = 4;  // of its home's usual, by a visit that no thief can help
+inline constexpr int queues_outwaited =
+    4;  // of its home's usual, by a visit that no thief can help
 inline constexpr Duration home_period = 8ms;  // between looks at whether a home should move
 
 // --- Reading the clock ---

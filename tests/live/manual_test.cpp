@@ -5,6 +5,8 @@
 #include <fstream>
 #include <hearth/hearth.hpp>
 #include <iostream>
+#include <map>
+#include <mutex>
 
 #include "support/scratch.hpp"
 #include "support/sockets.hpp"
@@ -45,6 +47,23 @@ TEST(Manual, ACallback) {
     const hearth::Result<Reply> reply = future.get();
     EXPECT_EQ(reply, 2);
   });
+}
+
+TEST(Manual, AHome) {
+  struct Shard {
+    hearth::Home home;
+    hearth::Mutex mutex;
+    std::map<int, int> counts;
+  };
+  std::array<Shard, 6> shards;
+  const auto count = [&](int key) {
+    Shard& shard = shards[std::hash<int>{}(key) % shards.size()];
+    return shard.home.visit([&] {
+      const std::lock_guard lock{shard.mutex};
+      return ++shard.counts[key];
+    });
+  };
+  EXPECT_EQ(hearth::Runtime{}.run([&] { return count(7) + count(7); }), 3);
 }
 
 TEST(Manual, AHedgedRequest) {

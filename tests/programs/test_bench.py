@@ -47,6 +47,12 @@ class Serve(unittest.TestCase):
                 self.assertRegex(why, "not built|needs the io_uring|nothing to place")
         self.assertLess(found[-2]["policies"][0]["throughput"], 4000)
 
+    def test_writes_a_row_for_each_server_as_csv(self):
+        done = bench("serve", "--csv", "--cpus", "shared", "--connections", "2", "--rounds", "1", "--peer", "threads")
+        rows = list(csv.DictReader(done.stdout.splitlines()))
+        self.assertEqual([row["contender"] for row in rows], ["default", "threads"])
+        self.assertGreater(min(float(row["throughput"]) for row in rows), 0)
+
     def test_a_wrong_answer_is_named_and_not_counted(self):
         with tempfile.TemporaryDirectory() as directory:
             liar = pathlib.Path(directory) / "liar"
@@ -76,7 +82,7 @@ class Live(unittest.TestCase):
             self.assertEqual(len(entries) + len(result.get("skipped", {})), 1 + len(listed(1)))
             self.assertEqual(sum(e["throughput"] for e in entries) > 0, result["workload"] != "idle")
             for why in result.get("skipped", {}).values():
-                self.assertRegex(why, "not built|no I/O|only tcp-rr|by hand|needs the io_uring")
+                self.assertRegex(why, "not built|no I/O|only tcp-rr|only hearth|by hand|needs the io_uring")
 
     def test_counts_where_wakeups_went_under_every_policy(self):
         (result,) = results("warm", "--topology", "l3:2 core:1 pu:1")
@@ -227,6 +233,13 @@ class Simulated(unittest.TestCase):
             result = bench("simulate", line.split()[0], "--json", *self.MACHINE)
             for entry in json.loads(result.stdout)["policies"]:
                 self.assertGreater(entry["throughput"], 0, line)
+
+    def test_repeats_the_sis_cache_experiment_and_names_an_unknown_condition(self):
+        brief = ["sis-cache", "--pairs", "16", *self.MACHINE[:2], "--duration", "4ms"]
+        self.assertIn("SIMULATED", bench(*brief).stdout)
+        found = json.loads(bench(*brief, "--json", "--without", "pull").stdout)
+        self.assertGreater(min(found[side]["throughput"] for side in ("with", "without")), 0)
+        self.assertIn("scan-limit", bench(*brief, "--without", "luck").stderr)
 
 
 class Topology(unittest.TestCase):

@@ -18,6 +18,7 @@ class Frozen {
     runtime_ = detail::RuntimeAccess::with_clock(options, detail::Clock{&now_});
   }
 
+  Runtime& operator*() { return *runtime_; }
   Runtime* operator->() { return runtime_.get(); }
   [[nodiscard]] detail::Instant now() const { return now_; }
   void advance(std::chrono::nanoseconds span) { now_ = now_.load() + span; }

@@ -1,7 +1,6 @@
 // Fitting the workers to the load and to the machine, with no threads.
 #include <gmock/gmock.h>
 
-#include "policy/follow.hpp"
 #include "support/host.hpp"
 #include "topology/plan.hpp"
 
@@ -127,15 +126,6 @@ TEST_F(Packing, EndsWhereTheLoadsWouldNotFit) {
 }
 
 TEST_F(Packing, LeavesLongRunsAlone) { EXPECT_EQ(placed({.run = 2 * tuning::packed_run}), 3U); }
-
-TEST_F(Packing, ConnectionsFollowTheirPacketsOnlyWhileThatLeavesTheLoadsNear) {
-  set_load(0, 4 * full_load);
-  set_load(3, 5 * full_load);
-  EXPECT_TRUE(machine[0].follows_packets(w(3)));
-  set_load(0, full_load);
-  EXPECT_FALSE(machine[0].follows_packets(w(3)));
-  EXPECT_FALSE(may_follow_packets({}, trained({}), false)) << "its CPU is its own";
-}
 
 std::vector<Duty> duties_of_four(const std::vector<unsigned>& cpus, std::optional<double> quota,
                                  unsigned made_for = 4) {

@@ -1,6 +1,7 @@
 // The simulator's model, one effect at a time.
 #include <gtest/gtest.h>
 
+#include "sim/kernel/netperf.hpp"
 #include "sim/scene.hpp"
 #include "topology/machine.hpp"
 
@@ -136,6 +137,31 @@ TEST_F(Simulated, WaitingForTheWarmWorkerStopsTheMigrationChain) {
   const Figures eager = run("warm", "previous-first", 48);
   EXPECT_GT(usual.throughput, 1.5 * eager.throughput);
   EXPECT_LT(usual.stats.moved_share(), eager.stats.moved_share() / 5);
+}
+
+TEST_F(Simulated, KindsHomesAndPairsEachPayOnTheirWorkload) {
+  topology =
+      Topology{detail::Machine::load("l3:1(size=32MiB) l2:4(size=1MiB) core:1 pu:1").threads()};
+  const auto gain = [&](std::string_view workload, const std::string& rule, unsigned handlers) {
+    return run(workload, "default", handlers).throughput /
+           run(workload, "default," + rule + "=off", handlers).throughput;
+  };
+  EXPECT_GT(gain("per-request", "kinds", 6), 1.5);
+  EXPECT_GT(gain("shards", "homes", 32), 1.3);
+  EXPECT_GT(gain("fan-out", "homes", 32), 1.3);
+  EXPECT_GT(gain("tcp-rr", "pairs", 4), 1.1);
+}
+
+TEST(SimulatedKernel, AStrictReservationEndsTheMovesOfAPairForEachCpu) {
+  const Topology topology{
+      detail::Machine::load("l3:1(size=105MiB) l2:56(size=2MiB) core:1 pu:2").threads()};
+  kernel::Experiment experiment{.pairs = 112, .features = {}, .measured = 20ms, .idle_exit = 10us};
+  const kernel::Findings without = run_netperf(topology, {}, experiment);
+  experiment.features.reserve = true;
+  const kernel::Findings with = run_netperf(topology, {}, experiment);
+  EXPECT_GT(without.moved_share, 0.5);
+  EXPECT_LT(with.moved_share, 0.01);
+  EXPECT_GT(with.wakeups, 1.3 * without.wakeups);
 }
 
 TEST_F(Simulated, ParkedWorkersUseNoCpu) {

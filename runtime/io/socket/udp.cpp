@@ -51,7 +51,10 @@ Result<UdpSocket> UdpSocket::adopt(int descriptor) {
 }
 
 Result<void> UdpSocket::connect(const Address& peer) {
-  return detail::connect(HandleAccess::of(*this), NativeAddress{peer}).transform([&] { Descriptor* socket = HandleAccess::of(*this); if (const Descriptor::Hold hold{socket}) detail::look_for_other_end(*socket); });
+  return detail::connect(HandleAccess::of(*this), NativeAddress{peer}).transform([&] {
+    Descriptor* socket = HandleAccess::of(*this);
+    if (const Descriptor::Hold hold{socket}) detail::look_for_other_end(*socket);
+  });
 }
 
 Result<void> UdpSocket::send(std::span<const std::byte> data) {

@@ -54,10 +54,11 @@ Result<std::pair<UnixStream, UnixStream>> UnixStream::pair() {
   std::array<int, 2> ends{};
   const long result =
       detail::os::checked(::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()));
-  return detail::status_of(result).transform(
-      [&] { std::pair both{adopt(ends[0]).value(), adopt(ends[1]).value()};
-      link_ends(HandleAccess::of(both.first)->edges(), HandleAccess::of(both.second)->edges());
-      return both; });
+  return detail::status_of(result).transform([&] {
+    std::pair both{adopt(ends[0]).value(), adopt(ends[1]).value()};
+    link_ends(HandleAccess::of(both.first)->edges(), HandleAccess::of(both.second)->edges());
+    return both;
+  });
 }
 
 Result<UnixStream> UnixStream::adopt(int descriptor) {
