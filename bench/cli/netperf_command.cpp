@@ -30,7 +30,8 @@ constexpr auto conditions = std::to_array<Condition>({{"strict", &Features::stri
                                                       {"tick-balance", &Features::tick_balance}});
 
 struct NetperfCommand {
-  hearth::Options options;
+  hearth::Options options{.topology =
+                              "pack:2 [numa] l3:1(size=105MiB) l2:56(size=2MiB) core:1 pu:2"};
   sim::kernel::Experiment experiment;
   sim::Costs costs;
   std::vector<std::string> without;
@@ -57,8 +58,8 @@ void run_experiment(NetperfCommand command) {
   for (const std::string& name : command.without) {
     experiment.features.*find_named(conditions, "condition", name).flag = false;
   }
-  if (!command.options.topology) {
-    command.options.topology = "pack:2 [numa] l3:1(size=105MiB) l2:56(size=2MiB) core:1 pu:2";
+  if (std::max({experiment.move_penalty, experiment.idle_exit, experiment.race}) > 100us) {
+    throw std::invalid_argument{"--move-penalty, --idle-exit and --race may be at most 100 us"};
   }
   const hearth::detail::Topology topology{
       hearth::detail::settings_from(command.options).plan.threads};
@@ -75,6 +76,9 @@ void run_experiment(NetperfCommand command) {
   print_table({{"", "round trips/s", "moved", "busy", "scan limit"},
                as_row("without SIS_CACHE", before),
                as_row("with", after)});
+  fmt::print(
+      "The scan limit is how many CPUs a wakeup may look at. The load at which wakeups move, and "
+      "so\nat which SIS_CACHE helps, depends on --idle-exit: try 10us.\n");
 }
 
 }  // namespace
@@ -84,11 +88,16 @@ void add_netperf_command(CLI::App& app) {
   sim::kernel::Experiment& experiment = state->experiment;
   CLI::App& command =
       *app.add_subcommand("sis-cache", "Repeat the SIS_CACHE experiment on a model of Linux");
-  add_machine_flags(command, state->options);
+  command.footer(
+      "docs/simulator.md explains the conditions, and how much the assumed times matter.");
+  add_parsed(command, "--topology", "FILE|DESCRIPTION",
+             "An hwloc XML file or description [two sockets of 56 cores with 2 threads]",
+             [state](const std::string& given) { state->options.topology = given; });
   command.add_option("--pairs", experiment.pairs, "Clients, each with a server")
       ->capture_default_str()
       ->check(CLI::Range(1, 10'000));
   command.add_option("--without", state->without, "A condition to leave out. May be repeated")
+      ->delimiter(',')
       ->type_name("strict|pull|sync|scan-limit|idle-balance|tick-balance");
   command.add_option("--seed", experiment.seed, "Seed of the random times")->capture_default_str();
   add_duration_flag(command, "--move-penalty", "What a move costs besides refilling caches",

@@ -133,8 +133,12 @@ std::vector<Contender> contenders_of(const ServeCommand& command) {
   }
   const bool is_alone = all.size() == 1;
   all.insert(all.end(), command.others.begin(), command.others.end());
+  const bool has_data = std::ranges::any_of(command.traffics, [&](const serve::Traffic& traffic) {
+    return plan_for(traffic, command.data).has_value();
+  });
   for (const serve::Rival& rival : serve::rivals) {
-    if (is_alone && command.others.empty() && rival.program.empty() && rival.name != "by-hand")
+    if (is_alone && command.others.empty() && rival.program.empty() &&
+        (rival.name == "by-hand") == has_data)
       all.push_back(Contender::of(rival));
   }
   return all;
@@ -159,6 +163,7 @@ Comparison heading_of(const Bout& bout) {
   comparison.runtime = fmt::format("the server on CPUs {}, its client on {}",
                                    fmt::join(bout.server_cpus, ","), fmt::join(load.cpus, ","));
   comparison.shape.workers = static_cast<unsigned>(bout.server_cpus.size());
+  if (load.data) comparison.shape.state = load.data->state;
   comparison.shape.parameters.handlers = load.connections;
   comparison.shape.parameters.rate = load.rate;
   return comparison;

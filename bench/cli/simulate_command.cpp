@@ -124,8 +124,13 @@ void execute(SimulateCommand& command) {
     outcomes.push_back(
         {policy.to_string(), figures, scene.shape, scene.engine.events(), scene.account});
   }
-  command.json ? print_as_json(workload.name, command, outcomes)
-               : print_as_text(workload.name, command, outcomes, Clock::now() - began);
+  std::string name{workload.name};
+  if (const auto* data = std::ranges::find(data_workloads, name, &DataWorkload::name);
+      data != data_workloads.end()) {
+    name += data->plan(outcomes.front().shape).use.suffix();
+  }
+  command.json ? print_as_json(name, command, outcomes)
+               : print_as_text(name, command, outcomes, Clock::now() - began);
 }
 
 }  // namespace

@@ -11,7 +11,8 @@ std::string DataUse::suffix() const {
 }
 
 DataPlan DataWorkload::plan(const Shape& shape) const {
-  return {request, shape.state, shape.parameters.think.value_or(shape.run), shape.parameters.use};
+  const DataUse use = request == DataPlan::Request::per_request ? DataUse{} : shape.parameters.use;
+  return {request, shape.state, shape.parameters.think.value_or(shape.run), use};
 }
 
 ShardPicker::ShardPicker(Keys keys, unsigned shards) {

@@ -101,15 +101,17 @@ Table locality_table(const Comparison& comparison) {
 }
 
 Table decisions_table(const Comparison& comparison) {
-  const Row heading{"decided by", "handoff",  "last",   "core",   "sibling", "waited",
-                    "searched",   "reserved", "queued", "pinned", "group",   "then stolen"};
+  const Row heading{"decided by", "handoff",     "last",     "core",   "sibling",
+                    "waited",     "searched",    "reserved", "queued", "pinned",
+                    "group",      "then stolen", "went home"};
   return for_policies(comparison, heading, [](const hearth::Stats& stats) {
     const auto& d = stats.decisions;
     const auto& s = stats.steals;
     Row row;
     for (const std::uint64_t count :
          {d.handoff, d.last_worker, d.better_core, d.sibling, d.waited, d.searched, d.took_reserved,
-          d.queued, d.pinned, d.group, s.impatient + s.imbalance + s.balance + s.handoffs}) {
+          d.queued, d.pinned, d.group, s.impatient + s.imbalance + s.balance + s.handoffs,
+          stats.went_home}) {
       row.push_back(percent(count, stats.wakeups));
     }
     return row;

@@ -14,6 +14,7 @@ ROOT = pathlib.Path(__file__).resolve().parents[2]
 BENCH = os.environ.get("HEARTH_BENCH", str(ROOT / "build/release/bin/hearth-bench"))
 
 PLACEMENT = ["warm", "visitors", "hog", "skew", "compute", "erratic"]
+DATA = ["per-request", "shards", "fan-out"]
 BASELINES = ["previous-first", "any-idle", "never-migrate"]
 
 # Sapphire Rapids and Zen 3, the shapes of the machines in the published experiments.

@@ -6,7 +6,7 @@ import itertools
 import math
 import pathlib
 
-from study import BASELINES, PLACEMENT, bench, in_parallel, simulate, table
+from study import BASELINES, DATA, PLACEMENT, bench, in_parallel, simulate, table
 
 OTHERS = ["mixed", "service", "tcp-rr", "udp-rr", "tbench", "hackbench-pipes", "schbench",
           "producer-consumer", "stream", "build"]
@@ -31,9 +31,11 @@ class Point:
 def measure(case: tuple[str, int, str, int]) -> Point:
     topology, workers, workload, load = case
     # Few workers make few requests, and need longer for the same precision.
-    milliseconds = min(100, max(4, 200 // workers))
+    milliseconds = min(100, max(8, 400 // workers))
+    # Each of a worker's homes must try both of its ways before the figures settle.
+    warm_up = "100ms" if workload in DATA[1:] else "20ms"
     ours, *others = simulate(
-        workload, topology, ["default", *BASELINES], load=load, warm_up="8ms", duration=f"{milliseconds}ms"
+        workload, topology, ["default", *BASELINES], load=load, warm_up=warm_up, duration=f"{milliseconds}ms"
     )
     rates = [max(other["throughput"], 1) for other in others]
     best = max(rates)
@@ -57,7 +59,7 @@ def warm_row(points: list[Point]) -> list[str]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("topologies", nargs="+", help="hwloc XML files or synthetic descriptions")
-    parser.add_argument("--workloads", nargs="+", default=PLACEMENT + OTHERS)
+    parser.add_argument("--workloads", nargs="+", default=PLACEMENT + DATA + OTHERS)
     parser.add_argument("--loads", nargs="+", type=int, default=range(25, 201, 25))
     parser.add_argument("--misses", action="store_true", help="list every point below the target")
     arguments = parser.parse_args()

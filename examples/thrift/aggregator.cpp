@@ -25,6 +25,8 @@ struct LeafConnection {
       Hits hits;
       client.lookup(hits, term);
       return hits;
+    } catch (const apache::thrift::TApplicationException&) {
+      return std::errc::invalid_argument;
     } catch (const apache::thrift::TException&) {
       socket->close();
       return std::errc::io_error;
@@ -42,6 +44,10 @@ hearth::Result<LeafConnection> connect(const search::Settings& settings,
     const auto layered = settings.transports()->getTransport(socket);
     return LeafConnection{socket, {search::Settings::protocols()->getProtocol(layered)}};
   });
+}
+
+bool is_refusal(const hearth::Result<Hits>& hits) {
+  return hits.error() == std::errc::invalid_argument;
 }
 
 using Replica = example::Pool<LeafConnection>;
@@ -62,7 +68,7 @@ hearth::Result<Hits> ask(Shard& shard, const std::string& term,
     }
     const bool has_spare = asked < shard.size();
     auto outcome = has_spare ? outcomes.recv_for(hedge_after) : outcomes.recv();
-    if (outcome && *outcome) return std::move(*outcome);
+    if (outcome && (*outcome || is_refusal(*outcome))) return std::move(*outcome);
     if (outcome) ++failed;
     if (!outcome && !has_spare) return outcome.error();
   }
@@ -80,6 +86,10 @@ class AggregatorHandler : public search::AggregatorIf {
         scope.spawn([&, i] { found[i] = ask(shards[i], term, hedge_after); });
       }
       scope.join();
+    }
+    if (std::ranges::all_of(found, is_refusal)) {
+      throw std::invalid_argument{
+          "the leaves refused the query, which may have up to 64 words of UTF-8"};
     }
     for (std::size_t i = 0; i < shards.size(); ++i) {
       if (found[i]) {

@@ -1,26 +1,36 @@
 #include "thrift/corpus.hpp"
 
 #include <algorithm>
-#include <cctype>
+#include <boost/locale/encoding_utf.hpp>
 #include <cerrno>
 #include <cmath>
 #include <fstream>
+#include <locale>
 #include <random>
 #include <stdexcept>
 #include <system_error>
+#include <utility>
 
 namespace search {
 namespace {
 
+std::wstring decode(std::string_view text) try {
+  namespace conv = boost::locale::conv;
+  return conv::utf_to_utf<wchar_t>(text.data(), text.data() + text.size(), conv::stop);
+} catch (const std::runtime_error&) {
+  throw std::invalid_argument{"the text is not UTF-8"};
+}
+
 template <class Use>
 void for_each_word(std::string_view text, Use use) {
-  const auto is_in_word = [](unsigned char c) { return c >= 0x80 || std::isalnum(c) != 0; };
-  for (const auto* at = text.begin();
-       (at = std::find_if(at, text.end(), is_in_word)) != text.end();) {
-    std::string word{at, std::find_if_not(at, text.end(), is_in_word)};
-    at += word.size();
-    for (char& c : word) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
-    use(std::move(word));
+  static const std::locale unicode{"C.UTF-8"};
+  static const auto& letters = std::use_facet<std::ctype<wchar_t>>(unicode);
+  std::wstring wide = decode(text);
+  const wchar_t* end = letters.tolower(wide.data(), wide.data() + wide.size());
+  for (const wchar_t* at = wide.data();
+       (at = letters.scan_is(std::ctype_base::alnum, at, end)) != end;) {
+    const wchar_t* first = std::exchange(at, letters.scan_not(std::ctype_base::alnum, at, end));
+    use(std::wstring{first, at});
   }
 }
 
@@ -33,7 +43,7 @@ Term zipf(std::uint64_t random, Term terms) {
 
 Document Vocabulary::learn(std::string_view text) {
   Document terms;
-  for_each_word(text, [&](std::string word) {
+  for_each_word(text, [&](std::wstring word) {
     terms.push_back(known_.try_emplace(std::move(word), size()).first->second);
   });
   return terms;
@@ -41,27 +51,31 @@ Document Vocabulary::learn(std::string_view text) {
 
 std::vector<Term> Vocabulary::parse(std::string_view query) const {
   std::vector<Term> terms;
-  for_each_word(query, [&](const std::string& word) {
+  for_each_word(query, [&](const std::wstring& word) {
     if (terms.size() == longest_query) throw std::length_error{"a query may have up to 64 words"};
     if (made_up_ != 0) {
-      terms.push_back(zipf(std::hash<std::string>{}(word), made_up_));
+      terms.push_back(zipf(std::hash<std::wstring>{}(word), made_up_));
     } else {
       const auto found = known_.find(word);
       terms.push_back(found != known_.end() ? found->second : size());
     }
   });
+  if (terms.empty() && !query.empty()) terms.push_back(size());
   return terms;
 }
 
-Corpus Corpus::read(const std::filesystem::path& file) {
-  Corpus corpus;
+void Corpus::read(const std::string& file) {
   std::ifstream in{file};
-  for (std::string line; std::getline(in, line);) {
-    corpus.documents.push_back(corpus.vocabulary.learn(line));
+  std::size_t number = 1;
+  try {
+    for (std::string line; std::getline(in, line); ++number)
+      documents.push_back(vocabulary.learn(line));
+  } catch (const std::invalid_argument& error) {
+    throw std::invalid_argument{file + ", line " + std::to_string(number) + ": " + error.what()};
   }
   if (!in.eof())
-    throw std::system_error{errno, std::generic_category(), "cannot read " + file.string()};
-  return corpus;
+    throw std::system_error{errno, std::generic_category(), "cannot read \"" + file + '"'};
+  if (number == 1) throw std::invalid_argument{file + " is empty"};
 }
 
 Corpus Corpus::generate(std::size_t documents, std::uint64_t seed) {

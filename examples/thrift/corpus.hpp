@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <filesystem>
 #include <string>
 #include <string_view>
 #include <unordered_map>
@@ -13,7 +12,8 @@ namespace search {
 using Term = std::uint32_t;
 using Document = std::vector<Term>;
 
-// A word is a run of letters, digits and bytes outside ASCII. The case of ASCII is ignored.
+// Text is UTF-8, or else std::invalid_argument is thrown. A word is a run of letters and digits, in
+// any case.
 class Vocabulary {
  public:
   static constexpr std::size_t longest_query = 64;  // in words
@@ -27,17 +27,18 @@ class Vocabulary {
 
   Document learn(std::string_view text);
 
-  // Unknown words become size(). Throws std::length_error past `longest_query`.
+  // Unknown words become size(), as does text with none. Throws std::length_error past
+  // `longest_query`.
   [[nodiscard]] std::vector<Term> parse(std::string_view query) const;
 
  private:
   Term made_up_ = 0;
-  std::unordered_map<std::string, Term> known_;
+  std::unordered_map<std::wstring, Term> known_;
 };
 
 struct Corpus {
-  // Each line is a document. Throws std::system_error.
-  static Corpus read(const std::filesystem::path& file);
+  // Adds each line as a document. Throws if the file is unreadable, empty or not text.
+  void read(const std::string& file);
 
   // Terms follow Zipf's law, as words do.
   static Corpus generate(std::size_t documents, std::uint64_t seed);

@@ -17,7 +17,7 @@ namespace search {
 struct LeafSettings {
   void add_flags(example::CommandLine& flags) {
     flags.add("shard", "which shard this is a replica of", shard, 0, 1'000'000);
-    flags.add("corpus", "a file with a document on each line; a hit is shard * 2^32 + line, from 0",
+    flags.add("corpus", "UTF-8 text with a document on each line; repeat it for more files",
               corpus);
     flags.add("documents", "how many to make up, if there is no --corpus", documents, 1, 1'000'000);
     flags.add("segments", "how many parts the index has", segments, 1, 1024);
@@ -25,7 +25,7 @@ struct LeafSettings {
   }
 
   std::size_t shard = 0;
-  std::string corpus;
+  std::vector<std::string> corpus;
   std::size_t documents = 1000;
   std::size_t segments = std::max(1U, std::thread::hardware_concurrency());
   std::size_t hits = 3;
@@ -34,9 +34,9 @@ struct LeafSettings {
 class LeafHandler : public LeafIf {
  public:
   explicit LeafHandler(LeafSettings settings) : settings_{std::move(settings)} {
-    Corpus corpus = settings_.corpus.empty()
-                        ? Corpus::generate(settings_.documents, settings_.shard)
-                        : Corpus::read(settings_.corpus);
+    Corpus corpus;
+    for (const std::string& file : settings_.corpus) corpus.read(file);
+    if (settings_.corpus.empty()) corpus = Corpus::generate(settings_.documents, settings_.shard);
     segments_ = build_index(corpus, settings_.segments);
     vocabulary_ = std::move(corpus.vocabulary);
   }

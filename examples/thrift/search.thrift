@@ -3,7 +3,7 @@ namespace cpp search
 namespace py search
 
 struct Hit {
-  1: i64 document
+  1: i64 document  // the shard times 2^32, plus the line of its corpus, counted from 0
   2: i32 score
 }
 
@@ -13,7 +13,8 @@ struct Answer {
 }
 
 service Leaf {
-  // The best documents that have any word of `term`, which may have up to 64.
+  // The best documents that have any word of `term`, which may have up to 64. A word is a run of
+  // letters and digits, in any case. An empty `term` matches every document.
   list<Hit> lookup(1: string term)
 }
 

@@ -71,7 +71,8 @@ class Home {
   /// fiber may first move to another worker, as it may at any wait, and goes on from there. No
   /// deadline or cancellation interrupts that. `work` may wait, and may visit other homes.
   ///
-  /// On a plain thread, in a pinned fiber and with Policy::homes off, it is a plain call.
+  /// On a plain thread, in a pinned fiber, with Policy::homes off, and under any placement but
+  /// `nearest`, it is a plain call.
   template <std::invocable F>
   decltype(auto) visit(F&& work) const {
     const detail::Visit visit{*this};

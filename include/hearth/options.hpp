@@ -121,8 +121,8 @@ struct SpawnOptions {
   /// The group that the fiber joins. The Group object may be destroyed before the fiber ends.
   const Group* group = nullptr;
 
-  /// The data that the fiber uses. Its whole life is then as a Home::visit(). The Home may be
-  /// destroyed before the fiber ends.
+  /// The data that the fiber uses. Its whole life is then as a Home::visit(), unless it is
+  /// pinned. The Home may be destroyed before the fiber ends.
   const Home* home = nullptr;
 };
 

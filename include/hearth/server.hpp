@@ -60,7 +60,8 @@ struct ServerOptions {
   /// limit, give `std::chrono::nanoseconds::max()`.
   std::chrono::nanoseconds grace = std::chrono::seconds{10};
 
-  /// For each connection's fiber. The server keeps its own copies of the name and the group.
+  /// For each connection's fiber. The server keeps its own copies of the name and the group,
+  /// but a Home must outlive serve().
   SpawnOptions spawn{};
 
   /// Receives each exception that ends a connection, and a `std::system_error` when accepting

@@ -119,7 +119,7 @@ class Homing {
     if (!lock) return;
     const Instant now = w_.now();
     w_.line_probe.probe_if_due(w_.host, w_.shared, w_.id, now);
-    if (sample.gathered && is_here(home)) {
+    if (sample.gathered && home.worker.get() == w_.id) {
       home.record.note_queue(w_.remote.mean_run.get() *
                              static_cast<Duration::rep>(w_.remote.queued()));
       if (now - home.served_at.get() >= tuning::stuck_after / 2) home.served_at.set(now);

@@ -95,8 +95,8 @@ class Placer {
   [[gnu::always_inline]] void wake(Fiber& fiber) noexcept {
     if (w_.state() != State::running || w_.meter.first_wake() != never || w_.balancer.is_due() ||
         !w_.running()->record.is_brief() || !w_.remote.next.empty() || w_.host.is_tracing() ||
-        fiber.priority != Priority::normal || fiber.group ||
-        !policy::is_plain_handoff(w_.policy(), w_.running()->record, fiber.record)) {
+        fiber.priority != Priority::normal || fiber.group || fiber.home != nullptr ||
+        !policy::is_plain_handoff(w_.policy(), w_.id, w_.running()->record, fiber.record)) {
       return wake_by_the_rules(fiber);
     }
     w_.meter.set_first_wake(w_.now());

@@ -67,11 +67,8 @@ class Shared {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped by 
 
   // The same for homes, which go to one thread of every core before they go to the next.
   WorkerId deal_home() noexcept {
-    const unsigned smt = topology.shard(ShardId{}).smt;
-    const unsigned step =
-        homes_dealt_.fetch_add(1, std::memory_order_relaxed) % topology.workers() * smt;
-    return first_on_duty_from(
-        static_cast<WorkerId>((step + (step / topology.workers())) % topology.workers()));
+    const unsigned turn = homes_dealt_.fetch_add(1, std::memory_order_relaxed) % topology.workers();
+    return first_on_duty_from(topology.across_cores(static_cast<WorkerId>(turn)));
   }
 
   bool claim(WorkerId worker) noexcept { return idle_set.claim(topology.seat(worker)); }

@@ -114,9 +114,9 @@ class Thief {
                                     is_mine(theft, victim);
           },
           [&](Fiber& fiber) {
-            const bool goes_alone = fiber.is_at_home;  // its data stays, and so should the rest
+            const bool is_last = goes_alone(fiber, victim);
             keep(fiber, impatient ? Count::stole_impatient : evening);
-            return ++taken < most && impatient && !goes_alone;
+            return ++taken < most && impatient && !is_last;
           });
       if (taken > 1 || (taken == 1 && queue.size() != 0 && impatient)) w_.placer().call_thief();
       if (taken != 0) return true;
@@ -129,18 +129,23 @@ class Thief {
     auto& inbox = w_.shared.remote(victim).inbox;
     if (inbox.empty() || !is_ripe(cut_short(inbox.ripe_at(), victim)) || !is_mine(theft, victim))
       return false;
-    std::size_t taken = 0;
+    std::size_t ripe = 0;
     inbox.drain([&](Fiber& fiber) {
-      if (fiber.pinned || (fiber.is_at_home && taken != 0) ||
-          !is_ripe(cut_short(fiber.due + fiber.patience, victim))) {
+      const bool may_go = !fiber.pinned && is_ripe(cut_short(fiber.due + fiber.patience, victim));
+      if (may_go) ++ripe;
+      if (!may_go || (ripe > 1 && goes_alone(fiber, victim))) {
         w_.shared.send(victim, fiber, fiber.patience);
       } else {
         keep(fiber, Count::stole_impatient);
-        ++taken;
       }
     });
-    if (taken > 1) w_.placer().call_thief();
-    return taken != 0;
+    if (ripe > 1) w_.placer().call_thief();
+    return ripe != 0;
+  }
+
+  // A visitor's data stays behind, and so should its other visitors while their worker gets on.
+  [[nodiscard]] bool goes_alone(const Fiber& fiber, WorkerId victim) const noexcept {
+    return fiber.is_at_home && !w_.shared.remote(victim).is_stuck(now_);
   }
 
   bool steal_next(const Theft& theft, WorkerId victim) noexcept {

@@ -27,6 +27,7 @@ class View {
   }
 
   [[nodiscard]] Mask reserved(ShardId id) const noexcept { return shared.idle_set.reserved(id); }
+  [[nodiscard]] Mask parked(ShardId id) const noexcept { return shared.watch.parked(id); }
   [[nodiscard]] Mask shards_with_idle(unsigned word) const noexcept {
     return shared.idle_set.shards_with_idle(word);
   }

@@ -65,9 +65,13 @@ class Watch {
     dormant ? line_of(worker).dormant.fetch_or(self) : line_of(worker).dormant.fetch_and(~self);
   }
 
+  [[nodiscard]] Mask parked(ShardId shard) const noexcept {
+    return shards_[index(shard)].parked.load();
+  }
+
   [[nodiscard]] bool is_parked(WorkerId worker) const noexcept {
     const Seat& seat = topology_.seat(worker);
-    return (shards_[index(seat.shard)].parked.load() & seat.self) != 0;
+    return (parked(seat.shard) & seat.self) != 0;
   }
 
   // For the worker that the alarm has woken, or that finds that it has rung.

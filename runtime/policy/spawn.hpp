@@ -50,7 +50,8 @@ Start place_new(const Policy& policy, const V& view, const Birth& birth) noexcep
     // It has nothing cached, so a whole core is worth any distance.
     WorkerId idle =
         policy.whole_cores ? Search{policy, view, birth.turn}.whole_core_anywhere() : no_worker;
-    if (idle == no_worker) idle = nearest_idle(policy, view, birth.turn);
+    const WorkerId origin = policy.whole_cores ? topology.across_cores(birth.turn) : birth.turn;
+    if (idle == no_worker) idle = nearest_idle(policy, view, origin);
     return {idle != no_worker ? idle : birth.turn};
   }
   return beside_spawner(policy, birth);

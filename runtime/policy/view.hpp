@@ -18,6 +18,7 @@ concept View = requires(const V& view, WorkerId worker, ShardId shard, unsigned 
   { view.idle(shard) } -> std::same_as<Mask>;
   // The workers whose reservation holds.
   { view.reserved(shard) } -> std::same_as<Mask>;
+  { view.parked(shard) } -> std::same_as<Mask>;
   // Of shards 64 * word and up, those that may have an idle worker.
   { view.shards_with_idle(word) } -> std::same_as<Mask>;
   { view.reservation(worker) } -> std::same_as<Reservation>;

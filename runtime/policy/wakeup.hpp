@@ -231,6 +231,25 @@ WorkerId pack(const Policy& policy, const V& view, const Wakeup& wakeup) noexcep
              : no_worker;
 }
 
+// Waking a parked worker costs the waker a system call, and a fiber that serves many may do little
+// else. So one with less to lose goes to the first that is still spinning. `service`.
+template <View V>
+WorkerId spinning_instead(const Policy& policy, const V& view, const Wakeup& wakeup) noexcept {
+  const FiberRecord& record = wakeup.record;
+  if (!policy.pack || policy.reservation == Policy::Reservation::strict || wakeup.is_own_event ||
+      record.run() > tuning::packed_run || record.patience() > tuning::wake_parked ||
+      !view.is_parked(record.last)) {
+    return no_worker;
+  }
+  const ShardId shard = view.topology().seat(record.last).shard;
+  const Mask spinning = view.idle(shard) & ~view.parked(shard);
+  if (spinning == 0) return no_worker;
+  const WorkerId first = view.topology().shard(shard).worker_at(first_from(spinning, 0));
+  const bool is_kept =
+      is_reserved(view, first) && view.reservation(first).stake > record.move_cost();
+  return is_kept ? no_worker : first;
+}
+
 // Rules 5 and 6. Failing both, its worker is `no_worker`.
 template <View V>
 Placement vacancy(const Policy& policy, Search<V>& search) noexcept {
@@ -258,11 +277,9 @@ Duration wait_for_warm(const Policy& policy, const V& view, const Wakeup& wakeup
       has_other ? view.topology().distance(last, other.worker) : Distance::llc;
   Duration cost = wake + wakeup.record.patience(distance);
   if (other.reason == Reason::took_reserved) {
-    // Its owner will have to sit out this run, or move in turn. One that shares this fiber's cache
-    // has nowhere near to go.
+    // Its owner will have to sit out this run, or move in turn.
     const Duration stay = wakeup.record.run() + wakeup.record.move_cost(distance);
-    const Duration stake = distance <= Distance::l2 ? stay : view.reservation(other.worker).stake;
-    cost += tuning::move_weight * std::min(stay, stake);
+    cost += tuning::move_weight * std::min(stay, view.reservation(other.worker).stake);
   }
   if (wakeup.now - wakeup.due >= cost || view.backlog(last, wakeup.now) >= cost ||
       (has_other && evens(policy, view, wakeup, other.worker))) {
@@ -295,10 +312,10 @@ inline Duration patience_of(const Policy& policy, const FiberRecord& record) noe
 
 // The commonest case of rule 1, which needs no view: a wakee that last ran on the waker's worker,
 // and whose runs are too short to keep the waker from anything.
-inline bool is_plain_handoff(const Policy& policy, const FiberRecord& waker,
+inline bool is_plain_handoff(const Policy& policy, WorkerId here, const FiberRecord& waker,
                              const FiberRecord& wakee) noexcept {
-  return policy.handoff && waker.last == wakee.last &&
-         waker.run_after_wake() <= tuning::about_to_block && wakee.run() <= tuning::wake_spinning;
+  return policy.handoff && wakee.last == here && waker.run_after_wake() <= tuning::about_to_block &&
+         wakee.run() <= tuning::wake_spinning;
 }
 
 // Rules 2 to 7.
@@ -317,6 +334,10 @@ Placement place_without_handoff(const Policy& policy, const V& view,
   WorkerId warm = use_last ? last : no_worker;
   if (!use_last && policy.siblings) warm = search.sibling();
   if (const WorkerId first = use_last ? rules::pack(policy, view, wakeup) : no_worker;
+      first != no_worker) {
+    return {.worker = first, .reason = Reason::searched, .packs = true};
+  }
+  if (const WorkerId first = use_last ? rules::spinning_instead(policy, view, wakeup) : no_worker;
       first != no_worker) {
     return {.worker = first, .reason = Reason::searched, .packs = true};
   }

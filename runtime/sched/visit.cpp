@@ -25,7 +25,10 @@ class UnusedHomes {
     std::unique_lock lock{lock_};
     if (first_ != nullptr) return std::exchange(first_, first_->next_unused);
     lock.unlock();
-    return new (std::nothrow) HomeState;
+    constexpr std::size_t batch = 16;  // one by one, aligning them would nearly double their size
+    auto* made = new (std::nothrow) HomeState[batch];
+    for (std::size_t i = 1; made != nullptr && i < batch; ++i) add(made[i]);
+    return made;
   }
 
   void add(HomeState& home) noexcept {

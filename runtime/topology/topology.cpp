@@ -69,6 +69,10 @@ Topology::Topology(Threads threads, unsigned spares)
   for (const Seat& seat : seats_) {
     if (seat.thread.speed >= fast) shards_[index(seat.shard)].fast |= seat.self;
   }
+  for (const WorkerId id : all_seats()) across_cores_.push_back(id);
+  std::ranges::stable_sort(across_cores_, {}, [this](WorkerId id) {
+    return std::popcount(seat(id).core & (seat(id).self - 1));
+  });
   add_spares(threads, spares);
 }
 

@@ -90,6 +90,11 @@ class Topology {
   [[nodiscard]] const Shard& shard(ShardId id) const noexcept { return shards_[index(id)]; }
   [[nodiscard]] const Llc& llc(LlcId id) const noexcept { return llcs_[index(id)]; }
 
+  // Puts the workers in an order that has a thread of every core before a second of any.
+  [[nodiscard]] WorkerId across_cores(WorkerId turn) const noexcept {
+    return across_cores_[index(turn)];
+  }
+
   [[nodiscard]] bool is_fast(WorkerId id) const noexcept {
     return (shard(seat(id).shard).fast & seat(id).self) != 0;
   }
@@ -113,6 +118,7 @@ class Topology {
   std::vector<Seat> seats_;
   std::vector<Shard> shards_;
   std::vector<Llc> llcs_;
+  std::vector<WorkerId> across_cores_;
   unsigned memories_ = 0;
 };
 

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "support/frozen.hpp"
+#include "support/sockets.hpp"
 
 namespace hearth::test {
 namespace {
@@ -142,6 +143,33 @@ TEST(Homes, AreNoLockSoIdleWorkersTakeVisitsFromOneThatIsHeld) {
     scope.join();
   });
   EXPECT_EQ(inside, 3);
+}
+
+TEST(Homes, AVisitorThatWillReturnForItsSocketHandsOffToNoFiberThatIsPinnedThere) {
+  Runtime runtime{{.policy = Policy{}, .topology = "l3:1 core:2 pu:1"}};
+  const auto become_brief = [] {
+    for (int i = 0; i < 300; ++i) this_fiber::yield();
+  };
+  for (int round = 0; round < scaled(200); ++round) {
+    runtime.run([&] {
+      Server server;
+      server.shutdown();
+      auto ends = UnixStream::pair().value();
+      WaitGroup starting{1};
+      Scope scope;
+      const unsigned first = this_fiber::worker();
+      scope.spawn({.worker = first}, [&] {
+        become_brief();
+        starting.done();
+        EXPECT_FALSE(Event{}.wait());
+        EXPECT_EQ(this_fiber::worker(), first);
+      });
+      starting.wait().value();
+      Home{}.visit([] {});
+      become_brief();
+      EXPECT_FALSE(server.while_idle([&] { return read_text(ends.first); }));
+    });
+  }
 }
 
 TEST(Homes, OutliveARuntimeAndServeASmallerOne) {

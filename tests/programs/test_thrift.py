@@ -94,19 +94,25 @@ class FramedSearch(Case):
         directory = tempfile.TemporaryDirectory()
         self.addCleanup(directory.cleanup)
         corpus = pathlib.Path(directory.name) / "corpus"
-        corpus.write_bytes("the cat\r\n\nThe dog, the CAT and the café\nthe dog\nthe the".encode())
+        corpus.write_bytes("\ufeffthe cat\r\n\nThe dog—the “CAT” and the café\nthe dog\nthe the".encode())
         for segments in (1, 2, 9):
             leaf = self.client(Leaf, self.leaf(1, 0, "--corpus", corpus, "--segments", segments))
-            for query, lines in [("cat", [0, 2]), ("Café!", [2]), ("dog cat", [2, 0, 3]), ("bird", []),
+            for query, lines in [("cat", [0, 2]), ("CAFÉ!", [2]), ("?", []), ("dog cat", [2, 0, 3]), ("bird", []),
                                  ("the bird", [4, 2, 0])]:
                 self.assertEqual([hit.document - 2**32 for hit in leaf.lookup(query)], lines, query)
             self.assertEqual(leaf.lookup("cat")[0].score, 967)  # BM25, with k1 = 1.2 and b = 0.75
 
+        for content, cause in [(b"", "is empty"), (b"a\ncaf\xe9", "line 2: the text is not UTF-8")]:
+            corpus.write_bytes(content)
+            self.assertIn(cause, run("thrift_leaf", "--port", 0, "--corpus", corpus).stderr)
+
     def test_refuses_a_long_query_and_goes_on(self):
-        leaf = self.client(Leaf, self.leaf(0))
-        with self.assertRaisesRegex(TApplicationException, "up to 64 words"):
-            leaf.lookup("a " * 65)
-        self.assertEqual(len(leaf.lookup("a " * 64)), 3)
+        server = self.leaf(0)
+        leaf, aggregator = self.client(Leaf, server), self.aggregator([server.port], hedge_ms=10)
+        for ask in (leaf.lookup, lambda query: aggregator.search(query, AN_HOUR).hits):
+            with self.assertRaisesRegex(TApplicationException, "up to 64 words"):
+                ask("a " * 65)
+            self.assertEqual(len(ask("a " * 64)), 3)
 
     def test_a_connection_outlasts_thrifts_limit_on_one_message(self):
         leaf = self.client(Leaf, self.leaf(0))

@@ -55,6 +55,9 @@ class Model {
   [[nodiscard]] Mask reserved(ShardId shard) const {
     return mask(shard, [&](const Worker& worker) { return worker.reservation.holds(now); });
   }
+  [[nodiscard]] Mask parked(ShardId shard) const {
+    return mask(shard, [](const Worker& worker) { return worker.parked; });
+  }
   [[nodiscard]] Mask shards_with_idle(unsigned word) const {
     const unsigned before = ++reads;
     Mask found = 0;

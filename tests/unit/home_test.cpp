@@ -107,6 +107,31 @@ TEST(Homes, AreDealtRoundTheWorkersAndLeaveOneThatGoesOffDuty) {
   for (auto& home : homes) EXPECT_NE(core::worker_of(machine.shared, home), w(3));
 }
 
+TEST(Homes, LoseTheirVisitorsOneByOneButAllAtOnceIfTheirWorkerIsStuck) {
+  const auto taken_after = [](Duration wait) {
+    PlainMachine machine{"l3:1 core:2 pu:1"};
+    machine.run_new_fiber(0);
+    for (int i = 0; i < 20; ++i) {
+      PlainHost::Fiber& visitor = machine.new_fiber();
+      visitor.record.last = w(1);
+      visitor.is_at_home = true;
+      machine.shared.send_warm(w(0), visitor, 10us);
+    }
+    machine.host.time += wait;
+    machine[1].clock.read();
+    core::Thief{machine[1]}.look_at(w(0));
+    return machine[1].remote.waiting();
+  };
+  EXPECT_EQ(taken_after(100us), 1U);
+  EXPECT_EQ(taken_after(2 * tuning::stuck_after), 20U);
+}
+
+TEST(Homes, GoToEveryCoreBeforeASecondThreadOfAny) {
+  PlainMachine machine{"l3:1 core:2 pu:2"};
+  for (const unsigned worker : {0U, 2U, 1U, 3U, 0U})
+    EXPECT_EQ(machine.shared.deal_home(), w(worker));
+}
+
 TEST(LineProbe, MeasuresOnlyALineThatTheNeighbourHasWritten) {
   PlainMachine machine{"l3:1 core:2 pu:1"};
   const auto probe = [&](unsigned worker) {

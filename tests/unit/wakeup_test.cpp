@@ -79,10 +79,10 @@ TEST(Rule1, ItsShortcutAgreesWithTheFullRule) {
   model.make_idle({1, 2});
   const FiberRecord waker = trained({.last = 0, .move_cost = 40us, .sleep = 1ns});
   const Habits brief{.last = 0, .run = tuning::wake_spinning};
-  EXPECT_TRUE(is_plain_handoff({}, waker, trained(brief)));
+  EXPECT_TRUE(is_plain_handoff({}, w(0), waker, trained(brief)));
   EXPECT_EQ(woken_by(model, waker, brief), Choice(0, Reason::handoff));
-  EXPECT_FALSE(is_plain_handoff({}, waker, trained({.last = 1, .run = brief.run})));
-  EXPECT_FALSE(is_plain_handoff({}, waker, trained({.last = 0})));
+  EXPECT_FALSE(is_plain_handoff({}, w(0), waker, trained({.last = 1, .run = brief.run})));
+  EXPECT_FALSE(is_plain_handoff({}, w(0), waker, trained({.last = 0})));
 }
 
 TEST(Spawning, FromAThreadTakesAWholeCoreInAnyLlc) {
