@@ -66,9 +66,9 @@ class Homing {
                       : Duration{advice.visit};
     bool is_typical = true;
     bool is_return = false;
+    const bool at_home = stay.gathered && is_here(home);
+    w_.meter.add_visit(length, at_home || !stay.gathered);
     if (stay.gathered) {
-      const bool at_home = is_here(home);
-      w_.meter.add_visit(length, at_home);
       if (at_home) w_.reserver.note_visit(policy::key_of(&home), advice.gap, advice.stake);
       is_return = at_home && home.data.get() == Whereabouts::away;
       is_typical = at_home && !is_return;

@@ -69,10 +69,10 @@ class Meter {
     own_work_.add(length);
   }
 
-  // Part of this run went on the data of a home that gathers its visits, here or elsewhere.
-  void add_visit(Duration length, bool is_housed_here) noexcept {
+  // Part of this run went on a home's data, which may be another worker's burden by rights.
+  void add_visit(Duration length, bool is_own_work) noexcept {
     visiting_ += length;
-    if (!is_housed_here) own_work_.add(-length);
+    if (!is_own_work) own_work_.add(-length);
   }
 
  private:
