@@ -1,13 +1,19 @@
 """Simulates what each of the scheduler's rules is worth, the reservation above all."""
 
-from study import change, cores, in_parallel, simulate, table
+from collections.abc import Sequence
+
+from study import SIXTEEN_LLCS, change, cores, in_parallel, simulate, table
 
 SMT = "pack:2 [numa] l3:2(size=32MiB) l2:8(size=512KiB) core:1 pu:2"
+MACHINES = {"1 LLC of 32": cores(1, 32), "4 LLCs of 8": cores(4, 8), "4 LLCs of 8, SMT": SMT,
+            "4 LLCs of 4, SMT": SMT.replace("l2:8", "l2:4"), "16 LLCs of 8, SMT": SIXTEEN_LLCS}
 BRIEF = {"warm_up": "10ms", "duration": "10ms"}
 RULES = ["reservation=off", "reservation=strict", "handoff=off", "wait_warm=off", "siblings=off",
-         "whole_cores=off", "steal=off", "balance=off", "spin=off", "groups=off", "min_run=scaled"]
+         "whole_cores=off", "steal=off", "balance=off", "spin=off", "groups=off", "min_run=scaled",
+         "pack=off", "kinds=off", "homes=off", "pairs=off"]
 CASES = [("warm", 150), ("visitors", 86), ("hog", 100), ("skew", 100), ("compute", 150),
-         ("erratic", 150), ("mixed", 100), ("tcp-rr", 100), ("producer-consumer", 50), ("build", 50)]
+         ("erratic", 150), ("mixed", 100), ("tcp-rr", 100), ("producer-consumer", 50), ("build", 50),
+         ("per-request", 150), ("fan-out", 100)]
 
 
 def visitors() -> None:
@@ -19,18 +25,15 @@ def visitors() -> None:
            for policy, r in zip(policies, results)])
 
 
-def reservation_map() -> None:
-    def cell(case: tuple[int, int]) -> str:
-        handlers, hogs = case
-        policies = ["default", "default,reservation=off"]
-        on, off = simulate("hog", cores(8, 8), policies, handlers=handlers, hogs=hogs, **BRIEF)
-        return f"{on['throughput'] / off['throughput']:.2f}; {off['moved_share']:.1%} → {on['moved_share']:.1%}"
+def worth(rule: str, cases: Sequence[tuple[str, str, int]]) -> None:
+    def row(case: tuple[str, str, int]) -> list[str]:
+        workload, machine, load = case
+        on, off = simulate(workload, MACHINES[machine], ["default", f"default,{rule}"], seeds=5, load=load, **BRIEF)
+        return [f"`{workload}` at {load}%", machine, change(on["throughput"], off["throughput"]),
+                change(on["p99_ns"], off["p99_ns"]), f"{off['moved_share']:.1%} → {on['moved_share']:.1%}"]
 
-    hog_counts = [0, 4, 8, 16, 32]
-    print("Simulated: `default` against `default,reservation=off` on `hog`, 8 LLCs of 8 workers.\n")
-    table(["Handlers", *(f"{hogs} hogs" for hogs in hog_counts)],
-          [[str(handlers), *in_parallel(cell, [(handlers, hogs) for hogs in hog_counts])]
-           for handlers in (32, 48, 64, 96, 128)])
+    print(f"Simulated: `default` against `{rule}`, as medians of five seeds.\n")
+    table(["Workload", "Machine", "Throughput", "p99", "Moved"], in_parallel(row, cases))
 
 
 def each_rule() -> None:
@@ -46,5 +49,9 @@ def each_rule() -> None:
 
 if __name__ == "__main__":
     visitors()
-    reservation_map()
+    worth("reservation=off", [("hog", "1 LLC of 32", 60), ("visitors", "1 LLC of 32", 25),
+                              ("schbench", "4 LLCs of 8, SMT", 50), ("schbench", "4 LLCs of 4, SMT", 25),
+                              ("warm", "1 LLC of 32", 100), ("hackbench", "1 LLC of 32", 100)])
+    worth("groups=off", [("schbench", "4 LLCs of 4, SMT", 25), ("hackbench-pipes", "4 LLCs of 8", 100),
+                         ("stream", "4 LLCs of 8", 60), ("stream", "16 LLCs of 8, SMT", 12)])
     each_rule()

@@ -3,11 +3,10 @@
 Each cell is hearth's figure over the other's: the median of paired rounds, with its 95% interval.
 """
 
-import argparse
 import statistics
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
-from study import Json, bench, ratio_text, table
+from study import Json, bench, entries, over, ratio_text, run_chosen, table
 
 PEERS = ["bare-epoll", "bare-uring", "threads", "go", "tokio", "asio"]
 COSTS = ["cpu_per_request_ns", "p50_ns", "p99_ns"]
@@ -15,18 +14,6 @@ COSTS = ["cpu_per_request_ns", "p50_ns", "p99_ns"]
 
 def serve(traffic: str, policies: Sequence[str] = (), **flags: object) -> Iterator[Json]:
     yield from bench(["serve", traffic], policies, **flags)["results"]
-
-
-def entries(result: Json) -> dict[str, Json]:
-    return {entry.get("policy") or entry["peer"]: entry for entry in result["policies"] + result.get("peers", [])}
-
-
-def over(result: Json, other: str, figure: str = "throughput") -> str:
-    theirs = entries(result).get(other)
-    if theirs is None:
-        return "not run"
-    pairs = zip(result["policies"][0]["rounds"], theirs["rounds"])
-    return ratio_text([ours[figure] / max(each[figure], 1) for ours, each in pairs])
 
 
 def layout(result: Json) -> str:
@@ -95,18 +82,5 @@ def burst(rounds: int) -> None:
            for result in serve("burst", peer="go", connections=1000, rounds=rounds)])
 
 
-STUDIES: dict[str, Callable[[int], None]] = {
-    study.__name__: study for study in (throughput, shapes, exact_reads, light_load, offered_load, burst)}
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", action="append", choices=list(STUDIES))
-    parser.add_argument("--rounds", type=int, default=11)
-    options = parser.parse_args()
-    for name in options.only or STUDIES:
-        STUDIES[name](options.rounds)
-
-
 if __name__ == "__main__":
-    main()
+    run_chosen(__doc__, [throughput, shapes, exact_reads, light_load, offered_load, burst])

@@ -1,5 +1,6 @@
 """What the studies share: running hearth-bench, and printing Markdown tables."""
 
+import argparse
 import concurrent.futures
 import json
 import math
@@ -76,7 +77,30 @@ def ratio_text(ratios: Sequence[float]) -> str:
     return f"{statistics.median(ratios):.2f}" + (f" [{bounds[0]:.2f}, {bounds[1]:.2f}]" if bounds else "")
 
 
+def entries(result: Json) -> dict[str, Json]:
+    return {entry.get("policy") or entry["peer"]: entry for entry in result["policies"] + result.get("peers", [])}
+
+
+def over(result: Json, other: str, figure: str = "throughput") -> str:
+    theirs = entries(result).get(other)
+    if theirs is None:
+        return "not run"
+    pairs = zip(result["policies"][0]["rounds"], theirs["rounds"])
+    return ratio_text([ours[figure] / max(each[figure], 1) for ours, each in pairs])
+
+
 def table(heading: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     for row in [heading, ["---"] * len(heading), *rows]:
         print("| " + " | ".join(row) + " |")
     print(flush=True)
+
+
+def run_chosen(description: str | None, studies: Sequence[Callable[[int], None]]) -> None:
+    """Runs those that the command line names, each with its number of rounds."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--only", action="append", choices=[study.__name__ for study in studies])
+    parser.add_argument("--rounds", type=int, default=11)
+    options = parser.parse_args()
+    for study in studies:
+        if not options.only or study.__name__ in options.only:
+            study(options.rounds)

@@ -11,7 +11,7 @@ import subprocess
 import sys
 from collections.abc import Callable, Iterator, Sequence
 
-from study import BASELINES, BENCH, PLACEMENT, Json, ratio_text, table
+from study import BASELINES, BENCH, PLACEMENT, Json, entries, ratio_text, table
 
 CLASSICS = ["tcp-rr", "udp-rr", "tbench", "hackbench", "hackbench-pipes", "hackbench-sockets",
             "schbench", "producer-consumer", "stream", "build"]
@@ -41,17 +41,12 @@ class Runner:
         return results
 
 
-def contenders(result: Json) -> dict[str, Json]:
-    return {entry.get("policy") or entry["peer"]: entry
-            for entry in result["policies"] + result.get("peers", [])}
-
-
 def title(result: Json) -> str:
     return f"`{result['workload']}`" + (f", {result['sweep']['label']}" if "sweep" in result else "")
 
 
 def ratios(result: Json, rival: str, figure: str = "throughput") -> list[float]:
-    found = contenders(result)
+    found = entries(result)
     pairs = zip(found["default"]["rounds"], found[rival]["rounds"])
     return [ours[figure] / theirs[figure] for ours, theirs in pairs if theirs[figure] > 0]
 
@@ -63,7 +58,7 @@ def row(what: str, target: str, measured: str, is_met: bool) -> Row:
 def against(result: Json, rivals: Sequence[str], least: float, what: str = "") -> Row:
     """The ratio to whichever of the rivals comes closest."""
     target = f"{least:g} times " + (rivals[0] if len(rivals) == 1 else "the best rival")
-    ran = [rival for rival in rivals if rival in contenders(result) and ratios(result, rival)]
+    ran = [rival for rival in rivals if rival in entries(result) and ratios(result, rival)]
     if not ran:
         return [what or title(result), target, "not run", ""]
     best = min(ran, key=lambda rival: statistics.median(ratios(result, rival)))
@@ -77,7 +72,7 @@ def baselines(runner: Runner) -> Iterator[Row]:
         yield against(result, BASELINES, 0.97)
         if result["workload"] == "warm":
             yield against(result, ["previous-first"], 2)
-            moved = contenders(result)["default"]["moved_share"]
+            moved = entries(result)["default"]["moved_share"]
             yield row(title(result), "under 1% moved", f"{moved:.2%}", moved < 0.01)
         if result["workload"] == "skew":
             yield against(result, ["never-migrate"], 1.8)
@@ -87,7 +82,7 @@ def placement(runner: Runner) -> Iterator[Row]:
     results = runner.run("placement", " ".join([*PLACEMENT, "warm-tcp"]), RUNTIMES)
     yield from (against(result, RUNTIMES, 0.95) for result in results)
     for peer in RUNTIMES:
-        medians = [statistics.median(ratios(r, peer)) for r in results[:-1] if peer in contenders(r)]
+        medians = [statistics.median(ratios(r, peer)) for r in results[:-1] if peer in entries(r)]
         if medians:
             mean = statistics.geometric_mean(medians)
             yield row("the six, as a geometric mean", f"1.25 times {peer}", f"{mean:.2f}", mean >= 1.25)
@@ -124,18 +119,18 @@ def sockets(runner: Runner) -> Iterator[Row]:
 
 
 def costs(runner: Runner) -> Iterator[Row]:
-    found = contenders(runner.run("sleep", "sleep", RUNTIMES)[0])
+    found = entries(runner.run("sleep", "sleep", RUNTIMES)[0])
     ours, theirs = (found.get(name, {}).get("p50_ns", 0) / 1e3 for name in ("default", "pthreads"))
     yield row("`sleep`, p50 lateness", f"a thread's, {theirs:.1f} µs", f"{ours:.1f} µs", ours <= theirs)
 
-    size = contenders(runner.run("parked", "parked", TASKS)[0])["default"]["bytes_per_task"] / 1024
+    size = entries(runner.run("parked", "parked", TASKS)[0])["default"]["bytes_per_task"] / 1024
     yield row("`parked`, memory a fiber", "under 5 KiB", f"{size:.2f} KiB", size < 5)
 
-    cpus = contenders(runner.run("idle", "idle", ["go", "tokio"], duration="500ms")[0])["default"]["cpus"]
+    cpus = entries(runner.run("idle", "idle", ["go", "tokio"], duration="500ms")[0])["default"]["cpus"]
     yield row("`idle`, CPU", "under 0.05%", f"{cpus:.3%}", cpus < 0.0005)
 
     tenth = runner.run("open-loop", "tcp-rr --handlers 8 --sweep rate", ["go", "tokio", "pthreads"])[0]
-    if "go" in contenders(tenth):
+    if "go" in entries(tenth):
         cost = ratios(tenth, "go", "cpu_per_request_ns")
         yield row("`tcp-rr` at a tenth of full load, CPU a request", "at most 1.2 times go",
                   ratio_text(cost), statistics.median(cost) <= 1.2)

@@ -2,6 +2,8 @@
 
 #include <gtest/gtest.h>
 
+#include <set>
+
 #include "policy/spawn.hpp"
 #include "support/model.hpp"
 
@@ -89,6 +91,28 @@ TEST(Spawning, FromAThreadTakesAWholeCoreInAnyLlc) {
   Model model{"l3:2 core:2 pu:2"};
   model.make_idle({1, 6, 7});
   EXPECT_EQ(place_new(Policy{}, model, {}).worker, w(6));
+}
+
+TEST(Spawning, FromAThreadGivesEachCoreOneBeforeAnyHasTwo) {
+  Model model{smt};
+  model.make_idle({0, 2, 4, 6});
+  std::set<unsigned> cores;
+  for (unsigned turn = 0; turn < 4; ++turn) {
+    cores.insert(index(place_new(Policy{}, model, {.turn = w(turn)}).worker) / 2);
+  }
+  EXPECT_EQ(cores.size(), 4U);
+}
+
+TEST(Rule2, PassesOverAParkedWorkerForASpinningOneIfThereIsLittleToLose) {
+  Model model{flat};
+  model.make_idle({1, 3});
+  EXPECT_EQ(decide(model, {.last = 3}), Choice(3, Reason::last_worker));
+  model[3].parked = true;
+  EXPECT_EQ(decide(model, {.last = 3}), Choice(1, Reason::searched));
+  EXPECT_EQ(decide(model, {.last = 3}, "default,pack=off"), Choice(3, Reason::last_worker));
+  EXPECT_EQ(decide(model, {.last = 3, .move_cost = 20us}), Choice(3, Reason::last_worker));
+  model.reserve(1, someone_else);
+  EXPECT_EQ(decide(model, {.last = 3}), Choice(3, Reason::last_worker));
 }
 
 TEST(Rule2, ReturnsToItsIdleLastWorker) {
