@@ -119,6 +119,8 @@ class FiberRecord {
     // move. `staged`.
     unpaid_move_ = std::max(unpaid_move_, run.moved);
     const Duration own = run.length - run.visiting;
+    // A fiber that does nothing but visit gets no sample, so its last figure must fade. `shards`.
+    if (own < run.visiting / tuning::trivial_run) cost_ /= 2;
     if (own < run_ / tuning::trivial_run) return;
     moves_.note(own, std::exchange(unpaid_move_, Distance::same), usual, run.refill);
     cost_ = to_span(moves_.estimate(run_, run.refill));

@@ -91,6 +91,15 @@ TEST_F(Routing, WaitsLongerWhereHelpWouldOnlyTakeTheDataAway) {
   EXPECT_GT(route().patience, 100us);
 }
 
+TEST(Visitor, ThatDoesNothingElseSoonHasNothingToLose) {
+  FiberRecord record = trained({.move_cost = 40us});
+  ASSERT_GT(record.own_move_cost(Distance::llc), 30us);
+  for (int i = 0; i < 8; ++i) record.note_run({.length = 50us, .visiting = 49us});
+  EXPECT_LT(record.own_move_cost(Distance::llc), 1us);
+  record.note_run({.length = 10us});
+  EXPECT_GT(record.own_move_cost(Distance::llc), 30us) << "once it uses its own state again";
+}
+
 TEST(HomeBalance, MovesOnlyFromABusyWorkerAndOnlyIfThatEvensTheWork) {
   EXPECT_TRUE(home_moves(full_load, full_load / 4, full_load / 4));
   EXPECT_FALSE(home_moves(full_load, 0, full_load)) << "it would be as hot there";
