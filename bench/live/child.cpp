@@ -38,9 +38,10 @@ Child::Child(std::vector<std::string> words, std::initializer_list<int> descript
   const int error =
       ::posix_spawn(&pid_, arguments[0], &actions, nullptr, arguments.data(), environment.data());
   ::posix_spawn_file_actions_destroy(&actions);
-  if (error == ENOENT)
+  if (error == ENOENT) {
     throw Unsupported{
         "it is not built; in hearth's source, ./dev serve or ./dev bench builds the peers"};
+  }
   if (error != 0) throw Unsupported{words[0] + ": " + std::generic_category().message(error)};
 }
 

@@ -27,6 +27,7 @@ class DataService {
   std::optional<Instant> serve(Session& session);
 
  private:
+  // NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): the locks have their own lines
   struct alignas(128) Shard {
     Shard(std::size_t bytes, unsigned number, unsigned workers)
         : data{bytes, number}, worker{number % workers} {}

@@ -107,7 +107,8 @@ class FiberRecord {
 
   void note_run(const Run& run) noexcept {
     note_load(run);
-    if (borrowed_runs_ != 0 && --borrowed_runs_ == 0) borrowed_ = {};
+    if (borrowed_runs_ == 1) borrowed_ = {};
+    if (borrowed_runs_ != 0) --borrowed_runs_;
     // The first run builds the fiber's state, and says nothing of what moving it would cost.
     // `tcp-rr`.
     if (run_ == Span::zero()) {

@@ -70,8 +70,8 @@ Topology::Topology(Threads threads, unsigned spares)
     if (seat.thread.speed >= fast) shards_[index(seat.shard)].fast |= seat.self;
   }
   for (const WorkerId id : all_seats()) across_cores_.push_back(id);
-  std::ranges::stable_sort(across_cores_, {}, [this](WorkerId id) {
-    return std::popcount(seat(id).core & (seat(id).self - 1));
+  std::ranges::sort(across_cores_, {}, [this](WorkerId id) {
+    return std::pair{std::popcount(seat(id).core & (seat(id).self - 1)), id};
   });
   add_spares(threads, spares);
 }

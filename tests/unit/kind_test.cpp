@@ -38,7 +38,7 @@ TEST(Kind, AFiberThatLivesOnGoesByItsOwnRecord) {
   record.last = w(3);
   EXPECT_TRUE(core::take_over(kind.heritage(), record));
   EXPECT_EQ(record.last, w(3));
-  for (int i = 0; i < tuning::youth; ++i) {
+  for (unsigned i = 0; i < tuning::youth; ++i) {
     EXPECT_EQ(record.move_cost(), 30us);
     record.note_run({.length = 10us});
   }

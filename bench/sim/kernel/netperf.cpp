@@ -68,7 +68,7 @@ class Netperf {
 
   // Pairs are dealt evenly to the LLCs. Each process begins on a CPU with the fewest tasks.
   void start_pair(std::size_t pair) {
-    Llc& llc = system_.llcs[pair % system_.llcs.size()];
+    const Llc& llc = system_.llcs[pair % system_.llcs.size()];
     Process& client = processes_.emplace_back();
     Process& server = processes_.emplace_back();
     client.is_client = true;

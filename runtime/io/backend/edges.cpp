@@ -38,7 +38,7 @@ auto& root() noexcept {
 
 template <class Use>
 void for_each_edges(Use use) noexcept {
-  for (Branch* branch : root()) {
+  for (const Branch* branch : root()) {
     if (branch == nullptr) continue;
     for (Leaf* leaf : *branch) {
       if (leaf != nullptr) std::ranges::for_each(*leaf, use);
