@@ -33,7 +33,7 @@ extern "C" [[gnu::visibility("hidden")]] Transfer hearth_jump(
 inline Transfer hearth_jump(SavedContext to, void* message) {
   const os::FloatMode mine;  // which Boost keeps only on x86
   const Transfer back = boost::context::detail::jump_fcontext(to, message);
-  mine.restore();
+  mine.apply();
   return back;
 }
 #endif

@@ -7,39 +7,39 @@
 
 namespace hearth::detail::os {
 
-// Made as the calling thread's modes are.
+// Made as the calling thread's modes are. Equal ones may differ in the exceptions raised so far.
 class FloatMode {
  public:
 #ifdef __x86_64__
-  FloatMode() noexcept {
+  FloatMode() noexcept { asm volatile("stmxcsr %0; fnstcw %1" : "=m"(sse_), "=m"(x87_)); }
+
+  // On AMD's cores this takes less than half as long as reading them would.
+  void apply() const noexcept { asm volatile("ldmxcsr %0; fldcw %1" ::"m"(sse_), "m"(x87_)); }
+
+  friend bool operator==(const FloatMode& a, const FloatMode& b) noexcept {
     constexpr std::uint32_t raised_flags = 0x3F;
-    asm volatile("stmxcsr %0; fnstcw %1" : "=m"(sse_), "=m"(x87_));
-    sse_ &= ~raised_flags;
+    return ((a.sse_ ^ b.sse_) & ~raised_flags) == 0 && a.x87_ == b.x87_;
   }
 
-  void apply() const noexcept { asm volatile("ldmxcsr %0; fldcw %1" ::"m"(sse_), "m"(x87_)); }
-#elif defined(__aarch64__)
+ private:
+  std::uint32_t sse_;
+  std::uint16_t x87_;
+#else
+#ifdef __aarch64__
   FloatMode() noexcept { asm volatile("mrs %0, fpcr" : "=r"(control_)); }
-  void apply() const noexcept { asm volatile("msr fpcr, %0" ::"r"(control_)); }
+
+  // Setting them is slow, and they have seldom changed.
+  void apply() const noexcept {
+    if (*this != FloatMode{}) asm volatile("msr fpcr, %0" ::"r"(control_));
+  }
 #else
   FloatMode() noexcept : control_{std::fegetround()} {}
   void apply() const noexcept { std::fesetround(static_cast<int>(control_)); }
 #endif
 
-  // Setting them is slow, and they have seldom changed.
-  void restore() const noexcept {
-    if (*this != FloatMode{}) [[unlikely]] {
-      apply();
-    }
-  }
-
   friend bool operator==(const FloatMode&, const FloatMode&) = default;
 
  private:
-#ifdef __x86_64__
-  std::uint32_t sse_;
-  std::uint16_t x87_;
-#else
   std::int64_t control_;
 #endif
 };

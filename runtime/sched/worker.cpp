@@ -189,7 +189,7 @@ void Worker::fiber_entry(Transfer transfer) noexcept {
     Fiber& fiber = *worker->running();
     Stack& stack = *fiber.stack;
     stack.first_frame = __builtin_dwarf_cfa();
-    worker->first_mode_.restore();
+    worker->first_mode_.apply();
     worker = &live(*worker, fiber);
     worker->exit(stack);
   }
@@ -233,7 +233,7 @@ void* Worker::callee_main(void* worker) noexcept {
   const os::FloatMode callers_mode;
   if (callers_mode != first_mode_) first_mode_.apply();
   Worker& worker = switcher.call(stack, *caller.stack, *this, &callee_main);
-  callers_mode.restore();
+  callers_mode.apply();
   caller.calling_since.store(never, std::memory_order_relaxed);
   worker.stacks_.release(stack);
   worker.resume_caller(caller);

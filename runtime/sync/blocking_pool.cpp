@@ -58,7 +58,7 @@ void BlockingPool::serve() noexcept {
     call->state = Call::State::running;
     --idle_;
     lock.unlock();
-    first_mode_.restore();  // a thread inherits its starter's, and keeps its last call's
+    first_mode_.apply();  // a thread inherits its starter's, and keeps its last call's
     std::exchange(call->work, nullptr)();
     lock.lock();
     if (std::exchange(call->state, Call::State::over) == Call::State::abandoned) --abandoned_;
