@@ -54,8 +54,9 @@ class KindRecord {
     const Duration length{ending.life.nanoseconds()};
     if (life_ == Span::zero()) life_ = to_span(length);
     moves_.note(length, ending.life.farthest_move(), life_, ending.refill);
+    // One member that was interrupted must not get the runs of all the next ones timed. `skynet`.
+    heritage_ = life_ < tuning::brief_run ? FiberRecord{} : ending.record.legacy();
     life_ = blend(life_, without_outlier(length, life_));
-    heritage_ = ending.record.legacy();
     const Duration most = std::min<Duration>(ending.refill, tuning::dearest_move * Duration{life_});
     heritage_.borrow(moves_.estimate(life_, most), tuning::youth);
   }

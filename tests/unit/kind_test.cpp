@@ -31,6 +31,15 @@ TEST(Kind, LearnsWhatAMoveCostsFromWholeLives) {
   EXPECT_EQ(stateless.heritage().move_cost(), 0us);
 }
 
+TEST(Kind, StaysBriefThoughOneMemberWasInterrupted) {
+  KindRecord kind;
+  teach(kind, 100ns, 100ns);
+  kind.note(life_of(200us));
+  EXPECT_TRUE(kind.heritage().is_brief());
+  teach(kind, 20us, 20us);
+  EXPECT_FALSE(kind.heritage().is_brief());
+}
+
 TEST(Kind, AFiberThatLivesOnGoesByItsOwnRecord) {
   KindRecord kind;
   teach(kind, 10us, 40us);
