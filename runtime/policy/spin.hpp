@@ -74,18 +74,21 @@ class Rivalry {
 
   void add_parked(Duration length) noexcept { parked_ += length; }
 
-  // Returns whether the CPU was shared since the last.
+  // Returns whether the CPU was shared since the last. One loss alone is most likely a passing
+  // daemon or the hypervisor. `visitors`.
   bool sample(Instant now, Duration cpu_time) noexcept {
     const Duration awake = now - since_ - std::exchange(parked_, {});
     const Duration lost = awake - (cpu_time - std::exchange(cpu_time_, cpu_time));
-    const bool is_first = std::exchange(since_, now) == Instant{};
-    if (is_first || lost <= awake / tuning::rival_share) return false;
-    shared_until_ = now + tuning::rivalry_memory;
+    const Instant began = std::exchange(since_, now);
+    if (began == Instant{} || lost <= awake / tuning::rival_share) return false;
+    if (began >= std::exchange(suspect_until_, now + tuning::rivalry_memory)) return false;
+    shared_until_ = suspect_until_;
     return true;
   }
 
  private:
   Instant since_;
+  Instant suspect_until_;
   Instant shared_until_;
   Duration parked_{};
   Duration cpu_time_{};

@@ -27,17 +27,30 @@ TEST(Rivalry, IsSeenInLostCpuTimeAndNotInSleep) {
   rivalry.sample(start, 0ms);
   rivalry.add_parked(8ms);
   EXPECT_FALSE(rivalry.sample(start + 10ms, 2ms));
-  EXPECT_TRUE(rivalry.sample(start + 12ms, 3ms));
-  EXPECT_TRUE(rivalry.shares_cpu(start + 13ms));
-  EXPECT_FALSE(rivalry.shares_cpu(start + 12ms + tuning::rivalry_memory));
+  EXPECT_FALSE(rivalry.sample(start + 12ms, 3ms)) << "the first loss";
+  EXPECT_TRUE(rivalry.sample(start + 14ms, 4ms));
+  EXPECT_TRUE(rivalry.shares_cpu(start + 15ms));
+  EXPECT_FALSE(rivalry.shares_cpu(start + 14ms + tuning::rivalry_memory));
+}
+
+TEST(Rivalry, IsNotSeenInLossesFarApartButIsInLongTimeSlices) {
+  Rivalry rivalry;
+  rivalry.sample(start, 0ms);
+  EXPECT_FALSE(rivalry.sample(start + 2ms, 1ms));
+  EXPECT_FALSE(rivalry.sample(start + 100ms, 99ms));
+  EXPECT_FALSE(rivalry.sample(start + 102ms, 100ms));
+  EXPECT_TRUE(rivalry.sample(start + 200ms, 102ms));
 }
 
 // How long worker 0 of one stays awake with nothing to do.
 Duration spin_after_losing(Duration lost) {
   PlainMachine machine{"core:1 pu:1"};
-  machine[0].review_rivalry();
-  machine.host.time += tuning::rivalry_period;
-  machine.host.lost += lost;
+  for (int period = 0; period < 2; ++period) {
+    machine[0].clock.read();
+    machine[0].review_rivalry();
+    machine.host.time += tuning::rivalry_period;
+    machine.host.lost += lost;
+  }
   const Instant began = machine.host.time;
   machine[0].remote.poller->on_wait = [&](Duration /*limit*/) { machine.shared.stop(); };
   core::Idler{machine[0]}.wait_for_work();
