@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from study import SIXTEEN_LLCS, change, cores, in_parallel, simulate, table
+from study import SETTLING, SIXTEEN_LLCS, change, cores, in_parallel, simulate, table
 
 SMT = "pack:2 [numa] l3:2(size=32MiB) l2:8(size=512KiB) core:1 pu:2"
 MACHINES = {"1 LLC of 32": cores(1, 32), "4 LLCs of 8": cores(4, 8), "4 LLCs of 8, SMT": SMT,
@@ -39,7 +39,8 @@ def worth(rule: str, cases: Sequence[tuple[str, str, int]]) -> None:
 def each_rule() -> None:
     def column(case: tuple[str, int]) -> list[str]:
         policies = ["default", *(f"default,{rule}" for rule in RULES)]
-        usual, *others = simulate(case[0], SMT, policies, load=case[1], **BRIEF)
+        usual, *others = simulate(case[0], SMT, policies, load=case[1], duration="10ms",
+                                  warm_up=SETTLING.get(case[0], "10ms"))
         return [change(other["throughput"], usual["throughput"]) for other in others]
 
     print("Simulated: throughput with one rule changed, on 4 LLCs of 8 cores with 2 threads each.\n")

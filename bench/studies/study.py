@@ -16,6 +16,8 @@ BENCH = os.environ.get("HEARTH_BENCH", str(ROOT / "build/release/bin/hearth-benc
 
 PLACEMENT = ["warm", "visitors", "hog", "skew", "compute", "erratic"]
 DATA = ["per-request", "shards", "fan-out"]
+# Simulated warm-ups. Each of a worker's homes must try both of its ways before the figures settle.
+SETTLING = {"shards": "100ms", "fan-out": "100ms"}
 BASELINES = ["previous-first", "any-idle", "never-migrate"]
 
 # Sapphire Rapids and Zen 3, the shapes of the machines in the published experiments.

@@ -6,7 +6,7 @@ import itertools
 import math
 import pathlib
 
-from study import BASELINES, DATA, PLACEMENT, bench, in_parallel, simulate, table
+from study import BASELINES, DATA, PLACEMENT, SETTLING, bench, in_parallel, simulate, table
 
 OTHERS = ["mixed", "service", "tcp-rr", "udp-rr", "tbench", "hackbench-pipes", "schbench",
           "producer-consumer", "stream", "build"]
@@ -32,8 +32,7 @@ def measure(case: tuple[str, int, str, int]) -> Point:
     topology, workers, workload, load = case
     # Few workers make few requests, and need longer for the same precision.
     milliseconds = min(100, max(8, 400 // workers))
-    # Each of a worker's homes must try both of its ways before the figures settle.
-    warm_up = "100ms" if workload in DATA[1:] else "20ms"
+    warm_up = SETTLING.get(workload, "20ms")
     ours, *others = simulate(
         workload, topology, ["default", *BASELINES], load=load, warm_up=warm_up, duration=f"{milliseconds}ms"
     )
