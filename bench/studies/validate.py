@@ -9,7 +9,7 @@ import statistics
 from study import BASELINES, PLACEMENT, Json, bench, cores, simulate, table
 
 POLICIES = ["default", "reserve-only", *BASELINES]
-ROUNDS = 15
+ROUNDS = 31
 
 
 def simulate_round(result: Json, walk: Json) -> list[dict[str, float]]:
