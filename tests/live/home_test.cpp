@@ -156,8 +156,8 @@ TEST(Homes, AVisitorThatWillReturnForItsSocketHandsOffToNoFiberThatIsPinnedThere
       server.shutdown();
       auto ends = UnixStream::pair().value();
       WaitGroup starting{1};
-      Scope scope;
       const unsigned first = this_fiber::worker();
+      Scope scope;
       scope.spawn({.worker = first}, [&] {
         become_brief();
         starting.done();
