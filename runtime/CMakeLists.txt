@@ -1,7 +1,7 @@
 add_library(hearth
   api/allowance.cpp api/runtime.cpp api/settings.cpp
-  fiber/block_pool.cpp fiber/cancel.cpp fiber/claim.cpp fiber/stack_pool.cpp fiber/stack_trim.cpp
-  fiber/switch.cpp fiber/unwind.cpp
+  fiber/block_pool.cpp fiber/cancel.cpp fiber/claim.cpp fiber/slab.cpp fiber/stack_pool.cpp
+  fiber/stack_trim.cpp fiber/switch.cpp fiber/unwind.cpp
   inspect/census.cpp inspect/debugger.cpp inspect/monitors.cpp inspect/overflow.cpp
   inspect/sample.cpp inspect/symbols.cpp inspect/wording.cpp
   io/descriptor.cpp io/error.cpp io/file.cpp io/handle.cpp io/pairs.cpp io/provenance.cpp
@@ -15,8 +15,8 @@ add_library(hearth
   policy/named.cpp
   sched/group.cpp sched/lifecycle.cpp sched/scheduler.cpp sched/visit.cpp sched/wait.cpp sched/worker.cpp
   sync/blocking_pool.cpp
-  sync/extras.cpp sync/blocking.cpp sync/event.cpp sync/mutex.cpp sync/scope.cpp sync/select.cpp
-  sync/semaphore.cpp sync/shared_mutex.cpp sync/task.cpp sync/this_fiber.cpp sync/ticker.cpp
+  sync/extras.cpp sync/blocking.cpp sync/event.cpp sync/lock_core.cpp sync/scope.cpp sync/select.cpp
+  sync/semaphore.cpp sync/task.cpp sync/this_fiber.cpp sync/ticker.cpp
   text/text.cpp
   topology/machine.cpp topology/plan.cpp topology/source.cpp topology/topology.cpp)
 add_library(hearth::hearth ALIAS hearth)

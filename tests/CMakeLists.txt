@@ -26,7 +26,8 @@ hearth_tests(live_tests
   live/inspecting_test.cpp live/manual_test.cpp live/lateness_test.cpp live/reuse_test.cpp
   live/spare_test.cpp live/accepting_test.cpp live/allowance_test.cpp live/batching_test.cpp live/train_test.cpp
   live/closing_test.cpp live/connecting_test.cpp live/undisturbed_test.cpp live/home_test.cpp
-  live/pair_test.cpp support/optimised.cpp)
+  live/pair_test.cpp live/lock_test.cpp live/burst_test.cpp live/exit_test.cpp live/blocking_test.cpp
+  live/hardening_test.cpp support/optimised.cpp)
 set_source_files_properties(support/optimised.cpp PROPERTIES COMPILE_OPTIONS -O2)
 # These make their own runtimes, on the default back end.
 add_test(NAME Process.OnEpoll COMMAND live_tests --gtest_filter=Restricted.*:Forking.*:Stacks.*:Crashing.*:-*SmallerRing*)
@@ -77,7 +78,8 @@ if(NOT HEARTH_SANITIZE)  # the checker switches stacks behind their backs
 endif()
 
 # Faults reach only a static hearth, whose calls the linker can wrap.
-hearth_program(stress stress/bytes.cpp stress/faults.cpp stress/main.cpp stress/messages.cpp stress/trees.cpp)
+hearth_program(stress stress/bytes.cpp stress/faults.cpp stress/floods.cpp stress/main.cpp stress/messages.cpp
+               stress/pools.cpp stress/trees.cpp)
 target_compile_options(stress PRIVATE -O1)
 target_include_directories(stress PRIVATE . ../bench)
 target_link_libraries(stress PRIVATE hearth_internals PkgConfig::hearth_uring)

@@ -27,6 +27,11 @@ inline std::size_t checked_buffer_limit(std::size_t limit) {
   return limit;
 }
 
+// Whether a buffer that a burst made large should go, now that it held only `used` bytes.
+constexpr bool is_oversized(std::size_t capacity, std::size_t used) noexcept {
+  return capacity > default_buffer_limit && used < capacity / 8;
+}
+
 // A position in a buffer, which a move resets as it empties the buffer. It cannot be copied, since
 // a copy of a buffer would read or write the same bytes twice.
 struct BufferOffset {
@@ -49,7 +54,8 @@ struct BufferOffset {
 template <class Source = Stream>
 class BufferedReader {
  public:
-  /// The buffer starts small and grows to `limit` bytes. Throws `std::invalid_argument` for 0.
+  /// The buffer starts small, grows to `limit` bytes, and shrinks again in light use. Throws
+  /// `std::invalid_argument` for 0.
   explicit BufferedReader(Source& source, std::size_t limit = default_buffer_limit)
       : source_{&source}, limit_{detail::checked_buffer_limit(limit)} {}
 
@@ -112,7 +118,11 @@ class BufferedReader {
   Result<void> fill() {
     constexpr std::size_t first_size = 4096;
     if (begin_.bytes != 0) {
-      std::ranges::copy(buffered(), buffer_.begin());
+      if (detail::is_oversized(buffer_.size(), end_.bytes)) {
+        buffer_ = std::vector<std::byte>(buffered().begin(), buffered().end());
+      } else {
+        std::ranges::copy(buffered(), buffer_.begin());
+      }
       end_.bytes -= std::exchange(begin_.bytes, 0);
     }
     if (end_.bytes == limit_) return std::errc::message_size;
@@ -163,6 +173,8 @@ class BufferedWriter {
       if (!count) return count.error();
       written_.bytes += *count;
     }
+    if (detail::is_oversized(buffer_.capacity(), buffer_.size()))
+      buffer_ = std::vector<std::byte>{};
     buffer_.clear();
     written_.bytes = 0;
     return {};

@@ -13,14 +13,14 @@ namespace hearth {
 
 /// As `std::condition_variable_any`, for fibers and plain threads. Waiters are woken in order, and
 /// never spuriously. A wait fails with `std::errc::timed_out` or `operation_canceled`, and then has
-/// used up no notification. It always returns with the lock held. Unlike the standard one, it must
-/// outlive any wait that a deadline or cancellation may have ended, even after notify_all().
+/// used up no notification. It always returns with the lock held. It may be destroyed once every
+/// wait has been notified, cancelled or has timed out, though its waiter has yet to return.
 class ConditionVariable {
  public:
   ConditionVariable() = default;
   ConditionVariable(const ConditionVariable&) = delete;
   ConditionVariable& operator=(const ConditionVariable&) = delete;
-  ~ConditionVariable() = default;
+  ~ConditionVariable() { waiters_.abandon(lock_); }
 
   /// Releases `lock`, such as a `std::unique_lock<hearth::Mutex>`, until notified.
   template <class Lock>

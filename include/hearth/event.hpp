@@ -18,7 +18,7 @@ class WaitGroup {
   explicit WaitGroup(std::size_t count = 0) noexcept : count_{count} {}
   WaitGroup(const WaitGroup&) = delete;
   WaitGroup& operator=(const WaitGroup&) = delete;
-  ~WaitGroup() = default;
+  ~WaitGroup() { waiters_.abandon(lock_); }
 
   /// Adds `count`. Call it before starting the work that it counts. Throws `std::logic_error` for
   /// one so large that it must have been negative.

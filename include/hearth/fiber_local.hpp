@@ -2,7 +2,6 @@
 /// A variable with a value for each fiber.
 #pragma once
 
-#include <cstdint>
 #include <functional>
 #include <memory>
 #include <type_traits>
@@ -14,15 +13,20 @@ namespace detail {
 
 using LocalValue = std::unique_ptr<void, void (*)(void*)>;
 
-std::uint64_t new_local_key() noexcept;
-void* find_local(std::uint64_t key) noexcept;
-void* add_local(std::uint64_t key, LocalValue value);
+// It lives as long as its FiberLocal. A weak reference keeps its address from being reused.
+struct LocalKey {};
+
+void* find_local(const LocalKey* key) noexcept;
+void* add_local(const std::shared_ptr<const LocalKey>& key, LocalValue value);
 
 }  // namespace detail
 
 /// Takes the place of `thread_local`, which a fiber shares with others and leaves behind when it
 /// moves. Each fiber's value is built at its first use, and destroyed on that fiber when it ends,
 /// newest first. A plain thread gets a value of its own too. Nothing is inherited at spawn.
+///
+/// Once a FiberLocal is destroyed, its values go sooner: each when its fiber next builds a value
+/// for another.
 ///
 ///     hearth::FiberLocal<std::string> request_id;
 ///     *request_id = header;
@@ -43,7 +47,7 @@ class FiberLocal {
 
   /// The caller's value. Its address stays the same when the fiber moves.
   T& operator*() const {
-    if (void* found = detail::find_local(key_)) return *static_cast<T*>(found);
+    if (void* found = detail::find_local(key_.get())) return *static_cast<T*>(found);
     detail::LocalValue value{new T(make_()), [](void* own) { delete static_cast<T*>(own); }};
     return *static_cast<T*>(detail::add_local(key_, std::move(value)));
   }
@@ -52,7 +56,7 @@ class FiberLocal {
   T* operator->() const { return std::addressof(**this); }
 
  private:
-  std::uint64_t key_ = detail::new_local_key();
+  std::shared_ptr<const detail::LocalKey> key_ = std::make_shared<detail::LocalKey>();
   std::function<T()> make_;
 };
 

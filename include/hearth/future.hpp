@@ -59,9 +59,12 @@ class Future {
     return take(state().ready.wait_for(span));
   }
 
-  /// As get(), but fails with `std::errc::operation_would_block` instead of waiting.
+  /// As get(), but fails with `std::errc::operation_would_block` instead of waiting. It may then
+  /// give way, as this_fiber::maybe_yield() does.
   [[nodiscard]] Result<T> try_get() {
-    return take(state().ready.is_set() ? Result<void>{} : std::errc::operation_would_block);
+    if (state().ready.is_set()) return take({});
+    detail::give_way();
+    return {unexpect, std::errc::operation_would_block};
   }
 
   /// Whether the outcome has yet to be taken.

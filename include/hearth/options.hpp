@@ -59,7 +59,7 @@ struct Options {
   std::size_t stack_size = std::size_t{256} * 1024;
 
   /// The most threads that blocking() may use at once, at least 1. They start when needed, and end
-  /// after two idle seconds.
+  /// after two idle seconds. blocking() says when nested calls get more.
   unsigned blocking_threads = 64;
 
   /// The most fibers that may exist at once, at least 1. A spawn past it throws a
@@ -70,7 +70,7 @@ struct Options {
   /// Receives each exception that ended a fiber and that nobody joined, except a cancelled fiber's
   /// own `std::errc::operation_canceled`, as value() or an adapter throws it. It may be called on
   /// any thread, and must not throw. By default the exception is printed and the process
-  /// terminates.
+  /// terminates, unless the Task or Scope went because its owner had an exception of its own.
   std::function<void(std::exception_ptr)> on_unhandled_exception{};
 
   /// Reports a fiber that has held its worker this long, at least 1 ms, without a wait or a call

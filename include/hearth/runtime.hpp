@@ -38,7 +38,9 @@ class Runtime {
   Runtime(const Runtime&) = delete;
   Runtime& operator=(const Runtime&) = delete;
 
-  /// Cancels the fibers that are left and waits for them. Must not run on one of them.
+  /// Cancels the fibers that are left and waits for them. Must not run on one of them, except in
+  /// `exit`. When that is called on a fiber or on another of hearth's threads, a static Runtime,
+  /// Task or Scope leaves its fibers running, as `exit` leaves threads.
   ~Runtime();
 
   /// Runs `fn` as a fiber, waits for it, and returns its value or rethrows its exception.

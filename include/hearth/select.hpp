@@ -20,14 +20,16 @@ class Choice {
   Choice(const Choice&) = delete;
   Choice& operator=(const Choice&) = delete;
 
-  virtual SpinLock& lock() noexcept = 0;
-  virtual WaitQueue& queue() noexcept = 0;
   virtual ChannelParty& party() noexcept = 0;
   virtual bool complete(Wakeup& wakeup) = 0;
   virtual void handle() = 0;
 
+  SpinLock* lock;  // these two are the channel's, which may be gone once the wait has ended
+  WaitQueue* queue;
+  std::size_t position = 0;  // in the call
+
  protected:
-  Choice() = default;
+  Choice(SpinLock& guard, WaitQueue& line) noexcept : lock{&guard}, queue{&line} {}
   ~Choice() = default;
 };
 
@@ -35,12 +37,11 @@ template <class T, class Party, class Handler>
 class ChoiceOf final : public Choice {  // NOLINT(cppcoreguidelines-virtual-class-destructor)
  public:
   ChoiceOf(Channel<T>& channel, Party party, Handler handler)
-      : core_{ChannelAccess::core(channel)},
+      : Choice{ChannelAccess::core(channel).lock, ChannelAccess::core(channel).queue_for(party)},
+        core_{ChannelAccess::core(channel)},
         party_{std::move(party)},
         handler_{std::move(handler)} {}
 
-  SpinLock& lock() noexcept override { return core_.lock; }
-  WaitQueue& queue() noexcept override { return core_.queue_for(party_); }
   ChannelParty& party() noexcept override { return party_; }
   bool complete(Wakeup& wakeup) override { return core_.complete(party_, wakeup); }
   void handle() override { std::invoke(handler_, party_.outcome()); }
@@ -51,13 +52,12 @@ class ChoiceOf final : public Choice {  // NOLINT(cppcoreguidelines-virtual-clas
   Handler handler_;
 };
 
-// `locks` is room for one lock for each choice.
-Result<std::size_t> choose(std::span<Choice* const> choices, std::span<SpinLock*> locks,
-                           bool may_wait);
+// It reorders `choices`. `locks` is room for one lock for each.
+Result<std::size_t> choose(std::span<Choice*> choices, std::span<SpinLock*> locks, bool may_wait);
 
 template <class... Choices>
 Result<std::size_t> choose_among(bool may_wait, Choices&... choices) {
-  const std::array<Choice*, sizeof...(Choices)> all{&choices...};
+  std::array<Choice*, sizeof...(Choices)> all{&choices...};
   std::array<SpinLock*, sizeof...(Choices)> locks{};
   return choose(all, locks, may_wait);
 }

@@ -18,7 +18,7 @@ class Semaphore {
   explicit Semaphore(std::size_t permits) noexcept : permits_{permits} {}
   Semaphore(const Semaphore&) = delete;
   Semaphore& operator=(const Semaphore&) = delete;
-  ~Semaphore() = default;
+  ~Semaphore() { waiters_.abandon(lock_); }
 
   /// Waits for a permit. Fails with `std::errc::timed_out` or `operation_canceled`.
   [[nodiscard]] Result<void> acquire() noexcept { return acquire_by(detail::never); }

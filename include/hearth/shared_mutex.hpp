@@ -3,16 +3,16 @@
 #pragma once
 
 #include <chrono>
-#include <cstddef>
-#include <hearth/detail/spin_lock.hpp>
-#include <hearth/detail/wait_queue.hpp>
+#include <hearth/detail/lock_core.hpp>
 #include <shared_mutex>
 
 namespace hearth {
 
 /// As `std::shared_timed_mutex`, for fibers and plain threads. Waiters are served in order of
 /// arrival, so neither readers nor writers starve, and a reader must not lock it twice. As with
-/// Mutex, only the timed forms give up on a deadline or a cancellation.
+/// Mutex, newcomers may use it while a woken waiter is on its way, a waiter that cannot run is
+/// passed over, a `try_` call that fails may give way, and only the timed forms give up on a
+/// deadline or a cancellation.
 class SharedMutex {
  public:
   SharedMutex() = default;
@@ -21,22 +21,22 @@ class SharedMutex {
   ~SharedMutex() = default;
 
   /// Waits until nobody holds it.
-  void lock() noexcept { acquire(true, detail::Interrupt::none, detail::never); }
+  void lock() noexcept { acquire(Hold::exclusive, detail::Interrupt::none, detail::never); }
 
   /// Locks it if that needs no wait.
-  [[nodiscard]] bool try_lock() noexcept { return try_acquire(true); }
+  [[nodiscard]] bool try_lock() noexcept { return core_.try_acquire(Hold::exclusive); }
 
   /// Ends an exclusive hold, from any fiber or thread.
-  void unlock() noexcept { release(); }
+  void unlock() noexcept { core_.release(Hold::exclusive); }
 
   /// Waits until no writer holds it or is ahead in the queue.
-  void lock_shared() noexcept { acquire(false, detail::Interrupt::none, detail::never); }
+  void lock_shared() noexcept { acquire(Hold::shared, detail::Interrupt::none, detail::never); }
 
   /// Shares it if that needs no wait.
-  [[nodiscard]] bool try_lock_shared() noexcept { return try_acquire(false); }
+  [[nodiscard]] bool try_lock_shared() noexcept { return core_.try_acquire(Hold::shared); }
 
   /// Ends one shared hold.
-  void unlock_shared() noexcept { release(); }
+  void unlock_shared() noexcept { core_.release(Hold::shared); }
 
   /// As lock(), for up to `span`.
   template <class Rep, class Period>
@@ -48,7 +48,7 @@ class SharedMutex {
   template <class Span>
   [[nodiscard]] bool try_lock_until(
       std::chrono::time_point<std::chrono::steady_clock, Span> time) noexcept {
-    return acquire(true, detail::Interrupt::cancel_or_deadline, detail::saturate(time));
+    return acquire(Hold::exclusive, detail::Interrupt::cancel_or_deadline, detail::saturate(time));
   }
 
   /// As lock_shared(), for up to `span`.
@@ -61,21 +61,17 @@ class SharedMutex {
   template <class Span>
   [[nodiscard]] bool try_lock_shared_until(
       std::chrono::time_point<std::chrono::steady_clock, Span> time) noexcept {
-    return acquire(false, detail::Interrupt::cancel_or_deadline, detail::saturate(time));
+    return acquire(Hold::shared, detail::Interrupt::cancel_or_deadline, detail::saturate(time));
   }
 
  private:
-  bool try_acquire(bool exclusive) noexcept;
-  bool acquire(bool exclusive, detail::Interrupt interrupt, detail::Instant until) noexcept;
-  void release() noexcept;
-  [[nodiscard]] bool has_room(bool exclusive) const noexcept;
-  void enter(bool exclusive) noexcept;
-  void admit_waiters(detail::Wakeups& wakeups) noexcept;
+  using Hold = detail::LockCore::Hold;
 
-  detail::SpinLock lock_;
-  bool exclusive_ = false;
-  std::size_t holders_ = 0;
-  detail::WaitQueue waiters_;
+  bool acquire(Hold hold, detail::Interrupt interrupt, detail::Instant until) noexcept {
+    return core_.acquire(hold, detail::Awaiting::shared_mutex, interrupt, until);
+  }
+
+  detail::LockCore core_;
 };
 
 }  // namespace hearth

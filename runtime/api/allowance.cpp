@@ -2,12 +2,12 @@
 
 #include <unistd.h>
 
-#include "os/cpu_quota.hpp"
-
 namespace hearth::detail {
 
 Allowance::Allowance(Machine real, Plan plan, std::optional<double> quota)
-    : real_{std::move(real)}, plan_{std::move(plan)}, quota_{quota} {}
+    : real_{std::move(real)}, plan_{std::move(plan)}, quota_{quota} {
+  cgroups_.read();  // so that no review has to find the files
+}
 
 void Allowance::unpin() const noexcept {
   const pid_t witness = witness_;
@@ -24,7 +24,7 @@ void Allowance::become_witness() noexcept {
 
 void Allowance::review(Scheduler& scheduler) noexcept try {
   const std::optional<os::CpuSet> mask = os::CpuSet::of(0);
-  const std::optional<double> quota = os::cpu_quota();
+  const std::optional<double> quota = cgroups_.read();
   if (!mask || (mask == mask_ && quota == quota_)) return;
   const std::vector<Duty> duties =
       revise_plan(plan_, mask->size(), [&](unsigned cpu) { return mask->has(cpu); }, quota);

@@ -6,6 +6,7 @@
 
 #include <atomic>
 
+#include "os/cpu_quota.hpp"
 #include "os/cpu_set.hpp"
 #include "sched/scheduler.hpp"
 #include "topology/plan.hpp"
@@ -32,6 +33,7 @@ class Allowance {
   std::atomic<pid_t> witness_{0};
   std::optional<os::CpuSet> mask_;
   std::optional<double> quota_;
+  os::CpuQuota cgroups_;
 };
 
 }  // namespace hearth::detail

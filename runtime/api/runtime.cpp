@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <atomic>
+#include <cstdio>
 #include <exception>
 #include <hearth/runtime.hpp>
 #include <optional>
@@ -16,8 +17,10 @@
 #include "io/backend/backend.hpp"
 #include "observe/prometheus.hpp"
 #include "os/error.hpp"
+#include "os/shadow_stack.hpp"
 #include "sched/lifecycle.hpp"
 #include "sched/scheduler.hpp"
+#include "sched/wait.hpp"
 #include "sched/worker.hpp"
 #include "sync/blocking_pool.hpp"
 
@@ -27,6 +30,7 @@ struct detail::RuntimeState {
   IoBackend io_backend = IoBackend::uring;
   std::string workers_note;
   std::string io_note;
+  bool was_made_in_exit = current_context().lineage.is_exiting;
   std::atomic<bool> may_abandon{false};
   std::unique_ptr<Scheduler> scheduler;
   std::optional<DebuggerEntry> debugger_entry;
@@ -42,15 +46,28 @@ using detail::Scheduler;
 constexpr unsigned ring_entries = 256;
 constexpr unsigned small_ring_entries = 16;
 
+// A fiber's captures are destroyed after its exception has been caught, but because of it.
+bool caller_is_failing() noexcept {
+  const detail::Worker* worker = detail::fiber_worker();
+  return std::uncaught_exceptions() > 0 ||
+         (worker != nullptr && worker->running()->failure.exception != nullptr);
+}
+
+// An owner that is failing had no chance to join, and its own exception carries the failure on.
 // Terminating inside the handler lets the C++ runtime print the exception's type too.
-[[noreturn]] void report_and_terminate(const std::exception_ptr& exception) noexcept {
-  const std::string prefix = "a fiber ended with an exception that nobody joined";
+void report_unhandled(const std::exception_ptr& exception) noexcept {
+  const auto report = [is_excused = caller_is_failing()](const char* separator, const char* what) {
+    static_cast<void>(
+        std::fprintf(stderr, "hearth: a fiber ended with an exception that nobody joined%s%s%s\n",
+                     is_excused ? ", since its owner had one too" : "", separator, what));
+    if (!is_excused) std::terminate();
+  };
   try {
     std::rethrow_exception(exception);
   } catch (const std::exception& error) {
-    detail::os::die(prefix + ": " + error.what());
+    report(": ", error.what());
   } catch (...) {
-    detail::os::die(prefix);
+    report("", "");
   }
 }
 
@@ -107,12 +124,16 @@ Runtime::Runtime(const Options& options) : Runtime{options, detail::Clock{}} {}
 Runtime::Runtime(const Options& options, const detail::Clock& clock)
     : state_{std::make_unique<detail::RuntimeState>()} {
   const detail::Settings settings = detail::settings_from(options);
+  detail::os::refuse_shadow_stack();
   detail::os::presize_descriptor_table();
   const detail::Machine real =
       settings.machine.is_real() ? settings.machine : detail::Machine::discover();
   const auto refused_pins = std::make_shared<std::atomic<unsigned>>(0);
   const auto allowance = std::make_shared<detail::Allowance>(real, settings.plan, settings.quota);
-  const auto unpin = [allowance] { allowance->unpin(); };
+  const auto settle = [allowance] {
+    detail::watch_for_exit();
+    allowance->unpin();
+  };
   Scheduler::Config config{
       .threads = settings.plan.threads,
       .is_pinned = settings.plan.pinned,
@@ -120,20 +141,25 @@ Runtime::Runtime(const Options& options, const detail::Clock& clock)
       .policy = settings.policy,
       .stack_class = settings.stack_class,
       .on_unhandled_exception = std::make_shared<Scheduler::ExceptionHandler::element_type>(
-          options.on_unhandled_exception ? options.on_unhandled_exception : report_and_terminate),
+          options.on_unhandled_exception ? options.on_unhandled_exception : report_unhandled),
       .clock = clock,
       .max_fibers = options.max_fibers,
       .pin_thread =
           [real, refused_pins, pin = settings.plan.pinned](const detail::HardwareThread& thread) {
+            detail::watch_for_exit();
             if (pin && real.pin(thread.cpu)) return;
             if (pin) ++*refused_pins;
             real.unpin();
           },
-      .unpin_thread = unpin,
-      .settle_trimmer = [allowance] { allowance->become_witness(); },
+      .unpin_thread = settle,
+      .settle_trimmer =
+          [allowance] {
+            detail::watch_for_exit();
+            allowance->become_witness();
+          },
       .review_cpus = [allowance](Scheduler& scheduler) { allowance->review(scheduler); },
       .make_poller = backend_with(std::nullopt),
-      .blocking_pools = std::make_shared<detail::BlockingPools>(options.blocking_threads, unpin),
+      .blocking_pools = std::make_shared<detail::BlockingPools>(options.blocking_threads, settle),
   };
 
   if (settings.io != IoBackend::epoll) {
@@ -164,15 +190,17 @@ Runtime::Runtime(const Options& options, const detail::Clock& clock)
   state_->debugger_entry.emplace(*scheduler_);
   if (options.report_stack_overflow) detail::report_stack_overflows();
   if (options.stall_limit) {
-    state_->stall_detector.emplace(*scheduler_, *options.stall_limit, options.on_stall, unpin);
+    state_->stall_detector.emplace(*scheduler_, *options.stall_limit, options.on_stall, settle);
   }
   if (options.dump_signal)
-    state_->dumper.emplace(*options.dump_signal, [this] { return dump(); }, unpin);
+    state_->dumper.emplace(*options.dump_signal, [this] { return dump(); }, settle);
 }
 
 Runtime::~Runtime() {
-  // In a forked child its threads do not exist, and its locks may be held for ever.
-  if (!scheduler_->is_in_forked_child()) {
+  // In a forked child its threads do not exist, and its locks may be held for ever. In an exit()
+  // not even a cancellation is safe: main() might then return, and exit a second time.
+  if (!scheduler_->is_in_forked_child() &&
+      !detail::is_overtaken_by_exit(state_->was_made_in_exit)) {
     const detail::Worker* worker = detail::Worker::current();
     if (worker != nullptr && &worker->scheduler() == scheduler_) {
       detail::os::die(

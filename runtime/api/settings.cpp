@@ -106,7 +106,7 @@ Settings settings_from(const Options& options) {
   }
   const PlanRequest request{
       .workers = or_variable(options.workers, "HEARTH_WORKERS", read_workers),
-      .quota = os::cpu_quota(),
+      .quota = os::CpuQuota{}.read(),
       .pin = or_variable(options.pin, "HEARTH_PIN", read_switch).value_or(true),
   };
   Settings settings{

@@ -43,6 +43,7 @@ class Idler {
         w_.host.spin(next_alarm());
         effort = policy::Effort::thorough;
       } else {
+        w_.list.shrink();
         park();
       }
     }

@@ -106,6 +106,11 @@ class RunList {
     return mark_ > queue.front() ? std::min(mark_ - queue.front(), queue.size()) : 0;
   }
 
+  // Now and then, and before each park.
+  [[gnu::noinline]] void shrink() noexcept {
+    for (auto& queue : remote_.queues) queue.shrink();
+  }
+
   void restart() noexcept { served_at_ = now_; }
   [[nodiscard]] bool has_mixed_priorities() const noexcept { return (concerns_ & priorities) != 0; }
 

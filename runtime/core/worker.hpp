@@ -347,6 +347,7 @@ class Worker {
     const bool took_time = collect(policy::effort_while_busy(list.ahead_of_mark()), pace);
     if (now() < balancer.next_round()) return took_time;
     clock.review();
+    list.shrink();
     balancer.run(*this);
     return true;
   }

@@ -1,10 +1,12 @@
 // What few fibers have: a name, the values of FiberLocals, and an adapter's CancellationTest.
 #pragma once
 
-#include <cstdint>
+#include <algorithm>
+#include <cstddef>
 #include <hearth/detail/cancellation_test.hpp>
 #include <hearth/detail/wait_queue.hpp>
 #include <hearth/fiber_local.hpp>
+#include <memory>
 #include <stdexcept>
 #include <string>
 #include <string_view>
@@ -42,15 +44,17 @@ class Extras {
     name_size_for_debugger = name_.size();
   }
 
-  [[nodiscard]] void* find(std::uint64_t key) const noexcept {
+  [[nodiscard]] void* find(const LocalKey* key) const noexcept {
     for (const Local& local : locals_) {
       if (local.key == key) return local.value.get();
     }
     return nullptr;
   }
 
-  void* add(std::uint64_t key, LocalValue value) {
-    return locals_.emplace_back(Local{key, std::move(value)}).value.get();
+  void* add(const std::shared_ptr<const LocalKey>& key, LocalValue value) {
+    void* added = locals_.emplace_back(Local{key.get(), key, std::move(value)}).value.get();
+    drop_orphans();
+    return added;
   }
 
   // A value's destructor may use other locals, and so add some.
@@ -71,9 +75,21 @@ class Extras {
 
  private:
   struct Local {
-    std::uint64_t key;
+    const LocalKey* key;
+    std::weak_ptr<const LocalKey> owner;
     LocalValue value;
   };
+
+  // Newest first. Here too a value's destructor may change the list.
+  void drop_orphans() noexcept {
+    for (std::size_t end = locals_.size(); end > 0; end = std::min(end - 1, locals_.size())) {
+      const auto local = locals_.begin() + static_cast<std::ptrdiff_t>(end - 1);
+      if (!local->owner.expired()) continue;
+      const LocalValue orphan = std::move(local->value);
+      locals_.erase(local);
+    }
+    if (locals_.capacity() > 64 && locals_.size() < locals_.capacity() / 8) locals_.shrink_to_fit();
+  }
 
   std::string name_;
   std::vector<Local> locals_;

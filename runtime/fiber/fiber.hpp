@@ -21,6 +21,12 @@
 
 namespace hearth::detail {
 
+// What a fiber inherits from its spawner.
+struct Lineage {
+  bool is_exiting = false;          // it runs in exit(), or was started from there
+  std::uint8_t blocking_depth = 0;  // likewise, the calls of blocking()
+};
+
 // Whatever can wait: a fiber or a plain thread.
 struct Context {
   [[nodiscard]] bool is_cancelled() const noexcept { return word.is_cancelled() && !shielded; }
@@ -33,6 +39,7 @@ struct Context {
   Instant deadline = never;
   int descriptor = -1;       // that a read or a write is waiting on
   bool is_observed = false;  // it is a fiber, with Extras::observer
+  Lineage lineage;
 };
 
 struct Fiber : Context, core::Entity {  // NOLINT(misc-multiple-inheritance): two plain records
@@ -68,6 +75,7 @@ struct Fiber : Context, core::Entity {  // NOLINT(misc-multiple-inheritance): tw
   // The Task's own.
   bool joined = false;
   bool lost_race = false;
+  bool was_made_in_exit = false;
 
   SpinLock lock;  // guards the rest
   bool finished = false;

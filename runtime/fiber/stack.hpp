@@ -9,6 +9,7 @@
 namespace hearth::detail {
 
 class StackPool;
+struct Slab;
 
 // Sizes are powers of two, numbered from the smallest.
 enum class StackClass : std::uint8_t {};
@@ -34,6 +35,7 @@ struct Stack {
   StackClass size{};
   unsigned valgrind_id = 0;
   StackPool* pool = nullptr;
+  Slab* slab = nullptr;
   const void* first_frame = nullptr;         // where its fiber began, unless that was as a call
   const std::byte* calling_frame = nullptr;  // while its fiber runs another as a call
   Stack* next = nullptr;                     // while free

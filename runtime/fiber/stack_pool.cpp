@@ -1,66 +1,35 @@
 #include "fiber/stack_pool.hpp"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <mutex>
-#include <span>
-#include <stdexcept>
-#include <string>
-
-#include "os/valgrind.hpp"
 
 namespace hearth::detail {
-namespace {
 
-constexpr std::size_t trim_batch = 256;
-constexpr std::size_t max_slab_bytes = std::size_t{256} << 20U;
-
-}  // namespace
-
-// At least what -fstack-clash-protection assumes, which makes larger frames probe their way down.
-std::size_t guard_bytes() noexcept {
-#ifdef __x86_64__
-  constexpr std::size_t assumed = std::size_t{16} << 10U;
-#else
-  constexpr std::size_t assumed = std::size_t{64} << 10U;
-#endif
-  return std::max(assumed, static_cast<std::size_t>(::getpagesize()));
-}
-
-namespace {
-
-std::size_t stride_of(StackClass size) noexcept {
-  return guard_bytes() + std::max(bytes_of(size), static_cast<std::size_t>(::getpagesize()));
-}
-
-// Neighbours are released with one call, which passes over the guard between them.
-void release_memory(std::span<Stack*> stacks) noexcept {
-  std::ranges::sort(stacks, {}, &Stack::low);
-  const std::size_t stride = stride_of(stacks.front()->size);
-  for (std::size_t first = 0, end = 1; first < stacks.size(); first = end++) {
-    while (end < stacks.size() && stacks[end]->low == stacks[end - 1]->low + stride) ++end;
-    os::release_pages({stacks[first]->low, ((end - first) * stride) - guard_bytes()});
+StackPool::~StackPool() {
+  while (Slab* slab = slabs_.front()) {
+    slabs_.remove(*slab);
+    delete slab;
   }
 }
 
-}  // namespace
-
-StackClass stack_class_for(std::size_t bytes, std::string_view setting) {
-  if (bytes < min_stack_bytes || bytes > max_stack_bytes) {
-    throw std::invalid_argument{"hearth: " + std::string{setting} + " is " + std::to_string(bytes) +
-                                "; choose from 16384 (16 KiB) to 1073741824 (1 GiB) bytes"};
-  }
-  return static_cast<StackClass>(std::countr_zero(std::bit_ceil(bytes) / min_stack_bytes));
+Slab& StackPool::adopt(std::unique_ptr<Slab> slab) noexcept {
+  const std::lock_guard lock{lock_};
+  slabs_.push_back(*slab);
+  return *slab.release();
 }
 
 void StackPool::take(StackClass size, StackList& into, std::size_t most) noexcept {
   Shelf& shelf = shelves_[index(size)];
   if (!shelf.is_stocked.get()) return;
   const std::lock_guard lock{lock_};
-  (shelf.used.size() > 0 ? shelf.used : shelf.clean).move_to(into, most);
+  if (shelf.used.size() > 0) {
+    shelf.used.move_to(into, most);
+  } else if (Slab* slab = shelf.with_clean.front()) {
+    slab->clean.move_to(into, most);
+    if (slab->clean.size() == 0) shelf.with_clean.remove(*slab);
+  }
   shelf.unneeded = std::min(shelf.unneeded, shelf.used.size());
-  shelf.is_stocked.set(shelf.used.size() + shelf.clean.size() != 0);
+  shelf.is_stocked.set(shelf.used.size() != 0 || !shelf.with_clean.empty());
 }
 
 void StackPool::give_back(StackClass size, StackList& from, std::size_t count) noexcept {
@@ -76,50 +45,57 @@ bool StackPool::trim() noexcept {
   return any_left;
 }
 
+// The stacks are first sorted by slab, so that one which is wholly unneeded takes a single call.
 bool StackPool::trim(Shelf& shelf) noexcept {
-  std::array<Stack*, trim_batch> room{};
+  Slabs<&Slab::to_trim> touched;
+  for (StackList batch; take_unneeded(shelf, batch);) {
+    while (batch.size() > 0) {
+      Stack& stack = batch.pop();
+      if (!touched.contains(*stack.slab)) touched.push_back(*stack.slab);
+      stack.slab->unneeded.push(stack);
+    }
+  }
+  while (Slab* slab = touched.front()) {
+    touched.remove(*slab);
+    trim(shelf, *slab);
+  }
+  const std::lock_guard lock{lock_};
+  return shelf.used.size() != 0;
+}
+
+// Once none is left, it begins the next count.
+bool StackPool::take_unneeded(Shelf& shelf, StackList& into) noexcept {
+  constexpr std::size_t most = 256;
+  const std::lock_guard lock{lock_};
+  shelf.used.move_to(into, std::min(shelf.unneeded, most));
+  shelf.unneeded = into.size() != 0 ? shelf.unneeded - into.size() : shelf.used.size();
+  return into.size() != 0;
+}
+
+void StackPool::trim(Shelf& shelf, Slab& slab) noexcept {
   std::unique_lock lock{lock_};
-  while (shelf.unneeded > 0) {
-    const std::span batch{room.data(), std::min(shelf.unneeded, trim_batch)};
-    for (Stack*& stack : batch) stack = &shelf.used.pop();
-    shelf.unneeded -= batch.size();
+  if (slab.unneeded.size() + slab.clean.size() == slab.capacity) {
+    if (slab.clean.size() != 0) shelf.with_clean.remove(slab);
+    slabs_.remove(slab);
     lock.unlock();
-    release_memory(batch);
-    lock.lock();
-    for (Stack* stack : batch) shelf.clean.push(*stack);
-    shelf.is_stocked.set(true);
+    delete &slab;
+    return;
   }
-  shelf.unneeded = shelf.used.size();
-  return shelf.unneeded != 0;
+  lock.unlock();
+  slab.release_unneeded();
+  lock.lock();
+  if (slab.clean.size() == 0) shelf.with_clean.push_back(slab);
+  slab.unneeded.move_to(slab.clean, slab.capacity);
+  shelf.is_stocked.set(true);
 }
 
-StackFactory::~StackFactory() {
-  for (const Stack& stack : stacks_) os::valgrind::remove_stack(stack.valgrind_id);
-}
-
+// A slab cannot go before it is cut up, and is forgotten here by then.
 Stack& StackFactory::make(StackClass size, StackPool& pool) {
-  Slab& slab = slabs_[index(size)];
-  const std::size_t stride = stride_of(size);
-  if (slab.left == 0) {
-    const std::size_t count =
-        std::max<std::size_t>(1, std::min(slab.made, max_slab_bytes / stride));
-    slab.next = mappings_.emplace_back(count * stride).data();
-    slab.left = count;
-  }
-  os::install_guard({slab.next, guard_bytes()});
-  // Tops that all lay at a page boundary would compete for the same few cache sets.
-  constexpr std::size_t line = 64;
-  constexpr std::size_t colours = 12;
-  Stack& stack = stacks_.emplace_back(Stack{
-      .low = slab.next + guard_bytes(),
-      .bytes = stride - guard_bytes() - (slab.made % colours * line),
-      .size = size,
-      .pool = &pool,
-  });
-  stack.valgrind_id = os::valgrind::add_stack(stack.low, stack.low + stack.bytes);
-  slab.next += stride;
-  --slab.left;
-  ++slab.made;
+  Line& line = lines_[index(size)];
+  if (line.slab == nullptr) line.slab = &pool.adopt(std::make_unique<Slab>(size, line.made));
+  Stack& stack = line.slab->cut(pool, line.made);
+  ++line.made;
+  if (line.slab->is_cut_up()) line.slab = nullptr;
   return stack;
 }
 

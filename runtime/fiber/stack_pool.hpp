@@ -1,66 +1,76 @@
-// Guarded, lazily committed stacks. Each worker makes its own and caches a few, so creating them
-// takes no lock. A pool for each NUMA node holds the rest of those that are free.
+// Guarded, lazily committed stacks. Each worker makes its own and caches a few. A pool for each
+// NUMA node owns their slabs, and holds the rest of those that are free.
 #pragma once
 
 #include <array>
-#include <deque>
+#include <hearth/detail/list.hpp>
 #include <hearth/detail/spin_lock.hpp>
-#include <vector>
+#include <memory>
 
+#include "fiber/slab.hpp"
 #include "fiber/stack.hpp"
 #include "lockfree/memory.hpp"
-#include "os/mapping.hpp"
 #include "topology/ids.hpp"
 
 namespace hearth::detail {
 
 class StackPool {
  public:
+  StackPool() = default;
+  StackPool(const StackPool&) = delete;
+  StackPool& operator=(const StackPool&) = delete;
+  ~StackPool();
+
+  Slab& adopt(std::unique_ptr<Slab> slab) noexcept;
+
   // Adds up to `most` stacks to `into`.
   void take(StackClass size, StackList& into, std::size_t most) noexcept;
 
   void give_back(StackClass size, StackList& from, std::size_t count) noexcept;
 
-  // Gives the system back the memory of stacks that nobody has needed since the last call. Returns
-  // whether any free stack still has memory.
+  // Gives the system back the memory of stacks that nobody has needed since the last call, and the
+  // address space of slabs that hold no others. Returns whether any free stack still has memory.
+  // For one thread.
   bool trim() noexcept;
 
  private:
+  template <ListLink<Slab> Slab::* link>
+  struct Through {
+    static ListLink<Slab>& of(Slab& slab) noexcept { return slab.*link; }
+  };
+
+  template <ListLink<Slab> Slab::* link>
+  using Slabs = List<Slab, Through<link>>;
+
   struct Shelf {
     StackList used;            // their pages are still resident
-    StackList clean;           // theirs are not
     std::size_t unneeded = 0;  // the fewest in `used` since the last trim
+    Slabs<&Slab::stocked> with_clean;
     Hint<bool> is_stocked;
   };
 
   bool trim(Shelf& shelf) noexcept;
+  bool take_unneeded(Shelf& shelf, StackList& into) noexcept;
+  void trim(Shelf& shelf, Slab& slab) noexcept;
 
   SpinLock lock_;
   std::array<Shelf, stack_classes> shelves_;
+  Slabs<&Slab::owned> slabs_;
 };
 
-// For one thread at a time. It owns the stacks that it makes, wherever they go.
+// For one thread at a time, and one pool.
 class StackFactory {
  public:
-  StackFactory() = default;
-  StackFactory(const StackFactory&) = delete;
-  StackFactory& operator=(const StackFactory&) = delete;
-  ~StackFactory();
-
   // Throws std::system_error or std::bad_alloc.
   Stack& make(StackClass size, StackPool& pool);
 
  private:
-  // The part of the newest mapping that has not been cut into stacks.
-  struct Slab {
-    std::byte* next = nullptr;
-    std::size_t left = 0;
-    std::size_t made = 0;  // of this size, in all
+  struct Line {
+    Slab* slab = nullptr;  // that is being cut
+    std::size_t made = 0;
   };
 
-  std::array<Slab, stack_classes> slabs_;
-  std::deque<Stack> stacks_;
-  std::vector<os::Mapping> mappings_;
+  std::array<Line, stack_classes> lines_;
 };
 
 class StackCache {

@@ -24,7 +24,7 @@ class Category final : public std::error_category {
 }  // namespace
 
 std::error_code make_error_code(Errc error) noexcept {
-  static const Category category;
+  static const auto& category = *new Category;  // fibers may run on during exit()
   return {static_cast<int>(error), category};
 }
 

@@ -8,16 +8,13 @@
 
 #include <algorithm>
 #include <atomic>
-#include <boost/align/aligned_allocator.hpp>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
-#include <memory>
 #include <new>
 #include <utility>
-#include <vector>
 
-#include "lockfree/slot.hpp"
-#include "os/cpu.hpp"
+#include "lockfree/rings.hpp"
 
 namespace hearth::detail {
 
@@ -26,8 +23,8 @@ class RunQueue {
  public:
   using Position = std::size_t;
 
-  explicit RunQueue(std::size_t capacity = 64)  // a power of two
-      : owned_{std::make_unique<Ring>(capacity)}, ring_{owned_.get()} {}
+  explicit RunQueue(std::size_t capacity = 64, std::size_t always_kept = 4096)  // powers of two
+      : rings_{capacity, always_kept} {}
 
   // Exact for the owner but for thefts under way; an estimate for others.
   [[nodiscard]] std::size_t size() const noexcept {
@@ -43,11 +40,12 @@ class RunQueue {
   // Owner only. Fails only if the queue must grow and memory has run out.
   [[gnu::always_inline]] bool push(T& item, const policy::Offer& offer, bool pinned) noexcept {
     const Position tail = end();
-    if (tail - head_.load(std::memory_order_relaxed) > owned_->mask && !make_room()) [[unlikely]] {
+    if (tail - head_.load(std::memory_order_relaxed) > rings_.own().mask && !make_room())
+        [[unlikely]] {
       return false;
     }
     add_kept(1);
-    owned_->at(tail).put(item, offer, pinned);
+    rings_.own().at(tail).put(item, offer, pinned);
     tail_.store(tail + 1, std::memory_order_release);  // pairs with offer_to()
     return true;
   }
@@ -56,7 +54,7 @@ class RunQueue {
   T* pop() noexcept {
     const Position tail = end();
     for (Position head = head_.load(std::memory_order_relaxed); head != tail;) {
-      T* item = owned_->at(head).take();
+      T* item = rings_.own().at(head).take();
       head_.store(++head, std::memory_order_relaxed);
       if (item != nullptr) {
         add_kept(-1);
@@ -68,18 +66,18 @@ class RunQueue {
 
   // Owner only.
   [[nodiscard]] bool is_front(Position position) const noexcept {
-    return ((position ^ head_.load(std::memory_order_relaxed)) & owned_->mask) == 0;
+    return ((position ^ head_.load(std::memory_order_relaxed)) & rings_.own().mask) == 0;
   }
 
   // Owner only. Takes `item` out of turn, if it is at `position` and not pinned.
   bool take_at(Position position, T* item) noexcept {
-    if (!owned_->at(position).try_take(item)) return false;
+    if (!rings_.own().at(position).try_take(item)) return false;
     add_kept(-1);
     // Depth first, the front stays put while the back comes and goes, and would leave only holes.
     Position tail = end();
     const Position head = head_.load(std::memory_order_relaxed);
-    if (((position ^ (tail - 1)) & owned_->mask) == 0) --tail;  // reading it back would stall
-    while (tail != head && owned_->at(tail - 1).empty()) --tail;
+    if (((position ^ (tail - 1)) & rings_.own().mask) == 0) --tail;  // reading it back would stall
+    while (tail != head && rings_.own().at(tail - 1).empty()) --tail;
     tail_.store(tail, std::memory_order_release);
     found_ = std::min(found_, tail);
     skip_holes();
@@ -88,7 +86,7 @@ class RunQueue {
 
   // Owner only, of a queue that is not empty: about when its front item fell due.
   [[nodiscard]] Instant front_due() const noexcept {
-    return owned_->at(head_.load(std::memory_order_relaxed)).offer().due;
+    return rings_.own().at(head_.load(std::memory_order_relaxed)).offer().due;
   }
 
   // Owner only. Whether `wanted` accepts any item's offer. It goes on from where the last call
@@ -97,14 +95,14 @@ class RunQueue {
   bool find(Wanted wanted) noexcept {
     for (found_ = std::max(found_, head_.load(std::memory_order_relaxed)); found_ < end();
          ++found_) {
-      if (!owned_->at(found_).empty() && wanted(owned_->at(found_).offer())) return true;
+      if (!rings_.own().at(found_).empty() && wanted(rings_.own().at(found_).offer())) return true;
     }
     return false;
   }
 
   // Owner only. Takes out of turn the item just found, unless a thief has.
   T* take_found() noexcept {
-    T* item = owned_->at(found_).take();
+    T* item = rings_.own().at(found_).take();
     if (item != nullptr) add_kept(-1);
     return item;
   }
@@ -115,31 +113,32 @@ class RunQueue {
   void offer_to(std::size_t depth, Wanted wanted, Taken taken) noexcept {
     // In this order, the ring holds every item before the tail that has not been taken since.
     const Position tail = tail_.load(std::memory_order_acquire);
-    Ring& ring = *ring_.load(std::memory_order_acquire);  // pairs with make_room()
-    const Position head = head_.load(std::memory_order_relaxed);
-    const Position hint = ring.hollow_until.load(std::memory_order_relaxed);
-    const std::size_t expected = std::min(depth, size());
-    // The owner may have drawn its tail back past the hint, and pushed there. Items are then
-    // missed.
-    if (hint > head && scan(ring, {hint, tail}, depth, wanted, taken) >= expected) return;
-    scan(ring, {head, tail}, depth, wanted, taken);
+    rings_.visit([&](Ring& ring) {
+      const Position head = head_.load(std::memory_order_relaxed);
+      const Position hint = ring.hollow_until.load(std::memory_order_relaxed);
+      const std::size_t expected = std::min(depth, size());
+      // The owner may have drawn its tail back past the hint, and pushed there. Items are then
+      // missed.
+      if (hint > head && scan(ring, {hint, tail}, depth, wanted, taken) >= expected) return;
+      scan(ring, {head, tail}, depth, wanted, taken);
+    });
+  }
+
+  // Owner only. Gives back the room of a burst, once that is mostly empty.
+  void shrink() noexcept {
+    if (!rings_.has_any_large()) return;
+    skip_holes();
+    const std::size_t fitting =
+        std::max(std::bit_ceil(2 * (end() - front())), rings_.most_lasting());
+    if (const std::size_t capacity = rings_.own().slots.size();
+        capacity > fitting && end() - front() <= capacity / 8) {
+      resize(fitting);
+    }
+    rings_.free_retired();
   }
 
  private:
-  struct alignas(os::cache_span) Ring {
-    explicit Ring(std::size_t capacity) : mask{capacity - 1}, slots(capacity) {}
-
-    Slot<T, Memory>& at(Position position) noexcept { return slots[position & mask]; }
-
-    std::size_t mask;
-    std::vector<Slot<T, Memory>,
-                boost::alignment::aligned_allocator<Slot<T, Memory>, os::cache_span>>
-        slots;
-    // Thieves have found every position before this empty. A stuck owner does not move the head,
-    // and without this each theft would rescan the holes of all the earlier ones.
-    Word<Position, Memory> hollow_until{0};
-    std::unique_ptr<Ring> smaller;  // kept, since a thief may still be reading it
-  };
+  using Ring = SlotRing<T, Memory>;
 
   // Returns how many items it met, or the most that there can be if `taken` stopped it.
   template <class Wanted, class Taken>
@@ -173,30 +172,25 @@ class RunQueue {
   bool skip_holes() noexcept {
     const Position before = head_.load(std::memory_order_relaxed);
     Position head = before;
-    while (head != end() && owned_->at(head).empty()) ++head;
+    while (head != end() && rings_.own().at(head).empty()) ++head;
     head_.store(head, std::memory_order_relaxed);
     return head != before;
   }
 
   [[gnu::noinline]] bool make_room() noexcept {
-    if (skip_holes()) return true;
-    std::unique_ptr<Ring> larger;
-    try {
-      larger = std::make_unique<Ring>(2 * owned_->slots.size());
-    } catch (const std::bad_alloc&) {
-      return false;
-    }
-    for (Position at = head_.load(std::memory_order_relaxed); at != end(); ++at) {
-      owned_->at(at).move_to(larger->at(at));
-    }
-    larger->smaller = std::move(owned_);
-    owned_ = std::move(larger);
-    ring_.store(owned_.get(), std::memory_order_release);
-    return true;
+    return skip_holes() || resize(2 * rings_.own().slots.size());
   }
 
-  std::unique_ptr<Ring> owned_;
-  Word<Ring*, Memory> ring_;
+  bool resize(std::size_t capacity) noexcept try {
+    rings_.replace(capacity, [this](Ring& from, Ring& to) {
+      for (Position at = front(); at != end(); ++at) from.at(at).move_to(to.at(at));
+    });
+    return true;
+  } catch (const std::bad_alloc&) {
+    return false;
+  }
+
+  Rings<T, Memory> rings_;
   Word<Position, Memory> head_{0};
   Word<Position, Memory> tail_{0};
   Word<std::size_t, Memory> kept_{0};  // pushed, less those that the owner took

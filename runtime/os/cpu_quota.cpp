@@ -1,6 +1,8 @@
 #include "os/cpu_quota.hpp"
 
+#include <algorithm>
 #include <array>
+#include <cstdlib>
 #include <sstream>
 #include <string>
 #include <vector>
@@ -19,18 +21,17 @@ struct Mount {
   fs::path point;
 };
 
-// Empty if it cannot be read. A std::ifstream's descriptor could leak to another thread's exec.
-std::istringstream contents_of(const fs::path& path) {
+// Adds nothing if it cannot be read. A std::ifstream's descriptor could leak to another thread's
+// exec.
+void append_file(const fs::path& path, std::string& text) {
   const Fd file{::open(path.c_str(), O_RDONLY | O_CLOEXEC)};
   if (const int error = last_error(); !file && (error == EMFILE || error == ENFILE)) {
     fail(error, "cannot read the CPU quota");
   }
-  std::string text;
   std::array<char, 4096> chunk{};
   for (long count = 0; file && (count = ::read(file.get(), chunk.data(), chunk.size())) > 0;) {
     text.append(chunk.data(), static_cast<std::size_t>(count));
   }
-  return std::istringstream{text};
 }
 
 bool lists_cpu(const std::string& controllers) {
@@ -54,7 +55,9 @@ std::string unescape(const std::string& text) {
 
 std::vector<Mount> cpu_mounts(const fs::path& root) {
   std::vector<Mount> mounts;
-  std::istringstream file = contents_of(root / "proc/self/mountinfo");
+  std::string text;
+  append_file(root / "proc/self/mountinfo", text);
+  std::istringstream file{text};
   for (std::string line; std::getline(file, line);) {
     std::istringstream fields{line};
     std::string skipped;
@@ -75,8 +78,8 @@ std::vector<Mount> cpu_mounts(const fs::path& root) {
 }
 
 // Lines of /proc/self/cgroup read "id:controllers:path", with no controllers for v2.
-std::optional<fs::path> own_group(const fs::path& root, bool v2) {
-  std::istringstream file = contents_of(root / "proc/self/cgroup");
+std::optional<fs::path> own_group(const std::string& groups, bool v2) {
+  std::istringstream file{groups};
   std::string id;
   std::string controllers;
   std::string path;
@@ -87,40 +90,64 @@ std::optional<fs::path> own_group(const fs::path& root, bool v2) {
   return std::nullopt;
 }
 
-// No limit reads "max" in v2, which does not parse, and -1 in v1.
-std::optional<double> quota_in(const fs::path& directory, bool v2) {
-  double quota = 0;
-  double period = 0;
-  if (v2) {
-    contents_of(directory / "cpu.max") >> quota >> period;
-  } else {
-    contents_of(directory / "cpu.cfs_quota_us") >> quota;
-    contents_of(directory / "cpu.cfs_period_us") >> period;
-  }
-  if (quota <= 0 || period <= 0) return std::nullopt;
-  return quota / period;
+// The directories of `group` and its ancestors, as far as the mount shows them. Both paths start
+// from the root of the process's cgroup namespace, and lead out of it with "..".
+std::vector<fs::path> ancestry(const Mount& mount, const fs::path& group) {
+  const fs::path top = mount.group.relative_path();
+  const fs::path own = group.relative_path();
+  const auto [in_top, in_own] = std::mismatch(top.begin(), top.end(), own.begin(), own.end());
+  const auto leads_up = [](const fs::path& step) { return step == ".."; };
+  if (std::any_of(in_own, own.end(), leads_up) || !std::all_of(in_top, top.end(), leads_up))
+    return {};
+  std::vector directories{mount.point};
+  if (in_top != top.end()) return directories;  // the namespace hides the way down
+  for (auto step = in_own; step != own.end(); ++step)
+    directories.push_back(directories.back() / *step);
+  return directories;
 }
 
 }  // namespace
 
-std::optional<double> cpu_quota(const fs::path& root) {
+CpuQuota::CpuQuota(fs::path root)
+    : root_{std::move(root)}, groups_file_{root_ / "proc/self/cgroup"} {}
+
+std::optional<double> CpuQuota::read() {
+  text_.clear();
+  append_file(groups_file_, text_);
+  if (text_ != groups_) find_sources();
   std::optional<double> tightest;
-  for (const Mount& mount : cpu_mounts(root)) {
-    const std::optional<fs::path> group = own_group(root, mount.v2);
-    if (!group) continue;
-    fs::path directory = mount.point;
-    const auto consider = [&] {
-      const std::optional<double> quota = quota_in(directory, mount.v2);
-      if (quota && (!tightest || *quota < *tightest)) tightest = quota;
-    };
-    consider();
-    for (const fs::path& step : group->lexically_relative(mount.group)) {
-      if (step == "..") break;  // a cgroup namespace hides the rest
-      directory /= step;
-      consider();
-    }
+  for (const Source& source : sources_) {
+    const std::optional<double> quota = read(source);
+    if (quota && (!tightest || *quota < *tightest)) tightest = quota;
   }
   return tightest;
+}
+
+void CpuQuota::find_sources() {
+  std::vector<Source> found;
+  for (const Mount& mount : cpu_mounts(root_)) {
+    const std::optional<fs::path> group = own_group(text_, mount.v2);
+    if (!group) continue;
+    for (const fs::path& directory : ancestry(mount, *group)) {
+      found.push_back(
+          mount.v2 ? Source{directory / "cpu.max", std::nullopt}
+                   : Source{directory / "cpu.cfs_quota_us", directory / "cpu.cfs_period_us"});
+    }
+  }
+  groups_ = text_;
+  sources_ = std::move(found);
+}
+
+// No limit reads "max" in v2, which does not parse, and -1 in v1.
+std::optional<double> CpuQuota::read(const Source& source) {
+  text_.clear();
+  append_file(source.quota, text_);
+  if (source.period) append_file(*source.period, text_);
+  char* rest = nullptr;
+  const long long quota = std::strtoll(text_.c_str(), &rest, 10);
+  const long long period = std::strtoll(rest, nullptr, 10);
+  if (quota <= 0 || period <= 0) return std::nullopt;
+  return static_cast<double>(quota) / static_cast<double>(period);
 }
 
 }  // namespace hearth::detail::os

@@ -29,8 +29,10 @@ Mapping::Mapping(std::size_t bytes) {
                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK, -1, 0);
   if (start == MAP_FAILED) {
     const int error = last_error();
-    fail(error, "cannot map " + std::to_string(bytes) +
-                    " bytes (see `ulimit -v`, vm.overcommit_memory and vm.max_map_count)");
+    fail(error,
+         "cannot map " + std::to_string(bytes) + " bytes (" +
+             (error == EAGAIN ? "under mlockall, see `ulimit -l`)"
+                              : "see `ulimit -v`, vm.overcommit_memory and vm.max_map_count)"));
   }
   bytes_ = {static_cast<std::byte*>(start), bytes};
   // A huge page would make a whole stack resident at its first touch.
@@ -50,8 +52,8 @@ void install_guard(std::span<std::byte> pages) {
   if (::mprotect(pages.data(), pages.size(), PROT_NONE) == 0) return;
   const int error = last_error();
   fail(error,
-       "cannot guard another fiber stack: before Linux 6.13 each takes two of the mappings that "
-       "vm.max_map_count allows");
+       "cannot guard another fiber stack: under mlockall or before Linux 6.13, each takes two of "
+       "the mappings that vm.max_map_count allows");
 }
 
 void release_pages(std::span<std::byte> range) noexcept {

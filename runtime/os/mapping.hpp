@@ -24,7 +24,7 @@ class Mapping {
 void install_guard(std::span<std::byte> pages);
 
 // Returns the memory of the whole pages in `range` to the system. They stay mapped, and guards
-// among them stay.
+// among them stay. The kernel leaves locked pages as they are.
 void release_pages(std::span<std::byte> range) noexcept;
 
 // How many of them have memory, of the highest few thousand. The range begins at a page.

@@ -105,6 +105,9 @@ inline constexpr int reserved_thief_delay = 2;         // times a fiber's patien
 inline constexpr Duration hidden_timer_delay = 100us;  // a thief leaves a due timer no longer
 inline constexpr Duration stuck_after = 2ms;  // over `monitor_period`, by which news may be stale
 inline constexpr Duration stuck_for_surplus = 20ms;  // several of the kernel's time slices
+// How long a free lock is kept for a woken waiter, while others that could run wait behind it. Over
+// `stuck_after`, so that a takeover comes first and keeps their order.
+inline constexpr Duration lock_offer_patience = 5ms;
 // Bounds on one decision's work.
 inline constexpr unsigned far_probes = 4;  // shards searched within the LLC, and again outside it
 inline constexpr unsigned claim_attempts = 4;  // idle workers lost to other wakers

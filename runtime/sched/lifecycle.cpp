@@ -10,6 +10,7 @@
 
 #include "fiber/cancel.hpp"
 #include "sched/visit.hpp"
+#include "sched/wait.hpp"
 #include "sched/worker.hpp"
 
 namespace hearth::detail {
@@ -204,6 +205,8 @@ Fiber& create_fiber(Scheduler& scheduler, Worker* worker, const SpawnOptions& op
                                                                      : scheduler.new_fiber_id();
   fiber.kind = scheduler.shared.kinds.find(reinterpret_cast<std::uintptr_t>(recipe.build));
   fiber.stack_class = scheduler.config().stack_class;
+  const Context* spawner = worker != nullptr ? worker->running() : nullptr;
+  fiber.lineage = (spawner != nullptr ? *spawner : current_context()).lineage;
   bool is_admitted = false;
   try {
     if (!are_default(options)) apply(options, scheduler, fiber);

@@ -63,9 +63,11 @@ Scheduler::Scheduler(Config config)
     monitor_.emplace("hearth-monitor", shared.monitor, tuning::monitor_period, config_.unpin_thread,
                      [this, spares = core::Spares{shared}]() mutable {
                        const bool were_held = push_held_writes();
-                       return core::tick_monitor(shared, spares, config_.clock.read(),
+                       const Instant now = config_.clock.read();
+                       const bool has_reminders = reminders_.act(now);
+                       return core::tick_monitor(shared, spares, now,
                                                  [this](WorkerId id) { return start_spare(id); }) ||
-                              were_held;
+                              were_held || has_reminders;
                      });
     trimmer_.emplace("hearth-trimmer", trimmer_bell_, tuning::trim_period, config_.settle_trimmer,
                      [this] {
@@ -101,6 +103,7 @@ std::future<void> Scheduler::start_thread(WorkerId id) try {
 void Scheduler::run_thread(WorkerId id, std::promise<void> ready) noexcept {
   try {
     if (topology().is_spare(id)) {
+      config_.unpin_thread();
       os::name_this_thread("hearth-spare");
     } else {
       config_.pin_thread(topology().seat(id).thread);
@@ -188,6 +191,12 @@ void Scheduler::place_from_outside(Fiber& fiber) noexcept {
   ++entrance.inside;
   core::place_from_outside(LiveHost{*this, no_worker}, shared, entrance.counters, fiber);
   --entrance.inside;
+}
+
+void Scheduler::remind(Reminder& reminder, Duration span) noexcept {
+  if (is_in_forked_child()) return;
+  reminders_.add(reminder, config_.clock.read() + span);
+  shared.monitor.ring();
 }
 
 // A stack is attached only at a fiber's first run, too late to refuse the spawn. Once that has

@@ -12,6 +12,7 @@
 #include "fiber/stack_pool.hpp"
 #include "os/alarm.hpp"
 #include "sched/host.hpp"
+#include "sched/reminders.hpp"
 #include "topology/plan.hpp"
 
 namespace hearth::detail {
@@ -80,6 +81,10 @@ class Scheduler {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped 
   // Places a new or a woken fiber, from a thread that is not one of the workers.
   void place_from_outside(Fiber& fiber) noexcept;
 
+  // Has the monitor act on it after `span`, unless it is cancelled through reminders().
+  void remind(Reminder& reminder, Duration span) noexcept;
+  Reminders& reminders() noexcept { return reminders_; }
+
   [[nodiscard]] const Config& config() const noexcept { return config_; }
   [[nodiscard]] const Topology& topology() const noexcept { return shared.topology; }
   [[nodiscard]] Remote& remote(WorkerId id) const noexcept { return shared.remote(id); }
@@ -140,6 +145,8 @@ class Scheduler {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped 
   std::shared_ptr<Trace> trace_;
   std::atomic<std::size_t> fibers_{0};  // counted only under a limit
   std::atomic<std::uint64_t> next_id_{1};
+
+  alignas(os::cache_span) Reminders reminders_;
 
   alignas(os::cache_span) BlockDepot block_depot_;
   std::mutex trial_mutex_;

@@ -1,10 +1,13 @@
 #include "sched/wait.hpp"
 
 #include <algorithm>
+#include <atomic>
+#include <memory>
 #include <stdexcept>
 #include <string>
 
 #include "fiber/cancel.hpp"
+#include "os/backoff.hpp"
 #include "os/futex.hpp"
 #include "sched/worker.hpp"
 
@@ -13,6 +16,7 @@ namespace {
 
 struct ThreadContext : Context {
   os::FutexWord resumed{0};
+  ThreadObserver* observer = nullptr;
 };
 
 // Never inlined, for the reason given at Worker::current().
@@ -23,7 +27,7 @@ struct ThreadContext : Context {
 }
 
 // Returns whether the time ran out first.
-[[gnu::noinline]] bool block_thread(ThreadContext& self, Ticket ticket, Instant until) noexcept {
+bool park_thread(ThreadContext& self, Ticket ticket, Instant until) noexcept {
   self.resumed.store(0, std::memory_order_relaxed);
   if (!self.word.park(ticket, false)) return false;
   while (self.resumed.load(std::memory_order_acquire) == 0) {  // pairs with resume()
@@ -36,6 +40,13 @@ struct ThreadContext : Context {
   return false;
 }
 
+[[gnu::noinline]] bool block_thread(ThreadContext& self, Ticket ticket, Instant until) noexcept {
+  if (self.observer != nullptr) self.observer->begin_wait();
+  const bool expired = park_thread(self, ticket, until);
+  if (self.observer != nullptr) self.observer->end_wait();
+  return expired;
+}
+
 [[gnu::noinline]] bool block_fiber_until(Worker& worker, Ticket ticket, bool interruptible,
                                          Instant until) noexcept {
   core::Timer timer = worker.core.timer_for(ticket, until);
@@ -44,6 +55,12 @@ struct ThreadContext : Context {
   worker.park(ticket, interruptible);
   if (!timer.fired) timers.remove(timer);
   return timer.fired;
+}
+
+// Fails unless the waiter is simply tied.
+bool swap_tie(Waiter& waiter, Waiter::Tie next) noexcept {
+  Waiter::Tie tied = Waiter::Tie::tied;
+  return std::atomic_ref{waiter.tie}.compare_exchange_strong(tied, next, std::memory_order_acq_rel);
 }
 
 }  // namespace
@@ -59,6 +76,14 @@ Context& current_context() noexcept {
     return *worker->running();
   }
   return this_thread();
+}
+
+void observe_this_thread(ThreadObserver* observer) noexcept { this_thread().observer = observer; }
+
+// exit() begins by destroying its thread's locals. At a thread's own end, nobody reads the flag.
+void watch_for_exit() noexcept {
+  const auto note = [](Context* /*thread*/) { current_context().lineage.is_exiting = true; };
+  thread_local const std::unique_ptr<Context, decltype(note)> watch{&this_thread(), note};
 }
 
 Instant current_time() noexcept {
@@ -81,6 +106,7 @@ void Waiter::arm() noexcept {
   context = &current_context();
   ticket = context->word.ticket();
   notified = false;
+  tie = Tie::tied;
 }
 
 std::errc block(Awaiting what, Waiter& waiter, Interrupt interrupt, Instant until) noexcept {
@@ -105,12 +131,20 @@ std::errc WaitQueue::wait(Awaiting what, Waiter& waiter, std::unique_lock<SpinLo
                           Interrupt interrupt, Instant until) noexcept {
   lock.unlock();
   const std::errc error = block(what, waiter, interrupt, until);
-  if (error != no_error) {
-    lock.lock();
-    withdraw(waiter);
-    lock.unlock();
-  }
+  if (error != no_error) leave(this, lock.mutex(), waiter);
   return error;
+}
+
+// The lock's holder may be waiting to cut this waiter loose, so the lock is only tried.
+void WaitQueue::leave(WaitQueue* queue, SpinLock* lock, Waiter& waiter) noexcept {
+  for (os::Backoff backoff; swap_tie(waiter, Waiter::Tie::withdrawing); backoff.pause()) {
+    if (const std::unique_lock guard{*lock, std::try_to_lock}) return queue->withdraw(waiter);
+    std::atomic_ref{waiter.tie}.store(Waiter::Tie::tied, std::memory_order_release);
+  }
+}
+
+void cut_loose(Waiter& waiter) noexcept {
+  for (os::Backoff backoff; !swap_tie(waiter, Waiter::Tie::loose);) backoff.pause();
 }
 
 void resume(Context& context) noexcept {

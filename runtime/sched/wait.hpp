@@ -9,6 +9,28 @@ namespace hearth::detail {
 
 Context& current_context() noexcept;
 
+// Hears of each wait that a plain thread makes.
+class ThreadObserver {
+ public:
+  virtual void begin_wait() noexcept = 0;
+  virtual void end_wait() noexcept = 0;
+
+ protected:
+  ~ThreadObserver() = default;
+};
+
+// For the calling thread. Null ends it.
+void observe_this_thread(ThreadObserver* observer) noexcept;
+
+// Sets Lineage::is_exiting if exit() is called on this thread, before any static is destroyed.
+void watch_for_exit() noexcept;
+
+// Whether the caller is in exit(), and the owner of some fibers is older than that call. Those
+// fibers may include the caller, or be waiting for it.
+inline bool is_overtaken_by_exit(bool was_made_in_exit) noexcept {
+  return current_context().lineage.is_exiting && !was_made_in_exit;
+}
+
 // The worker of the calling fiber, or null on a plain thread.
 inline Worker* fiber_worker() noexcept {
   Worker* worker = Worker::current();

@@ -21,11 +21,13 @@ Result<void> run_in_pool(Errand errand, std::function<void()> work, bool abandon
     return {};
   }
   worker->refuse_if_forked();
-  BlockingPool& pool = (*worker->scheduler().config().blocking_pools)[errand];
+  Fiber& self = *worker->running();
+  // hearth's own calls wait for no fiber.
+  BlockingPool& pool = (*worker->scheduler().config().blocking_pools)[errand].at_depth(
+      errand == Errand::users ? self.lineage.blocking_depth : 0);
   const auto call = std::make_shared<BlockingPool::Call>();
   call->work = std::move(work);
   if (const Result<void> submitted = pool.submit(call); !submitted) return submitted;
-  Fiber& self = *worker->running();
   self.in_blocking_call = true;
   Result<void> waited = call->done.wait();
   if (!waited && !pool.give_up(*call, abandonable)) {

@@ -1,7 +1,13 @@
 // Threads for code that blocks: started on demand up to a limit, and ended when idle.
+//
+// A call may wait for a fiber whose own call is queued, so a strict limit could deadlock. Where the
+// first call started that fiber, the second goes to a deeper pool. Any other dependence shows only
+// as a *standstill*, in which every thread is in one of hearth's waits. If that lasts, the newest
+// call, which is the likeliest to be awaited, runs beyond the limit.
 #pragma once
 
 #include <array>
+#include <chrono>
 #include <condition_variable>
 #include <functional>
 #include <hearth/event.hpp>
@@ -31,6 +37,9 @@ class BlockingPool : public std::enable_shared_from_this<BlockingPool> {
   BlockingPool(unsigned limit, std::function<void()> settle_thread) noexcept
       : limit_{limit}, settle_thread_{std::move(settle_thread)} {}
 
+  // For the calls of fibers with this Lineage::blocking_depth. Throws std::bad_alloc.
+  BlockingPool& at_depth(unsigned depth);
+
   // Fails only if there is no thread and none can be started.
   Result<void> submit(const std::shared_ptr<Call>& call);
 
@@ -43,9 +52,21 @@ class BlockingPool : public std::enable_shared_from_this<BlockingPool> {
   [[nodiscard]] unsigned threads() const noexcept;
 
  private:
+  class WaitCounter;
+  using Clock = std::chrono::steady_clock;
+
+  static constexpr Clock::duration least_patience = std::chrono::milliseconds{1};
+  static constexpr Clock::duration most_patience = std::chrono::milliseconds{500};
+
+  [[nodiscard]] bool is_at_standstill() const noexcept;
+  void call_thread();
+  std::shared_ptr<Call> next_call(std::unique_lock<std::mutex>& lock) noexcept;
   void serve() noexcept;
+  void retire(std::unique_lock<std::mutex>& lock) noexcept;
+  BlockingPool* stop_own() noexcept;
 
   os::FloatMode first_mode_;
+  std::uint8_t depth_ = 0;
   unsigned limit_;
   std::function<void()> settle_thread_;
 
@@ -55,8 +76,12 @@ class BlockingPool : public std::enable_shared_from_this<BlockingPool> {
   std::list<std::shared_ptr<Call>> queue_;
   std::thread last_ended_;  // each thread that ends joins the one before
   std::list<std::thread> threads_;
-  unsigned idle_ = 0;
+  std::shared_ptr<BlockingPool> deeper_;
+  unsigned running_ = 0;  // calls, of which the next two are parts
+  unsigned waiting_ = 0;
   unsigned abandoned_ = 0;
+  Clock::time_point moved_at_;                // when a call last began or ended
+  Clock::duration patience_ = most_patience;  // with a standstill
   bool stopping_ = false;
 };
 

@@ -1,7 +1,6 @@
 // Fiber names, FiberLocal, and what else a fiber may come to own.
 #include "fiber/extras.hpp"
 
-#include <atomic>
 #include <hearth/this_fiber.hpp>
 #include <mutex>
 
@@ -30,19 +29,13 @@ Extras& extras_of(Fiber& fiber) {
 
 }  // namespace
 
-// Keys are never reused, so a value cannot be mistaken for that of a later FiberLocal.
-std::uint64_t new_local_key() noexcept {
-  static std::atomic<std::uint64_t> next{0};
-  return next.fetch_add(1, std::memory_order_relaxed);
-}
-
-void* find_local(std::uint64_t key) noexcept {
+void* find_local(const LocalKey* key) noexcept {
   const Worker* worker = fiber_worker();
   const Extras* own = worker != nullptr ? worker->running()->extras.get() : &threads_extras();
   return own != nullptr ? own->find(key) : nullptr;
 }
 
-void* add_local(std::uint64_t key, LocalValue value) {
+void* add_local(const std::shared_ptr<const LocalKey>& key, LocalValue value) {
   const Worker* worker = fiber_worker();
   Extras& own = worker != nullptr ? extras_of(*worker->running()) : threads_extras();
   return own.add(key, std::move(value));

@@ -1,11 +1,11 @@
 #include <algorithm>
 #include <hearth/select.hpp>
-#include <optional>
+#include <utility>
 
 namespace hearth::detail {
 namespace {
 
-using Choices = std::span<Choice* const>;
+using Choices = std::span<Choice*>;
 
 // Holds the locks of all the channels, taken once each and in the order of their addresses.
 class AllLocked {
@@ -28,59 +28,61 @@ class AllLocked {
   thread_local std::uint64_t state = 0;
   asm volatile("");
   state = (state * 6'364'136'223'846'793'005U) + 1'442'695'040'888'963'407U;
-  return (state >> 33U) % bound;
+  return ((state >> 32U) * bound) >> 32U;
 }
 
-// Completes one choice, or else queues them all for one wait if it may.
-std::optional<std::size_t> complete_or_queue(Choices choices, std::span<SpinLock*> locks,
-                                             bool may_wait) {
-  const std::size_t first = random_below(choices.size());
+// Completes one choice, or else queues them all for one wait if it may. They are tried in a random
+// order: from a random start, a choice would also get the turns of the idle ones before it.
+Choice* complete_or_queue(Choices choices, std::span<SpinLock*> locks, bool may_wait) {
   Wakeup wakeup;
   const AllLocked locked{locks};
-  for (std::size_t step = 0; step < choices.size(); ++step) {
-    const std::size_t i = (first + step) % choices.size();
-    if (choices[i]->complete(wakeup)) return i;
+  for (Choices untried = choices; !untried.empty(); untried = untried.subspan(1)) {
+    std::swap(untried.front(), untried[random_below(untried.size())]);
+    if (untried.front()->complete(wakeup)) return untried.front();
   }
   for (Choice* choice : may_wait ? choices : Choices{}) {
     choice->party().arm();
-    choice->queue().push_back(choice->party());
+    choice->queue->push_back(choice->party());
   }
-  return std::nullopt;
+  return nullptr;
 }
 
-Result<std::size_t> decide(Choices choices, std::span<SpinLock*> locks, bool may_wait) {
+Result<Choice*> decide(Choices choices, std::span<SpinLock*> locks, bool may_wait) {
   const GiveWayAfter fairness;
   for (;;) {
     if (const std::errc error = may_wait ? interruption() : no_error; error != no_error)
       return error;
-    if (const auto done = complete_or_queue(choices, locks, may_wait)) return *done;
+    if (Choice* done = complete_or_queue(choices, locks, may_wait)) return done;
     if (!may_wait) return std::errc::operation_would_block;
 
     const std::errc error =
         block(Awaiting::select, choices.front()->party(), Interrupt::cancel_or_deadline);
-    std::optional<std::size_t> chosen;
-    for (std::size_t i = 0; i < choices.size(); ++i) {
-      if (choices[i]->party().notified) {
-        chosen = i;
+    Choice* chosen = nullptr;
+    for (Choice* choice : choices) {
+      if (choice->party().notified) {
+        chosen = choice;
       } else {
-        const std::lock_guard lock{choices[i]->lock()};
-        choices[i]->queue().withdraw(choices[i]->party());
+        WaitQueue::leave(choice->queue, choice->lock, choice->party());
       }
     }
-    if (!chosen) return error;
-    if (choices[*chosen]->party().is_over()) return *chosen;
+    if (chosen == nullptr) return error;
+    if (chosen->party().is_over()) return chosen;
   }
 }
 
 }  // namespace
 
 Result<std::size_t> choose(Choices choices, std::span<SpinLock*> locks, bool may_wait) {
-  std::ranges::transform(choices, locks.begin(), [](Choice* choice) { return &choice->lock(); });
+  for (std::size_t i = 0; i < choices.size(); ++i) {
+    choices[i]->position = i;
+    locks[i] = choices[i]->lock;
+  }
   std::ranges::sort(locks);
   locks = locks.first(locks.size() - std::ranges::unique(locks).size());
-  const Result<std::size_t> chosen = decide(choices, locks, may_wait);
-  if (chosen) choices[*chosen]->handle();
-  return chosen;
+  return decide(choices, locks, may_wait).transform([](Choice* chosen) {
+    chosen->handle();
+    return chosen->position;
+  });
 }
 
 }  // namespace hearth::detail

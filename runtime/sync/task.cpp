@@ -64,6 +64,7 @@ Fiber* spawn_task(Scheduler* scheduler, const SpawnOptions& options, const JobRe
   Worker* worker = scheduler != nullptr ? Worker::current() : &require_fiber("hearth::spawn()");
   Fiber& fiber = create_fiber(scheduler != nullptr ? *scheduler : worker->scheduler(), worker,
                               options, recipe);
+  fiber.was_made_in_exit = fiber.lineage.is_exiting;
   launch(fiber);
   return &fiber;
 }
@@ -133,6 +134,7 @@ void detach_task(Fiber& fiber) noexcept {
 
 void end_task(Fiber& fiber) noexcept {
   if (!fiber.joined) {
+    if (is_overtaken_by_exit(fiber.was_made_in_exit)) return;
     cancel(fiber);
     // A fiber can come to own its own Task, and cannot wait for itself.
     if (&fiber == &current_context()) return detach_task(fiber);

@@ -1,10 +1,7 @@
 // A program of its own, since it replaces operator new.
-#include <pthread.h>
-
 #include <array>
 #include <cstdlib>
 #include <new>
-#include <string_view>
 
 #include "support/live.hpp"
 #include "support/sockets.hpp"
@@ -16,18 +13,11 @@ std::atomic<long>& allocations() {
   return count;
 }
 
-// It is on no hot path, and allocates whenever it reads the CPU quota.
-bool is_trimmer() {
-  std::array<char, 16> name{};
-  ::pthread_getname_np(::pthread_self(), name.data(), name.size());
-  return std::string_view{name.data()} == "hearth-trimmer";
-}
-
 }  // namespace
 
 // NOLINTBEGIN(cppcoreguidelines-no-malloc)
 [[gnu::noinline]] void* operator new(std::size_t size) {
-  if (!is_trimmer()) ++allocations();
+  ++allocations();
   if (void* memory = std::malloc(size)) return memory;
   throw std::bad_alloc{};
 }

@@ -157,6 +157,11 @@ void await(const std::function<bool()>& ready) {
   w.threads[w.current].waits_until = nullptr;
 }
 
+void Location::step() const {
+  world().step();
+  require(self_ == this, "an atomic was used after it was destroyed");
+}
+
 void Location::observe(Store& store, std::memory_order order) {
   World& w = world();
   if (store.seen_at[w.current] == 0) store.seen_at[w.current] = w.clock()[w.current];
@@ -166,7 +171,7 @@ void Location::observe(Store& store, std::memory_order order) {
 
 std::uint64_t Location::load(std::memory_order order) {
   World& w = world();
-  w.step();
+  step();
   const auto hides_earlier_ones = [&](const Store& store) {
     for (unsigned t = 0; t < slots; ++t) {
       if (store.seen_at[t] != 0 && store.seen_at[t] <= w.clock()[t]) return true;
@@ -194,12 +199,12 @@ void Location::append(std::uint64_t value, std::memory_order order, VectorClock 
 }
 
 void Location::store(std::uint64_t value, std::memory_order order) {
-  world().step();
+  step();
   append(value, order, {});
 }
 
 std::uint64_t Location::begin() {
-  world().step();
+  step();
   return peek();
 }
 

@@ -44,6 +44,9 @@ using VectorClock = std::array<unsigned, 4>;  // the scenario itself is thread 0
 class Location {
  public:
   explicit Location(std::uint64_t first) : stores_{{first}} {}
+  Location(const Location&) = delete;
+  Location& operator=(const Location&) = delete;
+  ~Location() { self_ = nullptr; }
 
   [[nodiscard]] std::uint64_t peek() const noexcept { return stores_.back().value; }
   std::uint64_t load(std::memory_order order);
@@ -62,10 +65,12 @@ class Location {
     VectorClock seen_at{};  // when each thread first wrote or read it, or zero
   };
 
+  void step() const;
   static void observe(Store& store, std::memory_order order);
   void append(std::uint64_t value, std::memory_order order, VectorClock released);
 
   std::vector<Store> stores_;
+  const Location* volatile self_ = this;  // so that a use after its end shows
 };
 
 // Ordinary data. Two uses that nothing orders are a failure.

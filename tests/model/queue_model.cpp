@@ -30,7 +30,7 @@ struct Queueing {
     model::require(queue.size() == 0, "the size is wrong");
   }
 
-  RunQueue<Stolen> queue{2};
+  RunQueue<Stolen> queue{2, 2};
   std::array<Stolen, 3> items;
 };
 
@@ -48,6 +48,27 @@ void owner_grows_the_queue_under_two_thieves() {
 
 TEST(RunQueueModel, EachItemIsTakenOnceWhileTheQueueGrows) {
   model::expect_sound({}, owner_grows_the_queue_under_two_thieves);
+}
+
+void owner_shrinks_the_queue_under_a_thief() {
+  Queueing q;
+  std::array<Stolen, 5> burst;
+  for (Stolen& item : burst) q.queue.push(item, {}, false);
+  while (q.queue.pop() != nullptr) {
+  }
+  q.push(0);
+  model::in_parallel({[&] {
+                        q.queue.shrink();
+                        q.push(1);
+                        q.push(2);
+                        for (int i = 0; i < 3; ++i) q.pop();
+                      },
+                      [&] { q.steal(2); }});
+  q.require_each_ran_once();
+}
+
+TEST(RunQueueModel, NoThiefIsLeftInARingThatAShrinkFrees) {
+  model::expect_sound({.preemptions = 3, .stale_loads = 2}, owner_shrinks_the_queue_under_a_thief);
 }
 
 TEST(RunQueueModel, AStuckOwnersItemsAreAllFoundAfterItDrewItsTailBack) {
@@ -84,6 +105,12 @@ TEST(RunQueueModel, APinnedItemIsNeverStolenThoughItsSlotIsReused) {
 TEST(PlantedFault, AMissingReleaseIsFound) {
   EXPECT_EQ(model::explore({.drop_release = true}, owner_grows_the_queue_under_two_thieves).failure,
             "a data race");
+}
+
+TEST(PlantedFault, ARingFreedUnderAThiefIsFound) {
+  const model::Bounds unfenced{.stale_loads = 2, .drop_seq_cst = true};
+  EXPECT_EQ(model::explore(unfenced, owner_shrinks_the_queue_under_a_thief).failure,
+            "an atomic was used after it was destroyed");
 }
 
 }  // namespace

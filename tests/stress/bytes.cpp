@@ -1,4 +1,5 @@
-// Streams with small buffers, whose calls are interrupted and whose ends are closed or reset.
+// Streams with small buffers, whose calls are interrupted and whose ends are closed, half closed or
+// reset.
 #include <sys/socket.h>
 
 #include <algorithm>
@@ -60,11 +61,17 @@ struct Flow {
       written += count.value_or(0);
       if (!count && !tolerates(count.error())) break;
     }
+    // The reader's end of input must then come from the half close alone.
+    if (dice.one_in(3) && out.shutdown_write()) {
+      ++faults().half_closes;
+      has_read_all.wait();
+    }
     out.close();
   }
 
   void read(Dice& dice) {
     for (Buffer buffer;; dawdle(dice)) {
+      if (dice.one_in(30) && in.shutdown_write()) ++faults().half_closes;
       const std::span into = std::span{buffer}.first(some(dice, received));
       const MaybeDeadline limit{dice};
       const bool exactly = received < total && dice.one_in(3);
@@ -76,11 +83,13 @@ struct Flow {
       }
     }
     in.close();
+    has_read_all.set();
   }
 
   std::size_t total;
   bool is_cut;
   std::atomic<bool> has_gap = false;
+  hearth::Event has_read_all;
   hearth::Stream out;
   hearth::Stream in;
   std::size_t written = 0;

@@ -25,6 +25,7 @@ struct Faults {
   Fault short_transfer;
   std::atomic<std::uint64_t> signals{0};
   std::atomic<std::uint64_t> resets{0};
+  std::atomic<std::uint64_t> half_closes{0};
 };
 
 Faults& faults() noexcept;

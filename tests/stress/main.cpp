@@ -19,7 +19,8 @@ namespace {
 using namespace std::chrono_literals;
 using Clock = std::chrono::steady_clock;
 
-constexpr std::array scenarios{pass_messages, take_locks, grow_trees, carry_bytes};
+constexpr std::array scenarios{pass_messages, take_locks,        grow_trees,
+                               carry_bytes,   flood_a_primitive, fill_pools};
 using Totals = std::array<std::uint64_t, scenarios.size()>;
 
 std::atomic<std::uint64_t>& current_seed() {
@@ -118,10 +119,11 @@ hearth::Task<void> Crew::spawn(const std::function<void(Dice&)>& body) {
 }
 
 void Crew::add(const std::function<void(Dice&)>& body) {
-  if (dice_.one_in(6)) {
-    threads_.emplace_back([body, own = dice_.fork()]() mutable { body(own); });
-    return;
-  }
+  if (!dice_.one_in(6)) return add_fiber(body);
+  threads_.emplace_back([body, own = dice_.fork()]() mutable { body(own); });
+}
+
+void Crew::add_fiber(const std::function<void(Dice&)>& body) {
   // A fiber whose stack could not be recorded for want of memory never runs, and says so.
   for (hearth::Promise<void> started;; started = {}) {
     hearth::Future<void> start = started.get_future();
@@ -157,12 +159,13 @@ int main(int argc, char** argv) try {
   } while (Clock::now() < end);
   const Faults& all = faults();
   std::cout << seed - first << " runtimes, " << totals[0] << " messages, " << totals[1]
-            << " locks, " << totals[2] << " tree nodes, " << totals[3]
-            << " bytes\nfaults: " << all.allocation.count << " allocations, " << all.mapping.count
-            << " mappings, " << all.tiny_ring.count << " tiny rings, " << all.refused_submit.count
-            << " refused submissions, " << all.short_transfer.count
+            << " locks, " << totals[2] << " tree nodes, " << totals[3] << " bytes, " << totals[4]
+            << " uses in floods, " << totals[5]
+            << " blocking calls\nfaults: " << all.allocation.count << " allocations, "
+            << all.mapping.count << " mappings, " << all.tiny_ring.count << " tiny rings, "
+            << all.refused_submit.count << " refused submissions, " << all.short_transfer.count
             << " short or interrupted transfers, " << all.signals << " signals, " << all.resets
-            << " resets\n";
+            << " resets, " << all.half_closes << " half closes\n";
   return 0;
 } catch (const std::exception& error) {
   std::cerr << "seed " << stress::current_seed() << ": " << error.what() << '\n';

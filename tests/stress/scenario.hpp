@@ -72,6 +72,7 @@ class Crew {
   Crew(hearth::Runtime& runtime, Dice& dice) : runtime_{runtime}, dice_{dice} {}
 
   void add(const std::function<void(Dice&)>& body);
+  void add_fiber(const std::function<void(Dice&)>& body);
   void join();
 
   // With any priority, and sometimes pinned.
@@ -89,5 +90,7 @@ std::uint64_t pass_messages(hearth::Runtime& runtime, Dice dice);
 std::uint64_t take_locks(hearth::Runtime& runtime, Dice dice);
 std::uint64_t grow_trees(hearth::Runtime& runtime, Dice dice);
 std::uint64_t carry_bytes(hearth::Runtime& runtime, Dice dice);
+std::uint64_t flood_a_primitive(hearth::Runtime& runtime, Dice dice);
+std::uint64_t fill_pools(hearth::Runtime& runtime, Dice dice);
 
 }  // namespace stress

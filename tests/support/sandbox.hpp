@@ -23,8 +23,8 @@ struct ArgumentIs {
   std::uint32_t value;
 };
 
-// From now on this process's calls of `number` fail with `error`.
-inline void forbid(long number, int error, std::optional<ArgumentIs> only = std::nullopt) {
+// From now on this process's calls of `number` meet seccomp's `action`.
+inline void filter(long number, std::uint32_t action, std::optional<ArgumentIs> only) {
   const auto load = [](std::size_t offset) {
     return sock_filter{BPF_LD | BPF_W | BPF_ABS, 0, 0, static_cast<std::uint32_t>(offset)};
   };
@@ -38,11 +38,16 @@ inline void forbid(long number, int error, std::optional<ArgumentIs> only = std:
     program.push_back(load(offsetof(seccomp_data, args) + (std::size_t{8} * only->position)));
     program.push_back(unless_equal_skip(only->value, 1));
   }
-  program.push_back({BPF_RET | BPF_K, 0, 0, SECCOMP_RET_ERRNO | static_cast<std::uint32_t>(error)});
+  program.push_back({BPF_RET | BPF_K, 0, 0, action});
   program.push_back({BPF_RET | BPF_K, 0, 0, SECCOMP_RET_ALLOW});
-  const sock_fprog filter{static_cast<unsigned short>(program.size()), program.data()};
+  const sock_fprog whole{static_cast<unsigned short>(program.size()), program.data()};
   ASSERT_EQ(::prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), 0);
-  ASSERT_EQ(::prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter), 0);
+  ASSERT_EQ(::prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &whole), 0);
+}
+
+// They fail with `error`.
+inline void forbid(long number, int error, std::optional<ArgumentIs> only = std::nullopt) {
+  filter(number, SECCOMP_RET_ERRNO | static_cast<std::uint32_t>(error), only);
 }
 
 // Runs `body`, with its expectations, in a fresh copy of this program.

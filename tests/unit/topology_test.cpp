@@ -121,11 +121,11 @@ TEST(CpuQuota, IsTheTightestInANestedV2Tree) {
              "30 1 0:26 / /sys/fs/my\\040cgroup rw shared:4 - cgroup2 none rw\n");
   root.write("proc/self/cgroup", "0::/pod/app\n");
   root.write("sys/fs/my cgroup/pod/app/cpu.max", "max 100000\n");
-  EXPECT_EQ(os::cpu_quota(root.path()), std::nullopt);
+  EXPECT_EQ(os::CpuQuota{root.path()}.read(), std::nullopt);
   root.write("sys/fs/my cgroup/pod/cpu.max", "250000 100000\n");
-  EXPECT_EQ(os::cpu_quota(root.path()), 2.5);
+  EXPECT_EQ(os::CpuQuota{root.path()}.read(), 2.5);
   root.write("sys/fs/my cgroup/pod/app/cpu.max", "25000 50000\n");
-  EXPECT_EQ(os::cpu_quota(root.path()), 0.5);
+  EXPECT_EQ(os::CpuQuota{root.path()}.read(), 0.5);
 }
 
 TEST(CpuQuota, IsFoundInAV1MountOfTheContainersOwnGroup) {
@@ -136,9 +136,41 @@ TEST(CpuQuota, IsFoundInAV1MountOfTheContainersOwnGroup) {
   root.write("proc/self/cgroup", "3:cpuset:/other\n2:cpu,cpuacct:/docker/1\n");
   root.write("cg/cpu/cpu.cfs_period_us", "100000\n");
   root.write("cg/cpu/cpu.cfs_quota_us", "-1\n");
-  EXPECT_EQ(os::cpu_quota(root.path()), std::nullopt);
+  EXPECT_EQ(os::CpuQuota{root.path()}.read(), std::nullopt);
   root.write("cg/cpu/cpu.cfs_quota_us", "150000\n");
-  EXPECT_EQ(os::cpu_quota(root.path()), 1.5);
+  EXPECT_EQ(os::CpuQuota{root.path()}.read(), 1.5);
+}
+
+TEST(CpuQuota, ComesOnlyFromTheProcesssOwnGroupAndItsAncestors) {
+  Scratch root;
+  root.write("cg/cpu.max", "300000 100000\n");
+  root.write("cg/app/cpu.max", "100000 100000\n");
+  const auto quota = [&](const std::string& top, const std::string& own) {
+    root.write("proc/self/mountinfo", "30 1 0:26 " + top + " /cg rw - cgroup2 none rw\n");
+    root.write("proc/self/cgroup", "0::" + own + "\n");
+    return os::CpuQuota{root.path()}.read();
+  };
+  EXPECT_EQ(quota("/pod", "/pod/app"), 1);
+  EXPECT_EQ(quota("/pod", "/pod2/app"), std::nullopt);
+  EXPECT_EQ(quota("/pod", "/"), std::nullopt);
+  EXPECT_EQ(quota("/", "/../app"), std::nullopt);
+  EXPECT_EQ(quota("/../other", "/app"), std::nullopt);
+  EXPECT_EQ(quota("/..", "/../../app"), std::nullopt);
+  EXPECT_EQ(quota("/..", "/../app"), 1);
+  EXPECT_EQ(quota("/../..", "/app"), 3) << "the top is an ancestor, but its app is another";
+}
+
+TEST(CpuQuota, FollowsAProcessThatIsMoved) {
+  Scratch root;
+  root.write("proc/self/mountinfo", "30 1 0:26 / /cg rw - cgroup2 none rw\n");
+  root.write("cg/slow/cpu.max", "50000 100000\n");
+  root.write("proc/self/cgroup", "0::/\n");
+  os::CpuQuota quota{root.path()};
+  EXPECT_EQ(quota.read(), std::nullopt);
+  root.write("proc/self/cgroup", "0::/slow\n");
+  EXPECT_EQ(quota.read(), 0.5);
+  root.write("cg/slow/cpu.max", "200000 100000\n");
+  EXPECT_EQ(quota.read(), 2);
 }
 
 }  // namespace

@@ -64,6 +64,12 @@ class ChannelCore {
   };
 
   explicit ChannelCore(std::size_t capacity) noexcept : capacity_{capacity} {}
+  ChannelCore(const ChannelCore&) = delete;
+  ChannelCore& operator=(const ChannelCore&) = delete;
+  ~ChannelCore() {
+    senders_.abandon(lock);
+    receivers_.abandon(lock);
+  }
 
   // Under the lock: ends the call if that needs no wait. It claims nobody if it returns false.
   bool complete(Sender& self, Wakeup& wakeup) {

@@ -1,9 +1,12 @@
-// A channel's buffer. It grows as it fills, so a large capacity costs nothing until it is used.
+// A channel's buffer. It grows as it fills and shrinks as it drains, so a large capacity costs
+// nothing while it is not used.
 #pragma once
 
 #include <algorithm>
+#include <bit>
 #include <cstddef>
 #include <memory>
+#include <type_traits>
 #include <utility>
 
 namespace hearth::detail {
@@ -15,7 +18,7 @@ class RingBuffer {
   RingBuffer(const RingBuffer&) = delete;
   RingBuffer& operator=(const RingBuffer&) = delete;
   ~RingBuffer() {
-    while (!empty()) pop();
+    while (!empty()) drop_front();
     if (slots_ != nullptr) std::allocator<T>{}.deallocate(slots_, capacity_);
   }
 
@@ -25,31 +28,49 @@ class RingBuffer {
 
   void push(T&& value) {
     if (size_ == capacity_) [[unlikely]] {
-      grow();
+      resize(std::max<std::size_t>(2 * capacity_, 1));
     }
     std::construct_at(at(size_), std::move(value));
     ++size_;
   }
 
   void pop() noexcept {
+    drop_front();
+    if (capacity_ > always_kept && size_ <= capacity_ / 8) [[unlikely]] {
+      shrink();
+    }
+  }
+
+ private:
+  // So that a channel which fills and drains all day allocates nothing.
+  static constexpr std::size_t always_kept =
+      std::bit_floor(std::max<std::size_t>((std::size_t{64} << 10U) / sizeof(T), 2));
+
+  T* at(std::size_t offset) noexcept { return slots_ + ((head_ + offset) & (capacity_ - 1)); }
+
+  void drop_front() noexcept {
     std::destroy_at(at(0));
     ++head_;
     --size_;
   }
 
- private:
-  T* at(std::size_t offset) noexcept { return slots_ + ((head_ + offset) & (capacity_ - 1)); }
+  // Values that a failed move could lose stay where they are.
+  void shrink() noexcept try {
+    if (std::is_nothrow_move_constructible_v<T> || std::is_copy_constructible_v<T> || empty())
+      resize(std::max(always_kept, std::bit_ceil(2 * size_)));
+  } catch (...) {  // NOLINT(bugprone-empty-catch): the next pop tries again
+  }
 
-  void grow() {
-    RingBuffer larger;
-    larger.capacity_ = std::max<std::size_t>(2 * capacity_, 1);
-    larger.slots_ = std::allocator<T>{}.allocate(larger.capacity_);
-    for (; larger.size_ < size_; ++larger.size_) {
-      std::construct_at(larger.at(larger.size_), std::move_if_noexcept(*at(larger.size_)));
+  void resize(std::size_t capacity) {
+    RingBuffer other;
+    other.slots_ = std::allocator<T>{}.allocate(capacity);
+    other.capacity_ = capacity;
+    for (; other.size_ < size_; ++other.size_) {
+      std::construct_at(other.at(other.size_), std::move_if_noexcept(*at(other.size_)));
     }
-    std::swap(slots_, larger.slots_);
-    std::swap(capacity_, larger.capacity_);
-    std::swap(head_, larger.head_);
+    std::swap(slots_, other.slots_);
+    std::swap(capacity_, other.capacity_);
+    std::swap(head_, other.head_);
   }
 
   T* slots_ = nullptr;

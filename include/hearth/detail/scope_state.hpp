@@ -46,6 +46,7 @@ struct ScopeState {
   const std::function<void(std::exception_ptr)>* on_failure = nullptr;
   Instant deadline = never;
   ListLink<ScopeState> link;  // among the owner's scopes, under the owner's lock
+  bool was_made_in_exit = false;
 
   SpinLock lock;  // guards the rest
   bool cancelled = false;

@@ -4,6 +4,9 @@
 // exactly one claim succeeds. The winner then has the waiter to itself: it can pass a value or a
 // permit knowing that no timeout will discard it, and it wakes the waiter only after it has left
 // the primitive, which the waiter is then free to destroy.
+//
+// A waiter that a timer or a cancellation ended is still in the queue until it runs. Whoever takes
+// it out first *cuts it loose*, and it then never touches the primitive, which may be gone.
 #pragma once
 
 #include <cstdint>
@@ -71,6 +74,9 @@ class GiveWayAfter {
 struct Unarmed {};
 
 struct Waiter {
+  // `withdrawing` keeps the queue alive, by keeping anyone from cutting the waiter loose.
+  enum class Tie : std::uint8_t { tied, withdrawing, loose };
+
   Waiter() noexcept { arm(); }
   explicit Waiter(Unarmed /*tag*/) noexcept {}
 
@@ -81,6 +87,7 @@ struct Waiter {
   Ticket ticket{};
   bool notified = false;
   bool parked = false;  // for the claimer: whether the context had stopped running when claimed
+  Tie tie = Tie::tied;  // accessed atomically while it is queued
   ListLink<Waiter> link;
 };
 
@@ -98,6 +105,9 @@ Instant from_now(std::chrono::duration<Rep, Period> span) noexcept {
 // Tries to end a wait, and marks it notified. On success the caller must call wake().
 bool claim(Waiter& waiter) noexcept;
 void wake(Waiter& waiter) noexcept;
+
+// For a waiter that has been taken out of its queue, but not claimed. It may be gone at once.
+void cut_loose(Waiter& waiter) noexcept;
 
 // A successful claim. Destroying it wakes the waiter, so declare it before the primitive's lock.
 class Wakeup {
@@ -157,8 +167,20 @@ class WaitQueue {
     if (waiters_.contains(waiter)) waiters_.remove(waiter);
   }
 
-  // Blocks a queued waiter. Returns with the lock released and the waiter out of the queue. After
-  // a notification it does not touch the queue or the lock again.
+  // The same without the lock, for a waiter that was not notified. Both may have been destroyed.
+  static void leave(WaitQueue* queue, SpinLock* lock, Waiter& waiter) noexcept;
+
+  // For the owner's destructor, without the lock.
+  void abandon(SpinLock& lock) noexcept {
+    const std::lock_guard guard{lock};
+    while (Waiter* waiter = waiters_.front()) {
+      waiters_.remove(*waiter);
+      cut_loose(*waiter);
+    }
+  }
+
+  // Blocks a queued waiter. Returns with the lock released and the waiter out of the queue. Once
+  // another has taken it out, it does not touch the queue or the lock again.
   std::errc wait(Awaiting what, Waiter& waiter, std::unique_lock<SpinLock>& lock,
                  Interrupt interrupt, Instant until = never) noexcept;
 
@@ -167,7 +189,7 @@ class WaitQueue {
   void notify_while(Wakeups& wakeups, Admits admits, Tell tell) noexcept {
     for (Waiter* waiter = nullptr; (waiter = waiters_.front()) != nullptr && admits(*waiter);) {
       waiters_.remove(*waiter);
-      if (wakeups.claim(*waiter)) tell(*waiter);
+      wakeups.claim(*waiter) ? static_cast<void>(tell(*waiter)) : cut_loose(*waiter);
     }
   }
 
@@ -176,6 +198,7 @@ class WaitQueue {
     while (Waiter* waiter = waiters_.front()) {
       waiters_.remove(*waiter);
       if (wakeup.claim(*waiter)) return waiter;
+      cut_loose(*waiter);
     }
     return nullptr;
   }

@@ -20,18 +20,23 @@ bool is_one_of(IoResult result, std::initializer_list<int> errors) noexcept {
 
 // These concern a connection that failed while it was queued, not the listener.
 bool is_peers_fault(IoResult result) noexcept {
-  return is_one_of(result, {ECONNABORTED, EPROTO, ENETDOWN, ENETUNREACH, EHOSTDOWN, EHOSTUNREACH,
-                            ENONET, ENOPROTOOPT, EOPNOTSUPP});
+  return is_one_of(result, {ECONNABORTED, ECONNRESET, ETIMEDOUT, EPERM, EPROTO, ENETDOWN,
+                            ENETUNREACH, EHOSTDOWN, EHOSTUNREACH, ENONET, ENOPROTOOPT, EOPNOTSUPP});
 }
+
+// A sandbox gives some of those errors too, and for ever. More in a row than a backlog holds are
+// therefore the listener's.
+constexpr unsigned most_failed_peers = 1U << 16U;
 
 IoResult take_queued(Descriptor& listener, NativeAddress& peer) noexcept {
   IoResult fd = 0;
+  unsigned failed = 0;
   do {
     peer = {};
     listener.insist_on_nonblocking();
     fd =
         os::checked(::accept4(listener.fd(), peer.get(), &peer.size, SOCK_NONBLOCK | SOCK_CLOEXEC));
-  } while (fd == -EINTR || is_peers_fault(fd));
+  } while (fd == -EINTR || (is_peers_fault(fd) && ++failed < most_failed_peers));
   listener.exhausted.store(is_exhaustion(status_of(fd).error()), std::memory_order_relaxed);
   return fd;
 }

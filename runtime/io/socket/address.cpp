@@ -55,7 +55,7 @@ class AddressCategory final : public std::error_category {
 };
 
 std::error_code error(Fault fault) noexcept {
-  static const AddressCategory category;
+  static const auto& category = *new AddressCategory;  // fibers may run on during exit()
   return {static_cast<int>(fault), category};
 }
 
