@@ -3,25 +3,27 @@
 
 #include <atomic>
 #include <bit>
-#include <boost/intrusive/set.hpp>
 #include <mutex>
 
+#include "core/timer_heap.hpp"
 #include "lockfree/memory.hpp"
 #include "lockfree/wait_word.hpp"
 #include "policy/steal.hpp"
 
 namespace hearth::detail::core {
 
-// Lives on its fiber's stack, so timers allocate nothing.
+// Lives on its fiber's stack.
 template <class Fiber>
-struct Timer : boost::intrusive::set_base_hook<boost::intrusive::optimize_size<true>> {
+struct Timer : HeapHook {
   Timer(Fiber& sleeper, Ticket wait, const policy::Offer& when) noexcept
       : fiber{&sleeper}, ticket{wait}, offer{when} {}
-  bool operator<(const Timer& other) const noexcept { return offer.due < other.offer.due; }
+
+  [[nodiscard]] Instant due() const noexcept { return offer.due; }
+  bool operator<(const Timer& other) const noexcept { return due() < other.due(); }
 
   Fiber* fiber;
   Ticket ticket;
-  bool fired = false;  // it ended the wait, and is no longer in the set
+  bool fired = false;  // it ended the wait, and is no longer in the heap
   policy::Offer offer;
 };
 
@@ -39,15 +41,15 @@ class Timers {
   // Only the owner adds, so no timer can appear while it is parked.
   void add(Timer& timer) noexcept {
     const std::lock_guard lock{lock_};
-    timers_.insert(timers_.end(), timer);  // equal timeouts arrive in order, in constant time
-    if (&*timers_.begin() == &timer) publish();
+    timers_.insert(timer);
+    if (timers_.front() == &timer) publish();
   }
 
   void remove(Timer& timer) noexcept {
     const std::lock_guard lock{lock_};
-    if (!timer.is_linked()) return;
-    const bool was_next = &*timers_.begin() == &timer;
-    timers_.erase(timers_.iterator_to(timer));
+    if (!timers_.contains(timer)) return;
+    const bool was_next = timers_.front() == &timer;
+    timers_.erase(timer);
     if (was_next) publish();
   }
 
@@ -57,8 +59,8 @@ class Timers {
     while (next_due() <= now) {
       std::unique_lock lock{lock_};
       if (next_due() > now) return;
-      Timer& timer = *timers_.begin();
-      timers_.erase(timers_.begin());
+      Timer& timer = *timers_.front();
+      timers_.erase(timer);
       publish();
       Fiber& fiber = *timer.fiber;
       const Instant due = timer.offer.due;
@@ -73,7 +75,8 @@ class Timers {
 
  private:
   void publish() noexcept {
-    const policy::Offer next = timers_.empty() ? policy::Offer{never, {}} : timers_.begin()->offer;
+    const Timer* first = timers_.front();
+    const policy::Offer next = first != nullptr ? first->offer : policy::Offer{never, {}};
     terms_.store(std::bit_cast<std::uint64_t>(next.terms), std::memory_order_relaxed);
     due_.store(next.due, std::memory_order_relaxed);
   }
@@ -81,7 +84,7 @@ class Timers {
   Word<Instant, Memory> due_{never};
   Word<std::uint64_t, Memory> terms_{0};
   Memory::Lock lock_;
-  boost::intrusive::multiset<Timer, boost::intrusive::constant_time_size<false>> timers_;
+  TimerHeap<Timer> timers_;
 };
 
 }  // namespace hearth::detail::core
