@@ -133,6 +133,7 @@ struct SimulatedMemory {
     void store(T value, auto... /*order*/) noexcept { owned() = value; }
     T exchange(T value, auto... /*order*/) noexcept { return std::exchange(owned(), value); }
     T fetch_add(T n, auto... /*order*/) noexcept { return (owned() += n) - n; }
+    T fetch_sub(T n, auto... /*order*/) noexcept { return (owned() -= n) + n; }
     T fetch_or(T bits, auto... /*order*/) noexcept { return exchange(owned() | bits); }
     T fetch_and(T bits, auto... /*order*/) noexcept { return exchange(owned() & bits); }
 
