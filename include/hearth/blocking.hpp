@@ -24,9 +24,9 @@ Result<void> run_blocking(std::function<void()> work, bool abandonable = false);
 /// returns a Result of its value, or its own Result, or rethrows its exception. Calls beyond
 /// Options::blocking_threads wait their turn.
 ///
-/// `fn` may wait for fibers that call this too. Fibers that it starts have that many threads again.
-/// For others, one more thread is allowed once all have been stuck in hearth's waits for half a
-/// second.
+/// `fn` may wait for fibers that call this too. While it is in one of hearth's waits, a fiber that
+/// it started may use its place. If every call seems to wait for a queued one for half a second,
+/// one of those runs beyond the limit.
 ///
 /// A deadline or cancellation fails the call only before `fn` has started. From then on it is
 /// waited for, so it may refer to the caller's variables. On a plain thread it simply runs.

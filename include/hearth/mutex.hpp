@@ -10,8 +10,8 @@ namespace hearth {
 
 /// A mutex for fibers and plain threads, for use with `std::lock_guard` and `std::unique_lock`. It
 /// may be held across waits, and is not recursive. No waiter starves: one that is woken and loses
-/// to a newcomer is handed the lock at the next unlock. A woken waiter that cannot run, as when it
-/// is pinned to a busy worker, keeps a free lock from the others for some milliseconds at most.
+/// to a newcomer is handed the lock at the next unlock. Until then, a woken waiter that cannot run,
+/// as when it is pinned to a busy worker, keeps the others waiting for some milliseconds at most.
 class Mutex {
  public:
   Mutex() = default;

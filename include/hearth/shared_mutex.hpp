@@ -29,7 +29,7 @@ class SharedMutex {
   /// Ends an exclusive hold, from any fiber or thread.
   void unlock() noexcept { core_.release(Hold::exclusive); }
 
-  /// Waits until no writer holds it or is ahead in the queue.
+  /// Waits until no writer holds it or is ahead in the queue. One that has been woken has left it.
   void lock_shared() noexcept { acquire(Hold::shared, detail::Interrupt::none, detail::never); }
 
   /// Shares it if that needs no wait.

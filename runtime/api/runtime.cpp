@@ -30,7 +30,7 @@ struct detail::RuntimeState {
   IoBackend io_backend = IoBackend::uring;
   std::string workers_note;
   std::string io_note;
-  bool was_made_in_exit = current_context().lineage.is_exiting;
+  bool was_made_in_exit = current_context().lineage.is_exiting != 0;
   std::atomic<bool> may_abandon{false};
   std::unique_ptr<Scheduler> scheduler;
   std::optional<DebuggerEntry> debugger_entry;

@@ -16,7 +16,7 @@
 
 namespace hearth::detail::core {
 
-struct HeapHook : boost::intrusive::set_base_hook<boost::intrusive::optimize_size<true>> {
+struct HeapHook : boost::intrusive::set_base_hook<> {
   static constexpr std::uint32_t none = std::numeric_limits<std::uint32_t>::max();
 
   std::uint32_t handle = none;

@@ -23,8 +23,10 @@ namespace hearth::detail {
 
 // What a fiber inherits from its spawner.
 struct Lineage {
-  bool is_exiting = false;          // it runs in exit(), or was started from there
-  std::uint8_t blocking_depth = 0;  // likewise, the calls of blocking()
+  static constexpr unsigned origins = 1U << 15U;
+
+  std::uint16_t is_exiting : 1 = 0;  // it runs in exit(), or was started from there
+  std::uint16_t origin : 15 = 0;     // likewise, the number of a call of blocking(), or zero
 };
 
 // Whatever can wait: a fiber or a plain thread.

@@ -7,8 +7,8 @@
 #include <string>
 
 #include "fiber/cancel.hpp"
-#include "os/backoff.hpp"
 #include "os/futex.hpp"
+#include "os/retry.hpp"
 #include "sched/worker.hpp"
 
 namespace hearth::detail {
@@ -43,7 +43,7 @@ bool park_thread(ThreadContext& self, Ticket ticket, Instant until) noexcept {
 [[gnu::noinline]] bool block_thread(ThreadContext& self, Ticket ticket, Instant until) noexcept {
   if (self.observer != nullptr) self.observer->begin_wait();
   const bool expired = park_thread(self, ticket, until);
-  if (self.observer != nullptr) self.observer->end_wait();
+  if (self.observer != nullptr) self.observer->end_wait(expired);
   return expired;
 }
 
@@ -82,7 +82,7 @@ void observe_this_thread(ThreadObserver* observer) noexcept { this_thread().obse
 
 // exit() begins by destroying its thread's locals. At a thread's own end, nobody reads the flag.
 void watch_for_exit() noexcept {
-  const auto note = [](Context* /*thread*/) { current_context().lineage.is_exiting = true; };
+  const auto note = [](Context* /*thread*/) { current_context().lineage.is_exiting = 1; };
   thread_local const std::unique_ptr<Context, decltype(note)> watch{&this_thread(), note};
 }
 
@@ -137,14 +137,29 @@ std::errc WaitQueue::wait(Awaiting what, Waiter& waiter, std::unique_lock<SpinLo
 
 // The lock's holder may be waiting to cut this waiter loose, so the lock is only tried.
 void WaitQueue::leave(WaitQueue* queue, SpinLock* lock, Waiter& waiter) noexcept {
-  for (os::Backoff backoff; swap_tie(waiter, Waiter::Tie::withdrawing); backoff.pause()) {
-    if (const std::unique_lock guard{*lock, std::try_to_lock}) return queue->withdraw(waiter);
-    std::atomic_ref{waiter.tie}.store(Waiter::Tie::tied, std::memory_order_release);
-  }
+  os::retry([&] {
+    if (!swap_tie(waiter, Waiter::Tie::withdrawing)) return true;
+    const std::unique_lock guard{*lock, std::try_to_lock};
+    if (guard) {
+      queue->withdraw(waiter);
+    } else {
+      std::atomic_ref{waiter.tie}.store(Waiter::Tie::tied, std::memory_order_release);
+    }
+    return guard.owns_lock();
+  });
 }
 
 void cut_loose(Waiter& waiter) noexcept {
-  for (os::Backoff backoff; !swap_tie(waiter, Waiter::Tie::loose);) backoff.pause();
+  os::retry([&] { return swap_tie(waiter, Waiter::Tie::loose); });
+}
+
+void WaitQueue::abandon(SpinLock& lock) noexcept {
+  if (!os::retry([&] { return lock.try_lock(); })) return;
+  const std::lock_guard guard{lock, std::adopt_lock};
+  while (Waiter* waiter = waiters_.front()) {
+    waiters_.remove(*waiter);
+    cut_loose(*waiter);
+  }
 }
 
 void resume(Context& context) noexcept {

@@ -22,12 +22,12 @@ Result<void> run_in_pool(Errand errand, std::function<void()> work, bool abandon
   }
   worker->refuse_if_forked();
   Fiber& self = *worker->running();
-  // hearth's own calls wait for no fiber.
-  BlockingPool& pool = (*worker->scheduler().config().blocking_pools)[errand].at_depth(
-      errand == Errand::users ? self.lineage.blocking_depth : 0);
+  BlockingPool& pool = (*worker->scheduler().config().blocking_pools)[errand];
   const auto call = std::make_shared<BlockingPool::Call>();
   call->work = std::move(work);
-  if (const Result<void> submitted = pool.submit(call); !submitted) return submitted;
+  call->kind = index(self.kind);
+  if (const Result<void> submitted = pool.submit(call, self.lineage.origin); !submitted)
+    return submitted;
   self.in_blocking_call = true;
   Result<void> waited = call->done.wait();
   if (!waited && !pool.give_up(*call, abandonable)) {

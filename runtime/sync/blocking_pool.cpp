@@ -14,6 +14,17 @@ namespace {
 constexpr std::chrono::seconds idle_limit{2};
 constexpr unsigned own_threads = 64;  // for each of hearth's own kinds of call
 
+// A wait that ends this soon after a call beyond the limit was most likely waiting for it.
+constexpr std::chrono::milliseconds cause_and_effect{10};
+
+bool has_descendant_to_run(const BlockingPool::Call& call) noexcept {
+  return !call.descendants.empty() && call.borrower == nullptr;
+}
+
+bool can_lend(const BlockingPool::Call& call) noexcept {
+  return call.is_waiting && has_descendant_to_run(call);
+}
+
 }  // namespace
 
 BlockingPools::BlockingPools(unsigned users_limit, const std::function<void()>& settle_thread)
@@ -23,63 +34,82 @@ BlockingPools::BlockingPools(unsigned users_limit, const std::function<void()>& 
 
 // Tells the pool of the waits that its thread makes during one call.
 // NOLINTNEXTLINE(cppcoreguidelines-virtual-class-destructor): it lives on the stack
-class BlockingPool::WaitCounter final : ThreadObserver {
+class BlockingPool::WaitReporter final : ThreadObserver {
  public:
-  explicit WaitCounter(BlockingPool& pool) noexcept : pool_{pool} { observe_this_thread(this); }
-  WaitCounter(const WaitCounter&) = delete;
-  WaitCounter& operator=(const WaitCounter&) = delete;
-  ~WaitCounter() { observe_this_thread(nullptr); }
-
-  [[nodiscard]] bool has_waited() const noexcept { return has_waited_; }
+  WaitReporter(BlockingPool& pool, Call& call) noexcept : pool_{pool}, call_{call} {
+    observe_this_thread(this);
+  }
+  WaitReporter(const WaitReporter&) = delete;
+  WaitReporter& operator=(const WaitReporter&) = delete;
+  ~WaitReporter() { observe_this_thread(nullptr); }
 
  private:
   void begin_wait() noexcept override try {
-    has_waited_ = true;
     const std::lock_guard lock{pool_.mutex_};
-    ++pool_.waiting_;
-    if (pool_.is_at_standstill()) pool_.call_thread();
+    call_.is_waiting = true;
+    pool_.call_thread();
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the next submit tries again
   }
 
-  void end_wait() noexcept override {
+  // Once the breaking of a standstill has helped, the next is broken sooner.
+  void end_wait(bool expired) noexcept override {
     const std::lock_guard lock{pool_.mutex_};
-    --pool_.waiting_;
+    call_.is_waiting = false;
+    if (!expired && Clock::now() < pool_.extra_ended_at_ + cause_and_effect)
+      pool_.patience_ = least_patience;
   }
 
   BlockingPool& pool_;
-  bool has_waited_ = false;
+  Call& call_;
 };
 
-BlockingPool& BlockingPool::at_depth(unsigned depth) {
-  BlockingPool* pool = this;
-  while (pool->depth_ < depth) {
-    const std::lock_guard lock{pool->mutex_};
-    if (!pool->deeper_) {
-      pool->deeper_ = std::make_shared<BlockingPool>(limit_, settle_thread_);
-      pool->deeper_->first_mode_ = first_mode_;
-      pool->deeper_->depth_ = pool->depth_ + 1;
-    }
-    pool = pool->deeper_.get();
-  }
-  return *pool;
+template <class Test>
+BlockingPool::Call* BlockingPool::find_running(Test test) const noexcept {
+  Call* call = running_.front();
+  while (call != nullptr && !test(*call)) call = Calls::after(*call);
+  return call;
 }
 
+// A call with descendants may be in a wait that hearth cannot see.
 bool BlockingPool::is_at_standstill() const noexcept {
-  return !queue_.empty() && running_ >= limit_ && waiting_ == running_;
+  const auto is_at_work = [](const Call& call) {
+    return !call.is_waiting && call.descendants.empty() && call.borrower == nullptr;
+  };
+  return !queue_.empty() && busy_ >= limit_ && find_running(is_at_work) == nullptr;
 }
 
-// Under the lock, for a queue that is not empty.
+// The newest call from another kind of fiber than the stuck ones, which would only join them.
+BlockingPool::Call& BlockingPool::likeliest_awaited() const noexcept {
+  const auto unlike = std::find_if(queue_.rbegin(), queue_.rend(), [this](const auto& queued) {
+    return find_running([&](const Call& stuck) { return stuck.kind == queued->kind; }) == nullptr;
+  });
+  return unlike != queue_.rend() ? **unlike : *queue_.back();
+}
+
+// Sees to it that there is a thread for each call that may begin.
 void BlockingPool::call_thread() {
-  const std::size_t wanted =
-      is_at_standstill() ? running_ + 1 : std::min<std::size_t>(running_ + queue_.size(), limit_);
+  std::size_t startable = limit_ - std::min(busy_, limit_);
+  for (Call* call = running_.front(); descendants_ != 0 && call != nullptr;
+       call = Calls::after(*call)) {
+    if (can_lend(*call)) ++startable;
+  }
+  startable =
+      std::min<std::size_t>(startable == 0 && is_at_standstill() ? 1 : startable, queue_.size());
+  if (startable == 0) return;
   work_arrived_.notify_one();
-  if (threads_.size() < wanted)
+  if (threads_.size() < busy_ + startable)
     threads_.emplace_back([self = shared_from_this()] { self->serve(); });
 }
 
-Result<void> BlockingPool::submit(const std::shared_ptr<Call>& call) {
+Result<void> BlockingPool::submit(const std::shared_ptr<Call>& call, unsigned origin) {
   const std::lock_guard lock{mutex_};
   call->place = queue_.insert(queue_.end(), call);
+  if (origin != 0)
+    call->ancestor = find_running([origin](const Call& each) { return each.number == origin; });
+  if (call->ancestor != nullptr) {
+    call->ancestor->descendants.push_back(*call);
+    ++descendants_;
+  }
   std::error_code error;
   try {
     call_thread();
@@ -89,14 +119,24 @@ Result<void> BlockingPool::submit(const std::shared_ptr<Call>& call) {
     error = std::make_error_code(std::errc::not_enough_memory);
   }
   if (!threads_.empty()) return {};
-  queue_.erase(call->place);
+  dequeue(*call);
   return error;
+}
+
+std::shared_ptr<BlockingPool::Call> BlockingPool::dequeue(Call& call) noexcept {
+  if (Call* ancestor = std::exchange(call.ancestor, nullptr)) {
+    ancestor->descendants.remove(call);
+    --descendants_;
+  }
+  std::shared_ptr<Call> owner = std::move(*call.place);
+  queue_.erase(call.place);
+  return owner;
 }
 
 bool BlockingPool::give_up(Call& call, bool abandonable) noexcept {
   const std::lock_guard lock{mutex_};
   if (call.state == Call::State::queued) {
-    queue_.erase(call.place);
+    dequeue(call);
     return true;
   }
   if (call.state != Call::State::running || !abandonable) return false;
@@ -105,47 +145,69 @@ bool BlockingPool::give_up(Call& call, bool abandonable) noexcept {
   return true;
 }
 
+// Numbers come round again, which at worst lends a waiting call's place to a stranger.
+std::shared_ptr<BlockingPool::Call> BlockingPool::begin(Call& call, Call* lender) noexcept {
+  std::shared_ptr<Call> owner = dequeue(call);
+  call.state = Call::State::running;
+  call.number = last_number_ = (last_number_ % (Lineage::origins - 1)) + 1;
+  call.lender = lender;
+  if (lender != nullptr) lender->borrower = &call;
+  running_.push_back(call);
+  ++busy_;
+  moved_at_ = Clock::now();
+  return owner;
+}
+
 // Null if the thread should end.
 std::shared_ptr<BlockingPool::Call> BlockingPool::next_call(
     std::unique_lock<std::mutex>& lock) noexcept {
   for (const Clock::time_point idle_until = Clock::now() + idle_limit; !stopping_;) {
-    const Clock::time_point now = Clock::now();
-    const bool has_room = running_ < limit_ && !queue_.empty();
-    if (has_room || (is_at_standstill() && now >= moved_at_ + patience_)) {
-      const auto place = has_room ? queue_.begin() : std::prev(queue_.end());
-      std::shared_ptr<Call> call = std::move(*place);
-      queue_.erase(place);
-      moved_at_ = now;
-      return call;
+    if (busy_ < limit_ && !queue_.empty()) return begin(*queue_.front(), nullptr);
+    if (Call* lender = descendants_ != 0 ? find_running(can_lend) : nullptr)
+      return begin(*lender->descendants.front(), lender);
+    const bool is_stuck = is_at_standstill();
+    const Clock::time_point until = is_stuck ? moved_at_ + patience_ : idle_until;
+    if (Clock::now() < until) {
+      work_arrived_.wait_until(lock, until);
+      continue;
     }
-    const Clock::time_point until = is_at_standstill() ? moved_at_ + patience_ : idle_until;
-    if (now >= until) break;
-    work_arrived_.wait_until(lock, until);
+    if (!is_stuck) break;
+    patience_ = std::min(2 * patience_, most_patience);
+    Call* ancestor = find_running(has_descendant_to_run);
+    Call& likeliest = ancestor != nullptr ? *ancestor->descendants.front() : likeliest_awaited();
+    likeliest.is_extra = true;
+    return begin(likeliest, ancestor);
   }
   return nullptr;
 }
 
-// A call beyond the limit that ends with no wait of its own was most likely the one awaited, and
-// the next such is let in sooner. Calls that merely wait long get few threads that way.
+void BlockingPool::end(Call& call) noexcept {
+  if (std::exchange(call.state, Call::State::over) == Call::State::abandoned) --abandoned_;
+  running_.remove(call);
+  moved_at_ = Clock::now();
+  if (call.is_extra) extra_ended_at_ = moved_at_;
+  if (call.lender != nullptr) call.lender->borrower = nullptr;
+  if (call.is_extra && call.lender != nullptr) patience_ = least_patience;  // that outlasted it
+  if (call.borrower != nullptr) call.borrower->lender = nullptr;
+  for (Call* orphan = nullptr; (orphan = call.descendants.front()) != nullptr; --descendants_) {
+    call.descendants.remove(*orphan);
+    orphan->ancestor = nullptr;
+  }
+  if (--busy_ == 0 && queue_.empty()) patience_ = most_patience;
+}
+
 void BlockingPool::serve() noexcept {
   settle_thread_();
   os::name_this_thread("hearth-blocking");
-  current_context().lineage.blocking_depth = depth_ == UINT8_MAX ? depth_ : depth_ + 1;
   std::unique_lock lock{mutex_};
   while (std::shared_ptr<Call> call = next_call(lock)) {
-    call->state = Call::State::running;
-    const bool is_extra = ++running_ > limit_;
-    if (is_extra) patience_ = std::min(2 * patience_, most_patience);
     lock.unlock();
     first_mode_.apply();  // a thread inherits its starter's, and keeps its last call's
-    const WaitCounter waits{*this};
+    current_context().lineage.origin = call->number % Lineage::origins;
+    const WaitReporter reporter{*this, *call};
     std::exchange(call->work, nullptr)();
     lock.lock();
-    if (std::exchange(call->state, Call::State::over) == Call::State::abandoned) --abandoned_;
-    if (is_extra && !waits.has_waited()) patience_ = least_patience;
-    // Before the caller wakes, so that its next call starts no thread.
-    if (--running_ == 0) patience_ = most_patience;
-    moved_at_ = Clock::now();
+    end(*call);  // before the caller wakes, so that its next call starts no thread
     lock.unlock();
     call->done.set();
     call.reset();
@@ -165,11 +227,6 @@ void BlockingPool::retire(std::unique_lock<std::mutex>& lock) noexcept {
 }
 
 void BlockingPool::stop() noexcept {
-  for (BlockingPool* pool = this; pool != nullptr;) pool = pool->stop_own();
-}
-
-// Returns the deeper pool.
-BlockingPool* BlockingPool::stop_own() noexcept {
   std::unique_lock lock{mutex_};
   stopping_ = true;
   work_arrived_.notify_all();
@@ -179,7 +236,6 @@ BlockingPool* BlockingPool::stop_own() noexcept {
   std::thread last = std::move(last_ended_);
   lock.unlock();
   if (last.joinable()) last.join();
-  return deeper_.get();
 }
 
 unsigned BlockingPool::threads() const noexcept {

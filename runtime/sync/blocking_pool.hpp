@@ -1,15 +1,16 @@
 // Threads for code that blocks: started on demand up to a limit, and ended when idle.
 //
-// A call may wait for a fiber whose own call is queued, so a strict limit could deadlock. Where the
-// first call started that fiber, the second goes to a deeper pool. Any other dependence shows only
-// as a *standstill*, in which every thread is in one of hearth's waits. If that lasts, the newest
-// call, which is the likeliest to be awaited, runs beyond the limit.
+// A call may wait for a fiber whose own call is queued, so a strict limit could deadlock. While a
+// call is in one of hearth's waits, it therefore lends its place to its *descendants*, the calls of
+// fibers that it started. Any other dependence shows only as a *standstill*, in which every call
+// may be waiting for a queued one. If that lasts, the likeliest of those runs beyond the limit.
 #pragma once
 
 #include <array>
 #include <chrono>
 #include <condition_variable>
 #include <functional>
+#include <hearth/detail/list.hpp>
 #include <hearth/event.hpp>
 #include <hearth/result.hpp>
 #include <list>
@@ -28,20 +29,27 @@ class BlockingPool : public std::enable_shared_from_this<BlockingPool> {
   struct Call {
     std::function<void()> work;
     Event done;
-    // The pool's.
-    std::list<std::shared_ptr<Call>>::iterator place;
+    std::size_t kind = 0;  // of the fiber that makes it
+    // The rest is the pool's.
     enum class State : std::uint8_t { queued, running, abandoned, over } state = State::queued;
+    std::list<std::shared_ptr<Call>>::iterator place;  // while it is queued
+    Call* ancestor = nullptr;                          // likewise, if that is running
+    ListLink<Call> link;  // among that one's descendants, and then among the running
+    List<Call, OwnLink> descendants;
+    Call* lender = nullptr;  // these two point at each other while both run
+    Call* borrower = nullptr;
+    unsigned number = 0;
+    bool is_waiting = false;
+    bool is_extra = false;  // it broke a standstill
   };
 
   // `settle_thread` runs first on each new thread.
   BlockingPool(unsigned limit, std::function<void()> settle_thread) noexcept
       : limit_{limit}, settle_thread_{std::move(settle_thread)} {}
 
-  // For the calls of fibers with this Lineage::blocking_depth. Throws std::bad_alloc.
-  BlockingPool& at_depth(unsigned depth);
-
-  // Fails only if there is no thread and none can be started.
-  Result<void> submit(const std::shared_ptr<Call>& call);
+  // `origin` is the caller's Lineage::origin. Fails only if there is no thread and none can be
+  // started.
+  Result<void> submit(const std::shared_ptr<Call>& call, unsigned origin = 0);
 
   // Returns whether the caller may stop waiting: the call had not started, or it may be abandoned.
   bool give_up(Call& call, bool abandonable) noexcept;
@@ -52,21 +60,26 @@ class BlockingPool : public std::enable_shared_from_this<BlockingPool> {
   [[nodiscard]] unsigned threads() const noexcept;
 
  private:
-  class WaitCounter;
+  class WaitReporter;
   using Clock = std::chrono::steady_clock;
+  using Calls = List<Call, OwnLink>;
 
   static constexpr Clock::duration least_patience = std::chrono::milliseconds{1};
   static constexpr Clock::duration most_patience = std::chrono::milliseconds{500};
 
+  template <class Test>
+  Call* find_running(Test test) const noexcept;
   [[nodiscard]] bool is_at_standstill() const noexcept;
+  [[nodiscard]] Call& likeliest_awaited() const noexcept;
   void call_thread();
+  std::shared_ptr<Call> dequeue(Call& call) noexcept;
+  std::shared_ptr<Call> begin(Call& call, Call* lender) noexcept;
   std::shared_ptr<Call> next_call(std::unique_lock<std::mutex>& lock) noexcept;
+  void end(Call& call) noexcept;
   void serve() noexcept;
   void retire(std::unique_lock<std::mutex>& lock) noexcept;
-  BlockingPool* stop_own() noexcept;
 
   os::FloatMode first_mode_;
-  std::uint8_t depth_ = 0;
   unsigned limit_;
   std::function<void()> settle_thread_;
 
@@ -76,11 +89,13 @@ class BlockingPool : public std::enable_shared_from_this<BlockingPool> {
   std::list<std::shared_ptr<Call>> queue_;
   std::thread last_ended_;  // each thread that ends joins the one before
   std::list<std::thread> threads_;
-  std::shared_ptr<BlockingPool> deeper_;
-  unsigned running_ = 0;  // calls, of which the next two are parts
-  unsigned waiting_ = 0;
+  Calls running_;
+  unsigned busy_ = 0;  // how many those are
   unsigned abandoned_ = 0;
+  unsigned last_number_ = 0;
+  std::size_t descendants_ = 0;               // of all of them
   Clock::time_point moved_at_;                // when a call last began or ended
+  Clock::time_point extra_ended_at_;          // one beyond the limit
   Clock::duration patience_ = most_patience;  // with a standstill
   bool stopping_ = false;
 };

@@ -1,4 +1,5 @@
 #include <hearth/detail/lock_core.hpp>
+#include <mutex>
 
 #include "sched/reminders.hpp"
 #include "sched/wait.hpp"
@@ -6,13 +7,15 @@
 namespace hearth::detail {
 namespace {
 
-// What must be free for the caller to run. Of two waiters with one runner, the second cannot run
-// while the first is held up.
-const void* runner_of_caller() noexcept {
+// What must be free for the caller to run, and its rank there. Of two waiters with one runner, the
+// second cannot run while the first is held up.
+std::uintptr_t runner_of_caller() noexcept {
   const Worker* worker = fiber_worker();
-  if (worker == nullptr) return nullptr;
-  if (worker->running()->pinned || !worker->core.policy().steal) return worker;
-  return &worker->scheduler();
+  if (worker == nullptr) return 0;
+  const Fiber& self = *worker->running();
+  const void* place = &worker->scheduler();
+  if (self.pinned || !worker->core.policy().steal) place = worker;
+  return reinterpret_cast<std::uintptr_t>(place) + policy::rank(self.priority);
 }
 
 }  // namespace
@@ -62,12 +65,14 @@ bool LockCore::enter_or_queue(Applicant& self) noexcept {
 
   const std::uint32_t state = state_.fetch_or(barred, std::memory_order_acquire);
   const bool is_new = self.standing == Standing::newcomer;
-  const bool enters =
-      (is_new ? (state & barred) == 0 : owed_.empty()) && has_room(state, self.hold);
+  // Readers that were woken together may wait for each other, so no writer must come between them.
+  const bool joins_readers = !is_new && self.hold == shared;
+  const bool may_pass = is_new ? (state & barred) == 0 : joins_readers || owed_.empty();
+  const bool enters = may_pass && has_room(state, self.hold);
   if (enters) {
     state_.fetch_add(self.hold, std::memory_order_relaxed);
   } else {
-    const void* runner = runner_of_caller();
+    const std::uintptr_t runner = runner_of_caller();
     if (line_.empty() && offered_.empty()) {
       runner_ = runner;
       has_several_runners_ = false;
@@ -75,7 +80,7 @@ bool LockCore::enter_or_queue(Applicant& self) noexcept {
     has_several_runners_ |= runner != runner_;
     self.standing = is_new ? Standing::in_line : Standing::owed;
     self.arm();
-    self.queue().push_back(self);
+    joins_readers ? owed_.push_front(self) : self.queue().push_back(self);
   }
   advance(wakeups);
   return enters;

@@ -84,7 +84,7 @@ Scope::Scope(std::size_t limit) {
   Fiber& owner = *worker.running();
   state_.scheduler = &worker.scheduler();
   state_.deadline = owner.deadline;
-  state_.was_made_in_exit = owner.lineage.is_exiting;
+  state_.was_made_in_exit = owner.lineage.is_exiting != 0;
   if (owner.shielded) return;
   state_.owner = &owner;
   owner.made_scope = true;
@@ -94,7 +94,10 @@ Scope::Scope(std::size_t limit) {
 }
 
 Scope::~Scope() {
-  if (detail::is_overtaken_by_exit(state_.was_made_in_exit)) return;
+  if (detail::is_overtaken_by_exit(state_.was_made_in_exit)) {
+    leave_owner(state_);
+    return;
+  }
   if (caller_is_child_of(state_)) detail::os::die("a Scope was destroyed by one of its children");
   cancel();
   detail::Failure failure = wait_for_children(state_);

@@ -35,26 +35,60 @@ class Tally {
   std::atomic<int> most_ = 0;
 };
 
-TEST(NestedBlocking, FibersThatACallStartsHaveThreadsOfTheirOwnUnderTheSameLimit) {
+TEST(NestedBlocking, ACallThatWaitsLendsItsPlaceToTheFibersThatItStarted) {
   Runtime runtime{{.workers = 2, .blocking_threads = 2}};
-  std::array<Tally, 3> tallies;
-  // The waits are the standard library's, which hearth cannot see.
-  const std::function<void(std::size_t)> nest = [&](std::size_t depth) {
-    tallies.at(depth).during([&] {
-      if (depth + 1 == tallies.size()) return;
-      std::promise<void> done;
-      const auto task = runtime.spawn([&] {
-        spawn([&] { blocking([&] { nest(depth + 1); }).value(); }).join();
-        done.set_value();
-      });
-      done.get_future().wait();
-    });
+  std::atomic<int> innermost = 0;
+  const std::function<void(int)> nest = [&](int depth) {
+    if (depth == 0) return static_cast<void>(++innermost);
+    many_at_once(runtime, 3, [&] { nest(depth - 1); });
   };
-  many_at_once(runtime, 50, [&] { nest(0); });
-  for (const Tally& tally : tallies) {
-    EXPECT_GE(tally.most(), 1);
-    EXPECT_LE(tally.most(), 2);
-  }
+  many_at_once(runtime, 200, [&] { nest(3); });
+  EXPECT_EQ(innermost, 200 * 27);
+}
+
+TEST(NestedBlocking, AWaitThatHearthCannotSeeIsNoDeadlock) {
+  Runtime runtime{{.workers = 2, .blocking_threads = 2}};
+  std::atomic<int> answers = 0;
+  many_at_once(runtime, 20, [&] {
+    std::promise<int> answer;
+    const auto task = runtime.spawn([&] { answer.set_value(blocking([] { return 1; }).value()); });
+    answers += answer.get_future().get();
+  });
+  EXPECT_EQ(answers, 20);
+}
+
+TEST(NestedBlocking, ACallThatStartsItsSuccessorAndWorksOnKeepsToTheLimit) {
+  Runtime runtime{{.workers = 2, .blocking_threads = 2}};
+  Tally tally;
+  WaitGroup left{100};
+  const std::function<void(int)> start = [&](int more) {
+    const auto work = [&, more] {
+      if (more != 0) start(more - 1);
+      std::this_thread::sleep_for(300us);
+    };
+    runtime.spawn([&, work] { blocking([&] { tally.during(work); }).value(), left.done(); })
+        .detach();
+  };
+  start(99);
+  left.wait().value();
+  EXPECT_LE(tally.most(), 2);
+}
+
+TEST(NestedBlocking, ExtraCallsThatFreeNobodyHastenNoOthers) {
+  Runtime runtime{{.workers = 1, .blocking_threads = 1}};
+  std::atomic<int> started = 0;
+  Event gate;
+  const auto waiter = runtime.spawn([&] { blocking([&] { ++started, gate.wait(); }).value(); });
+  hold_until([&] { return started == 1; });
+  const Clock::time_point began = Clock::now();
+  std::vector<Task<void>> quick(50);
+  for (Task<void>& task : quick)
+    task = runtime.spawn([&] { blocking([&] { ++started; }).value(); });
+  hold_until([&] { return started >= 3; });
+  const int extras = started - 1;
+  EXPECT_GE(Clock::now() - began, (extras - 1) * 500ms);
+  gate.set();
+  for (Task<void>& task : quick) task.join();
 }
 
 TEST(NestedBlocking, AStandstillBehindAnOlderFiberIsBroken) {

@@ -86,6 +86,18 @@ TEST_F(ExitDeathTest, ItsHandlersStillWaitForTheFibersThatTheyStart) {
       "3 ended");
 }
 
+// The spin lock stands for one that a worker held at the fork.
+TEST_F(ExitDeathTest, InAForkedChildNoDestructorWaitsForAThreadOfTheParent) {
+  if (detail::sanitizers::has_tsan() || emulated())
+    GTEST_SKIP() << "they add a thread to the child";
+  expect_exit([] {
+    detail::SpinLock lock;
+    lock.lock();
+    detail::WaitQueue{}.abandon(lock);
+    leave();
+  });
+}
+
 void fail_second() { throw std::range_error{"the second"}; }
 
 // Each drops a failure of fail_second() because of an exception of its own.

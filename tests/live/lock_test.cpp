@@ -118,6 +118,25 @@ TEST_P(FreeLocks, GoToAFiberOfAnotherRuntime) {
   behind.join();
 }
 
+TEST_P(FreeLocks, LetInALateReaderThatAnotherWaitsFor) {
+  SharedMutex lock;
+  lock.lock();
+  WaitGroup readers{2};
+  const auto meet = [&] {
+    const std::shared_lock guard{lock};
+    readers.done();
+    readers.wait().value();
+  };
+  std::array tasks{blocked_on(runtime(), 1, meet), blocked_on(runtime(), 0, meet),
+                   blocked_on(runtime(), 1, taking(lock))};
+  {
+    const Hog hog{runtime(), 0};
+    lock.unlock();
+    hold_until([&] { return !std::shared_lock{lock, std::try_to_lock}; });  // the writer bars it
+  }
+  for (Task<void>& task : tasks) task.join();
+}
+
 TEST(Locks, ServeWaitersOfDifferentWorkersInOrder) {
   Frozen frozen{{.workers = 2}};
   SharedMutex lock;

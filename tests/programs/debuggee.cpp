@@ -40,6 +40,7 @@ int main(int argc, char** argv) try {
   hearth::Event parked;
   const auto parent = runtime.spawn({.name = "parent"}, [&] { joining_here(parked); });
   parked.wait();
+  runtime.run([] { hearth::this_fiber::sleep_for(std::chrono::milliseconds{20}); });
   runtime.spawn({.name = "runner"}, [&] { running_here(argc == 2 ? argv[1] : ""); }).join();
   return 0;
 } catch (const std::exception& error) {

@@ -13,7 +13,6 @@
 #include <hearth/detail/spin_lock.hpp>
 #include <hearth/detail/time.hpp>
 #include <hearth/detail/wait_queue.hpp>
-#include <mutex>
 
 namespace hearth::detail {
 
@@ -25,7 +24,7 @@ class LockCore {
   LockCore() = default;
   LockCore(const LockCore&) = delete;
   LockCore& operator=(const LockCore&) = delete;
-  ~LockCore() { const std::lock_guard guard{lock_}; }  // its last release may still be inside
+  ~LockCore() { line_.abandon(lock_); }  // its last release may still be inside
 
   bool acquire(Hold hold, Awaiting what, Interrupt interrupt, Instant until) noexcept {
     give_way();
@@ -81,7 +80,7 @@ class LockCore {
   std::atomic<std::uint32_t> state_{0};
   SpinLock lock_;  // guards the rest
   bool has_several_runners_ = false;
-  const void* runner_ = nullptr;  // of the first to wait, since nobody last did
+  std::uintptr_t runner_ = 0;  // of the first to wait, since nobody last did
   WaitQueue owed_;
   List<Applicant, OfferLink> offered_;  // woken, and yet to run
   WaitQueue line_;

@@ -6,7 +6,7 @@
 // the primitive, which the waiter is then free to destroy.
 //
 // A waiter that a timer or a cancellation ended is still in the queue until it runs. Whoever takes
-// it out first *cuts it loose*, and it then never touches the primitive, which may be gone.
+// it out first *cuts it loose*, and it need then never touch the primitive, which may be gone.
 #pragma once
 
 #include <cstdint>
@@ -171,13 +171,7 @@ class WaitQueue {
   static void leave(WaitQueue* queue, SpinLock* lock, Waiter& waiter) noexcept;
 
   // For the owner's destructor, without the lock.
-  void abandon(SpinLock& lock) noexcept {
-    const std::lock_guard guard{lock};
-    while (Waiter* waiter = waiters_.front()) {
-      waiters_.remove(*waiter);
-      cut_loose(*waiter);
-    }
-  }
+  void abandon(SpinLock& lock) noexcept;
 
   // Blocks a queued waiter. Returns with the lock released and the waiter out of the queue. Once
   // another has taken it out, it does not touch the queue or the lock again.
