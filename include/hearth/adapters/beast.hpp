@@ -18,9 +18,11 @@
 namespace hearth {
 
 /// Asio's SyncReadStream and SyncWriteStream over a Stream or a TlsStream, which it borrows. A call
-/// then suspends only its fiber. A deadline gives `boost::system::errc::timed_out`, and a
-/// cancellation `operation_canceled`. An error that has no errno, such as TLS's, gives
-/// `protocol_error`, and last_error() has the cause.
+/// then suspends only its fiber. Errors are in the system category, as a socket's are, so each
+/// equals both Asio's name for it and Boost's: a deadline gives `asio::error::timed_out`, and a
+/// cancellation `asio::error::operation_aborted` or `errc::operation_canceled`. The end of the
+/// stream is `asio::error::eof`. An error that has no errno, such as TLS's or an end without TLS's
+/// goodbye, gives `errc::protocol_error`, and last_error() has the cause.
 ///
 ///     hearth::BeastStream adapted{stream};
 ///     boost::beast::http::read(adapted, buffer, request);
@@ -93,8 +95,9 @@ class BeastStream {
     if (count) return *count;
     last_error_ = count.error();
     if (last_error_ == std::errc::operation_canceled) detail::expect_cancellation(&is_cancellation);
-    const bool is_errno = last_error_.category() == std::generic_category();
-    error.assign(is_errno ? last_error_.value() : EPROTO, boost::system::generic_category());
+    const bool is_errno = last_error_.category() == std::generic_category() ||
+                          last_error_.category() == std::system_category();
+    error.assign(is_errno ? last_error_.value() : EPROTO, boost::system::system_category());
     return 0;
   }
 
