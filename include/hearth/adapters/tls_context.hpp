@@ -70,8 +70,9 @@ struct TlsClientOptions {
   bool insecure_skip_verification = false;
 };
 
-/// What many TlsStreams share. It allows TLS 1.2 and later. Copies share one context, and a stream
-/// keeps its own alive. Making one reads files, so do it at start-up or inside blocking().
+/// What many TlsStreams share. It allows TLS 1.2 and later, unless the system's configuration of
+/// OpenSSL is stricter. Copies share one context, and a stream keeps its own alive. Making one
+/// reads files, so do it at start-up or inside blocking().
 class TlsContext {
  public:
   /// For connecting. Throws `std::system_error`, naming a file that cannot be used.
@@ -79,7 +80,7 @@ class TlsContext {
     const TlsContext context{TLS_client_method()};
     SSL_CTX* native = context.native_handle();
     if (options.insecure_skip_verification) return context;
-    SSL_CTX_set_verify(native, SSL_VERIFY_PEER, nullptr);
+    SSL_CTX_set_verify(native, SSL_CTX_get_verify_mode(native) | SSL_VERIFY_PEER, nullptr);
     if (options.authorities.empty()) {
       check(SSL_CTX_set_default_verify_paths(native), "the system's authorities");
     } else {
@@ -109,7 +110,9 @@ class TlsContext {
   explicit TlsContext(const SSL_METHOD* method)
       : native_{(ERR_clear_error(), SSL_CTX_new(method)), SSL_CTX_free} {
     check(native_ ? 1 : 0, "OpenSSL");
-    SSL_CTX_set_min_proto_version(native_.get(), TLS1_2_VERSION);
+    if (SSL_CTX_get_min_proto_version(native_.get()) < TLS1_2_VERSION) {
+      SSL_CTX_set_min_proto_version(native_.get(), TLS1_2_VERSION);
+    }
     SSL_CTX_set_options(native_.get(), SSL_OP_NO_RENEGOTIATION);
     // An encrypted key is an error, not a prompt on the server's terminal.
     SSL_CTX_set_default_passwd_cb(native_.get(), [](char*, int, int, void*) { return 0; });
