@@ -5,13 +5,12 @@
 #include <openssl/x509v3.h>
 
 #include <algorithm>
-#include <array>
 #include <chrono>
 #include <cstddef>
+#include <hearth/adapters/detail/tls_session.hpp>
 #include <hearth/adapters/tls_context.hpp>
 #include <hearth/deadline.hpp>
 #include <hearth/error.hpp>
-#include <hearth/mutex.hpp>
 #include <hearth/result.hpp>
 #include <hearth/tcp.hpp>
 #include <memory>
@@ -22,117 +21,10 @@
 
 namespace hearth {
 
-namespace detail {
-
-// OpenSSL works on memory alone, and the waits happen between its calls. It keeps its errors in a
-// thread-local queue, which a fiber that waited inside it could leave behind.
-class TlsSession {
- public:
-  static constexpr std::size_t record_bytes = 16384;
-
-  TlsSession(const TlsContext& context, TcpStream connection)
-      : transport{std::move(connection)}, ssl_{SSL_new(context.native_handle()), SSL_free} {
-    if (!ssl_) throw std::bad_alloc{};
-    SSL_set_bio(ssl(), BIO_new(BIO_s_mem()), BIO_new(BIO_s_mem()));
-    if (SSL_get_rbio(ssl()) == nullptr || SSL_get_wbio(ssl()) == nullptr) throw std::bad_alloc{};
-  }
-
-  [[nodiscard]] SSL* ssl() const noexcept { return ssl_.get(); }
-
-  // For the reading side: repeats `call`, feeding it, until it succeeds. 0 is the peer's goodbye.
-  template <class Call>
-  Result<std::size_t> receive(Call call) {
-    for (;;) {
-      const Result<std::size_t> count = attempt(call);
-      // A writer at work sends whatever this left. Waiting for it could mean waiting for a peer
-      // that waits for this read.
-      if (const std::unique_lock turn{sending_, std::try_to_lock}) flush();
-      if (count.error() != std::errc::operation_would_block) return count;
-      if (const Result<void> fed = feed(); !fed) return fed.error();
-    }
-  }
-
-  // For the writing side: makes `call`, and sends what it produced.
-  template <class Call>
-  Result<std::size_t> send(Call call) {
-    const std::lock_guard turn{sending_};
-    if (torn_) return std::errc::broken_pipe;
-    // A record cannot be taken back, so a deadline that has already passed must act before it.
-    if (const auto allowed = transport.write({}); !allowed) return allowed;
-    return attempt(call).and_then(
-        [&](std::size_t count) { return flush().transform([&] { return count; }); });
-  }
-
-  Result<void> flush_in_turn() {
-    const std::lock_guard turn{sending_};
-    return flush();
-  }
-
-  void tear() {
-    const std::lock_guard turn{sending_};
-    torn_ = true;
-  }
-
-  TcpStream transport;
-
- private:
-  using Chunk = std::array<std::byte, record_bytes + 512>;
-
-  template <class Call>
-  Result<std::size_t> attempt(Call& call) {
-    const std::lock_guard lock{mutex_};
-    if (fatal_) return fatal_;
-    ERR_clear_error();
-    const int outcome = call(ssl());
-    if (outcome > 0) return static_cast<std::size_t>(outcome);
-    const int kind = SSL_get_error(ssl(), outcome);
-    if (kind == SSL_ERROR_WANT_READ) return std::errc::operation_would_block;
-    if (kind == SSL_ERROR_ZERO_RETURN) return std::size_t{0};
-    fatal_ = take_tls_error();
-    const long verdict = SSL_get_verify_result(ssl());
-    if (verdict != X509_V_OK && SSL_get_verify_mode(ssl()) != SSL_VERIFY_NONE) {
-      fatal_ = {static_cast<int>(verdict), certificate_category()};
-    }
-    return fatal_;
-  }
-
-  Result<void> feed() {
-    Chunk chunk;
-    const Result<std::size_t> count = transport.read(chunk);
-    if (!count) return count.error();
-    if (*count == 0) return Errc::end_of_stream;
-    const std::lock_guard lock{mutex_};
-    if (BIO_write(SSL_get_rbio(ssl()), chunk.data(), static_cast<int>(*count)) > 0) return {};
-    return fatal_ = std::make_error_code(std::errc::not_enough_memory);
-  }
-
-  // Under `sending_`.
-  Result<void> flush() {
-    for (Chunk chunk; !torn_;) {
-      std::unique_lock lock{mutex_};
-      const int count = BIO_read(SSL_get_wbio(ssl()), chunk.data(), int{sizeof chunk});
-      lock.unlock();
-      if (count <= 0) return {};
-      const Result<void> sent = transport.write_all({chunk.data(), static_cast<unsigned>(count)});
-      torn_ = !sent;
-      if (torn_) return sent;
-    }
-    return std::errc::broken_pipe;
-  }
-
-  Mutex sending_;  // keeps records in order, and guards `torn_`
-  bool torn_ = false;
-  Mutex mutex_;  // guards the rest, and is never held while waiting for the network
-  std::unique_ptr<SSL, decltype(&SSL_free)> ssl_;
-  std::error_code fatal_;
-};
-
-}  // namespace detail
-
-/// An encrypted connection. One fiber may read while another writes. Calls obey deadlines and
-/// cancellation as Stream's do: a read that fails loses nothing, and after a write that fails
-/// part-way, later writes fail. Other errors are in tls_category() or certificate_category(). A
-/// moved-from one is closed.
+/// An encrypted connection. Any number of fibers may use it at once: reads take turns, and so do
+/// writes. Calls obey deadlines and cancellation as Stream's do, while they wait for their turn
+/// too: a read that fails loses nothing, and after a write that fails part-way, later writes fail.
+/// Other errors are in tls_category() or certificate_category(). A moved-from one is closed.
 ///
 ///     auto context = hearth::TlsContext::client();
 ///     hearth::Result<hearth::TlsStream> stream = hearth::TlsStream::connect(context, "host:443");
@@ -149,7 +41,7 @@ class TlsStream {
   }
 
   /// The same over a connection that is already open. `host` is a name or an IP address, and an
-  /// empty one is `std::errc::invalid_argument`.
+  /// empty one is `std::errc::invalid_argument`. A name may end in a dot.
   [[nodiscard]] static Result<TlsStream> connect(const TlsContext& context, TcpStream transport,
                                                  std::string_view host) {
     // OpenSSL takes a leading dot to mean any name under it.
@@ -157,15 +49,7 @@ class TlsStream {
       return std::errc::invalid_argument;
     }
     TlsStream stream{context, std::move(transport)};
-    SSL* ssl = stream.native_handle();
-    std::string name{host};
-    SSL_set_hostflags(ssl, X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
-    if (X509_VERIFY_PARAM_set1_ip_asc(SSL_get0_param(ssl), name.c_str()) != 1 &&
-        (SSL_set1_host(ssl, name.c_str()) != 1 ||
-         SSL_ctrl(ssl, SSL_CTRL_SET_TLSEXT_HOSTNAME, TLSEXT_NAMETYPE_host_name, name.data()) !=
-             1)) {
-      return detail::take_tls_error();
-    }
+    if (!expect_host(stream.native_handle(), std::string{host})) return detail::take_tls_error();
     return shake_hands(std::move(stream), SSL_connect);
   }
 
@@ -178,48 +62,36 @@ class TlsStream {
   /// if the connection ends without that, since the data may have been cut short.
   Result<std::size_t> read(std::span<std::byte> buffer) {
     if (!session_) return std::errc::bad_file_descriptor;
-    if (auto allowed = session_->transport.read({}); !allowed || buffer.empty()) return allowed;
-    return session_->receive(
-        [&](SSL* ssl) { return SSL_read(ssl, buffer.data(), some_of(buffer)); });
+    return session_->read(buffer);
   }
 
   /// Writes up to 16 KiB of `data`.
   Result<std::size_t> write(std::span<const std::byte> data) {
     if (!session_) return std::errc::bad_file_descriptor;
-    if (data.empty()) return session_->transport.write(data);
-    const Result<std::size_t> count =
-        session_->send([&](SSL* ssl) { return SSL_write(ssl, data.data(), some_of(data)); });
-    return count == 0U ? Result<std::size_t>{std::errc::broken_pipe} : count;
+    return session_->write(data);
   }
 
-  /// Writes all of `data`.
+  /// Writes all of `data`, with no other fiber's write in between.
   Result<void> write_all(std::span<const std::byte> data) {
-    std::size_t done = 0;
-    do {
-      const Result<std::size_t> count = write(data.subspan(done));
-      if (!count && done != 0) session_->tear();
-      if (!count) return count.error();
-      done += *count;
-    } while (done < data.size());
-    return {};
+    if (!session_) return std::errc::bad_file_descriptor;
+    return session_->write_all(data);
   }
 
   /// Says goodbye, which tells the peer that nothing was cut off. Reads go on.
   Result<void> shutdown_write() {
     if (!session_) return std::errc::bad_file_descriptor;
-    return session_->send([](SSL* ssl) { return SSL_shutdown(ssl) < 0 ? -1 : 1; })
-        .and_then([&](std::size_t /*count*/) {
-          session_->tear();  // to OpenSSL, a later write would be fatal to the reads too
-          return session_->transport.shutdown_write();
-        });
+    return session_->shutdown_write();
   }
 
-  /// Says goodbye, and then does as Stream::close_gracefully().
+  /// Says goodbye, and then does as Stream::close_gracefully(). `linger` bounds the two together.
   void close_gracefully(std::chrono::nanoseconds linger = std::chrono::seconds{1}) {
+    if (!session_) return;
+    const auto start = std::chrono::steady_clock::now();
     const Shield shield;
     const Deadline limit{linger};
     shutdown_write();
-    if (session_) session_->transport.close_gracefully(linger);
+    const std::chrono::nanoseconds spent = std::chrono::steady_clock::now() - start;
+    session_->transport.close_gracefully(std::max(linger, spent) - spent);
   }
 
   /// As Handle::close(). It says no goodbye.
@@ -237,15 +109,21 @@ class TlsStream {
   TlsStream(const TlsContext& context, TcpStream transport)
       : session_{std::make_unique<detail::TlsSession>(context, std::move(transport))} {}
 
-  static int some_of(std::span<const std::byte> bytes) noexcept {
-    return static_cast<int>(std::min(bytes.size(), detail::TlsSession::record_bytes));
+  static bool expect_host(SSL* ssl, const std::string& host) {
+    X509_VERIFY_PARAM* checks = SSL_get0_param(ssl);
+    SSL_set_hostflags(
+        ssl, X509_VERIFY_PARAM_get_hostflags(checks) | X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
+    // A final dot is for the resolver. The name sent to the server must not have it, and a
+    // certificate seldom does.
+    std::string name = host.substr(0, host.size() - (host.ends_with('.') ? 1 : 0));
+    if (X509_VERIFY_PARAM_set1_ip_asc(checks, name.c_str()) == 1) return true;
+    return SSL_set1_host(ssl, name.c_str()) == 1 &&
+           (name == host || SSL_add1_host(ssl, host.c_str()) == 1) &&
+           SSL_ctrl(ssl, SSL_CTRL_SET_TLSEXT_HOSTNAME, TLSEXT_NAMETYPE_host_name, name.data()) == 1;
   }
 
   static Result<TlsStream> shake_hands(TlsStream stream, int (*side)(SSL*)) {
-    const Result<std::size_t> done = stream.session_->receive(side);
-    if (done == 0U) return Errc::end_of_stream;
-    return done.and_then([&](std::size_t /*count*/) { return stream.session_->flush_in_turn(); })
-        .transform([&] { return std::move(stream); });
+    return stream.session_->shake_hands(side).transform([&] { return std::move(stream); });
   }
 
   std::unique_ptr<detail::TlsSession> session_;
