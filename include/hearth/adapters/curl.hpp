@@ -5,6 +5,7 @@
 #include <curl/curl.h>
 
 #include <chrono>
+#include <hearth/adapters/detail/sigpipe_guard.hpp>
 #include <hearth/blocking.hpp>
 #include <hearth/deadline.hpp>
 #include <hearth/readiness.hpp>
@@ -36,7 +37,8 @@ inline const std::error_category& curl_category() noexcept {
 }
 
 /// Runs transfers one at a time, and keeps their connections open for the next. Call
-/// `curl_global_init` at start-up.
+/// `curl_global_init` at start-up. A peer that has gone gives an error, never SIGPIPE, and the
+/// process's handling of that signal stays as it is.
 ///
 ///     hearth::CurlSession session;
 ///     hearth::Result<void> done = session.perform(easy);
@@ -57,8 +59,12 @@ class CurlSession {
   /// thread.
   Result<void> perform(CURL* easy) {
     curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
-    if (curl_multi_add_handle(multi_.get(), easy) != CURLM_OK) return std::errc::invalid_argument;
-    const auto remove = [this](CURL* added) { curl_multi_remove_handle(multi_.get(), added); };
+    if (quietly(curl_multi_add_handle, multi_.get(), easy) != CURLM_OK) {
+      return std::errc::invalid_argument;
+    }
+    const auto remove = [this](CURL* added) {
+      quietly(curl_multi_remove_handle, multi_.get(), added);
+    };
     std::unique_ptr<CURL, decltype(remove)> membership{easy, remove};
     for (;;) {
       if (const Result<void> stepped = step(); !stepped) {
@@ -76,6 +82,21 @@ class CurlSession {
   }
 
  private:
+  // For each call that may use or close a connection. CURLOPT_NOSIGNAL stops libcurl from ignoring
+  // SIGPIPE, and older ones let their TLS library write without MSG_NOSIGNAL.
+  template <class Call, class... Arguments>
+  static CURLMcode quietly(Call call, Arguments... arguments) {
+    const detail::SigpipeGuard guard;
+    return call(arguments...);
+  }
+
+  static void clean_up(CURLM* multi) { quietly(curl_multi_cleanup, multi); }
+
+  CURLMcode act_on(curl_socket_t socket) {
+    int running = 0;
+    return quietly(curl_multi_socket_action, multi_.get(), socket, 0, &running);
+  }
+
   static int on_socket(CURL* /*easy*/, curl_socket_t socket, int what, void* self,
                        void* /*attached*/) noexcept try {
     std::vector<pollfd>& sockets = static_cast<CurlSession*>(self)->sockets_;
@@ -98,20 +119,16 @@ class CurlSession {
     const Result<std::size_t> ready =
         poll_for(polled, timeout_ms < 0 ? Milliseconds::max() : Milliseconds{timeout_ms});
     if (!ready) return ready.error();
-    int running = 0;
-    CURLMcode outcome = CURLM_OK;
-    if (*ready == 0)
-      outcome = curl_multi_socket_action(multi_.get(), CURL_SOCKET_TIMEOUT, 0, &running);
+    CURLMcode outcome = *ready == 0 ? act_on(CURL_SOCKET_TIMEOUT) : CURLM_OK;
     for (const pollfd& entry : polled) {
       if (entry.revents == 0 || outcome != CURLM_OK) continue;
-      outcome = curl_multi_socket_action(multi_.get(), entry.fd, 0, &running);
+      outcome = act_on(entry.fd);
     }
     return outcome == CURLM_OK ? Result<void>{} : std::errc::io_error;
   }
 
   std::vector<pollfd> sockets_;
-  std::unique_ptr<CURLM, decltype(&curl_multi_cleanup)> multi_{curl_multi_init(),
-                                                               curl_multi_cleanup};
+  std::unique_ptr<CURLM, decltype(&clean_up)> multi_{curl_multi_init(), clean_up};
 };
 
 }  // namespace hearth

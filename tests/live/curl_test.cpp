@@ -1,0 +1,120 @@
+// CurlSession and SIGPIPE. Whether libcurl's own writes raise it depends on its version, so here
+// its callbacks raise it, from inside each of its calls.
+#include <unistd.h>
+
+#include <csignal>
+#include <hearth/adapters/curl.hpp>
+
+#include "support/live.hpp"
+#include "support/sockets.hpp"
+
+namespace hearth::test {
+namespace {
+
+class Curl : public Live {
+ protected:
+  Curl() {
+    curl_global_init(CURL_GLOBAL_DEFAULT);
+    easy = curl_easy_init();
+    broken.reader.close();
+    const std::string url = "http://" + listener.local_address().to_string();
+    curl_easy_setopt(easy, CURLOPT_URL, url.c_str());
+    curl_easy_setopt(easy, CURLOPT_PROXY, "");
+    curl_easy_setopt(easy, CURLOPT_WRITEDATA, this);
+    curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, &on_data);
+    curl_easy_setopt(easy, CURLOPT_CLOSESOCKETDATA, this);
+    curl_easy_setopt(easy, CURLOPT_CLOSESOCKETFUNCTION, &on_close);
+  }
+
+  ~Curl() override {
+    curl_easy_cleanup(easy);
+    static_cast<void>(std::signal(SIGPIPE, handler_before));
+  }
+
+  static std::size_t on_data(char* /*data*/, std::size_t /*one*/, std::size_t size, void* self) {
+    static_cast<Curl*>(self)->raise_sigpipe();
+    return size;
+  }
+
+  static int on_close(void* self, curl_socket_t socket) {
+    static_cast<Curl*>(self)->raise_sigpipe();
+    return ::close(socket);
+  }
+
+  void raise_sigpipe() {
+    if (::write(broken.writer.native_handle(), "x", 1) < 0) ++raised;
+  }
+
+  TcpStream take_request() {
+    TcpStream stream = listener.accept().value();
+    EXPECT_TRUE(BufferedReader{stream}.read_until("\r\n\r\n"));
+    return stream;
+  }
+
+  Task<TcpStream> answer() {
+    return runtime().spawn([this] {
+      TcpStream stream = take_request();
+      stream.write_all(bytes("HTTP/1.1 200 OK\r\nContent-Length: 1\r\n\r\n!"));
+      return stream;
+    });
+  }
+
+  static bool sigpipe_is_blocked() {
+    sigset_t mask;
+    ::pthread_sigmask(SIG_BLOCK, nullptr, &mask);
+    return sigismember(&mask, SIGPIPE) == 1;
+  }
+
+  sighandler_t handler_before = std::signal(SIGPIPE, SIG_DFL);  // which ends the process
+  TcpListener listener = TcpListener::bind("127.0.0.1:0").value();
+  Pipe broken = Pipe::open().value();
+  std::atomic<int> raised = 0;
+  CURL* easy = nullptr;
+};
+
+INSTANTIATE_TEST_SUITE_P(, Curl, on_workers(2U), testing::PrintToStringParamName());
+
+TEST_P(Curl, NeitherATransferNorTheEndOfASessionRaisesSigpipe) {
+  const auto transfer = [&] {
+    raised = 0;
+    Task<TcpStream> server = answer();
+    {
+      CurlSession session;
+      EXPECT_TRUE(session.perform(easy));
+      EXPECT_EQ(raised, 1);
+    }
+    EXPECT_EQ(raised, 2);
+    server.join();
+  };
+  run(transfer);
+  transfer();
+  EXPECT_FALSE(sigpipe_is_blocked());
+  EXPECT_EQ(std::signal(SIGPIPE, SIG_DFL), SIG_DFL);
+}
+
+TEST_P(Curl, NorDoesATransferThatIsAbandoned) {
+  CurlSession session;
+  auto transfer = runtime().spawn([&] { return session.perform(easy); });
+  const TcpStream silent = take_request();
+  transfer.cancel();
+  EXPECT_EQ(transfer.join().error(), std::errc::operation_canceled);
+  EXPECT_EQ(raised, 1);
+}
+
+TEST_P(Curl, TheProgramsOwnPendingSigpipeStays) {
+  sigset_t only;
+  sigemptyset(&only);
+  sigaddset(&only, SIGPIPE);
+  Task<TcpStream> server = answer();
+  ::pthread_sigmask(SIG_BLOCK, &only, nullptr);
+  raise_sigpipe();
+  EXPECT_TRUE(CurlSession{}.perform(easy));
+  EXPECT_TRUE(sigpipe_is_blocked());
+  const timespec at_once{};
+  EXPECT_EQ(::sigtimedwait(&only, nullptr, &at_once), SIGPIPE);
+  ::pthread_sigmask(SIG_UNBLOCK, &only, nullptr);
+  server.join();
+}
+
+}  // namespace
+}  // namespace hearth::test
