@@ -5,14 +5,15 @@
 #include <thrift/server/TServer.h>
 #include <thrift/transport/TBufferTransports.h>
 
-#include <algorithm>
 #include <chrono>
 #include <cstdint>
+#include <hearth/adapters/detail/thrift_layers.hpp>
 #include <hearth/adapters/thrift_transport.hpp>
 #include <hearth/deadline.hpp>
 #include <hearth/runtime.hpp>
 #include <hearth/server.hpp>
 #include <memory>
+#include <string_view>
 #include <utility>
 
 namespace hearth {
@@ -22,8 +23,10 @@ struct ThriftServerOptions {
   /// The limit on connections, the grace period, and where a connection's exception goes.
   ServerOptions server{};
 
-  /// The most bytes in a request. Thrift allocates a string or a list as soon as it has read the
-  /// length, so give the protocol's factory its own limits too.
+  /// The most bytes in a request, up to 2 GiB. It takes the place of Thrift's default limits on a
+  /// frame and a message, but a lower one that the transports' factory sets still holds. Thrift
+  /// allocates a string or a list as soon as it has read the length, so give the protocol's factory
+  /// its own limits too.
   std::uint32_t max_message = std::uint32_t{16} << 20U;
 
   /// How long a connection may go without a request.
@@ -33,7 +36,8 @@ struct ThriftServerOptions {
   std::chrono::nanoseconds request_time = std::chrono::minutes{1};
 };
 
-/// Takes the place of `TThreadedServer`. Generated code and handlers stay as they are.
+/// Takes the place of `TThreadedServer`. Generated code and handlers stay as they are. The
+/// transport that event handlers and processor factories get is a ThriftTransport, so a `TSocket`.
 ///
 ///     hearth::ThriftServer server{runtime, processor, std::move(listener),
 ///                                 std::make_shared<TFramedTransportFactory>(),
@@ -103,21 +107,29 @@ class ThriftServer : public apache::thrift::server::TServer {
       // As in Thrift's own servers, a client that leaves or stalls is nothing to report.
       const Failure::TTransportExceptionType type = failure.getType();
       if (type == Failure::CORRUPTED_DATA || type == Failure::UNKNOWN) throw;
+      // Thrift gives its own limit the type of a client that has left.
+      if (std::string_view{failure.what()} == "MaxMessageSize reached") {
+        throw Failure{Failure::CORRUPTED_DATA, socket->getOrigin() + ": " + failure.what()};
+      }
     }
-    socket->stream_.close_gracefully();
+    socket->close_gracefully();
   }
 
   void converse(const std::shared_ptr<ThriftTransport>& socket) {
     const auto in = inputTransportFactory_->getTransport(socket);
     const auto out = outputTransportFactory_->getTransport(socket);
-    if (auto* framed = dynamic_cast<apache::thrift::transport::TFramedTransport*>(in.get())) {
-      framed->setMaxFrameSize(std::min(framed->getMaxFrameSize(), options_.max_message));
-    }
     // With no output factory, as for the header protocol, one object serves both directions.
     const Protocol input = outputProtocolFactory_ ? inputProtocolFactory_->getProtocol(in)
                                                   : inputProtocolFactory_->getProtocol(in, out);
     const Protocol output =
         outputProtocolFactory_ ? outputProtocolFactory_->getProtocol(out) : input;
+    // A protocol may add a transport of its own, as the header protocol does.
+    detail::ThriftLayers layers;
+    layers.add(*input->getTransport());
+    layers.add(*in);
+    layers.set_limits(options_.max_message, allowance(), detail::ThriftLayers::Chosen::stays);
+    layers.add(*output->getTransport());
+    layers.add(*out);
     const auto processor = getProcessor(input, output, socket);
     const Context context{eventHandler_.get(), input, output};
 
@@ -125,14 +137,17 @@ class ThriftServer : public apache::thrift::server::TServer {
       const Deadline limit{options_.request_time};
       if (context.handler != nullptr) context.handler->processContext(context.value, socket);
       if (!processor->process(input, output, context.value)) break;
-      // These count every request towards one message's limit, until they are flushed.
-      if (dynamic_cast<apache::thrift::transport::TBufferBase*>(in.get()) != nullptr) in->flush();
+      layers.refresh();
     }
   }
 
+  // The transport above may read past the end of a request.
+  [[nodiscard]] std::size_t allowance() const noexcept {
+    return std::size_t{options_.max_message} + ThriftTransport::read_ahead;
+  }
+
   bool next_request_comes(apache::thrift::transport::TTransport& in, ThriftTransport& socket) {
-    // The transport above may read past the end of a request.
-    socket.allowance_ = std::size_t{options_.max_message} + ThriftTransport::read_ahead;
+    socket.allowance_ = allowance();
     const Deadline limit{options_.idle_time};
     return server_.while_idle([&] { return Result<bool>{in.peek()}; }).value_or(false);
   }

@@ -2,12 +2,16 @@
 /// Apache Thrift's socket, on hearth. Link Thrift 0.14 or later.
 #pragma once
 
+#include <sys/socket.h>
+#include <thrift/transport/TSocket.h>
 #include <thrift/transport/TTransportException.h>
 #include <thrift/transport/TVirtualTransport.h>
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <exception>
+#include <hearth/adapters/detail/thrift_layers.hpp>
 #include <hearth/buffered.hpp>
 #include <hearth/detail/cancellation_test.hpp>
 #include <hearth/error.hpp>
@@ -18,37 +22,61 @@
 
 namespace hearth {
 
-/// Takes the place of `TSocket`, under the same framed or buffered transport. A call suspends only
-/// its fiber. A deadline throws a `TTransportException` of type `TIMED_OUT`, and a cancellation one
-/// of type `INTERRUPTED`. Any failure closes the connection, since a late reply would be taken for
-/// the next call's.
+/// Sets the most bytes in a message that a client reads, on `transport` and on each framed,
+/// buffered or header transport under it. Thrift's own limits are about 16 MB for a frame and 100
+/// MiB for a message, and at most 2 GiB. Call it between messages.
+///
+///     hearth::set_thrift_max_message(*protocol->getTransport(), 256 << 20);
+inline void set_thrift_max_message(apache::thrift::transport::TTransport& transport,
+                                   std::uint32_t max_message) {
+  detail::ThriftLayers layers;
+  layers.add(transport);
+  layers.set_limits(max_message, max_message, detail::ThriftLayers::Chosen::goes);
+}
+
+/// Takes the place of `TSocket`, under the same framed, buffered or header transport. A call
+/// suspends only its fiber. A deadline throws a `TTransportException` of type `TIMED_OUT`, and a
+/// cancellation one of type `INTERRUPTED`. Any failure closes the connection, since a late reply
+/// would be taken for the next call's.
+///
+/// It is a `TSocket`, for code that asks one about its peer. `getPeerHost()` gives the numeric
+/// address, since a lookup would block the worker. `TSocket`'s timeouts and its other settings for
+/// opening have no effect, and the descriptor stays this object's.
 ///
 ///     auto socket = std::make_shared<hearth::ThriftTransport>("127.0.0.1:9090");
 ///     CalculatorClient client{std::make_shared<TBinaryProtocol>(
 ///         std::make_shared<TFramedTransport>(socket))};
 ///     socket->open();
-class ThriftTransport : public apache::thrift::transport::TVirtualTransport<ThriftTransport> {
+class ThriftTransport
+    : public apache::thrift::transport::TVirtualTransport<ThriftTransport,
+                                                          apache::thrift::transport::TSocket> {
  public:
   /// A client, which open() connects to `host:port`.
   explicit ThriftTransport(std::string address) : address_{std::move(address)} {}
 
   /// Speaks over a connection that is already open.
   explicit ThriftTransport(TcpStream stream)
-      : address_{stream.peer_address().to_string()}, stream_{std::move(stream)} {}
+      : address_{stream.peer_address().to_string()}, stream_{std::move(stream)} {
+    describe_connection();
+  }
 
   ThriftTransport(const ThriftTransport&) = delete;
   ThriftTransport& operator=(const ThriftTransport&) = delete;
-  ~ThriftTransport() override = default;
+  ~ThriftTransport() override { withdraw_descriptor(); }
 
   /// Connects, unless it is open.
   void open() override {
     if (isOpen()) return;
     stream_ = check(TcpStream::connect(address_));
     reader_ = BufferedReader<TcpStream>{stream_, read_ahead};
+    describe_connection();
   }
 
   /// May be called from another fiber, to end a read or a write, but not during open().
-  void close() override { stream_.close(); }
+  void close() override {
+    withdraw_descriptor();
+    stream_.close();
+  }
 
   /// Whether it is connected.
   [[nodiscard]] bool isOpen() const override { return stream_.is_open(); }
@@ -59,10 +87,13 @@ class ThriftTransport : public apache::thrift::transport::TVirtualTransport<Thri
     return first.error() != Errc::end_of_stream && !check(first).empty();
   }
 
-  // NOLINTBEGIN(bugprone-derived-method-shadowing-base-method): TVirtualTransport calls these
+  /// Whether a read would find data without waiting.
+  bool hasPendingDataToRead() override {
+    return isOpen() && (!reader_.buffered().empty() || TSocket::hasPendingDataToRead());
+  }
 
   /// Reads some bytes, or none at the end of the stream.
-  std::uint32_t read(std::uint8_t* into, std::uint32_t size) {
+  std::uint32_t read(std::uint8_t* into, std::uint32_t size) override {
     if (size == 0 || (size < read_ahead && !peek())) return 0;
     const std::size_t count = check(reader_.read(std::as_writable_bytes(std::span{into, size})));
     if (count > allowance_) fail(std::make_error_code(std::errc::message_size));
@@ -70,13 +101,26 @@ class ThriftTransport : public apache::thrift::transport::TVirtualTransport<Thri
     return static_cast<std::uint32_t>(count);
   }
 
+  // NOLINTBEGIN(bugprone-derived-method-shadowing-base-method): TVirtualTransport calls it
+
+  /// Reads exactly `size` bytes.
+  std::uint32_t readAll(std::uint8_t* into, std::uint32_t size) {
+    if (size > allowance_) fail(std::make_error_code(std::errc::message_size));
+    return apache::thrift::transport::readAll(*this, into, size);
+  }
+
+  // NOLINTEND(bugprone-derived-method-shadowing-base-method)
+
   /// Writes all of the bytes.
-  void write(const std::uint8_t* from, std::uint32_t size) {
+  void write(const std::uint8_t* from, std::uint32_t size) override {
     const Result<void> sent = stream_.write_all(std::as_bytes(std::span{from, size}));
     if (!sent) fail(sent.error());
   }
 
-  // NOLINTEND(bugprone-derived-method-shadowing-base-method)
+  /// Writes some of the bytes.
+  std::uint32_t write_partial(const std::uint8_t* from, std::uint32_t size) override {
+    return static_cast<std::uint32_t>(check(stream_.write(std::as_bytes(std::span{from, size}))));
+  }
 
   /// The other end's address.
   [[nodiscard]] const std::string getOrigin() const override {  // NOLINT(*-const-return-type)
@@ -89,6 +133,31 @@ class ThriftTransport : public apache::thrift::transport::TVirtualTransport<Thri
 
   // A frame's length and its body then take one system call between them.
   static constexpr std::size_t read_ahead = 4096;
+
+  // TSocket's accessors are not virtual, and answer from these members.
+  void describe_connection() {
+    if (!stream_.is_open()) return;
+    sockaddr_storage native{};
+    socklen_t size = sizeof native;
+    auto* as_any = reinterpret_cast<sockaddr*>(&native);
+    if (::getpeername(stream_.native_handle(), as_any, &size) == 0) setCachedAddress(as_any, size);
+    const Address peer = stream_.peer_address();
+    const std::string text = peer.to_string();
+    const std::size_t bracket = peer.is_ipv6() ? 1 : 0;
+    peerHost_ = peerAddress_ = text.substr(bracket, text.rfind(':') - (2 * bracket));
+    peerPort_ = peer.port();
+    socket_ = stream_.native_handle();  // last: if a constructor throws, ~TSocket closes it
+  }
+
+  // Before `stream_` closes it. Two fibers may do so at once.
+  void withdraw_descriptor() noexcept {
+    std::atomic_ref{socket_}.store(THRIFT_INVALID_SOCKET, std::memory_order_relaxed);
+  }
+
+  void close_gracefully() noexcept {
+    withdraw_descriptor();
+    stream_.close_gracefully();
+  }
 
   template <class T>
   T check(Result<T> result) {
