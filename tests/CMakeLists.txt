@@ -49,9 +49,6 @@ if(TARGET PkgConfig::thrift)
   if(thrift_z_FOUND)
     hearth_tests(thrift_tests live/thrift_test.cpp)
     target_link_libraries(thrift_tests PRIVATE PkgConfig::thrift_z)
-    if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang")  # that transport uses a cast that Boost 1.74 gets wrong
-      target_compile_options(thrift_tests PRIVATE -Wno-unknown-warning-option -Wno-enum-constexpr-conversion)
-    endif()
     if(HEARTH_SANITIZE MATCHES undefined)  # Thrift's buffers add to a null pointer
       target_compile_options(thrift_tests PRIVATE -fno-sanitize=pointer-overflow)
     endif()

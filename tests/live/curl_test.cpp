@@ -12,6 +12,12 @@ namespace hearth::test {
 namespace {
 
 class Curl : public Live {
+ public:
+  ~Curl() override {
+    curl_easy_cleanup(easy);
+    static_cast<void>(std::signal(SIGPIPE, handler_before));
+  }
+
  protected:
   Curl() {
     curl_global_init(CURL_GLOBAL_DEFAULT);
@@ -24,11 +30,6 @@ class Curl : public Live {
     curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, &on_data);
     curl_easy_setopt(easy, CURLOPT_CLOSESOCKETDATA, this);
     curl_easy_setopt(easy, CURLOPT_CLOSESOCKETFUNCTION, &on_close);
-  }
-
-  ~Curl() override {
-    curl_easy_cleanup(easy);
-    static_cast<void>(std::signal(SIGPIPE, handler_before));
   }
 
   static std::size_t on_data(char* /*data*/, std::size_t /*one*/, std::size_t size, void* self) {

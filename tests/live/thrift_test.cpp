@@ -1,7 +1,6 @@
 // ThriftServer and ThriftTransport, under each of Thrift's layers.
 #include <gmock/gmock.h>
 #include <thrift/protocol/TBinaryProtocol.h>
-#include <thrift/protocol/THeaderProtocol.h>
 #include <thrift/transport/TSocket.h>
 
 #include <hearth/adapters/thrift.hpp>
@@ -9,6 +8,13 @@
 #include "support/footprint.hpp"
 #include "support/live.hpp"
 #include "support/sockets.hpp"
+
+// The header transport names this cast in a function that no test calls. Declaring it keeps it from
+// being instantiated, which recent versions of clang refuse to do with Boost 1.74.
+template <>
+std::uint16_t apache::thrift::transport::safe_numeric_cast<std::uint16_t, std::size_t>(std::size_t);
+
+#include <thrift/protocol/THeaderProtocol.h>
 
 namespace hearth::test {
 namespace {
@@ -27,7 +33,7 @@ void write_call(coding::TProtocol& out, const std::string& text) {
 
 std::string read_call(coding::TProtocol& in) {
   std::string text;
-  coding::TMessageType type{};
+  coding::TMessageType type = coding::T_CALL;
   std::int32_t number = 0;
   in.readMessageBegin(text, type, number);
   in.readBinary(text);
@@ -100,7 +106,7 @@ struct ThriftWitness : apache::thrift::server::TServerEventHandler,
 
 class Thrift : public testing::TestWithParam<Layering> {
  protected:
-  ~Thrift() override {
+  void TearDown() override {
     if (server) server->stop();
   }
 
