@@ -83,12 +83,16 @@ def entries(result: Json) -> dict[str, Json]:
     return {entry.get("policy") or entry["peer"]: entry for entry in result["policies"] + result.get("peers", [])}
 
 
+def paired(ours: Json, theirs: Json, figure: str) -> list[float]:
+    """The ratio in each round, but for those in which the other's figure was zero."""
+    rounds = zip(ours["rounds"], theirs["rounds"])
+    return [own[figure] / other[figure] for own, other in rounds if other[figure] > 0]
+
+
 def over(result: Json, other: str, figure: str = "throughput") -> str:
     theirs = entries(result).get(other)
-    if theirs is None:
-        return "not run"
-    pairs = zip(result["policies"][0]["rounds"], theirs["rounds"])
-    return ratio_text([ours[figure] / max(each[figure], 1) for ours, each in pairs])
+    ratios = [] if theirs is None else paired(result["policies"][0], theirs, figure)
+    return ratio_text(ratios) if ratios else "not run"
 
 
 def table(heading: Sequence[str], rows: Iterable[Sequence[str]]) -> None:

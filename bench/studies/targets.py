@@ -11,7 +11,7 @@ import subprocess
 import sys
 from collections.abc import Callable, Iterator, Sequence
 
-from study import BASELINES, BENCH, PLACEMENT, Json, entries, ratio_text, table
+from study import BASELINES, BENCH, PLACEMENT, Json, entries, paired, ratio_text, table
 
 CLASSICS = ["tcp-rr", "udp-rr", "tbench", "hackbench", "hackbench-pipes", "hackbench-sockets",
             "schbench", "producer-consumer", "stream", "build"]
@@ -47,8 +47,7 @@ def title(result: Json) -> str:
 
 def ratios(result: Json, rival: str, figure: str = "throughput") -> list[float]:
     found = entries(result)
-    pairs = zip(found["default"]["rounds"], found[rival]["rounds"])
-    return [ours[figure] / theirs[figure] for ours, theirs in pairs if theirs[figure] > 0]
+    return paired(found["default"], found[rival], figure)
 
 
 def row(what: str, target: str, measured: str, is_met: bool) -> Row:

@@ -18,6 +18,10 @@ namespace detail {
 // must own all that it uses.
 Result<void> run_blocking(std::function<void()> work, bool abandonable = false);
 
+// For an adapter's clean-up, which must not queue behind the program's own calls. It is shielded,
+// and is left undone only if there is no thread to be had.
+void run_clean_up(std::function<void()> work);
+
 }  // namespace detail
 
 /// Runs `fn` on one of the runtime's unpinned helper threads while the calling fiber waits, and

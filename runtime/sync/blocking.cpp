@@ -10,6 +10,11 @@ Result<void> run_blocking(std::function<void()> work, bool abandonable) {
   return run_in_pool(Errand::users, std::move(work), abandonable);
 }
 
+void run_clean_up(std::function<void()> work) {
+  const Shield shield;
+  static_cast<void>(run_in_pool(Errand::clean_up, std::move(work)));
+}
+
 Result<void> run_in_pool(Errand errand, std::function<void()> work, bool abandonable) {
   if (const std::errc error = interruption(); error != no_error) {
     give_way();

@@ -30,6 +30,7 @@ bool can_lend(const BlockingPool::Call& call) noexcept {
 BlockingPools::BlockingPools(unsigned users_limit, const std::function<void()>& settle_thread)
     : pools_{std::make_shared<BlockingPool>(users_limit, settle_thread),
              std::make_shared<BlockingPool>(own_threads, settle_thread),
+             std::make_shared<BlockingPool>(own_threads, settle_thread),
              std::make_shared<BlockingPool>(own_threads, settle_thread)} {}
 
 // Tells the pool of the waits that its thread makes during one call.

@@ -101,7 +101,7 @@ class BlockingPool : public std::enable_shared_from_this<BlockingPool> {
 };
 
 // Each kind of call has a pool, so that none waits behind another's.
-enum class Errand : std::uint8_t { users, file, lookup };
+enum class Errand : std::uint8_t { users, file, lookup, clean_up };
 
 class BlockingPools {
  public:
@@ -116,7 +116,7 @@ class BlockingPools {
   }
 
  private:
-  std::array<std::shared_ptr<BlockingPool>, 3> pools_;
+  std::array<std::shared_ptr<BlockingPool>, 4> pools_;
 };
 
 // As run_blocking(), which is for Errand::users.

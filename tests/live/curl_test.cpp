@@ -117,5 +117,25 @@ TEST_P(Curl, TheProgramsOwnPendingSigpipeStays) {
   server.join();
 }
 
+TEST(CurlBesideAFullPool, StillEndsAtItsDeadline) {
+  Runtime runtime{{.workers = 1, .blocking_threads = 1}};
+  std::atomic<bool> is_full = false;
+  std::atomic<bool> is_over = false;
+  const auto occupant =
+      runtime.spawn([&] { return blocking([&] { is_full = true, hold_until(is_over); }); });
+  hold_until(is_full);
+  const TcpListener silent = TcpListener::bind("127.0.0.1:0").value();
+  const std::unique_ptr<CURL, decltype(&curl_easy_cleanup)> easy{curl_easy_init(),
+                                                                 curl_easy_cleanup};
+  curl_easy_setopt(easy.get(), CURLOPT_URL,
+                   ("http://" + silent.local_address().to_string()).c_str());
+  curl_easy_setopt(easy.get(), CURLOPT_PROXY, "");
+  runtime.run([&] {
+    const Deadline limit{5ms};
+    EXPECT_EQ(CurlSession{}.perform(easy.get()).error(), std::errc::timed_out);
+  });
+  is_over = true;
+}
+
 }  // namespace
 }  // namespace hearth::test

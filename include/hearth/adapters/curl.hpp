@@ -32,7 +32,7 @@ class CurlCategory final : public std::error_category {
 
 /// The category of libcurl's errors. A value is a `CURLcode`.
 inline const std::error_category& curl_category() noexcept {
-  static const detail::CurlCategory category;
+  static const auto& category = *new detail::CurlCategory;  // it outlasts exit()
   return category;
 }
 
@@ -68,9 +68,8 @@ class CurlSession {
     std::unique_ptr<CURL, decltype(remove)> membership{easy, remove};
     for (;;) {
       if (const Result<void> stepped = step(); !stepped) {
-        const Shield shield;
         // libcurl joins its resolver's thread here. With no thread to be had, the return does it.
-        static_cast<void>(blocking([&] { membership.reset(); }));
+        detail::run_clean_up([&] { membership.reset(); });
         return stepped;
       }
       int left = 0;

@@ -38,13 +38,13 @@ class CertificateCategory final : public std::error_category {
 
 /// The category of OpenSSL's own errors. A value is what `ERR_get_error` returned.
 inline const std::error_category& tls_category() noexcept {
-  static const detail::TlsCategory category;
+  static const auto& category = *new detail::TlsCategory;  // it outlasts exit()
   return category;
 }
 
 /// The category of refused certificates. A value is one of OpenSSL's `X509_V_ERR_` constants.
 inline const std::error_category& certificate_category() noexcept {
-  static const detail::CertificateCategory category;
+  static const auto& category = *new detail::CertificateCategory;  // it outlasts exit()
   return category;
 }
 
