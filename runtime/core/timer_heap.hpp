@@ -1,7 +1,8 @@
 // Timers in the order of their times, and of their arrival among equals.
 //
 // Each lives on its own fiber's stack, so to visit one misses the cache and the TLB, and a tree of
-// them slows as it grows. This is a four-way heap in an array, whose changes visit no other timer.
+// them slows as it grows. This is a heap in an array, whose changes visit no other timer. Most
+// timers are erased before they fire, and that only marks their entries, to be swept in bulk.
 #pragma once
 
 #include <algorithm>
@@ -32,7 +33,7 @@ class TimerHeap {
 
   // Null if it is empty.
   [[nodiscard]] Timer* front() noexcept {
-    Timer* first = heap_.empty() ? nullptr : places_[heap_.front().handle].timer;
+    Timer* first = heap_.empty() ? nullptr : timers_[heap_.front().handle];
     if (spilled_.empty()) [[likely]] {
       return first;
     }
@@ -40,14 +41,16 @@ class TimerHeap {
   }
 
   void insert(Timer& timer) noexcept {
-    if (free_ == HeapHook::none && !resize(std::max(2 * places_.size(), least_room))) [[unlikely]] {
+    if (free_.empty() && !make_room()) [[unlikely]] {
       spilled_.insert(timer);
       return;
     }
-    timer.handle = std::exchange(free_, places_[free_].position);
-    places_[timer.handle].timer = &timer;
-    heap_.emplace_back();
-    sift_up(heap_.size() - 1, {timer.due(), timer.handle, arrivals_++});
+    timer.handle = free_.back();
+    free_.pop_back();
+    timers_[timer.handle] = &timer;
+    heap_.push_back({timer.due(), timer.handle, arrivals_++});
+    std::ranges::push_heap(heap_, is_later);
+    ++live_;
   }
 
   void erase(Timer& timer) noexcept {
@@ -55,90 +58,88 @@ class TimerHeap {
       spilled_.erase(spilled_.iterator_to(timer));
       return;
     }
-    const std::uint32_t handle = std::exchange(timer.handle, HeapHook::none);
-    const std::size_t hole = std::exchange(places_[handle].position, free_);
-    free_ = handle;
-    const Entry last = heap_.back();
-    heap_.pop_back();
-    if (hole != heap_.size()) sift_up(sink_hole(hole, last), last);
-    if (places_.size() > room_always_kept && heap_.size() <= places_.size() / 8) [[unlikely]] {
-      resize(places_.size() / 2);
+    timers_[std::exchange(timer.handle, HeapHook::none)] = nullptr;
+    --live_;
+    // A long run of erased ones is cheaper to sweep.
+    for (std::size_t left = 8 + (heap_.size() / 32); !heap_.empty() && is_erased(heap_.front());) {
+      left-- == 0 ? sweep() : pop();
+    }
+    if (timers_.size() > room_always_kept && live_ <= timers_.size() / 8) [[unlikely]] {
+      resize(timers_.size() / 2);
     }
   }
 
  private:
-  static constexpr std::size_t ways = 4;
   static constexpr std::size_t least_room = 64;
   static constexpr std::size_t room_always_kept = 4096;
 
   struct Entry {
-    bool operator<(const Entry& other) const noexcept {
-      return due != other.due ? due < other.due
-                              : static_cast<std::int32_t>(arrival - other.arrival) < 0;
-    }
-
     Instant due;
-    std::uint32_t handle = 0;
-    std::uint32_t arrival = 0;  // it may wrap
+    std::uint32_t handle;
+    std::uint32_t arrival;  // it may wrap
   };
 
-  struct Place {
-    Timer* timer = nullptr;
-    std::uint32_t position = 0;  // in the heap, or while it is free the next free handle
+  static constexpr auto is_later = [](const Entry& one, const Entry& other) {
+    return one.due != other.due ? one.due > other.due
+                                : static_cast<std::int32_t>(one.arrival - other.arrival) > 0;
   };
 
-  void put(std::size_t position, const Entry& entry) noexcept {
-    heap_[position] = entry;
-    places_[entry.handle].position = static_cast<std::uint32_t>(position);
+  [[nodiscard]] bool is_erased(const Entry& entry) const noexcept {
+    return timers_[entry.handle] == nullptr;
   }
 
-  void sift_up(std::size_t hole, const Entry& entry) noexcept {
-    for (; hole != 0 && entry < heap_[(hole - 1) / ways]; hole = (hole - 1) / ways)
-      put(hole, heap_[(hole - 1) / ways]);
-    put(hole, entry);
+  void pop() noexcept {
+    free_.push_back(heap_.front().handle);
+    std::ranges::pop_heap(heap_, is_later);
+    heap_.pop_back();
   }
 
-  // Moves it down past what comes before `entry`, and returns where it ends.
-  std::size_t sink_hole(std::size_t hole, const Entry& entry) noexcept {
-    for (std::size_t child = 0; (child = (hole * ways) + 1) < heap_.size();) {
-      const Entry* least =
-          std::min_element(&heap_[child], heap_.data() + std::min(child + ways, heap_.size()));
-      if (entry < *least) break;
-      put(hole, *least);
-      hole = static_cast<std::size_t>(least - heap_.data());
-    }
-    return hole;
+  void sweep() noexcept {
+    std::erase_if(heap_, [this](const Entry& entry) {
+      if (is_erased(entry)) free_.push_back(entry.handle);
+      return is_erased(entry);
+    });
+    std::ranges::make_heap(heap_, is_later);
   }
 
-  // Only a timer whose handle is too high for the new size is visited, and given another.
+  [[gnu::noinline]] bool make_room() noexcept {
+    if (2 * live_ >= timers_.size()) return resize(std::max(2 * timers_.size(), least_room));
+    sweep();
+    return true;
+  }
+
+  // All three arrays get their whole room at once, so nothing else allocates. Only a timer whose
+  // handle is too high for the new size is visited, and given another.
   [[gnu::noinline]] bool resize(std::size_t room) noexcept try {
     std::vector<Entry> heap;
+    std::vector<std::uint32_t> free;
     heap.reserve(room);
-    std::vector<Place> places(room);
+    free.reserve(room);
+    std::vector<Timer*> timers(room);
+    sweep();
     heap.assign(heap_.begin(), heap_.end());
-    for (const Entry& entry : heap) {
-      if (entry.handle < room) places[entry.handle] = places_[entry.handle];
-    }
-    free_ = HeapHook::none;
+    std::copy_n(timers_.begin(), std::min(room, timers_.size()), timers.begin());
     for (auto handle = static_cast<std::uint32_t>(room); handle-- > 0;) {
-      if (places[handle].timer == nullptr) places[handle].position = std::exchange(free_, handle);
+      if (timers[handle] == nullptr) free.push_back(handle);
     }
     for (Entry& entry : heap) {
       if (entry.handle < room) continue;
-      const Place moved = places_[entry.handle];
-      entry.handle = moved.timer->handle = std::exchange(free_, places[free_].position);
-      places[entry.handle] = moved;
+      Timer* moved = timers[free.back()] = timers_[entry.handle];
+      entry.handle = moved->handle = free.back();
+      free.pop_back();
     }
     heap_.swap(heap);
-    places_.swap(places);
+    free_.swap(free);
+    timers_.swap(timers);
     return true;
   } catch (const std::bad_alloc&) {
     return false;
   }
 
-  std::vector<Entry> heap_;
-  std::vector<Place> places_;  // by handle
-  std::uint32_t free_ = HeapHook::none;
+  std::vector<Entry> heap_;     // whose front has not been erased
+  std::vector<Timer*> timers_;  // by handle, and null once erased
+  std::vector<std::uint32_t> free_;
+  std::size_t live_ = 0;
   std::uint32_t arrivals_ = 0;
   // Those for which there was no memory, since a wait must not fail for that.
   boost::intrusive::multiset<Timer, boost::intrusive::constant_time_size<false>> spilled_;

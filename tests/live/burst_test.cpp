@@ -1,11 +1,10 @@
 // What a burst has taken goes back.
-#include <malloc.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include <vector>
 
-#include "support/live.hpp"
+#include "support/footprint.hpp"
 #include "support/sockets.hpp"
 
 namespace hearth::test {
@@ -13,12 +12,12 @@ namespace {
 
 constexpr long mib = 1L << 20U;
 
-long heap_bytes() { return static_cast<long>(::mallinfo2().uordblks + ::mallinfo2().hblkhd); }
+long heap_bytes() { return static_cast<long>(heap_in_use()); }
 
 class HeapBursts : public testing::Test {
  protected:
   void SetUp() override {
-    if (sanitized()) GTEST_SKIP() << "the sanitizers have heaps of their own";
+    if (!can_measure_memory()) GTEST_SKIP() << "the sanitizers have heaps of their own";
   }
 
   [[nodiscard]] long kept() const { return heap_bytes() - before_; }
