@@ -10,7 +10,8 @@ add_library(hearth
   io/server/idle_handlers.cpp io/server/server.cpp
   io/socket/accept.cpp io/socket/address.cpp io/socket/closed_addresses.cpp io/socket/connect.cpp
   io/socket/resolve.cpp io/socket/socket.cpp io/socket/tcp.cpp io/socket/udp.cpp io/socket/unix.cpp
-  observe/counters.cpp observe/prometheus.cpp observe/trace.cpp observe/trace_json.cpp
+  observe/counters.cpp observe/metrics.cpp observe/prometheus.cpp observe/trace.cpp
+  observe/trace_json.cpp
   os/cpu_quota.cpp os/error.cpp os/mapping.cpp os/spin_lock.cpp
   policy/named.cpp
   sched/group.cpp sched/lifecycle.cpp sched/scheduler.cpp sched/visit.cpp sched/wait.cpp sched/worker.cpp

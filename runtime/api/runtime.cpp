@@ -15,6 +15,7 @@
 #include "inspect/overflow.hpp"
 #include "inspect/wording.hpp"
 #include "io/backend/backend.hpp"
+#include "observe/metrics.hpp"
 #include "observe/prometheus.hpp"
 #include "os/error.hpp"
 #include "os/shadow_stack.hpp"
@@ -271,7 +272,10 @@ std::string Runtime::prometheus_text() const {
   if (const unsigned seats = scheduler_->topology().seats(); seats > workers()) {
     scheduler_->shared.add_counts({workers(), seats}, spares.emplace());
   }
-  return detail::to_prometheus(each, scheduler_->outside_stats(), spares, active_workers());
+  detail::Samples others;
+  detail::MetricSource::report_all(others);
+  return detail::to_prometheus(each, scheduler_->outside_stats(), spares, active_workers()) +
+         others.text();
 }
 
 void Runtime::start_trace(std::size_t bytes) {
