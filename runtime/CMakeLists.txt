@@ -14,8 +14,9 @@ add_library(hearth
   observe/trace_json.cpp
   os/cpu_quota.cpp os/error.cpp os/mapping.cpp os/spin_lock.cpp
   policy/named.cpp
-  sched/group.cpp sched/lifecycle.cpp sched/scheduler.cpp sched/visit.cpp sched/wait.cpp sched/worker.cpp
-  sync/blocking_pool.cpp
+  sched/group.cpp sched/heritage.cpp sched/lifecycle.cpp sched/scheduler.cpp sched/visit.cpp
+  sched/wait.cpp sched/worker.cpp
+  sync/blocking_pool.cpp sync/inherited.cpp sync/thread_pool.cpp
   sync/extras.cpp sync/blocking.cpp sync/event.cpp sync/lock_core.cpp sync/scope.cpp sync/select.cpp
   sync/semaphore.cpp sync/task.cpp sync/this_fiber.cpp sync/ticker.cpp
   text/text.cpp

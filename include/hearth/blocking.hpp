@@ -22,11 +22,28 @@ Result<void> run_blocking(std::function<void()> work, bool abandonable = false);
 // and is left undone only if there is no thread to be had.
 void run_clean_up(std::function<void()> work);
 
+// Hands `fn` to `run`, which is as run_blocking(), and returns or throws what came of it.
+template <class Run, class F>
+auto outcome_through(Run run, F&& fn) {
+  using Outcome = decltype(detail::invoke_flattened(std::forward<F>(fn)));
+  std::optional<Outcome> outcome;
+  std::exception_ptr exception;
+  const Result<void> ran = run([&] {
+    try {
+      outcome.emplace(detail::invoke_flattened(std::forward<F>(fn)));
+    } catch (...) {
+      exception = std::current_exception();
+    }
+  });
+  if (exception) std::rethrow_exception(exception);
+  return outcome ? std::move(*outcome) : Outcome{unexpect, ran.error()};
+}
+
 }  // namespace detail
 
 /// Runs `fn` on one of the runtime's unpinned helper threads while the calling fiber waits, and
 /// returns a Result of its value, or its own Result, or rethrows its exception. Calls beyond
-/// Options::blocking_threads wait their turn.
+/// Options::blocking_threads wait their turn. A BlockingPool keeps one driver's calls apart.
 ///
 /// `fn` may wait for fibers that call this too. While it is in one of hearth's waits, a fiber that
 /// it started may use its place. If every call seems to wait for a queued one for half a second,
@@ -36,23 +53,14 @@ void run_clean_up(std::function<void()> work);
 /// waited for, so it may refer to the caller's variables. On a plain thread it simply runs.
 ///
 /// `fn` is not on a fiber: no deadline bounds it, this_fiber's calls throw, and a FiberLocal gives
-/// it the helper thread's value. Capture a reference to the fiber's own instead.
+/// it the helper thread's value. Capture a reference to the fiber's own instead. It does see the
+/// caller's Inherited values, and Deadline::time_left() tells it the caller's time.
 ///
 ///     hearth::Result<Rows> rows = hearth::blocking([&] { return legacy_query(sql); });
 template <std::invocable F>
 [[nodiscard]] auto blocking(F&& fn) {
-  using Outcome = decltype(detail::invoke_flattened(std::forward<F>(fn)));
-  std::optional<Outcome> outcome;
-  std::exception_ptr exception;
-  const Result<void> ran = detail::run_blocking([&] {
-    try {
-      outcome.emplace(detail::invoke_flattened(std::forward<F>(fn)));
-    } catch (...) {
-      exception = std::current_exception();
-    }
-  });
-  if (exception) std::rethrow_exception(exception);
-  return outcome ? std::move(*outcome) : Outcome{unexpect, ran.error()};
+  return detail::outcome_through([](auto work) { return detail::run_blocking(std::move(work)); },
+                                 std::forward<F>(fn));
 }
 
 }  // namespace hearth

@@ -4,6 +4,7 @@
 
 #include <chrono>
 #include <hearth/detail/time.hpp>
+#include <optional>
 
 namespace hearth {
 
@@ -36,6 +37,17 @@ class Deadline {
   Deadline(const Deadline&) = delete;
   Deadline& operator=(const Deadline&) = delete;
   ~Deadline();
+
+  /// The earliest deadline in force for the caller, if there is one. Inside blocking() and
+  /// BlockingPool::run() that includes the one of the call's maker, though it bounds no wait there.
+  /// A Shield hides them all.
+  ///
+  ///     auto task = hearth::spawn({.deadline = hearth::Deadline::current()}, fetch);
+  [[nodiscard]] static std::optional<std::chrono::steady_clock::time_point> current() noexcept;
+
+  /// The time until current(), to pass downstream or to a driver's own timeout. It is zero once
+  /// that has passed, which many drivers would take for no limit.
+  [[nodiscard]] static std::optional<std::chrono::nanoseconds> time_left() noexcept;
 
  private:
   void begin_for(detail::Duration span) noexcept;

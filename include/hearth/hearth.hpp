@@ -4,6 +4,7 @@
 
 #include <hearth/address.hpp>
 #include <hearth/blocking.hpp>
+#include <hearth/blocking_pool.hpp>
 #include <hearth/buffered.hpp>
 #include <hearth/channel.hpp>
 #include <hearth/condition_variable.hpp>
@@ -16,6 +17,7 @@
 #include <hearth/future.hpp>
 #include <hearth/group.hpp>
 #include <hearth/home.hpp>
+#include <hearth/inherited.hpp>
 #include <hearth/mutex.hpp>
 #include <hearth/options.hpp>
 #include <hearth/policy.hpp>

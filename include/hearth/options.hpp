@@ -124,6 +124,10 @@ struct SpawnOptions {
   /// The data that the fiber uses. Its whole life is then as a Home::visit(), unless it is
   /// pinned. The Home may be destroyed before the fiber ends.
   const Home* home = nullptr;
+
+  /// Bounds the fiber's waits, as a Deadline around its whole life would. Deadline::current() gives
+  /// the caller's. For a Scope's child, the earliest of this and those that it inherits applies.
+  std::optional<std::chrono::steady_clock::time_point> deadline{};
 };
 
 }  // namespace hearth

@@ -97,7 +97,10 @@ class Runtime {
   /// `std::out_of_range` unless `worker` is below workers().
   [[nodiscard]] Stats stats(unsigned worker) const;
 
-  /// Those counts in Prometheus's text format, version 0.0.4.
+  /// What the pool that blocking() uses is doing, and has done.
+  [[nodiscard]] BlockingStats blocking_stats() const noexcept;
+
+  /// Those counts, and every BlockingPool's, in Prometheus's text format, version 0.0.4.
   [[nodiscard]] std::string prometheus_text() const;
 
   /// Begins to record every run, reservation and wakeup, keeping the newest that fit in `bytes`. It

@@ -103,4 +103,16 @@ struct FiberStats {
   std::uint64_t moves = 0;                 ///< wakeups after which it ran on another worker
 };
 
+/// A snapshot of a BlockingPool, or of the pool that blocking() uses.
+struct BlockingStats {
+  unsigned thread_limit = 0;    ///< the calls that may run at once, nested ones apart
+  unsigned threads = 0;         ///< those that exist, busy or idle
+  unsigned running = 0;         ///< calls that are on a thread
+  std::size_t queued = 0;       ///< calls that are waiting their turn
+  std::uint64_t completed = 0;  ///< calls that ran, and returned or threw
+  std::uint64_t refused = 0;    ///< calls that found the queue full, or no thread to be had
+  std::uint64_t withdrawn = 0;  ///< calls that a deadline or a cancellation took out of the queue
+  std::chrono::duration<double> time_queued{};  ///< by all the calls that have left the queue
+};
+
 }  // namespace hearth

@@ -108,7 +108,8 @@ struct detail::TaskFactory {
 };
 
 /// Starts `fn` as a new fiber in the calling fiber's runtime. It inherits neither the caller's
-/// deadline nor its cancellation; a Scope's children do. Throws `std::logic_error` on a plain
+/// deadline nor its cancellation; a Scope's children do, and SpawnOptions::deadline hands one on.
+/// It sees the caller's Inherited values. Throws `std::logic_error` on a plain
 /// thread, where Runtime::spawn() serves, `std::invalid_argument` for a bad option,
 /// `std::bad_alloc`, and `std::system_error` past Options::max_fibers or while there is no memory
 /// for stacks.

@@ -16,6 +16,7 @@
 #include "inspect/wording.hpp"
 #include "io/backend/backend.hpp"
 #include "observe/metrics.hpp"
+#include "observe/pool_metrics.hpp"
 #include "observe/prometheus.hpp"
 #include "os/error.hpp"
 #include "os/shadow_stack.hpp"
@@ -23,7 +24,7 @@
 #include "sched/scheduler.hpp"
 #include "sched/wait.hpp"
 #include "sched/worker.hpp"
-#include "sync/blocking_pool.hpp"
+#include "sync/thread_pool.hpp"
 
 namespace hearth {
 
@@ -31,7 +32,7 @@ struct detail::RuntimeState {
   IoBackend io_backend = IoBackend::uring;
   std::string workers_note;
   std::string io_note;
-  bool was_made_in_exit = current_context().lineage.is_exiting != 0;
+  bool was_made_in_exit = current_context().lineage.is_exiting;
   std::atomic<bool> may_abandon{false};
   std::unique_ptr<Scheduler> scheduler;
   std::optional<DebuggerEntry> debugger_entry;
@@ -265,6 +266,10 @@ Stats Runtime::stats(unsigned worker) const {
   return stats;
 }
 
+BlockingStats Runtime::blocking_stats() const noexcept {
+  return (*scheduler_->config().blocking_pools)[detail::Errand::users].stats();
+}
+
 std::string Runtime::prometheus_text() const {
   std::vector<Stats> each(workers());
   for (unsigned w = 0; w < each.size(); ++w) each[w] = stats(w);
@@ -273,6 +278,7 @@ std::string Runtime::prometheus_text() const {
     scheduler_->shared.add_counts({workers(), seats}, spares.emplace());
   }
   detail::Samples others;
+  detail::report_pool(others, detail::default_pool_name, blocking_stats());
   detail::MetricSource::report_all(others);
   return detail::to_prometheus(each, scheduler_->outside_stats(), spares, active_workers()) +
          others.text();

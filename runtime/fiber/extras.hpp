@@ -1,9 +1,11 @@
-// What few fibers have: a name, the values of FiberLocals, and an adapter's CancellationTest.
+// What few fibers have: a name, the values of FiberLocals, a heritage, and an adapter's
+// CancellationTest.
 #pragma once
 
 #include <algorithm>
 #include <cstddef>
 #include <hearth/detail/cancellation_test.hpp>
+#include <hearth/detail/heritage.hpp>
 #include <hearth/detail/wait_queue.hpp>
 #include <hearth/fiber_local.hpp>
 #include <memory>
@@ -64,6 +66,9 @@ class Extras {
       locals_.pop_back();
     }
   }
+
+  Heritage birthright;
+  const Heritage* heritage = nullptr;  // that, or a guard's
 
   CancellationTest is_cancellation = nullptr;
 

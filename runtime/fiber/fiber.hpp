@@ -10,6 +10,7 @@
 #include <hearth/detail/time.hpp>
 #include <hearth/options.hpp>
 #include <memory>
+#include <mutex>
 
 #include "core/group.hpp"
 #include "core/home.hpp"
@@ -23,10 +24,8 @@ namespace hearth::detail {
 
 // What a fiber inherits from its spawner.
 struct Lineage {
-  static constexpr unsigned origins = 1U << 15U;
-
-  std::uint16_t is_exiting : 1 = 0;  // it runs in exit(), or was started from there
-  std::uint16_t origin : 15 = 0;     // likewise, the number of a call of blocking(), or zero
+  bool is_exiting = false;    // it runs in exit(), or was started from there
+  bool has_heritage = false;  // see sched/heritage.hpp
 };
 
 // Whatever can wait: a fiber or a plain thread.
@@ -87,6 +86,16 @@ struct Fiber : Context, core::Entity {  // NOLINT(misc-multiple-inheritance): tw
   WaitQueue joiners;
   Failure failure;  // the fiber's own until it has finished
 };
+
+// For the fiber itself, or its maker.
+inline Extras& extras_of(Fiber& fiber) {
+  if (!fiber.extras) {
+    auto made = std::make_unique<Extras>();
+    const std::lock_guard lock{fiber.lock};
+    fiber.extras = std::move(made);
+  }
+  return *fiber.extras;
+}
 
 struct SiblingLink {
   static ListLink<Fiber>& of(Fiber& fiber) noexcept { return fiber.sibling; }

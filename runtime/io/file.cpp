@@ -9,7 +9,7 @@
 
 #include "io/handle.hpp"
 #include "os/error.hpp"
-#include "sync/blocking_pool.hpp"
+#include "sync/blocking.hpp"
 
 namespace hearth {
 namespace {

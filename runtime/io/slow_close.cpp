@@ -8,7 +8,7 @@
 #include <algorithm>
 
 #include "sched/wait.hpp"
-#include "sync/blocking_pool.hpp"
+#include "sync/thread_pool.hpp"
 
 namespace hearth::detail {
 namespace {
@@ -55,7 +55,7 @@ void close_lingering(os::Fd socket) noexcept {
 void close_file(os::Fd file) noexcept try {
   struct stat about{};
   if (::fstat(file.get(), &about) != 0 || about.st_nlink != 0 || about.st_size < large_file) return;
-  const auto call = std::make_shared<BlockingPool::Call>();
+  const auto call = std::make_shared<ThreadPool::Call>();
   call->work = [own = std::make_shared<os::Fd>(std::move(file))] {};
   static_cast<void>(
       (*fiber_worker()->scheduler().config().blocking_pools)[Errand::file].submit(call));

@@ -28,6 +28,10 @@ class CpuSet {
     ::pthread_setaffinity_np(thread, bytes, bits_.data());
   }
 
+  void add(const CpuSet& other) noexcept {
+    CPU_OR_S(bytes, bits_.data(), bits_.data(), other.bits_.data());
+  }
+
   [[nodiscard]] bool has(unsigned cpu) const noexcept {
     return CPU_ISSET_S(cpu, bytes, bits_.data()) != 0;
   }

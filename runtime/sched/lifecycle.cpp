@@ -9,6 +9,7 @@
 #include <system_error>
 
 #include "fiber/cancel.hpp"
+#include "sched/heritage.hpp"
 #include "sched/visit.hpp"
 #include "sched/wait.hpp"
 #include "sched/worker.hpp"
@@ -42,9 +43,9 @@ Fiber& allocate_fiber(Worker* worker, std::size_t bytes, std::size_t alignment) 
 }
 
 bool are_default(const SpawnOptions& options) noexcept {
-  const auto& [name, stack_size, priority, worker, group, home] = options;
+  const auto& [name, stack_size, priority, worker, group, home, deadline] = options;
   return name.empty() && !stack_size && priority == Priority::normal && !worker &&
-         group == nullptr && home == nullptr;
+         group == nullptr && home == nullptr && !deadline;
 }
 
 [[gnu::noinline]] void apply(const SpawnOptions& options, const Scheduler& scheduler,
@@ -69,6 +70,7 @@ bool are_default(const SpawnOptions& options) noexcept {
   }
   if (options.group != nullptr) join_group(fiber, *options.group, scheduler);
   if (options.home != nullptr) fiber.home = state_of(*options.home);
+  if (options.deadline) fiber.deadline = saturate(*options.deadline);
 }
 
 // A cancelled fiber that ends by throwing the cancellation, as `sleep_for(t).value()` does, has
@@ -178,9 +180,16 @@ inline void run_job(Fiber& fiber) noexcept {
   }
 }
 
+// A local's destructor may read an inherited value, and that one's may make a local.
+[[gnu::noinline]] void clear_extras(Fiber& fiber) noexcept {
+  fiber.extras->clear_locals();
+  disinherit(fiber);
+  fiber.extras->clear_locals();
+}
+
 inline void drop_possessions(Fiber& fiber) noexcept {
   fiber.job->drop_callable();
-  if (fiber.extras) fiber.extras->clear_locals();
+  if (fiber.extras) clear_extras(fiber);
 }
 
 Worker& end(Fiber& fiber) noexcept {
@@ -210,6 +219,9 @@ Fiber& create_fiber(Scheduler& scheduler, Worker* worker, const SpawnOptions& op
   bool is_admitted = false;
   try {
     if (!are_default(options)) apply(options, scheduler, fiber);
+    if (fiber.lineage.has_heritage) [[unlikely]] {
+      bequeath(fiber);
+    }
     scheduler.admit_fiber(fiber.stack_class);
     is_admitted = true;
     fiber.job = recipe.build(reinterpret_cast<std::byte*>(&fiber) + offset, recipe.source);

@@ -82,7 +82,7 @@ void observe_this_thread(ThreadObserver* observer) noexcept { this_thread().obse
 
 // exit() begins by destroying its thread's locals. At a thread's own end, nobody reads the flag.
 void watch_for_exit() noexcept {
-  const auto note = [](Context* /*thread*/) { current_context().lineage.is_exiting = 1; };
+  const auto note = [](Context* /*thread*/) { current_context().lineage.is_exiting = true; };
   thread_local const std::unique_ptr<Context, decltype(note)> watch{&this_thread(), note};
 }
 

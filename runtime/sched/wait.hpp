@@ -28,7 +28,7 @@ void watch_for_exit() noexcept;
 // Whether the caller is in exit(), and the owner of some fibers is older than that call. Those
 // fibers may include the caller, or be waiting for it.
 inline bool is_overtaken_by_exit(bool was_made_in_exit) noexcept {
-  return current_context().lineage.is_exiting != 0 && !was_made_in_exit;
+  return current_context().lineage.is_exiting && !was_made_in_exit;
 }
 
 // The worker of the calling fiber, or null on a plain thread.

@@ -1,38 +1,37 @@
+#include "sync/blocking.hpp"
+
 #include <hearth/blocking.hpp>
 #include <hearth/deadline.hpp>
 
+#include "sched/heritage.hpp"
 #include "sched/wait.hpp"
-#include "sync/blocking_pool.hpp"
 
 namespace hearth::detail {
+namespace {
 
-Result<void> run_blocking(std::function<void()> work, bool abandonable) {
-  return run_in_pool(Errand::users, std::move(work), abandonable);
+// A loop of calls that fail must let other fibers run.
+Result<void> fail_fairly(std::error_code error) noexcept {
+  give_way();
+  return error;
 }
 
-void run_clean_up(std::function<void()> work) {
-  const Shield shield;
-  static_cast<void>(run_in_pool(Errand::clean_up, std::move(work)));
+Result<void> run_on_this_thread(const std::function<void()>& work) {
+  if (const std::errc error = interruption(); error != no_error) return error;
+  work();
+  return {};
 }
 
-Result<void> run_in_pool(Errand errand, std::function<void()> work, bool abandonable) {
-  if (const std::errc error = interruption(); error != no_error) {
-    give_way();
-    return error;
+Result<void> submit_and_wait(ThreadPool& pool, const std::shared_ptr<ThreadPool::Call>& call,
+                             bool abandonable) {
+  if (const std::errc error = interruption(); error != no_error)
+    return fail_fairly(std::make_error_code(error));
+  if (const Worker* worker = fiber_worker()) {
+    worker->refuse_if_forked();
+    call->kind = index(worker->running()->kind);
   }
-  const Worker* worker = fiber_worker();
-  if (worker == nullptr) {
-    work();
-    return {};
-  }
-  worker->refuse_if_forked();
-  Fiber& self = *worker->running();
-  BlockingPool& pool = (*worker->scheduler().config().blocking_pools)[errand];
-  const auto call = std::make_shared<BlockingPool::Call>();
-  call->work = std::move(work);
-  call->kind = index(self.kind);
-  if (const Result<void> submitted = pool.submit(call, self.lineage.origin); !submitted)
-    return submitted;
+  if (const Result<void> submitted = pool.submit(call); !submitted)
+    return fail_fairly(submitted.error());
+  Context& self = current_context();
   self.in_blocking_call = true;
   Result<void> waited = call->done.wait();
   if (!waited && !pool.give_up(*call, abandonable)) {
@@ -41,6 +40,43 @@ Result<void> run_in_pool(Errand errand, std::function<void()> work, bool abandon
   }
   self.in_blocking_call = false;
   return waited;
+}
+
+ThreadPool& pool_for(Errand errand, const Worker& worker) noexcept {
+  return (*worker.scheduler().config().blocking_pools)[errand];
+}
+
+}  // namespace
+
+Result<void> run_blocking(std::function<void()> work, bool abandonable) {
+  const Worker* worker = fiber_worker();
+  if (worker == nullptr) return run_on_this_thread(work);
+  return run_users_call(pool_for(Errand::users, *worker), std::move(work), abandonable);
+}
+
+void run_clean_up(std::function<void()> work) {
+  const Shield shield;
+  static_cast<void>(run_in_pool(Errand::clean_up, std::move(work)));
+}
+
+Result<void> run_users_call(ThreadPool& pool, std::function<void()> work, bool abandonable) {
+  const auto call = std::make_shared<ThreadPool::Call>();
+  call->work = std::move(work);
+  call->number = unique_number();
+  Heritage& heritage = call->heritage = copy_heritage();
+  if (const std::uint64_t* origin = find_bound(heritage.origins, pool.key()))
+    call->origin = *origin;
+  heritage.origins = rebind(heritage.origins, pool.key(), call->number);
+  heritage.callers_deadline = Deadline::current().value_or(never);
+  return submit_and_wait(pool, call, abandonable);
+}
+
+Result<void> run_in_pool(Errand errand, std::function<void()> work, bool abandonable) {
+  const Worker* worker = fiber_worker();
+  if (worker == nullptr) return run_on_this_thread(work);
+  const auto call = std::make_shared<ThreadPool::Call>();
+  call->work = std::move(work);
+  return submit_and_wait(pool_for(errand, *worker), call, abandonable);
 }
 
 }  // namespace hearth::detail

@@ -84,7 +84,7 @@ Scope::Scope(std::size_t limit) {
   Fiber& owner = *worker.running();
   state_.scheduler = &worker.scheduler();
   state_.deadline = owner.deadline;
-  state_.was_made_in_exit = owner.lineage.is_exiting != 0;
+  state_.was_made_in_exit = owner.lineage.is_exiting;
   if (owner.shielded) return;
   state_.owner = &owner;
   owner.made_scope = true;
@@ -112,7 +112,7 @@ Result<void> Scope::start(const SpawnOptions& options, const detail::JobRecipe& 
   }
   Fiber& child = create_child(state_, limited, options, recipe);
   child.scope = &state_;
-  child.deadline = std::min(state_.deadline, detail::current_context().deadline);
+  child.deadline = std::min({child.deadline, state_.deadline, detail::current_context().deadline});
   {
     const std::lock_guard lock{state_.lock};
     if (!limited) ++state_.places_taken;

@@ -64,7 +64,7 @@ Fiber* spawn_task(Scheduler* scheduler, const SpawnOptions& options, const JobRe
   Worker* worker = scheduler != nullptr ? Worker::current() : &require_fiber("hearth::spawn()");
   Fiber& fiber = create_fiber(scheduler != nullptr ? *scheduler : worker->scheduler(), worker,
                               options, recipe);
-  fiber.was_made_in_exit = fiber.lineage.is_exiting != 0;
+  fiber.was_made_in_exit = fiber.lineage.is_exiting;
   launch(fiber);
   return &fiber;
 }

@@ -2,6 +2,7 @@
 #include <hearth/deadline.hpp>
 #include <hearth/this_fiber.hpp>
 
+#include "sched/heritage.hpp"
 #include "sched/wait.hpp"
 #include "sched/worker.hpp"
 
@@ -80,6 +81,20 @@ void Deadline::begin_until(detail::Instant time) noexcept {
 }
 
 Deadline::~Deadline() { context_->deadline = outer_; }
+
+std::optional<detail::Instant> Deadline::current() noexcept {
+  const detail::Context& self = detail::current_context();
+  const detail::Heritage* heritage = self.shielded ? nullptr : detail::current_heritage();
+  const detail::Instant earliest =
+      std::min(self.deadline, heritage != nullptr ? heritage->callers_deadline : detail::never);
+  return earliest != detail::never ? std::optional{earliest} : std::nullopt;
+}
+
+std::optional<detail::Duration> Deadline::time_left() noexcept {
+  const std::optional<detail::Instant> until = current();
+  if (!until) return std::nullopt;
+  return std::max(*until - detail::current_time(), detail::Duration::zero());
+}
 
 Shield::Shield() noexcept
     : context_{&detail::current_context()},

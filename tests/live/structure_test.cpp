@@ -5,7 +5,6 @@
 
 #include "api/access.hpp"
 #include "support/race.hpp"
-#include "sync/blocking_pool.hpp"
 
 namespace hearth::test {
 namespace {
@@ -256,8 +255,6 @@ TEST_P(Blocking, ACallThatRacesACancellationRunsExactlyIfItSucceeds) {
 
 TEST(BlockingPool, ShrinksWhenIdleAndGrowsAgain) {
   Runtime runtime{Options{.workers = 1}};
-  const detail::BlockingPool& pool =
-      (*detail::RuntimeAccess::scheduler(runtime).config().blocking_pools)[detail::Errand::users];
   runtime.run([] {
     std::atomic<int> started = 0;
     Scope scope;
@@ -266,8 +263,8 @@ TEST(BlockingPool, ShrinksWhenIdleAndGrowsAgain) {
     }
     scope.join();
   });
-  EXPECT_LE(pool.threads(), 5U);
-  while (pool.threads() != 0) std::this_thread::sleep_for(20ms);
+  EXPECT_LE(runtime.blocking_stats().threads, 5U);
+  while (runtime.blocking_stats().threads != 0) std::this_thread::sleep_for(20ms);
   EXPECT_EQ(runtime.run([] { return blocking([] { return 1; }); }), 1);
 }
 

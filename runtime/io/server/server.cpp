@@ -10,6 +10,7 @@
 
 #include "io/server/idle_handlers.hpp"
 #include "io/socket/accept.hpp"
+#include "sched/heritage.hpp"
 #include "sched/lifecycle.hpp"
 #include "sched/wait.hpp"
 
@@ -43,6 +44,8 @@ class Server::Loop {
     // Under a limit on fibers, one would take a connection's place.
     if (scheduler.config().max_fibers == unbounded)
       most_helpers_ = scheduler.topology().workers() - 1;
+    // The caller's Inherited values are no connection's.
+    const detail::HeritageGuard without_values{{nullptr, detail::copy_heritage().origins}};
     // Made under a shield, so that the caller's cancellation starts the grace period and no more.
     std::optional<Shield> shield{std::in_place};
     Scope connections;

@@ -10,7 +10,7 @@
 
 #include "io/socket/native_address.hpp"
 #include "os/error.hpp"
-#include "sync/blocking_pool.hpp"
+#include "sync/blocking.hpp"
 #include "text/text.hpp"
 
 namespace hearth {

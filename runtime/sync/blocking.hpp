@@ -1,0 +1,17 @@
+// Making a call on a pool's thread, and waiting for it.
+#pragma once
+
+#include <functional>
+#include <hearth/result.hpp>
+
+#include "sync/thread_pool.hpp"
+
+namespace hearth::detail {
+
+// As run_blocking(), but on `pool`, even for a plain thread.
+Result<void> run_users_call(ThreadPool& pool, std::function<void()> work, bool abandonable = false);
+
+// As run_blocking(), for hearth's own work, which inherits nothing.
+Result<void> run_in_pool(Errand errand, std::function<void()> work, bool abandonable = false);
+
+}  // namespace hearth::detail
