@@ -24,7 +24,7 @@ hearth_tests(live_tests
   live/timer_test.cpp live/shapes_test.cpp live/file_test.cpp live/network_test.cpp
   live/server_test.cpp live/structure_test.cpp live/sync_test.cpp live/limits_test.cpp
   live/inspecting_test.cpp live/manual_test.cpp live/lateness_test.cpp live/reuse_test.cpp
-  live/metrics_test.cpp
+  live/metrics_test.cpp live/blocking_pool_test.cpp live/inherited_test.cpp live/time_left_test.cpp
   live/spare_test.cpp live/accepting_test.cpp live/allowance_test.cpp live/batching_test.cpp live/train_test.cpp
   live/closing_test.cpp live/connecting_test.cpp live/undisturbed_test.cpp live/home_test.cpp
   live/pair_test.cpp live/lock_test.cpp live/burst_test.cpp live/exit_test.cpp live/blocking_test.cpp

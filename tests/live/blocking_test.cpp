@@ -124,5 +124,65 @@ TEST(NestedBlocking, OneCallThatIsAtWorkKeepsTheLimitInForce) {
   gate.set();
 }
 
+TEST(NestedBlocking, ALongCallsBriefWaitIsNoStandstill) {
+  Runtime runtime{{.workers = 1, .blocking_threads = 1}};
+  std::atomic<bool> has_started = false;
+  Task<void> stranger = runtime.spawn([&] {
+    while (runtime.blocking_stats().running == 0) this_fiber::yield();
+    blocking([&] { has_started = true; }).value();
+  });
+  many_at_once(runtime, 1, [&] {
+    hold_until([&] { return runtime.blocking_stats().queued == 1; });
+    std::this_thread::sleep_for(600ms);
+    const Clock::time_point began = Clock::now();
+    Event{}.wait_for(50ms);
+    EXPECT_TRUE(!has_started || Clock::now() - began >= 500ms);
+  });
+  stranger.join();
+}
+
+TEST(NestedBlocking, ManyBriefWaitsAddUpToAStandstill) {
+  Runtime runtime{{.workers = 1, .blocking_threads = 1}};
+  Event answered;
+  Task<void> older = runtime.spawn([&] {
+    while (runtime.blocking_stats().running == 0) this_fiber::yield();
+    blocking([&] { answered.set(); }).value();
+  });
+  many_at_once(runtime, 1, [&] { hold_until([&] { return answered.wait_for(5ms).has_value(); }); });
+  older.join();
+}
+
+TEST(NestedBlocking, ACallWhoseEndLetsTwoBeginStartsBoth) {
+  Runtime runtime{{.workers = 1, .blocking_threads = 2}};
+  const auto start = [&](auto work) { return runtime.spawn([work] { blocking(work).value(); }); };
+  const auto await = [&](unsigned threads, unsigned running, std::size_t queued) {
+    hold_until([&] {
+      const BlockingStats now = runtime.blocking_stats();
+      return now.threads == threads && now.running == running && now.queued == queued;
+    });
+  };
+  std::atomic<int> step = 0;
+  const auto until_step = [&](int n) {
+    return [&step, n] { hold_until([&] { return step >= n; }); };
+  };
+  const Task<void> filler = start(until_step(1));
+  await(1, 1, 0);
+  Event stranger_is_queued;
+  Task<void> lender = start([&] {
+    const Task<void> borrower = start(until_step(2));
+    stranger_is_queued.wait().value();
+    start([&] { step = 3; }).join();
+  });
+  await(3, 3, 0);
+  step = 1;
+  await(2, 2, 0);  // the filler's thread has ended
+  const Task<void> stranger = start(until_step(3));
+  await(2, 2, 1);
+  stranger_is_queued.set();
+  await(2, 2, 2);
+  step = 2;
+  lender.join();
+}
+
 }  // namespace
 }  // namespace hearth::test

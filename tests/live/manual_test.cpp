@@ -30,6 +30,24 @@ TEST(Manual, ADeadline) {
   EXPECT_TRUE(hearth::Runtime{}.run(gave_up));
 }
 
+TEST(Manual, APoolAndARequestsContext) {
+  const auto query = [](const std::string& id, std::optional<std::chrono::nanoseconds> timeout) {
+    return timeout ? id : "no timeout";
+  };
+  const auto handle = [&](const std::string& header) {
+    static hearth::BlockingPool database{{.name = "database", .threads = 16, .max_queued = 100}};
+    static const hearth::Inherited<std::string> request_id;
+
+    const auto guard = request_id.set(header);
+    const hearth::Deadline limit{30s};
+    auto rows = hearth::spawn({.deadline = hearth::Deadline::current()}, [&] {
+      return database.run([&] { return query(*request_id.get(), hearth::Deadline::time_left()); });
+    });
+    return rows.join().value();
+  };
+  EXPECT_EQ(hearth::Runtime{}.run([&] { return handle("r1"); }), "r1");
+}
+
 TEST(Manual, ACallback) {
   using Reply = int;
   struct {
