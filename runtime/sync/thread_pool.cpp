@@ -57,7 +57,7 @@ class ThreadPool::WaitReporter final : ThreadObserver {
     const std::lock_guard lock{pool_.mutex_};
     call_.is_waiting = true;
     pool_.time_standstill();
-    pool_.try_call_thread();
+    static_cast<void>(pool_.try_call_thread());
   }
 
   // Once the breaking of a standstill has helped, the next is broken sooner.
@@ -90,9 +90,11 @@ bool ThreadPool::is_at_standstill() const noexcept {
 
 // The newest call from another kind of fiber than the stuck ones, which would only join them.
 ThreadPool::Call& ThreadPool::likeliest_awaited() const noexcept {
-  const auto unlike = std::find_if(queue_.rbegin(), queue_.rend(), [this](const auto& queued) {
-    return find_running([&](const Call& stuck) { return stuck.kind == queued->kind; }) == nullptr;
-  });
+  const auto unlike =
+      std::ranges::find_if(queue_.rbegin(), queue_.rend(), [this](const auto& queued) {
+        return find_running([&](const Call& stuck) { return stuck.kind == queued->kind; }) ==
+               nullptr;
+      });
   return unlike != queue_.rend() ? **unlike : *queue_.back();
 }
 
@@ -144,7 +146,7 @@ std::error_code ThreadPool::try_call_thread() noexcept try {
   return {};
 } catch (const std::system_error& refusal) {
   return refusal.code();
-} catch (const std::bad_alloc&) {
+} catch (const std::exception&) {
   return std::make_error_code(std::errc::not_enough_memory);
 }
 
@@ -205,7 +207,7 @@ std::shared_ptr<ThreadPool::Call> ThreadPool::begin(Call& call, Call* lender) no
   running_.push_back(call);
   ++busy_;
   note_progress();
-  try_call_thread();
+  static_cast<void>(try_call_thread());
   return owner;
 }
 

@@ -7,6 +7,7 @@
 #include <iostream>
 #include <map>
 #include <mutex>
+#include <thread>
 
 #include "support/scratch.hpp"
 #include "support/sockets.hpp"
