@@ -7,6 +7,7 @@
 #include <hearth/buffered.hpp>
 #include <hearth/channel.hpp>
 #include <hearth/condition_variable.hpp>
+#include <hearth/connection_pool.hpp>
 #include <hearth/deadline.hpp>
 #include <hearth/error.hpp>
 #include <hearth/event.hpp>

@@ -39,4 +39,12 @@ Result<void> wait_readable(int descriptor);
 /// open.
 Result<void> wait_writable(int descriptor);
 
+/// Whether an idle socket is fit for a request: it is open, its peer has not closed or reset it,
+/// and no bytes wait on it. It neither waits nor reads, and cannot see what a library has buffered.
+/// Bytes that a server may send unasked, such as TLS's session tickets, count too.
+[[nodiscard]] inline bool is_quiet(int descriptor) noexcept {
+  pollfd state{descriptor, POLLIN, 0};
+  return descriptor >= 0 && ::poll(&state, 1, 0) == 0;
+}
+
 }  // namespace hearth

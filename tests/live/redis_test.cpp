@@ -63,6 +63,20 @@ TEST_F(Redis, PushesGoToTheHandlerAndRepliesToTheirCommands) {
   expect_in_step();
 }
 
+TEST_F(Redis, APoolSeesThatTheServerHasClosedAnIdleConnection) {
+  ConnectionPool<RedisConnection> pool{
+      [&] { return std::exchange(redis, RedisConnection{Stream{}}); },
+      [](RedisConnection& idle) { return is_quiet(idle.native_handle()); }};
+  say("+PONG ");
+  EXPECT_TRUE(pool.use([](RedisConnection& lent) { return lent.command({"PING"}); }));
+  EXPECT_TRUE(pool.use([&](RedisConnection& lent) {
+    tcp.far.close();
+    return wait_readable(lent.native_handle());
+  }));
+  EXPECT_FALSE(pool.acquire().value()->is_open());
+  EXPECT_EQ(pool.stats().dead, 1U);
+}
+
 TEST_F(Redis, AttributesAreDroppedAtAnyDepth) {
   EXPECT_EQ(ask({"GET", "a"}, "|1 +ttl %1 $2 |1 ,0.5 |0 $2 |1 "), "|1");
   EXPECT_EQ(ask({"MGET", "a", "b"}, "*2 |1 +k |1 +in _ *2 :1 $-1 :7 |1 +k $0  *-1 "), "[7 nil]");

@@ -97,6 +97,9 @@ class RedisConnection {
   /// False after a failure.
   [[nodiscard]] bool is_open() const noexcept { return stream_.is_open(); }
 
+  /// The socket's descriptor, as for is_quiet(), or -1 once closed. It stays this object's.
+  [[nodiscard]] int native_handle() const noexcept { return stream_.native_handle(); }
+
  private:
   using Role = detail::RedisDialogue::Role;
 
