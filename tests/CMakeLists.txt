@@ -26,6 +26,7 @@ hearth_tests(live_tests
   live/inspecting_test.cpp live/manual_test.cpp live/lateness_test.cpp live/reuse_test.cpp
   live/spare_test.cpp live/accepting_test.cpp live/allowance_test.cpp live/batching_test.cpp live/train_test.cpp
   live/closing_test.cpp live/connecting_test.cpp live/undisturbed_test.cpp live/home_test.cpp
+  live/connection_pool_test.cpp
   live/pair_test.cpp live/lock_test.cpp live/burst_test.cpp live/exit_test.cpp live/blocking_test.cpp
   live/hardening_test.cpp support/optimised.cpp)
 set_source_files_properties(support/optimised.cpp PROPERTIES COMPILE_OPTIONS -O2)
@@ -50,6 +51,13 @@ if(TARGET PkgConfig::thrift)
   if(thrift_z_FOUND)
     hearth_tests(thrift_tests live/thrift_test.cpp)
     target_link_libraries(thrift_tests PRIVATE PkgConfig::thrift_z)
+    pkg_check_modules(thrift_tls QUIET IMPORTED_TARGET openssl>=1.1.1)
+    if(thrift_tls_FOUND)
+      target_sources(thrift_tests PRIVATE live/thrift_sockets_test.cpp)
+      target_link_libraries(thrift_tests PRIVATE PkgConfig::thrift_tls)
+    else()
+      message(STATUS "Skipping the tests of Thrift over TLS and Unix sockets, for want of openssl")
+    endif()
     if(HEARTH_SANITIZE MATCHES undefined)  # Thrift's buffers add to a null pointer
       target_compile_options(thrift_tests PRIVATE -fno-sanitize=pointer-overflow)
     endif()

@@ -8,6 +8,7 @@
 #include "support/footprint.hpp"
 #include "support/live.hpp"
 #include "support/sockets.hpp"
+#include "support/thrift_echo.hpp"
 
 // The header transport names this cast in a function that no test calls. Declaring it keeps it from
 // being instantiated, which recent versions of clang refuse to do with Boost 1.74.
@@ -18,29 +19,6 @@ std::uint16_t apache::thrift::transport::safe_numeric_cast<std::uint16_t, std::s
 
 namespace hearth::test {
 namespace {
-
-namespace wire = apache::thrift::transport;
-namespace coding = apache::thrift::protocol;
-using ThriftProtocol = std::shared_ptr<coding::TProtocol>;
-
-void write_call(coding::TProtocol& out, const std::string& text) {
-  out.writeMessageBegin("echo", coding::T_CALL, 0);
-  out.writeBinary(text);
-  out.writeMessageEnd();
-  out.getTransport()->writeEnd();
-  out.getTransport()->flush();
-}
-
-std::string read_call(coding::TProtocol& in) {
-  std::string text;
-  coding::TMessageType type = coding::T_CALL;
-  std::int32_t number = 0;
-  in.readMessageBegin(text, type, number);
-  in.readBinary(text);
-  in.readMessageEnd();
-  in.getTransport()->readEnd();
-  return text;
-}
 
 struct EchoProcessor : apache::thrift::TProcessor {
   bool process(ThriftProtocol in, ThriftProtocol out, void* /*context*/) override {

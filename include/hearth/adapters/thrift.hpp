@@ -14,7 +14,9 @@
 #include <hearth/server.hpp>
 #include <memory>
 #include <string_view>
+#include <type_traits>
 #include <utility>
+#include <variant>
 
 namespace hearth {
 
@@ -45,10 +47,12 @@ struct ThriftServerOptions {
 ///     server.serve();
 class ThriftServer : public apache::thrift::server::TServer {
  public:
-  /// `processor` is a `TProcessor` or a `TProcessorFactory`. The runtime must outlive serve().
-  /// Throws `std::invalid_argument` for a bad option.
+  /// `processor` is a `TProcessor` or a `TProcessorFactory`, and `listener` a TcpListener or a
+  /// UnixListener. The runtime must outlive serve(). Throws `std::invalid_argument` for a bad
+  /// option.
   template <class Processor>
-  ThriftServer(Runtime& runtime, const std::shared_ptr<Processor>& processor, TcpListener listener,
+  ThriftServer(Runtime& runtime, const std::shared_ptr<Processor>& processor,
+               std::variant<TcpListener, UnixListener> listener,
                const std::shared_ptr<apache::thrift::transport::TTransportFactory>& transports,
                const std::shared_ptr<apache::thrift::protocol::TProtocolFactory>& protocols,
                ThriftServerOptions options = {})
@@ -65,9 +69,7 @@ class ThriftServer : public apache::thrift::server::TServer {
   /// listener fails.
   void serve() override {
     if (eventHandler_) eventHandler_->preServe();
-    runtime_.run([this] {
-      server_.serve(listener_, [this](TcpStream stream) { handle(std::move(stream)); }).value();
-    });
+    runtime_.run([this] { std::visit([this](auto& from) { accept(from).value(); }, listener_); });
   }
 
   /// Closes idle connections at once, and gives requests under way the grace period. It may be
@@ -75,6 +77,7 @@ class ThriftServer : public apache::thrift::server::TServer {
   void stop() override { server_.shutdown(); }
 
  private:
+  friend class ThriftTlsServer;
   using Protocol = std::shared_ptr<apache::thrift::protocol::TProtocol>;
 
   // What the event handler keeps for a connection.
@@ -97,9 +100,22 @@ class ThriftServer : public apache::thrift::server::TServer {
     void* value;
   };
 
-  void handle(TcpStream stream) {
+  Result<void> accept(TcpListener& listener) {
+    return server_.serve(listener, [this](TcpStream stream) { handle_tcp(std::move(stream)); });
+  }
+
+  Result<void> accept(UnixListener& listener) {
+    return server_.serve(listener, [this](UnixStream stream) {
+      handle(std::make_shared<ThriftUnixTransport>(std::move(stream)));
+    });
+  }
+
+  virtual void handle_tcp(TcpStream stream) {
+    handle(std::make_shared<ThriftTransport>(std::move(stream)));
+  }
+
+  void handle(const std::shared_ptr<ThriftTransport>& socket) {
     using Failure = apache::thrift::transport::TTransportException;
-    const auto socket = std::make_shared<ThriftTransport>(std::move(stream));
     socket->is_servers_ = true;
     try {
       converse(socket);
@@ -133,12 +149,16 @@ class ThriftServer : public apache::thrift::server::TServer {
     const auto processor = getProcessor(input, output, socket);
     const Context context{eventHandler_.get(), input, output};
 
-    while (next_request_comes(*in, *socket)) {
-      const Deadline limit{options_.request_time};
-      if (context.handler != nullptr) context.handler->processContext(context.value, socket);
-      if (!processor->process(input, output, context.value)) break;
+    while (next_request_comes(*in, *socket) && answer(*processor, context, socket))
       layers.refresh();
-    }
+  }
+
+  // Every request passes here, once its first bytes have come. False ends the connection.
+  bool answer(apache::thrift::TProcessor& processor, const Context& context,
+              const std::shared_ptr<ThriftTransport>& socket) const {
+    const Deadline limit{options_.request_time};
+    if (context.handler != nullptr) context.handler->processContext(context.value, socket);
+    return processor.process(context.input, context.output, context.value);
   }
 
   // The transport above may read past the end of a request.
@@ -148,12 +168,17 @@ class ThriftServer : public apache::thrift::server::TServer {
 
   bool next_request_comes(apache::thrift::transport::TTransport& in, ThriftTransport& socket) {
     socket.allowance_ = allowance();
+    return while_idle([&] { return Result<bool>{in.peek()}; }).value_or(false);
+  }
+
+  template <class Wait>
+  std::invoke_result_t<Wait> while_idle(Wait wait) {
     const Deadline limit{options_.idle_time};
-    return server_.while_idle([&] { return Result<bool>{in.peek()}; }).value_or(false);
+    return server_.while_idle(std::move(wait));
   }
 
   Runtime& runtime_;
-  TcpListener listener_;
+  std::variant<TcpListener, UnixListener> listener_;
   ThriftServerOptions options_;
   Server server_;
 };

@@ -11,11 +11,16 @@
 #include <cstddef>
 #include <cstdint>
 #include <exception>
+#include <functional>
 #include <hearth/adapters/detail/thrift_layers.hpp>
+#include <hearth/adapters/detail/thrift_link.hpp>
 #include <hearth/buffered.hpp>
 #include <hearth/detail/cancellation_test.hpp>
 #include <hearth/error.hpp>
+#include <hearth/readiness.hpp>
 #include <hearth/tcp.hpp>
+#include <hearth/unix.hpp>
+#include <memory>
 #include <span>
 #include <string>
 #include <utility>
@@ -52,13 +57,11 @@ class ThriftTransport
                                                           apache::thrift::transport::TSocket> {
  public:
   /// A client, which open() connects to `host:port`.
-  explicit ThriftTransport(std::string address) : address_{std::move(address)} {}
+  explicit ThriftTransport(std::string address) : ThriftTransport{std::move(address), dial_tcp} {}
 
   /// Speaks over a connection that is already open.
   explicit ThriftTransport(TcpStream stream)
-      : address_{stream.peer_address().to_string()}, stream_{std::move(stream)} {
-    describe_connection();
-  }
+      : ThriftTransport{std::make_unique<detail::PlainThriftLink>(std::move(stream)), dial_tcp} {}
 
   ThriftTransport(const ThriftTransport&) = delete;
   ThriftTransport& operator=(const ThriftTransport&) = delete;
@@ -67,19 +70,25 @@ class ThriftTransport
   /// Connects, unless it is open.
   void open() override {
     if (isOpen()) return;
-    stream_ = check(TcpStream::connect(address_));
-    reader_ = BufferedReader<TcpStream>{stream_, read_ahead};
+    if (!dial_) fail(std::make_error_code(std::errc::not_connected));
+    link_ = check(dial_(address_));
+    reader_ = BufferedReader<Link>{*link_, read_ahead};
     describe_connection();
   }
 
   /// May be called from another fiber, to end a read or a write, but not during open().
   void close() override {
     withdraw_descriptor();
-    stream_.close();
+    link_->close();
   }
 
   /// Whether it is connected.
-  [[nodiscard]] bool isOpen() const override { return stream_.is_open(); }
+  [[nodiscard]] bool isOpen() const override { return link_->descriptor() >= 0; }
+
+  /// As hearth::is_quiet(), and sees what this object has read ahead too: a ConnectionPool's check.
+  [[nodiscard]] bool is_quiet() const {
+    return !has_buffered_input() && hearth::is_quiet(link_->descriptor());
+  }
 
   /// Waits for data. False at the end of the stream.
   bool peek() override {
@@ -89,7 +98,7 @@ class ThriftTransport
 
   /// Whether a read would find data without waiting.
   bool hasPendingDataToRead() override {
-    return isOpen() && (!reader_.buffered().empty() || TSocket::hasPendingDataToRead());
+    return isOpen() && (has_buffered_input() || TSocket::hasPendingDataToRead());
   }
 
   /// Reads some bytes, or none at the end of the stream.
@@ -113,50 +122,78 @@ class ThriftTransport
 
   /// Writes all of the bytes.
   void write(const std::uint8_t* from, std::uint32_t size) override {
-    const Result<void> sent = stream_.write_all(std::as_bytes(std::span{from, size}));
+    const Result<void> sent = link_->write_all(std::as_bytes(std::span{from, size}));
     if (!sent) fail(sent.error());
   }
 
   /// Writes some of the bytes.
   std::uint32_t write_partial(const std::uint8_t* from, std::uint32_t size) override {
-    return static_cast<std::uint32_t>(check(stream_.write(std::as_bytes(std::span{from, size}))));
+    return static_cast<std::uint32_t>(check(link_->write(std::as_bytes(std::span{from, size}))));
   }
 
-  /// The other end's address.
+  /// The other end's address, or a Unix socket's path.
   [[nodiscard]] const std::string getOrigin() const override {  // NOLINT(*-const-return-type)
     return address_;
   }
 
  private:
   friend class ThriftServer;
+  friend class ThriftTlsTransport;
+  friend class ThriftUnixTransport;
+  using Link = detail::ThriftLink;
+  using Dial = std::function<Result<std::unique_ptr<Link>>(const std::string& address)>;
   using Failure = apache::thrift::transport::TTransportException;
 
   // A frame's length and its body then take one system call between them.
   static constexpr std::size_t read_ahead = 4096;
 
+  ThriftTransport(std::string address, Dial dial)
+      : address_{std::move(address)},
+        dial_{std::move(dial)},
+        link_{std::make_unique<detail::PlainThriftLink>(TcpStream{})} {}
+
+  explicit ThriftTransport(std::unique_ptr<Link> link, Dial dial = nullptr)
+      : address_{link->path.empty() ? link->peer.to_string() : link->path},
+        dial_{std::move(dial)},
+        link_{std::move(link)} {
+    describe_connection();
+  }
+
+  static Result<std::unique_ptr<Link>> dial_tcp(const std::string& address) {
+    return detail::link_over<detail::PlainThriftLink>(TcpStream::connect(address));
+  }
+
   // TSocket's accessors are not virtual, and answer from these members.
   void describe_connection() {
-    if (!stream_.is_open()) return;
+    if (link_->descriptor() < 0) return;
+    path_ = link_->path;
+    if (path_.empty()) describe_peer();
+    socket_ = link_->descriptor();  // last: if a constructor throws, ~TSocket closes it
+  }
+
+  void describe_peer() {
     sockaddr_storage native{};
     socklen_t size = sizeof native;
     auto* as_any = reinterpret_cast<sockaddr*>(&native);
-    if (::getpeername(stream_.native_handle(), as_any, &size) == 0) setCachedAddress(as_any, size);
-    const Address peer = stream_.peer_address();
-    const std::string text = peer.to_string();
-    const std::size_t bracket = peer.is_ipv6() ? 1 : 0;
+    if (::getpeername(link_->descriptor(), as_any, &size) == 0) setCachedAddress(as_any, size);
+    const std::string text = link_->peer.to_string();
+    const std::size_t bracket = link_->peer.is_ipv6() ? 1 : 0;
     peerHost_ = peerAddress_ = text.substr(bracket, text.rfind(':') - (2 * bracket));
-    peerPort_ = peer.port();
-    socket_ = stream_.native_handle();  // last: if a constructor throws, ~TSocket closes it
+    peerPort_ = link_->peer.port();
   }
 
-  // Before `stream_` closes it. Two fibers may do so at once.
+  [[nodiscard]] bool has_buffered_input() const {
+    return !reader_.buffered().empty() || link_->has_buffered_input();
+  }
+
+  // Before `link_` closes it. Two fibers may do so at once.
   void withdraw_descriptor() noexcept {
     std::atomic_ref{socket_}.store(THRIFT_INVALID_SOCKET, std::memory_order_relaxed);
   }
 
-  void close_gracefully() noexcept {
+  void close_gracefully() {
     withdraw_descriptor();
-    stream_.close_gracefully();
+    link_->close_gracefully();
   }
 
   template <class T>
@@ -181,10 +218,31 @@ class ThriftTransport
   }
 
   std::string address_;
-  TcpStream stream_;
-  BufferedReader<TcpStream> reader_{stream_, read_ahead};
+  Dial dial_;                   // empty if it cannot be opened again
+  std::unique_ptr<Link> link_;  // never null
+  BufferedReader<Link> reader_{*link_, read_ahead};
   bool is_servers_ = false;           // a ThriftServer closes it, gracefully
   std::size_t allowance_ = SIZE_MAX;  // the bytes that may still be read
+};
+
+/// Takes the place of a `TSocket` with a path, and is otherwise as ThriftTransport. At both ends
+/// `getPath()` gives the listener's path, and the peer has no address or port.
+///
+///     auto socket = std::make_shared<hearth::ThriftUnixTransport>("/run/search.sock");
+class ThriftUnixTransport : public ThriftTransport {
+ public:
+  /// A client, which open() connects to `path` as UnixStream::connect() does.
+  explicit ThriftUnixTransport(const std::string& path)
+      : ThriftTransport{
+            path, [](const std::string& to) {
+              return detail::link_over<detail::PlainThriftLink>(UnixStream::connect(to));
+            }} {
+    setPath(path);
+  }
+
+  /// Speaks over a connection that is already open. Once closed, it cannot be opened again.
+  explicit ThriftUnixTransport(UnixStream stream)
+      : ThriftTransport{std::make_unique<detail::PlainThriftLink>(std::move(stream))} {}
 };
 
 }  // namespace hearth

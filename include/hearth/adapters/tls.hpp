@@ -83,6 +83,9 @@ class TlsStream {
     return session_->shutdown_write();
   }
 
+  /// The same, unless it would have to wait for another write or for room. Returns whether it did.
+  bool try_shutdown_write() { return session_ && session_->try_shutdown_write(); }
+
   /// Says goodbye, and then does as Stream::close_gracefully(). `linger` bounds the two together.
   void close_gracefully(std::chrono::nanoseconds linger = std::chrono::seconds{1}) {
     if (!session_) return;
@@ -97,6 +100,11 @@ class TlsStream {
   /// As Handle::close(). It says no goodbye.
   void close() noexcept {
     if (session_) session_->transport.close();
+  }
+
+  /// Whether it has taken bytes from the socket that no read has consumed, which is_quiet() misses.
+  [[nodiscard]] bool has_buffered_input() const {
+    return session_ && session_->has_buffered_input();
   }
 
   /// The connection underneath, for its addresses and options. It must not have been moved from.

@@ -92,11 +92,18 @@ class TlsSession {
   Result<void> shutdown_write() {
     if (const Result<void> mine = writing_.acquire(); !mine) return mine;
     const Turn turn{&writing_};
-    return send([](SSL* ssl) { return SSL_shutdown(ssl) < 0 ? -1 : 1; })
-        .and_then([&](std::size_t /*count*/) {
-          torn_ = true;  // to OpenSSL, a later write would be fatal to the reads too
-          return transport.shutdown_write();
-        });
+    return say_goodbye();
+  }
+
+  bool try_shutdown_write() {
+    if (!writing_.try_acquire()) return false;
+    const Turn turn{&writing_};
+    return has_room() && say_goodbye();
+  }
+
+  [[nodiscard]] bool has_buffered_input() {
+    const std::lock_guard lock{mutex_};
+    return pipe_.has_input() || SSL_has_pending(ssl()) == 1;
   }
 
   TcpStream transport;
@@ -168,11 +175,23 @@ class TlsSession {
   void flush_if_convenient() {
     if (!writing_.try_acquire()) return;
     const Turn turn{&writing_};
-    pollfd room{transport.native_handle(), POLLOUT, 0};
-    if (::poll(&room, 1, 0) == 1) flush();
+    if (has_room()) flush();
   }
 
   // --- In the writers' turn ---
+
+  [[nodiscard]] bool has_room() const noexcept {
+    pollfd room{transport.native_handle(), POLLOUT, 0};
+    return ::poll(&room, 1, 0) == 1;
+  }
+
+  Result<void> say_goodbye() {
+    return send([](SSL* ssl) { return SSL_shutdown(ssl) < 0 ? -1 : 1; })
+        .and_then([&](std::size_t /*count*/) {
+          torn_ = true;  // to OpenSSL, a later write would be fatal to the reads too
+          return transport.shutdown_write();
+        });
+  }
 
   Result<std::size_t> write_record(std::span<const std::byte> data) {
     if (data.empty()) return transport.write(data);
