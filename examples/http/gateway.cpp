@@ -5,7 +5,6 @@
 #include <hearth/hearth.hpp>
 #include <optional>
 
-#include "common/pool.hpp"
 #include "common/service.hpp"
 #include "http/handler.hpp"
 
@@ -82,12 +81,14 @@ int main(int argc, char** argv) try {
   if (!key.empty()) tls = hearth::TlsContext::server(certificate, key);
   example::check_address("--redis", redis_address);
 
-  example::Pool<hearth::RedisConnection> pool{
-      pool_size, [&] { return hearth::RedisConnection::connect(redis_address); }};
+  hearth::ConnectionPool<hearth::RedisConnection> pool{
+      [&] { return hearth::RedisConnection::connect(redis_address); },
+      [](hearth::RedisConnection& idle) { return hearth::is_quiet(idle.native_handle()); },
+      {.max_connections = pool_size}};
   const auto ask_redis = [&](std::initializer_list<std::string_view> words) {
     const hearth::Deadline limit{redis_time};
     hearth::Result<hearth::RedisReply> reply =
-        pool.use([&](hearth::RedisConnection& redis) { return redis.command(words); });
+        pool.use_with_retry([&](hearth::RedisConnection& redis) { return redis.command(words); });
     return gateway::Reply{reply ? reply->release() : nullptr, freeReplyObject};
   };
   hearth::Runtime runtime{example::runtime_options()};

@@ -5,30 +5,30 @@
 #include <chrono>
 #include <deque>
 #include <hearth/hearth.hpp>
+#include <optional>
 #include <sstream>
 
 #include "Leaf.h"
-#include "common/pool.hpp"
 #include "thrift/serve.hpp"
 
 namespace {
 
 using Hits = std::vector<search::Hit>;
 
-constexpr std::size_t connections_per_replica = 64;
+constexpr hearth::ConnectionPoolOptions replica_limits{.max_connections = 64};
 
 struct LeafConnection {
-  [[nodiscard]] bool is_open() const { return socket->isOpen(); }
+  [[nodiscard]] bool is_quiet() const { return socket->is_quiet(); }
 
-  hearth::Result<Hits> lookup(const std::string& term) {
+  // A refusal has no hits. It is a whole reply, so the connection is fit for more.
+  hearth::Result<std::optional<Hits>> lookup(const std::string& term) {
     try {
       Hits hits;
       client.lookup(hits, term);
       return hits;
     } catch (const apache::thrift::TApplicationException&) {
-      return std::errc::invalid_argument;
+      return std::nullopt;
     } catch (const apache::thrift::TException&) {
-      socket->close();
       return std::errc::io_error;
     }
   }
@@ -50,8 +50,16 @@ bool is_refusal(const hearth::Result<Hits>& hits) {
   return hits.error() == std::errc::invalid_argument;
 }
 
-using Replica = example::Pool<LeafConnection>;
+using Replica = hearth::ConnectionPool<LeafConnection>;
 using Shard = std::deque<Replica>;
+
+hearth::Result<Hits> lookup(Replica& replica, const std::string& term) {
+  auto reply = replica.use_with_retry([&](LeafConnection& leaf) { return leaf.lookup(term); });
+  if (!reply) return reply.error();
+  std::optional<Hits>& hits = *reply;
+  if (!hits) return std::errc::invalid_argument;
+  return std::move(*hits);
+}
 
 // Asks the first replica, and the next whenever one fails or `hedge_after` passes. The first answer
 // wins, and leaving the scope cancels the requests that are still out.
@@ -62,8 +70,7 @@ hearth::Result<Hits> ask(Shard& shard, const std::string& term,
   for (std::size_t asked = 0, failed = 0; failed < shard.size();) {
     if (asked < shard.size()) {
       requests.spawn([&, &replica = shard[asked++]] {
-        auto hits = replica.use([&](LeafConnection& leaf) { return leaf.lookup(term); });
-        outcomes.try_send(std::move(hits)).value();  // there is room for all
+        outcomes.try_send(lookup(replica, term)).value();  // there is room for all
       });
     }
     const bool has_spare = asked < shard.size();
@@ -127,8 +134,8 @@ int main(int argc, char** argv) try {
     std::istringstream list{replicas + ","};
     for (std::string address; std::getline(list, address, ',');) {
       example::check_address("--shard", address);
-      shard.emplace_back(connections_per_replica,
-                         [&settings, address] { return connect(settings, address); });
+      shard.emplace_back([&settings, address] { return connect(settings, address); },
+                         &LeafConnection::is_quiet, replica_limits);
     }
   }
   search::serve(settings, std::make_shared<search::AggregatorProcessor>(handler));
