@@ -23,7 +23,7 @@ std::ostream& operator<<(std::ostream& out, Medium medium) {
 }
 
 // Holds back its answer to "hold" until it is released.
-struct HoldingEcho : apache::thrift::TProcessor, apache::thrift::server::TServerEventHandler {
+struct HoldingEcho : apache::thrift::TProcessor {
   bool process(ThriftProtocol in, ThriftProtocol out, void* /*context*/) override {
     const std::string text = read_call(*in);
     if (text == "hold") {
@@ -34,6 +34,11 @@ struct HoldingEcho : apache::thrift::TProcessor, apache::thrift::server::TServer
     return true;
   }
 
+  Event holding;
+  Event released;
+};
+
+struct ThriftEvents : apache::thrift::server::TServerEventHandler {
   void preServe() override { listening.set(); }
 
   void processContext(void* /*context*/, std::shared_ptr<wire::TTransport> transport) override {
@@ -41,12 +46,10 @@ struct HoldingEcho : apache::thrift::TProcessor, apache::thrift::server::TServer
   }
 
   Event listening;
-  Event holding;
-  Event released;
   std::function<void(wire::TSocket&)> inspect;
 };
 
-class ThriftEnds : public testing::Test {
+class ThriftEnds : public testing::TestWithParam<Medium> {
  protected:
   using Failure = wire::TTransportException;
 
@@ -97,9 +100,9 @@ class ThriftEnds : public testing::Test {
   }
 
   void serve() {
-    server->setServerEventHandler(echo);
+    server->setServerEventHandler(events);
     serving = std::jthread{[this] { server->serve(); }};
-    echo->listening.wait().value();
+    events->listening.wait().value();
   }
 
   [[nodiscard]] std::string address() const { return "127.0.0.1:" + std::to_string(port); }
@@ -151,6 +154,7 @@ class ThriftEnds : public testing::Test {
   std::shared_ptr<coding::TProtocolFactory> binary =
       std::make_shared<coding::TBinaryProtocolFactory>();
   std::shared_ptr<HoldingEcho> echo = std::make_shared<HoldingEcho>();
+  std::shared_ptr<ThriftEvents> events = std::make_shared<ThriftEvents>();
   std::string large = std::string(1'000'000, 'e');
   Channel<std::string> errors{16};
   Runtime runtime{Options{.workers = 2}};
@@ -158,7 +162,7 @@ class ThriftEnds : public testing::Test {
   std::jthread serving;
 };
 
-class ThriftOver : public ThriftEnds, public testing::WithParamInterface<Medium> {
+class ThriftOver : public ThriftEnds {
  protected:
   ThriftOver() : ThriftEnds{GetParam()} {}
 };
@@ -193,7 +197,7 @@ TEST_P(ThriftOver, BothEndsAnswerAsATSocket) {
     const auto* secure = dynamic_cast<ThriftTlsTransport*>(&socket);
     EXPECT_EQ(secure != nullptr && secure->native_handle() != nullptr, medium == Medium::tls);
   };
-  echo->inspect = expect_described;
+  events->inspect = expect_described;
   start();
   const auto socket = unopened();
   EXPECT_EQ(call(open(socket), "who"), "who");
