@@ -6,7 +6,7 @@ add_library(hearth
   inspect/sample.cpp inspect/symbols.cpp inspect/wording.cpp
   io/descriptor.cpp io/error.cpp io/file.cpp io/handle.cpp io/pairs.cpp io/provenance.cpp
   io/readiness.cpp io/signals.cpp io/slow_close.cpp io/stream.cpp io/transfer.cpp
-  io/backend/backend.cpp io/backend/edges.cpp io/backend/ring.cpp
+  io/backend/backend.cpp io/backend/borrowed.cpp io/backend/edges.cpp io/backend/ring.cpp
   io/server/idle_handlers.cpp io/server/server.cpp
   io/socket/accept.cpp io/socket/address.cpp io/socket/closed_addresses.cpp io/socket/connect.cpp
   io/socket/resolve.cpp io/socket/socket.cpp io/socket/tcp.cpp io/socket/udp.cpp io/socket/unix.cpp
@@ -40,11 +40,26 @@ target_compile_options(hearth PRIVATE $<$<CXX_COMPILER_ID:GNU>:--param=inline-un
 if(BUILD_SHARED_LIBS)
   target_link_options(hearth PRIVATE LINKER:-Bsymbolic-functions)
 endif()
-set_target_properties(hearth PROPERTIES
+hearth_warnings(hearth)
+
+# Opt-in, since it replaces functions of libc in the program that links it.
+add_library(hearth_hooks
+  hooks/cooperation.cpp hooks/interpose.cpp hooks/locks.cpp hooks/lookups.cpp hooks/lot.cpp
+  hooks/polls.cpp hooks/sleeps.cpp hooks/sockets.cpp)
+add_library(hearth::hooks ALIAS hearth_hooks)
+target_include_directories(hearth_hooks PRIVATE .)
+target_link_libraries(hearth_hooks PUBLIC hearth PRIVATE ${CMAKE_DL_LIBS})
+target_include_directories(hearth_hooks SYSTEM PRIVATE
+  $<TARGET_PROPERTY:Boost::headers,INTERFACE_INCLUDE_DIRECTORIES>)
+# A fortified libc would define some of the same functions in its headers.
+target_compile_options(hearth_hooks PRIVATE -U_FORTIFY_SOURCE -fno-plt -fasynchronous-unwind-tables)
+set_target_properties(hearth_hooks PROPERTIES EXPORT_NAME hooks)
+hearth_warnings(hearth_hooks)
+
+set_target_properties(hearth hearth_hooks PROPERTIES
   POSITION_INDEPENDENT_CODE ON
   VERSION ${PROJECT_VERSION}
   SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
-hearth_warnings(hearth)
 
 # The library with its internal headers, for hearth's own tests and tools.
 add_library(hearth_internals INTERFACE)

@@ -14,6 +14,8 @@
 
 namespace hearth::detail {
 
+class Cooperation;
+
 // Hears of each wait that its fiber is about to make, once the fiber says what that is for.
 class WaitObserver {
  public:
@@ -72,6 +74,7 @@ class Extras {
   std::size_t name_size_for_debugger = 0;
 
   WaitObserver* observer = nullptr;
+  Cooperation* cooperation = nullptr;  // inside hearth::cooperative()
 
  private:
   struct Local {

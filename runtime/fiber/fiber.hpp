@@ -10,6 +10,7 @@
 #include <hearth/detail/time.hpp>
 #include <hearth/options.hpp>
 #include <memory>
+#include <mutex>
 
 #include "core/group.hpp"
 #include "core/home.hpp"
@@ -87,6 +88,15 @@ struct Fiber : Context, core::Entity {  // NOLINT(misc-multiple-inheritance): tw
   WaitQueue joiners;
   Failure failure;  // the fiber's own until it has finished
 };
+
+inline Extras& extras_of(Fiber& fiber) {
+  if (!fiber.extras) {
+    auto made = std::make_unique<Extras>();
+    const std::lock_guard lock{fiber.lock};
+    fiber.extras = std::move(made);
+  }
+  return *fiber.extras;
+}
 
 struct SiblingLink {
   static ListLink<Fiber>& of(Fiber& fiber) noexcept { return fiber.sibling; }

@@ -189,7 +189,7 @@ std::vector<FiberInfo> take_census(Scheduler& scheduler) {
   on_each_worker(&Census::count_started);
   // A new fiber may start after the registries are read, or be in a worker's hands between two
   // queues.
-  for (const Instant limit = os::now() + 1s;; std::this_thread::sleep_for(100us)) {
+  for (const Instant limit = os::now() + 1s;; os::nap(100us)) {
     on_each_worker(&Census::count_queued);
     on_each_worker(&Census::count_started);
     if (census.size() + scheduler.total(Count::finished) >= spawned || os::now() >= limit) break;

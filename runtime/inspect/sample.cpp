@@ -80,7 +80,7 @@ bool ask(Scheduler& scheduler, WorkerId worker, Sample& sample) {
   asked = &scheduler.remote(worker);
   ::pthread_kill(scheduler.resources(worker).thread, os::sample_signal);
   for (const Instant limit = os::now() + 1s; awaited != nullptr;
-       std::this_thread::sleep_for(20us)) {
+       os::nap(20us)) {
     if (os::now() >= limit && asked.exchange(nullptr) != nullptr) return false;
   }
   return true;

@@ -1,6 +1,9 @@
 // The steady clock, and a thread's own.
 #pragma once
 
+#include <sys/syscall.h>
+#include <unistd.h>
+
 #include <chrono>
 #include <ctime>
 #include <hearth/detail/time.hpp>
@@ -38,5 +41,10 @@ class Timeout {
   timespec time_{};
   bool limited_;
 };
+
+// Not through libc's sleeps, which inside hearth::cooperative() would switch fibers.
+inline void nap(Duration span) noexcept {
+  ::syscall(SYS_clock_nanosleep, CLOCK_MONOTONIC, 0, Timeout{span}.get(), nullptr);
+}
 
 }  // namespace hearth::detail::os

@@ -5,8 +5,8 @@
 
 #include <cerrno>
 #include <chrono>
-#include <thread>
 
+#include "os/clock.hpp"
 #include "os/cpu.hpp"
 
 namespace hearth::detail::os {
@@ -29,7 +29,7 @@ bool retry(Attempt attempt) noexcept {
     }
     const int callers_error = errno;
     const bool is_hopeless = is_only_thread();
-    std::this_thread::sleep_for(std::chrono::microseconds{20});
+    nap(std::chrono::microseconds{20});
     errno = callers_error;
     if (is_hopeless) return attempt();
   }

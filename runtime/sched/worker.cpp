@@ -133,6 +133,15 @@ void Worker::move_to(WorkerId to, Duration patience) noexcept {
   leave_for(next);
 }
 
+void Worker::consider_leaving() noexcept {
+  if (running()->pinned || core.remote.queued() == 0 ||
+      policy::nearest_idle(core.policy(), core.busy_view(), core.id) == no_worker) {
+    return give_way();
+  }
+  refuse_if_forked();
+  leave_to_be_placed(core.pause());
+}
+
 void Worker::leave_spare() noexcept {
   refuse_if_forked();
   Fiber& fiber = core.pause();

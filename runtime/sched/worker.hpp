@@ -74,6 +74,10 @@ class Worker {
   // It returns on that worker, or on one that took it after `patience`.
   void move_to(WorkerId to, Duration patience) noexcept;
 
+  // For a fiber whose wakeups have been pinned ones. If others wait here while a worker is idle, it
+  // is placed as at a wakeup.
+  void consider_leaving() noexcept;
+
   // On a spare: pins the fiber to a worker, and returns there.
   void leave_spare() noexcept;
 

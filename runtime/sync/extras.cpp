@@ -11,15 +11,6 @@ namespace hearth {
 namespace detail {
 namespace {
 
-Extras& extras_of(Fiber& fiber) {
-  if (!fiber.extras) {
-    auto made = std::make_unique<Extras>();
-    const std::lock_guard lock{fiber.lock};
-    fiber.extras = std::move(made);
-  }
-  return *fiber.extras;
-}
-
 // Never inlined, for the reason given at Worker::current().
 [[gnu::noinline]] Extras& threads_extras() noexcept {
   thread_local Extras extras;

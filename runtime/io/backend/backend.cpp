@@ -24,9 +24,10 @@ constexpr std::size_t least_ring_reads = 4;
 constexpr std::uint64_t interrupt_tag = 0;
 constexpr std::uint64_t alarm_tag = 1;
 constexpr std::uint64_t urgent_tag = 2;
+constexpr std::uint64_t borrowed_tag = 3;
 
 Edges* edges_of(const epoll_event& event) noexcept {
-  return event.data.u64 > urgent_tag ? static_cast<Edges*>(event.data.ptr) : nullptr;
+  return event.data.u64 > borrowed_tag ? static_cast<Edges*>(event.data.ptr) : nullptr;
 }
 
 // Returns the waits that this claims.
@@ -67,7 +68,7 @@ Backend::Backend(const os::Alarm& alarm, std::optional<unsigned> ring_entries)
 
 Backend::Backend(std::shared_ptr<EpollSet> set, const os::Alarm& alarm,
                  std::optional<unsigned> ring_entries)
-    : Poller{set->interests()}, set_{std::move(set)} {
+    : Poller{set->interests()}, set_{std::move(set)}, borrowed_{*set_, borrowed_tag} {
   if (set_->fd() >= 0 && urgent_->fd() >= 0) interrupts_ = os::make_eventfd();
   if (!interrupts_ || !set_->add_own(interrupts_.get(), EPOLLIN, interrupt_tag) ||
       !set_->add_own(alarm.fd(), EPOLLIN | EPOLLEXCLUSIVE, alarm_tag) ||
@@ -175,6 +176,7 @@ bool Backend::deliver() noexcept {
   bool found = false;
   for (const epoll_event& event : events) {
     if (event.data.u64 == alarm_tag) note_alarm();
+    if (event.data.u64 == borrowed_tag) found |= borrowed_.deliver();
     for (IoWait* wait : raise_edges(event)) {
       if (wait == nullptr) continue;
       found = true;

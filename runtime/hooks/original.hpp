@@ -1,0 +1,51 @@
+// Calling the function that a hook replaces.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <cstddef>
+
+namespace hearth::detail {
+
+// Ends the process if there is none. `sanitizers_name` is that of a sanitizer's wrapper.
+void* find_original(const char* name, const char* sanitizers_name) noexcept;
+
+struct FunctionName {
+  static constexpr std::size_t prefix = sizeof "__interceptor_" - 1;
+
+  consteval FunctionName(const char* name) {
+    for (std::size_t i = 0; name[i] != '\0'; ++i) prefixed.at(prefix + i) = name[i];
+  }
+
+  std::array<char, 48> prefixed{"__interceptor_"};
+};
+
+template <FunctionName Name, class Function>
+class Original;
+
+// A call is one jump. The first, which may come before any constructor has run, finds its target.
+template <FunctionName Name, class Result, class... Arguments>
+class Original<Name, Result(Arguments...)> {
+ public:
+  Result operator()(Arguments... arguments) const {
+    return target.load(std::memory_order_relaxed)(arguments...);
+  }
+
+  static void find() noexcept {
+    target = reinterpret_cast<Pointer>(
+        find_original(&Name.prefixed[FunctionName::prefix], Name.prefixed.data()));
+  }
+
+ private:
+  using Pointer = Result (*)(Arguments...);
+
+  static Result find_and_call(Arguments... arguments) {
+    find();
+    return Original{}(arguments...);
+  }
+
+  [[gnu::visibility("hidden")]] static inline constinit std::atomic<Pointer> target{&find_and_call};
+};
+
+}  // namespace hearth::detail
