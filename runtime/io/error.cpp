@@ -1,3 +1,4 @@
+#include <hearth/detail/lasting.hpp>
 #include <hearth/error.hpp>
 #include <string>
 
@@ -24,8 +25,7 @@ class Category final : public std::error_category {
 }  // namespace
 
 std::error_code make_error_code(Errc error) noexcept {
-  static const auto& category = *new Category;  // fibers may run on during exit()
-  return {static_cast<int>(error), category};
+  return {static_cast<int>(error), detail::lasting<Category>()};
 }
 
 }  // namespace hearth

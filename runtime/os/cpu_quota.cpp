@@ -95,7 +95,7 @@ std::optional<fs::path> own_group(const std::string& groups, bool v2) {
 std::vector<fs::path> ancestry(const Mount& mount, const fs::path& group) {
   const fs::path top = mount.group.relative_path();
   const fs::path own = group.relative_path();
-  const auto [in_top, in_own] = std::mismatch(top.begin(), top.end(), own.begin(), own.end());
+  const auto [in_top, in_own] = std::ranges::mismatch(top, own);
   const auto leads_up = [](const fs::path& step) { return step == ".."; };
   if (std::any_of(in_own, own.end(), leads_up) || !std::all_of(in_top, top.end(), leads_up))
     return {};

@@ -21,6 +21,13 @@ Result<void> run_on_this_thread(const std::function<void()>& work) {
   return {};
 }
 
+// The reminders grow rarer, so that a long queue costs little.
+void wait_for_turn(ThreadPool& pool, ThreadPool::Call& call) {
+  Duration period = std::chrono::milliseconds{100};
+  while (!call.done.wait_for(period) && interruption() == no_error && pool.remind(call))
+    period *= 2;
+}
+
 Result<void> submit_and_wait(ThreadPool& pool, const std::shared_ptr<ThreadPool::Call>& call,
                              bool abandonable) {
   if (const std::errc error = interruption(); error != no_error)
@@ -29,10 +36,11 @@ Result<void> submit_and_wait(ThreadPool& pool, const std::shared_ptr<ThreadPool:
     worker->refuse_if_forked();
     call->kind = index(worker->running()->kind);
   }
-  if (const Result<void> submitted = pool.submit(call); !submitted)
-    return fail_fairly(submitted.error());
+  const Result<ThreadPool::Prospect> prospect = pool.submit(call);
+  if (!prospect) return fail_fairly(prospect.error());
   Context& self = current_context();
   self.in_blocking_call = true;
+  if (*prospect == ThreadPool::Prospect::waits_its_turn) wait_for_turn(pool, *call);
   Result<void> waited = call->done.wait();
   if (!waited && !pool.give_up(*call, abandonable)) {
     const Shield shield;

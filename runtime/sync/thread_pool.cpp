@@ -140,7 +140,7 @@ void ThreadPool::call_thread() {
     threads_.emplace_back([self = shared_from_this()] { self->serve(); });
 }
 
-// After a failure the threads that exist go on, and the next change tries again.
+// After a failure the threads that exist go on, and the next change or reminder tries again.
 std::error_code ThreadPool::try_call_thread() noexcept try {
   call_thread();
   return {};
@@ -150,7 +150,7 @@ std::error_code ThreadPool::try_call_thread() noexcept try {
   return std::make_error_code(std::errc::not_enough_memory);
 }
 
-Result<void> ThreadPool::submit(const std::shared_ptr<Call>& call) {
+Result<ThreadPool::Prospect> ThreadPool::submit(const std::shared_ptr<Call>& call) {
   const std::lock_guard lock{mutex_};
   if (call->origin != 0)
     call->ancestor = find_running([&](const Call& each) { return each.number == call->origin; });
@@ -166,10 +166,18 @@ Result<void> ThreadPool::submit(const std::shared_ptr<Call>& call) {
   }
   time_standstill();
   const std::error_code error = try_call_thread();
-  if (!threads_.empty()) return {};
+  if (!error && queue_.size() <= free_places()) return Prospect::has_a_thread;
+  if (!threads_.empty()) return Prospect::waits_its_turn;
   dequeue(*call);
   ++totals_.refused;
   return error;
+}
+
+bool ThreadPool::remind(const Call& call) noexcept {
+  const std::lock_guard lock{mutex_};
+  if (call.state != Call::State::queued) return false;
+  static_cast<void>(try_call_thread());
+  return true;
 }
 
 std::shared_ptr<ThreadPool::Call> ThreadPool::dequeue(Call& call) noexcept {

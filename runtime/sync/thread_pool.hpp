@@ -63,8 +63,14 @@ class ThreadPool : public std::enable_shared_from_this<ThreadPool> {
   // Whether it was made before a fork, in which case only stats() may be called.
   [[nodiscard]] bool is_inherited() const noexcept { return generation_ != os::generation(); }
 
+  enum class Prospect : bool { waits_its_turn, has_a_thread };
+
   // Fails if the queue is full, or if there is no thread and none can be started.
-  Result<void> submit(const std::shared_ptr<Call>& call);
+  Result<Prospect> submit(const std::shared_ptr<Call>& call);
+
+  // For a caller that waits its turn, now and then. The thread that it needs may have failed to
+  // start, while all the others wait for this very call. Returns whether it is still queued.
+  bool remind(const Call& call) noexcept;
 
   // Returns whether the caller may stop waiting: the call had not started, or it may be abandoned.
   bool give_up(Call& call, bool abandonable) noexcept;
@@ -78,7 +84,7 @@ class ThreadPool : public std::enable_shared_from_this<ThreadPool> {
   [[nodiscard]] BlockingStats stats() const noexcept;
 
  private:
-  class WaitReporter;
+  class WaitReporter;  // NOLINT(cppcoreguidelines-virtual-class-destructor): it lives on the stack
   using Calls = List<Call, OwnLink>;
 
   static constexpr Clock::duration least_patience = std::chrono::milliseconds{1};

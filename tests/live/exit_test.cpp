@@ -41,7 +41,7 @@ TEST_F(ExitDeathTest, WorksInAStallHandler) {
 TEST_F(ExitDeathTest, WaitsForNoStaticOwnerOfAFiberThatWaitsForTheCaller) {
   expect_exit([] {
     static Event ready;
-    static Task<void> parent = static_runtime().spawn([] {
+    static const Task<void> parent = static_runtime().spawn([] {
       ready.wait();
       static Runtime other{{.workers = 1}};
       static Scope scope;
@@ -130,7 +130,7 @@ TEST_F(ExitDeathTest, AFailureDroppedByAnOwnerThatFailsIsReportedAndTheProcessLi
 
 TEST(UnhandledExceptions, AUsersHandlerStillGetsOneThatAFailingOwnerDrops) {
   std::atomic<int> calls = 0;
-  Runtime runtime{{.workers = 1, .on_unhandled_exception = [&](auto) { ++calls; }}};
+  Runtime runtime{{.workers = 1, .on_unhandled_exception = [&](const auto&) { ++calls; }}};
   fail_twice_in_each_way(runtime);
   EXPECT_EQ(calls, 4);
 }

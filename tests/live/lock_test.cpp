@@ -161,7 +161,7 @@ TEST(Locks, AreUsableWhileAWokenWaiterIsOnItsWayAndGoToItOnceItHasLost) {
   SharedMutex lock;
   lock.lock();
   Event may_leave;
-  Task<void> writer = blocked_on(runtime, 0, [&] {
+  const Task<void> writer = blocked_on(runtime, 0, [&] {
     const std::lock_guard guard{lock};
     may_leave.wait();
   });

@@ -4,6 +4,7 @@
 
 #include <curl/curl.h>
 
+#include <hearth/detail/lasting.hpp>
 #include <chrono>
 #include <hearth/adapters/detail/sigpipe_guard.hpp>
 #include <hearth/blocking.hpp>
@@ -32,8 +33,7 @@ class CurlCategory final : public std::error_category {
 
 /// The category of libcurl's errors. A value is a `CURLcode`.
 inline const std::error_category& curl_category() noexcept {
-  static const auto& category = *new detail::CurlCategory;  // it outlasts exit()
-  return category;
+  return detail::lasting<detail::CurlCategory>();
 }
 
 /// Runs transfers one at a time, and keeps their connections open for the next. Call

@@ -5,6 +5,7 @@
 #include <openssl/err.h>
 #include <openssl/ssl.h>
 
+#include <hearth/detail/lasting.hpp>
 #include <filesystem>
 #include <memory>
 #include <string>
@@ -38,14 +39,12 @@ class CertificateCategory final : public std::error_category {
 
 /// The category of OpenSSL's own errors. A value is what `ERR_get_error` returned.
 inline const std::error_category& tls_category() noexcept {
-  static const auto& category = *new detail::TlsCategory;  // it outlasts exit()
-  return category;
+  return detail::lasting<detail::TlsCategory>();
 }
 
 /// The category of refused certificates. A value is one of OpenSSL's `X509_V_ERR_` constants.
 inline const std::error_category& certificate_category() noexcept {
-  static const auto& category = *new detail::CertificateCategory;  // it outlasts exit()
-  return category;
+  return detail::lasting<detail::CertificateCategory>();
 }
 
 namespace detail {

@@ -49,7 +49,7 @@ class LockCore {
   }
 
  private:
-  struct Applicant;
+  struct Applicant;  // NOLINT(cppcoreguidelines-virtual-class-destructor): it lives on the stack
   struct OfferLink;
 
   // Newcomers must queue, and the last holder must call advance(). It changes only under `lock_`.

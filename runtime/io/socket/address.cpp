@@ -2,6 +2,7 @@
 #include <net/if.h>
 #include <netinet/in.h>
 
+#include <hearth/detail/lasting.hpp>
 #include <algorithm>
 #include <cstring>
 #include <hearth/address.hpp>
@@ -55,8 +56,7 @@ class AddressCategory final : public std::error_category {
 };
 
 std::error_code error(Fault fault) noexcept {
-  static const auto& category = *new AddressCategory;  // fibers may run on during exit()
-  return {static_cast<int>(fault), category};
+  return {static_cast<int>(fault), detail::lasting<AddressCategory>()};
 }
 
 bool parse_ip(int family, std::string_view host, void* into) {
