@@ -17,7 +17,7 @@ packages_for() {
     package) echo dpkg-dev file ;;
     ports)
       echo libssl-dev libhiredis-dev libthrift-dev thrift-compiler libcurl4-openssl-dev \
-        libgrpc++-dev libprotobuf-dev protobuf-compiler-grpc \
+        libgrpc++-dev libprotobuf-dev protobuf-compiler-grpc libpq-dev libmemcached-dev \
         python3-thrift redis-tools curl wrk openssl
       ;;
     cross) echo g++-aarch64-linux-gnu qemu-user ;;
@@ -56,9 +56,20 @@ update_lists() {
   as_root apt-get update -qq || echo "Could not update the package lists; trying anyway." >&2
 }
 
+install_missing() {
+  local package missing=()
+  for package; do is_installed "$package" || missing+=("$package"); done
+  if ((${#missing[@]} > 0)); then
+    echo "Installing ${missing[*]}"
+    update_lists
+    as_root env DEBIAN_FRONTEND=noninteractive \
+      apt-get install -qq --yes --no-install-recommends "${missing[@]}" >/dev/null
+  fi
+}
+
 # Installs whatever is missing of the named groups.
 need() {
-  local group package wanted=() missing=()
+  local group package wanted=()
   for group; do read -ra package <<<"$(packages_for "$group")" && wanted+=("${package[@]}"); done
 
   if ! has_apt; then
@@ -67,13 +78,7 @@ need() {
     return
   fi
 
-  for package in "${wanted[@]}"; do is_installed "$package" || missing+=("$package"); done
-  if ((${#missing[@]} > 0)); then
-    echo "Installing ${missing[*]}"
-    update_lists
-    as_root env DEBIAN_FRONTEND=noninteractive \
-      apt-get install -qq --yes --no-install-recommends "${missing[@]}" >/dev/null
-  fi
+  install_missing "${wanted[@]}"
   if [[ " $* " == *" servers "* ]]; then unpack_servers; fi
 }
 
@@ -92,9 +97,27 @@ unpack() {
   )
 }
 
-# What the ported servers' tests and benchmarks run against.
+# The packages that one depends on, whose names match a pattern.
+dependencies_of() {
+  apt-cache show "$1" >/dev/null 2>&1 || update_lists >&2
+  apt-cache depends --important "$1" | awk -v pattern="$2" '$1 ~ /Depends:$/ && $2 ~ pattern { print $2 }'
+}
+
+# As unpack, for one package, whose shared libraries are installed. Only PostgreSQL's JIT needs LLVM.
+unpack_with_libraries() {
+  if command -v "$1" >/dev/null; then return; fi
+  install_missing $(dependencies_of "$2" '^(lib|zlib|tzdata)' | grep -v ^libllvm)
+  unpack "$@"
+}
+
+# What the tests and benchmarks of ported servers and of drivers run against. See also backend.sh.
 unpack_servers() {
   unpack redis-server redis-server redis-tools
+  unpack_with_libraries memcached memcached
+  if ! compgen -G '/usr/lib/postgresql/*/bin/postgres' >/dev/null &&
+    ! compgen -G 'build/tools/usr/lib/postgresql/*/bin/postgres' >/dev/null; then
+    unpack_with_libraries postgres "$(dependencies_of postgresql '^postgresql-[0-9]+$')"
+  fi
   if apt-cache show promtool 2>/dev/null | grep -q ^Filename; then
     unpack promtool promtool
   else
