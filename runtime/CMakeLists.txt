@@ -13,10 +13,10 @@ add_library(hearth
   observe/counters.cpp observe/metrics.cpp observe/prometheus.cpp observe/trace.cpp
   observe/trace_json.cpp
   os/cpu_quota.cpp os/error.cpp os/mapping.cpp os/spin_lock.cpp
-  policy/named.cpp
+  policy/admission.cpp policy/named.cpp
   sched/group.cpp sched/heritage.cpp sched/lifecycle.cpp sched/scheduler.cpp sched/visit.cpp
   sched/wait.cpp sched/worker.cpp
-  sync/blocking_pool.cpp sync/inherited.cpp sync/thread_pool.cpp
+  sync/admission.cpp sync/blocking_pool.cpp sync/inherited.cpp sync/thread_pool.cpp
   sync/extras.cpp sync/blocking.cpp sync/event.cpp sync/lock_core.cpp sync/scope.cpp sync/select.cpp
   sync/semaphore.cpp sync/task.cpp sync/this_fiber.cpp sync/ticker.cpp
   text/text.cpp

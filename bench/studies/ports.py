@@ -29,8 +29,9 @@ class Port:
     requests: int = 1  # of equal length, in `request`
 
 
+# The originals refuse nothing, and the load takes a refusal for a wrong answer.
 REDIS = "redis-server --port {port} --bind 127.0.0.1 --appendonly no --save "
-GATEWAY = "http_gateway --port {port} --redis 127.0.0.1:{redis}"
+GATEWAY = "http_gateway --port {port} --admission off --redis 127.0.0.1:{redis}"
 GATEWAYS = {
     "threads": "http_threaded --port {port} --redis-port {redis}",
     "Go": "http_go --port {port} --redis-port {redis}",
@@ -41,7 +42,8 @@ def search(name: str, queries: Sequence[str], flags: str = "") -> Port:
     calls = [b"\x80\1\0\1\0\0\0\6lookup\0\0\0\1\x0b\0\1" + struct.pack(">i", len(query)) + query.encode() + b"\0"
              for query in queries]
     return Port(name, b"".join(struct.pack(">i", len(call)) + call for call in calls), "lookup",
-                "thrift_leaf --port {port}" + flags, {"TThreadedServer": "thrift_threaded --port {port}" + flags},
+                "thrift_leaf --port {port} --admission off" + flags,
+                {"TThreadedServer": "thrift_threaded --port {port}" + flags},
                 len(queries))
 
 
@@ -59,7 +61,7 @@ PORTS = [
     Port("http", b"GET /health HTTP/1.1\r\nHost: a\r\n\r\n", "200 OK", GATEWAY, GATEWAYS),
     Port("http-redis", b"GET /keys/key HTTP/1.1\r\nHost: a\r\n\r\n", "value", GATEWAY, GATEWAYS),
     Port("resp", b"*3\r\n$3\r\nSET\r\n$3\r\nkey\r\n$5\r\nvalue\r\n", "+OK",
-         "resp_server --port {port}", {"redis-server": REDIS}),
+         "resp_server --port {port} --admission off", {"redis-server": REDIS}),
 ]
 
 

@@ -24,6 +24,14 @@ std::size_t parse_number(const std::string& flag, const std::string& text, std::
 
 }  // namespace
 
+void CommandLine::add(const std::string& name, const std::string& help, bool& into) {
+  flags_.push_back({name, help + (into ? " [on]" : " [off]"), [name, &into](const auto& text) {
+                      if (text != "on" && text != "off")
+                        throw std::invalid_argument{"--" + name + " takes on or off, not \"" + text + "\""};
+                      into = text == "on";
+                    }});
+}
+
 void CommandLine::add(const std::string& name, const std::string& help, std::string& into) {
   flags_.push_back({name, into.empty() ? help : help + " [" + into + "]",
                     [&into](const std::string& text) { into = text; }});

@@ -14,6 +14,7 @@ class CommandLine {
   explicit CommandLine(std::string about) : about_{std::move(about)} {}
 
   // Each takes a value. A variable's present value is shown as the default.
+  void add(const std::string& name, const std::string& help, bool& into);  // on or off
   void add(const std::string& name, const std::string& help, std::string& into);
   void add(const std::string& name, const std::string& help, std::vector<std::string>& into);
   void add(const std::string& name, const std::string& help, std::chrono::milliseconds& into);

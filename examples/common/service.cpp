@@ -15,6 +15,7 @@ void Service::add_flags(CommandLine& flags) {
   flags.add("idle-ms", "how long a connection may go without a request", idle_time);
   flags.add("request-ms", "how long a request may take to arrive and be answered", request_time);
   flags.add("grace-ms", "how long requests may go on after SIGINT or SIGTERM", grace);
+  flags.add("admission", "whether to refuse requests under overload", refuses);
 }
 
 hearth::TcpListener Service::listen() const {

@@ -7,6 +7,8 @@
 #include <exception>
 #include <functional>
 #include <hearth/hearth.hpp>
+#include <memory>
+#include <optional>
 #include <string>
 
 #include "common/command_line.hpp"
@@ -33,12 +35,23 @@ struct Service {
     return server.while_idle([&] { return reader.peek(1); }).has_value();
   }
 
+  // Held while a request is served.
+  using Ticket = std::optional<hearth::Admission::Ticket>;
+
+  // Fails if the request is to be refused.
+  [[nodiscard]] hearth::Result<Ticket> admit() const {
+    if (!refuses) return Ticket{};
+    return admission->enter().transform([](auto ticket) { return Ticket{std::move(ticket)}; });
+  }
+
   std::size_t port = 0;
   std::string host = "127.0.0.1";
   std::size_t max_connections = 4096;
   std::chrono::milliseconds idle_time{60'000};
   std::chrono::milliseconds request_time{10'000};
   std::chrono::milliseconds grace{5'000};
+  bool refuses = true;
+  std::unique_ptr<hearth::Admission> admission = std::make_unique<hearth::Admission>();
 };
 
 // SIGUSR1 prints every fiber. A stall of a second, or a stack overflow, names the one at fault.

@@ -20,10 +20,17 @@ struct Gateway {
     hearth::BeastStream adapted{stream};
     boost::beast::flat_buffer buffer{std::size_t{64} * 1024};
     const auto respond = [&](const auto& request) {
-      if (request.target() != "/metrics" || request.method() != gateway::http::verb::get)
-        return gateway::respond(request, redis);
-      return gateway::text_response(gateway::http::status::ok, runtime.prometheus_text(),
-                                    "text/plain; version=0.0.4");
+      using gateway::http::status;
+      if (request.target() == "/metrics" && request.method() == gateway::http::verb::get) {
+        return gateway::text_response(status::ok, runtime.prometheus_text(),
+                                      "text/plain; version=0.0.4");
+      }
+      // An overloaded server is healthy, and must not be restarted for it.
+      if (request.target() == "/health") return gateway::respond(request, redis);
+      if (const auto ticket = service.admit()) return gateway::respond(request, redis);
+      auto refusal = gateway::text_response(status::service_unavailable, "overloaded\n");
+      refusal.set(gateway::http::field::retry_after, "1");
+      return refusal;
     };
     while (request_comes(server, stream, buffer)) {
       const hearth::Deadline limit{service.request_time};

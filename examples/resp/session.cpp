@@ -36,7 +36,8 @@ struct Session::Command {
 
 void Session::run() {
   while (is_open_ && service_.next_request_comes(server_, reader_) && read_request()) {
-    if (!words_.empty()) execute();
+    if (!ticket_) ticket_.emplace(service_.admit());
+    if (!words_.empty()) *ticket_ ? execute() : replies_.error("BUSY the server is overloaded");
     if (reader_.buffered().empty() || replies_.text().size() >= reply_batch) flush();
   }
   flush();
@@ -58,6 +59,7 @@ bool Session::read_request() {
 }
 
 bool Session::flush() {
+  ticket_.reset();
   if (replies_.text().empty()) return true;
   const hearth::Deadline limit{service_.request_time};
   const bool sent = stream_.write_all(std::as_bytes(std::span{replies_.text()})).has_value();

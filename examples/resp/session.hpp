@@ -3,6 +3,7 @@
 
 #include <chrono>
 #include <hearth/hearth.hpp>
+#include <optional>
 
 #include "common/service.hpp"
 #include "resp/protocol.hpp"
@@ -47,6 +48,8 @@ class Session {
   hearth::BufferedReader<hearth::TcpStream> reader_{stream_, max_request};
   Words words_;
   Replies replies_;
+  // One verdict serves the pipelined requests whose replies are sent together.
+  std::optional<hearth::Result<example::Service::Ticket>> ticket_;
   bool is_open_ = true;
 };
 

@@ -1,5 +1,5 @@
 // Load for rpc_server. Each connection sends random keys, one request at a time, and checks every
-// count in every answer.
+// count in every answer. A request that is refused is sent again after a pause.
 #include <algorithm>
 #include <chrono>
 #include <hearth/hearth.hpp>
@@ -45,8 +45,14 @@ Latencies drive(const Settings& settings, std::size_t seed, Clock::time_point en
       rpc::append(expected, ++counts[key], rpc::count_bytes);
     }
     const Clock::time_point sent = Clock::now();
-    stream->write_all(request).value();
-    if (!std::ranges::equal(rpc::read_frame(reader).value(), expected)) {
+    std::span<const std::byte> answer;
+    for (std::size_t refusals = 1;; ++refusals) {
+      stream->write_all(request).value();
+      answer = rpc::read_frame(reader).value();
+      if (answer.size() != rpc::refusal_bytes) break;
+      hearth::this_fiber::sleep_for(std::chrono::milliseconds{refusals * (1 + (random() % 20))}).value();
+    }
+    if (!std::ranges::equal(answer, expected)) {
       throw std::runtime_error{"the server sent a wrong answer"};
     }
     latencies.push_back(Clock::now() - sent);

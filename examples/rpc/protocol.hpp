@@ -2,6 +2,7 @@
 //
 // A request is a list of 16-bit keys. The server counts how often each key has been sent on this
 // connection, and answers with a 32-bit count for each, this use included. Integers are big-endian.
+// An overloaded server counts nothing, and answers with a single byte.
 #pragma once
 
 #include <cstddef>
@@ -17,6 +18,7 @@ using Bytes = std::vector<std::byte>;
 inline constexpr std::size_t length_bytes = 4;
 inline constexpr std::size_t key_bytes = 2;
 inline constexpr std::size_t count_bytes = 4;
+inline constexpr std::size_t refusal_bytes = 1;
 inline constexpr std::size_t max_request = std::size_t{64} * 1024;
 inline constexpr std::size_t max_response = max_request / key_bytes * count_bytes;
 

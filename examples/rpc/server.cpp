@@ -13,6 +13,13 @@ constexpr const char* about =
     "Counts keys for each connection; protocol.hpp describes the messages.\n"
     "A request may have up to 64 KiB.";
 
+void count_keys(std::span<const std::byte> keys, std::span<std::uint32_t> counts,
+                rpc::Bytes& response) {
+  rpc::append(response, keys.size() / rpc::key_bytes * rpc::count_bytes, rpc::length_bytes);
+  for (std::size_t at = 0; at < keys.size(); at += rpc::key_bytes)
+    rpc::append(response, ++counts[rpc::decode(keys.subspan(at, rpc::key_bytes))], rpc::count_bytes);
+}
+
 // Returns the fault that ended the connection, if any.
 std::error_code answer_requests(const example::Service& service, hearth::Server& server,
                                 hearth::TcpStream& stream) {
@@ -26,10 +33,11 @@ std::error_code answer_requests(const example::Service& service, hearth::Server&
     if (request->size() % rpc::key_bytes != 0) return make_error_code(std::errc::bad_message);
 
     response.clear();
-    rpc::append(response, request->size() / rpc::key_bytes * rpc::count_bytes, rpc::length_bytes);
-    for (std::size_t at = 0; at < request->size(); at += rpc::key_bytes) {
-      const std::uint32_t key = rpc::decode(request->subspan(at, rpc::key_bytes));
-      rpc::append(response, ++counts[key], rpc::count_bytes);
+    if (const auto ticket = service.admit()) {
+      count_keys(*request, counts, response);
+    } else {
+      rpc::append(response, rpc::refusal_bytes, rpc::length_bytes);
+      rpc::append(response, 0, rpc::refusal_bytes);
     }
     if (const auto sent = stream.write_all(response); !sent) return sent.error();
   }

@@ -5,7 +5,6 @@
 #include <chrono>
 #include <deque>
 #include <hearth/hearth.hpp>
-#include <optional>
 #include <sstream>
 
 #include "Leaf.h"
@@ -17,17 +16,22 @@ using Hits = std::vector<search::Hit>;
 
 constexpr hearth::ConnectionPoolOptions replica_limits{.max_connections = 64};
 
+struct Reply {
+  hearth::Result<Hits> hits;
+};
+
 struct LeafConnection {
   [[nodiscard]] bool is_quiet() const { return socket->is_quiet(); }
 
-  // A refusal has no hits. It is a whole reply, so the connection is fit for more.
-  hearth::Result<std::optional<Hits>> lookup(const std::string& term) {
+  // A refusal is a whole reply, so the connection is fit for more.
+  hearth::Result<Reply> lookup(const std::string& term) {
     try {
       Hits hits;
       client.lookup(hits, term);
-      return hits;
-    } catch (const apache::thrift::TApplicationException&) {
-      return std::nullopt;
+      return Reply{std::move(hits)};
+    } catch (const apache::thrift::TApplicationException& refusal) {
+      const bool is_busy = refusal.what() == hearth::thrift_overloaded;
+      return Reply{is_busy ? std::errc::resource_unavailable_try_again : std::errc::invalid_argument};
     } catch (const apache::thrift::TException&) {
       return std::errc::io_error;
     }
@@ -56,9 +60,7 @@ using Shard = std::deque<Replica>;
 hearth::Result<Hits> lookup(Replica& replica, const std::string& term) {
   auto reply = replica.use_with_retry([&](LeafConnection& leaf) { return leaf.lookup(term); });
   if (!reply) return reply.error();
-  std::optional<Hits>& hits = *reply;
-  if (!hits) return std::errc::invalid_argument;
-  return std::move(*hits);
+  return std::move(reply->hits);
 }
 
 // Asks the first replica, and the next whenever one fails or `hedge_after` passes. The first answer

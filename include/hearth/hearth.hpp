@@ -3,6 +3,7 @@
 #pragma once
 
 #include <hearth/address.hpp>
+#include <hearth/admission.hpp>
 #include <hearth/blocking.hpp>
 #include <hearth/blocking_pool.hpp>
 #include <hearth/buffered.hpp>

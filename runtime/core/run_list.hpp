@@ -99,6 +99,14 @@ class RunList {
     }
   }
 
+  // When the first of those that `fiber` would have to wait behind fell due, or never.
+  [[nodiscard]] Instant first_due_ahead_of(const Fiber& fiber) noexcept {
+    auto& queue = remote_.queue(fiber.priority);
+    if (fiber.priority == Priority::normal && fiber.serves_event)
+      return queue.find(serves_event) ? queue.found_due() : never;
+    return queue.size() != 0 ? queue.front_due() : never;
+  }
+
   // Notes where the queue ends, and tells how much of that part is left.
   void mark_end() noexcept { mark_ = remote_.queue(Priority::normal).end(); }
   [[nodiscard]] std::size_t ahead_of_mark() const noexcept {

@@ -100,6 +100,9 @@ class RunQueue {
     return false;
   }
 
+  // Owner only: about when the item just found fell due.
+  [[nodiscard]] Instant found_due() const noexcept { return rings_.own().at(found_).offer().due; }
+
   // Owner only. Takes out of turn the item just found, unless a thief has.
   T* take_found() noexcept {
     T* item = rings_.own().at(found_).take();

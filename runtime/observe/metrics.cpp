@@ -5,6 +5,7 @@
 #include <array>
 #include <charconv>
 #include <mutex>
+#include <stdexcept>
 #include <type_traits>
 #include <utility>
 
@@ -58,6 +59,14 @@ void Samples::add(const Metric& metric, std::initializer_list<Label> labels, dou
   }
   if (!written.empty()) written += '}';
   families_.try_emplace(metric.name, Family{metric, {}}).first->second.series[written] += value;
+}
+
+void check_label(const char* setting, std::string_view value) {
+  constexpr std::size_t longest = 256;
+  if (!value.empty() && value.size() <= longest) return;
+  throw std::invalid_argument{std::string{"hearth: "} + setting + " has " +
+                              std::to_string(value.size()) + " bytes; choose from 1 to " +
+                              std::to_string(longest)};
 }
 
 std::string Samples::text() const {

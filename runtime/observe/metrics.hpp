@@ -24,6 +24,9 @@ struct Metric {
   std::string_view help;
 };
 
+// Throws std::invalid_argument, naming `setting`, unless `value` has 1 to 256 bytes.
+void check_label(const char* setting, std::string_view value);
+
 class Samples {
  public:
   struct Label {

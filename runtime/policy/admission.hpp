@@ -7,13 +7,42 @@
 #pragma once
 
 #include <array>
-#include <cstddef>
 #include <cstdint>
+#include <hearth/admission.hpp>
 
 #include "policy/fairness.hpp"
-#include "policy/request_time.hpp"
+#include "policy/standing_queue.hpp"
 
 namespace hearth::detail::policy {
+
+// Requests in flight, but for those that have been for over a period or two. A stalled client or a
+// long poll is in no queue, and a few of them would fill the limit.
+class InFlight {
+ public:
+  using Period = std::uint32_t;
+
+  [[nodiscard]] double count() const noexcept { return counts_[0] + counts_[1]; }
+
+  Period add() noexcept {
+    ++counts_[period_ % 2];
+    return period_;
+  }
+
+  void remove(Period added) noexcept {
+    if (period_ - added < 2) --counts_[added % 2];
+  }
+
+  void age(Instant now, Seconds length) noexcept {
+    if (now - began_ < length) return;
+    began_ = now;
+    counts_[++period_ % 2] = 0;
+  }
+
+ private:
+  Period period_ = 0;
+  Instant began_;
+  std::array<unsigned, 2> counts_{};
+};
 
 struct Arrival {
   Instant now;
@@ -24,67 +53,84 @@ struct Arrival {
 
 enum class Verdict : std::uint8_t { admitted, workers_busy, too_many, too_late };
 
-struct Pass {
-  Instant admitted_at;
-  Instant deadline;
-  Sample::Id sample = 0;
-};
+using Pass = AdmissionPass;
 
 class Gate {
  public:
-  explicit Gate(Instant now) noexcept;
+  explicit Gate(Instant now) noexcept : now_{now}, round_{now} {}
 
   // Fills in `pass` if it admits.
   Verdict enter(const Arrival& arrival, Pass& pass) noexcept;
   void leave(const Pass& pass, Instant now) noexcept;
 
-  [[nodiscard]] std::size_t in_flight() const noexcept { return in_flight_; }
-  [[nodiscard]] bool is_shedding(Instant now) const noexcept;
+  // When overload will count as over, unless there is another refusal.
+  [[nodiscard]] Instant sheds_until() const noexcept;
 
   // What the latest arrival found.
   [[nodiscard]] Seconds wait() const noexcept { return Seconds{wait_}; }
 
  private:
+  // Of about the last `memory` values, in seconds.
+  struct Mean {
+    void add(double next, unsigned memory) noexcept {
+      count = std::min(count + 1, memory);
+      value += (next - value) / count;
+    }
+
+    double value = 0;
+    unsigned count = 0;
+  };
+
+  // The time over which a rate is taken.
   struct Round {
     Instant began;
     unsigned arrived = 0;
     unsigned refused = 0;
-    unsigned in_time = 0;
+    unsigned left = 0;
     unsigned lowest_rank = 0;  // that was admitted
     bool met_limit = false;
     bool has_probe = false;
-    Times times{};
+  };
+
+  // Under overload every request meets the allowed queue. To see their own time, the limit is
+  // halved for a few, in the lowest priority that is being admitted.
+  struct Probe {
+    Instant until;
+    unsigned wanted = 0;
+    unsigned rank = 0;
   };
 
   void advance(Instant now) noexcept;
   void end_round() noexcept;
-  void learn(const Times& times) noexcept;
-  void begin_sample() noexcept;
+  void plan_probe(const Round& round) noexcept;
   void set_shedding(bool on) noexcept;
-  [[nodiscard]] double allowance() const noexcept;
-  [[nodiscard]] double wait_inside() const noexcept;
+  void watch(const Arrival& arrival, double inside) noexcept;
   [[nodiscard]] Verdict judge(const Arrival& arrival, double inside) const noexcept;
+  [[nodiscard]] bool takes_sample() noexcept;
+  [[nodiscard]] double allowance() const noexcept;
+  [[nodiscard]] double limit(unsigned rank) const noexcept;
+  [[nodiscard]] double slack(const Arrival& arrival) const noexcept;
+  [[nodiscard]] bool requests_are_slow() const noexcept;
 
   Instant now_;
   Instant admitted_at_;
   Instant refused_at_;
-  std::size_t in_flight_ = 0;
-  Duration ages_{};  // of those, summed
+  Instant progressed_at_;  // when a request last left, or found none in flight
+  InFlight in_flight_;
   double wait_ = 0;
 
   Round round_;
-  double rate_ = 0;  // of requests that end in time, per second
+  double rate_ = 0;  // at which requests leave, per second
   double last_rate_ = 0;
-
-  Sample sample_;
-  Times own_;  // of requests that met no queue
-  double samples_ = 0;
+  Mean latency_;
+  Mean own_;
+  unsigned first_samples_ = tuning::fewest_samples;
 
   std::array<StandingQueue, priority_count> queues_;
   bool is_shedding_ = false;
-  bool is_probing_ = false;
-  unsigned probed_rank_ = 0;
-  unsigned rounds_to_probe_ = 0;
+  Probe probe_;
+  double peak_since_probe_ = 0;
+  unsigned left_since_probe_ = 0;
 };
 
 }  // namespace hearth::detail::policy

@@ -16,7 +16,7 @@ using Seconds = std::chrono::duration<double>;
 // much time with long ones.
 class StandingQueue {
  public:
-  // For each arrival, with its wait as a multiple of the allowed one.
+  // For each arrival, with its wait as a multiple of the tolerated one.
   bool stands(Instant now, double wait) noexcept {
     const Seconds gap = now - std::exchange(last_at_, now);
     time_ += std::min(std::exchange(last_, wait), wait) > 1 ? gap : -3 * gap;

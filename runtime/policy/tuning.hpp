@@ -199,24 +199,26 @@ inline constexpr Duration takeover_period = 10us;
 
 // --- Admission, chosen on the shapes in tests/unit/admission_test.cpp ---
 
-// A wait is allowed if it is no longer than CoDel's target, or than this many requests take to
-// leave, or than half of a request's own time.
+// Under overload, waits are held to CoDel's target, or to the time that this many requests take to
+// leave, or to half of a request's own time, whichever is longest.
 inline constexpr Duration allowed_wait = 5ms;
 inline constexpr double allowed_queue = 3;
-// A queue stands once waits have been longer for CoDel's interval, and add up to this many
-// allowances, which random arrivals below capacity hardly ever bring about.
+// Overload begins when waits have been this many times longer for CoDel's interval, and add up to
+// so many of those, which random arrivals below capacity hardly ever bring about.
+inline constexpr double tolerance = 4;
 inline constexpr Duration standing_time = 100ms;
-inline constexpr double standing_weight = 600;
-// A rate or a mean is taken over so many requests and so much time, unless requests are rare.
+inline constexpr double standing_weight = 150;
+// A rate is taken over so many requests and so much time, unless requests are rare.
 inline constexpr unsigned round_requests = 32;
-inline constexpr Duration shortest_round = 40ms;
+inline constexpr Duration shortest_round = 20ms;
 inline constexpr Duration longest_round = 250ms;
-inline constexpr Duration longest_sample = 5s;  // a ticket that is kept longer counts as this
-inline constexpr double remembered_samples = 32;
-// Under overload a request's own time is measured again after this many rounds, at this share of
-// the concurrency that it should take to keep the back end busy.
-inline constexpr unsigned rounds_between_probes = 24;
-inline constexpr double probe_share = 0.7;
+// A request's own time is a mean of at least and at most so many.
+inline constexpr unsigned fewest_samples = 16;
+inline constexpr unsigned most_samples = 128;
+// A request that has been in flight for this long, or twice as long, is taken to be in no queue.
+inline constexpr Duration longest_queue = 1s;
+// A probe forgoes about 14 requests.
+inline constexpr unsigned requests_between_probes = 512;
 
 // --- Groups, from Linux's cache-aware scheduling ---
 

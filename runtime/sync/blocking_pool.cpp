@@ -9,14 +9,10 @@ namespace hearth {
 namespace {
 
 BlockingPoolOptions checked_pool_options(BlockingPoolOptions options) {
-  constexpr std::size_t longest_name = 256;
   const auto refuse = [](const std::string& why) {
     throw std::invalid_argument{"hearth: BlockingPoolOptions::" + why};
   };
-  if (options.name.empty() || options.name.size() > longest_name) {
-    refuse("name has " + std::to_string(options.name.size()) + " bytes; choose from 1 to " +
-           std::to_string(longest_name));
-  }
+  detail::check_label("BlockingPoolOptions::name", options.name);
   if (options.name == detail::default_pool_name)
     refuse("name is \"default\", which is that of blocking()'s pool; choose another");
   if (options.threads == 0) refuse("threads is 0; choose 1 or more");

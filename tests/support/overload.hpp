@@ -18,7 +18,8 @@ using detail::policy::Verdict;
 // Times are in seconds.
 struct Shape {
   enum class Limit { workers, back_end };
-  enum class Spread { fixed, exponential, mostly_hits };
+  // One request in five is slow in the last two. In the last, the rest need no back end.
+  enum class Spread { fixed, exponential, mostly_quick, mostly_cached };
 
   [[nodiscard]] double capacity() const { return servers / time; }
 
@@ -70,7 +71,7 @@ class Model {
       if (each.arrived < from || each.arrived >= to || each.priority != priority) continue;
       ++tally.offered;
       tally.refused += each.is_admitted ? 0 : 1;
-      tally.good += each.is_admitted && each.took < shape_.deadline ? 1 : 0;
+      tally.good += each.is_served && each.took < shape_.deadline ? 1 : 0;
       tally.slowest = std::max(tally.slowest, each.took);
     }
     return tally;
@@ -95,7 +96,8 @@ class Model {
     if (shape_.spread == Shape::Spread::fixed) return shape_.time;
     if (shape_.spread == Shape::Spread::exponential)
       return std::exponential_distribution<double>{1 / shape_.time}(random_);
-    return std::bernoulli_distribution{0.2}(random_) ? 4.8 * shape_.time : 0.05 * shape_.time;
+    const double quick = shape_.spread == Shape::Spread::mostly_quick ? 0.05 : 0;
+    return shape_.time * (std::bernoulli_distribution{0.2}(random_) ? 5 - (4 * quick) : quick);
   }
 
   void run_until(double time) {
@@ -124,6 +126,10 @@ class Model {
   void arrive(Request& request) {
     if (shape_.limit == Shape::Limit::back_end) {
       if (!enter(request, 0)) return;
+      if (request.work == 0) {
+        request.is_served = true;
+        return leave(request);
+      }
       if (shape_.tells_deadline) {
         events_.emplace(now_ + shape_.deadline, [this, &request] {
           if (!request.is_served) leave(request);

@@ -2,6 +2,7 @@
 /// Apache Thrift's server, with a fiber for each connection. Link Thrift 0.14 or later.
 #pragma once
 
+#include <thrift/TApplicationException.h>
 #include <thrift/server/TServer.h>
 #include <thrift/transport/TBufferTransports.h>
 
@@ -9,10 +10,13 @@
 #include <cstdint>
 #include <hearth/adapters/detail/thrift_layers.hpp>
 #include <hearth/adapters/thrift_transport.hpp>
+#include <hearth/admission.hpp>
 #include <hearth/deadline.hpp>
 #include <hearth/runtime.hpp>
 #include <hearth/server.hpp>
 #include <memory>
+#include <optional>
+#include <string>
 #include <string_view>
 #include <type_traits>
 #include <utility>
@@ -36,7 +40,15 @@ struct ThriftServerOptions {
 
   /// From a request's first byte to its reply's last. It is the handler's Deadline too.
   std::chrono::nanoseconds request_time = std::chrono::minutes{1};
+
+  /// If set, it is asked about each request, and must outlive serve(). A refused call's handler
+  /// does not run. Its client gets a `TApplicationException` whose message is `thrift_overloaded`,
+  /// and may go on using the connection. A refused one-way call is dropped.
+  Admission* admission = nullptr;
 };
+
+/// The message of a refusal by ThriftServerOptions::admission.
+inline constexpr std::string_view thrift_overloaded = "the server is overloaded; try again later";
 
 /// Takes the place of `TThreadedServer`. Generated code and handlers stay as they are. The
 /// transport that event handlers and processor factories get is a ThriftTransport, so a `TSocket`.
@@ -157,8 +169,31 @@ class ThriftServer : public apache::thrift::server::TServer {
   bool answer(apache::thrift::TProcessor& processor, const Context& context,
               const std::shared_ptr<ThriftTransport>& socket) const {
     const Deadline limit{options_.request_time};
+    std::optional<Result<Admission::Ticket>> ticket;
+    if (options_.admission != nullptr && !ticket.emplace(options_.admission->enter())) {
+      refuse(*context.input, *context.output);
+      return true;
+    }
     if (context.handler != nullptr) context.handler->processContext(context.value, socket);
     return processor.process(context.input, context.output, context.value);
+  }
+
+  static void refuse(Protocol::element_type& input, Protocol::element_type& output) {
+    namespace protocol = apache::thrift::protocol;
+    using Refusal = apache::thrift::TApplicationException;
+    std::string name;
+    protocol::TMessageType type{};
+    std::int32_t number = 0;
+    input.readMessageBegin(name, type, number);
+    input.skip(protocol::T_STRUCT);
+    input.readMessageEnd();
+    input.getTransport()->readEnd();
+    if (type == protocol::T_ONEWAY) return;
+    output.writeMessageBegin(name, protocol::T_EXCEPTION, number);
+    Refusal{Refusal::INTERNAL_ERROR, std::string{thrift_overloaded}}.write(&output);
+    output.writeMessageEnd();
+    output.getTransport()->writeEnd();
+    output.getTransport()->flush();
   }
 
   // The transport above may read past the end of a request.

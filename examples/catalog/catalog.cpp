@@ -1,0 +1,109 @@
+#include "catalog/catalog.hpp"
+
+#include <optional>
+#include <stdexcept>
+
+namespace catalog {
+namespace {
+
+using namespace std::chrono_literals;
+
+template <class Driver, class Where>
+auto connector(const Caller& call, const Where& where) {
+  using Connection = std::unique_ptr<Driver, std::function<void(Driver*)>>;
+  const auto close = [&call](Driver* driver) {
+    std::unique_ptr<Driver> closing{driver};
+    const hearth::Deadline limit{100ms};
+    static_cast<void>(call([&] { closing.reset(); }));
+  };
+  return [&call, &where, close]() -> hearth::Result<Connection> {
+    std::unique_ptr<Driver> made;
+    return call([&] { made = std::make_unique<Driver>(where); }).transform([&] {
+      return Connection{made.release(), close};
+    });
+  };
+}
+
+// Stands in for rendering a page.
+void compute_for(std::chrono::microseconds length) {
+  const auto end = std::chrono::steady_clock::now() + length;
+  while (std::chrono::steady_clock::now() < end) {
+  }
+}
+
+bool is_late() { return hearth::Deadline::time_left() == 0ns; }
+
+}  // namespace
+
+void Settings::add_flags(example::CommandLine& flags) {
+  flags.add("postgres", "libpq's parameters", postgres);
+  flags.add("memcached-port", "memcached's port, on 127.0.0.1", memcached_port, 1, 65535);
+  flags.add("database-connections", "the most to PostgreSQL", database_connections, 1, 10'000);
+  flags.add("cache-connections", "the most to memcached", cache_connections, 1, 10'000);
+  flags.add("cache-seconds", "how long an answer is kept; 0 keeps none", cache_seconds, 0, 86'400);
+  flags.add("query-ms", "how long each query sleeps in the database", query_time);
+  flags.add("work-us", "how long each request computes", work_us, 0, 1'000'000);
+}
+
+Catalog::Catalog(Settings settings, Caller call_cache, Caller call_database)
+    : settings_{std::move(settings)},
+      call_cache_{std::move(call_cache)},
+      call_database_{std::move(call_database)},
+      caches_{connector<Cache>(call_cache_, settings_.memcached_port),
+              nullptr,
+              {.max_connections = settings_.cache_connections}},
+      databases_{connector<Database>(call_database_, settings_.postgres),
+                 [](Connection<Database>& idle) { return hearth::is_quiet(idle->socket()); },
+                 {.max_connections = settings_.database_connections}} {}
+
+// A driver reports a deadline that has passed as it would a broken connection.
+std::string Catalog::answer(std::string_view request) try {
+  if (request.empty() || request.find_first_not_of("0123456789") != std::string_view::npos)
+    return "ERROR a request is a product's number\n";
+  const auto numbered = request_number_.set(++requests_);
+  compute_for(std::chrono::microseconds{settings_.work_us});
+  const hearth::Result<std::string> name = look_up(std::string{request});
+  if (name) return "OK " + *name + "\n";
+  if (name.error() == std::errc::resource_unavailable_try_again) return "BUSY\n";
+  return is_late() ? "LATE\n" : "ERROR " + name.error().message() + "\n";
+} catch (const std::runtime_error& error) {
+  return is_late() ? "LATE\n" : "ERROR " + std::string{error.what()} + "\n";
+}
+
+hearth::Result<std::string> Catalog::look_up(const std::string& product) {
+  std::optional<std::string> cached;
+  const hearth::Result<void> asked = caches_.use(
+      [&](Connection<Cache>& cache) { return call_cache_([&] { cached = cache->get(product); }); });
+  if (!asked) return asked.error();
+  if (cached) return std::move(*cached);
+
+  hearth::Result<std::string> name = ask_database(product);
+  if (name && settings_.cache_seconds != 0) {
+    const std::chrono::seconds lifetime{settings_.cache_seconds};
+    static_cast<void>(caches_.use([&](Connection<Cache>& cache) {
+      return call_cache_([&] { cache->set(product, *name, lifetime); });
+    }));
+  }
+  return name;
+}
+
+hearth::Result<std::string> Catalog::ask_database(const std::string& product) {
+  return databases_.use([&](Connection<Database>& database) {
+    std::string name;
+    return call_database_([&] { name = database->query(query_for(product)); }).transform([&] {
+      return std::move(name);
+    });
+  });
+}
+
+// This may run on a pool's thread, where the request's number and its time left are still known.
+// The database gives up just after the request does, and shows the number in pg_stat_activity.
+std::string Catalog::query_for(const std::string& product) const {
+  const auto left = hearth::Deadline::time_left().value_or(24h);
+  return "/* request " + std::to_string(*request_number_.get()) + " */ " +
+         "SET LOCAL statement_timeout = " + std::to_string((left / 1ms) + 2) +
+         "; SELECT 'product ' || '" + product + "' FROM pg_sleep(" +
+         std::to_string(settings_.query_time.count()) + " / 1000.0)";
+}
+
+}  // namespace catalog
