@@ -1,20 +1,20 @@
 #!/usr/bin/env bash
 # Becomes a throw-away server on 127.0.0.1, with its data in DIRECTORY, which the caller removes.
-# usage: backend.sh postgres|memcached PORT DIRECTORY
+# usage: backend.sh postgres|memcached|redis PORT DIRECTORY
 #
 # PostgreSQL trusts the user `postgres`, whose database has the same name. Started by root, a server
 # runs as nobody, who must be able to reach DIRECTORY: one made by `mktemp -d` will do.
 #
-# SIGINT ends either server, whatever its clients are doing. SIGQUIT ends PostgreSQL as a crash would,
-# and SIGKILL does so for memcached. The server also ends when the thread that started it does.
+# SIGINT ends a server, whatever its clients are doing, and so does the end of the thread that started
+# it. The exit status is 3 if the server is not installed.
 set -euo pipefail
 
 fail() {
   echo "backend.sh: $1" >&2
-  exit 2
+  exit "${2:-2}"
 }
 
-(($# == 3)) || fail "usage: backend.sh postgres|memcached PORT DIRECTORY"
+(($# == 3)) || fail "usage: backend.sh postgres|memcached|redis PORT DIRECTORY"
 kind=$1 port=$2 directory=$(realpath -m "$3")
 tools=$(realpath -m "$(dirname "$0")/../build/tools")
 trap 'exit 1' INT QUIT TERM  # once the command in progress has ended
@@ -47,7 +47,7 @@ find_postgres() {
 
 run_postgres() {
   local program bin version
-  program=$(find_postgres) || fail "PostgreSQL is missing; ./dev test unpacks it"
+  program=$(find_postgres) || fail "PostgreSQL is missing; ./dev test unpacks it" 3
   bin=$(dirname "$(realpath "$program")")
   enter_directory
   if [[ $bin == "$tools"/* ]] && ! "${as_user[@]}" test -x "$bin/postgres"; then
@@ -67,20 +67,22 @@ run_postgres() {
     -c dynamic_shared_memory_type=mmap
 }
 
-run_memcached() {
+# usage: run_program NAME ARGUMENTS...
+run_program() {
   local program
-  program=$(PATH=$PATH:$tools/usr/bin command -v memcached) ||
-    fail "memcached is missing; ./dev test unpacks it"
-  program=$(realpath "$program")
+  program=$(PATH=$PATH:$tools/usr/bin command -v "$1") || fail "$1 is missing; ./dev test unpacks it" 3
+  program=$(realpath -s "$program")
   enter_directory
   if ! "${as_user[@]}" test -x "$program"; then
-    install -m 755 "$program" memcached
-    program=$directory/memcached
+    install -m 755 "$program" "$1"
+    program=$directory/$1
   fi
-  become KILL "$program" --listen=127.0.0.1 --port="$port" --udp-port=0
+  become KILL "$program" "${@:2}"
 }
 
 case $kind in
-  postgres | memcached) "run_$kind" ;;
+  postgres) run_postgres ;;
+  memcached) run_program memcached --listen=127.0.0.1 --port="$port" --udp-port=0 ;;
+  redis) run_program redis-server --bind 127.0.0.1 --port "$port" --save "" --loglevel warning ;;
   *) fail "there is no server called $kind" ;;
 esac

@@ -17,7 +17,7 @@ endfunction()
 hearth_tests(unit_tests
   unit/core_test.cpp unit/fit_test.cpp unit/lockfree_test.cpp unit/record_test.cpp unit/steal_test.cpp
   unit/topology_test.cpp unit/values_test.cpp unit/wakeup_test.cpp unit/home_test.cpp unit/kind_test.cpp
-  unit/peer_test.cpp)
+  unit/peer_test.cpp unit/admission_test.cpp)
 hearth_tests(live_tests
   live/channel_test.cpp live/process_test.cpp live/reservation_test.cpp live/scheduling_test.cpp
   live/settings_test.cpp live/takeover_test.cpp live/task_test.cpp live/tcp_test.cpp
@@ -27,7 +27,7 @@ hearth_tests(live_tests
   live/metrics_test.cpp live/blocking_pool_test.cpp live/inherited_test.cpp live/time_left_test.cpp
   live/spare_test.cpp live/accepting_test.cpp live/allowance_test.cpp live/batching_test.cpp live/train_test.cpp
   live/closing_test.cpp live/connecting_test.cpp live/undisturbed_test.cpp live/home_test.cpp
-  live/connection_pool_test.cpp
+  live/connection_pool_test.cpp live/admission_test.cpp
   live/pair_test.cpp live/lock_test.cpp live/burst_test.cpp live/exit_test.cpp live/blocking_test.cpp
   live/hardening_test.cpp support/optimised.cpp)
 set_source_files_properties(support/optimised.cpp PROPERTIES COMPILE_OPTIONS -O2)
@@ -69,6 +69,13 @@ endif()
 if(TARGET PkgConfig::curl)
   target_sources(live_tests PRIVATE live/curl_test.cpp)
   target_link_libraries(live_tests PRIVATE PkgConfig::curl)
+endif()
+hearth_tests(hooks_tests hooks/socket_test.cpp hooks/thread_test.cpp)
+target_link_libraries(hooks_tests PRIVATE hearth::hooks)
+if(TARGET catalog AND TARGET PkgConfig::gateway AND NOT CMAKE_CROSSCOMPILING)
+  target_sources(hooks_tests PRIVATE hooks/driver_test.cpp)
+  target_link_libraries(hooks_tests PRIVATE catalog PkgConfig::gateway)
+  target_compile_definitions(hooks_tests PRIVATE HEARTH_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 endif()
 if(NOT HEARTH_SANITIZE)  # the sanitizers replace operator new themselves
   hearth_tests(allocation_tests live/allocation_test.cpp)
@@ -155,6 +162,7 @@ hearth_script_test(Examples.Resp test_resp.py TARGET resp_server ON_EPOLL_TOO
                    NEEDS redis-cli redis-benchmark)
 hearth_script_test(Examples.Http test_http.py TARGET http_gateway ON_EPOLL_TOO
                    NEEDS curl wrk promtool openssl redis-server redis-cli)
+hearth_script_test(Examples.Catalog test_catalog.py TARGET catalog_server)
 hearth_script_test(Examples.Curl test_recipes.py TARGET curl_recipe ON_EPOLL_TOO ARGUMENTS Curl)
 hearth_script_test(Examples.Grpc test_recipes.py TARGET grpc_recipe ARGUMENTS Grpc)
 

@@ -20,7 +20,8 @@ void converse(const Fd& client, catalog::Catalog& products) {
     const long count = ::recv(client.get(), buffer.data(), buffer.size() - input.size(), 0);
     if (count <= 0) return;
     input.append(buffer.data(), static_cast<std::size_t>(count));
-    for (std::size_t end = 0; (end = input.find('\n')) != std::string::npos; input.erase(0, end + 1)) {
+    for (std::size_t end = 0; (end = input.find('\n')) != std::string::npos;
+         input.erase(0, end + 1)) {
       const std::string reply = products.answer(std::string_view{input}.substr(0, end));
       if (::send(client.get(), reply.data(), reply.size(), MSG_NOSIGNAL) < 0) return;
     }
@@ -56,7 +57,8 @@ int main(int argc, char** argv) try {
   };
   catalog::Catalog products{settings, plainly, plainly};
   for (const Fd listener = listen_on(port);;)
-    std::thread{converse, Fd{::accept(listener.get(), nullptr, nullptr)}, std::ref(products)}.detach();
+    std::thread{converse, Fd{::accept(listener.get(), nullptr, nullptr)}, std::ref(products)}
+        .detach();
 } catch (const std::exception& error) {
   return example::complain("catalog_threaded", error);
 }

@@ -25,9 +25,10 @@ Call connect(const std::string& driver, const catalog::Settings& settings) {
     return [cache] { return cache->get("key") == "value"; };
   }
   if (driver != "postgres") throw std::invalid_argument{"--driver takes postgres or memcached"};
-  const std::string sql = settings.query_time == 0ms
-                              ? "SELECT 42"
-                              : fmt::format("SELECT 42 FROM pg_sleep({} / 1000.0)", settings.query_time.count());
+  const std::string sql =
+      settings.query_time == 0ms
+          ? "SELECT 42"
+          : fmt::format("SELECT 42 FROM pg_sleep({} / 1000.0)", settings.query_time.count());
   return [database = std::make_shared<catalog::Database>(settings.postgres), sql] {
     return database->query(sql) == "42";
   };

@@ -1,6 +1,7 @@
 // Open-loop load for the catalog: requests fall due at random whatever the server does, and each is
 // timed from then. One that finds no connection free waits up to a second for one. It prints a line
-// of JSON for each request: when it fell due and how long it took, in seconds, and its answer's first letter.
+// of JSON for each request: when it fell due and how long it took, in seconds, and its answer's
+// first letter.
 #include <fmt/format.h>
 
 #include <deque>
@@ -79,7 +80,8 @@ int main(int argc, char** argv) try {
     scope.join();
   });
   for (const Request& request : requests)
-    fmt::print("[{:.6f}, {:.6f}, \"{}\"]\n", request.due.count(), request.took.count(), request.answer);
+    fmt::print("[{:.6f}, {:.6f}, \"{}\"]\n", request.due.count(), request.took.count(),
+               request.answer);
   return 0;
 } catch (const std::exception& error) {
   return example::complain("open_load", error);

@@ -31,7 +31,7 @@ void compute_for(std::chrono::microseconds length) {
   }
 }
 
-bool is_late() { return hearth::Deadline::time_left() == 0ns; }
+std::chrono::nanoseconds time_left() { return hearth::Deadline::time_left().value_or(24h); }
 
 }  // namespace
 
@@ -65,9 +65,9 @@ std::string Catalog::answer(std::string_view request) try {
   const hearth::Result<std::string> name = look_up(std::string{request});
   if (name) return "OK " + *name + "\n";
   if (name.error() == std::errc::resource_unavailable_try_again) return "BUSY\n";
-  return is_late() ? "LATE\n" : "ERROR " + name.error().message() + "\n";
+  return name.error() == std::errc::timed_out ? "LATE\n" : "ERROR " + name.error().message() + "\n";
 } catch (const std::runtime_error& error) {
-  return is_late() ? "LATE\n" : "ERROR " + std::string{error.what()} + "\n";
+  return time_left() == 0ns ? "LATE\n" : "ERROR " + std::string{error.what()} + "\n";
 }
 
 hearth::Result<std::string> Catalog::look_up(const std::string& product) {
@@ -87,21 +87,26 @@ hearth::Result<std::string> Catalog::look_up(const std::string& product) {
   return name;
 }
 
+// A query that the deadline cuts short costs its connection, so the wait for one gets only half of
+// the time.
 hearth::Result<std::string> Catalog::ask_database(const std::string& product) {
-  return databases_.use([&](Connection<Database>& database) {
-    std::string name;
-    return call_database_([&] { name = database->query(query_for(product)); }).transform([&] {
-      return std::move(name);
-    });
-  });
+  auto database = [&] {
+    const hearth::Deadline limit{time_left() / 2};
+    return databases_.acquire();
+  }();
+  if (!database) return database.error();
+  std::string name;
+  const auto ask = [&, &connection = **database] { name = connection->query(query_for(product)); };
+  if (const hearth::Result<void> asked = call_database_(ask); !asked) return asked.error();
+  database->put_back();
+  return name;
 }
 
 // This may run on a pool's thread, where the request's number and its time left are still known.
 // The database gives up just after the request does, and shows the number in pg_stat_activity.
 std::string Catalog::query_for(const std::string& product) const {
-  const auto left = hearth::Deadline::time_left().value_or(24h);
   return "/* request " + std::to_string(*request_number_.get()) + " */ " +
-         "SET LOCAL statement_timeout = " + std::to_string((left / 1ms) + 2) +
+         "SET LOCAL statement_timeout = " + std::to_string((time_left() / 1ms) + 2) +
          "; SELECT 'product ' || '" + product + "' FROM pg_sleep(" +
          std::to_string(settings_.query_time.count()) + " / 1000.0)";
 }

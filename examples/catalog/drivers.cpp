@@ -49,7 +49,8 @@ void Cache::set(const std::string& key, const std::string& value, std::chrono::s
 
 void Cache::check(memcached_return_t outcome) const {
   if (outcome != MEMCACHED_SUCCESS)
-    throw std::runtime_error{std::string{"memcached: "} + memcached_strerror(client_.get(), outcome)};
+    throw std::runtime_error{std::string{"memcached: "} +
+                             memcached_strerror(client_.get(), outcome)};
 }
 
 }  // namespace catalog

@@ -27,7 +27,8 @@ std::size_t parse_number(const std::string& flag, const std::string& text, std::
 void CommandLine::add(const std::string& name, const std::string& help, bool& into) {
   flags_.push_back({name, help + (into ? " [on]" : " [off]"), [name, &into](const auto& text) {
                       if (text != "on" && text != "off")
-                        throw std::invalid_argument{"--" + name + " takes on or off, not \"" + text + "\""};
+                        throw std::invalid_argument{"--" + name + " takes on or off, not \"" +
+                                                    text + "\""};
                       into = text == "on";
                     }});
 }

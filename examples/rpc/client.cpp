@@ -50,7 +50,8 @@ Latencies drive(const Settings& settings, std::size_t seed, Clock::time_point en
       stream->write_all(request).value();
       answer = rpc::read_frame(reader).value();
       if (answer.size() != rpc::refusal_bytes) break;
-      hearth::this_fiber::sleep_for(std::chrono::milliseconds{refusals * (1 + (random() % 20))}).value();
+      hearth::this_fiber::sleep_for(std::chrono::milliseconds{refusals * (1 + (random() % 20))})
+          .value();
     }
     if (!std::ranges::equal(answer, expected)) {
       throw std::runtime_error{"the server sent a wrong answer"};

@@ -31,7 +31,8 @@ struct LeafConnection {
       return Reply{std::move(hits)};
     } catch (const apache::thrift::TApplicationException& refusal) {
       const bool is_busy = refusal.what() == hearth::thrift_overloaded;
-      return Reply{is_busy ? std::errc::resource_unavailable_try_again : std::errc::invalid_argument};
+      return Reply{is_busy ? std::errc::resource_unavailable_try_again
+                           : std::errc::invalid_argument};
     } catch (const apache::thrift::TException&) {
       return std::errc::io_error;
     }

@@ -58,7 +58,7 @@ inline void serve(const Settings& settings,
                                .max_message = max_message,
                                .idle_time = service.idle_time,
                                .request_time = service.request_time,
- .admission = service.refuses ? service.admission.get() : nullptr}};
+                               .admission = service.refuses ? service.admission.get() : nullptr}};
   const hearth::Task<void> stopper = runtime.spawn([&] {
     signals.wait();
     server.stop();

@@ -71,7 +71,7 @@
 #define HEARTH_LIST(...) __VA_ARGS__
 
 #define HEARTH_ORIGINAL(Result, name, parameters, arguments, specification) \
-  inline constexpr Original<#name, Result parameters> name;
+  inline constexpr Original<#name, Result parameters specification> name;
 
 #define HEARTH_HOOKED(Result, name, parameters, arguments, specification) \
   Result name(Cooperation& self, HEARTH_LIST parameters) noexcept;

@@ -16,7 +16,7 @@ namespace {
 
 // Apart from the hook, so that it needs no frame.
 template <auto Hooked, auto Plain, Cooperation::Guests guests, class... Arguments>
-[[gnu::noinline]] auto dispatch(Arguments... arguments) {
+[[gnu::noinline]] auto dispatch(Arguments... arguments) noexcept(noexcept(Plain(arguments...))) {
   Cooperation::Call call{guests};
   return call.self() != nullptr ? Hooked(*call.self(), arguments...) : Plain(arguments...);
 }
@@ -30,7 +30,8 @@ void count_cooperating(int change) noexcept { cooperating += static_cast<unsigne
 // 2.36, dlsym() gives the condition variables of 2002.
 void* find_original(const char* name, const char* sanitizers_name) noexcept {
   void* found = nullptr;
-  if (sanitizers::has_asan() || sanitizers::has_tsan()) found = ::dlsym(RTLD_DEFAULT, sanitizers_name);
+  if (sanitizers::has_asan() || sanitizers::has_tsan())
+    found = ::dlsym(RTLD_DEFAULT, sanitizers_name);
 #ifdef __x86_64__
   if (found == nullptr && std::strstr(name, "_cond_") != nullptr &&
       std::strstr(name, "clock") == nullptr) {

@@ -17,7 +17,8 @@
 namespace hearth::detail {
 namespace {
 
-// How often a wait looks at the holder again, and how many looks in a row must find a thread asleep.
+// How often a wait looks at the holder again, and how many looks in a row must find a thread
+// asleep.
 constexpr std::chrono::microseconds holder_check_period{500};
 constexpr unsigned looks_at_a_sleeper = 10;
 

@@ -25,10 +25,10 @@ template <FunctionName Name, class Function>
 class Original;
 
 // A call is one jump. The first, which may come before any constructor has run, finds its target.
-template <FunctionName Name, class Result, class... Arguments>
-class Original<Name, Result(Arguments...)> {
+template <FunctionName Name, bool never_throws, class Result, class... Arguments>
+class Original<Name, Result(Arguments...) noexcept(never_throws)> {
  public:
-  Result operator()(Arguments... arguments) const {
+  Result operator()(Arguments... arguments) const noexcept(never_throws) {
     return target.load(std::memory_order_relaxed)(arguments...);
   }
 
@@ -38,9 +38,9 @@ class Original<Name, Result(Arguments...)> {
   }
 
  private:
-  using Pointer = Result (*)(Arguments...);
+  using Pointer = Result (*)(Arguments...) noexcept(never_throws);
 
-  static Result find_and_call(Arguments... arguments) {
+  static Result find_and_call(Arguments... arguments) noexcept(never_throws) {
     find();
     return Original{}(arguments...);
   }

@@ -61,7 +61,8 @@ std::vector<pollfd> entries_of(int count, const Selections& selections) {
   return entries;
 }
 
-// poll reports a hang-up whether or not it was asked, and select does not. Such an entry is dropped.
+// poll reports a hang-up whether or not it was asked, and select does not. Such an entry is
+// dropped.
 IoResult count_selected(std::span<pollfd> entries, const Selections& selections) noexcept {
   IoResult selected = 0;
   for (pollfd& entry : entries) {

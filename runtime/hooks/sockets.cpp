@@ -98,7 +98,8 @@ IoResult until_done(Patience& patience, Attempt attempt) noexcept {
   }
 }
 
-// Goes on with a stream's transfer that stopped short. As in the kernel, an error then only ends it.
+// Goes on with a stream's transfer that stopped short. As in the kernel, an error then only ends
+// it.
 template <class Transfer>
 IoResult finish(Patience& patience, std::span<const iovec> parts, IoResult done,
                 Transfer transfer) noexcept {
@@ -237,8 +238,9 @@ ssize_t hooked::readv(Cooperation& self, int fd, const iovec* parts, int count) 
   const auto plain = [&] { return original::readv(fd, parts, count); };
   if (!has_bytes(parts, count)) return self.answer<ssize_t>(os::checked(plain()));
   msghdr message = message_of(parts, count);
-  const IoResult got = receive_some(self, fd, parts_of(message), 0,
-                                    [&](int with) { return original::recvmsg(fd, &message, with); });
+  const IoResult got = receive_some(self, fd, parts_of(message), 0, [&](int with) {
+    return original::recvmsg(fd, &message, with);
+  });
   return self.answer<ssize_t>(got == -ENOTSOCK ? once_readable(self, fd, plain) : got);
 }
 
@@ -262,9 +264,8 @@ ssize_t hooked::sendmsg(Cooperation& self, int fd, const msghdr* message, int fl
 
 ssize_t hooked::write(Cooperation& self, int fd, const void* data, size_t size) noexcept {
   const iovec whole{const_cast<void*>(data), size};
-  const IoResult sent = send_all(self, fd, {&whole, 1}, 0, [&](int with) {
-    return original::send(fd, data, size, with);
-  });
+  const IoResult sent = send_all(self, fd, {&whole, 1}, 0,
+                                 [&](int with) { return original::send(fd, data, size, with); });
   return self.answer<ssize_t>(sent == -ENOTSOCK ? os::checked(original::write(fd, data, size))
                                                 : sent);
 }

@@ -79,8 +79,7 @@ bool ask(Scheduler& scheduler, WorkerId worker, Sample& sample) {
   awaited = &sample;
   asked = &scheduler.remote(worker);
   ::pthread_kill(scheduler.resources(worker).thread, os::sample_signal);
-  for (const Instant limit = os::now() + 1s; awaited != nullptr;
-       os::nap(20us)) {
+  for (const Instant limit = os::now() + 1s; awaited != nullptr; os::nap(20us)) {
     if (os::now() >= limit && asked.exchange(nullptr) != nullptr) return false;
   }
   return true;

@@ -19,7 +19,8 @@ namespace {
 constexpr std::chrono::milliseconds polling_period{1};
 
 IoResult poll_until(std::span<pollfd> descriptors, Instant until) noexcept {
-  const os::Timeout timeout = until == Instant{} ? os::Timeout{Duration{}} : os::Timeout::until(until);
+  const os::Timeout timeout =
+      until == Instant{} ? os::Timeout{Duration{}} : os::Timeout::until(until);
   const long ready =
       os::checked(::ppoll(descriptors.data(), descriptors.size(), timeout.get(), nullptr));
   return ready == -EINTR ? 0 : ready;

@@ -13,7 +13,8 @@ namespace hearth::detail {
 // Whether a first look is likely to find anything, as it is not just after a request was sent.
 enum class Outlook : bool { maybe_ready, not_ready };
 
-// As poll(): how many are ready, or 0 at `until`. It fails at the caller's deadline or cancellation.
+// As poll(): how many are ready, or 0 at `until`. It fails at the caller's deadline or
+// cancellation.
 IoResult await_ready(std::span<pollfd> descriptors, Instant until, Outlook outlook) noexcept;
 
 }  // namespace hearth::detail

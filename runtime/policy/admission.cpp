@@ -47,13 +47,12 @@ Instant Gate::sheds_until() const noexcept {
   return is_shedding_ ? refused_at_ + tuning::longest_round + own : Instant{};
 }
 
-// No request waits beyond its deadline. Those that give up there raise the rate, and without this
-// bound the wait would seem to fall.
 void Gate::watch(const Arrival& arrival, double inside) noexcept {
   const double queued = seconds_in(arrival.queued);
-  const double wait = queued + std::clamp(seconds_in(arrival.deadline - now_), 0.0, inside);
   const double tolerated = std::clamp(slack(arrival), allowance(), tuning::tolerance * allowance());
-  const bool stands = queues_[rank(arrival.priority)].stands(now_, wait / tolerated);
+  const double length = static_cast<double>(arrival.queue_length) + in_flight_.count();
+  const bool stands =
+      queues_[rank(arrival.priority)].stands(now_, (queued + inside) / tolerated, length);
   if (stands && (queued > tolerated || requests_are_slow())) set_shedding(true);
 }
 
@@ -62,7 +61,8 @@ Verdict Gate::judge(const Arrival& arrival, double inside) const noexcept {
   // Whatever has been learned, some request gets the chance to prove it wrong.
   if (now_ - admitted_at_ >= tuning::longest_round) return Verdict::admitted;
   if (!is_shedding_)
-    return inside > seconds_in(arrival.deadline - now_) ? Verdict::too_late : Verdict::admitted;
+    return inside > std::max(1.5 * slack(arrival), allowance()) ? Verdict::too_late
+                                                                : Verdict::admitted;
 
   const unsigned own_rank = rank(arrival.priority);
   if (seconds_in(arrival.queued) > allowance() * leeway[own_rank]) return Verdict::workers_busy;
@@ -113,7 +113,9 @@ bool Gate::requests_are_slow() const noexcept {
 void Gate::advance(Instant now) noexcept {
   now_ = std::max(now, now_);  // callers read the clock before they take the lock
   in_flight_.age(now_, std::max<Seconds>(tuning::longest_queue, Seconds{8 * own_.value}));
-  if (is_shedding_ && now_ >= sheds_until()) set_shedding(false);
+  // Requests that have merely become slower were mistaken for a queue.
+  const bool was_mistaken = own_.value > (2 * own_at_first_) + seconds_in(tuning::allowed_wait);
+  if (is_shedding_ && (now_ >= sheds_until() || was_mistaken)) set_shedding(false);
   const Seconds beyond_own = now_ - round_.began - Seconds{own_.value};
   const bool has_enough = round_.left >= tuning::round_requests;
   if (beyond_own >= (has_enough ? tuning::shortest_round : tuning::longest_round)) end_round();
@@ -139,8 +141,7 @@ void Gate::plan_probe(const Round& round) noexcept {
   left_since_probe_ += round.left;
   peak_since_probe_ = std::max(peak_since_probe_, rate_);
   const bool has_fallen = rate_ < peak_since_probe_ * 2 / 3;
-  const bool is_due = left_since_probe_ >= tuning::requests_between_probes &&
-                      now_ >= probe_.until;
+  const bool is_due = left_since_probe_ >= tuning::requests_between_probes && now_ >= probe_.until;
   if (!has_fallen && !is_due) return;
   if (has_fallen) own_.count = std::min(own_.count, tuning::fewest_samples);
   probe_ = {.until = now_, .wanted = tuning::round_requests, .rank = round.lowest_rank};
@@ -153,6 +154,7 @@ void Gate::set_shedding(bool on) noexcept {
   is_shedding_ = on;
   refused_at_ = now_;
   round_.arrived = round_.refused = 0;
+  own_at_first_ = own_.value;
   probe_ = {};
   peak_since_probe_ = rate_;
   left_since_probe_ = 0;

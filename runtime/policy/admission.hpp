@@ -7,6 +7,7 @@
 #pragma once
 
 #include <array>
+#include <cstddef>
 #include <cstdint>
 #include <hearth/admission.hpp>
 
@@ -49,6 +50,7 @@ struct Arrival {
   Duration queued{};  // how long fibers like it are waiting for a worker
   Instant deadline = never;
   Priority priority = Priority::normal;
+  std::size_t queue_length = 0;  // of those fibers, on its worker
 };
 
 enum class Verdict : std::uint8_t { admitted, workers_busy, too_many, too_late };
@@ -128,6 +130,7 @@ class Gate {
 
   std::array<StandingQueue, priority_count> queues_;
   bool is_shedding_ = false;
+  double own_at_first_ = 0;  // when that began
   Probe probe_;
   double peak_since_probe_ = 0;
   unsigned left_since_probe_ = 0;

@@ -16,21 +16,21 @@ using Seconds = std::chrono::duration<double>;
 // much time with long ones.
 class StandingQueue {
  public:
-  // For each arrival, with its wait as a multiple of the tolerated one.
-  bool stands(Instant now, double wait) noexcept {
+  // For each arrival, with its wait as a multiple of the tolerated one. The waits in a burst go on
+  // rising until it has gone, so only the queue's length tells that it is draining.
+  bool stands(Instant now, double wait, double length) noexcept {
     const Seconds gap = now - std::exchange(last_at_, now);
     time_ += std::min(std::exchange(last_, wait), wait) > 1 ? gap : -3 * gap;
     if (time_ < Seconds::zero()) forget();
     weight_ += wait;
-    ++arrivals_;
-    const bool is_draining = wait < 0.9 * weight_ / arrivals_;
+    longest_ = std::max(length, longest_ * (1 - (gap / tuning::longest_burst)));
     return time_ >= tuning::standing_time && weight_ >= tuning::standing_weight && wait > 1 &&
-           !is_draining;
+           length >= 0.9 * longest_;
   }
 
   void forget() noexcept {
     time_ = {};
-    weight_ = arrivals_ = 0;
+    weight_ = longest_ = 0;
   }
 
  private:
@@ -38,7 +38,7 @@ class StandingQueue {
   double last_ = 0;
   Seconds time_{};
   double weight_ = 0;
-  double arrivals_ = 0;
+  double longest_ = 0;  // lately
 };
 
 }  // namespace hearth::detail::policy

@@ -208,6 +208,8 @@ inline constexpr double allowed_queue = 3;
 inline constexpr double tolerance = 4;
 inline constexpr Duration standing_time = 100ms;
 inline constexpr double standing_weight = 150;
+// A queue that shrinks more slowly than would empty it in this time stands too.
+inline constexpr Duration longest_burst = 1s;
 // A rate is taken over so many requests and so much time, unless requests are rare.
 inline constexpr unsigned round_requests = 32;
 inline constexpr Duration shortest_round = 20ms;

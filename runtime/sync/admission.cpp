@@ -112,7 +112,9 @@ Result<Admission::Ticket> Admission::enter(Priority priority) noexcept {
                                   .deadline = detail::current_context().deadline,
                                   .priority = priority};
   if (detail::Worker* worker = detail::fiber_worker()) {
-    const detail::Instant first_due = worker->core.list.first_due_ahead_of(*worker->running());
+    const detail::Fiber& self = *worker->running();
+    const detail::Instant first_due = worker->core.list.first_due_ahead_of(self);
+    arrival.queue_length = worker->core.remote.queue(self.priority).size();
     arrival.queued = arrival.now - std::min(first_due, arrival.now);
   }
   detail::AdmissionPass pass;

@@ -22,12 +22,19 @@ bool& is_out_of_memory() {
   return flag;
 }
 
+// Counts this thread's allocations down. The one that brings it to zero fails.
+long& until_one_fails() {
+  thread_local long count = 0;
+  return count;
+}
+
 }  // namespace
 
 // NOLINTBEGIN(cppcoreguidelines-no-malloc)
 [[gnu::noinline]] void* operator new(std::size_t size) {
   ++allocations();
-  if (void* memory = is_out_of_memory() ? nullptr : std::malloc(size)) return memory;
+  const bool fails = --until_one_fails() == 0 || is_out_of_memory();
+  if (void* memory = fails ? nullptr : std::malloc(size)) return memory;
   throw std::bad_alloc{};
 }
 [[gnu::noinline]] void operator delete(void* memory) noexcept { std::free(memory); }
@@ -68,6 +75,25 @@ TEST_P(HotPaths, AllocateNothingOnceWarm) {
     EXPECT_EQ(allocations(), before);
     EXPECT_GT(before, 0) << "the counter works";
   });
+}
+
+// The first call waits for the second, so nothing but that one's caller can try again.
+TEST(BlockingPools, StartAThreadLaterIfOneCannotStartAtOnce) {
+  int recovered = 0;
+  for (long failing = 1; failing <= 12; ++failing) {
+    BlockingPool pool{{.name = "pool", .threads = 2}};
+    std::atomic<bool> is_over = false;
+    const std::jthread first{[&] { pool.run([&] { hold_until(is_over); }); }};
+    hold_until([&] { return pool.stats().running == 1; });
+    until_one_fails() = failing;
+    try {
+      if (pool.run([] {}) && until_one_fails() <= 0) ++recovered;
+    } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): before it was queued
+    }
+    until_one_fails() = 0;
+    is_over = true;
+  }
+  EXPECT_GT(recovered, 0);
 }
 
 class TimerHeaps : public testing::TestWithParam<bool> {};

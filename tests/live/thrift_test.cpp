@@ -27,6 +27,44 @@ struct EchoProcessor : apache::thrift::TProcessor {
   }
 };
 
+// Takes any arguments, as generated code does, and answers with none.
+struct IdleProcessor : apache::thrift::TProcessor {
+  static void write(coding::TProtocol& out, coding::TMessageType type, std::int32_t number) {
+    out.writeMessageBegin("idle", type, number);
+    out.writeStructBegin("");
+    out.writeFieldBegin("", coding::T_STRING, 1);
+    out.writeString("unread");
+    out.writeFieldEnd();
+    out.writeFieldStop();
+    out.writeStructEnd();
+    out.writeMessageEnd();
+    out.getTransport()->writeEnd();
+    out.getTransport()->flush();
+  }
+
+  struct Message {
+    coding::TMessageType type{};
+    std::int32_t number = 0;
+    apache::thrift::TApplicationException body{};  // whose message is its first field
+  };
+
+  static Message read(coding::TProtocol& in) {
+    Message message;
+    std::string name;
+    in.readMessageBegin(name, message.type, message.number);
+    message.body.read(&in);
+    in.readMessageEnd();
+    in.getTransport()->readEnd();
+    return message;
+  }
+
+  bool process(ThriftProtocol in, ThriftProtocol out, void* /*context*/) override {
+    const Message call = read(*in);
+    if (call.type == coding::T_CALL) write(*out, coding::T_REPLY, call.number);
+    return true;
+  }
+};
+
 // The ways to stack a server.
 enum class Layering {
   bare,
@@ -51,7 +89,7 @@ struct ThriftWitness : apache::thrift::server::TServerEventHandler,
   std::shared_ptr<apache::thrift::TProcessor> getProcessor(
       const apache::thrift::TConnectionInfo& connection) override {
     note(connection.transport);
-    return std::make_shared<EchoProcessor>();
+    return processor;
   }
 
   void* createContext(ThriftProtocol in, ThriftProtocol /*out*/) override {
@@ -78,6 +116,7 @@ struct ThriftWitness : apache::thrift::server::TServerEventHandler,
                            : "no TSocket");
   }
 
+  std::shared_ptr<apache::thrift::TProcessor> processor = std::make_shared<EchoProcessor>();
   Mutex mutex;
   std::vector<std::string> peers;
 };
@@ -114,8 +153,10 @@ class Thrift : public testing::TestWithParam<Layering> {
     server = std::make_unique<ThriftServer>(
         runtime, std::shared_ptr<apache::thrift::TProcessorFactory>{witness}, std::move(listener),
         layers, protocols(),
-        ThriftServerOptions{
-            .server = {.on_error = on_error}, .max_message = max_message, .request_time = forever});
+        ThriftServerOptions{.server = {.on_error = on_error},
+                            .max_message = max_message,
+                            .request_time = forever,
+                            .admission = admission});
     if (GetParam() == Layering::header_duplex) server->setOutputProtocolFactory(nullptr);
     server->setServerEventHandler(witness);
     serving = std::jthread{[this] { server->serve(); }};
@@ -142,6 +183,8 @@ class Thrift : public testing::TestWithParam<Layering> {
   Runtime runtime{Options{.workers = 2}};
   std::shared_ptr<ThriftWitness> witness = std::make_shared<ThriftWitness>();
   Event refusal;
+  Admission gate;
+  Admission* admission = nullptr;
   Address address;
   std::unique_ptr<ThriftServer> server;
   std::jthread serving;
@@ -158,6 +201,34 @@ TEST_P(Thrift, TheLimitIsForEachRequestOfAConnection) {
   const ThriftProtocol client = connect();
   for (int i = 0; i < 100; ++i) ASSERT_TRUE(echoes(*client, 300)) << i;
   EXPECT_FALSE(echoes(*client, 10'000));
+}
+
+TEST_P(Thrift, ARefusedCallGetsAnExceptionAndItsConnectionStays) {
+  admission = &gate;
+  witness->processor = std::make_shared<IdleProcessor>();
+  start(1000);
+  const ThriftProtocol client = connect();
+  std::int32_t number = 0;
+  const auto call_until = [&](coding::TMessageType wanted) {
+    for (;; std::this_thread::sleep_for(1ms)) {
+      IdleProcessor::write(*client, coding::T_ONEWAY, ++number);
+      IdleProcessor::write(*client, coding::T_CALL, ++number);
+      const IdleProcessor::Message reply = IdleProcessor::read(*client);
+      EXPECT_EQ(reply.number, number);
+      if (reply.type == wanted) return std::string{reply.body.what()};
+    }
+  };
+  call_until(coding::T_REPLY);
+  {
+    const std::jthread stuck_back_end{[&](const std::stop_token& stop) {
+      std::vector<Result<Admission::Ticket>> kept;
+      for (; !stop.stop_requested(); std::this_thread::sleep_for(100us))
+        kept.push_back(gate.enter());
+    }};
+    hold_until([&] { return gate.stats().is_overloaded; });
+    EXPECT_EQ(call_until(coding::T_EXCEPTION), thrift_overloaded);
+  }
+  EXPECT_EQ(call_until(coding::T_REPLY), "unread");
 }
 
 TEST_P(Thrift, MessagesMayPassThriftsDefaultLimits) {

@@ -8,10 +8,15 @@ work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 cp -r "$source/tests/package/consumer" "$work/consumer"
 
+replaced_in() { nm --defined-only "$1" | grep -cE ' (poll|read|nanosleep|pthread_mutex_lock)$' || true; }
+
 build_and_run() {
   cmake -S "$work/consumer" -B "$work/build" -DCMAKE_UNITY_BUILD=ON -DCMAKE_UNITY_BUILD_BATCH_SIZE=0 "$@"
   cmake --build "$work/build" --parallel "$(nproc)"
   [[ $("$work/build/consumer") == 42 ]]
+  "$work/build/hooked"
+  [[ $(replaced_in "$work/build/hooked") != 0 || -n $(ldd "$work/build/hooked" | grep hearth_hooks) ]]
+  [[ $(replaced_in "$work/build/consumer") == 0 && -z $(ldd "$work/build/consumer" | grep hearth_hooks) ]]
 }
 
 if [[ $way == installed ]]; then
@@ -23,6 +28,10 @@ if [[ $way == installed ]]; then
   read -ra flags < <(PKG_CONFIG_PATH="$pc_dir:${PKG_CONFIG_PATH:-}" pkg-config --cflags --libs hearth)
   "$CXX" -std=c++20 "$work/consumer/main.cpp" "${flags[@]}" -o "$work/by-pkg-config"
   [[ $(LD_LIBRARY_PATH="$pc_dir/..:${LD_LIBRARY_PATH:-}" "$work/by-pkg-config") == 42 ]]
+
+  read -ra flags < <(PKG_CONFIG_PATH="$pc_dir:${PKG_CONFIG_PATH:-}" pkg-config --cflags --libs hearth-hooks)
+  "$CXX" -std=c++20 "$work/consumer/hooked.cpp" "${flags[@]}" -o "$work/by-pkg-config"
+  LD_LIBRARY_PATH="$pc_dir/..:${LD_LIBRARY_PATH:-}" "$work/by-pkg-config"
 
   if [[ -e $build/bin/hearth-bench ]]; then "$work/prefix/bin/hearth-bench" --version; fi
 elif [[ $way == debian ]]; then

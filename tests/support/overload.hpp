@@ -33,8 +33,8 @@ struct Shape {
 
 struct Phase {
   double length;
-  double load;          // of the shape's capacity
-  double slowdown = 1;  // of each request
+  double load;                                // of the shape's capacity
+  double slowdown = 1;                        // of each request
   std::array<double, 3> priorities{0, 1, 0};  // shares, from background to high
 };
 
@@ -112,8 +112,10 @@ class Model {
   bool enter(Request& request, double queued) {
     const detail::Instant deadline =
         shape_.tells_deadline ? instant(request.arrived + shape_.deadline) : detail::never;
-    request.is_admitted = gate_.enter({instant(now_), span(queued), deadline, request.priority},
-                                      request.pass) == Verdict::admitted;
+    const std::size_t waiting = shape_.limit == Shape::Limit::workers ? queue_.size() : 0;
+    request.is_admitted =
+        gate_.enter({instant(now_), span(queued), deadline, request.priority, waiting},
+                    request.pass) == Verdict::admitted;
     return request.is_admitted;
   }
 

@@ -4,11 +4,11 @@
 
 #include <curl/curl.h>
 
-#include <hearth/detail/lasting.hpp>
 #include <chrono>
 #include <hearth/adapters/detail/sigpipe_guard.hpp>
 #include <hearth/blocking.hpp>
 #include <hearth/deadline.hpp>
+#include <hearth/detail/lasting.hpp>
 #include <hearth/readiness.hpp>
 #include <hearth/result.hpp>
 #include <memory>

@@ -5,8 +5,8 @@
 #include <openssl/err.h>
 #include <openssl/ssl.h>
 
-#include <hearth/detail/lasting.hpp>
 #include <filesystem>
+#include <hearth/detail/lasting.hpp>
 #include <memory>
 #include <string>
 #include <system_error>

@@ -2,10 +2,10 @@
 #include <net/if.h>
 #include <netinet/in.h>
 
-#include <hearth/detail/lasting.hpp>
 #include <algorithm>
 #include <cstring>
 #include <hearth/address.hpp>
+#include <hearth/detail/lasting.hpp>
 #include <limits>
 #include <optional>
 

@@ -17,3 +17,6 @@ endif()
 add_executable(consumer main.cpp)
 target_link_libraries(consumer PRIVATE hearth::hearth)
 target_compile_options(consumer PRIVATE -Wall -Wextra -Wpedantic -Werror)
+
+add_executable(hooked hooked.cpp)
+target_link_libraries(hooked PRIVATE hearth::hooks)

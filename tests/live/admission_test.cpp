@@ -1,0 +1,108 @@
+// Admission on a real runtime. tests/unit/admission_test.cpp has the policy's figures.
+#include <gmock/gmock.h>
+
+#include "support/live.hpp"
+
+namespace hearth::test {
+namespace {
+
+using testing::HasSubstr;
+
+HEARTH_SUITE(Admitting, 1U, 2U);
+
+// Each of many fibers asks over and over, until the service has had to refuse for that cause.
+template <class Serve>
+void crowd_until_refused(Admission& admission, std::uint64_t AdmissionStats::* cause, Serve serve) {
+  Scope clients;
+  for (int i = 0; i < 400; ++i) {
+    clients.spawn([&] {
+      while (admission.stats().*cause == 0) {
+        if (const auto ticket = admission.enter()) {
+          serve();
+        } else {
+          EXPECT_EQ(ticket.error(), std::errc::resource_unavailable_try_again);
+        }
+        this_fiber::yield();
+      }
+    });
+  }
+  clients.join();
+}
+
+void expect_recovery(Admission& admission) {
+  while (admission.stats().is_overloaded) this_fiber::sleep_for(1ms);
+  for (int i = 0; i < 100; ++i) EXPECT_TRUE(admission.enter());
+  EXPECT_EQ(admission.stats().in_flight, 0U);
+}
+
+TEST_P(Admitting, FibersThatQueueForAWorkerAreRefusedUntilTheQueueHasGone) {
+  Admission admission;
+  run([&] {
+    crowd_until_refused(admission, &AdmissionStats::workers_busy, [] { compute_for(300us); });
+    EXPECT_GT(admission.stats().time_queued, 100ms);
+    expect_recovery(admission);
+  });
+}
+
+TEST_P(Admitting, SoAreRequestsThatQueueForABackEnd) {
+  Admission admission;
+  Semaphore back_end{2};
+  run([&] {
+    crowd_until_refused(admission, &AdmissionStats::too_many, [&] {
+      back_end.acquire().value();
+      this_fiber::sleep_for(1ms);
+      back_end.release();
+    });
+    expect_recovery(admission);
+  });
+}
+
+TEST_P(Admitting, BackgroundWorkIsNoQueueForOtherPriorities) {
+  Admission admission;
+  std::atomic<bool> is_over = false;
+  run([&] {
+    Scope batch;
+    for (int i = 0; i < 100; ++i) {
+      batch.spawn({.priority = Priority::background}, [&] {
+        for (; !is_over; this_fiber::yield()) compute_for(500us);
+      });
+    }
+    for (int i = 0; i < 100; ++i, this_fiber::sleep_for(100us)) EXPECT_TRUE(admission.enter());
+    is_over = true;
+  });
+  EXPECT_EQ(admission.stats().time_queued.count(), 0);
+}
+
+TEST_P(Admitting, ARequestPastItsDeadlineIsRefusedAndShownInTheMetrics) {
+  Admission admission{{.name = "a\"b"}};
+  const auto held = admission.enter();
+  run([&] {
+    const Deadline passed{0s};
+    EXPECT_EQ(admission.enter(Priority::high).error(), std::errc::resource_unavailable_try_again);
+  });
+  const std::string text = runtime().prometheus_text();
+  EXPECT_THAT(text,
+              HasSubstr(R"(hearth_admission_refused_total{service="a\"b",cause="too_late"} 1)"));
+  EXPECT_THAT(text, HasSubstr(R"(hearth_admission_in_flight{service="a\"b"} 1)"));
+  EXPECT_THAT(text, HasSubstr("hearth_admission_queueing_delay_seconds{"));
+}
+
+TEST_P(Admitting, ATicketEndsOnceWhereverItIsMoved) {
+  Admission admission;
+  Admission::Ticket first = admission.enter().value();
+  Admission::Ticket second = admission.enter().value();
+  EXPECT_EQ(admission.stats().in_flight, 2U);
+  first = std::move(second);
+  EXPECT_EQ(admission.stats().in_flight, 1U);
+  run([&] { const Admission::Ticket ending = std::move(first); });
+  EXPECT_EQ(admission.stats().in_flight, 0U);
+  EXPECT_EQ(admission.stats().admitted, 2U);
+}
+
+TEST(AdmissionNames, AnEmptyOneIsRefused) {
+  EXPECT_THAT(message_of<std::invalid_argument>([] { return Admission{{.name = ""}}.stats(); }),
+              HasSubstr("AdmissionOptions::name has 0 bytes"));
+}
+
+}  // namespace
+}  // namespace hearth::test
