@@ -76,7 +76,7 @@ COLUMNS = ["Connections", "Threads, a second", "`cooperative` / threads", "`Bloc
 def service(rounds: int) -> None:
     def row(name: str, settings: str, connections: int, flags: str) -> list[str]:
         flags += f" {settings} --database-connections {connections} --cache-connections {connections}"
-        ported = "catalog_server --admission off --drivers"
+        ported = "catalog_server --admission off --budget-ms 10000 --drivers"
         programs = {"threads": "catalog_threaded", "cooperative": f"{ported} cooperative",
                     "blocking": f"{ported} blocking"}
         port = Port(name, b"7\n" if "--cache-seconds 0" in settings else b"8\n", "OK product", "", {})
