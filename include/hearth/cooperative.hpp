@@ -20,7 +20,8 @@ Result<void> run_cooperative(void (*work)(void*), void* argument);
 /// the value of `fn`, or its own Result, and lets its exception through.
 ///
 /// The fiber stays on its worker meanwhile, so the addresses of `errno` and of thread-locals hold.
-/// Other fibers run there during a wait, and may change a thread-local's value.
+/// Other fibers run there during a wait, and may change a thread-local's value. A `send` with
+/// just `MSG_NOSIGNAL` may wait briefly even on a non-blocking socket, to share a system call.
 ///
 /// A deadline or cancellation fails this call only before `fn` has started. After that it fails
 /// the waits inside, with `ECANCELED`, or `ETIMEDOUT` from a condition variable, so `fn` reports it

@@ -1,6 +1,7 @@
 // A fiber's stay inside hearth::cooperative().
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <cerrno>
@@ -64,6 +65,9 @@ class Cooperation {
 
   // The locks that it holds, as far as there is room.
   [[nodiscard]] bool holds(const void* lock) noexcept { return holding_of(lock) != nullptr; }
+  [[nodiscard]] bool holds_any() const noexcept {
+    return std::ranges::any_of(holdings_, [](const auto& each) { return each.lock != nullptr; });
+  }
   void note_locked(const void* lock) noexcept;
   void note_unlocked(const void* lock) noexcept;
 

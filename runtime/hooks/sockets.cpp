@@ -7,6 +7,8 @@
 
 #include "hooks/calls.hpp"
 #include "hooks/polls.hpp"
+#include "io/backend/backend.hpp"
+#include "io/transfer.hpp"
 #include "os/error.hpp"
 #include "os/fd.hpp"
 
@@ -252,8 +254,20 @@ ssize_t hooked::sendto(Cooperation& self, int fd, const void* data, size_t size,
   }));
 }
 
+// Sends that go together wake a server once, where each alone would have it preempt the worker.
 ssize_t hooked::send(Cooperation& self, int fd, const void* data, size_t size, int flags) noexcept {
-  return sendto(self, fd, data, size, flags, nullptr, 0);
+  const iovec whole{const_cast<void*>(data), size};
+  const msghdr message = message_of(&whole, 1);
+  return self.answer<ssize_t>(send_all(self, fd, {&whole, 1}, flags, [&](int with) -> long {
+    Backend* batch =
+        flags == MSG_NOSIGNAL && !self.holds_any() ? batch_for(message, false) : nullptr;
+    const IoResult sent = batch != nullptr
+                              ? self.suspend([&] { return batch->send_with_others(fd, message); })
+                              : -EAGAIN;
+    if (sent == -EAGAIN || sent == -EINTR) return original::send(fd, data, size, with);
+    errno = static_cast<int>(-sent);
+    return std::max<long>(sent, -1);
+  }));
 }
 
 ssize_t hooked::sendmsg(Cooperation& self, int fd, const msghdr* message, int flags) noexcept {

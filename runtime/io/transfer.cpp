@@ -98,19 +98,22 @@ IoResult send_with_next(Descriptor& socket, const msghdr& message) noexcept {
 }
 
 IoResult send_with_others(const Descriptor& socket, const msghdr& message) noexcept {
-  const Worker* worker = fiber_worker();
-  if (worker == nullptr) return -EAGAIN;
-  auto& backend = static_cast<Backend&>(poller_of(*worker));
-  std::size_t size = 0;
-  for (const iovec& part : std::span{message.msg_iov, message.msg_iovlen}) size += part.iov_len;
-  if (size > longest_shared_send ||
-      !may_send_with_others(*worker, backend.has_sends(), other_end_of(socket) != nullptr)) {
-    return -EAGAIN;
-  }
-  return backend.send_with_others(socket.fd(), message);
+  Backend* batch = batch_for(message, other_end_of(socket) != nullptr);
+  return batch != nullptr ? batch->send_with_others(socket.fd(), message) : -EAGAIN;
 }
 
 }  // namespace
+
+Backend* batch_for(const msghdr& message, bool is_paired) noexcept {
+  const Worker* worker = fiber_worker();
+  if (worker == nullptr) return nullptr;
+  auto& backend = static_cast<Backend&>(poller_of(*worker));
+  std::size_t size = 0;
+  for (const iovec& part : std::span{message.msg_iov, message.msg_iovlen}) size += part.iov_len;
+  const bool may =
+      size <= longest_shared_send && may_send_with_others(*worker, backend.has_sends(), is_paired);
+  return may ? &backend : nullptr;
+}
 
 IoResult receive(Descriptor& stream, std::span<std::byte> buffer) noexcept {
   buffer = buffer.first(std::min(buffer.size(), longest_read));

@@ -5,6 +5,7 @@
 // at any moment.
 #pragma once
 
+#include <sys/socket.h>
 #include <sys/uio.h>
 
 #include <cerrno>
@@ -33,5 +34,10 @@ inline IoResult send(Descriptor& stream, std::span<const std::byte> data) noexce
   iovec whole{const_cast<std::byte*>(data.data()), data.size()};
   return send(stream, std::span{&whole, 1});
 }
+
+class Backend;
+
+// The back end whose next poll should send the calling fiber's message with others', if any.
+Backend* batch_for(const msghdr& message, bool is_paired) noexcept;
 
 }  // namespace hearth::detail

@@ -93,6 +93,28 @@ TEST_P(HookedSockets, AWriteSendsEverythingAndAReadMayWaitForAll) {
   });
 }
 
+TEST_P(HookedSockets, SendsThatGoTogetherKeepTheirOwnBytesAndErrors) {
+  run([] {
+    Scope scope;
+    for (int number = 0; number < 40; ++number) {
+      scope.spawn([number] {
+        SocketPair pair;
+        const auto send = [&] {
+          return ::send(pair.near.get(), &number, sizeof number, MSG_NOSIGNAL);
+        };
+        for (int i = 0, got = -1; i < 20; ++i) {
+          EXPECT_EQ(outcome_of(send), 4);
+          EXPECT_EQ(outcome_of([&] { return ::read(pair.far.get(), &got, sizeof got); }), 4);
+          EXPECT_EQ(got, number);
+        }
+        pair.far = {};
+        EXPECT_EQ(outcome_of(send), -EPIPE);
+      });
+    }
+    scope.join();
+  });
+}
+
 TEST_P(HookedSockets, TheOwnersTimeoutsAndFlagsHold) {
   run([] {
     const SocketPair pair;
