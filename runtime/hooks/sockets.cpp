@@ -265,8 +265,9 @@ ssize_t hooked::send(Cooperation& self, int fd, const void* data, size_t size, i
                               ? self.suspend([&] { return batch->send_with_others(fd, message); })
                               : -EAGAIN;
     if (sent == -EAGAIN || sent == -EINTR) return original::send(fd, data, size, with);
+    if (sent >= 0) return sent;
     errno = static_cast<int>(-sent);
-    return std::max<long>(sent, -1);
+    return -1;
   }));
 }
 

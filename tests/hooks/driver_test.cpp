@@ -66,6 +66,17 @@ bool fails_at_a_deadline(Call call) {
          "nothing was thrown";
 }
 
+// Returns the number of rows.
+int as_in_the_manual(const std::string& where, const char* sql) {
+  PGconn* connection = cooperative([&] { return PQconnectdb(where.c_str()); }).value();
+  const hearth::Deadline limit{30s};
+  hearth::Result<PGresult*> rows = hearth::cooperative([&] { return PQexec(connection, sql); });
+  const int count = PQntuples(rows.value());
+  PQclear(*rows);
+  PQfinish(connection);
+  return count;
+}
+
 TEST_P(Drivers, Libpq) {
   BackEnd server{"postgres"};
   const std::string where = "host=localhost user=postgres port=" + std::to_string(server.port);
@@ -82,6 +93,7 @@ TEST_P(Drivers, Libpq) {
         EXPECT_EQ(database.query("SELECT pg_advisory_unlock(1)"), "t");
       }
     };
+    EXPECT_EQ(as_in_the_manual(where, "SELECT 1 UNION SELECT 2"), 2);
     Scope scope;
     for (int i = 0; i < 4; ++i) scope.spawn([&] { cooperative(take_turns).value(); });
     scope.join();

@@ -143,5 +143,20 @@ TEST(Manual, Observing) {
   EXPECT_EQ(testing::internal::GetCapturedStderr(), "");
 }
 
+TEST(Manual, Overload) {
+  const auto busy = [] { return 503; };
+  const auto answer = [&] {
+    static hearth::Admission admission;
+
+    const hearth::Deadline limit{250ms};
+    const auto ticket = admission.enter();
+    if (!ticket) return busy();
+    return 200;
+  };
+  EXPECT_EQ(answer(), 200);
+  const hearth::Deadline passed{0s};
+  EXPECT_EQ(answer(), 503);
+}
+
 }  // namespace
 }  // namespace manual

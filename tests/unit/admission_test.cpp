@@ -88,7 +88,7 @@ TEST_P(Overload, LowerPrioritiesAreRefusedFirst) {
   EXPECT_LT(refused(Priority::high), 0.05);
 }
 
-TEST(Bursts, OneThatDrainsIsNotRefused) {
+TEST(Gates, ABurstThatDrainsIsNotRefused) {
   for (const Shape::Limit limit : {workers, back_end}) {
     const Shape shape{limit, 4, 2e-3, fixed, 1};
     const Tally all = Model{shape, {{1, 0.3}, {0.01, 30}, {2, 0.3}}, 7}.between(0, 4);
