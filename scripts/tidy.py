@@ -12,7 +12,7 @@ import sys
 ROOT = pathlib.Path(__file__).resolve().parents[1]
 
 # A project of its own, for which clang-tidy borrows a neighbour's flags.
-CONSUMER = ROOT / "tests/package/consumer/main.cpp"
+CONSUMERS = {str(source) for source in (ROOT / "tests/package/consumer").glob("*.cpp")}
 
 # The checks that are off in files whose path holds the key.
 EXEMPT = {
@@ -32,7 +32,7 @@ def exemptions(file: str) -> str:
 def main() -> int:
     program, build, jobs, *text = sys.argv[1:]
     commands = json.loads((ROOT / build / "compile_commands.json").read_text(encoding="utf-8"))
-    files = sorted({entry["file"] for entry in commands} | {str(CONSUMER)}, reverse=True)
+    files = sorted({entry["file"] for entry in commands} | CONSUMERS, reverse=True)
     files = [file for file in files if "/generated/" not in file and all(t in file for t in text)]
 
     def is_clean(file: str) -> bool:

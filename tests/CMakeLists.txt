@@ -27,7 +27,7 @@ hearth_tests(live_tests
   live/metrics_test.cpp live/blocking_pool_test.cpp live/inherited_test.cpp live/time_left_test.cpp
   live/spare_test.cpp live/accepting_test.cpp live/allowance_test.cpp live/batching_test.cpp live/train_test.cpp
   live/closing_test.cpp live/connecting_test.cpp live/undisturbed_test.cpp live/home_test.cpp
-  live/connection_pool_test.cpp live/admission_test.cpp
+  live/connection_pool_test.cpp live/admission_test.cpp live/readiness_test.cpp
   live/pair_test.cpp live/lock_test.cpp live/burst_test.cpp live/exit_test.cpp live/blocking_test.cpp
   live/hardening_test.cpp support/optimised.cpp)
 set_source_files_properties(support/optimised.cpp PROPERTIES COMPILE_OPTIONS -O2)

@@ -30,6 +30,7 @@ void converse(const Fd& client, catalog::Catalog& products) {
 
 Fd listen_on(std::size_t port) {
   Fd listener{::socket(AF_INET, SOCK_STREAM, 0)};
+  if (listener.get() < 0) throw std::system_error{errno, std::generic_category(), "socket"};
   const int on = 1;
   ::setsockopt(listener.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
   const sockaddr_in at{AF_INET, htons(static_cast<in_port_t>(port)), {htonl(INADDR_LOOPBACK)}, {}};
@@ -56,9 +57,10 @@ int main(int argc, char** argv) try {
     return hearth::Result<void>{};
   };
   catalog::Catalog products{settings, plainly, plainly};
-  for (const Fd listener = listen_on(port);;)
+  for (const Fd listener = listen_on(port);;) {
     std::thread{converse, Fd{::accept(listener.get(), nullptr, nullptr)}, std::ref(products)}
         .detach();
+  }
 } catch (const std::exception& error) {
   return example::complain("catalog_threaded", error);
 }

@@ -43,8 +43,8 @@ struct Caller {
     }
   }
 
-  Call call;
   alignas(64) std::atomic<long> done{0};
+  Call call;
 };
 
 void report(const std::vector<Caller>& callers, std::chrono::milliseconds duration) {

@@ -79,9 +79,10 @@ int main(int argc, char** argv) try {
     }
     scope.join();
   });
-  for (const Request& request : requests)
+  for (const Request& request : requests) {
     fmt::print("[{:.6f}, {:.6f}, \"{}\"]\n", request.due.count(), request.took.count(),
                request.answer);
+  }
   return 0;
 } catch (const std::exception& error) {
   return example::complain("open_load", error);

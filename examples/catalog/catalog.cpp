@@ -8,6 +8,25 @@ namespace {
 
 using namespace std::chrono_literals;
 
+std::chrono::nanoseconds time_left() { return hearth::Deadline::time_left().value_or(24h); }
+
+// For a driver's own limit: it gives up just after the request does, and zero would mean never.
+std::chrono::milliseconds timeout() {
+  return std::chrono::ceil<std::chrono::milliseconds>(time_left()) + 1ms;
+}
+
+// A driver reports a deadline that has passed as it does any other failure.
+Caller telling_timeouts(Caller call) {
+  return [call = std::move(call)](const std::function<void()>& work) -> hearth::Result<void> {
+    try {
+      return call(work);
+    } catch (const std::runtime_error&) {
+      if (time_left() == 0ns) return std::errc::timed_out;
+      throw;
+    }
+  };
+}
+
 template <class Driver, class Where>
 auto connector(const Caller& call, const Where& where) {
   using Connection = std::unique_ptr<Driver, std::function<void(Driver*)>>;
@@ -31,8 +50,6 @@ void compute_for(std::chrono::microseconds length) {
   }
 }
 
-std::chrono::nanoseconds time_left() { return hearth::Deadline::time_left().value_or(24h); }
-
 }  // namespace
 
 void Settings::add_flags(example::CommandLine& flags) {
@@ -47,8 +64,8 @@ void Settings::add_flags(example::CommandLine& flags) {
 
 Catalog::Catalog(Settings settings, Caller call_cache, Caller call_database)
     : settings_{std::move(settings)},
-      call_cache_{std::move(call_cache)},
-      call_database_{std::move(call_database)},
+      call_cache_{telling_timeouts(std::move(call_cache))},
+      call_database_{telling_timeouts(std::move(call_database))},
       caches_{connector<Cache>(call_cache_, settings_.memcached_port),
               nullptr,
               {.max_connections = settings_.cache_connections}},
@@ -56,7 +73,6 @@ Catalog::Catalog(Settings settings, Caller call_cache, Caller call_database)
                  [](Connection<Database>& idle) { return hearth::is_quiet(idle->socket()); },
                  {.max_connections = settings_.database_connections}} {}
 
-// A driver reports a deadline that has passed as it would a broken connection.
 std::string Catalog::answer(std::string_view request) try {
   if (request.empty() || request.find_first_not_of("0123456789") != std::string_view::npos)
     return "ERROR a request is a product's number\n";
@@ -67,24 +83,40 @@ std::string Catalog::answer(std::string_view request) try {
   if (name.error() == std::errc::resource_unavailable_try_again) return "BUSY\n";
   return name.error() == std::errc::timed_out ? "LATE\n" : "ERROR " + name.error().message() + "\n";
 } catch (const std::runtime_error& error) {
-  return time_left() == 0ns ? "LATE\n" : "ERROR " + std::string{error.what()} + "\n";
+  return "ERROR " + std::string{error.what()} + "\n";
 }
 
 hearth::Result<std::string> Catalog::look_up(const std::string& product) {
   std::optional<std::string> cached;
-  const hearth::Result<void> asked = caches_.use(
-      [&](Connection<Cache>& cache) { return call_cache_([&] { cached = cache->get(product); }); });
+  const hearth::Result<void> asked = use_cache([&](Cache& cache) { cached = cache.get(product); });
   if (!asked) return asked.error();
   if (cached) return std::move(*cached);
 
   hearth::Result<std::string> name = ask_database(product);
   if (name && settings_.cache_seconds != 0) {
     const std::chrono::seconds lifetime{settings_.cache_seconds};
-    static_cast<void>(caches_.use([&](Connection<Cache>& cache) {
-      return call_cache_([&] { cache->set(product, *name, lifetime); });
-    }));
+    static_cast<void>(use_cache([&](Cache& cache) { cache.set(product, *name, lifetime); }));
   }
   return name;
+}
+
+// libmemcached hides its socket, so a dead connection shows only in use, and the call is repeated.
+hearth::Result<void> Catalog::use_cache(const std::function<void(Cache&)>& call) {
+  std::exception_ptr failure;
+  const auto attempt = [&](Connection<Cache>& cache) -> hearth::Result<void> {
+    try {
+      return call_cache_([&] {
+        cache->set_timeout(timeout());
+        call(*cache);
+      });
+    } catch (const std::runtime_error&) {
+      failure = std::current_exception();
+      return std::errc::io_error;
+    }
+  };
+  const hearth::Result<void> outcome = caches_.use_with_retry(attempt);
+  if (outcome.error() == std::errc::io_error) std::rethrow_exception(failure);
+  return outcome;
 }
 
 // A query that the deadline cuts short costs its connection, so the wait for one gets only half of
@@ -103,10 +135,10 @@ hearth::Result<std::string> Catalog::ask_database(const std::string& product) {
 }
 
 // This may run on a pool's thread, where the request's number and its time left are still known.
-// The database gives up just after the request does, and shows the number in pg_stat_activity.
+// The database shows the number in pg_stat_activity.
 std::string Catalog::query_for(const std::string& product) const {
   return "/* request " + std::to_string(*request_number_.get()) + " */ " +
-         "SET LOCAL statement_timeout = " + std::to_string((time_left() / 1ms) + 2) +
+         "SET LOCAL statement_timeout = " + std::to_string(timeout().count()) +
          "; SELECT 'product ' || '" + product + "' FROM pg_sleep(" +
          std::to_string(settings_.query_time.count()) + " / 1000.0)";
 }

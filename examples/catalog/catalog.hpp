@@ -47,6 +47,7 @@ class Catalog {
   using Connection = std::unique_ptr<Driver, std::function<void(Driver*)>>;
 
   hearth::Result<std::string> look_up(const std::string& product);
+  hearth::Result<void> use_cache(const std::function<void(Cache&)>& call);
   hearth::Result<std::string> ask_database(const std::string& product);
   [[nodiscard]] std::string query_for(const std::string& product) const;
 

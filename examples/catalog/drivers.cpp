@@ -31,6 +31,11 @@ Cache::Cache(std::size_t port) : client_{memcached_create(nullptr), memcached_fr
   check(memcached_behavior_set(client_.get(), MEMCACHED_BEHAVIOR_TCP_NODELAY, 1));
 }
 
+void Cache::set_timeout(std::chrono::milliseconds limit) {
+  for (const auto wait : {MEMCACHED_BEHAVIOR_CONNECT_TIMEOUT, MEMCACHED_BEHAVIOR_POLL_TIMEOUT})
+    check(memcached_behavior_set(client_.get(), wait, static_cast<std::uint64_t>(limit.count())));
+}
+
 std::optional<std::string> Cache::get(const std::string& key) {
   std::size_t size = 0;
   std::uint32_t flags = 0;
@@ -48,9 +53,10 @@ void Cache::set(const std::string& key, const std::string& value, std::chrono::s
 }
 
 void Cache::check(memcached_return_t outcome) const {
-  if (outcome != MEMCACHED_SUCCESS)
+  if (outcome != MEMCACHED_SUCCESS) {
     throw std::runtime_error{std::string{"memcached: "} +
                              memcached_strerror(client_.get(), outcome)};
+  }
 }
 
 }  // namespace catalog

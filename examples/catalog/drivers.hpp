@@ -30,6 +30,9 @@ class Cache {
  public:
   explicit Cache(std::size_t port);
 
+  // For each wait of later calls.
+  void set_timeout(std::chrono::milliseconds limit);
+
   std::optional<std::string> get(const std::string& key);
   void set(const std::string& key, const std::string& value, std::chrono::seconds lifetime);
 

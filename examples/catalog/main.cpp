@@ -10,7 +10,8 @@ namespace {
 
 constexpr const char* about =
     "Answers each line that holds a product's number from memcached, or else from PostgreSQL.\n"
-    "The line METRICS gets Prometheus's text and an empty line. A line may have up to 64 bytes.";
+    "The line METRICS gets Prometheus's text and an empty line. A line may have up to 64 bytes,\n"
+    "its end included.";
 
 // With a pool for each driver, a slow database does not hold up the cache.
 catalog::Caller caller_for(const std::string& way, const char* driver, std::size_t connections) {
@@ -26,11 +27,12 @@ struct Front {
   void converse(hearth::Server& server, hearth::TcpStream& stream) const {
     hearth::BufferedReader reader{stream, catalog::max_request};
     while (service.next_request_comes(server, reader)) {
-      const hearth::Deadline limit{service.request_time};
-      const hearth::Result<std::string_view> request = reader.read_line();
-      if (!request) return;
-      const std::string reply = answer(*request);
-      if (!stream.write_all(std::as_bytes(std::span{reply}))) return;
+      const hearth::Result<std::string> reply = [&] {
+        const hearth::Deadline limit{service.request_time};
+        return reader.read_line().transform([&](std::string_view line) { return answer(line); });
+      }();
+      const hearth::Deadline limit{service.request_time};  // even LATE has to be sent
+      if (!reply || !stream.write_all(std::as_bytes(std::span{*reply}))) return;
     }
   }
 
@@ -60,6 +62,7 @@ int main(int argc, char** argv) try {
   flags.add("drivers", "cooperative, on the fibers, or blocking, on pools of threads", way);
   flags.add("budget-ms", "how long the cache and the database may take", budget);
   if (!flags.parse(argc, argv)) return 0;
+  if (budget.count() == 0) throw std::invalid_argument{"--budget-ms is 0; choose 1 or more"};
 
   catalog::Catalog products{settings, caller_for(way, "cache", settings.cache_connections),
                             caller_for(way, "database", settings.database_connections)};

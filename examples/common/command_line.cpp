@@ -26,9 +26,10 @@ std::size_t parse_number(const std::string& flag, const std::string& text, std::
 
 void CommandLine::add(const std::string& name, const std::string& help, bool& into) {
   flags_.push_back({name, help + (into ? " [on]" : " [off]"), [name, &into](const auto& text) {
-                      if (text != "on" && text != "off")
+                      if (text != "on" && text != "off") {
                         throw std::invalid_argument{"--" + name + " takes on or off, not \"" +
                                                     text + "\""};
+                      }
                       into = text == "on";
                     }});
 }
@@ -88,7 +89,7 @@ bool CommandLine::parse(int argc, char** argv) const {
 void CommandLine::print_help(const char* program) const {
   std::cout << "usage: " << program << " [--FLAG VALUE]...\n\n" << about_ << "\n\n" << std::left;
   for (const Flag& flag : flags_)
-    std::cout << "  --" << std::setw(18) << flag.name << flag.help << '\n';
+    std::cout << "  --" << std::setw(21) << flag.name << ' ' << flag.help << '\n';
 }
 
 }  // namespace example

@@ -16,9 +16,10 @@ constexpr const char* about =
 void count_keys(std::span<const std::byte> keys, std::span<std::uint32_t> counts,
                 rpc::Bytes& response) {
   rpc::append(response, keys.size() / rpc::key_bytes * rpc::count_bytes, rpc::length_bytes);
-  for (std::size_t at = 0; at < keys.size(); at += rpc::key_bytes)
+  for (std::size_t at = 0; at < keys.size(); at += rpc::key_bytes) {
     rpc::append(response, ++counts[rpc::decode(keys.subspan(at, rpc::key_bytes))],
                 rpc::count_bytes);
+  }
 }
 
 // Returns the fault that ended the connection, if any.

@@ -163,8 +163,8 @@ class ConnectionPool {
   }
 
   /// Calls `call` with a connection, and returns its Result or acquire()'s error. The connection is
-  /// put back only if that Result is a success. To keep it after a refusal that the back end sent
-  /// in full, return the refusal as a value.
+  /// put back only if that Result is a success, and no wait inside cooperative() was interrupted.
+  /// To keep it after a refusal that the back end sent in full, return the refusal as a value.
   template <std::invocable<T&> Call>
     requires detail::is_result<std::invoke_result_t<Call&, T&>>
   std::invoke_result_t<Call&, T&> use(Call call) {
@@ -204,8 +204,9 @@ class ConnectionPool {
 
   template <class Call>
   static auto attempt(Lease& lease, Call& call) {
+    const unsigned cut_short = detail::calls_cut_short();
     auto result = std::invoke(call, *lease);
-    if (result) lease.put_back();
+    if (result && detail::calls_cut_short() == cut_short) lease.put_back();
     return result;
   }
 

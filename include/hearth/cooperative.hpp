@@ -24,9 +24,9 @@ Result<void> run_cooperative(void (*work)(void*), void* argument);
 /// just `MSG_NOSIGNAL` may wait briefly even on a non-blocking socket, to share a system call.
 ///
 /// A deadline or cancellation fails this call only before `fn` has started. After that it fails
-/// the waits inside, with `ECANCELED`, or `ETIMEDOUT` from a condition variable, so `fn` reports it
-/// as it would a broken connection. A wait for a lock is not interrupted. Calls nest. On a plain
-/// thread `fn` simply runs.
+/// the waits inside, with `ECANCELED`, or `ETIMEDOUT` from a condition variable, which `fn` reports
+/// in its own way. Discard its connection then, since the reply may still come. A wait for a lock
+/// is not interrupted. Calls nest. On a plain thread `fn` simply runs.
 ///
 ///     hearth::Result<PGresult*> rows = hearth::cooperative([&] { return PQexec(db, sql); });
 template <std::invocable F>

@@ -48,17 +48,11 @@ using detail::Scheduler;
 constexpr unsigned ring_entries = 256;
 constexpr unsigned small_ring_entries = 16;
 
-// A fiber's captures are destroyed after its exception has been caught, but because of it.
-bool caller_is_failing() noexcept {
-  const detail::Worker* worker = detail::fiber_worker();
-  return std::uncaught_exceptions() > 0 ||
-         (worker != nullptr && worker->running()->failure.exception != nullptr);
-}
-
 // An owner that is failing had no chance to join, and its own exception carries the failure on.
 // Terminating inside the handler lets the C++ runtime print the exception's type too.
 void report_unhandled(const std::exception_ptr& exception) noexcept {
-  const auto report = [is_excused = caller_is_failing()](const char* separator, const char* what) {
+  const auto report = [is_excused = detail::caller_is_failing()](const char* separator,
+                                                                 const char* what) {
     static_cast<void>(
         std::fprintf(stderr, "hearth: a fiber ended with an exception that nobody joined%s%s%s\n",
                      is_excused ? ", since its owner had one too" : "", separator, what));

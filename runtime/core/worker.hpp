@@ -4,6 +4,8 @@
 // worker should go idle, and the host calls begin_run() or vacate() before it switches.
 #pragma once
 
+#include <atomic>
+
 #include "core/homing.hpp"
 #include "core/line_probe.hpp"
 #include "core/meter.hpp"
@@ -41,6 +43,12 @@ class Worker {
 
   [[nodiscard]] State state() const noexcept { return state_; }
   [[nodiscard]] Fiber* running() const noexcept { return running_; }
+
+  // For any thread.
+  [[nodiscard]] bool is_running(const Fiber& fiber) noexcept {
+    return std::atomic_ref{running_}.load(std::memory_order_relaxed) == &fiber;
+  }
+
   [[nodiscard]] const Policy& policy() const noexcept { return policy_; }
   [[nodiscard]] Instant now() const noexcept { return clock.now(); }
   [[nodiscard]] View<H> view() const noexcept { return {shared, now(), &seat, is_idle()}; }
@@ -72,7 +80,7 @@ class Worker {
   [[gnu::always_inline]] void begin_run(Fiber& fiber) noexcept {
     require<H>(!fiber.pinned || fiber.record.last == id, "a pinned fiber moved");
     require<H>(!fiber.pinned || !shared.topology.is_spare(id), "a spare ran a pinned fiber");
-    running_ = &fiber;
+    std::atomic_ref{running_}.store(&fiber, std::memory_order_relaxed);
     const bool is_brief = fiber.record.is_brief();
     if (!is_brief && clock.has_untimed_runs()) [[unlikely]] {
       enter(State::serving);
@@ -87,7 +95,7 @@ class Worker {
 
   // No fiber runs from here until the next begin_run().
   void vacate() noexcept {
-    running_ = nullptr;
+    std::atomic_ref{running_}.store(nullptr, std::memory_order_relaxed);
     enter(State::switching);
   }
 
@@ -147,7 +155,7 @@ class Worker {
       if (host.is_tracing()) trace_run(running_, clock.span_began(), clock.read());
       if (!clock.has_untimed_runs()) end_timed_life(*running_);
     }
-    running_ = nullptr;
+    std::atomic_ref{running_}.store(nullptr, std::memory_order_relaxed);
     enter(State::exiting);
   }
 

@@ -24,8 +24,9 @@ Fiber* first_below(const Fiber& fiber, ScopeState* scope) noexcept {
   return fiber.callee;
 }
 
-Fiber* enter(Fiber& fiber) noexcept {
+Fiber* enter(Fiber& fiber, bool for_failure) noexcept {
   fiber.lock.lock();
+  if (for_failure) fiber.follows_failure = true;
   if (fiber.word.cancel()) resume(fiber);
   return first_below(fiber, fiber.scopes.front());
 }
@@ -34,12 +35,12 @@ Fiber* enter(Fiber& fiber) noexcept {
 
 // Depth first, without recursion, since fibers may nest deeper than the canceller's stack. The
 // locks along the current path keep it alive: nothing leaves its parent without the parent's lock.
-void cancel(Fiber& top) noexcept {
+void cancel(Fiber& top, bool for_failure) noexcept {
   Fiber* at = &top;
-  for (Fiber* next = enter(top); next != nullptr || at != &top;) {
+  for (Fiber* next = enter(top, for_failure); next != nullptr || at != &top;) {
     if (next != nullptr) {
       at = next;
-      next = enter(*at);
+      next = enter(*at, for_failure);
       continue;
     }
     Fiber& done = *at;
@@ -55,9 +56,9 @@ void cancel(Fiber& top) noexcept {
   top.lock.unlock();
 }
 
-void cancel(ScopeState& scope) noexcept {
+void cancel(ScopeState& scope, bool for_failure) noexcept {
   for (Fiber* child = enter(scope); child != nullptr; child = Children::after(*child))
-    cancel(*child);
+    cancel(*child, for_failure);
   scope.lock.unlock();
 }
 

@@ -10,7 +10,7 @@ namespace hearth::detail {
 void resume(Context& context) noexcept;
 
 // The caller keeps the fiber or scope alive, and holds no fiber's or scope's lock.
-void cancel(Fiber& top) noexcept;
-void cancel(ScopeState& scope) noexcept;
+void cancel(Fiber& top, bool for_failure = false) noexcept;
+void cancel(ScopeState& scope, bool for_failure = false) noexcept;
 
 }  // namespace hearth::detail

@@ -80,6 +80,7 @@ class Extras {
 
   WaitObserver* observer = nullptr;
   Cooperation* cooperation = nullptr;  // inside hearth::cooperative()
+  unsigned calls_cut_short = 0;        // there, by a deadline or a cancellation
 
  private:
   struct Local {

@@ -78,6 +78,8 @@ struct Fiber : Context, core::Entity {  // NOLINT(misc-multiple-inheritance): tw
   bool lost_race = false;
   bool was_made_in_exit = false;
 
+  std::atomic<bool> follows_failure{false};  // it was cancelled because of an exception
+
   SpinLock lock;  // guards the rest
   bool finished = false;
   bool detached = false;

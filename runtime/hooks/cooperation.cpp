@@ -2,29 +2,23 @@
 
 #include <algorithm>
 #include <hearth/cooperative.hpp>
-#include <hearth/this_fiber.hpp>
+#include <hearth/deadline.hpp>
 
 namespace hearth::detail {
 namespace {
 
 class Entry {
  public:
-  explicit Entry(Extras& extras) : extras_{extras} {
-    extras_.cooperation = &cooperation_;
-    count_cooperating(1);
-  }
+  explicit Entry(Extras& extras) : extras_{extras} { extras_.cooperation = &cooperation_; }
   Entry(const Entry&) = delete;
   Entry& operator=(const Entry&) = delete;
-  ~Entry() {
-    count_cooperating(-1);
-    extras_.cooperation = nullptr;
-  }
+  ~Entry() { extras_.cooperation = nullptr; }
 
   [[nodiscard]] bool has_waited() const noexcept { return cooperation_.has_waited(); }
 
  private:
   Extras& extras_;
-  PinGuard pin_;
+  Hooking hooking_;
   Cooperation cooperation_;
 };
 
@@ -63,11 +57,10 @@ bool Cooperation::sleep_until(Instant time) noexcept {
 
 IoResult Cooperation::refuse() noexcept {
   constexpr unsigned prompt_refusals = 16;
+  ++fiber_->extras->calls_cut_short;
   if (++refusals_ > prompt_refusals) {
-    suspend([] {
-      Waiter alone;
-      return block(Awaiting::time, alone, Interrupt::none, from_now(std::chrono::milliseconds{1}));
-    });
+    const Shield shield;
+    sleep_until(from_now(std::chrono::milliseconds{1}));
   }
   return -ECANCELED;
 }

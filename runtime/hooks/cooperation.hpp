@@ -3,9 +3,9 @@
 
 #include <algorithm>
 #include <array>
-#include <atomic>
 #include <cerrno>
 #include <ctime>
+#include <hearth/this_fiber.hpp>
 #include <optional>
 
 #include "hooks/lot.hpp"
@@ -17,6 +17,18 @@ namespace hearth::detail {
 
 // Of the calling thread's fibers.
 void count_cooperating(int change) noexcept;
+
+// Keeps the calling fiber on its worker, and that worker's locks hooked.
+class Hooking {
+ public:
+  Hooking() noexcept { count_cooperating(1); }
+  Hooking(const Hooking&) = delete;
+  Hooking& operator=(const Hooking&) = delete;
+  ~Hooking() { count_cooperating(-1); }
+
+ private:
+  PinGuard pin_;
+};
 
 class Cooperation {
  public:
@@ -32,18 +44,14 @@ class Cooperation {
   [[nodiscard]] bool is_guest() const noexcept { return is_guest_; }
   [[nodiscard]] bool has_waited() const noexcept { return has_waited_; }
 
-  // Whether it cannot release a lock unless the asker lets other fibers run.
-  [[nodiscard]] bool is_suspended_for(const Cooperation& asker) const noexcept {
-    return this != &asker && (worker_ == asker.worker_ || is_waiting_);
-  }
+  // In a hook's wait, or in one of hearth's own.
+  [[nodiscard]] bool is_suspended() const noexcept { return !worker_->core.is_running(*fiber_); }
 
   // Every wait of a hook goes through here.
   template <class Wait>
   auto suspend(Wait wait) noexcept {
-    is_waiting_ = has_waited_ = true;
-    const auto outcome = wait();
-    is_waiting_ = false;
-    return outcome;
+    has_waited_ = true;
+    return wait();
   }
 
   // Returns false if a deadline or a cancellation came first.
@@ -64,7 +72,6 @@ class Cooperation {
   }
 
   // The locks that it holds, as far as there is room.
-  [[nodiscard]] bool holds(const void* lock) noexcept { return holding_of(lock) != nullptr; }
   [[nodiscard]] bool holds_any() const noexcept {
     return std::ranges::any_of(holdings_, [](const auto& each) { return each.lock != nullptr; });
   }
@@ -74,8 +81,8 @@ class Cooperation {
  private:
   Lot::Holding* holding_of(const void* lock) noexcept;
 
-  const Worker* worker_ = Worker::current();
-  std::atomic<bool> is_waiting_{false};
+  Worker* worker_ = Worker::current();
+  Fiber* fiber_ = worker_->running();
   bool is_guest_;
   bool has_waited_ = false;
   bool is_in_hook_ = false;
@@ -115,7 +122,7 @@ class Cooperation::Call {
 
  private:
   Cooperation* self_ = nullptr;
-  std::optional<Cooperation> guest_;
+  mutable std::optional<Cooperation> guest_;
 };
 
 // --- libc's times ---

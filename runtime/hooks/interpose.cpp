@@ -17,7 +17,7 @@ namespace {
 // Apart from the hook, so that it needs no frame.
 template <auto Hooked, auto Plain, Cooperation::Guests guests, class... Arguments>
 [[gnu::noinline]] auto dispatch(Arguments... arguments) noexcept(noexcept(Plain(arguments...))) {
-  Cooperation::Call call{guests};
+  const Cooperation::Call call{guests};
   return call.self() != nullptr ? Hooked(*call.self(), arguments...) : Plain(arguments...);
 }
 
@@ -61,19 +61,24 @@ HEARTH_LOCKS(HEARTH_HOOK_LOCK)
 
 // A signal handler's write() must not be the call that looks its target up.
 #define HEARTH_FIND(Result, name, ...) hearth::detail::original::name.find();
-[[gnu::constructor]] static void find_originals() { HEARTH_WAITS(HEARTH_FIND) }
+namespace {
+[[gnu::constructor]] void find_originals() { HEARTH_WAITS(HEARTH_FIND) }
+}
 
 // clang-format on
 
-// A thread may be waiting too. To wake one of each is allowed, as a spurious wakeup.
+// A thread may be waiting too. To wake one of each is allowed, as a spurious wakeup. The
+// fibers come last, since one may destroy the condition.
 extern "C" int pthread_cond_signal(pthread_cond_t* condition) noexcept {
+  const int outcome = hearth::detail::original::pthread_cond_signal(condition);
   hearth::detail::Lot::of(condition).release(condition, 1);
-  return hearth::detail::original::pthread_cond_signal(condition);
+  return outcome;
 }
 
 extern "C" int pthread_cond_broadcast(pthread_cond_t* condition) noexcept {
+  const int outcome = hearth::detail::original::pthread_cond_broadcast(condition);
   hearth::detail::Lot::of(condition).release(condition, SIZE_MAX);
-  return hearth::detail::original::pthread_cond_broadcast(condition);
+  return outcome;
 }
 
 // What code built with _FORTIFY_SOURCE calls. libc's own would go on to its own read() and poll().

@@ -7,7 +7,6 @@
 
 #include <atomic>
 #include <cstdio>
-#include <hearth/this_fiber.hpp>
 #include <string_view>
 
 #include "hooks/calls.hpp"
@@ -19,7 +18,8 @@ namespace {
 
 // How often a wait looks at the holder again, and how many looks in a row must find a thread
 // asleep.
-constexpr std::chrono::microseconds holder_check_period{500};
+constexpr Duration holder_check_period = std::chrono::microseconds{500};
+constexpr Duration longest_check_period = std::chrono::milliseconds{100};
 constexpr unsigned looks_at_a_sleeper = 10;
 
 template <class Number>
@@ -47,6 +47,9 @@ struct MutexUse {
   // A recursive mutex would take any fiber on its owner's thread for its owner.
   [[nodiscard]] bool may_mistake_owner() const { return owner() != 0; }
 
+  // One that this thread holds may be recursive, and the caller's own.
+  [[nodiscard]] bool keeps_its_turn() const { return owner() != ::gettid(); }
+
   pthread_mutex_t* lock;
 };
 
@@ -61,15 +64,16 @@ struct RwlockUse {
   }
   [[nodiscard]] pid_t owner() const { return peek(lock->__data.__cur_writer); }
   [[nodiscard]] static bool may_mistake_owner() { return false; }
+  [[nodiscard]] bool keeps_its_turn() const { return writes; }  // glibc lets readers pass writers
 
   pthread_rwlock_t* lock;
   bool writes;
 };
 
 template <class Use>
-int try_once(Cooperation& self, Use use) noexcept {
+int try_once(Use use) noexcept {
   const bool is_anothers =
-      use.may_mistake_owner() && Lot::of(use.lock).has_suspended_holder(use.lock, self);
+      use.may_mistake_owner() && Lot::of(use.lock).has_suspended_holder(use.lock);
   return is_anothers ? EBUSY : use.try_lock();
 }
 
@@ -77,7 +81,7 @@ int try_once(Cooperation& self, Use use) noexcept {
 template <class Use>
 int block_thread_for(Cooperation& self, Use use, Instant until) noexcept {
   for (unsigned asleep = 0; asleep < looks_at_a_sleeper;) {
-    if (Lot::of(use.lock).has_suspended_holder(use.lock, self)) break;
+    if (Lot::of(use.lock).has_suspended_holder(use.lock)) break;
     if (current_time() >= until) return ETIMEDOUT;
     const os::Timeout next_look{std::chrono::system_clock::now().time_since_epoch() +
                                 holder_check_period};
@@ -90,17 +94,19 @@ int block_thread_for(Cooperation& self, Use use, Instant until) noexcept {
 }
 
 // An unlock inside cooperative() rouses the first in line. For any other, that one keeps looking.
+// So do the rest, ever less often, since the first is pinned to a worker that may be stuck.
 template <class Use>
 int wait_in_line(Cooperation& self, Use use, Instant until) noexcept {
-  const PinGuard for_a_guest;
+  const Hooking for_a_guest;
   Lot::Place place{use.lock};
-  int outcome = EBUSY;
-  while (outcome == EBUSY) {
-    const bool is_first = place.is_first();
-    if (is_first && (outcome = try_once(self, use)) != EBUSY) break;
-    const Instant next_look = is_first ? std::min(until, from_now(holder_check_period)) : until;
-    self.suspend([&] { return place.wait(Awaiting::mutex, Interrupt::none, next_look); });
-    if (current_time() >= until) outcome = ETIMEDOUT;
+  int outcome = place.is_first() ? try_once(use) : EBUSY;
+  for (Duration period = holder_check_period; outcome == EBUSY;) {
+    period = place.is_first() ? holder_check_period : std::min(4 * period, longest_check_period);
+    const Instant next_look = std::min(until, from_now(period));
+    static_cast<void>(
+        self.suspend([&] { return place.wait(Awaiting::mutex, Interrupt::none, next_look); }));
+    outcome = try_once(use);
+    if (outcome == EBUSY && current_time() >= until) outcome = ETIMEDOUT;
   }
   place.leave();
   Lot::of(use.lock).rouse(use.lock);
@@ -112,12 +118,13 @@ int noting(Cooperation& self, const void* lock, int outcome) noexcept {
   return outcome;
 }
 
-// A newcomer joins the line, or a fiber that locked again at once would starve those in it.
+// A newcomer leaves a free lock to the line, or a fiber that locked again at once would starve
+// that.
 template <class Use>
 int acquire(Cooperation& self, Use use, Instant until = never) noexcept {
   int outcome = EBUSY;
-  if (self.holds(use.lock) || !Lot::of(use.lock).has_line(use.lock)) {
-    outcome = try_once(self, use);
+  if (!Lot::of(use.lock).has_line(use.lock) || !use.keeps_its_turn()) {
+    outcome = try_once(use);
     if (outcome == EBUSY) outcome = block_thread_for(self, use, until);
   }
   return noting(self, use.lock, outcome == EBUSY ? wait_in_line(self, use, until) : outcome);
@@ -145,8 +152,8 @@ int wait_on(Cooperation& self, pthread_cond_t* condition, pthread_mutex_t* mutex
             Instant until) noexcept {
   Lot::Place place{condition};
   if (const int error = hooked::pthread_mutex_unlock(self, mutex); error != 0) return error;
-  self.suspend(
-      [&] { return place.wait(Awaiting::condition, Interrupt::cancel_or_deadline, until); });
+  static_cast<void>(self.suspend(
+      [&] { return place.wait(Awaiting::condition, Interrupt::cancel_or_deadline, until); }));
   const bool is_signalled = !place.leave();
   if (!is_signalled && interruption() != no_error) self.refuse();
   const int error = acquire(self, MutexUse{mutex});
@@ -164,7 +171,7 @@ int hooked::pthread_mutex_lock(Cooperation& self, pthread_mutex_t* mutex) noexce
 }
 
 int hooked::pthread_mutex_trylock(Cooperation& self, pthread_mutex_t* mutex) noexcept {
-  return noting(self, mutex, try_once(self, MutexUse{mutex}));
+  return noting(self, mutex, try_once(MutexUse{mutex}));
 }
 
 int hooked::pthread_mutex_timedlock(Cooperation& self, pthread_mutex_t* mutex,

@@ -97,11 +97,11 @@ void Lot::remove(Holding& holding) noexcept {
   held_.store(held_ - 1, std::memory_order_relaxed);
 }
 
-bool Lot::has_suspended_holder(const void* lock, const Cooperation& asker) noexcept {
+bool Lot::has_suspended_holder(const void* lock) noexcept {
   if (held_ == 0) return false;
   const std::lock_guard guard{lock_};
-  for (Holding* each = holdings_.front(); each != nullptr; each = each->link.next) {
-    if (each->lock == lock && each->holder->is_suspended_for(asker)) return true;
+  for (const Holding* each = holdings_.front(); each != nullptr; each = each->link.next) {
+    if (each->lock == lock && each->holder->is_suspended()) return true;
   }
   return false;
 }

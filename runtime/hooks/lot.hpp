@@ -59,7 +59,7 @@ class alignas(os::cache_span) Lot {
   void remove(Holding& holding) noexcept;
 
   // Whether a fiber holds this lock, and is suspended.
-  bool has_suspended_holder(const void* lock, const Cooperation& asker) noexcept;
+  bool has_suspended_holder(const void* lock) noexcept;
   bool has_line(const void* address) noexcept;
 
   // Has the first in line try again.

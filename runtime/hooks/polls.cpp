@@ -135,6 +135,10 @@ int hooked::pselect(Cooperation& self, int count, fd_set* input, fd_set* room, f
 
 int hooked::epoll_wait(Cooperation& self, int epoll, epoll_event* events, int most,
                        int timeout) noexcept {
+  if (timeout != 0) {
+    if (interruption() != no_error) return self.answer(self.refuse());
+    self.suspend(give_way);
+  }
   const Instant until = after_milliseconds(timeout);
   for (pollfd whole_set{epoll, POLLIN, 0};;) {
     const IoResult found = os::checked(original::epoll_wait(epoll, events, most, 0));

@@ -3,6 +3,8 @@
 // calls are answered as they always were, even after a deadline.
 #include <fcntl.h>
 
+#include <array>
+#include <atomic>
 #include <climits>
 
 #include "hooks/calls.hpp"
@@ -158,14 +160,32 @@ IoResult receive_some(Cooperation& self, int fd, std::span<const iovec> parts, i
   return got;
 }
 
-// For a call with no flag against waiting. Another thread may still take what was ready.
+std::atomic_flag& turn_of(int fd) noexcept {
+  static constinit std::array<std::atomic_flag, 1024> turns{};
+  return turns[static_cast<unsigned>(fd) % turns.size()];
+}
+
+// For a call with no flag against waiting. Fibers take turns from the look to the call, though a
+// plain thread or another process may still take what was ready.
 template <class Call>
 IoResult once_readable(Cooperation& self, int fd, Call call) noexcept {
   Patience patience{self, fd, POLLIN};
-  for (pollfd entry{fd, POLLIN, 0}; patience.begin() && original::poll(&entry, 1, 0) == 0;) {
-    if (const IoResult error = patience.wait(); error < 0) return error;
+  if (!patience.begin()) return os::checked(call());
+  std::atomic_flag& is_taken = turn_of(fd);
+  IoResult error = patience.admit();
+  while (error == 0) {
+    if (is_taken.test_and_set(std::memory_order_acquire)) {
+      error = patience.pause();
+      continue;
+    }
+    pollfd entry{fd, POLLIN, 0};
+    const bool is_ready = original::poll(&entry, 1, 0) != 0;
+    const IoResult result = is_ready ? os::checked(call()) : 0;
+    is_taken.clear(std::memory_order_release);
+    if (is_ready) return result;
+    error = patience.wait();
   }
-  return os::checked(call());
+  return error;
 }
 
 // libc would refuse the rest, or answer at once.

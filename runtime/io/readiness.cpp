@@ -47,6 +47,7 @@ IoResult wait_for_any_of(const Worker& worker, std::span<pollfd> descriptors,
                          Instant until) noexcept {
   const SocketWait place{worker};
   BorrowedSet& set = static_cast<Backend&>(place.poller()).borrowed();
+  Waiter any;  // before any is armed, since another worker may end the wait from then on
   // NOLINTNEXTLINE(modernize-avoid-c-arrays): a vector would throw
   const std::unique_ptr<BorrowedWait[]> memory{new (std::nothrow) BorrowedWait[descriptors.size()]};
   const std::span waits{memory.get(), memory ? descriptors.size() : 0};
@@ -54,7 +55,6 @@ IoResult wait_for_any_of(const Worker& worker, std::span<pollfd> descriptors,
   for (std::size_t i = 0; i < waits.size(); ++i) {
     if (descriptors[i].fd >= 0) watches_all &= watch(set, waits[i], descriptors[i]);
   }
-  Waiter any;
   block_on(any, descriptors, watches_all ? until : std::min(until, from_now(polling_period)));
   for (BorrowedWait& wait : waits) set.remove(wait);
   return poll_now(descriptors);

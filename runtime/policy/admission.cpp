@@ -34,11 +34,15 @@ Verdict Gate::enter(const Arrival& arrival, Pass& pass) noexcept {
 
 void Gate::leave(const Pass& pass, Instant now) noexcept {
   advance(now);
-  const double time = seconds_in(now_ - pass.admitted_at);
-  latency_.add(time, tuning::round_requests);
-  if (pass.is_sample) own_.add(time, tuning::most_samples);
+  // One that was kept says nothing of the others, unless most are.
+  const bool was_kept = !in_flight_.remove(pass.period);
+  kept_share_.add(was_kept ? 1 : 0, tuning::round_requests);
+  if (!was_kept || kept_share_.value > 0.5) {
+    const double time = std::min(seconds_in(now_ - pass.admitted_at), 2 * seconds_in(period()));
+    latency_.add(time, tuning::round_requests);
+    if (pass.is_sample) own_.add(time, tuning::most_samples);
+  }
   progressed_at_ = now_;
-  in_flight_.remove(pass.period);
   ++round_.left;
 }
 
@@ -50,9 +54,11 @@ Instant Gate::sheds_until() const noexcept {
 void Gate::watch(const Arrival& arrival, double inside) noexcept {
   const double queued = seconds_in(arrival.queued);
   const double tolerated = std::clamp(slack(arrival), allowance(), tuning::tolerance * allowance());
+  // Requests that time out together make the rate swing, but not the latency.
+  const double steady = inside > 0 ? std::max(inside, latency_.value - own_.value) : 0;
   const double length = static_cast<double>(arrival.queue_length) + in_flight_.count();
   const bool stands =
-      queues_[rank(arrival.priority)].stands(now_, (queued + inside) / tolerated, length);
+      queues_[rank(arrival.priority)].stands(now_, (queued + steady) / tolerated, length);
   if (stands && (queued > tolerated || requests_are_slow())) set_shedding(true);
 }
 
@@ -60,9 +66,10 @@ Verdict Gate::judge(const Arrival& arrival, double inside) const noexcept {
   if (arrival.deadline <= now_) return Verdict::too_late;
   // Whatever has been learned, some request gets the chance to prove it wrong.
   if (now_ - admitted_at_ >= tuning::longest_round) return Verdict::admitted;
-  if (!is_shedding_)
-    return inside > std::max(1.5 * slack(arrival), allowance()) ? Verdict::too_late
-                                                                : Verdict::admitted;
+  if (!is_shedding_) {
+    const bool is_too_late = inside > std::max(1.5 * slack(arrival), allowance());
+    return is_too_late ? Verdict::too_late : Verdict::admitted;
+  }
 
   const unsigned own_rank = rank(arrival.priority);
   if (seconds_in(arrival.queued) > allowance() * leeway[own_rank]) return Verdict::workers_busy;
@@ -84,6 +91,10 @@ bool Gate::takes_sample() noexcept {
   if (probe_.wanted == tuning::round_requests) probe_.until = now_ + tuning::longest_round;
   probe_.wanted = now_ < probe_.until ? probe_.wanted - 1 : 0;
   return true;
+}
+
+Seconds Gate::period() const noexcept {
+  return std::max<Seconds>(tuning::longest_queue, Seconds{8 * own_.value});
 }
 
 double Gate::allowance() const noexcept {
@@ -112,7 +123,7 @@ bool Gate::requests_are_slow() const noexcept {
 
 void Gate::advance(Instant now) noexcept {
   now_ = std::max(now, now_);  // callers read the clock before they take the lock
-  in_flight_.age(now_, std::max<Seconds>(tuning::longest_queue, Seconds{8 * own_.value}));
+  in_flight_.age(now_, period());
   // Requests that have merely become slower were mistaken for a queue.
   const bool was_mistaken = own_.value > (2 * own_at_first_) + seconds_in(tuning::allowed_wait);
   if (is_shedding_ && (now_ >= sheds_until() || was_mistaken)) set_shedding(false);
@@ -136,15 +147,21 @@ void Gate::end_round() noexcept {
   }
 }
 
-// A rate that falls means that requests have changed, or that the limit is too low for them.
+// A rate that falls means that requests have changed, or that the limit is too low for them. An own
+// time that falls was learned from a queue, and may fall further.
 void Gate::plan_probe(const Round& round) noexcept {
   left_since_probe_ += round.left;
   peak_since_probe_ = std::max(peak_since_probe_, rate_);
-  const bool has_fallen = rate_ < peak_since_probe_ * 2 / 3;
-  const bool is_due = left_since_probe_ >= tuning::requests_between_probes && now_ >= probe_.until;
-  if (!has_fallen && !is_due) return;
-  if (has_fallen) own_.count = std::min(own_.count, tuning::fewest_samples);
-  probe_ = {.until = now_, .wanted = tuning::round_requests, .rank = round.lowest_rank};
+  const bool is_in_doubt = rate_ < peak_since_probe_ * 2 / 3 || own_.value < 0.9 * probe_.own;
+  const bool is_due =
+      own_.count <= tuning::fewest_samples ||
+      (left_since_probe_ >= tuning::requests_between_probes && now_ >= probe_.until);
+  if (!is_in_doubt && !is_due) return;
+  if (is_in_doubt) own_.count = std::min(own_.count, tuning::fewest_samples);
+  probe_ = {.until = now_,
+            .wanted = tuning::round_requests,
+            .rank = round.lowest_rank,
+            .own = own_.value};
   round_.has_probe = true;
   peak_since_probe_ = rate_;
   left_since_probe_ = 0;

@@ -29,8 +29,11 @@ class InFlight {
     return period_;
   }
 
-  void remove(Period added) noexcept {
-    if (period_ - added < 2) --counts_[added % 2];
+  // Returns whether it was still counted.
+  bool remove(Period added) noexcept {
+    const bool is_counted = period_ - added < 2;
+    if (is_counted) --counts_[added % 2];
+    return is_counted;
   }
 
   void age(Instant now, Seconds length) noexcept {
@@ -72,7 +75,7 @@ class Gate {
   [[nodiscard]] Seconds wait() const noexcept { return Seconds{wait_}; }
 
  private:
-  // Of about the last `memory` values, in seconds.
+  // Of about the last `memory` values.
   struct Mean {
     void add(double next, unsigned memory) noexcept {
       count = std::min(count + 1, memory);
@@ -100,6 +103,7 @@ class Gate {
     Instant until;
     unsigned wanted = 0;
     unsigned rank = 0;
+    double own = 0;  // before it
   };
 
   void advance(Instant now) noexcept;
@@ -109,6 +113,7 @@ class Gate {
   void watch(const Arrival& arrival, double inside) noexcept;
   [[nodiscard]] Verdict judge(const Arrival& arrival, double inside) const noexcept;
   [[nodiscard]] bool takes_sample() noexcept;
+  [[nodiscard]] Seconds period() const noexcept;
   [[nodiscard]] double allowance() const noexcept;
   [[nodiscard]] double limit(unsigned rank) const noexcept;
   [[nodiscard]] double slack(const Arrival& arrival) const noexcept;
@@ -126,6 +131,7 @@ class Gate {
   double last_rate_ = 0;
   Mean latency_;
   Mean own_;
+  Mean kept_share_;
   unsigned first_samples_ = tuning::fewest_samples;
 
   std::array<StandingQueue, priority_count> queues_;

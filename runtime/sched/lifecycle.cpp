@@ -132,7 +132,7 @@ void pass_failure_to_scope(Fiber& fiber) noexcept {
     const bool says_more = !scope.failure.exception || (failure.handler && !scope.failure.handler);
     if (says_more) std::swap(scope.failure, failure);
   }
-  cancel(scope);
+  cancel(scope, true);
 }
 
 Worker& end_child(Fiber& fiber) noexcept {

@@ -98,6 +98,20 @@ std::errc interruption() noexcept {
   return no_error;
 }
 
+// A fiber's captures are destroyed after its exception has been caught, but because of it.
+bool caller_is_failing() noexcept {
+  if (std::uncaught_exceptions() > 0) return true;
+  const Worker* worker = fiber_worker();
+  return worker != nullptr &&
+         (worker->running()->failure.exception != nullptr || worker->running()->follows_failure);
+}
+
+unsigned calls_cut_short() noexcept {
+  const Worker* worker = fiber_worker();
+  const Extras* extras = worker != nullptr ? worker->running()->extras.get() : nullptr;
+  return extras != nullptr ? extras->calls_cut_short : 0;
+}
+
 void give_way() noexcept {
   if (Worker* worker = fiber_worker()) worker->give_way();
 }

@@ -37,6 +37,10 @@ inline Worker* fiber_worker() noexcept {
   return worker != nullptr && worker->running() != nullptr ? worker : nullptr;
 }
 
+// Whether an exception is on its way out of the caller, or out of a fiber that cancelled it for
+// that.
+bool caller_is_failing() noexcept;
+
 [[noreturn]] void throw_not_a_fiber(const char* call);
 
 // The same for a call that only a fiber may make. Throws std::logic_error, naming `call`.

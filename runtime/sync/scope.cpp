@@ -99,7 +99,7 @@ Scope::~Scope() {
     return;
   }
   if (caller_is_child_of(state_)) detail::os::die("a Scope was destroyed by one of its children");
-  cancel();
+  detail::cancel(state_, detail::caller_is_failing());
   detail::Failure failure = wait_for_children(state_);
   leave_owner(state_);
   if (failure.exception) detail::report(std::move(failure));

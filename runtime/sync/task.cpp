@@ -37,7 +37,7 @@ bool wait_until_finished(Fiber& fiber, Interrupt interrupt) noexcept {
       worker->core.list.promote(fiber, *worker->running());
     }
     if (fiber.joiners.wait(Awaiting::task, self, lock, interrupt) == no_error) return true;
-    cancel(fiber);
+    cancel(fiber, caller_is_failing());
     interrupt = Interrupt::none;
   }
 }
@@ -51,7 +51,7 @@ inline bool run_as_call(Worker& worker, Fiber& task) noexcept {
     self.callee = callee;
   };
   set_callee(&task);
-  if (self.is_cancelled()) cancel(task);
+  if (self.is_cancelled()) cancel(task, caller_is_failing());
   worker.call(task);
   set_callee(nullptr);
   task.finished = true;
@@ -76,7 +76,7 @@ Job& join_task(Fiber* fiber) {
   const Context& self = worker != nullptr ? *worker->running() : current_context();
   check_joinable(fiber, self);
   if (worker == nullptr || !run_as_call(*worker, *fiber)) {
-    if (self.is_cancelled()) cancel(*fiber);
+    if (self.is_cancelled()) cancel(*fiber, caller_is_failing());
     if (!wait_until_finished(*fiber, Interrupt::cancel)) throw_forked();
   }
   fiber->joined = true;
@@ -135,7 +135,7 @@ void detach_task(Fiber& fiber) noexcept {
 void end_task(Fiber& fiber) noexcept {
   if (!fiber.joined) {
     if (is_overtaken_by_exit(fiber.was_made_in_exit)) return;
-    cancel(fiber);
+    cancel(fiber, caller_is_failing());
     // A fiber can come to own its own Task, and cannot wait for itself.
     if (&fiber == &current_context()) return detach_task(fiber);
     if (!wait_until_finished(fiber, Interrupt::none)) return;

@@ -165,6 +165,62 @@ TEST_P(HookedSockets, ConnectAndAcceptMeetOnOneWorker) {
   });
 }
 
+TEST_P(HookedSockets, APoolKeepsNoConnectionWhoseWaitWasCutShort) {
+  ConnectionPool<SocketPair> pool{[] { return Result<SocketPair>{SocketPair{}}; }, nullptr};
+  run([&] {
+    const auto ask = [](SocketPair& pair) {
+      return cooperative([&] {
+        const Deadline limit{1ms};
+        char byte = 0;
+        return ::read(pair.near.get(), &byte, 1);
+      });
+    };
+    EXPECT_EQ(pool.use(ask).value(), -1);
+    EXPECT_EQ(pool.stats().idle, 0U);
+    pool.use([](SocketPair& /*pair*/) { return cooperative([] {}); }).value();
+    EXPECT_EQ(pool.stats().idle, 1U);
+  });
+}
+
+TEST_P(HookedSockets, ALoopThatNeverHasToWaitIsStillInterruptedAndGivesWay) {
+  run([] {
+    const SocketPair pair;
+    const Fd set{::epoll_create1(EPOLL_CLOEXEC)};
+    epoll_event event{EPOLLOUT, {}};
+    ::epoll_ctl(set.get(), EPOLL_CTL_ADD, pair.near.get(), &event);
+    const auto loop = [&] {
+      while (::epoll_wait(set.get(), &event, 1, -1) == 1) {
+      }
+      return -1;
+    };
+    EXPECT_EQ(interrupted_outcome_of(loop), -ECANCELED);
+  });
+}
+
+HEARTH_SUITE(HookedRaces, 2U);
+
+TEST_P(HookedRaces, OfTwoReadersOfAPipeTheLoserStillWaitsAsAFiber) {
+  std::array<int, 2> ends{};
+  ASSERT_EQ(::pipe(ends.data()), 0);
+  const Fd out{ends[0]};
+  const Fd in{ends[1]};
+  for (int round = 0; round < scaled(500); ++round) {
+    const auto read = [&] {
+      char byte = 0;
+      return cooperative([&] { return ::read(out.get(), &byte, 1); }).value_or(-1);
+    };
+    Task<long> first = runtime().spawn({.worker = 0}, read);
+    Task<long> second = runtime().spawn({.worker = 1}, read);
+    std::this_thread::sleep_for(100us);
+    ASSERT_EQ(::write(in.get(), "x", 1), 1);
+    pollfd entry{out.get(), POLLIN, 0};
+    hold_until([&] { return ::poll(&entry, 1, 0) == 0; });
+    first.cancel();
+    second.cancel();
+    EXPECT_EQ(first.join() + second.join(), 0);
+  }
+}
+
 TEST_P(HookedSockets, ADescriptorsNumberMayBeReusedBetweenWaits) {
   run([] {
     for (int i = 0; i < 20; ++i) {

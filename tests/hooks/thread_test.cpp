@@ -171,6 +171,80 @@ TEST_P(CooperatingWidely, ALockHeldAcrossAWaitHangsNoWorkerAndAdmitsNoOtherFiber
   run(take_turns_across_waits<std::shared_mutex>);
 }
 
+HEARTH_SUITE(CooperatingAcross, 2U);
+
+template <class Work>
+Task<void> cooperate_on(unsigned worker, Work work) {
+  return spawn({.worker = worker}, [work] { cooperative(work).value(); });
+}
+
+TEST_P(CooperatingAcross, AHolderInOneOfHearthsOwnWaitsHangsNoWorker) {
+  run([] {
+    std::array<std::shared_mutex, 2> locks;
+    WaitGroup held{2};
+    WaitGroup wanted{2};
+    std::vector<Task<void>> tasks;
+    for (const unsigned worker : {0U, 1U}) {
+      tasks.push_back(cooperate_on(worker, [&, worker] {
+        const std::shared_lock lock{locks.at(worker)};
+        held.done();
+        wanted.wait().value();
+        this_fiber::sleep_for(2ms);
+      }));
+      tasks.push_back(cooperate_on(worker, [&, worker] {
+        held.wait().value();
+        wanted.done();
+        const std::lock_guard lock{locks.at(1 - worker)};
+      }));
+    }
+    for (Task<void>& task : tasks) task.join();
+  });
+}
+
+TEST_P(CooperatingAcross, AFreeLockCanBeHadThoughTheFirstInLineIsOnAStuckWorker) {
+  run([] {
+    std::mutex mutex;
+    Event is_held;
+    Event is_wanted;
+    std::atomic<bool> is_stuck = false;
+    std::atomic<bool> is_over = false;
+    Task<void> holder = cooperate_on(1, [&] {
+      std::unique_lock lock{mutex};
+      is_held.set();
+      while (!is_stuck) ::usleep(100);
+      lock.unlock();
+      lock.lock();
+      is_over = true;
+    });
+    Task<void> first = cooperate_on(0, [&] {
+      is_held.wait().value();
+      is_wanted.set();
+      const std::lock_guard lock{mutex};
+    });
+    spawn({.worker = 0}, [&] {
+      is_wanted.wait().value();
+      is_stuck = true;
+      hold_until(is_over);
+    }).join();
+    holder.join();
+    first.join();
+  });
+}
+
+TEST_P(Cooperating, AReaderPassesAWriterThatIsWaitingAsOnThreads) {
+  run([] {
+    std::shared_mutex mutex;
+    cooperative([&] {
+      std::shared_lock first{mutex};
+      Task<void> writer = cooperate_on(0, [&] { const std::lock_guard lock{mutex}; });
+      ::usleep(1000);
+      cooperate_on(0, [&] { const std::shared_lock second{mutex}; }).join();
+      first.unlock();
+      writer.join();
+    }).value();
+  });
+}
+
 TEST_P(Cooperating, AFiberOutsideMayWaitForALockThatOneInsideHolds) {
   run([] {
     const SocketPair pair;

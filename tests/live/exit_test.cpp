@@ -111,6 +111,17 @@ void fail_twice_in_each_way(Runtime& runtime) {
     scope.spawn(fail_second);
     throw std::length_error{""};
   };
+  const auto two_levels_down = [] {
+    Event has_child;
+    const Task<void> task = spawn([&] {
+      const Task<void> child = spawn(fail_second);
+      has_child.set();
+      this_fiber::sleep_for(forever);
+    });
+    has_child.wait();
+    throw std::length_error{""};
+  };
+  EXPECT_THROW(runtime.run(two_levels_down), std::length_error);
   EXPECT_THROW(with_task(), std::length_error);
   EXPECT_THROW(runtime.run(with_task), std::length_error);
   EXPECT_THROW(runtime.run(with_scope), std::length_error);
@@ -125,14 +136,14 @@ TEST_F(ExitDeathTest, AFailureDroppedByAnOwnerThatFailsIsReportedAndTheProcessLi
         fail_twice_in_each_way(runtime);
         std::_Exit(HasFailure() ? 1 : status);
       },
-      "(.*its owner had one too: the second){4}");
+      "(.*its owner had one too: the second){5}");
 }
 
 TEST(UnhandledExceptions, AUsersHandlerStillGetsOneThatAFailingOwnerDrops) {
   std::atomic<int> calls = 0;
   Runtime runtime{{.workers = 1, .on_unhandled_exception = [&](const auto&) { ++calls; }}};
   fail_twice_in_each_way(runtime);
-  EXPECT_EQ(calls, 4);
+  EXPECT_EQ(calls, 5);
 }
 
 }  // namespace

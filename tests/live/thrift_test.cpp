@@ -43,7 +43,7 @@ struct IdleProcessor : apache::thrift::TProcessor {
   }
 
   struct Message {
-    coding::TMessageType type{};
+    coding::TMessageType type = coding::T_CALL;
     std::int32_t number = 0;
     apache::thrift::TApplicationException body{};  // whose message is its first field
   };

@@ -6,6 +6,7 @@
 #include <deque>
 #include <functional>
 #include <map>
+#include <ostream>
 #include <random>
 #include <vector>
 
@@ -20,6 +21,12 @@ struct Shape {
   enum class Limit { workers, back_end };
   // One request in five is slow in the last two. In the last, the rest need no back end.
   enum class Spread { fixed, exponential, mostly_quick, mostly_cached };
+
+  friend std::ostream& operator<<(std::ostream& out, const Shape& shape) {
+    return out << shape.servers << (shape.limit == Limit::workers ? "_workers_" : "_backends_")
+               << std::lround(shape.time * 1e6) << "us_spread" << static_cast<int>(shape.spread)
+               << (shape.tells_deadline ? "_told" : "_untold");
+  }
 
   [[nodiscard]] double capacity() const { return servers / time; }
 

@@ -1,18 +1,9 @@
 // The admission policy, in front of simulated servers of many shapes.
 #include <gtest/gtest.h>
 
-#include <ostream>
-
 #include "support/overload.hpp"
 
 namespace hearth::test::overload {
-
-std::ostream& operator<<(std::ostream& out,
-                         const Shape& shape) {  // NOLINT(misc-use-internal-linkage)
-  return out << shape.servers << (shape.limit == Shape::Limit::workers ? "_workers_" : "_backends_")
-             << std::lround(shape.time * 1e6) << "us_spread" << static_cast<int>(shape.spread)
-             << (shape.tells_deadline ? "_told" : "_untold");
-}
 
 namespace {
 
@@ -111,7 +102,8 @@ struct Steady {
     int refused = 0;
     for (int i = 0; i < milliseconds; ++i) {
       Pass pass;
-      if (gate.enter({now += 1ms, queued}, pass) == Verdict::admitted) {
+      now += 1ms;
+      if (gate.enter({now, queued}, pass) == Verdict::admitted) {
         gate.leave(pass, now + 100us);
       } else {
         ++refused;
@@ -134,6 +126,15 @@ TEST(Gates, TicketsThatAreKeptDoNotFillTheLimit) {
   EXPECT_EQ(service.refusals_in(1000), 0);
   for (const Pass& pass : kept) service.gate.leave(pass, service.now);
   EXPECT_EQ(service.refusals_in(1000), 0);
+}
+
+TEST(Gates, TicketsThatWereKeptDoNotLengthenTheAllowedWait) {
+  Steady service;
+  std::array<Pass, 8> kept;
+  for (Pass& pass : kept) service.gate.enter({service.now}, pass);
+  service.refusals_in(30'000);
+  for (const Pass& pass : kept) service.gate.leave(pass, service.now);
+  EXPECT_GT(service.refusals_in(200, 30ms), 50);
 }
 
 TEST(Gates, ABackEndThatStopsIsSentOnlyATrickle) {

@@ -182,7 +182,7 @@ class ThriftServer : public apache::thrift::server::TServer {
     namespace protocol = apache::thrift::protocol;
     using Refusal = apache::thrift::TApplicationException;
     std::string name;
-    protocol::TMessageType type{};
+    protocol::TMessageType type = protocol::T_CALL;
     std::int32_t number = 0;
     input.readMessageBegin(name, type, number);
     input.skip(protocol::T_STRUCT);

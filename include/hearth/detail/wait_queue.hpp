@@ -52,6 +52,9 @@ inline constexpr std::errc no_error{};
 // Why the caller's next interruptible call must fail: a cancellation or a passed deadline.
 std::errc interruption() noexcept;
 
+// How many of the caller's calls of libc, inside cooperative(), an interruption has failed.
+unsigned calls_cut_short() noexcept;
+
 // Gives way if the fiber has had its minimum run. Does nothing on a plain thread.
 void give_way() noexcept;
 
