@@ -165,7 +165,8 @@ def overload_rows(name: str, flags: str, rounds: int) -> Iterator[list[str]]:
 
 
 def overload(rounds: int) -> None:
-    limits = {"The CPU": "--work-us 500", "The database": "--cache-seconds 0 --query-ms 10 --database-connections 16"}
+    limits = {"0.5 ms of CPU": "--work-us 500", "2 ms of CPU": "--work-us 2000",
+              "16 queries of 10 ms": "--cache-seconds 0 --query-ms 10 --database-connections 16"}
     rows: list[list[str]] = []
     for name, settings in limits.items():
         with back_ends(LOADING) as flags:

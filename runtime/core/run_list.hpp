@@ -99,12 +99,20 @@ class RunList {
     }
   }
 
-  // When the first of those that `fiber` would have to wait behind fell due, or never.
-  [[nodiscard]] Instant first_due_ahead_of(const Fiber& fiber) noexcept {
+  // A fiber that was due at that time has been stolen for this list, where it is due afresh.
+  void note_theft(Instant due, Instant now) noexcept {
+    stole_at_ = now;
+    stolen_wait_ = now - std::min(due, now);
+  }
+
+  // For the running fiber: how long the first of those that it would queue behind has waited. A
+  // thief's own queue is short however long its victim's is, so the wait there counts too.
+  [[nodiscard]] Duration wait_of_those_like(const Fiber& fiber, Instant now) noexcept {
     auto& queue = remote_.queue(fiber.priority);
+    Instant due = queue.size() != 0 ? queue.front_due() : now;
     if (fiber.priority == Priority::normal && fiber.serves_event)
-      return queue.find(serves_event) ? queue.found_due() : never;
-    return queue.size() != 0 ? queue.front_due() : never;
+      due = queue.find(serves_event) ? queue.found_due() : now;
+    return now - std::min(due, now) + (fiber.due == stole_at_ ? stolen_wait_ : Duration{});
   }
 
   // Notes where the queue ends, and tells how much of that part is left.
@@ -188,6 +196,8 @@ class RunList {
   Instant turn_ends_;
   std::size_t mark_ = 0;
   policy::PriorityPicker picker_;
+  Instant stole_at_;
+  Duration stolen_wait_{};
 };
 
 }  // namespace hearth::detail::core

@@ -187,7 +187,7 @@ class Thief {
   void keep(Fiber& fiber, Count reason) noexcept {
     w_.count(reason);
     fiber.waits_out_window = false;
-    fiber.due = now_;
+    w_.list.note_theft(std::exchange(fiber.due, now_), now_);
     w_.list.push(fiber, tuning::handoff_patience);
   }
 

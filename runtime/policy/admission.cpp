@@ -57,8 +57,8 @@ void Gate::watch(const Arrival& arrival, double inside) noexcept {
   // Requests that time out together make the rate swing, but not the latency.
   const double steady = inside > 0 ? std::max(inside, latency_.value - own_.value) : 0;
   const double length = static_cast<double>(arrival.queue_length) + in_flight_.count();
-  const bool stands =
-      queues_[rank(arrival.priority)].stands(now_, (queued + steady) / tolerated, length);
+  const bool stands = queues_[rank(arrival.priority)].stands(now_, (queued + steady) / tolerated,
+                                                             length, Seconds{allowance()});
   if (stands && (queued > tolerated || requests_are_slow())) set_shedding(true);
 }
 

@@ -113,9 +113,8 @@ Result<Admission::Ticket> Admission::enter(Priority priority) noexcept {
                                   .priority = priority};
   if (detail::Worker* worker = detail::fiber_worker()) {
     const detail::Fiber& self = *worker->running();
-    const detail::Instant first_due = worker->core.list.first_due_ahead_of(self);
     arrival.queue_length = worker->core.remote.queue(self.priority).size();
-    arrival.queued = arrival.now - std::min(first_due, arrival.now);
+    arrival.queued = worker->core.list.wait_of_those_like(self, arrival.now);
   }
   detail::AdmissionPass pass;
   if (state_->enter(arrival, pass) == Verdict::admitted) return Ticket{*state_, pass};

@@ -44,6 +44,27 @@ TEST_P(Admitting, FibersThatQueueForAWorkerAreRefusedUntilTheQueueHasGone) {
   });
 }
 
+HEARTH_SUITE(AdmittingAcross, 2U);
+
+TEST_P(AdmittingAcross, AStolenFiberBringsItsWaitWithIt) {
+  Admission admission;
+  std::atomic<bool> is_held = false;
+  std::atomic<bool> may_steal = false;
+  const Task<void> thief = runtime().spawn({.worker = 1}, [&] {
+    is_held = true;
+    hold_until(may_steal);
+  });
+  hold_until(is_held);
+  const auto spawn_and_hold = [&] {
+    const Task<void> request = spawn([&] { admission.enter().value(); });
+    std::this_thread::sleep_for(20ms);
+    may_steal = true;
+    hold_until([&] { return admission.stats().admitted == 1; });
+  };
+  runtime().spawn({.worker = 0}, spawn_and_hold).join();
+  EXPECT_GE(admission.stats().time_queued, 19ms);
+}
+
 TEST_P(Admitting, SoAreRequestsThatQueueForABackEnd) {
   Admission admission;
   Semaphore back_end{2};
@@ -67,10 +88,10 @@ TEST_P(Admitting, BackgroundWorkIsNoQueueForOtherPriorities) {
         for (; !is_over; this_fiber::yield()) compute_for(500us);
       });
     }
-    for (int i = 0; i < 100; ++i, this_fiber::sleep_for(100us)) EXPECT_TRUE(admission.enter());
+    for (int i = 0; i < 400; ++i, this_fiber::sleep_for(100us)) EXPECT_TRUE(admission.enter());
     is_over = true;
   });
-  EXPECT_EQ(admission.stats().time_queued.count(), 0);
+  EXPECT_EQ(admission.stats().refused, 0U);
 }
 
 TEST_P(Admitting, ARequestPastItsDeadlineIsRefusedAndShownInTheMetrics) {

@@ -116,6 +116,16 @@ struct Steady {
   Gate gate{now};
 };
 
+TEST(Gates, AQueueThatStandsOnOneWorkerIsSeenAmongOthersThatAreShort) {
+  Steady service;
+  int refused = 0;
+  for (int i = 0; i < 100; ++i) {
+    EXPECT_EQ(service.refusals_in(2), 0);
+    refused += service.refusals_in(1, 100ms);
+  }
+  EXPECT_GT(refused, 50);
+}
+
 TEST(Gates, TicketsThatAreKeptDoNotFillTheLimit) {
   Steady service;
   service.refusals_in(1000);
