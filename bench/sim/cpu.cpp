@@ -76,9 +76,14 @@ void Cpu::spend(Duration Account::* use, Duration length) noexcept {
 }
 
 // A reader gets the line from the nearest holder, and a writer must take it from the farthest. The
-// access takes effect when that is over.
+// access takes effect when that is over. A line that has only lost its place in `held_` is free,
+// since that depends on addresses, which differ from run to run.
 void Cpu::fetch(std::uintptr_t address, bool writes) noexcept {
   Hardware::Line& line = hardware_.lines[address];
+  if (writes ? line.writer == this : std::ranges::count(line.holders, this) != 0) {
+    held(address) = address | (line.writer == this ? 1U : 0U);
+    return;
+  }
   const auto distance = [this](const Cpu* cpu) { return hardware_.topology.distance(id, cpu->id); };
   if (!line.holders.empty()) {
     const auto [nearest, farthest] = std::ranges::minmax(line.holders, {}, distance);
@@ -90,6 +95,7 @@ void Cpu::fetch(std::uintptr_t address, bool writes) noexcept {
     if ((other->held(address) | 1U) == (address | 1U)) other->held(address) = writes ? 0 : address;
   }
   if (writes) line.holders.clear();
+  line.writer = writes ? this : nullptr;
   if (std::ranges::count(line.holders, this) == 0) line.holders.push_back(this);
   held(address) = address | (writes ? 1U : 0U);
   if (writes && line.listener != nullptr && line.listener != this) line.listener->disturb(now());

@@ -46,6 +46,7 @@ struct Alarm {
 struct Hardware {
   struct Line {
     std::vector<Cpu*> holders;
+    Cpu* writer = nullptr;  // that holds it alone
     Instant free_at;
     Cpu* listener = nullptr;  // whose spin a write ends
   };

@@ -12,6 +12,8 @@ extern "C" {
                                                    std::size_t* size);
 [[gnu::weak]] void __asan_poison_memory_region(const volatile void* start, std::size_t size);
 [[gnu::weak]] void __asan_unpoison_memory_region(const volatile void* start, std::size_t size);
+[[gnu::weak]] void __lsan_register_root_region(const void* start, std::size_t size);
+[[gnu::weak]] void __lsan_unregister_root_region(const void* start, std::size_t size);
 [[gnu::weak]] void* __tsan_get_current_fiber();
 [[gnu::weak]] void* __tsan_create_fiber(unsigned flags);
 [[gnu::weak]] void __tsan_destroy_fiber(void* fiber);

@@ -118,7 +118,8 @@ void Scheduler::run_thread(WorkerId id, std::promise<void> ready) noexcept {
   } catch (...) {
     return ready.set_exception(std::current_exception());
   }
-  ready.set_value();
+  // Freed now, since a leak checker cannot see this frame while a fiber runs.
+  std::promise<void>{std::move(ready)}.set_value();
   may_begin_.wait();
   if (shared.is_stopping()) return;
   const os::SignalStack signal_stack{signal_stacks_, index(id)};

@@ -27,9 +27,14 @@ Worker::Worker(Scheduler& scheduler, WorkerId id) noexcept
       blocks{scheduler.block_depot()},
       stacks_{scheduler.stack_pool(id), scheduler.resources(id).stacks} {
   hearth_current_worker = this;
+  // A check for leaks, as when a fiber calls exit(), would see only that fiber's stack.
+  if (sanitizers::has_asan()) __lsan_register_root_region(this, sizeof *this);
 }
 
-Worker::~Worker() { hearth_current_worker = nullptr; }
+Worker::~Worker() {
+  if (sanitizers::has_asan()) __lsan_unregister_root_region(this, sizeof *this);
+  hearth_current_worker = nullptr;
+}
 
 // --- Switching ---
 
