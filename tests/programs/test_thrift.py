@@ -116,8 +116,12 @@ class FramedSearch(Case):
 
     def test_a_connection_outlasts_thrifts_limit_on_one_message(self):
         leaf = self.client(Leaf, self.leaf(0))
+        # The bulk is a field that the leaf skips, since to split it into words is slow under a sanitizer.
+        request = call(b"lookup", b"\x0b\0\2" + framed(b"x" * 1_000_000) + b"\x0b\0\1" + framed(b"term") + b"\0")
         for _ in range(110):
-            self.assertEqual(len(leaf.lookup("x" * 1_000_000)), 3)
+            leaf._oprot.trans.write(request)
+            leaf._oprot.trans.flush()
+            self.assertEqual(len(leaf.recv_lookup()), 3)
 
     def test_a_hedged_request_gets_past_a_stalled_replica(self):
         aggregator = self.aggregator([self.leaf(0, AN_HOUR).port, self.leaf(0).port], hedge_ms=1)
