@@ -3,5 +3,5 @@
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 find_package(Boost 1.74 CONFIG REQUIRED COMPONENTS context)
-pkg_check_modules(hearth_hwloc REQUIRED IMPORTED_TARGET hwloc>=2.4)
+pkg_check_modules(hearth_hwloc REQUIRED IMPORTED_TARGET hwloc>=2.5)
 pkg_check_modules(hearth_uring REQUIRED IMPORTED_TARGET liburing>=2.1)

@@ -14,10 +14,11 @@ add_library(hearth
   observe/trace_json.cpp
   os/cpu_quota.cpp os/error.cpp os/mapping.cpp os/spin_lock.cpp
   policy/admission.cpp policy/named.cpp
-  sched/group.cpp sched/heritage.cpp sched/lifecycle.cpp sched/scheduler.cpp sched/visit.cpp
-  sched/wait.cpp sched/worker.cpp
+  sched/checks.cpp sched/group.cpp sched/heritage.cpp sched/lifecycle.cpp sched/scheduler.cpp
+  sched/visit.cpp sched/wait.cpp sched/worker.cpp
   sync/admission.cpp sync/blocking_pool.cpp sync/inherited.cpp sync/thread_pool.cpp
   sync/extras.cpp sync/blocking.cpp sync/event.cpp sync/lock_core.cpp sync/scope.cpp sync/select.cpp
+  sync/await.cpp sync/barrier.cpp sync/parallel_for.cpp sync/resumption.cpp
   sync/semaphore.cpp sync/task.cpp sync/this_fiber.cpp sync/ticker.cpp
   text/text.cpp
   topology/machine.cpp topology/plan.cpp topology/source.cpp topology/topology.cpp)

@@ -10,7 +10,7 @@ packages_for() {
   case $1 in
     build) echo g++ cmake ninja-build pkg-config libboost-context-dev libhwloc-dev liburing-dev ;;
     bench) echo libcli11-dev libfmt-dev nlohmann-json3-dev ;;
-    micro) echo libbenchmark-dev libboost-fiber-dev ;;
+    micro) echo libbenchmark-dev libboost-fiber-dev libtbb-dev ;;
     test) echo libgtest-dev libgmock-dev librapidcheck-dev python3 make git ;;
     tools) echo gdb valgrind dpkg-dev file ;;
     docs) echo doxygen ;;
@@ -30,6 +30,7 @@ packages_for() {
     cargo) echo cargo ;;
     tokio) echo librust-tokio-dev ;;
     clang) echo clang{,-format}$llvm llvm$llvm libclang-rt$llvm-dev ;;
+    libcxx) echo libc++$llvm-dev libc++abi$llvm-dev googletest ;;
     tidy) echo $tidy ;;
   esac
 }

@@ -70,6 +70,11 @@ if(TARGET PkgConfig::curl)
   target_sources(live_tests PRIVATE live/curl_test.cpp)
   target_link_libraries(live_tests PRIVATE PkgConfig::curl)
 endif()
+# These two are also the short run for other toolchains.
+hearth_tests(interop_tests
+  interop/checked_test.cpp interop/coroutine_test.cpp interop/parallel_for_test.cpp
+  interop/standard_test.cpp interop/systems_test.cpp interop/virtual_time_test.cpp)
+hearth_tests(asio_tests interop/asio_test.cpp)
 hearth_tests(hooks_tests hooks/socket_test.cpp hooks/thread_test.cpp)
 target_link_libraries(hooks_tests PRIVATE hearth::hooks)
 if(TARGET catalog AND TARGET PkgConfig::gateway AND NOT CMAKE_CROSSCOMPILING)
@@ -123,6 +128,13 @@ if(NOT HEARTH_SANITIZE AND NOT CMAKE_CROSSCOMPILING)  # a sanitizer or an emulat
   hearth_program(scale stress/scale.cpp)
   add_test(NAME Scale.AHundredThousandFibers COMMAND scale 100000)
   set_tests_properties(Scale.AHundredThousandFibers PROPERTIES TIMEOUT 200)
+  hearth_program(old_kernel programs/old_kernel.cpp)
+  target_include_directories(old_kernel PRIVATE .)
+  target_link_libraries(old_kernel PRIVATE GTest::gtest)
+  add_test(NAME OldKernel.Scale COMMAND old_kernel $<TARGET_FILE:scale> 100000)
+  add_test(NAME OldKernel.StacksAndIowait COMMAND old_kernel $<TARGET_FILE:live_tests>
+           --gtest_filter=Stacks.*:*Exhaustion.*:*Trimming.*:*Bursts.*:*Limits.*)
+  set_tests_properties(OldKernel.Scale OldKernel.StacksAndIowait PROPERTIES TIMEOUT 200)
   hearth_program(debuggee programs/debuggee.cpp)
   target_compile_options(debuggee PRIVATE -O0)
 endif()

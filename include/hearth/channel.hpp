@@ -6,6 +6,7 @@
 #include <concepts>
 #include <cstddef>
 #include <hearth/detail/channel_core.hpp>
+#include <hearth/detail/channel_iterator.hpp>
 #include <hearth/options.hpp>
 #include <hearth/result.hpp>
 #include <mutex>
@@ -19,7 +20,7 @@ namespace hearth {
 /// if it throws, the value being moved may be lost.
 ///
 ///     hearth::Channel<Request> requests{64};
-///     while (hearth::Result<Request> request = requests.recv()) serve(*request);
+///     for (Request& request : requests) serve(request);
 template <class T>
 class Channel {
  public:
@@ -81,6 +82,16 @@ class Channel {
 
   /// Fails blocked and later sends, and lets receivers drain the buffer. May be called again.
   void close() noexcept { core_.close(); }
+
+  /// Receives values, which may be moved from, until a recv() fails: for a close, a deadline or a
+  /// cancellation. Each is received only when it is first needed, so a loop that stops early takes
+  /// none that it did not see.
+  [[nodiscard]] detail::ChannelIterator<T> begin() noexcept {
+    return detail::ChannelIterator<T>{*this};
+  }
+
+  /// Where that ends.
+  [[nodiscard]] std::default_sentinel_t end() const noexcept { return {}; }
 
  private:
   friend struct detail::ChannelAccess;

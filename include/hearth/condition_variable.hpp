@@ -8,6 +8,11 @@
 #include <hearth/result.hpp>
 #include <mutex>
 #include <utility>
+#include <version>
+
+#ifdef __cpp_lib_jthread
+#include <stop_token>
+#endif
 
 namespace hearth {
 
@@ -28,6 +33,18 @@ class ConditionVariable {
     return wait_once(lock, detail::never);
   }
 
+  /// The same, for up to `span`.
+  template <class Lock, class Rep, class Period>
+  [[nodiscard]] Result<void> wait_for(Lock& lock, std::chrono::duration<Rep, Period> span) {
+    return wait_once(lock, detail::from_now(span));
+  }
+
+  /// The same, until `time`.
+  template <class Lock, class Clock, class Span>
+  [[nodiscard]] Result<void> wait_until(Lock& lock, std::chrono::time_point<Clock, Span> time) {
+    return wait_once(lock, detail::instant_at(time));
+  }
+
   /// Waits until `ready()`, which is called under the lock. It succeeds whenever that holds.
   template <class Lock, class Predicate>
   [[nodiscard]] Result<void> wait(Lock& lock, Predicate ready) {
@@ -42,16 +59,31 @@ class ConditionVariable {
   }
 
   /// The same, until `time`.
-  template <class Lock, class Span, class Predicate>
-  [[nodiscard]] Result<void> wait_until(
-      Lock& lock, std::chrono::time_point<std::chrono::steady_clock, Span> time, Predicate ready) {
-    Result<void> woken;
-    while (!ready()) {
-      if (!woken) return woken;
-      woken = wait_once(lock, detail::saturate(time));
-    }
-    return {};
+  template <class Lock, class Span, class Predicate, class Clock = std::chrono::steady_clock>
+  [[nodiscard]] Result<void> wait_until(Lock& lock, std::chrono::time_point<Clock, Span> time,
+                                        Predicate ready) {
+    const detail::Instant until = detail::instant_at(time);
+    return repeat([&] { return wait_once(lock, until); }, ready);
   }
+
+#ifdef __cpp_lib_jthread
+  /// Waits until `ready()`, but fails with `std::errc::operation_canceled` once `token` is stopped.
+  template <class Lock, class Predicate>
+  [[nodiscard]] Result<void> wait(Lock& lock, const std::stop_token& token, Predicate ready) {
+    const auto once = [&] {
+      std::errc error{};
+      {
+        detail::Waiter self;
+        detail::Waiter stopper;  // for the same wait, which it ends without notifying `self`
+        const std::stop_callback on_stop{token, [&stopper] { detail::Wakeup{}.claim(stopper); }};
+        error = release_and_wait(lock, self, detail::never);
+      }
+      relock(lock);
+      return error;
+    };
+    return repeat(once, ready);
+  }
+#endif
 
   /// Wakes the longest waiter, if there is one. The caller need not hold the lock.
   void notify_one() noexcept {
@@ -68,19 +100,38 @@ class ConditionVariable {
   }
 
  private:
+  template <class Once, class Predicate>
+  static Result<void> repeat(Once once, Predicate& ready) {
+    Result<void> woken;
+    while (!ready()) {
+      if (!woken) return woken;
+      woken = once();
+    }
+    return {};
+  }
+
   template <class Lock>
   Result<void> wait_once(Lock& lock, detail::Instant until) {
-    std::errc error{};
-    {
-      std::unique_lock guard{lock_};
-      lock.unlock();
-      detail::Waiter self;
-      waiters_.push_back(self);
-      error = waiters_.wait(detail::Awaiting::condition, self, guard,
-                            detail::Interrupt::cancel_or_deadline, until);
-    }
-    lock.lock();
+    detail::Waiter self;
+    const std::errc error = release_and_wait(lock, self, until);
+    relock(lock);
     return error;
+  }
+
+  // The wait has moved a checked fiber already, and the lock may be a std::mutex.
+  template <class Lock>
+  static void relock(Lock& lock) {
+    const detail::EndsHere if_checked;
+    lock.lock();
+  }
+
+  template <class Lock>
+  std::errc release_and_wait(Lock& lock, detail::Waiter& self, detail::Instant until) {
+    std::unique_lock guard{lock_};
+    lock.unlock();
+    waiters_.push_back(self);
+    return waiters_.wait(detail::Awaiting::condition, self, guard,
+                         detail::Interrupt::cancel_or_deadline, until);
   }
 
   detail::SpinLock lock_;

@@ -27,11 +27,10 @@ class Deadline {
     begin_for(detail::saturate(span));
   }
 
-  /// Ends at `time`.
-  template <class Span>
-  [[nodiscard]] explicit Deadline(
-      std::chrono::time_point<std::chrono::steady_clock, Span> time) noexcept {
-    begin_until(detail::saturate(time));
+  /// Ends at `time`, of any clock.
+  template <class Span, class Clock = std::chrono::steady_clock>
+  [[nodiscard]] explicit Deadline(std::chrono::time_point<Clock, Span> time) noexcept {
+    begin_until(detail::instant_at(time));
   }
 
   Deadline(const Deadline&) = delete;

@@ -36,6 +36,12 @@ class WaitGroup {
     return wait_by(detail::from_now(span));
   }
 
+  /// The same, until `time`.
+  template <class Clock, class Span>
+  [[nodiscard]] Result<void> wait_until(std::chrono::time_point<Clock, Span> time) noexcept {
+    return wait_by(detail::instant_at(time));
+  }
+
   /// The count now.
   [[nodiscard]] std::size_t count() const noexcept;
 
@@ -69,6 +75,12 @@ class Event {
   template <class Rep, class Period>
   [[nodiscard]] Result<void> wait_for(std::chrono::duration<Rep, Period> span) noexcept {
     return unset_.wait_for(span);
+  }
+
+  /// The same, until `time`.
+  template <class Clock, class Span>
+  [[nodiscard]] Result<void> wait_until(std::chrono::time_point<Clock, Span> time) noexcept {
+    return unset_.wait_until(time);
   }
 
  private:

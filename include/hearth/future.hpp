@@ -7,6 +7,7 @@
 #include <concepts>
 #include <exception>
 #include <future>
+#include <hearth/detail/settling.hpp>
 #include <hearth/event.hpp>
 #include <hearth/result.hpp>
 #include <memory>
@@ -18,24 +19,80 @@
 namespace hearth {
 
 template <class T>
+class Future;
+
+template <class T>
 class Promise;
+
+template <class T>
+class SharedFuture;
 
 namespace detail {
 
 template <class T>
-struct FutureState {
-  Event ready;
+struct FutureState : Settling {
   std::atomic<bool> claimed{false};  // by whoever supplies the outcome
   std::atomic<bool> has_future{false};
   std::optional<Result<T>> outcome;
   std::exception_ptr exception;
 };
 
+template <class F>
+class FutureAwaiter;
+
 }  // namespace detail
+
+/// What a Future and a SharedFuture have in common. All but valid() throw `std::logic_error` if
+/// that is false.
+template <class T>
+class FutureBase {
+ public:
+  /// Waits for the outcome, and leaves it there. Fails with `std::errc::timed_out` or
+  /// `operation_canceled`.
+  [[nodiscard]] Result<void> wait() const { return state().ready.wait(); }
+
+  /// The same, for up to `span`.
+  template <class Rep, class Period>
+  [[nodiscard]] Result<void> wait_for(std::chrono::duration<Rep, Period> span) const {
+    return state().ready.wait_for(span);
+  }
+
+  /// The same, until `time`.
+  template <class Clock, class Span>
+  [[nodiscard]] Result<void> wait_until(std::chrono::time_point<Clock, Span> time) const {
+    return state().ready.wait_until(time);
+  }
+
+  /// Whether this has a promise's outcome, or awaits one.
+  [[nodiscard]] bool valid() const noexcept { return state_ != nullptr; }
+
+ private:
+  friend class Future<T>;
+  friend class SharedFuture<T>;
+  template <class>
+  friend class detail::FutureAwaiter;
+
+  FutureBase() = default;
+  explicit FutureBase(std::shared_ptr<detail::FutureState<T>> state) noexcept
+      : state_{std::move(state)} {}
+
+  [[nodiscard]] detail::FutureState<T>& state() const {
+    if (!valid()) throw std::logic_error{"hearth: this Future is empty, or its outcome was taken"};
+    return *state_;
+  }
+
+  [[nodiscard]] Result<void> try_wait() const {
+    if (state().ready.is_set()) return {};
+    detail::give_way();
+    return std::errc::operation_would_block;
+  }
+
+  std::shared_ptr<detail::FutureState<T>> state_;
+};
 
 /// The receiving end of a Promise.
 template <class T>
-class Future {
+class Future : public FutureBase<T> {
  public:
   /// Not valid().
   Future() = default;
@@ -51,48 +108,71 @@ class Future {
   /// The error is `std::future_errc::broken_promise` if every copy of the promise went without
   /// setting one. After a deadline or a cancellation the future stays valid. Throws
   /// `std::logic_error` if it is not.
-  [[nodiscard]] Result<T> get() { return take(state().ready.wait()); }
+  [[nodiscard]] Result<T> get() { return take(this->wait()); }
 
   /// The same, for up to `span`.
   template <class Rep, class Period>
   [[nodiscard]] Result<T> get_for(std::chrono::duration<Rep, Period> span) {
-    return take(state().ready.wait_for(span));
+    return take(this->wait_for(span));
   }
 
   /// As get(), but fails with `std::errc::operation_would_block` instead of waiting. It may then
   /// give way, as this_fiber::maybe_yield() does.
-  [[nodiscard]] Result<T> try_get() {
-    if (state().ready.is_set()) return take({});
-    detail::give_way();
-    return {unexpect, std::errc::operation_would_block};
-  }
+  [[nodiscard]] Result<T> try_get() { return take(this->try_wait()); }
 
-  /// Whether the outcome has yet to be taken.
-  [[nodiscard]] bool valid() const noexcept { return state_ != nullptr; }
+  /// Passes the outcome to a future that many may read, and leaves this one not valid().
+  [[nodiscard]] SharedFuture<T> share() noexcept { return std::move(*this); }
 
  private:
   friend class Promise<T>;
   explicit Future(std::shared_ptr<detail::FutureState<T>> state) noexcept
-      : state_{std::move(state)} {}
-
-  detail::FutureState<T>& state() {
-    if (!valid()) throw std::logic_error{"hearth: this Future is empty, or its outcome was taken"};
-    return *state_;
-  }
+      : FutureBase<T>{std::move(state)} {}
 
   Result<T> take(Result<void> waited) {
     if (!waited) return {unexpect, waited.error()};
-    const auto taken = std::move(state_);
+    const auto taken = std::move(this->state_);
     if (taken->exception) std::rethrow_exception(std::exchange(taken->exception, nullptr));
     std::optional<Result<T>>& outcome = taken->outcome;
     if (!outcome) return {unexpect, std::future_errc::broken_promise};
     return std::move(*outcome);
   }
-
-  std::shared_ptr<detail::FutureState<T>> state_;
 };
 
-/// Supplies a Future's outcome, from any thread and without ever blocking. Copies share one
+/// A Future that can be copied, and read any number of times by any fibers and threads at once.
+/// Each gets a copy of the value, so share a large one through a `std::shared_ptr`.
+template <class T>
+class SharedFuture : public FutureBase<T> {
+ public:
+  /// Not valid().
+  SharedFuture() = default;
+
+  /// Takes the future's place.
+  SharedFuture(Future<T>&& future) noexcept : FutureBase<T>{std::move(future)} {}
+
+  /// As Future::get(), but it stays valid.
+  [[nodiscard]] Result<T> get() const { return copy(this->wait()); }
+
+  /// The same, for up to `span`.
+  template <class Rep, class Period>
+  [[nodiscard]] Result<T> get_for(std::chrono::duration<Rep, Period> span) const {
+    return copy(this->wait_for(span));
+  }
+
+  /// As Future::try_get(), but it stays valid.
+  [[nodiscard]] Result<T> try_get() const { return copy(this->try_wait()); }
+
+ private:
+  [[nodiscard]] Result<T> copy(Result<void> waited) const {
+    if (!waited) return {unexpect, waited.error()};
+    const detail::FutureState<T>& shared = this->state();
+    if (shared.exception) std::rethrow_exception(shared.exception);
+    if (!shared.outcome) return {unexpect, std::future_errc::broken_promise};
+    return *shared.outcome;
+  }
+};
+
+/// Supplies a Future's outcome, from any thread and without ever blocking, though a coroutine
+/// that awaits it on a plain thread goes on inside the setter. Copies share one
 /// outcome, so a promise fits in a `std::function`. Each setter returns whether it was the first.
 ///
 ///     hearth::Promise<Reply> promise;
@@ -144,7 +224,7 @@ class Promise {
     Keeper() = default;
     Keeper(const Keeper&) = delete;
     Keeper& operator=(const Keeper&) = delete;
-    ~Keeper() { state->ready.set(); }
+    ~Keeper() { state->announce(); }
 
     std::shared_ptr<detail::FutureState<T>> state = std::make_shared<detail::FutureState<T>>();
   };
@@ -152,13 +232,14 @@ class Promise {
   template <class Write>
   bool settle(Write write) const {
     if (!keeper_ || keeper_->state->claimed.exchange(true)) return false;
-    detail::FutureState<T>& state = *keeper_->state;
+    const auto kept = keeper_->state;  // whoever is woken may destroy this promise
+    detail::FutureState<T>& state = *kept;
     try {
       write(state);
     } catch (...) {
       state.exception = std::current_exception();
     }
-    state.ready.set();
+    state.announce();
     return true;
   }
 

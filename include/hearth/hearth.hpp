@@ -4,12 +4,16 @@
 
 #include <hearth/address.hpp>
 #include <hearth/admission.hpp>
+#include <hearth/barrier.hpp>
 #include <hearth/blocking.hpp>
 #include <hearth/blocking_pool.hpp>
 #include <hearth/buffered.hpp>
+#include <hearth/call_once.hpp>
 #include <hearth/channel.hpp>
+#include <hearth/clock.hpp>
 #include <hearth/condition_variable.hpp>
 #include <hearth/connection_pool.hpp>
+#include <hearth/coroutine.hpp>
 #include <hearth/deadline.hpp>
 #include <hearth/error.hpp>
 #include <hearth/event.hpp>
@@ -22,8 +26,10 @@
 #include <hearth/inherited.hpp>
 #include <hearth/mutex.hpp>
 #include <hearth/options.hpp>
+#include <hearth/parallel_for.hpp>
 #include <hearth/policy.hpp>
 #include <hearth/readiness.hpp>
+#include <hearth/recursive_mutex.hpp>
 #include <hearth/result.hpp>
 #include <hearth/runtime.hpp>
 #include <hearth/scope.hpp>
@@ -33,6 +39,7 @@
 #include <hearth/shared_mutex.hpp>
 #include <hearth/signals.hpp>
 #include <hearth/stats.hpp>
+#include <hearth/stop_token.hpp>
 #include <hearth/stream.hpp>
 #include <hearth/task.hpp>
 #include <hearth/tcp.hpp>

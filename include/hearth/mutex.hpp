@@ -3,6 +3,7 @@
 #pragma once
 
 #include <chrono>
+#include <hearth/detail/checks.hpp>
 #include <hearth/detail/lock_core.hpp>
 #include <mutex>
 
@@ -19,11 +20,17 @@ class Mutex {
   Mutex& operator=(const Mutex&) = delete;
   ~Mutex() = default;
 
-  /// Waits for the lock. Neither a deadline nor a cancellation interrupts it.
-  void lock() noexcept { acquire(detail::Interrupt::none, detail::never); }
+  /// Waits for the lock. Neither a deadline nor a cancellation interrupts it. Its holder would wait
+  /// for ever, which Options::checked reports.
+  void lock() noexcept {
+    holder_.refuse_caller();
+    acquire(detail::Interrupt::none, detail::never);
+  }
 
   /// Takes the lock if it is free. Otherwise it may give way, as this_fiber::maybe_yield() does.
-  [[nodiscard]] bool try_lock() noexcept { return core_.try_acquire(detail::LockCore::exclusive); }
+  [[nodiscard]] bool try_lock() noexcept {
+    return noted(core_.try_acquire(detail::LockCore::exclusive));
+  }
 
   /// Waits for the lock for up to `span`. Also gives up on the caller's deadline or cancellation.
   template <class Rep, class Period>
@@ -32,21 +39,30 @@ class Mutex {
   }
 
   /// The same, until `time`.
-  template <class Span>
-  [[nodiscard]] bool try_lock_until(
-      std::chrono::time_point<std::chrono::steady_clock, Span> time) noexcept {
-    return acquire(detail::Interrupt::cancel_or_deadline, detail::saturate(time));
+  template <class Span, class Clock = std::chrono::steady_clock>
+  [[nodiscard]] bool try_lock_until(std::chrono::time_point<Clock, Span> time) noexcept {
+    return acquire(detail::Interrupt::cancel_or_deadline, detail::instant_at(time));
   }
 
   /// Releases the lock, which the caller holds.
-  void unlock() noexcept { core_.release(detail::LockCore::exclusive); }
+  void unlock() noexcept {
+    holder_.forget();
+    core_.release(detail::LockCore::exclusive);
+  }
 
  private:
   bool acquire(detail::Interrupt interrupt, detail::Instant until) noexcept {
-    return core_.acquire(detail::LockCore::exclusive, detail::Awaiting::mutex, interrupt, until);
+    return noted(
+        core_.acquire(detail::LockCore::exclusive, detail::Awaiting::mutex, interrupt, until));
+  }
+
+  bool noted(bool is_acquired) noexcept {
+    if (is_acquired) holder_.note_caller();
+    return is_acquired;
   }
 
   detail::LockCore core_;
+  detail::KnownHolder holder_;
 };
 
 }  // namespace hearth

@@ -31,6 +31,12 @@ inline constexpr std::size_t unbounded = SIZE_MAX;
 /// fibers in one system call.
 enum class IoBackend : std::uint8_t { uring, epoll };
 
+/// Settings for Options::virtual_time.
+struct VirtualTime {
+  /// Decides the order in which runnable fibers run. `HEARTH_SEED`; by default 0.
+  std::optional<std::uint64_t> seed{};
+};
+
 /// Settings for a Runtime. What is left unset comes from the environment variable named, and
 /// failing that from the machine.
 ///
@@ -96,6 +102,17 @@ struct Options {
   /// that worker's number in this_fiber::worker(), so two may then run at once under one number.
   /// A pinned fiber never runs on one, and a policy that does not steal uses none.
   std::optional<unsigned> spare_threads{};
+
+  /// For tests: the clock stands still while any fiber can run, and then jumps to the next timer.
+  /// RuntimeClock reads it. There is one worker and no spare thread, and the same seed gives the
+  /// same order every time. docs/testing.md has the limits.
+  std::optional<VirtualTime> virtual_time{};
+
+  /// For tests: each call that can wait or give way moves its fiber to another thread, unless that
+  /// is pinned, and overwrites `errno`. A fiber that locks a Mutex that it holds is named, and ends
+  /// the process. `stall_limit` defaults to a second, and `workers` to two or more.
+  /// `HEARTH_CHECKED`; by default off.
+  std::optional<bool> checked{};
 };
 
 /// Which of the fibers waiting for one worker runs first. None of them starves.

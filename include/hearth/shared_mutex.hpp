@@ -45,10 +45,10 @@ class SharedMutex {
   }
 
   /// As lock(), until `time`.
-  template <class Span>
-  [[nodiscard]] bool try_lock_until(
-      std::chrono::time_point<std::chrono::steady_clock, Span> time) noexcept {
-    return acquire(Hold::exclusive, detail::Interrupt::cancel_or_deadline, detail::saturate(time));
+  template <class Span, class Clock = std::chrono::steady_clock>
+  [[nodiscard]] bool try_lock_until(std::chrono::time_point<Clock, Span> time) noexcept {
+    return acquire(Hold::exclusive, detail::Interrupt::cancel_or_deadline,
+                   detail::instant_at(time));
   }
 
   /// As lock_shared(), for up to `span`.
@@ -58,10 +58,9 @@ class SharedMutex {
   }
 
   /// As lock_shared(), until `time`.
-  template <class Span>
-  [[nodiscard]] bool try_lock_shared_until(
-      std::chrono::time_point<std::chrono::steady_clock, Span> time) noexcept {
-    return acquire(Hold::shared, detail::Interrupt::cancel_or_deadline, detail::saturate(time));
+  template <class Span, class Clock = std::chrono::steady_clock>
+  [[nodiscard]] bool try_lock_shared_until(std::chrono::time_point<Clock, Span> time) noexcept {
+    return acquire(Hold::shared, detail::Interrupt::cancel_or_deadline, detail::instant_at(time));
   }
 
  private:

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <array>
+#include <hearth/detail/cancellation.hpp>
 #include <hearth/detail/job.hpp>
 #include <hearth/detail/wait_queue.hpp>
 #include <hearth/options.hpp>
@@ -20,7 +21,6 @@ class Scheduler;
 // A null scheduler means that of the calling fiber.
 Fiber* spawn_task(Scheduler* scheduler, const SpawnOptions& options, const JobRecipe& recipe);
 Job& join_task(Fiber* fiber);
-void cancel_task(Fiber& fiber) noexcept;
 void detach_task(Fiber& fiber) noexcept;
 void end_task(Fiber& fiber) noexcept;
 bool is_joinable(const Fiber& fiber) noexcept;

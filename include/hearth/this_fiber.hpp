@@ -36,10 +36,10 @@ Result<void> sleep_for(std::chrono::duration<Rep, Period> span) {
   return detail::sleep_for(detail::saturate(span));
 }
 
-/// Sleeps until `time`, as sleep_for() does.
-template <class Span>
-Result<void> sleep_until(std::chrono::time_point<std::chrono::steady_clock, Span> time) {
-  return detail::sleep_until(detail::saturate(time));
+/// Sleeps until `time`, of any clock, as sleep_for() does.
+template <class Span, class Clock = std::chrono::steady_clock>
+Result<void> sleep_until(std::chrono::time_point<Clock, Span> time) {
+  return detail::sleep_until(detail::instant_at(time));
 }
 
 /// The worker that is running this fiber, from 0 to Runtime::workers() - 1. It may change at any

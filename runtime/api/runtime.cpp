@@ -13,6 +13,7 @@
 #include "inspect/debugger.hpp"
 #include "inspect/monitors.hpp"
 #include "inspect/overflow.hpp"
+#include "inspect/sample.hpp"
 #include "inspect/wording.hpp"
 #include "io/backend/backend.hpp"
 #include "observe/metrics.hpp"
@@ -99,6 +100,18 @@ std::string describe_workers(const detail::Plan& plan, unsigned refused_pins) {
   return text + std::to_string(refused_pins) + " unpinned (the system refused)";
 }
 
+std::string describe_testing(const detail::Settings& settings) {
+  std::string text;
+  if (settings.seed) text += "; virtual time with seed " + std::to_string(*settings.seed);
+  if (settings.is_checked)
+    text += settings.plan.threads.size() > 1 ? "; checked" : "; checked, but no fiber can move";
+  return text;
+}
+
+std::string describe_caller(Scheduler& scheduler) {
+  return detail::take_sample(scheduler, detail::Worker::current()->core.id)->info().to_string();
+}
+
 // A run is recorded when it ends, so a worker that is held to the end of a trace would look idle.
 void add_unfinished_run(const Scheduler& scheduler, detail::WorkerId worker,
                         std::vector<detail::TraceEvent>& track) {
@@ -130,6 +143,9 @@ Runtime::Runtime(const Options& options, const detail::Clock& clock)
     detail::watch_for_exit();
     allowance->unpin();
   };
+  const auto virtual_clock =
+      settings.seed ? std::make_shared<detail::VirtualClock>(*settings.seed) : nullptr;
+  if (settings.is_checked) detail::has_made_checked_runtime = true;
   Scheduler::Config config{
       .threads = settings.plan.threads,
       .is_pinned = settings.plan.pinned,
@@ -138,7 +154,9 @@ Runtime::Runtime(const Options& options, const detail::Clock& clock)
       .stack_class = settings.stack_class,
       .on_unhandled_exception = std::make_shared<Scheduler::ExceptionHandler::element_type>(
           options.on_unhandled_exception ? options.on_unhandled_exception : report_unhandled),
-      .clock = clock,
+      .clock = virtual_clock ? detail::Clock{&virtual_clock->now()} : clock,
+      .virtual_clock = virtual_clock,
+      .describe_caller = settings.is_checked ? describe_caller : nullptr,
       .max_fibers = options.max_fibers,
       .pin_thread =
           [real, refused_pins, pin = settings.plan.pinned](const detail::HardwareThread& thread) {
@@ -182,11 +200,12 @@ Runtime::Runtime(const Options& options, const detail::Clock& clock)
     state_->workers_note += "; up to " + std::to_string(settings.spare_threads) +
                             (settings.spare_threads == 1 ? " spare thread" : " spare threads");
   }
+  state_->workers_note += describe_testing(settings);
 
   state_->debugger_entry.emplace(*scheduler_);
   if (options.report_stack_overflow) detail::report_stack_overflows();
-  if (options.stall_limit) {
-    state_->stall_detector.emplace(*scheduler_, *options.stall_limit, options.on_stall, settle);
+  if (settings.stall_limit) {
+    state_->stall_detector.emplace(*scheduler_, *settings.stall_limit, options.on_stall, settle);
   }
   if (options.dump_signal)
     state_->dumper.emplace(*options.dump_signal, [this] { return dump(); }, settle);

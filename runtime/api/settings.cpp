@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "os/cpu_quota.hpp"
+#include "sched/virtual_clock.hpp"
 #include "text/text.hpp"
 
 namespace hearth::detail {
@@ -69,6 +70,26 @@ bool read_switch(const std::string& value) {
   return *found % 2 == 1;
 }
 
+std::uint64_t read_seed(const std::string& value) {
+  const std::optional<unsigned long> seed = text::parse_count(value);
+  if (!seed) throw std::invalid_argument{"choose a whole number from 0"};
+  return *seed;
+}
+
+// The environment's settings are for other runtimes, but the program's own must agree.
+void fit_to_virtual_time(const Options& options, Settings& settings, PlanRequest& request) {
+  if (options.workers.value_or(1) != 1 || options.spare_threads.value_or(0) != 0) {
+    throw std::invalid_argument{
+        "hearth: Options::virtual_time needs one worker and no spare thread; leave "
+        "Options::workers "
+        "and Options::spare_threads unset"};
+  }
+  request.workers = 1;
+  request.pin = false;  // or tests that run side by side would share one CPU
+  settings.spare_threads = 0;
+  settings.policy = VirtualClock::trim(settings.policy);
+}
+
 Machine read_topology(const std::string& value) {
   try {
     return Machine::load(value);
@@ -104,7 +125,7 @@ Settings settings_from(const Options& options) {
                                 std::to_string(options.stall_limit->count()) +
                                 " ns; choose 1 ms or more"};
   }
-  const PlanRequest request{
+  PlanRequest request{
       .workers = or_variable(options.workers, "HEARTH_WORKERS", read_workers),
       .quota = os::CpuQuota{}.read(),
       .pin = or_variable(options.pin, "HEARTH_PIN", read_switch).value_or(true),
@@ -120,8 +141,21 @@ Settings settings_from(const Options& options) {
       .spare_threads =
           or_variable(options.spare_threads, "HEARTH_SPARE_THREADS", read_spare_threads)
               .value_or(0),
+      .seed = {},
+      .is_checked = or_variable(options.checked, "HEARTH_CHECKED", read_switch).value_or(false),
+      .stall_limit = options.stall_limit,
   };
+  if (options.virtual_time) {
+    settings.seed = or_variable(options.virtual_time->seed, "HEARTH_SEED", read_seed).value_or(0);
+    fit_to_virtual_time(options, settings, request);
+  }
   settings.plan = plan_workers(settings.machine, request);
+  if (settings.is_checked && !settings.stall_limit) settings.stall_limit = std::chrono::seconds{1};
+  if (settings.is_checked && !request.workers && settings.plan.threads.size() == 1) {
+    request.workers = 2;
+    settings.plan = plan_workers(settings.machine, request);
+    settings.plan.why_this_many = "so that checked fibers can move";
+  }
   return settings;
 }
 

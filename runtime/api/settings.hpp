@@ -20,6 +20,9 @@ struct Settings {
   std::string io_setting;  // what asked for `io`, for messages
   StackClass stack_class{};
   unsigned spare_threads = 0;
+  std::optional<std::uint64_t> seed;  // of virtual time
+  bool is_checked = false;
+  std::optional<Duration> stall_limit;
 };
 
 // Throws std::invalid_argument, naming the setting, its value and the valid choices.

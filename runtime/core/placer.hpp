@@ -143,6 +143,16 @@ class Placer {
     if (start.call_thief && w_.shared.topology.seats() > 1) call_thief();
   }
 
+  // For a new fiber whose data is known to be there. It waits about as long as a wake takes.
+  void start_at(WorkerId worker, Fiber& fiber) noexcept {
+    w_.count(Count::spawned);
+    fiber.due = fiber.stopped_at = w_.clock.read();
+    fiber.record.last = worker;
+    if (worker != w_.id) return w_.shared.send_cold(worker, fiber);
+    fiber.spawn_position.set(static_cast<std::uint32_t>(w_.remote.queue(fiber.priority).end()));
+    w_.list.push(fiber, tuning::wake_grace);
+  }
+
   // A child of that fiber's has ended here, which is now where their common data is.
   void end_child_of(Fiber& parent) noexcept {
     parent.children_at.set(w_.id);

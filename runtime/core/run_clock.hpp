@@ -106,6 +106,9 @@ class RunClock {
     if (std::exchange(skippable_, 0) < tuning::reads_worth_skipping) stop_skipping();
   }
 
+  // From the start: every switch, and every call that could give way, reads the clock.
+  void never_skip() noexcept { never_skips_ = true; }
+
   void stop_skipping() noexcept {
     if (std::exchange(first_stride_, 1) == 1) return;
     remote_.demand_clock_read();
@@ -115,7 +118,8 @@ class RunClock {
  private:
   bool may_skip(unsigned reads) noexcept {
     skippable_ += reads;
-    if (first_stride_ == 1 && skippable_ >= tuning::reads_worth_skipping) [[unlikely]] {
+    if (first_stride_ == 1 && skippable_ >= tuning::reads_worth_skipping && !never_skips_)
+        [[unlikely]] {
       first_stride_ = tuning::first_stride;
       remote_.skips_reads.store(true);  // before the ring, as park_gate.hpp has it
       monitor_.ring();
@@ -136,6 +140,7 @@ class RunClock {
   unsigned untimed_ = 0;
   unsigned single_runs_ = 0;
   unsigned spans_ = 0;
+  bool never_skips_ = false;
 };
 
 }  // namespace hearth::detail::core

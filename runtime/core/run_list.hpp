@@ -6,6 +6,7 @@
 
 #include "core/group.hpp"
 #include "core/remote.hpp"
+#include "policy/dice.hpp"
 #include "policy/wakeup.hpp"
 
 namespace hearth::detail::core {
@@ -142,12 +143,21 @@ class RunList {
 
   Fiber* pop_though_closed() noexcept { return pop_with_care(); }
 
+  // From now on the dice choose among the first fibers of a priority, and there are no handoffs.
+  void shuffle(std::uint64_t seed) noexcept {
+    dice = policy::Dice{seed};
+    set(shuffled, true);
+  }
+
+  policy::Dice dice;
+
  private:
   enum Concern : unsigned {
     priorities = 1,  // fibers of other priorities than normal may be waiting
     long_chain = 2,  // handoffs have kept the queue waiting for their whole budget
     backlog = 4,     // the queue is slow, and in this turn those that serve events go first
     closed = 8,
+    shuffled = 16,
   };
 
   void set(Concern concern, bool on) noexcept {
@@ -156,7 +166,7 @@ class RunList {
 
   [[gnu::noinline]] Fiber* pop_with_care() noexcept {
     if (Fiber* next = remote_.next.take()) {
-      if ((concerns_ & long_chain) == 0 &&
+      if ((concerns_ & (long_chain | shuffled)) == 0 &&
           !policy::waits_above(remote_.queued_by_priority(), next->priority)) {
         return next;
       }
@@ -181,6 +191,12 @@ class RunList {
     if (priority == Priority::normal && (concerns_ & backlog) != 0) {
       if (Fiber* fiber = queue.find(serves_event) ? queue.take_found() : nullptr) return fiber;
       set(backlog, false);
+    }
+    if ((concerns_ & shuffled) != 0) {
+      const std::size_t passed = dice.below(std::min(queue.size(), tuning::shuffle_reach));
+      for (std::size_t i = 0; i < passed; ++i) {
+        if (Fiber* fiber = queue.pop()) push(*fiber, Duration::zero());
+      }
     }
     return queue.pop();
   }

@@ -24,8 +24,9 @@ Fiber* first_below(const Fiber& fiber, ScopeState* scope) noexcept {
   return fiber.callee;
 }
 
-Fiber* enter(Fiber& fiber, bool for_failure) noexcept {
+Fiber* enter(Fiber& fiber, bool for_failure, Listeners& due) noexcept {
   fiber.lock.lock();
+  if (fiber.extras) due.splice_after(due.before_begin(), fiber.extras->listeners);
   if (for_failure) fiber.follows_failure = true;
   if (fiber.word.cancel()) resume(fiber);
   return first_below(fiber, fiber.scopes.front());
@@ -35,12 +36,12 @@ Fiber* enter(Fiber& fiber, bool for_failure) noexcept {
 
 // Depth first, without recursion, since fibers may nest deeper than the canceller's stack. The
 // locks along the current path keep it alive: nothing leaves its parent without the parent's lock.
-void cancel(Fiber& top, bool for_failure) noexcept {
+void cancel(Fiber& top, bool for_failure, Listeners& due) noexcept {
   Fiber* at = &top;
-  for (Fiber* next = enter(top, for_failure); next != nullptr || at != &top;) {
+  for (Fiber* next = enter(top, for_failure, due); next != nullptr || at != &top;) {
     if (next != nullptr) {
       at = next;
-      next = enter(*at, for_failure);
+      next = enter(*at, for_failure, due);
       continue;
     }
     Fiber& done = *at;
@@ -56,10 +57,18 @@ void cancel(Fiber& top, bool for_failure) noexcept {
   top.lock.unlock();
 }
 
+void cancel(Fiber& top, bool for_failure) noexcept {
+  Listeners due;
+  cancel(top, for_failure, due);
+  tell(due);
+}
+
 void cancel(ScopeState& scope, bool for_failure) noexcept {
+  Listeners due;
   for (Fiber* child = enter(scope); child != nullptr; child = Children::after(*child))
-    cancel(*child, for_failure);
+    cancel(*child, for_failure, due);
   scope.lock.unlock();
+  tell(due);
 }
 
 }  // namespace hearth::detail

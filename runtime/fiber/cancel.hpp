@@ -13,4 +13,12 @@ void resume(Context& context) noexcept;
 void cancel(Fiber& top, bool for_failure = false) noexcept;
 void cancel(ScopeState& scope, bool for_failure = false) noexcept;
 
+// Listeners are users' code. A caller that holds some other lock gathers them, and tells them
+// after.
+void cancel(Fiber& top, bool for_failure, Listeners& due) noexcept;
+
+inline void tell(const Listeners& due) noexcept {
+  for (const auto& listener : due) listener();
+}
+
 }  // namespace hearth::detail

@@ -1,9 +1,11 @@
-// What few fibers have: a name, the values of FiberLocals, a heritage, and an adapter's
-// CancellationTest.
+// What few fibers have: a name, the values of FiberLocals, a heritage, listeners for its
+// cancellation, and an adapter's CancellationTest.
 #pragma once
 
 #include <algorithm>
 #include <cstddef>
+#include <forward_list>
+#include <functional>
 #include <hearth/detail/cancellation_test.hpp>
 #include <hearth/detail/heritage.hpp>
 #include <hearth/detail/wait_queue.hpp>
@@ -26,6 +28,8 @@ class WaitObserver {
  protected:
   ~WaitObserver() = default;
 };
+
+using Listeners = std::forward_list<std::function<void()>>;
 
 class Extras {
  public:
@@ -72,6 +76,7 @@ class Extras {
   Heritage birthright;
   const Heritage* heritage = nullptr;  // that, or a guard's
 
+  Listeners listeners;  // under the fiber's lock, until it is cancelled
   CancellationTest is_cancellation = nullptr;
 
   // A debugger knows no string's layout.

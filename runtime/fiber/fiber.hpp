@@ -41,6 +41,7 @@ struct Context {
   int descriptor = -1;       // that a read or a write is waiting on
   bool is_observed = false;  // it is a fiber, with Extras::observer
   Lineage lineage;
+  bool is_in_listener = false;  // for a cancellation, and so must not give way
 };
 
 struct Fiber : Context, core::Entity {  // NOLINT(misc-multiple-inheritance): two plain records

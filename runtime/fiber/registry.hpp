@@ -55,11 +55,14 @@ class Registry {
 
   // Cancels these fibers, and each one added from now on.
   void cancel_all() noexcept {
-    const std::lock_guard lock{lock_};
-    cancelled_ = true;
-    for (Fiber* fiber = fibers_.front(); fiber != nullptr; fiber = Fibers::after(*fiber)) {
-      cancel(*fiber);
+    Listeners due;
+    {
+      const std::lock_guard lock{lock_};
+      cancelled_ = true;
+      for (Fiber* fiber = fibers_.front(); fiber != nullptr; fiber = Fibers::after(*fiber))
+        cancel(*fiber, false, due);
     }
+    tell(due);
   }
 
  private:

@@ -80,6 +80,14 @@ hearth_call:
 extern "C" void* hearth_call(void*, void* (*)(void*), void*) { __builtin_trap(); }  // never chosen
 #endif
 
+#ifdef _LIBCPPABI_VERSION  // which has this function of the ABI, but does not declare it
+// NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming)
+namespace __cxxabiv1 {
+extern "C" struct __cxa_eh_globals* __cxa_get_globals();
+}  // namespace __cxxabiv1
+// NOLINTEND(bugprone-reserved-identifier,readability-identifier-naming)
+#endif
+
 namespace hearth::detail {
 
 Switcher::Switcher() noexcept

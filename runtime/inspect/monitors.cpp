@@ -45,7 +45,7 @@ StallDetector::StallDetector(Scheduler& scheduler, Duration limit, Report report
       print("hearth: a worker is stalled by " + fiber.to_string());
     };
   }
-  thread_ = std::jthread{[this, settle = std::move(settle_thread)] {
+  thread_ = std::thread{[this, settle = std::move(settle_thread)] {
     settle();
     os::name_this_thread("hearth-stalls");
     while (!stopping_.wait_for(limit_ / 4)) {

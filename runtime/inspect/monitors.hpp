@@ -23,7 +23,10 @@ class StallDetector {
                 std::function<void()> settle_thread);
   StallDetector(const StallDetector&) = delete;
   StallDetector& operator=(const StallDetector&) = delete;
-  ~StallDetector() { stopping_.set(); }
+  ~StallDetector() {
+    stopping_.set();
+    thread_.join();
+  }
 
  private:
   void check(WorkerId worker);
@@ -33,7 +36,7 @@ class StallDetector {
   Report report_;
   std::vector<Instant> reported_;  // for each worker, when its last reported stall began
   Event stopping_;
-  std::jthread thread_;
+  std::thread thread_;
 };
 
 // Prints a text at each signal.
@@ -44,11 +47,14 @@ class SignalResponder {
                   std::function<void()> settle_thread);
   SignalResponder(const SignalResponder&) = delete;
   SignalResponder& operator=(const SignalResponder&) = delete;
-  ~SignalResponder() { signals_.close(); }
+  ~SignalResponder() {
+    signals_.close();
+    thread_.join();
+  }
 
  private:
   Signals signals_;
-  std::jthread thread_;
+  std::thread thread_;
 };
 
 }  // namespace hearth::detail

@@ -119,8 +119,8 @@ class Counters {
 
   void add_delay(Duration delay) noexcept {
     const Duration::rep length = std::max(delay, Duration{1}).count();
-    const std::size_t bucket = std::bit_width(static_cast<std::uint64_t>(length - 1) /
-                                              std::uint64_t{Stats::Delays::bound(0).count()});
+    const auto bucket = static_cast<std::size_t>(std::bit_width(
+        static_cast<std::uint64_t>(length - 1) / std::uint64_t{Stats::Delays::bound(0).count()}));
     increment(delays_[std::min(bucket, delays_.size() - 1)]);
     total_delay_ns_.store(
         total_delay_ns_.load(std::memory_order_relaxed) + static_cast<double>(length),

@@ -222,6 +222,13 @@ inline constexpr Duration longest_queue = 1s;
 // A probe forgoes about 14 requests.
 inline constexpr unsigned requests_between_probes = 512;
 
+// --- Loops and tests ---
+
+// A parallel_for's balance is no finer than one range.
+inline constexpr unsigned ranges_per_worker = 16;
+// Under virtual time, any of this many runnable fibers may go first.
+inline constexpr std::size_t shuffle_reach = 32;
+
 // --- Groups, from Linux's cache-aware scheduling ---
 
 inline constexpr Duration group_half_life = 10ms;

@@ -185,6 +185,9 @@ inline void run_job(Fiber& fiber) noexcept {
   fiber.extras->clear_locals();
   disinherit(fiber);
   fiber.extras->clear_locals();
+  Listeners unheard;  // the Task of a fiber that has ended may still be cancelled
+  const std::lock_guard lock{fiber.lock};
+  unheard.swap(fiber.extras->listeners);
 }
 
 inline void drop_possessions(Fiber& fiber) noexcept {

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "policy/io.hpp"
+#include "sched/virtual_clock.hpp"
 
 namespace hearth::detail {
 
@@ -53,7 +54,13 @@ class Poller {
 
   // Sleeps until a descriptor is ready, interrupt() is called or the time is up. The shard's alarm
   // ends one of its workers' sleeps. May return early.
-  virtual void wait(Duration limit) noexcept = 0;
+  void wait(Duration limit) noexcept {
+    if (virtual_clock_ == nullptr) return static_cast<void>(sleep(limit));
+    virtual_clock_->pass(limit, [this](Duration real) { return sleep(real); });
+  }
+
+  // Before the first wait. Null stands for real time.
+  void keep_time_by(VirtualClock* clock) noexcept { virtual_clock_ = clock; }
 
   // Wakes the fibers that the wait found ready.
   bool finish_wait(Instant now) noexcept {
@@ -81,6 +88,9 @@ class Poller {
   }
 
  private:
+  // A wait in real time. Returns false if all of it passed.
+  virtual bool sleep(Duration limit) noexcept = 0;
+
   // As wait() does, but at once, and for up to `most` descriptors besides the urgent ones.
   virtual void fetch(unsigned most) noexcept = 0;
   virtual bool deliver() noexcept = 0;
@@ -91,6 +101,7 @@ class Poller {
   SpinLock harvest_lock_;
   bool has_rung_ = false;  // this and the next are under that lock
   Instant took_at_;
+  VirtualClock* virtual_clock_ = nullptr;
 };
 
 }  // namespace hearth::detail

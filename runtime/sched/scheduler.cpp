@@ -115,6 +115,7 @@ void Scheduler::run_thread(WorkerId id, std::promise<void> ready) noexcept {
     os::allow_inspection();
     resources(id).thread = ::pthread_self();
     remote(id).poller = config_.make_poller(alarm(topology().seat(id).shard));
+    remote(id).poller->keep_time_by(config_.virtual_clock.get());
   } catch (...) {
     return ready.set_exception(std::current_exception());
   }
@@ -229,7 +230,7 @@ Policy Scheduler::policy() const noexcept {
 
 void Scheduler::set_policy(const Policy& policy) noexcept {
   const std::lock_guard lock{settings_lock_};
-  shared.store_policy(policy);
+  shared.store_policy(config_.virtual_clock ? VirtualClock::trim(policy) : policy);
   shared.announce_settings();
 }
 

@@ -32,6 +32,9 @@ class Scheduler {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped 
     StackClass stack_class{};
     ExceptionHandler on_unhandled_exception;
     Clock clock{};
+    std::shared_ptr<VirtualClock> virtual_clock;  // which `clock` then reads
+    // Set if the runtime is checked. It describes the calling fiber.
+    std::function<std::string(Scheduler&)> describe_caller;
     std::size_t max_fibers = unbounded;
     // One of these runs first on each new thread: on a worker's, or on any other.
     std::function<void(const HardwareThread&)> pin_thread;
@@ -89,6 +92,7 @@ class Scheduler {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped 
   [[nodiscard]] const Topology& topology() const noexcept { return shared.topology; }
   [[nodiscard]] Remote& remote(WorkerId id) const noexcept { return shared.remote(id); }
   [[nodiscard]] Resources& resources(WorkerId id) const noexcept { return *resources_[index(id)]; }
+  [[nodiscard]] bool is_checked() const noexcept { return config_.describe_caller != nullptr; }
   [[nodiscard]] bool is_in_forked_child() const noexcept { return fork_.forked(); }
   [[nodiscard]] const os::Alarm& alarm(ShardId id) const noexcept { return alarms_[index(id)]; }
   [[nodiscard]] WorkerId worker_on(unsigned cpu) const noexcept {

@@ -56,6 +56,7 @@ HomeState* state_of(const Home& home) noexcept {
 }
 
 Visit::Visit(const Home& home) noexcept {
+  const EndsElsewhere if_checked;
   Worker* worker = fiber_worker();
   if (worker == nullptr) return;
   Fiber& fiber = *worker->running();

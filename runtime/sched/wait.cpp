@@ -124,6 +124,7 @@ void Waiter::arm() noexcept {
 }
 
 std::errc block(Awaiting what, Waiter& waiter, Interrupt interrupt, Instant until) noexcept {
+  const EndsElsewhere if_checked;
   Context& self = *waiter.context;
   self.awaiting = what;
   if (self.is_observed) static_cast<Fiber&>(self).extras->observer->before_wait(waiter.ticket);

@@ -7,8 +7,6 @@
 
 namespace hearth::detail {
 
-Context& current_context() noexcept;
-
 // Hears of each wait that a plain thread makes.
 class ThreadObserver {
  public:

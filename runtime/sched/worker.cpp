@@ -29,6 +29,9 @@ Worker::Worker(Scheduler& scheduler, WorkerId id) noexcept
   hearth_current_worker = this;
   // A check for leaks, as when a fiber calls exit(), would see only that fiber's stack.
   if (sanitizers::has_asan()) __lsan_register_root_region(this, sizeof *this);
+  const VirtualClock* virtual_clock = scheduler.config().virtual_clock.get();
+  if (virtual_clock != nullptr) core.list.shuffle(virtual_clock->seed());
+  if (virtual_clock != nullptr || scheduler.is_checked()) core.clock.never_skip();
 }
 
 Worker::~Worker() {
@@ -111,7 +114,8 @@ void Worker::yield() noexcept {
 
 [[gnu::noinline]] void Worker::consider_giving_way() noexcept {
   refuse_if_forked();
-  if (core.should_give_way()) yield();
+  const EndsElsewhere if_checked;
+  if (core.should_give_way() && !running()->is_in_listener) yield();
 }
 
 [[gnu::noinline]] void Worker::leave_to_be_placed(Fiber& fiber) noexcept {
@@ -147,11 +151,13 @@ void Worker::consider_leaving() noexcept {
   leave_to_be_placed(core.pause());
 }
 
-void Worker::leave_spare() noexcept {
+void Worker::leave_spare() noexcept { move_and_pin(core::least_stuck_worker(core.shared)); }
+
+void Worker::move_and_pin(WorkerId to) noexcept {
   refuse_if_forked();
   Fiber& fiber = core.pause();
   fiber.pinned = true;
-  fiber.record.last = core::least_stuck_worker(core.shared);
+  fiber.record.last = to;
   leave_to_be_placed(fiber);
 }
 

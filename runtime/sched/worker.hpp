@@ -78,7 +78,10 @@ class Worker {
   // is placed as at a wakeup.
   void consider_leaving() noexcept;
 
-  // On a spare: pins the fiber to a worker, and returns there.
+  // Pins the fiber to that worker, and returns there.
+  void move_and_pin(WorkerId to) noexcept;
+
+  // The same on a spare, for a worker of its choice.
   void leave_spare() noexcept;
 
   // The running fiber is about to wait for `child`. If that has yet to start, is still in this

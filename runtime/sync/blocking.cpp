@@ -21,6 +21,17 @@ Result<void> run_on_this_thread(const std::function<void()>& work) {
   return {};
 }
 
+VirtualClock* virtual_clock_of(const Worker* worker) noexcept {
+  return worker != nullptr ? worker->scheduler().config().virtual_clock.get() : nullptr;
+}
+
+// A helper thread goes by real time.
+Instant deadline_for_helper() noexcept {
+  const Instant deadline = Deadline::current().value_or(never);
+  if (deadline == never || virtual_clock_of(fiber_worker()) == nullptr) return deadline;
+  return later_by(os::now(), saturate(deadline - current_time()));
+}
+
 // The reminders grow rarer, so that a long queue costs little.
 void wait_for_turn(ThreadPool& pool, ThreadPool::Call& call) {
   Duration period = std::chrono::milliseconds{100};
@@ -32,10 +43,13 @@ Result<void> submit_and_wait(ThreadPool& pool, const std::shared_ptr<ThreadPool:
                              bool abandonable) {
   if (const std::errc error = interruption(); error != no_error)
     return fail_fairly(std::make_error_code(error));
-  if (const Worker* worker = fiber_worker()) {
+  const EndsElsewhere if_checked;
+  const Worker* worker = fiber_worker();
+  if (worker != nullptr) {
     worker->refuse_if_forked();
     call->kind = index(worker->running()->kind);
   }
+  const VirtualClock::Hold hold{virtual_clock_of(worker)};
   const Result<ThreadPool::Prospect> prospect = pool.submit(call);
   if (!prospect) return fail_fairly(prospect.error());
   Context& self = current_context();
@@ -75,7 +89,7 @@ Result<void> run_users_call(ThreadPool& pool, std::function<void()> work, bool a
   if (const std::uint64_t* origin = find_bound(heritage.origins, pool.key()))
     call->origin = *origin;
   heritage.origins = rebind(heritage.origins, pool.key(), call->number);
-  heritage.callers_deadline = Deadline::current().value_or(never);
+  heritage.callers_deadline = deadline_for_helper();
   return submit_and_wait(pool, call, abandonable);
 }
 

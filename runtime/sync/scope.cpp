@@ -1,3 +1,5 @@
+#include "sync/scope.hpp"
+
 #include <algorithm>
 #include <hearth/scope.hpp>
 #include <mutex>
@@ -63,6 +65,18 @@ Fiber& create_child(ScopeState& scope, bool holds_place, const SpawnOptions& opt
   throw;
 }
 
+Fiber& add_child(ScopeState& scope, bool holds_place, const SpawnOptions& options,
+                 const detail::JobRecipe& recipe) {
+  Fiber& child = create_child(scope, holds_place, options, recipe);
+  child.scope = &scope;
+  child.deadline = std::min({child.deadline, scope.deadline, detail::current_context().deadline});
+  const std::lock_guard lock{scope.lock};
+  if (!holds_place) ++scope.places_taken;
+  scope.children.push_back(child);
+  if (scope.cancelled) child.word.cancel();
+  return child;
+}
+
 // The owner's lock comes first in the order, but only the scope's keeps the owner alive.
 void leave_owner(ScopeState& scope) noexcept {
   for (;; detail::os::relax()) {
@@ -76,6 +90,11 @@ void leave_owner(ScopeState& scope) noexcept {
 }
 
 }  // namespace
+
+void detail::start_child_at(ScopeState& scope, WorkerId worker, const JobRecipe& recipe) {
+  Fiber& child = add_child(scope, false, {}, recipe);
+  Worker::current()->core.placer().start_at(worker, child);
+}
 
 Scope::Scope(std::size_t limit) {
   if (limit == 0) throw std::invalid_argument{"hearth: a Scope's limit must be at least 1"};
@@ -110,16 +129,7 @@ Result<void> Scope::start(const SpawnOptions& options, const detail::JobRecipe& 
   if (limited) {
     if (const std::errc error = take_place(state_); error != detail::no_error) return error;
   }
-  Fiber& child = create_child(state_, limited, options, recipe);
-  child.scope = &state_;
-  child.deadline = std::min({child.deadline, state_.deadline, detail::current_context().deadline});
-  {
-    const std::lock_guard lock{state_.lock};
-    if (!limited) ++state_.places_taken;
-    state_.children.push_back(child);
-    if (state_.cancelled) child.word.cancel();
-  }
-  detail::launch(child);
+  detail::launch(add_child(state_, limited, options, recipe));
   return {};
 }
 
@@ -128,6 +138,7 @@ void Scope::join() {
     throw std::logic_error{
         "hearth: a fiber called Scope::join() on its own scope, and would wait for itself"};
   }
+  const detail::EndsElsewhere if_checked;
   const detail::Failure failure = wait_for_children(state_);
   if (failure.exception) std::rethrow_exception(failure.exception);
 }

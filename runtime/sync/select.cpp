@@ -2,6 +2,9 @@
 #include <hearth/select.hpp>
 #include <utility>
 
+#include "policy/dice.hpp"
+#include "sched/worker.hpp"
+
 namespace hearth::detail {
 namespace {
 
@@ -23,12 +26,11 @@ class AllLocked {
   std::span<SpinLock*> locks_;
 };
 
-// The state is the thread's, and is not used across a switch.
+// The dice are the worker's or the thread's, and are not used across a switch.
 [[gnu::noinline]] std::size_t random_below(std::size_t bound) noexcept {
-  thread_local std::uint64_t state = 0;
-  asm volatile("");
-  state = (state * 6'364'136'223'846'793'005U) + 1'442'695'040'888'963'407U;
-  return ((state >> 32U) * bound) >> 32U;
+  constinit thread_local policy::Dice plain_threads;
+  Worker* worker = Worker::current();
+  return (worker != nullptr ? worker->core.list.dice : plain_threads).below(bound);
 }
 
 // Completes one choice, or else queues them all for one wait if it may. They are tried in a random

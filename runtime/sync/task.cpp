@@ -72,6 +72,7 @@ Fiber* spawn_task(Scheduler* scheduler, const SpawnOptions& options, const JobRe
 bool is_joinable(const Fiber& fiber) noexcept { return !fiber.joined; }
 
 Job& join_task(Fiber* fiber) {
+  const EndsElsewhere if_checked;
   Worker* worker = fiber_worker();
   const Context& self = worker != nullptr ? *worker->running() : current_context();
   check_joinable(fiber, self);
@@ -122,6 +123,25 @@ Result<std::size_t> race(std::span<Fiber* const> fibers) {
 }
 
 void cancel_task(Fiber& fiber) noexcept { cancel(fiber); }
+
+Fiber& calling_fiber(const char* call) { return *require_fiber(call).running(); }
+
+void on_cancellation(Fiber& fiber, std::function<void()> listener) {
+  // std::stop_source tells its callers apart by their thread.
+  Listeners due{[call = std::move(listener)] {
+    Context& self = current_context();
+    const bool outer = std::exchange(self.is_in_listener, true);
+    call();
+    self.is_in_listener = outer;
+  }};
+  Extras& extras = extras_of(fiber);
+  {
+    const std::lock_guard lock{fiber.lock};
+    if (!fiber.word.is_cancelled())
+      extras.listeners.splice_after(extras.listeners.before_begin(), due);
+  }
+  tell(due);
+}
 
 void detach_task(Fiber& fiber) noexcept {
   {

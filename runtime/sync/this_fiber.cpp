@@ -17,6 +17,7 @@ Result<void> sleep(Worker& worker, Instant now, Instant until) {
     return cancelled ? std::errc::operation_canceled : std::errc::timed_out;
   }
   if (until <= now) {
+    const EndsElsewhere if_checked;
     worker.yield();
     return {};
   }
@@ -43,7 +44,10 @@ Result<void> sleep_until(Instant time) {
 
 bool this_fiber::is_fiber() noexcept { return detail::fiber_worker() != nullptr; }
 
-void this_fiber::yield() { detail::require_fiber("this_fiber::yield()").yield(); }
+void this_fiber::yield() {
+  const detail::EndsElsewhere if_checked;
+  detail::require_fiber("this_fiber::yield()").yield();
+}
 
 void this_fiber::maybe_yield() { detail::require_fiber("this_fiber::maybe_yield()").give_way(); }
 

@@ -75,6 +75,20 @@ std::string normalise_xml(std::string text) {
   return plain.substr(root);
 }
 
+// Version 3.0 keeps version 2's tree of objects and its kinds of CPU, which are all that hearth
+// reads. What lies between those two is cut, since hwloc 2 stops at an element that it does not
+// know.
+std::string as_readable_version(std::string xml) {
+  constexpr std::string_view newer = R"(<topology version="3.0")";
+  constexpr std::string_view last_tag = "</object>";
+  const std::size_t tree = xml.rfind(last_tag);
+  if (HWLOC_VERSION_MAJOR != 2 || !xml.starts_with(newer) || tree == npos) return xml;
+  xml[newer.find('3')] = '2';
+  const std::size_t rest = tree + last_tag.size();
+  return xml.erase(rest,
+                   std::min(xml.find("<cpukind", rest), xml.find("</topology>", rest)) - rest);
+}
+
 // hwloc would take minutes and gigabytes to build a description with a few digits too many.
 void check_synthetic_size(const std::string& description) {
   std::string levels;
@@ -107,7 +121,7 @@ TopologySource read_topology_source(const std::string& source) {
   if (source.empty()) refuse("it is empty");
   std::error_code ignored;
   if (fs::exists(source, ignored) || looks_like_a_path(source)) {
-    return {true, normalise_xml(read_file(source))};
+    return {true, as_readable_version(normalise_xml(read_file(source)))};
   }
   check_synthetic_size(source);
   return {false, source};
@@ -120,7 +134,9 @@ std::string why_refused(const TopologySource& source) {
     const long major = std::strtol(&source.text[versioned.size()], nullptr, 10);
     if (major > HWLOC_VERSION_MAJOR) {
       return "it is hwloc XML of version " + std::to_string(major) +
-             ", which hwloc " HWLOC_VERSION " cannot read; export it with `--export-xml-flags v2`";
+             ", which hwloc " HWLOC_VERSION
+             " cannot read; convert it with the hwloc that wrote it: `lstopo -i OLD.xml "
+             "--export-xml-flags v2 NEW.xml`";
     }
   }
   return "hwloc " HWLOC_VERSION " finds the XML malformed (HWLOC_XML_VERBOSE=1 shows where)";

@@ -158,5 +158,50 @@ TEST(Manual, Overload) {
   EXPECT_EQ(answer(), 503);
 }
 
+TEST(Manual, ALoop) {
+  std::vector<int> cells(1000);
+  hearth::Runtime{}.run([&] {
+    hearth::Affinity affinity;
+    for (int step = 0; step < 100; ++step) {
+      hearth::parallel_for(0, cells.size(), affinity, [&](std::size_t i) { ++cells[i]; }).value();
+    }
+  });
+  EXPECT_EQ(cells, std::vector<int>(1000, 100));
+}
+
+TEST(Manual, AnHourOfRetries) {
+  int tries = 0;
+  const auto try_to_connect = [&] { return ++tries < 0; };
+  hearth::Runtime runtime{hearth::Options{.virtual_time = hearth::VirtualTime{.seed = 7}}};
+  runtime.run([&] {
+    const auto began = hearth::RuntimeClock::now();
+    const hearth::Deadline limit{1h};
+    for (auto pause = 1s; !try_to_connect() && hearth::this_fiber::sleep_for(pause);) pause *= 2;
+    EXPECT_EQ(hearth::RuntimeClock::now() - began, 1h);
+  });
+  EXPECT_EQ(tries, 12);
+}
+
+// NOLINTNEXTLINE(cppcoreguidelines-avoid-non-const-global-variables): the mistake
+thread_local std::string current_user;  // should be a FiberLocal
+
+[[gnu::noinline]] void log_in(const std::string& user) { current_user = user; }
+[[gnu::noinline]] std::string greeting() { return "Hello, " + current_user; }
+
+std::string handle(const std::string& user, hearth::Mutex& sessions) {
+  log_in(user);
+  const std::lock_guard lock{sessions};
+  return greeting();
+}
+
+TEST(Manual, AMistakeThatACheckedRunCatches) {
+  for (const bool checked : {false, true}) {
+    hearth::Runtime runtime{hearth::Options{.workers = 2, .checked = checked}};
+    hearth::Mutex sessions;
+    EXPECT_EQ(runtime.run([&] { return handle("Ada", sessions); }),
+              checked ? "Hello, " : "Hello, Ada");
+  }
+}
+
 }  // namespace
 }  // namespace manual

@@ -23,6 +23,8 @@ if [[ $way == installed ]]; then
   cmake --install "$build" --prefix "$work/first-place"
   mv "$work/first-place" "$work/prefix"  # the package must not remember where it was
   build_and_run -DCMAKE_PREFIX_PATH="$work/prefix"
+  cmake --build "$work/build" --target interop
+  "$work/build/interop"
 
   pc_dir=$(dirname "$(find "$work/prefix" -name hearth.pc)")
   read -ra flags < <(PKG_CONFIG_PATH="$pc_dir:${PKG_CONFIG_PATH:-}" pkg-config --cflags --libs hearth)

@@ -1,9 +1,12 @@
 // usage: scale COUNT
 //
 // Parks, times and cancels a tenth of COUNT fibers and then COUNT, and prints what each took. It
-// fails if one takes 5 KiB, or if nine tenths of that memory does not come back.
+// fails if one takes 5 KiB, or if nine tenths of that memory does not come back. Before Linux 6.13,
+// COUNT is lowered to what vm.max_map_count allows.
+#include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <atomic>
 #include <cmath>
 #include <ctime>
@@ -23,6 +26,15 @@ double resident_kib() {
   double pages = 0;
   std::ifstream{"/proc/self/statm"} >> pages >> pages;
   return pages * ::getpagesize() / 1024;
+}
+
+// Without guard regions a stack takes two mappings.
+std::size_t most_stacks() {
+  constexpr int madv_guard_install = 102;
+  if (::madvise(nullptr, 0, madv_guard_install) == 0) return SIZE_MAX;
+  std::size_t mappings = 0;
+  std::ifstream{"/proc/sys/vm/max_map_count"} >> mappings;
+  return mappings * 9 / 10 / 2;
 }
 
 template <class Step>
@@ -95,8 +107,10 @@ int main(int argc, char** argv) try {
   if (count < 100'000 || count > memory / 2 / 6144) {
     throw std::invalid_argument{"usage: scale COUNT, from 100000 to what half of the memory holds"};
   }
-  measure(count / 10);
-  measure(count);
+  const std::size_t possible = std::min(count, most_stacks());
+  if (possible < count) std::cout << "Without guard regions, vm.max_map_count allows only these.\n";
+  if (possible >= 100'000) measure(possible / 10);
+  measure(possible);
   return 0;
 } catch (const std::exception& error) {
   std::cerr << "scale: " << error.what() << '\n';

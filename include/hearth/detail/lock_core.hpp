@@ -27,6 +27,7 @@ class LockCore {
   ~LockCore() { line_.abandon(lock_); }  // its last release may still be inside
 
   bool acquire(Hold hold, Awaiting what, Interrupt interrupt, Instant until) noexcept {
+    const EndsElsewhere if_checked;
     give_way();
     return enter(hold) || wait_in_line(hold, what, interrupt, until);
   }

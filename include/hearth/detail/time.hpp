@@ -2,6 +2,7 @@
 #pragma once
 
 #include <chrono>
+#include <type_traits>
 
 namespace hearth::detail {
 
@@ -26,6 +27,26 @@ constexpr Instant saturate(std::chrono::time_point<std::chrono::steady_clock, Sp
 
 constexpr Instant later_by(Instant start, Duration span) noexcept {
   return span >= never - start ? never : start + span;
+}
+
+// The time by which the caller's waits are judged.
+Instant current_time() noexcept;
+
+template <class Rep, class Period>
+Instant from_now(std::chrono::duration<Rep, Period> span) noexcept {
+  return later_by(current_time(), saturate(span));
+}
+
+// The other clock is read first, so the answer is never early. The difference is taken in floating
+// point, where a clock's least and greatest times do not overflow.
+template <class Clock, class Span>
+Instant instant_at(std::chrono::time_point<Clock, Span> time) noexcept {
+  if constexpr (std::is_same_v<Clock, std::chrono::steady_clock>) {
+    return saturate(time);
+  } else {
+    using Wide = std::chrono::duration<long double, std::nano>;
+    return from_now(Wide{time.time_since_epoch()} - Wide{Clock::now().time_since_epoch()});
+  }
 }
 
 }  // namespace hearth::detail

@@ -10,6 +10,7 @@
 #pragma once
 
 #include <cstdint>
+#include <hearth/detail/checks.hpp>
 #include <hearth/detail/list.hpp>
 #include <hearth/detail/spin_lock.hpp>
 #include <hearth/detail/time.hpp>
@@ -17,8 +18,6 @@
 #include <system_error>
 
 namespace hearth::detail {
-
-struct Context;  // a fiber or a plain thread
 
 // Names one wait of one context, so that a late claim cannot end the next.
 enum class Ticket : std::uint32_t {};
@@ -71,6 +70,7 @@ class GiveWayAfter {
   void call_blocked() noexcept { wanted_ = false; }
 
  private:
+  EndsElsewhere if_checked_;
   bool wanted_ = true;
 };
 
@@ -96,14 +96,6 @@ struct Waiter {
 
 // Waits until the wait that `waiter` stands for is claimed, `until` passes, or it is interrupted.
 std::errc block(Awaiting what, Waiter& waiter, Interrupt interrupt, Instant until = never) noexcept;
-
-// The time by which the caller's waits are judged.
-Instant current_time() noexcept;
-
-template <class Rep, class Period>
-Instant from_now(std::chrono::duration<Rep, Period> span) noexcept {
-  return later_by(current_time(), saturate(span));
-}
 
 // Tries to end a wait, and marks it notified. On success the caller must call wake().
 bool claim(Waiter& waiter) noexcept;

@@ -121,21 +121,26 @@ void Backend::flush_sends() noexcept {
   has_sent_ = true;
 }
 
-void Backend::wait(Duration limit) noexcept {
+bool Backend::sleep(Duration limit) noexcept {
   held_.push_all();
-  if (has_sends() || has_urgent_) return;  // the last poll left them
-  if (limit == Duration::max()) return fetch_from(*set_, tuning::poll_batch, -1);
+  if (has_sends() || has_urgent_) return true;  // the last poll left them
+  if (limit == Duration::max()) {
+    fetch_from(*set_, tuning::poll_batch, -1);
+    return true;
+  }
   const os::Timeout timeout{limit};
   if (has_pwait2_) {
     const long count = os::checked(::syscall(SYS_epoll_pwait2, set_->fd(), events_.data(),
                                              tuning::poll_batch, timeout.get(), nullptr, 0));
     fetched_ = static_cast<std::size_t>(std::max(count, 0L));
     has_pwait2_ = count != -ENOSYS && count != -EPERM;
-  } else {  // before Linux 5.11, epoll's own timeouts are whole milliseconds
-    pollfd whole_set{set_->fd(), POLLIN, 0};
-    if (::ppoll(&whole_set, 1, timeout.get(), nullptr) > 0)
-      fetch_from(*set_, tuning::poll_batch, 0);
+    return count != 0;
   }
+  // Before Linux 5.11, epoll's own timeouts are whole milliseconds.
+  pollfd whole_set{set_->fd(), POLLIN, 0};
+  const int ready = ::ppoll(&whole_set, 1, timeout.get(), nullptr);
+  if (ready > 0) fetch_from(*set_, tuning::poll_batch, 0);
+  return ready != 0;
 }
 
 void Backend::fetch_from(const EpollSet& set, unsigned most, int timeout_ms) noexcept {

@@ -46,7 +46,6 @@ class Backend final : public Poller {
   void push_later(Edges& socket) noexcept { held_.add(socket); }
   void push_held() noexcept override { held_.push_all(); }
 
-  void wait(Duration limit) noexcept override;
   void interrupt() noexcept override { os::signal_eventfd(interrupts_); }
 
  private:
@@ -55,6 +54,7 @@ class Backend final : public Poller {
 
   Backend(std::shared_ptr<EpollSet> set, const os::Alarm& alarm,
           std::optional<unsigned> ring_entries);
+  bool sleep(Duration limit) noexcept override;
   void fetch(unsigned most) noexcept override;
   void fetch_from(const EpollSet& set, unsigned most, int timeout_ms) noexcept;
   bool deliver() noexcept override;

@@ -42,12 +42,18 @@ void IdleHandler::before_wait(Ticket ticket) noexcept {
 }
 
 void IdleHandler::evict_if(State expected) noexcept {
-  if (state.compare_exchange_strong(expected, State::evicted)) cancel(*fiber);
+  Listeners due;
+  evict_if(expected, due);
+  tell(due);
+}
+
+void IdleHandler::evict_if(State expected, Listeners& due) noexcept {
+  if (state.compare_exchange_strong(expected, State::evicted)) cancel(*fiber, false, due);
 }
 
 // If the handler has moved on, whoever has that number tries its read once more.
-void IdleHandler::notice_shutdown() noexcept {
-  if (state != State::awaits_input) return evict_if(State::awaits_other);
+void IdleHandler::notice_shutdown(Listeners& due) noexcept {
+  if (state != State::awaits_input) return evict_if(State::awaits_other, due);
   if (IoWait* wait = Edges::of(input.load(std::memory_order_relaxed)).raise(Direction::read)) {
     wake(*wait);
   }
@@ -68,11 +74,14 @@ IdleHandler& IdleHandlers::enter() {
 }
 
 void IdleHandlers::close() noexcept {
-  const std::lock_guard lock{lock_};
-  if (closed_.exchange(true)) return;
-  for (IdleHandler* handler = handlers_.front(); handler != nullptr; handler = handler->link.next) {
-    handler->notice_shutdown();
+  Listeners due;
+  {
+    const std::lock_guard lock{lock_};
+    if (closed_.exchange(true)) return;
+    for (IdleHandler* handler = handlers_.front(); handler != nullptr; handler = handler->link.next)
+      handler->notice_shutdown(due);
   }
+  tell(due);
 }
 
 IdleSpell::IdleSpell(IdleHandlers& idlers)

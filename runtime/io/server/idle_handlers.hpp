@@ -32,7 +32,8 @@ struct IdleHandler final : WaitObserver {
 
   void before_wait(Ticket ticket) noexcept override;
   void evict_if(State expected) noexcept;
-  void notice_shutdown() noexcept;
+  void evict_if(State expected, Listeners& due) noexcept;
+  void notice_shutdown(Listeners& due) noexcept;
 
   std::atomic<State> state{State::active};
   std::atomic<int> input{-1};  // the descriptor that it last waited to read

@@ -20,3 +20,7 @@ target_compile_options(consumer PRIVATE -Wall -Wextra -Wpedantic -Werror)
 
 add_executable(hooked hooked.cpp)
 target_link_libraries(hooked PRIVATE hearth::hooks)
+
+find_package(Boost CONFIG REQUIRED)
+add_executable(interop EXCLUDE_FROM_ALL interop.cpp)
+target_link_libraries(interop PRIVATE hearth::hearth Boost::headers)

@@ -1,0 +1,100 @@
+/// @file
+/// Boost.Asio's handlers, run as fibers. Needs Boost's headers.
+#pragma once
+
+#include <boost/asio/any_io_executor.hpp>
+#include <boost/asio/execution.hpp>
+#include <boost/asio/execution_context.hpp>
+#include <boost/asio/prefer.hpp>
+#include <boost/asio/query.hpp>
+#include <hearth/adapters/detail/asio_strand.hpp>
+#include <hearth/runtime.hpp>
+#include <memory>
+#include <utility>
+
+namespace hearth {
+
+/// An executor that runs each handler as a fiber, which may wait. Asio's sockets and timers can be
+/// made on it, as can a library that takes an executor. Their events still come through an
+/// `io_context`, which some thread must run, and which has work for as long as a handler runs.
+///
+///     const hearth::AsioExecutor fibers{runtime, io.get_executor()};
+///     boost::asio::ip::tcp::socket socket{fibers.strand()};
+///
+/// A handler's exception goes to Options::on_unhandled_exception. The runtime must outlive every
+/// use. Asio's own strands keep a thread-local while they run, so a handler inside
+/// `asio::make_strand` must make no call that can wait; one inside strand() may.
+class AsioExecutor {
+ public:
+  /// `events` is usually an `io_context`'s executor.
+  AsioExecutor(Runtime& runtime, boost::asio::any_io_executor events) noexcept
+      : runtime_{&runtime}, events_{std::move(events)} {}
+
+  /// A new executor, whose handlers run one at a time and in order. One that waits keeps the others
+  /// waiting. Its copies share that order.
+  [[nodiscard]] AsioExecutor strand() const {
+    AsioExecutor serial = *this;
+    serial.strand_ = std::make_shared<detail::AsioStrand>(*runtime_);
+    return serial;
+  }
+
+  /// Whether this is a strand, and the caller is one of its handlers.
+  [[nodiscard]] bool is_held_by_caller() const noexcept {
+    return strand_ && strand_->is_held_by_caller();
+  }
+
+  /// Starts `fn`, without running it or giving way. Throws as Runtime::spawn() does.
+  template <class F>
+  void execute(F&& fn) const {
+    // The handler, and what it owns, goes before the work does.
+    struct Job {
+      void operator()() { handler(); }
+
+      boost::asio::any_io_executor work;
+      std::decay_t<F> handler;
+    };
+    Job job{boost::asio::prefer(events_, Work::tracked), std::forward<F>(fn)};
+    if (strand_) return strand_->add(detail::AsioStep{std::in_place, std::move(job)});
+    runtime_->spawn(std::move(job)).detach();
+  }
+
+  /// Whether both run handlers alike.
+  bool operator==(const AsioExecutor& other) const noexcept {
+    return runtime_ == other.runtime_ && strand_ == other.strand_ && events_ == other.events_;
+  }
+
+  /// @{
+  /// The properties that Asio asks of an executor.
+  [[nodiscard]] boost::asio::execution_context& query(
+      boost::asio::execution::context_t context) const noexcept {
+    return boost::asio::query(events_, context);
+  }
+  static constexpr auto query(boost::asio::execution::blocking_t /*property*/) noexcept {
+    return boost::asio::execution::blocking_t::never;
+  }
+  [[nodiscard]] AsioExecutor require(
+      boost::asio::execution::outstanding_work_t::tracked_t work) const {
+    return with(work);
+  }
+  [[nodiscard]] AsioExecutor require(
+      boost::asio::execution::outstanding_work_t::untracked_t work) const {
+    return with(work);
+  }
+  /// @}
+
+ private:
+  using Work = boost::asio::execution::outstanding_work_t;
+
+  template <class Property>
+  [[nodiscard]] AsioExecutor with(Property property) const {
+    AsioExecutor other = *this;
+    other.events_ = boost::asio::prefer(events_, property);
+    return other;
+  }
+
+  Runtime* runtime_;
+  boost::asio::any_io_executor events_;
+  std::shared_ptr<detail::AsioStrand> strand_;
+};
+
+}  // namespace hearth

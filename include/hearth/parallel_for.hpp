@@ -1,0 +1,77 @@
+/// @file
+/// A loop on all the workers, whose ranges stay where their data is.
+#pragma once
+
+#include <atomic>
+#include <concepts>
+#include <cstdint>
+#include <functional>
+#include <hearth/result.hpp>
+#include <type_traits>
+#include <vector>
+
+namespace hearth {
+
+class Affinity;
+
+namespace detail {
+
+using RangeBody = std::function<void(std::uint64_t, std::uint64_t)>;
+
+// Over the offsets from 0 to `size`.
+Result<void> run_ranges(std::uint64_t size, Affinity& affinity, const RangeBody& body);
+
+template <class F, class Index>
+concept LoopBody = std::invocable<const F&, Index> || std::invocable<const F&, Index, Index>;
+
+}  // namespace detail
+
+/// Remembers which worker last ran each part of a loop. Keep one beside the data, and give it to
+/// every parallel_for() over that data, one at a time.
+class Affinity {
+  friend Result<void> detail::run_ranges(std::uint64_t size, Affinity& affinity,
+                                         const detail::RangeBody& body);
+
+  std::vector<unsigned> workers_;  // of each range
+  std::atomic<bool> is_in_use_{false};
+};
+
+/// Calls `body(i)` for each `i` from `first` up to `last`, or `body(from, to)` for ranges that
+/// cover them, on a fiber for each worker. Each worker begins with the ranges that it ran last
+/// time, and then takes those that others have yet to begin.
+///
+/// The body may wait, and may hold another loop. It inherits the caller's deadline and
+/// cancellation, which fail the call between ranges. So does the first exception, which is
+/// rethrown. Either way the ranges under way end first. Throws `std::logic_error` on a plain thread
+/// or if `affinity` is in use, and otherwise as spawn() does.
+///
+///     hearth::Affinity affinity;
+///     for (int step = 0; step < steps; ++step)
+///       hearth::parallel_for(0, cells.size(), affinity, [&](std::size_t i) { cells[i].advance();
+///       }).value();
+template <std::integral Index, detail::LoopBody<Index> F>
+[[nodiscard]] Result<void> parallel_for(std::type_identity_t<Index> first, Index last,
+                                        Affinity& affinity, const F& body) {
+  const auto start = static_cast<std::uint64_t>(first);  // sums wrap round, to the right index
+  const auto run = [&body, start](std::uint64_t from, std::uint64_t to) {
+    const auto begin = static_cast<Index>(start + from);
+    const auto end = static_cast<Index>(start + to);
+    if constexpr (std::invocable<const F&, Index>) {
+      for (Index i = begin; i != end; ++i) std::invoke(body, Index{i});
+    } else {
+      std::invoke(body, Index{begin}, Index{end});
+    }
+  };
+  return detail::run_ranges(first < last ? static_cast<std::uint64_t>(last) - start : 0, affinity,
+                            run);
+}
+
+/// The same with no memory: each worker begins with an equal share, which is the same every time.
+template <std::integral Index, detail::LoopBody<Index> F>
+[[nodiscard]] Result<void> parallel_for(std::type_identity_t<Index> first, Index last,
+                                        const F& body) {
+  Affinity none;
+  return hearth::parallel_for<Index>(first, last, none, body);
+}
+
+}  // namespace hearth

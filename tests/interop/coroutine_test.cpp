@@ -1,0 +1,220 @@
+#include <coroutine>
+#include <memory>
+#include <vector>
+
+#include "support/live.hpp"
+
+// g++ warns of a coroutine whose types are in an unnamed namespace.
+namespace hearth::test::coroutines {
+
+// NOLINTBEGIN(readability-identifier-naming,readability-convert-member-functions-to-static,cppcoreguidelines-avoid-reference-coroutine-parameters)
+
+// As coroutine libraries have it: it starts when awaited, and then transfers to its awaiter.
+template <class T>
+class Lazy {
+ public:
+  struct promise_type {
+    struct Ending : std::suspend_always {
+      [[nodiscard]] std::coroutine_handle<> await_suspend(
+          std::coroutine_handle<promise_type> self) const noexcept {
+        return self.promise().next;
+      }
+    };
+
+    Lazy get_return_object() { return Lazy{Handle::from_promise(*this)}; }
+    std::suspend_always initial_suspend() { return {}; }
+    Ending final_suspend() noexcept { return {}; }
+    void return_value(T result) { promise.set_value(std::move(result)); }
+    void unhandled_exception() { promise.set_exception(std::current_exception()); }
+
+    Promise<T> promise;
+    std::coroutine_handle<> next = std::noop_coroutine();
+  };
+  using Handle = std::coroutine_handle<promise_type>;
+
+  explicit Lazy(Handle handle) : handle_{handle} {}
+  Lazy(Lazy&& other) noexcept : handle_{std::exchange(other.handle_, {})} {}
+  ~Lazy() {
+    if (handle_) handle_.destroy();
+  }
+
+  // Runs it to its first suspension.
+  void start() { handle_.resume(); }
+
+  auto operator co_await() && {
+    struct Awaiter : std::suspend_always {
+      [[nodiscard]] Handle await_suspend(std::coroutine_handle<> waiting) const {
+        own.promise().next = waiting;
+        return own;
+      }
+      [[nodiscard]] T await_resume() const {
+        return own.promise().promise.get_future().try_get().value();
+      }
+
+      Handle own;
+    };
+    return Awaiter{{}, handle_};
+  }
+
+ private:
+  Handle handle_;
+};
+
+struct OnThread : std::suspend_always {
+  explicit OnThread(std::thread& own) : thread{&own} {}
+  OnThread(OnThread&&) = delete;
+
+  void await_suspend(std::coroutine_handle<> waiting) const {
+    *thread = std::thread{[waiting] {
+      std::this_thread::sleep_for(5ms);
+      waiting.resume();
+    }};
+  }
+  [[nodiscard]] std::thread& await_resume() const { return *thread; }
+
+  std::thread* thread;
+};
+
+Lazy<std::unique_ptr<int>> add_tasks(Runtime& runtime, int count) {
+  int sum = 0;
+  for (int i = 1; i <= count; ++i) {
+    Task<int> task = runtime.spawn([i] { return i; });
+    if (i % 2 == 0) {
+      sum += co_await task;
+    } else {
+      sum += co_await std::move(task);
+    }
+  }
+  co_return std::make_unique<int>(sum);
+}
+
+template <class F>
+Lazy<Result<int>> read_future(F& future, bool& is_on_fiber) {
+  const Result<int> outcome = co_await future;
+  is_on_fiber = this_fiber::is_fiber();
+  co_return outcome;
+}
+
+Lazy<int> read_task(Task<int> task) { co_return co_await task; }
+
+Lazy<int> call_after(SharedFuture<int> future, std::function<void()> then) {
+  const Result<int> outcome = co_await future;
+  then();
+  co_return outcome.value();
+}
+
+Lazy<int> total(hearth::Runtime& runtime) {
+  hearth::Task<int> part = runtime.spawn([] { return 40; });
+  co_return 2 + co_await part;
+}
+
+int from_a_fiber(hearth::Runtime& runtime) { return hearth::await(total(runtime)); }
+
+// NOLINTEND(readability-identifier-naming,readability-convert-member-functions-to-static,cppcoreguidelines-avoid-reference-coroutine-parameters)
+
+HEARTH_SUITE(Coroutines, 1U, 3U);
+
+TEST_P(Coroutines, AwaitTasksAndAreAwaitedByFibersAndThreads) {
+  EXPECT_EQ(*await(add_tasks(runtime(), 1000)), 500'500);
+  EXPECT_EQ(run([&] { return *await(add_tasks(runtime(), 1000)); }), 500'500);
+  EXPECT_EQ(run([&] { return from_a_fiber(runtime()); }), 42);
+}
+
+TEST_P(Coroutines, LeaveTheWorkerFreeAndOutlastADeadline) {
+  std::thread thread;
+  run([&] {
+    await(std::suspend_never{});
+    const Deadline limit{1ms};
+    EXPECT_EQ(&await(OnThread{thread}), &thread);
+    EXPECT_TRUE(this_fiber::is_fiber());
+  });
+  thread.join();
+
+  const Promise<int> promise;
+  auto waiter = runtime().spawn({.worker = 0}, [&] { return await(promise.get_future()).value(); });
+  runtime().spawn({.worker = 0}, [&] { promise.set_value(7); }).join();
+  EXPECT_EQ(waiter.join(), 7);
+}
+
+TEST_P(Coroutines, PassExceptionsOn) {
+  const auto fail = []() -> int { throw std::range_error{"no"}; };
+  EXPECT_THROW(await(read_task(runtime().spawn(fail))), std::range_error);
+  EXPECT_THROW(await(read_task({})), std::logic_error);
+  EXPECT_THROW(await(Future<int>{}), std::logic_error);
+}
+
+TEST_P(Coroutines, GoOnInAFiberOrElseInTheSetter) {
+  const Promise<int> promise;
+  const SharedFuture<int> future = promise.get_future();
+  std::array<bool, 2> is_on_fiber{true, false};
+  auto from_thread = read_future(future, is_on_fiber[0]);
+  from_thread.start();
+  auto from_fiber =
+      runtime().spawn({.worker = 0}, [&] { return await(read_future(future, is_on_fiber[1])); });
+  runtime().spawn({.worker = 0}, [] {}).join();
+  promise.set_value(3);
+  EXPECT_FALSE(is_on_fiber[0]);
+  EXPECT_EQ(from_fiber.join().value(), 3);
+  EXPECT_TRUE(is_on_fiber[1]);
+}
+
+TEST_P(Coroutines, InsideASetterMayWaitForAnotherReaderOrDestroyOne) {
+  const Promise<int> promise;
+  const SharedFuture<int> future = promise.get_future();
+  Task<int> reader;
+  std::optional second{call_after(future, [] { FAIL(); })};
+  auto first = call_after(future, [&] {
+    EXPECT_EQ(reader.join(), 3);
+    second.reset();
+  });
+  first.start();
+  second->start();
+  reader = runtime().spawn({.worker = 0}, [&] { return future.get().value(); });
+  runtime().spawn({.worker = 0}, [] {}).join();
+  promise.set_value(3);
+  EXPECT_FALSE(second);
+}
+
+TEST_P(Coroutines, RaceTheSetter) {
+  for (int round = 0; round < scaled(2000); ++round) {
+    const Promise<int> promise;
+    Future<int> future = promise.get_future();
+    const auto setter = runtime().spawn([&] { promise.set_value(round); });
+    bool is_on_fiber = false;
+    const auto read = [&] { return await(read_future(future, is_on_fiber)).value(); };
+    ASSERT_EQ(round % 2 == 0 ? read() : run(read), round);
+  }
+}
+
+TEST_P(Coroutines, MayBeDestroyedWhileTheyWait) {
+  const auto abandon = [&] {
+    const Promise<int> promise;
+    Future<int> future = promise.get_future();
+    bool is_on_fiber = false;
+    read_future(future, is_on_fiber).start();
+    promise.set_value(1);
+    EXPECT_EQ(future.get().value(), 1);
+
+    bool was_cancelled = false;
+    read_task(runtime().spawn([&] {
+      was_cancelled = !this_fiber::sleep_for(forever);
+      return 0;
+    })).start();
+    EXPECT_TRUE(was_cancelled);
+  };
+  abandon();
+  run(abandon);
+}
+
+TEST_P(Coroutines, HearOfAShutdown) {
+  const Promise<int> promise;
+  Future<int> future = promise.get_future();
+  bool is_on_fiber = false;
+  auto reader = runtime().spawn([&] { return await(read_future(future, is_on_fiber)); });
+  auto ended = runtime().spawn([] { return 5; });
+  stop();
+  EXPECT_EQ(reader.join().error(), std::errc::operation_canceled);
+  EXPECT_EQ(await(ended), 5);
+}
+
+}  // namespace hearth::test::coroutines
