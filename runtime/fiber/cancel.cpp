@@ -24,9 +24,9 @@ Fiber* first_below(const Fiber& fiber, ScopeState* scope) noexcept {
   return fiber.callee;
 }
 
-Fiber* enter(Fiber& fiber, bool for_failure, Listeners& due) noexcept {
+Fiber* enter(Fiber& fiber, bool for_failure, Listeners& to_tell) noexcept {
   fiber.lock.lock();
-  if (fiber.extras) due.splice_after(due.before_begin(), fiber.extras->listeners);
+  if (fiber.extras) to_tell.splice_after(to_tell.before_begin(), fiber.extras->listeners);
   if (for_failure) fiber.follows_failure = true;
   if (fiber.word.cancel()) resume(fiber);
   return first_below(fiber, fiber.scopes.front());
@@ -36,12 +36,12 @@ Fiber* enter(Fiber& fiber, bool for_failure, Listeners& due) noexcept {
 
 // Depth first, without recursion, since fibers may nest deeper than the canceller's stack. The
 // locks along the current path keep it alive: nothing leaves its parent without the parent's lock.
-void cancel(Fiber& top, bool for_failure, Listeners& due) noexcept {
+void cancel(Fiber& top, bool for_failure, Listeners& to_tell) noexcept {
   Fiber* at = &top;
-  for (Fiber* next = enter(top, for_failure, due); next != nullptr || at != &top;) {
+  for (Fiber* next = enter(top, for_failure, to_tell); next != nullptr || at != &top;) {
     if (next != nullptr) {
       at = next;
-      next = enter(*at, for_failure, due);
+      next = enter(*at, for_failure, to_tell);
       continue;
     }
     Fiber& done = *at;
@@ -58,17 +58,17 @@ void cancel(Fiber& top, bool for_failure, Listeners& due) noexcept {
 }
 
 void cancel(Fiber& top, bool for_failure) noexcept {
-  Listeners due;
-  cancel(top, for_failure, due);
-  tell(due);
+  Listeners to_tell;
+  cancel(top, for_failure, to_tell);
+  tell(to_tell);
 }
 
 void cancel(ScopeState& scope, bool for_failure) noexcept {
-  Listeners due;
+  Listeners to_tell;
   for (Fiber* child = enter(scope); child != nullptr; child = Children::after(*child))
-    cancel(*child, for_failure, due);
+    cancel(*child, for_failure, to_tell);
   scope.lock.unlock();
-  tell(due);
+  tell(to_tell);
 }
 
 }  // namespace hearth::detail
