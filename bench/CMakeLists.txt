@@ -5,7 +5,7 @@ find_package(nlohmann_json 3.10 CONFIG REQUIRED)
 # What hearth-bench shares with the peers that are written in C++.
 add_library(hearth_bench_common STATIC
   common/data.cpp common/job.cpp common/placement.cpp common/results.cpp common/statistics.cpp common/units.cpp
-  live/stage.cpp)
+  common/verdict.cpp live/stage.cpp)
 target_include_directories(hearth_bench_common PUBLIC .)
 target_link_libraries(hearth_bench_common PUBLIC hearth_internals fmt::fmt)
 # A workload's inner loop is a tenth slower if it happens to straddle two cache lines, which would
@@ -15,16 +15,36 @@ hearth_warnings(hearth_bench_common)
 
 add_library(hearth_bench_core STATIC
   live/calibration.cpp live/catalogue.cpp live/child.cpp live/comparison.cpp live/interrupt.cpp
-  live/data_service.cpp live/peer.cpp live/trial.cpp
-  serve/connection.cpp serve/contender.cpp serve/epoll_server.cpp serve/hearth_server.cpp
+  live/conditions.cpp live/data_service.cpp live/installed.cpp live/peer.cpp live/trial.cpp
+  peers/native/threads.cpp report/answers.cpp report/prose.cpp
+  serve/bout.cpp serve/connection.cpp serve/contender.cpp serve/epoll_server.cpp serve/hearth_server.cpp
   serve/load.cpp serve/thread_server.cpp
   sim/cpu.cpp sim/data_workloads.cpp sim/engine.cpp sim/memory.cpp sim/scene.cpp sim/workloads.cpp
   sim/kernel/balance.cpp sim/kernel/netperf.cpp sim/kernel/system.cpp sim/kernel/wakeup.cpp)
 target_link_libraries(hearth_bench_core PUBLIC hearth_bench_common)
 hearth_warnings(hearth_bench_core)
 
+# hearth-bench points to the manual and the peers' sources, which lie in a build as they do once installed.
+set(installed_MANUAL "${CMAKE_INSTALL_FULL_DOCDIR}/docs")
+set(source_MANUAL "${PROJECT_SOURCE_DIR}/docs")
+set(installed_PEERS "${CMAKE_INSTALL_FULL_DATADIR}/hearth/peers")
+set(source_PEERS "${CMAKE_CURRENT_SOURCE_DIR}/peers")
+foreach(part MANUAL PEERS)
+  file(RELATIVE_PATH path "${CMAKE_INSTALL_FULL_BINDIR}" "${installed_${part}}")
+  target_compile_definitions(hearth_bench_core PRIVATE HEARTH_BIN_TO_${part}="${path}")
+  if(NOT path MATCHES "^[.][.]/[.][.]")
+    get_filename_component(link "${PROJECT_BINARY_DIR}/bin/${path}" ABSOLUTE)
+    get_filename_component(parent "${link}" DIRECTORY)
+    file(MAKE_DIRECTORY "${parent}")
+    file(CREATE_LINK "${source_${part}}" "${link}" SYMBOLIC)
+  endif()
+endforeach()
+if(HEARTH_SANITIZE)
+  target_compile_definitions(hearth_bench_core PRIVATE HEARTH_SANITIZED)
+endif()
+
 hearth_program(hearth-bench
-  cli/csv.cpp cli/flags.cpp cli/json.cpp cli/live_commands.cpp cli/main.cpp cli/netperf_command.cpp
+  cli/csv.cpp cli/demo_command.cpp cli/flags.cpp cli/json.cpp cli/live_commands.cpp cli/main.cpp cli/netperf_command.cpp
   cli/output.cpp cli/read_results.cpp cli/recorder.cpp cli/report_command.cpp cli/serve_command.cpp
   cli/simulate_command.cpp cli/sweep.cpp cli/topology_command.cpp
   report/page.cpp report/plots.cpp report/svg.cpp report/tables.cpp)
@@ -46,7 +66,7 @@ if(HEARTH_BUILD_MICRO)
       PRIVATE hearth_bench_common benchmark::benchmark_main Boost::fiber)
     hearth_program(hearth-peer-native
       peers/native/asio_server.cpp peers/native/bare_loops.cpp peers/native/boost_fiber.cpp
-      peers/native/main.cpp peers/native/threads.cpp peers/native/uring_server.cpp)
+      peers/native/main.cpp peers/native/uring_server.cpp)
     target_link_libraries(hearth-peer-native
       PRIVATE hearth_bench_common Boost::fiber PkgConfig::hearth_uring)
     target_compile_options(hearth-peer-native PRIVATE -Wno-deprecated-declarations)  # in Boost 1.74

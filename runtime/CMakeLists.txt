@@ -31,7 +31,8 @@ target_include_directories(hearth
   PRIVATE .)
 target_link_libraries(hearth
   PUBLIC Threads::Threads
-  PRIVATE Boost::context PkgConfig::hearth_hwloc PkgConfig::hearth_uring ${CMAKE_DL_LIBS})
+  PRIVATE Boost::context PkgConfig::hearth_hwloc PkgConfig::hearth_uring PkgConfig::hearth_dw
+          ${CMAKE_DL_LIBS})
 
 # Without probes, a large frame in a user's fiber could step over the guard below its stack.
 # Without -fno-plt, hearth's first call to each function of libc would take kilobytes of that stack.

@@ -15,7 +15,7 @@ LAYERS = ["text", "os", "topology", "policy", "lockfree", "observe", "core", "fi
 IMPURE = re.compile(r"os/.*|atomic|thread|mutex|ctime|random|.*\.h")
 # The core gets its time, threads and system calls from a host. Of os/, it has a line's size and die().
 HOSTED = re.compile(r"os/(?!cpu\.hpp|error\.hpp).*|thread|ctime|random|.*\.h")
-DEPENDENCY = re.compile(r"boost/.*|hwloc.*|liburing.*")
+DEPENDENCY = re.compile(r"boost/.*|hwloc.*|liburing.*|elfutils/.*")
 INCLUDE = re.compile(r'\s*#\s*include\s*(["<])([^">]+)')
 
 

@@ -8,7 +8,7 @@ tidy=clang-tidy-22
 
 packages_for() {
   case $1 in
-    build) echo g++ cmake ninja-build pkg-config libboost-context-dev libhwloc-dev liburing-dev ;;
+    build) echo g++ cmake ninja-build pkg-config libboost-context-dev libdw-dev libhwloc-dev liburing-dev ;;
     bench) echo libcli11-dev libfmt-dev nlohmann-json3-dev ;;
     micro) echo libbenchmark-dev libboost-fiber-dev libtbb-dev ;;
     test) echo libgtest-dev libgmock-dev librapidcheck-dev python3 make git ;;
@@ -22,7 +22,7 @@ packages_for() {
       ;;
     cross) echo g++-aarch64-linux-gnu qemu-user ;;
     aarch64)
-      echo libstdc++-12-dev libboost-context-dev libhwloc-dev liburing-dev libssl-dev libhiredis-dev \
+      echo libstdc++-12-dev libboost-context-dev libdw-dev libhwloc-dev liburing-dev libssl-dev libhiredis-dev \
         libgtest-dev libgmock-dev librapidcheck-dev "$(packages_for bench)"
       ;;
     python) echo python3 ;;

@@ -32,9 +32,9 @@ with_libcxx() {
 with_conda() (
   local prefix=$PWD/build/conda/$1 packages
   read -ra packages <<<"$(conda_packages_for "$1")"
-  if [[ ! -x $prefix/bin/cmake ]]; then
+  if [[ ! -e $prefix/lib/libdw.so ]]; then
     micromamba create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge \
-      sysroot_linux-64=2.34 "${packages[@]}"
+      sysroot_linux-64=2.34 elfutils zlib xz zstd bzip2 "${packages[@]}"
   fi
   export PATH=$prefix/bin:$PATH PKG_CONFIG_PATH=$prefix/lib/pkgconfig
   short_run "$1" -DCMAKE_CXX_COMPILER=x86_64-conda-linux-gnu-g++ -DCMAKE_PREFIX_PATH="$prefix"

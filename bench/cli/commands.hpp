@@ -5,15 +5,13 @@
 
 namespace bench {
 
+void add_demo_command(CLI::App& app);
 void add_live_commands(CLI::App& app);  // run and compare
 void add_serve_command(CLI::App& app);
 void add_simulate_command(CLI::App& app);
 void add_netperf_command(CLI::App& app);
 void add_report_command(CLI::App& app);
 void add_topology_command(CLI::App& app);
-
-// What hearth-bench does with no arguments.
-void give_verdict();
 
 inline constexpr int interrupted_status = 130;
 

@@ -1,5 +1,6 @@
 #include "cli/json.hpp"
 
+#include "common/verdict.hpp"
 #include "observe/counters.hpp"
 
 namespace bench {
@@ -23,6 +24,7 @@ Json counters_of(const hearth::Stats& stats) {
 
 Json entry_for(const Series& series) {
   Json json{{series.is_peer ? "peer" : "policy", series.name}};
+  if (!series.version.empty()) json["version"] = series.version;
   json.update(to_json(series.summary(), !series.is_peer));
   for (const Figures& round : series.rounds)
     json["rounds"].push_back(to_json(round, !series.is_peer));
@@ -35,6 +37,19 @@ Json entry_for(const Series& series) {
                                 {"begin_ns", slice.begin.count()},
                                 {"end_ns", slice.end.count()},
                                 {"moved", slice.moved}});
+  }
+  return json;
+}
+
+Json entry_for(const Verdict& verdict) {
+  Json json{{"verdict", name_of(verdict.standing())}};
+  for (const Ratio& ratio : verdict.ratios) {
+    Json shown{{"median", ratio.median}};
+    if (ratio.interval)
+      shown.update({{"low", ratio.interval->low}, {"high", ratio.interval->high}});
+    if (ratio.metric.key == throughput_metric.key) json["first_over_this"] = shown;
+    shown["outcome"] = name_of(ratio.outcome());
+    json["ratios"][std::string{ratio.metric.key}] = std::move(shown);
   }
   return json;
 }
@@ -52,15 +67,12 @@ Json entry_for(const Comparison& comparison) {
   }
   for (const Series& series : comparison.series) {
     Json entry = entry_for(series);
-    const std::optional<Ratio> ratio = ratio_of(comparison.series.front(), series);
-    if (ratio && &series != &comparison.series.front()) {
-      Json& shown = entry["first_over_this"] = {{"median", ratio->median}};
-      if (ratio->interval)
-        shown.update({{"low", ratio->interval->low}, {"high", ratio->interval->high}});
-    }
+    if (const Series& first = comparison.series.front(); &series != &first)
+      entry.update(entry_for(Verdict{first, series}));
     json[series.is_peer ? "peers" : "policies"].push_back(std::move(entry));
   }
   if (!comparison.skipped.empty()) json["skipped"] = comparison.skipped;
+  json["warnings"] = comparison.warnings;
   return json;
 }
 

@@ -8,6 +8,7 @@
 #include "cli/output.hpp"
 #include "cli/recorder.hpp"
 #include "cli/sweep.hpp"
+#include "peers/native/peers.hpp"
 
 namespace bench {
 namespace {
@@ -19,7 +20,7 @@ struct LiveCommand {
   Experiment experiment{{}, {}, {}, {}, {30ms, 100ms}};
   Sweep sweep;
   Destination destination;
-  bool verdict = false;
+  unsigned rounds = 1;
 };
 
 void run_workload(const LiveCommand& command, const Workload& workload, const std::string& place,
@@ -27,9 +28,9 @@ void run_workload(const LiveCommand& command, const Workload& workload, const st
   Experiment experiment = command.experiment;
   for (const Setting& setting : command.sweep.settings(workload, experiment, recorder.interrupt)) {
     experiment.parameters = setting.parameters;
-    recorder.measure(place, {}, [&](Comparison& comparison, const Recorder::Progress& progress) {
+    recorder.measure(place, [&](Comparison& comparison, const GoOn& go_on) {
       comparison.point = setting.point;
-      compare(workload, experiment, recorder.interrupt, progress, comparison);
+      compare(workload, experiment, recorder.interrupt, go_on, comparison);
     });
   }
 }
@@ -54,7 +55,7 @@ std::vector<Workload> choose_workloads(const LiveCommand& command) {
 }
 
 void execute_live(const LiveCommand& command) {
-  Recorder recorder{command.destination, command.experiment.timing, command.experiment.rounds};
+  Recorder recorder{command.destination, command.experiment.timing, command.rounds};
   const std::vector<Workload> chosen = choose_workloads(command);
   recorder.run(
       [&] {
@@ -62,10 +63,7 @@ void execute_live(const LiveCommand& command) {
           run_workload(command, chosen[i], fmt::format("[{}/{}] ", i + 1, chosen.size()), recorder);
         }
       },
-      [&](const Results& results) {
-        print_legend();
-        if (command.verdict) print_verdict(results);
-      });
+      print_conclusion);
 }
 
 void save_trace(const std::filesystem::path& directory, const Comparison& comparison,
@@ -94,7 +92,7 @@ void add_command(CLI::App& app, const std::string& name, const std::string& help
                  Usual usual) {
   const auto state = std::make_shared<LiveCommand>();
   Experiment& experiment = state->experiment;
-  experiment.rounds = rounds;
+  state->rounds = rounds;
   CLI::App& command = *app.add_subcommand(name, help);
   command.add_option("workload", state->workloads, "Workloads, as `list` names them [all]");
   add_policy_flag(command, experiment.policies);
@@ -107,7 +105,7 @@ void add_command(CLI::App& app, const std::string& name, const std::string& help
              [state](const std::string& given) { state->sweep = Sweep{given}; });
   add_io_flag(command, "The I/O back end",
               [state](hearth::IoBackend io) { state->experiment.options.io = io; });
-  add_round_flags(command, experiment.rounds, experiment.timing);
+  add_round_flags(command, state->rounds, experiment.timing);
   add_parsed(command, "--trace", "DIRECTORY",
              "Also trace each policy, for Perfetto and the report's timeline",
              [state](const std::string& directory) {
@@ -138,19 +136,9 @@ void add_live_commands(CLI::App& app) {
   add_command(app, "run", "Run workloads under one policy", 5, policy_in_force);
   add_command(app, "compare",
               "Run workloads under every named policy, or beside peers, interleaved", 11, rivals);
-}
-
-void give_verdict() {
-  LiveCommand command;
-  command.workloads = {"warm", "visitors", "hog", "skew", "compute", "erratic", "tcp-rr"};
-  command.experiment.rounds = 11;
-  command.experiment.timing = {20ms, 60ms};
-  for (const char* name : {"default", "previous-first", "never-migrate"}) {
-    command.experiment.policies.push_back(hearth::Policy::parse(name));
-  }
-  command.verdict = true;
-  execute_live(command);
-  fmt::print("\n`hearth-bench --help` has more.\n");
+  app.add_subcommand(std::string{threads_peer})->group("")->callback([] {
+    throw CLI::RuntimeError{run_as_peer(run_on_threads)};
+  });
 }
 
 }  // namespace bench

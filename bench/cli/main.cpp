@@ -11,6 +11,7 @@
 
 #include "cli/commands.hpp"
 #include "live/catalogue.hpp"
+#include "live/installed.hpp"
 #include "live/peer.hpp"
 #include "sim/scene.hpp"
 
@@ -38,9 +39,12 @@ int main(int argc, char** argv) try {
   CLI::App app{"Measures wakeup locality under hearth's scheduling policies.", "hearth-bench"};
   app.set_version_flag("--version", HEARTH_VERSION);
   app.footer(
-      "With no arguments, gives a verdict on this machine in half a minute.\n"
-      "`hearth-bench WORKLOAD` is short for `hearth-bench run WORKLOAD`.");
+      "With no arguments, runs `demo`.\n"
+      "`hearth-bench WORKLOAD` is short for `hearth-bench run WORKLOAD`.\n"
+      "The manual: " +
+      bench::manual_page("benchmarks.md").string());
   app.require_subcommand(0, 1);
+  bench::add_demo_command(app);
   bench::add_live_commands(app);
   bench::add_serve_command(app);
   bench::add_simulate_command(app);
@@ -51,12 +55,13 @@ int main(int argc, char** argv) try {
 
   std::vector<std::string> words{argv + 1, argv + argc};
   const auto is_named = [&](const CLI::App* command) { return command->check_name(words.front()); };
-  if (!words.empty() && !words.front().starts_with('-') && app.get_subcommands(is_named).empty()) {
+  if (words.empty()) words.emplace_back("demo");
+  if (!words.front().starts_with('-') && app.get_subcommands(is_named).empty()) {
     words.insert(words.begin(), "run");
   }
   std::ranges::reverse(words);  // as CLI11 takes them
   try {
-    words.empty() ? bench::give_verdict() : app.parse(words);
+    app.parse(words);
   } catch (const CLI::RuntimeError& error) {
     return error.get_exit_code();
   } catch (const CLI::ParseError& error) {

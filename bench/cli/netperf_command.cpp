@@ -8,6 +8,7 @@
 #include "cli/flags.hpp"
 #include "cli/json.hpp"
 #include "cli/output.hpp"
+#include "live/installed.hpp"
 #include "sim/kernel/netperf.hpp"
 
 namespace bench {
@@ -88,8 +89,8 @@ void add_netperf_command(CLI::App& app) {
   sim::kernel::Experiment& experiment = state->experiment;
   CLI::App& command =
       *app.add_subcommand("sis-cache", "Repeat the SIS_CACHE experiment on a model of Linux");
-  command.footer(
-      "docs/simulator.md explains the conditions, and how much the assumed times matter.");
+  command.footer(manual_page("simulator.md").string() +
+                 " explains the conditions, and how much the assumed times matter.");
   add_parsed(command, "--topology", "FILE|DESCRIPTION",
              "An hwloc XML file or description [two sockets of 56 cores with 2 threads]",
              [state](const std::string& given) { state->options.topology = given; });

@@ -7,36 +7,15 @@
 #include <fstream>
 #include <stdexcept>
 
+#include "common/verdict.hpp"
+#include "report/prose.hpp"
+
 namespace bench {
 namespace {
 
 [[noreturn]] void cannot_write(const std::filesystem::path& file, int error) {
   throw std::runtime_error{"cannot write " + file.string() + ": " +
                            std::generic_category().message(error)};
-}
-
-void print_verdict_on(const Results& results, std::string_view rival,
-                      std::string_view description) {
-  std::vector<std::string> ahead;
-  std::vector<std::string> level;
-  std::vector<std::string> behind;
-  for (const Comparison& comparison : results.comparisons) {
-    const auto other = std::ranges::find(comparison.series, rival, &Series::name);
-    if (other == comparison.series.end()) continue;
-    const std::optional<Ratio> ratio = ratio_of(comparison.series.front(), *other);
-    if (!ratio || !ratio->interval) continue;
-    if (ratio->shows_no_difference()) {
-      level.push_back(comparison.title());
-    } else {
-      (ratio->median > 1 ? ahead : behind)
-          .push_back(fmt::format("{} ({:.2f}x)", comparison.title(), ratio->median));
-    }
-  }
-  fmt::print("Against {}, {}:\n", rival, description);
-  for (const auto& [words, list] :
-       {std::pair{"faster on", ahead}, {"slower on", behind}, {"no difference shown on", level}}) {
-    if (!list.empty()) fmt::print("  {} {}\n", words, fmt::join(list, ", "));
-  }
 }
 
 }  // namespace
@@ -54,34 +33,48 @@ void print_table(const Table& table) {
   fmt::print("\n");
 }
 
+void print_paragraph(std::string_view lead, const std::string& text, std::FILE* to) {
+  fmt::print(to, "{}{}\n", lead,
+             fmt::join(wrapped(text, 100 - lead.size()), '\n' + std::string(lead.size(), ' ')));
+}
+
+void print_heading(const Comparison& comparison) {
+  const std::size_t rounds = comparison.series.front().rounds.size();
+  fmt::print("{}: {}; medians of {} round{}\n", comparison.title(), comparison.runtime, rounds,
+             rounds == 1 ? "" : "s");
+  for (const std::string& note : {describe_walks(comparison), describe_versions(comparison)}) {
+    if (!note.empty()) fmt::print("  {}\n", note);
+  }
+  for (const auto& [peer, why] : comparison.skipped) fmt::print("  skipped {}: {}\n", peer, why);
+}
+
 void print_tables(const Comparison& comparison, bool with_decisions) {
   print_table(figures_table(comparison));
-  if (comparison.shape.parameters.rate && comparison.series.size() > 1) {
-    print_table(costs_table(comparison));
-  }
+  if (comparison.series.size() > 1) print_table(ratios_table(comparison));
   print_table(locality_table(comparison));
   if (with_decisions) print_table(decisions_table(comparison));
 }
 
 void print_comparison(const Comparison& comparison, bool with_decisions) {
-  const std::size_t rounds = comparison.series.front().rounds.size();
-  fmt::print("{}: {}; medians of {} round{}\n", comparison.title(), comparison.runtime, rounds,
-             rounds == 1 ? "" : "s");
-  if (!comparison.walks.empty()) fmt::print("  {}\n", describe_walks(comparison));
-  for (const auto& [peer, why] : comparison.skipped) fmt::print("  skipped {}: {}\n", peer, why);
   print_tables(comparison, with_decisions);
+  for (const Series& other : std::span{comparison.series}.subspan(1))
+    print_paragraph("  ", verdict_sentence(comparison.series.front(), other));
+  if (comparison.series.size() > 1) fmt::print("\n");
 }
 
-void print_legend() {
-  fmt::print(
-      "More requests/s and a lower p99 are better; \"moved\" is the share of wakeups that left the "
-      "fiber's warm cache for another worker.\n");
+void print_warnings(const Comparison& comparison, std::FILE* to) {
+  for (const std::string& warning : comparison.warnings)
+    print_paragraph("  Warning: ", warning, to);
+  if (!comparison.warnings.empty()) fmt::print(to, "\n");
 }
 
-void print_verdict(const Results& results) {
-  fmt::print("\nThe default policy on this machine\n");
-  print_verdict_on(results, "previous-first", "which moves a fiber whenever its worker is busy");
-  print_verdict_on(results, "never-migrate", "which is thread-per-core");
+void print_conclusion(const Results& results) {
+  print_paragraph("", std::string{legend});
+  if (results.comparisons.size() < 2) return;
+  for (const std::string& sentence : summary_of(results.comparisons)) {
+    fmt::print("\n");
+    print_paragraph("", sentence);
+  }
 }
 
 void check_writable(const std::filesystem::path& file) {

@@ -6,6 +6,7 @@
 #include <stdexcept>
 
 #include "cli/json.hpp"
+#include "live/conditions.hpp"
 #include "observe/counters.hpp"
 
 namespace bench {
@@ -112,6 +113,7 @@ Figures figures_in(const Field& field, bool with_counters) {
 
 Series series_in(const Field& field, bool is_peer, unsigned workers) {
   Series series{field[is_peer ? "peer" : "policy"].text(), is_peer};
+  if (field.has("version")) series.version = field["version"].text();
   for (const Field& round : field.list("rounds"))
     series.rounds.push_back(figures_in(round, !is_peer));
   if (series.rounds.empty()) series.rounds.push_back(figures_in(field, !is_peer));
@@ -145,7 +147,7 @@ Shape shape_in(const Field& field) {
   return shape;
 }
 
-Comparison comparison_in(const Field& field) {
+Comparison comparison_in(const Field& field, Timing timing) {
   Comparison comparison;
   comparison.workload = field["workload"].text();
   for (const char* name : {"topology", "runtime"}) {
@@ -167,6 +169,8 @@ Comparison comparison_in(const Field& field) {
   }
   field.require(!comparison.series.empty(), "a result with at least one policy");
   comparison.skipped = field.texts("skipped");
+  for (const Field& warning : field.list("warnings")) comparison.warnings.push_back(warning.text());
+  if (!field.has("warnings")) comparison.warnings = shortfalls_in(comparison, timing.measured);
   return comparison;
 }
 
@@ -217,7 +221,7 @@ Results read_results(const std::filesystem::path& file) try {
   load(document, "warm_up_ns", results.timing.warm_up);
   load(document, "duration_ns", results.timing.measured);
   for (const Field& result : results.simulated ? std::vector{document} : document.list("results")) {
-    results.comparisons.push_back(comparison_in(result));
+    results.comparisons.push_back(comparison_in(result, results.timing));
   }
   if (results.comparisons.empty()) throw std::runtime_error{"it holds no results"};
   return results;

@@ -13,6 +13,7 @@
 #include "cli/csv.hpp"
 #include "cli/json.hpp"
 #include "cli/output.hpp"
+#include "live/conditions.hpp"
 #include "live/stage.hpp"
 
 namespace bench {
@@ -75,16 +76,30 @@ void Recorder::run(const std::function<void()>& all,
   if (failure) std::rethrow_exception(failure);
 }
 
-void Recorder::measure(const std::string& place, Comparison comparison,
-                       const std::function<void(Comparison&, const Progress&)>& fill) {
+void Recorder::measure(const std::string& place,
+                       const std::function<void(Comparison&, const GoOn&)>& fill) {
+  const Surroundings surroundings;
+  Comparison comparison;
   try {
-    fill(comparison, [&](unsigned round) { show_progress(place + comparison.title(), round); });
+    fill(comparison, [&](unsigned finished) {
+      if (finished < rounds_) show_progress(place + comparison.title(), finished);
+      return finished < rounds_;
+    });
   } catch (const Interrupted&) {
     results_.interrupted = true;
   }
   show_progress("", 0);
   if (!comparison.series.empty()) {
-    if (destination_.is_text()) print_comparison(comparison, destination_.decisions);
+    for (const auto& more : {warnings_about(surroundings.so_far(), comparison.shape.workers),
+                             shortfalls_in(comparison, results_.timing.measured)}) {
+      comparison.warnings.insert(comparison.warnings.end(), more.begin(), more.end());
+    }
+    if (destination_.is_text()) {
+      print_heading(comparison);
+      destination_.brief ? print_table(figures_table(comparison))
+                         : print_comparison(comparison, destination_.decisions);
+    }
+    print_warnings(comparison, destination_.is_text() ? stdout : stderr);
     static_cast<void>(std::fflush(stdout));
     results_.comparisons.push_back(std::move(comparison));
   }
@@ -96,7 +111,9 @@ void Recorder::measure(const std::string& place, Comparison comparison,
 void Recorder::show_progress(const std::string& what, unsigned round) const {
   if (::isatty(STDERR_FILENO) != 0) {
     fmt::print(stderr, "\r\033[K");
-    if (!what.empty()) fmt::print(stderr, "{}: round {} of {}", what, round + 1, rounds_);
+    if (!what.empty())
+      fmt::print(stderr, "{}: round {} of {}{}", what, round + 1,
+                 destination_.brief ? "at most " : "", rounds_);
   } else if (round == 0 && !what.empty() && !destination_.is_text()) {
     fmt::print(stderr, "{}\n", what);
   }

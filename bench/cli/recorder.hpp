@@ -5,8 +5,7 @@
 #include <functional>
 #include <string>
 
-#include "common/results.hpp"
-#include "live/interrupt.hpp"
+#include "live/comparison.hpp"
 
 namespace bench {
 
@@ -14,16 +13,15 @@ struct Destination {
   void add_flags(CLI::App& command);
   [[nodiscard]] bool is_text() const noexcept { return !json && !csv; }
 
-  std::string file;
+  std::string file{};
   bool json = false;
   bool csv = false;
   bool decisions = false;
+  bool brief = false;  // only each contender's own figures
 };
 
 class Recorder {
  public:
-  using Progress = std::function<void(unsigned finished_rounds)>;
-
   // Throws std::runtime_error if the file could not be written.
   Recorder(Destination destination, Timing timing, unsigned rounds);
 
@@ -33,8 +31,7 @@ class Recorder {
 
   // `fill` adds to the comparison a whole round at a time. `place` goes before its title in the
   // progress line. Throws Interrupted, once the finished rounds are kept.
-  void measure(const std::string& place, Comparison comparison,
-               const std::function<void(Comparison&, const Progress&)>& fill);
+  void measure(const std::string& place, const std::function<void(Comparison&, const GoOn&)>& fill);
 
   const Interrupt interrupt;
 

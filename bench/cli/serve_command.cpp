@@ -1,6 +1,5 @@
 // hearth-bench serve: servers in processes of their own, under load from this one.
 #include <fmt/format.h>
-#include <sys/resource.h>
 
 #include <memory>
 
@@ -8,18 +7,16 @@
 #include "cli/flags.hpp"
 #include "cli/output.hpp"
 #include "cli/recorder.hpp"
-#include "live/comparison.hpp"
-#include "live/stage.hpp"
-#include "serve/contender.hpp"
+#include "serve/bout.hpp"
 #include "serve/servers.hpp"
 
 namespace bench {
 namespace {
 
+using serve::Bout;
 using serve::Contender;
+using serve::most_connections;
 
-constexpr unsigned long most_connections = 25'000;  // one client address has about 28,000 ports
-constexpr std::size_t most_in_flight = std::size_t{1} << 30U;
 constexpr std::size_t usual_state = std::size_t{64} << 10U;
 constexpr std::chrono::microseconds usual_wait{20};
 constexpr auto cpu_layouts = std::to_array<std::string_view>({"split", "shared"});
@@ -45,47 +42,9 @@ struct ServeCommand {
   Destination destination;
 };
 
-// One comparison.
-struct Bout {
-  std::string_view layout;
-  serve::Reading reading;
-  serve::Cpus server_cpus;
-  serve::Load load;
-  Offer offer;
-};
-
 template <class T>
 std::vector<T> or_else(const std::vector<T>& given, const std::vector<T>& usual) {
   return given.empty() ? usual : given;
-}
-
-void check_fits(const Bout& bout) {
-  const serve::Load& load = bout.load;
-  const unsigned sockets = load.connections * (load.traffic.bursts ? 2 : 1);
-  rlimit limit{};
-  ::getrlimit(RLIMIT_NOFILE, &limit);
-  if (sockets > most_connections || sockets + 100 > limit.rlim_cur) {
-    throw std::invalid_argument{
-        fmt::format("{} connections are too many: the most is {}, and `ulimit -Hn` is {}", sockets,
-                    most_connections, limit.rlim_max)};
-  }
-  if (load.connections * load.traffic.bodies.most > most_in_flight) {
-    throw std::invalid_argument{fmt::format("`{}` takes at most {} connections", load.traffic.name,
-                                            most_in_flight / load.traffic.bodies.most)};
-  }
-  if (load.data &&
-      load.data->state * std::max<std::size_t>(load.connections, DataPlan::shards_per_worker *
-                                                                     bout.server_cpus.size()) >
-          most_in_flight) {
-    throw std::invalid_argument{"--state times the connections or the shards may be at most " +
-                                format_size(most_in_flight)};
-  }
-  if (load.traffic.bursts && (bout.offer.rate || bout.offer.percent)) {
-    throw std::invalid_argument{"`burst` is a closed loop, and takes no --rate"};
-  }
-  if (load.cpus.empty()) {
-    throw std::invalid_argument{"--cpus split needs two CPUs; choose --cpus shared"};
-  }
 }
 
 std::optional<DataPlan> plan_for(const serve::Traffic& traffic, const Parameters& parameters) {
@@ -97,25 +56,22 @@ std::optional<DataPlan> plan_for(const serve::Traffic& traffic, const Parameters
 }
 
 std::vector<Bout> plan_bouts(const ServeCommand& command) {
-  const serve::Cpus all = serve::own_cpus();
-  const auto middle = all.begin() + ((std::ssize(all) + 1) / 2);
   const auto usual_layouts =
-      all.size() > 1 ? std::vector<std::size_t>{0, 1} : std::vector<std::size_t>{1};
+      serve::own_cpus().size() > 1 ? std::vector<std::size_t>{0, 1} : std::vector<std::size_t>{1};
   std::vector<Bout> bouts;
   for (const serve::Traffic& traffic : or_else(command.traffics, {serve::traffics.front()})) {
     for (const std::size_t layout : or_else(command.layouts, usual_layouts)) {
-      const bool is_split = cpu_layouts[layout] == "split";
-      const serve::Cpus servers{all.begin(), is_split ? middle : all.end()};
-      const serve::Cpus clients{is_split ? middle : all.begin(), all.end()};
       for (const std::size_t reading : or_else(command.readings, {0})) {
         for (const unsigned count : or_else(command.connections, {1, 8, 64, 1000})) {
           for (const Offer& offer : or_else(command.offers, {Offer{}})) {
-            check_fits(bouts.emplace_back(Bout{cpu_layouts[layout],
-                                               static_cast<serve::Reading>(reading),
-                                               servers,
-                                               {traffic, count, offer.rate, command.timing, clients,
-                                                plan_for(traffic, command.data)},
-                                               offer}));
+            bouts.emplace_back(cpu_layouts[layout], static_cast<serve::Reading>(reading),
+                               serve::Load{traffic,
+                                           count,
+                                           offer.rate,
+                                           command.timing,
+                                           {},
+                                           plan_for(traffic, command.data)},
+                               offer.percent);
           }
         }
       }
@@ -144,78 +100,20 @@ std::vector<Contender> contenders_of(const ServeCommand& command) {
   return all;
 }
 
-Comparison heading_of(const Bout& bout) {
-  const serve::Load& load = bout.load;
-  Comparison comparison;
-  comparison.workload = fmt::format(
-      "serve {}, {}, {} reads",
-      std::string{load.traffic.name} +
-          (load.data ? " of " + format_size(load.data->state) + load.data->use.suffix() : ""),
-      bout.layout, serve::reading_names[static_cast<unsigned>(bout.reading)]);
-  const std::string count = fmt::format("connections {}", load.connections);
-  comparison.point = {"connections", static_cast<double>(load.connections), count};
-  if (load.rate) {
-    comparison.workload += ", " + count;
-    const std::string share = bout.offer.percent ? fmt::format(" ({}%)", *bout.offer.percent) : "";
-    comparison.point = {"rate", *load.rate,
-                        fmt::format("rate {}/s{}", format_rate(*load.rate), share)};
-  }
-  comparison.runtime = fmt::format("the server on CPUs {}, its client on {}",
-                                   fmt::join(bout.server_cpus, ","), fmt::join(load.cpus, ","));
-  comparison.shape.workers = static_cast<unsigned>(bout.server_cpus.size());
-  if (load.data) comparison.shape.state = load.data->state;
-  comparison.shape.parameters.handlers = load.connections;
-  comparison.shape.parameters.rate = load.rate;
-  return comparison;
-}
-
-double full_load_of(const Contender& server, const Bout& bout, const Interrupt& interrupt) {
-  std::vector<double> rates(5);
-  for (double& rate : rates) {
-    rate = server.run(bout.reading, bout.server_cpus, bout.load, interrupt).throughput;
-  }
-  return median(rates);
-}
-
-void hold_bout(Bout bout, const std::vector<Contender>& contenders, unsigned rounds,
-               const std::string& place, Recorder& recorder) {
-  if (const auto percent = bout.offer.percent) {
-    const double full = full_load_of(contenders.front(), bout, recorder.interrupt);
-    bout.load.rate = std::max(1.0, full * static_cast<double>(*percent) / 100);
-  }
-  std::vector<Series> all;
-  all.reserve(contenders.size());
-  for (const Contender& contender : contenders) all.push_back({contender.label, contender.is_peer});
-  const auto run = [&](std::size_t which) {
-    const Contender& contender = contenders[which];
-    try {
-      return contender.run(bout.reading, bout.server_cpus, bout.load, recorder.interrupt);
-    } catch (const Unsupported& reason) {
-      if (contender.is_peer) throw;
-      throw std::runtime_error{
-          fmt::format("hearth's server ({}): {}", contender.label, reason.what())};
-    }
-  };
-  recorder.measure(place, heading_of(bout), [&](Comparison& result, const auto& progress) {
-    for (unsigned round = 0; round < rounds; ++round, ++bout.load.seed) {
-      progress(round);
-      play_round(round, all, run, result);
-    }
-  });
-}
-
 void execute_serve(const ServeCommand& command) {
   Recorder recorder{command.destination, command.timing, command.rounds};
-  const std::vector<Bout> bouts = plan_bouts(command);
+  std::vector<Bout> bouts = plan_bouts(command);
   const std::vector<Contender> contenders = contenders_of(command);
   recorder.run(
       [&] {
         for (std::size_t i = 0; i < bouts.size(); ++i) {
-          hold_bout(bouts[i], contenders, command.rounds,
-                    fmt::format("[{}/{}] ", i + 1, bouts.size()), recorder);
+          recorder.measure(fmt::format("[{}/{}] ", i + 1, bouts.size()),
+                           [&](Comparison& result, const GoOn& go_on) {
+                             bouts[i].hold(contenders, recorder.interrupt, go_on, result);
+                           });
         }
       },
-      [](const Results& /*results*/) { print_legend(); });
+      print_conclusion);
 }
 
 Offer parse_offer(std::string_view given) {

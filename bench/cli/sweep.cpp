@@ -15,9 +15,8 @@ double closed_loop_rate(const Workload& workload, Experiment experiment,
   experiment.policies.resize(1);
   experiment.peers.clear();
   experiment.on_trace = nullptr;
-  experiment.rounds = 3;
   Comparison probe;
-  compare(workload, experiment, interrupt, [](unsigned /*round*/) {}, probe);
+  compare(workload, experiment, interrupt, [](unsigned rounds) { return rounds < 3; }, probe);
   return probe.series.front().summary().throughput;
 }
 

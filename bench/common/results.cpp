@@ -19,15 +19,4 @@ Figures Series::summary() const {
   return summary;
 }
 
-std::optional<Ratio> ratio_of(const Series& first, const Series& other,
-                              const std::function<double(const Figures&)>& figure) {
-  std::vector<double> ratios;
-  for (std::size_t i = 0; i < std::min(first.rounds.size(), other.rounds.size()); ++i) {
-    const double base = figure(other.rounds[i]);
-    if (base > 0) ratios.push_back(figure(first.rounds[i]) / base);
-  }
-  if (ratios.empty()) return std::nullopt;
-  return Ratio{median(ratios), median_interval(ratios)};
-}
-
 }  // namespace bench

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
 #include <map>
 #include <optional>
 #include <string>
@@ -11,7 +10,6 @@
 
 #include "common/figures.hpp"
 #include "common/shape.hpp"
-#include "common/statistics.hpp"
 #include "common/tally.hpp"
 
 namespace bench {
@@ -44,24 +42,10 @@ struct Series {
   std::string name;
   bool is_peer = false;
   std::vector<Figures> rounds{};
+  std::string version{};  // of a peer's runtime
   Migrations migrations{};
   std::vector<Slice> timeline{};
 };
-
-struct Ratio {
-  [[nodiscard]] bool shows_no_difference() const noexcept {
-    return interval && interval->low <= 1 && 1 <= interval->high;
-  }
-
-  double median;
-  std::optional<Interval> interval;
-};
-
-// How many times a figure of `other` that of `first` was, round by round. Nothing if `other`
-// answered no request.
-std::optional<Ratio> ratio_of(
-    const Series& first, const Series& other,
-    const std::function<double(const Figures&)>& figure = &Figures::throughput);
 
 struct Comparison {
   struct Point {
@@ -82,6 +66,7 @@ struct Comparison {
   std::vector<WalkCost> walks;  // one for each round
   std::vector<Series> series;
   std::map<std::string, std::string> skipped;  // peers, and why
+  std::vector<std::string> warnings;           // of what may have spoiled the figures
 };
 
 struct Results {

@@ -14,13 +14,13 @@ double median(std::vector<double> values) {
 }
 
 // The number of values below the true median is binomial. Each end gives up as many as it can while
-// its tail stays within 2.5%.
-std::optional<Interval> median_interval(std::vector<double> values) {
+// its tail stays within half of the error.
+std::optional<Interval> median_interval(std::vector<double> values, double error) {
   const auto n = static_cast<double>(values.size());
   double log_chance = -n * std::numbers::ln2;
   double tail = std::exp(log_chance);
   std::size_t rank = 0;
-  while (tail <= 0.025) {
+  while (tail <= error / 2) {
     const auto k = static_cast<double>(++rank);
     log_chance += std::log((n - k + 1) / k);
     tail += std::exp(log_chance);

@@ -14,8 +14,11 @@ struct Interval {
 // Zero if there are no values.
 double median(std::vector<double> values);
 
-// A 95% confidence interval for the median, from order statistics, so it assumes nothing about the
-// noise. It needs six values.
-std::optional<Interval> median_interval(std::vector<double> values);
+// How often an interval may miss the true median.
+inline constexpr double usual_error = 0.05;
+
+// A confidence interval for the median, from order statistics, so it assumes nothing about the
+// noise. At the usual error it needs six values.
+std::optional<Interval> median_interval(std::vector<double> values, double error = usual_error);
 
 }  // namespace bench

@@ -6,6 +6,7 @@
 
 #include <utility>
 
+#include "live/installed.hpp"
 #include "live/stage.hpp"
 
 namespace bench {
@@ -22,10 +23,6 @@ std::vector<char*> pointers_to(std::vector<std::string>& texts, char** then = nu
 
 }  // namespace
 
-std::filesystem::path beside_self(std::string_view program) {
-  return std::filesystem::read_symlink("/proc/self/exe").parent_path() / program;
-}
-
 Child::Child(std::vector<std::string> words, std::initializer_list<int> descriptors,
              std::vector<std::string> variables) {
   const std::vector<char*> arguments = pointers_to(words);
@@ -38,10 +35,7 @@ Child::Child(std::vector<std::string> words, std::initializer_list<int> descript
   const int error =
       ::posix_spawn(&pid_, arguments[0], &actions, nullptr, arguments.data(), environment.data());
   ::posix_spawn_file_actions_destroy(&actions);
-  if (error == ENOENT) {
-    throw Unsupported{
-        "it is not built; in hearth's source, ./dev serve or ./dev bench builds the peers"};
-  }
+  if (error == ENOENT) throw Unsupported{how_to_get(words[0])};
   if (error != 0) throw Unsupported{words[0] + ": " + std::generic_category().message(error)};
 }
 

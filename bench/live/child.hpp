@@ -3,15 +3,11 @@
 
 #include <sys/types.h>
 
-#include <filesystem>
 #include <initializer_list>
 #include <string>
 #include <vector>
 
 namespace bench {
-
-// A program that is installed beside hearth-bench.
-std::filesystem::path beside_self(std::string_view program);
 
 class Child {
  public:

@@ -1,5 +1,7 @@
 #include "live/comparison.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <hearth/runtime.hpp>
 
@@ -18,6 +20,11 @@ std::string without_policy(std::string description) {
 Shape shape_on(hearth::Runtime& probe, const Parameters& parameters) {
   const std::size_t state = parameters.state.value_or(l2_bytes(probe) / 4);
   return {parameters, probe.workers(), state, measure_walk(probe, state).warm};
+}
+
+bool is_driven_by_timers(const Job& job) {
+  return job.interval != Duration::zero() || job.program == "handlers" || job.program == "staged" ||
+         job.program == "service" || job.program == "schbench";
 }
 
 Figures run_by_hand(Job job, hearth::Options options, const Interrupt& interrupt) {
@@ -53,7 +60,7 @@ Shape calibrate(const Experiment& experiment) {
 }
 
 void compare(const Workload& workload, const Experiment& experiment, const Interrupt& interrupt,
-             const std::function<void(unsigned)>& before_round, Comparison& result) {
+             const GoOn& go_on, Comparison& result) {
   hearth::Runtime probe{experiment.options};
   result.workload = workload.name;
   result.runtime = without_policy(probe.describe());
@@ -66,7 +73,16 @@ void compare(const Workload& workload, const Experiment& experiment, const Inter
   std::vector<Series> all;
   all.reserve(experiment.policies.size() + experiment.peers.size());
   for (const hearth::Policy& policy : experiment.policies) all.push_back({policy.to_string()});
-  for (const Peer& peer : experiment.peers) all.push_back({std::string{peer.name}, true});
+  for (const Peer& peer : experiment.peers) {
+    all.push_back(
+        {std::string{peer.name}, true, {}, version_of(peer.program, peer.name, interrupt)});
+    if (peer.has_coarse_timers && is_driven_by_timers(job) && exists(peer.path())) {
+      result.warnings.push_back(
+          fmt::format("The timers of {} are coarse, and this workload sleeps for microseconds, so "
+                      "that ratio says little of placement. Sockets drive `warm-tcp` and `serve`.",
+                      peer.name));
+    }
+  }
   const auto options_for = [&](std::size_t which) {
     hearth::Options options = experiment.options;
     options.policy = experiment.policies[which];
@@ -81,8 +97,7 @@ void compare(const Workload& workload, const Experiment& experiment, const Inter
                                 : peer.run(job, interrupt);
   };
 
-  for (unsigned round = 0; round < experiment.rounds; ++round, ++job.seed) {
-    before_round(round);
+  for (unsigned round = 0; go_on(round); ++round, ++job.seed) {
     const WalkCost walk = measure_walk(probe, result.shape.state);
     play_round(round, all, run, result);
     result.walks.push_back(walk);

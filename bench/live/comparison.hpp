@@ -13,13 +13,15 @@
 
 namespace bench {
 
+// Is told how many rounds have finished, and says whether to run another.
+using GoOn = std::function<bool(unsigned)>;
+
 struct Experiment {
   hearth::Options options;
   std::vector<hearth::Policy> policies;
   std::vector<Peer> peers;
   Parameters parameters;
   Timing timing{};
-  unsigned rounds = 1;
   // If set, each policy is run once more under a trace, which this receives.
   std::function<void(const Comparison&, const Series&, const std::string& json)> on_trace{};
 };
@@ -32,9 +34,8 @@ void play_round(unsigned round, std::vector<Series>& all,
 // The sizes that the parameters come to on this machine.
 Shape calibrate(const Experiment& experiment);
 
-// Adds to `result` a whole round at a time, so it keeps those that finished if this throws. Calls
-// `before_round` with the number finished.
+// Adds to `result` a whole round at a time, so it keeps those that finished if this throws.
 void compare(const Workload& workload, const Experiment& experiment, const Interrupt& interrupt,
-             const std::function<void(unsigned)>& before_round, Comparison& result);
+             const GoOn& go_on, Comparison& result);
 
 }  // namespace bench

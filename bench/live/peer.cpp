@@ -8,6 +8,7 @@
 #include <sstream>
 
 #include "live/child.hpp"
+#include "live/installed.hpp"
 #include "live/stage.hpp"
 #include "text/text.hpp"
 
@@ -17,21 +18,18 @@ namespace {
 using hearth::detail::os::Fd;
 
 constexpr auto known_peers = std::to_array<Peer>({
-    {"go", "hearth-peer-go", "goroutines"},
-    {"tokio", "hearth-peer-tokio", "Tokio's multi-threaded runtime"},
+    {"go", "hearth-peer-go", "goroutines", true},
+    {"tokio", "hearth-peer-tokio", "Tokio's multi-threaded runtime", true},
     {"boost-fiber", "hearth-peer-native", "Boost.Fiber, round-robin on pinned threads"},
     {"boost-fiber-stealing", "hearth-peer-native", "Boost.Fiber, work-stealing and spinning"},
-    {"pthreads", "hearth-peer-native", "a thread for each task"},
+    {threads_peer, this_program, "a thread for each task, placed by the kernel"},
     {"by-hand", "",
      "hearth, with a pinned fiber for each shard, or long-lived ones in `per-request`"},
     {"bare-uring", "hearth-peer-native", "an io_uring loop on each worker, with no tasks"},
     {"bare-epoll", "hearth-peer-native", "an epoll loop on each worker, with no tasks"},
 });
 
-Fd as_file(const Job& job) {
-  std::ostringstream out;
-  write_job(out, job);
-  const std::string text = out.str();
+Fd as_file(const std::string& text) {
   Fd file{::memfd_create("job", MFD_CLOEXEC)};
   if (::pwrite(file.get(), text.data(), text.size(), 0) != std::ssize(text)) {
     throw std::system_error{errno, std::generic_category(), "cannot write a job"};
@@ -39,19 +37,12 @@ Fd as_file(const Job& job) {
   return file;
 }
 
-}  // namespace
-
-std::filesystem::path Peer::path() const {
-  return program.empty() ? "/proc/self/exe" : beside_self(program);
-}
-
-Figures Peer::run(const Job& job, const Interrupt& interrupt) const {
-  if (job.data) throw Unsupported{"only hearth runs this workload"};
+// Throws Unsupported unless the program succeeds by `limit`.
+std::string output_of(std::vector<std::string> words, const std::string& input, Instant limit,
+                      const Interrupt& interrupt) {
   const std::array<int, 2> ends = open_link(Link::pipe);
   const Fd output{ends[0]};
-  Child child{{path(), std::string{name}}, {as_file(job).get(), Fd{ends[1]}.get(), ends[1]}};
-  const Instant limit =
-      Clock::now() + job.timing.warm_up + job.timing.measured + std::chrono::minutes{1};
+  Child child{std::move(words), {as_file(input).get(), Fd{ends[1]}.get(), ends[1]}};
   std::string answer;
   for (std::array<char, 4096> chunk{};;) {
     if (!interrupt.wait(limit, output.get())) throw Unsupported{"it ran a minute over its time"};
@@ -60,11 +51,36 @@ Figures Peer::run(const Job& job, const Interrupt& interrupt) const {
     if (answer.size() < chunk.size()) answer.append(chunk.data(), static_cast<std::size_t>(count));
   }
   const int status = child.wait();
-  const std::string_view said = hearth::detail::text::trim(answer);
-  if (WIFEXITED(status) && WEXITSTATUS(status) == cannot_run) throw Unsupported{std::string{said}};
+  const std::string said{hearth::detail::text::trim(answer)};
+  if (WIFEXITED(status) && WEXITSTATUS(status) == cannot_run) throw Unsupported{said};
   if (status != 0) throw Unsupported{"it failed, saying " + hearth::detail::text::quote(said)};
-  std::istringstream line{answer};
+  return said;
+}
+
+constexpr std::chrono::minutes overtime{1};
+
+}  // namespace
+
+std::filesystem::path Peer::path() const {
+  return beside_self(program.empty() ? this_program : program);
+}
+
+Figures Peer::run(const Job& job, const Interrupt& interrupt) const {
+  if (job.data) throw Unsupported{"only hearth runs this workload"};
+  std::ostringstream input;
+  write_job(input, job);
+  const Instant limit = Clock::now() + job.timing.warm_up + job.timing.measured + overtime;
+  std::istringstream line{output_of({path(), std::string{name}}, input.str(), limit, interrupt)};
   return read_figures(line);
+}
+
+std::string version_of(std::string_view program, std::string_view name,
+                       const Interrupt& interrupt) try {
+  if (program.empty() || program == this_program) return {};
+  return output_of({beside_self(program), "--version", std::string{name}}, "",
+                   Clock::now() + overtime, interrupt);
+} catch (const Unsupported&) {
+  return {};  // its first round will say why
 }
 
 std::span<const Peer> peers() noexcept { return known_peers; }

@@ -3,7 +3,9 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <set>
 
+#include "report/prose.hpp"
 #include "report/svg.hpp"
 #include "report/tables.hpp"
 
@@ -15,37 +17,63 @@ constexpr std::string_view page_head = R"(<!doctype html>
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
 <title>hearth-bench</title>
 <style>
-body { font: 15px/1.45 sans-serif; color: #222; background: #fff; max-width: 76rem; margin: 2rem auto; padding: 0 1rem }
-h2 { margin-top: 3rem; border-bottom: 2px solid #d55e00 }
+body { font: 16px/1.45 sans-serif; color: #222; background: #fff; max-width: 76rem; margin: 1.5rem auto; padding: 0 .8rem; overflow-wrap: anywhere }
+h2 { margin-top: 2.5rem; border-bottom: 2px solid #d55e00 }
 h3 { margin: 2.2rem 0 0 }
-p { color: #555; margin: .3rem 0 }
+p { margin: .5rem 0; max-width: 50rem }
+.note, figcaption, summary { color: #555; font-size: 14px }
+.warning { background: #fff3e0; border-left: 4px solid #d55e00; padding: .3rem .6rem }
 div { overflow-x: auto }
 table { border-collapse: collapse; margin: .8rem 0; font-size: 13px; font-variant-numeric: tabular-nums }
 th, td { padding: .15rem .6rem; text-align: right; white-space: nowrap; border-bottom: 1px solid #ddd }
-th:first-child, td:first-child { text-align: left }
-svg { max-width: 100%; height: auto; margin: .4rem .8rem .4rem 0; vertical-align: top }
+th:first-child, td:first-child { text-align: left; position: sticky; left: 0; background: #fff }
+figure { display: inline-block; vertical-align: top; margin: .6rem .8rem .6rem 0; width: 380px; max-width: 100% }
+figure svg { max-width: 100%; height: auto }
+.timeline { width: 890px }
+.timeline svg { max-width: none }
 </style>
 <h1>hearth-bench</h1>
-<p>Figures are medians of interleaved rounds. A ratio is the median of the rounds' paired ratios, and
-an interval that holds 1 shows no difference.</p>
 )";
+
+std::string label_of(const ResultFile& file) {
+  return file.name + (file.results.simulated ? " (simulated)" : "");
+}
+
+std::string describe_run(const Results& results) {
+  const std::map<std::string, std::string> names{
+      {"cpu", "Processor"},     {"hardware_threads", "Hardware threads"}, {"kernel", "Kernel"},
+      {"compiler", "Compiler"}, {"hearth", "Version of hearth"},          {"date", "Measured at"}};
+  std::string facts = fmt::format("Each round lasted {}, after a warm-up of {}.",
+                                  format_duration(results.timing.measured),
+                                  format_duration(results.timing.warm_up));
+  for (const auto& [key, value] : results.machine)
+    facts += fmt::format(" {}: {}.", names.contains(key) ? names.at(key) : key, value);
+  return facts;
+}
 
 class Writer {
  public:
+  void add_verdict(std::span<const ResultFile> files) {
+    element("h2", "Verdict");
+    for (const ResultFile& file : files) {
+      if (files.size() > 1 || file.results.simulated) element("h3", label_of(file));
+      add_verdict(file.results);
+    }
+    paragraph("note",
+              "Ahead is better in throughput, latency or CPU time, and worse in none. Mixed is "
+              "better in one and worse in another. " +
+                  std::string{legend});
+  }
+
   void add(const ResultFile& file) {
     const Results& results = file.results;
     const std::string note = results.simulated ? " (simulated)" : "";
-    element("h2", file.name + note);
-    std::string facts =
-        fmt::format("rounds of {} after a warm-up of {}", format_duration(results.timing.measured),
-                    format_duration(results.timing.warm_up));
-    for (const auto& [name, value] : results.machine) facts += fmt::format("; {}: {}", name, value);
-    element("p", facts);
-    if (results.interrupted)
-      element("p", "The run was interrupted. These are the rounds that finished.");
+    element("h2", label_of(file));
+    paragraph("note", describe_run(results));
 
     Plotter plotter{page.plots, note};
-    plotter.ratios(results.comparisons);
+    for (const Metric& metric : {throughput_metric, p99_metric, cpu_metric})
+      plotter.ratios(results.comparisons, metric);
     for (std::span rest{results.comparisons}; !rest.empty();) {
       const auto end = std::ranges::find_if(rest.subspan(1), [&](const Comparison& next) {
         return !next.point || next.workload != rest.front().workload;
@@ -67,15 +95,45 @@ class Writer {
   Page page{std::string{page_head}, {}};
 
  private:
+  void add_verdict(const Results& results) {
+    const std::vector<std::string> summary = summary_of(results.comparisons);
+    if (summary.empty()) {
+      element("p", "One contender ran alone, so there is nothing to compare. Its figures follow.");
+    } else if (results.comparisons.size() == 1) {
+      add_sentences(results.comparisons.front());
+    } else {
+      for (const std::string& sentence : summary) element("p", sentence);
+    }
+    if (results.interrupted)
+      paragraph("warning", "The run was interrupted. These are the rounds that finished.");
+    std::set<std::string> said;  // by their first words, since the figures in them differ
+    for (const Comparison& comparison : results.comparisons) {
+      for (const std::string& warning : comparison.warnings) {
+        if (said.insert(warning.substr(0, 16)).second)
+          paragraph("warning", comparison.title() + ": " + warning);
+      }
+    }
+  }
+
+  void add_sentences(const Comparison& comparison) {
+    for (const Series& other : std::span{comparison.series}.subspan(1))
+      element("p", verdict_sentence(comparison.series.front(), other));
+  }
+
   void add(const Comparison& comparison, const std::string& note) {
     element("h3", comparison.title() + note);
-    element("p", fmt::format("{}; rounds: {}", comparison.runtime,
-                             comparison.series.front().rounds.size()));
-    element("p", describe_walks(comparison));
+    add_sentences(comparison);
+    for (const std::string& warning : comparison.warnings) paragraph("warning", warning);
+    paragraph("note", fmt::format("Rounds: {}. Set-up: {}. {} {}",
+                                  comparison.series.front().rounds.size(), comparison.runtime,
+                                  describe_walks(comparison), describe_versions(comparison)));
     for (const auto& [peer, why] : comparison.skipped)
-      element("p", fmt::format("Skipped {}: {}", peer, why));
+      paragraph("note", fmt::format("Skipped {}: {}", peer, why));
+    if (comparison.series.size() > 1) add(ratios_table(comparison));
     add(figures_table(comparison));
+    page.html += "<details><summary>Where the wakeups ran</summary>";
     add(locality_table(comparison));
+    page.html += "</details>\n";
   }
 
   void add(const Table& table) {
@@ -91,8 +149,17 @@ class Writer {
     page.html += fmt::format("<{0}>{1}</{0}>\n", tag, escape(text));
   }
 
+  void paragraph(std::string_view kind, std::string_view text) {
+    page.html += fmt::format("<p class=\"{}\">{}</p>\n", kind, escape(text));
+  }
+
   void show_plots() {
-    for (; shown_ < page.plots.size(); ++shown_) page.html += page.plots[shown_].svg;
+    for (; shown_ < page.plots.size(); ++shown_) {
+      const Plot& plot = page.plots[shown_];
+      page.html += fmt::format("<figure class=\"{}\"><div>{}</div>", plot.kind, plot.svg);
+      element("figcaption", plot.caption);
+      page.html += "</figure>";
+    }
   }
 
   std::size_t shown_ = 0;
@@ -102,6 +169,7 @@ class Writer {
 
 Page make_page(std::span<const ResultFile> files) {
   Writer writer;
+  writer.add_verdict(files);
   for (const ResultFile& file : files) writer.add(file);
   writer.page.html += "</html>\n";
   return std::move(writer.page);

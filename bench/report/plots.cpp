@@ -3,8 +3,10 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
+#include "report/prose.hpp"
 #include "report/svg.hpp"
 
 namespace bench {
@@ -13,6 +15,7 @@ namespace {
 using Anchor = Canvas::Anchor;
 
 constexpr const char* grid_colour = "#ddd";
+constexpr double plot_width = 380;  // so that its text can still be read on a phone
 
 std::string as_time(double value) { return format_duration(from_nanos(value)); }
 
@@ -43,18 +46,16 @@ struct Plotter::Chart {
   std::vector<Line> lines{};
 };
 
-void Plotter::draw(const std::string& kind, const Chart& chart) {
-  constexpr double left = 64;
-  constexpr double right = 400;
-  constexpr double bottom = 230;
+void Plotter::draw(const std::string& kind, const Chart& chart, std::string caption) {
+  constexpr double left = 60;
+  constexpr double right = plot_width - 8;
+  constexpr double bottom = 190;
   std::vector<double> values;
-  double legend_width = 0;
   for (const Chart::Line& line : chart.lines) {
     for (const Spot& spot : line.spots) values.push_back(spot.y);
-    legend_width = std::max(legend_width, width_of(line.name));
   }
   if (values.empty()) return;
-  const Scale y{chart.y_kind, values, bottom, 38};
+  const Scale y{chart.y_kind, values, bottom, 8};
   const auto x = [&](double position) {
     return std::lerp(left, right, (position + 0.5) / static_cast<double>(chart.positions.size()));
   };
@@ -63,11 +64,11 @@ void Plotter::draw(const std::string& kind, const Chart& chart) {
     canvas.line({left, y(tick)}, {right, y(tick)}, grid_colour);
     canvas.text({left - 6, y(tick)}, chart.format(tick), Anchor::end);
   }
-  for (std::size_t i = 0; i < chart.positions.size(); i += (chart.positions.size() + 7) / 8) {
+  for (std::size_t i = 0; i < chart.positions.size(); i += (chart.positions.size() + 5) / 6) {
     canvas.text({x(static_cast<double>(i)), bottom + 14}, chart.positions[i], Anchor::middle);
   }
   canvas.text({(left + right) / 2, bottom + 32}, chart.x_title, Anchor::middle);
-  double legend_y = 44;
+  double legend_y = bottom + (chart.x_title.empty() ? 38 : 54);
   for (std::size_t i = 0; i < chart.lines.size(); ++i, legend_y += 18) {
     const auto& [name, spots] = chart.lines[i];
     for (std::size_t j = 0; j < spots.size(); ++j) {
@@ -75,18 +76,18 @@ void Plotter::draw(const std::string& kind, const Chart& chart) {
       if (j != 0) canvas.line({x(spots[j - 1].x), y(spots[j - 1].y)}, at, colour_of(i), 2);
       canvas.dot(at, colour_of(i), name + ": " + chart.format(spots[j].y));
     }
-    canvas.dot({right + 16, legend_y}, colour_of(i), name);
-    canvas.text({right + 26, legend_y}, name);
+    canvas.dot({left, legend_y}, colour_of(i), name);
+    canvas.text({left + 10, legend_y}, name);
   }
-  const Spot size{std::ceil(right + 34 + legend_width), std::max(bottom + 44, legend_y)};
-  into_.push_back({kind, canvas.finish(size, chart.title + note_)});
+  into_.push_back(
+      {kind, canvas.finish({plot_width, legend_y}, chart.title + note_), std::move(caption)});
 }
 
 void Plotter::percentiles(const Comparison& comparison) {
   Chart chart{comparison.title() + ": latency",
               Scale::Kind::logarithmic,
               as_time,
-              {"p50", "p90", "p99", "p99.9", "longest pause"}};
+              {"p50", "p90", "p99", "p99.9", "pause"}};
   for (const Series& series : comparison.series) {
     const Figures f = series.summary();
     double position = 0;
@@ -94,7 +95,9 @@ void Plotter::percentiles(const Comparison& comparison) {
       chart.add(series.name, {position++, nanos(time)});
     }
   }
-  draw("latency", chart);
+  draw("latency", chart,
+       "The time within which half of the requests were answered (p50), nine tenths, and so on, "
+       "and the longest pause that any client saw. Lower is better.");
 }
 
 void Plotter::sweep(std::span<const Comparison> points) {
@@ -114,11 +117,13 @@ void Plotter::sweep(std::span<const Comparison> points) {
   }
   latency.positions = rate.positions;
   latency.x_title = rate.x_title;
-  draw("sweep-throughput", rate);
-  draw("sweep-latency", latency);
+  draw("sweep-throughput", rate,
+       "Requests answered at each setting of " + rate.x_title + ". Higher is better.");
+  draw("sweep-latency", latency,
+       "The time within which 99 requests in 100 were answered at each. Lower is better.");
 }
 
-void Plotter::ratios(std::span<const Comparison> comparisons) {
+void Plotter::ratios(std::span<const Comparison> comparisons, const Metric& metric) {
   struct Entry {
     std::string group;  // on its first row only
     std::string rival;
@@ -126,52 +131,51 @@ void Plotter::ratios(std::span<const Comparison> comparisons) {
   };
   std::vector<Entry> entries;
   std::vector<double> values{1};
-  std::vector<std::string> rivals;
-  Spot widths{0, 0};
+  double left = 0;
   for (const Comparison& comparison : comparisons) {
     std::string group = comparison.title();
     for (const Series& other : std::span{comparison.series}.subspan(1)) {
-      const std::optional<Ratio> ratio = ratio_of(comparison.series.front(), other);
+      const std::optional<Ratio> ratio = ratio_of(comparison.series.front(), other, metric);
       if (!ratio) continue;
       const Interval range = ratio->interval.value_or(Interval{ratio->median, ratio->median});
       values.insert(values.end(), {range.low, range.high});
-      widths = {std::max(widths.x, width_of(group)), std::max(widths.y, width_of(other.name))};
+      left = std::max(left, 26 + width_of(other.name));
       entries.push_back({std::exchange(group, {}), other.name, *ratio});
-      if (std::ranges::count(rivals, other.name) == 0) rivals.push_back(other.name);
     }
   }
   if (entries.empty()) return;
 
-  constexpr double row_height = 18;
-  constexpr double top = 52;
-  const double left = 36 + widths.x + widths.y;
-  const double right = left + 440;
-  const double bottom = top + (row_height * static_cast<double>(entries.size()));
-  const Scale x{Scale::Kind::logarithmic, values, left, right};
+  constexpr double row = 18;
+  const double width = std::ceil(std::max(plot_width, left + 210));
+  const Scale x{Scale::Kind::logarithmic, values, left, width - 48};
   Canvas canvas;
-  for (const double tick : x.ticks()) {
-    canvas.line({x(tick), top}, {x(tick), bottom}, grid_colour);
-    canvas.text({x(tick), top - 12}, fmt::format("{:.4g}", tick), Anchor::middle);
-  }
-  canvas.line({x(1), top}, {x(1), bottom}, "#222");
-  double y = top + (row_height / 2);
+  for (const double tick : x.ticks())
+    canvas.text({x(tick), 6}, fmt::format("{:.4g}", tick), Anchor::middle);
+  double y = 6;
   for (const auto& [group, rival, ratio] : entries) {
-    const auto colour =
-        colour_of(1 + static_cast<std::size_t>(std::ranges::find(rivals, rival) - rivals.begin()));
-    if (!group.empty()) {
-      canvas.line({8, y - (row_height / 2)}, {right + 52, y - (row_height / 2)}, grid_colour);
-      canvas.text({8, y}, group, Anchor::start, true);
-    }
+    for (const std::string& line : wrapped(group, static_cast<std::size_t>(width / 7)))
+      canvas.text({8, y += row}, line);
+    y += row;
+    for (const double tick : x.ticks())
+      canvas.line({x(tick), y - (row / 2)}, {x(tick), y + (row / 2)}, grid_colour);
+    canvas.line({x(1), y - (row / 2)}, {x(1), y + (row / 2)}, "#222");
+    constexpr std::array colours{"#0072b2", "#d55e00", "#222", "#999"};  // by outcome
+    const char* colour = colours[static_cast<std::size_t>(ratio.outcome())];
     canvas.text({left - 10, y}, rival, Anchor::end);
     if (ratio.interval)
       canvas.line({x(ratio.interval->low), y}, {x(ratio.interval->high), y}, colour, 2);
-    canvas.dot({x(ratio.median), y}, colour, rival);
-    canvas.text({right + 52, y}, fmt::format("{:.2f}", ratio.median), Anchor::end);
-    y += row_height;
+    canvas.dot({x(ratio.median), y}, colour, name_of(ratio.outcome()));
+    canvas.text({width - 4, y}, fmt::format("{:.2f}", ratio.median), Anchor::end);
   }
-  const std::string title = "How many times faster " + comparisons.front().series.front().name +
-                            " was: medians, with 95% intervals" + note_;
-  into_.push_back({"ratios", canvas.finish({std::ceil(right + 60), bottom + 8}, title)});
+  const std::string& first = comparisons.front().series.front().name;
+  const std::string title = fmt::format("{} over each rival: {}{}", first, metric.name, note_);
+  into_.push_back(
+      {metric.more_is_better ? "ratios" : fmt::format("ratios-{}", metric.key),
+       canvas.finish({width, y + row}, title),
+       fmt::format("How many times {} {} was, with the 95% interval: blue where that shows it "
+                   "better, orange worse, black within 5%, and grey where it shows none of these.",
+                   metric.more_is_better ? "faster" : "higher",
+                   metric.more_is_better ? first : "its " + std::string{metric.name})});
 }
 
 void Plotter::timelines(const Comparison& comparison) {
@@ -185,7 +189,7 @@ void Plotter::timelines(const Comparison& comparison) {
   };
   const unsigned lanes = std::min(comparison.shape.workers, timeline_workers);
   Canvas canvas;
-  double top = 32;
+  double top = 0;
   for (const Series& series : comparison.series) {
     if (!has_timeline(series)) continue;
     const auto moves = std::ranges::count(series.timeline, true, &Slice::moved);
@@ -211,15 +215,16 @@ void Plotter::timelines(const Comparison& comparison) {
     const Duration time = timeline_length * step / 5;
     canvas.text({x(time), top + 4}, format_duration(time), Anchor::middle);
   }
-  const std::string title =
-      comparison.title() + ": a colour for each fiber, and a dot where one had moved" + note_;
-  into_.push_back({"timeline", canvas.finish({right + 30, top + 18}, title)});
+  into_.push_back(
+      {"timeline",
+       canvas.finish({right + 30, top + 18}, comparison.title() + ": runs on each worker" + note_),
+       "Half a millisecond of a trace, with a colour for each fiber, and a dot where one had just "
+       "moved. Few dots mean warm caches."});
 }
 
 // The maps share one scale, so that they can be compared. Past 64 workers, a cell holds several.
 void Plotter::migrations(const Comparison& comparison) {
   constexpr double side = 128;
-  constexpr double top = 62;
   const unsigned each = (comparison.shape.workers + 63) / 64;
   const unsigned cells = (comparison.shape.workers + each - 1) / each;
   std::vector<std::pair<std::string, Migrations>> maps;
@@ -236,9 +241,12 @@ void Plotter::migrations(const Comparison& comparison) {
 
   Canvas canvas;
   const double cell = side / cells;
-  double left = 40;
-  for (const auto& [name, map] : maps) {
-    canvas.text({left, top - 24}, name);
+  double top = 0;
+  for (std::size_t i = 0; i < maps.size(); ++i) {
+    const auto& [name, map] = maps[i];
+    const double left = i % 2 == 0 ? 32 : 32 + (plot_width / 2);
+    if (i % 2 == 0) top += i == 0 ? 32 : side + 48;
+    canvas.text({left + (side / 2), top - 24}, name, Anchor::middle);
     canvas.box({left, top}, {side, side}, "#f2f2f2", "no moves");
     for (const auto& [route, count] : map) {
       const double heat = std::sqrt(static_cast<double>(count) / most);
@@ -254,12 +262,12 @@ void Plotter::migrations(const Comparison& comparison) {
       canvas.text({left + middle, top - 8}, std::to_string(end * each), Anchor::middle);
       canvas.text({left - 4, top + middle}, std::to_string(end * each), Anchor::end);
     }
-    left += std::max(side, width_of(name)) + 36;
   }
   into_.push_back(
       {"migrations",
-       canvas.finish({std::max(std::ceil(left), 560.0), top + side + 10},
-                     comparison.title() + ": wakeups that moved, from row to column" + note_)});
+       canvas.finish({plot_width, top + side + 10}, comparison.title() + ": moves" + note_),
+       "Wakeups that moved, from row to column, by the workers' numbers. Darker is more, on one "
+       "scale for all."});
 }
 
 }  // namespace bench

@@ -5,13 +5,14 @@
 #include <string>
 #include <vector>
 
-#include "common/results.hpp"
+#include "common/verdict.hpp"
 
 namespace bench {
 
 struct Plot {
   std::string kind;
   std::string svg;
+  std::string caption;  // how to read it
 };
 
 // Each adds nothing if there is nothing to show.
@@ -20,7 +21,7 @@ class Plotter {
   // `note` ends every title.
   Plotter(std::vector<Plot>& into, std::string note) : into_{into}, note_{std::move(note)} {}
 
-  void ratios(std::span<const Comparison> comparisons);
+  void ratios(std::span<const Comparison> comparisons, const Metric& metric);
   void percentiles(const Comparison& comparison);
   void migrations(const Comparison& comparison);
   void timelines(const Comparison& comparison);
@@ -31,7 +32,7 @@ class Plotter {
  private:
   struct Chart;
 
-  void draw(const std::string& kind, const Chart& chart);
+  void draw(const std::string& kind, const Chart& chart, std::string caption);
 
   std::vector<Plot>& into_;
   std::string note_;

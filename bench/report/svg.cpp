@@ -6,6 +6,7 @@
 #include <array>
 #include <cmath>
 
+#include "report/prose.hpp"
 #include "text/text.hpp"
 
 namespace bench {
@@ -25,8 +26,9 @@ std::vector<double> linear_ticks(double most) {
 // As fine as the range allows.
 std::vector<double> logarithmic_ticks(double least, double most) {
   std::vector<double> factors{1, 1.1, 1.25, 1.5, 2, 3, 5, 7, 8, 9};
+  if (most > 1.5 * least) factors = {1, 1.5, 2, 3, 5, 7};
   if (most > 3 * least) factors = {1, 2, 5};
-  if (most > 300 * least) factors = {1};
+  if (most > 30 * least) factors = {1};
   std::vector<double> ticks;
   for (double decade = std::pow(10, std::floor(std::log10(least)));; decade *= 10) {
     for (const double factor : factors) {
@@ -81,12 +83,16 @@ void Canvas::text(Spot at, std::string_view text, Anchor anchor, bool bold) {
 }
 
 std::string Canvas::finish(Spot size, std::string_view title) const {
+  Canvas heading;
+  double top = 0;
+  for (const std::string& line : wrapped(title, static_cast<std::size_t>(size.x / 8)))
+    heading.text({8, top += 16}, line, Anchor::start, true);
   return fmt::format(
              R"(<svg xmlns="http://www.w3.org/2000/svg" role="img" aria-label="{2}" width="{0}" height="{1}" )"
              R"(viewBox="0 0 {0} {1}" font-family="sans-serif" font-size="12" fill="#222">)"
              R"(<rect width="100%" height="100%" fill="#fff"/>)"
-             R"(<text x="8" y="18" font-size="13" font-weight="bold">{2}</text>{3}</svg>)",
-             size.x, size.y, escape(title), body_) +
+             R"svg({3}<g transform="translate(0 {4})">{5}</g></svg>)svg",
+             size.x, size.y + top + 12, escape(title), heading.body_, top + 12, body_) +
          '\n';
 }
 

@@ -1,4 +1,5 @@
-// Drawing: a canvas, and axes to put on it.
+// Drawing: a canvas, and axes to put on it. The packaged plotting libraries either bring Qt and
+// Fortran with them, draw text as outlines, or need a script in the page.
 #pragma once
 
 #include <cstdint>
@@ -26,7 +27,8 @@ class Canvas {
   void box(Spot corner, Spot size, std::string_view colour, std::string_view tip);
   void text(Spot at, std::string_view text, Anchor anchor = Anchor::start, bool bold = false);
 
-  // It has its own background, so it reads the same on any page.
+  // The title goes above, on as many lines as it needs. It has its own background, so it reads
+  // the same on any page.
   [[nodiscard]] std::string finish(Spot size, std::string_view title) const;
 
  private:

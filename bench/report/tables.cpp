@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <ranges>
 
+#include "common/verdict.hpp"
+
 namespace bench {
 namespace {
 
@@ -23,10 +25,9 @@ std::string shown(double rate) { return rate == 0 ? nothing : format_rate(rate);
 
 std::string shown(const std::optional<Ratio>& ratio) {
   if (!ratio) return nothing;
-  if (!ratio->interval) return fmt::format("{:.2f} (no interval)", ratio->median);
-  return fmt::format("{}{:.2f} [{:.2f}, {:.2f}]",
-                     ratio->shows_no_difference() ? "no difference shown: " : "", ratio->median,
-                     ratio->interval->low, ratio->interval->high);
+  if (!ratio->interval) return fmt::format("{:.2f}", ratio->median);
+  return fmt::format("{:.2f} [{:.2f}, {:.2f}]", ratio->median, ratio->interval->low,
+                     ratio->interval->high);
 }
 
 Table without_empty_columns(Table table) {
@@ -53,9 +54,7 @@ Table for_policies(const Comparison& comparison, Row heading, Cells cells) {
 
 Table figures_table(const Comparison& comparison) {
   Table table{{"", "requests/s", "p50", "p99", "wakeup p50", "wakeup p99", "longest pause", "moved",
-               "CPU/request", "CPU", "misses/request", "memory/task", "background/s",
-               "first / this [95%]"}};
-  const Series& first = comparison.series.front();
+               "CPU a request", "CPU", "cache misses", "memory a task", "background/s"}};
   for (const Series& series : comparison.series) {
     const Figures f = series.summary();
     table.push_back(
@@ -66,21 +65,20 @@ Table figures_table(const Comparison& comparison) {
          f.throughput > 0 ? nothing : fmt::format("{:.3f}%", 100 * f.cpus),
          shown(f.cache_misses.value_or(0)),
          f.bytes_per_task ? format_size(static_cast<std::size_t>(*f.bytes_per_task)) : nothing,
-         shown(f.background), &series == &first ? nothing : shown(ratio_of(first, series))});
+         shown(f.background)});
   }
   return without_empty_columns(std::move(table));
 }
 
-Table costs_table(const Comparison& comparison) {
-  Table table{{"first / this, lower is better", "p50", "p99", "CPU/request"}};
+Table ratios_table(const Comparison& comparison) {
+  const Series& first = comparison.series.front();
+  Table table{{first.name + " over"}};
+  for (const Metric& metric : metrics) table.front().emplace_back(metric.name);
   for (const Series& series : comparison.series | std::views::drop(1)) {
     Row& row = table.emplace_back(Row{series.name});
-    for (const auto cost : {&Figures::p50, &Figures::p99, &Figures::cpu_per_request}) {
-      row.push_back(shown(ratio_of(comparison.series.front(), series,
-                                   [cost](const Figures& round) { return nanos(round.*cost); })));
-    }
+    for (const Metric& metric : metrics) row.push_back(shown(ratio_of(first, series, metric)));
   }
-  return table;
+  return without_empty_columns(std::move(table));
 }
 
 Table locality_table(const Comparison& comparison) {
@@ -116,21 +114,6 @@ Table decisions_table(const Comparison& comparison) {
     }
     return row;
   });
-}
-
-std::string describe_walks(const Comparison& comparison) {
-  if (comparison.walks.empty()) return {};
-  std::vector<double> warm;
-  std::vector<double> ratios;
-  for (const WalkCost& walk : comparison.walks) {
-    warm.push_back(nanos(walk.warm));
-    ratios.push_back(nanos(walk.moved) / std::max(1.0, nanos(walk.warm)));
-  }
-  const auto [least, most] = std::ranges::minmax(ratios);
-  return fmt::format(
-      "walking {} took {} in place, and {:.1f} times that after a move ({:.1f} to {:.1f})",
-      format_size(comparison.shape.state), format_duration(from_nanos(median(warm))),
-      median(ratios), least, most);
 }
 
 }  // namespace bench

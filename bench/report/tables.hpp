@@ -14,14 +14,11 @@ using Table = std::vector<Row>;
 // Columns that say nothing for this comparison are left out.
 Table figures_table(const Comparison& comparison);
 
-// At a fixed rate throughput says little: the first's latency and CPU time over each other's.
-Table costs_table(const Comparison& comparison);
+// The first contender's figure over each other's, with a column for each metric.
+Table ratios_table(const Comparison& comparison);
 
 // Where wakeups went and how reservations ended, and which rule decided: a row for each policy.
 Table locality_table(const Comparison& comparison);
 Table decisions_table(const Comparison& comparison);
-
-// What moving a working set cost during the rounds. Empty if it was not measured.
-std::string describe_walks(const Comparison& comparison);
 
 }  // namespace bench

@@ -9,6 +9,8 @@
 #include <future>
 
 #include "live/child.hpp"
+#include "live/installed.hpp"
+#include "live/peer.hpp"
 #include "live/stage.hpp"
 #include "serve/servers.hpp"
 #include "text/text.hpp"
@@ -17,8 +19,6 @@ namespace bench::serve {
 namespace {
 
 using hearth::detail::os::Fd;
-
-constexpr const char* this_program = "/proc/self/exe";
 
 struct Sample {
   Instant time;
@@ -81,8 +81,11 @@ class Process {
 }  // namespace
 
 Contender Contender::hearth(const hearth::Policy& policy, std::optional<hearth::IoBackend> io) {
-  Contender own{
-      policy.to_string(), this_program, "hearth", {"HEARTH_POLICY=" + policy.to_string()}, false};
+  Contender own{policy.to_string(),
+                std::string{this_program},
+                "hearth",
+                {"HEARTH_POLICY=" + policy.to_string()},
+                false};
   if (io) {
     const std::string name = io == hearth::IoBackend::uring ? "uring" : "epoll";
     own.label += " on " + name;
@@ -96,9 +99,14 @@ Contender Contender::other_build(const std::filesystem::path& hearth_bench) {
 }
 
 Contender Contender::of(const Rival& rival) {
-  return {std::string{rival.name},
-          rival.program.empty() ? this_program : beside_self(rival.program).string(),
-          std::string{rival.name}};
+  return {.label = std::string{rival.name},
+          .program = beside_self(rival.program.empty() ? this_program : rival.program),
+          .name = std::string{rival.name},
+          .is_rival = true};
+}
+
+Series Contender::no_rounds(const Interrupt& interrupt) const {
+  return {label, is_peer, {}, is_rival ? version_of(program, name, interrupt) : ""};
 }
 
 Figures Contender::run(Reading reading, const Cpus& cpus, const Load& load,

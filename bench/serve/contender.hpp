@@ -5,6 +5,7 @@
 #include <hearth/options.hpp>
 #include <string>
 
+#include "common/results.hpp"
 #include "serve/load.hpp"
 
 namespace bench::serve {
@@ -30,6 +31,8 @@ struct Contender {
   static Contender other_build(const std::filesystem::path& hearth_bench);
   static Contender of(const Rival& rival);
 
+  [[nodiscard]] Series no_rounds(const Interrupt& interrupt) const;
+
   // Throws Unsupported, with the reason, if it is not built, fails, or gives a wrong answer.
   [[nodiscard]] Figures run(Reading reading, const Cpus& cpus, const Load& load,
                             const Interrupt& interrupt) const;
@@ -39,6 +42,7 @@ struct Contender {
   std::string name;
   std::vector<std::string> variables{};
   bool is_peer = true;  // and so reports no counters
+  bool is_rival = false;
 };
 
 }  // namespace bench::serve

@@ -17,7 +17,7 @@ namespace hearth {
 
 /// Settings for a BlockingPool.
 struct BlockingPoolOptions {
-  /// The `pool` label of its metrics: any text of 1 to 256 bytes but `default`, which is
+  /// Required. The `pool` label of its metrics: any text of 1 to 256 bytes but `default`, which is
   /// blocking()'s. Pools of one name are summed.
   std::string name{};
 

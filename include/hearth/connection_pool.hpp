@@ -5,6 +5,7 @@
 #include <chrono>
 #include <concepts>
 #include <cstddef>
+#include <cstdint>
 #include <functional>
 #include <hearth/deadline.hpp>
 #include <hearth/detail/pool_places.hpp>
@@ -39,15 +40,15 @@ struct ConnectionPoolOptions {
 
 /// What a ConnectionPool holds, and its totals since it was made.
 struct ConnectionPoolStats {
-  std::size_t open = 0;       ///< connections that are idle or lent out
-  std::size_t idle = 0;       ///< connections that are ready to be lent
-  std::size_t waiting = 0;    ///< callers that wait for a place
-  std::size_t refused = 0;    ///< total of callers turned away by `max_waiters`
-  std::size_t connects = 0;   ///< total of attempts to connect
-  std::size_t opened = 0;     ///< total of those that succeeded
-  std::size_t dead = 0;       ///< total of idle connections that failed their check
-  std::size_t expired = 0;    ///< total of idle connections that passed `max_idle_time`
-  std::size_t discarded = 0;  ///< total of connections that were taken and not put back
+  std::size_t open = 0;         ///< connections that are idle or lent out
+  std::size_t idle = 0;         ///< connections that are ready to be lent
+  std::size_t waiting = 0;      ///< callers that wait for a place
+  std::uint64_t refused = 0;    ///< total of callers turned away by `max_waiters`
+  std::uint64_t connects = 0;   ///< total of attempts to connect
+  std::uint64_t opened = 0;     ///< total of those that succeeded
+  std::uint64_t dead = 0;       ///< total of idle connections that failed their check
+  std::uint64_t expired = 0;    ///< total of idle connections that passed `max_idle_time`
+  std::uint64_t discarded = 0;  ///< total of connections that were taken and not put back
 };
 
 /// Lends connections of any movable type to fibers and plain threads, each to one caller at a time.
@@ -95,6 +96,8 @@ class ConnectionPool {
     /// The connection. The lease must not have ended.
     T& operator*() noexcept { return held_.front().connection; }
     T* operator->() noexcept { return std::addressof(**this); }
+    const T& operator*() const noexcept { return held_.front().connection; }
+    const T* operator->() const noexcept { return std::addressof(**this); }
     /// @}
 
     /// Ends the lease, and vouches that every request on the connection has had its whole reply.
@@ -197,7 +200,7 @@ class ConnectionPool {
   }
 
  private:
-  using Total = std::size_t ConnectionPoolStats::*;
+  using Total = std::uint64_t ConnectionPoolStats::*;
   enum class Found { nothing, expired, fresh };
 
   static Result<void> uninterrupted() noexcept { return detail::interruption(); }

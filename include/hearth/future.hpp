@@ -40,10 +40,8 @@ struct FutureState : Settling {
 template <class F>
 class FutureAwaiter;
 
-}  // namespace detail
-
-/// What a Future and a SharedFuture have in common. All but valid() throw `std::logic_error` if
-/// that is false.
+// What a Future and a SharedFuture have in common. Each call throws `std::logic_error` on one that
+// is not valid().
 template <class T>
 class FutureBase {
  public:
@@ -63,36 +61,41 @@ class FutureBase {
     return state().ready.wait_until(time);
   }
 
-  /// Whether this has a promise's outcome, or awaits one.
-  [[nodiscard]] bool valid() const noexcept { return state_ != nullptr; }
+ protected:
+  FutureBase() = default;
+  explicit FutureBase(std::shared_ptr<FutureState<T>> state) noexcept : state_{std::move(state)} {}
+  FutureBase(const FutureBase&) = default;
+  FutureBase(FutureBase&&) noexcept = default;
+  FutureBase& operator=(const FutureBase&) = default;
+  FutureBase& operator=(FutureBase&&) noexcept = default;
+  ~FutureBase() = default;
 
  private:
   friend class Future<T>;
   friend class SharedFuture<T>;
   template <class>
-  friend class detail::FutureAwaiter;
+  friend class FutureAwaiter;
 
-  FutureBase() = default;
-  explicit FutureBase(std::shared_ptr<detail::FutureState<T>> state) noexcept
-      : state_{std::move(state)} {}
-
-  [[nodiscard]] detail::FutureState<T>& state() const {
-    if (!valid()) throw std::logic_error{"hearth: this Future is empty, or its outcome was taken"};
+  [[nodiscard]] FutureState<T>& state() const {
+    if (!state_) throw std::logic_error{"hearth: this Future is empty, or its outcome was taken"};
     return *state_;
   }
 
   [[nodiscard]] Result<void> try_wait() const {
     if (state().ready.is_set()) return {};
-    detail::give_way();
+    give_way();
     return std::errc::operation_would_block;
   }
 
-  std::shared_ptr<detail::FutureState<T>> state_;
+  std::shared_ptr<FutureState<T>> state_;
 };
 
-/// The receiving end of a Promise.
+}  // namespace detail
+
+/// The receiving end of a Promise. `wait()`, `wait_for(span)` and `wait_until(time)` wait for the
+/// outcome and leave it there.
 template <class T>
-class Future : public FutureBase<T> {
+class Future : public detail::FutureBase<T> {
  public:
   /// Not valid().
   Future() = default;
@@ -120,13 +123,16 @@ class Future : public FutureBase<T> {
   /// give way, as this_fiber::maybe_yield() does.
   [[nodiscard]] Result<T> try_get() { return take(this->try_wait()); }
 
+  /// Whether this has a promise's outcome, or awaits one.
+  [[nodiscard]] bool valid() const noexcept { return this->state_ != nullptr; }
+
   /// Passes the outcome to a future that many may read, and leaves this one not valid().
   [[nodiscard]] SharedFuture<T> share() noexcept { return std::move(*this); }
 
  private:
   friend class Promise<T>;
   explicit Future(std::shared_ptr<detail::FutureState<T>> state) noexcept
-      : FutureBase<T>{std::move(state)} {}
+      : detail::FutureBase<T>{std::move(state)} {}
 
   Result<T> take(Result<void> waited) {
     if (!waited) return {unexpect, waited.error()};
@@ -141,13 +147,13 @@ class Future : public FutureBase<T> {
 /// A Future that can be copied, and read any number of times by any fibers and threads at once.
 /// Each gets a copy of the value, so share a large one through a `std::shared_ptr`.
 template <class T>
-class SharedFuture : public FutureBase<T> {
+class SharedFuture : public detail::FutureBase<T> {
  public:
   /// Not valid().
   SharedFuture() = default;
 
   /// Takes the future's place.
-  SharedFuture(Future<T>&& future) noexcept : FutureBase<T>{std::move(future)} {}
+  SharedFuture(Future<T>&& future) noexcept : detail::FutureBase<T>{std::move(future)} {}
 
   /// As Future::get(), but it stays valid.
   [[nodiscard]] Result<T> get() const { return copy(this->wait()); }
@@ -160,6 +166,9 @@ class SharedFuture : public FutureBase<T> {
 
   /// As Future::try_get(), but it stays valid.
   [[nodiscard]] Result<T> try_get() const { return copy(this->try_wait()); }
+
+  /// Whether this has a promise's outcome, or awaits one.
+  [[nodiscard]] bool valid() const noexcept { return this->state_ != nullptr; }
 
  private:
   [[nodiscard]] Result<T> copy(Result<void> waited) const {

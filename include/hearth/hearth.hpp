@@ -1,5 +1,6 @@
 /// @file
-/// Everything in hearth's public interface.
+/// All of hearth's public interface but the adapters and cooperative.hpp, which need more
+/// libraries.
 #pragma once
 
 #include <hearth/address.hpp>

@@ -105,7 +105,7 @@ struct Options {
 
   /// For tests: the clock stands still while any fiber can run, and then jumps to the next timer.
   /// RuntimeClock reads it. There is one worker and no spare thread, and the same seed gives the
-  /// same order every time. docs/testing.md has the limits.
+  /// same order every time. `VirtualTime{}` turns it on. docs/testing.md has the limits.
   std::optional<VirtualTime> virtual_time{};
 
   /// For tests: each call that can wait or give way moves its fiber to another thread, unless that

@@ -8,6 +8,7 @@
 #include <functional>
 #include <hearth/result.hpp>
 #include <type_traits>
+#include <utility>
 #include <vector>
 
 namespace hearth {
@@ -24,11 +25,34 @@ Result<void> run_ranges(std::uint64_t size, Affinity& affinity, const RangeBody&
 template <class F, class Index>
 concept LoopBody = std::invocable<const F&, Index> || std::invocable<const F&, Index, Index>;
 
+template <class F, class... Indices>
+void run_body(const F& body, Indices... indices) {
+  static_assert(!is_result<std::invoke_result_t<const F&, Indices...>>,
+                "parallel_for() would drop this Result: call value() on it, or return nothing");
+  std::invoke(body, Indices{indices}...);
+}
+
 }  // namespace detail
 
 /// Remembers which worker last ran each part of a loop. Keep one beside the data, and give it to
 /// every parallel_for() over that data, one at a time.
 class Affinity {
+ public:
+  /// Remembers nothing yet.
+  Affinity() = default;
+
+  /// @{
+  /// Takes what the other remembers. Neither may be in use.
+  Affinity(Affinity&& other) noexcept : workers_{std::move(other.workers_)} {}
+  Affinity& operator=(Affinity&& other) noexcept {
+    workers_ = std::move(other.workers_);
+    return *this;
+  }
+  /// @}
+
+  ~Affinity() = default;
+
+ private:
   friend Result<void> detail::run_ranges(std::uint64_t size, Affinity& affinity,
                                          const detail::RangeBody& body);
 
@@ -38,7 +62,8 @@ class Affinity {
 
 /// Calls `body(i)` for each `i` from `first` up to `last`, or `body(from, to)` for ranges that
 /// cover them, on a fiber for each worker. Each worker begins with the ranges that it ran last
-/// time, and then takes those that others have yet to begin.
+/// time, and then takes those that others have yet to begin. `first` is converted to the type of
+/// `last`.
 ///
 /// The body may wait, and may hold another loop. It inherits the caller's deadline and
 /// cancellation, which fail the call between ranges. So does the first exception, which is
@@ -46,9 +71,8 @@ class Affinity {
 /// or if `affinity` is in use, and otherwise as spawn() does.
 ///
 ///     hearth::Affinity affinity;
-///     for (int step = 0; step < steps; ++step)
-///       hearth::parallel_for(0, cells.size(), affinity, [&](std::size_t i) { cells[i].advance();
-///       }).value();
+///     const auto advance = [&](std::size_t i) { cells[i].advance(); };
+///     while (running) hearth::parallel_for(0, cells.size(), affinity, advance).value();
 template <std::integral Index, detail::LoopBody<Index> F>
 [[nodiscard]] Result<void> parallel_for(std::type_identity_t<Index> first, Index last,
                                         Affinity& affinity, const F& body) {
@@ -57,9 +81,9 @@ template <std::integral Index, detail::LoopBody<Index> F>
     const auto begin = static_cast<Index>(start + from);
     const auto end = static_cast<Index>(start + to);
     if constexpr (std::invocable<const F&, Index>) {
-      for (Index i = begin; i != end; ++i) std::invoke(body, Index{i});
+      for (Index i = begin; i != end; ++i) detail::run_body(body, i);
     } else {
-      std::invoke(body, Index{begin}, Index{end});
+      detail::run_body(body, begin, end);
     }
   };
   return detail::run_ranges(first < last ? static_cast<std::uint64_t>(last) - start : 0, affinity,

@@ -100,7 +100,8 @@ class Runtime {
   /// What the pool that blocking() uses is doing, and has done.
   [[nodiscard]] BlockingStats blocking_stats() const noexcept;
 
-  /// Those counts, and every BlockingPool's, in Prometheus's text format, version 0.0.4.
+  /// Those counts, and every BlockingPool's and Admission's, in Prometheus's text format, version
+  /// 0.0.4.
   [[nodiscard]] std::string prometheus_text() const;
 
   /// Begins to record every run, reservation and wakeup, keeping the newest that fit in `bytes`. It

@@ -61,7 +61,7 @@ struct ServerOptions {
   std::chrono::nanoseconds grace = std::chrono::seconds{10};
 
   /// For each connection's fiber. The server keeps its own copies of the name and the group,
-  /// but a Home must outlive serve().
+  /// but a Home must outlive serve(). A deadline, being one instant for all, is refused.
   SpawnOptions spawn{};
 
   /// Receives each exception that ends a connection, and a `std::system_error` when accepting

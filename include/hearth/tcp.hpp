@@ -26,7 +26,8 @@ struct BindOptions {
 /// A TCP connection. Nagle's algorithm starts off, and keep-alive probes start on, after 60 s.
 ///
 /// A fiber's writes within 10 µs of each other may share a packet. The last is then in the kernel,
-/// and leaves within about a millisecond, or at a close or `exit()`. set_no_delay() turns this off.
+/// and leaves within about a millisecond, or at a close or `exit()`. A call of set_no_delay(), with
+/// either value, turns this off.
 class TcpStream : public Stream {
  public:
   /// Connects to `host:port`. Each address that resolve() finds is tried when the one before has

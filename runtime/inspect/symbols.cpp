@@ -1,36 +1,27 @@
 #include "inspect/symbols.hpp"
 
 #include <cxxabi.h>
+#include <elfutils/libdwfl.h>
 #include <link.h>
 
-#include <algorithm>
 #include <array>
 #include <charconv>
 #include <climits>
+#include <cstdint>
 #include <cstdlib>
-#include <cstring>
 #include <filesystem>
-#include <fstream>
-#include <memory>
 #include <optional>
 #include <span>
-#include <vector>
 
 namespace hearth::detail {
 namespace {
 
-// Empty if the file does not hold that much.
-template <class T>
-std::vector<T> read_array(std::ifstream& file, std::uint64_t offset, std::uint64_t bytes) {
-  const auto size =
-      static_cast<std::uint64_t>(std::max<std::streamoff>(file.seekg(0, std::ios::end).tellg(), 0));
-  if (offset > size || bytes > size - offset) return {};
-  std::vector<T> items(bytes / sizeof(T));
-  file.seekg(static_cast<std::streamoff>(offset))
-      .read(reinterpret_cast<char*>(items.data()),
-            static_cast<std::streamsize>(items.size() * sizeof(T)));
-  return items;
-}
+// libdw's own search for debug files may ask a server, which a dump must not wait for.
+constexpr Dwfl_Callbacks only_the_files_themselves{
+    .find_elf = nullptr,
+    .find_debuginfo = [](auto... /*ignored*/) { return -1; },
+    .section_address = nullptr,
+    .debuginfo_path = nullptr};
 
 // A template's name can run to pages.
 std::string readable(const char* symbol) {
@@ -74,47 +65,24 @@ std::optional<Module> module_at(std::uintptr_t address) {
 
 }  // namespace
 
-Symbols::Table Symbols::read_table(const std::string& file) {
-  using Header = ElfW(Ehdr);
-  using Section = ElfW(Shdr);
-  std::ifstream in{file, std::ios::binary};
-  const auto header = read_array<Header>(in, 0, sizeof(Header));
-  if (header.empty() || std::memcmp(header[0].e_ident, ELFMAG, SELFMAG) != 0) return {};
-  const auto sections =
-      read_array<Section>(in, header[0].e_shoff, header[0].e_shnum * sizeof(Section));
-  auto symbols = std::ranges::find(sections, unsigned{SHT_SYMTAB}, &Section::sh_type);
-  if (symbols == sections.end())
-    symbols = std::ranges::find(sections, unsigned{SHT_DYNSYM}, &Section::sh_type);
-  if (symbols == sections.end() || symbols->sh_link >= sections.size()) return {};
-
-  const Section& strings = sections[symbols->sh_link];
-  const auto names = read_array<char>(in, strings.sh_offset, strings.sh_size);
-  Table table{{}, {names.begin(), names.end()}};
-  for (const auto& symbol : read_array<ElfW(Sym)>(in, symbols->sh_offset, symbols->sh_size)) {
-    if (ELF64_ST_TYPE(symbol.st_info) == STT_FUNC && symbol.st_size != 0 &&
-        symbol.st_name < names.size()) {
-      table.functions[symbol.st_value] = {symbol.st_size, symbol.st_name};
-    }
-  }
-  return table;
-}
+Symbols::Symbols() : session_{::dwfl_begin(&only_the_files_themselves), &::dwfl_end} {}
 
 std::string Symbols::look_up(const void* return_address) {
-  const char* call = static_cast<const char*>(return_address) - 1;
-  const std::optional<Module> module = module_at(reinterpret_cast<std::uintptr_t>(call));
-  if (!module) return "??";
+  const std::uintptr_t call = reinterpret_cast<std::uintptr_t>(return_address) - 1;
+  const std::optional<Module> module = module_at(call);
+  if (!module || !session_) return "??";
   const bool is_program = module->path.front() == '\0';
-  const std::string file = is_program ? "/proc/self/exe" : module->path.data();
-  const auto [entry, is_new] = tables_.try_emplace(file);
-  Table& table = entry->second;
-  if (is_new) table = read_table(file);
-
-  const std::uintptr_t offset = reinterpret_cast<std::uintptr_t>(call) - module->base;
-  std::string text = "??";
-  if (const auto after = table.functions.upper_bound(offset); after != table.functions.begin()) {
-    const auto& [start, function] = *std::prev(after);
-    if (offset - start < function.size) text = readable(&table.names[function.name]);
+  const char* file = is_program ? "/proc/self/exe" : module->path.data();
+  auto [entry, is_new] = files_.try_emplace(file);
+  if (is_new) {
+    ::dwfl_report_begin_add(session_.get());
+    entry->second = ::dwfl_report_elf(session_.get(), file, file, -1, module->base, true);
+    ::dwfl_report_end(session_.get(), nullptr, nullptr);
   }
+
+  const char* symbol = ::dwfl_module_addrname(entry->second, call);
+  std::string text = symbol != nullptr ? readable(symbol) : "??";
+  const std::uintptr_t offset = call - module->base;
   std::error_code unreadable;
   const auto path =
       is_program ? std::filesystem::read_symlink(file, unreadable) : std::filesystem::path{file};

@@ -1,33 +1,28 @@
-// Naming the function at an address, from the symbol tables of the files that are loaded.
+// Naming the function at an address, through libdw.
 #pragma once
 
-#include <cstdint>
 #include <map>
+#include <memory>
 #include <string>
+
+struct Dwfl;
+struct Dwfl_Module;
 
 namespace hearth::detail {
 
 // Unlike dladdr(), it knows functions that are not exported, which are most.
 class Symbols {
  public:
+  Symbols();
+
   // "function (file+0xoffset)", of which addr2line takes the last two.
   const std::string& describe(const void* return_address);
 
  private:
-  struct Function {
-    std::uintptr_t size;
-    std::size_t name;  // where it starts in `names`
-  };
-
-  struct Table {
-    std::map<std::uintptr_t, Function> functions;
-    std::string names;
-  };
-
-  static Table read_table(const std::string& file);
   std::string look_up(const void* return_address);
 
-  std::map<std::string, Table> tables_;
+  std::unique_ptr<Dwfl, void (*)(Dwfl*)> session_;
+  std::map<std::string, Dwfl_Module*> files_;  // null for one that cannot be read
   std::map<const void*, std::string> known_;
 };
 

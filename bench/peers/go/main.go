@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"runtime"
+	"strings"
 	"time"
 )
 
@@ -44,6 +45,10 @@ var actors []func()
 func add(actor func()) { actors = append(actors, actor) }
 
 func main() {
+	if len(os.Args) > 1 && os.Args[1] == "--version" {
+		fmt.Println("Go", strings.TrimPrefix(runtime.Version(), "go"))
+		return
+	}
 	if len(os.Args) == 4 && os.Args[1] == "serve-as" {
 		serve(os.Args[3])
 		return

@@ -8,6 +8,7 @@
 #include <thread>
 
 #include "live/stage.hpp"
+#include "os/thread.hpp"
 
 namespace bench {
 
@@ -19,6 +20,24 @@ namespace bench {
 // These are servers for `hearth-bench serve` instead.
 [[noreturn]] void serve_on_asio();
 [[noreturn]] void serve_on_bare_uring();
+
+// Says why a peer failed, and gives its exit status.
+inline int status_after(const std::exception& error) {
+  std::cerr << error.what() << '\n';
+  return dynamic_cast<const Unsupported*>(&error) != nullptr ? cannot_run : 1;
+}
+
+// Gives the job on standard input to one of those. It returns only if that fails.
+template <class Run>
+int run_as_peer(Run run) try {
+  const Job job = read_job(std::cin);
+  hearth::detail::os::make_timeouts_precise();
+  Stage stage{job};
+  run(stage);
+  return 1;
+} catch (const std::exception& error) {
+  return status_after(error);
+}
 
 [[noreturn]] inline void finish(const Figures& figures) {
   write_figures(std::cout, figures);

@@ -191,6 +191,10 @@ Server::Server(ServerOptions options)
   if (options_.max_connections == 0) {
     throw std::invalid_argument{"hearth: ServerOptions::max_connections is 0; choose 1 or more"};
   }
+  if (options_.spawn.deadline) {
+    throw std::invalid_argument{
+        "hearth: ServerOptions::spawn has a deadline; make a Deadline in the handler instead"};
+  }
   detail::check_not_negative("ServerOptions::grace", options_.grace);
   options_.spawn.name = name_;
   if (options_.spawn.group != nullptr)

@@ -61,7 +61,15 @@ fn read_job() -> Job {
     }
 }
 
+fn tokio_version() -> Option<&'static str> {
+    let (_, rest) = include_str!("../Cargo.lock").split_once("name = \"tokio\"\nversion = \"")?;
+    rest.split('"').next()
+}
+
 fn main() {
+    if std::env::args().nth(1).as_deref() == Some("--version") {
+        return println!("Tokio {}", tokio_version().expect("Tokio in the lock file"));
+    }
     if std::env::args().nth(1).as_deref() == Some("serve-as") {
         serve::serve(std::env::args().nth(3).expect("a way of reading"));
     }

@@ -1,0 +1,88 @@
+#include "common/verdict.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+namespace bench {
+
+using Outcome = Ratio::Outcome;
+
+Ratio::Outcome Ratio::outcome() const noexcept {
+  constexpr double margin = 1.05;
+  if (!interval) return Outcome::not_shown;
+  if (interval->low >= 1 / margin && interval->high <= margin) return Outcome::level;
+  if (interval->low <= 1 && interval->high >= 1) return Outcome::not_shown;
+  return (median > 1) == metric.more_is_better ? Outcome::better : Outcome::worse;
+}
+
+std::optional<Ratio> ratio_of(const Series& first, const Series& other, const Metric& metric,
+                              double error) {
+  std::vector<double> ratios;
+  for (std::size_t i = 0; i < std::min(first.rounds.size(), other.rounds.size()); ++i) {
+    const double own = metric.of(first.rounds[i]);
+    const double base = metric.of(other.rounds[i]);
+    // A round with no answer has a latency of zero, which is no achievement.
+    if (base > 0 && (own > 0 || metric.more_is_better)) ratios.push_back(own / base);
+  }
+  if (ratios.empty()) return std::nullopt;
+  return Ratio{metric, median(ratios), median_interval(ratios, error)};
+}
+
+Verdict::Verdict(const Series& first, const Series& other, double error) {
+  for (const Metric& metric : metrics) {
+    if (const auto ratio = ratio_of(first, other, metric, error)) ratios.push_back(*ratio);
+  }
+}
+
+Verdict::Standing Verdict::standing() const {
+  const auto has = [&](Outcome wanted) {
+    return std::ranges::count(ratios, wanted, &Ratio::outcome) != 0;
+  };
+  if (has(Outcome::worse)) return has(Outcome::better) ? Standing::mixed : Standing::behind;
+  if (has(Outcome::better)) return Standing::ahead;
+  return has(Outcome::not_shown) || ratios.empty() ? Standing::not_shown : Standing::level;
+}
+
+std::string Verdict::in_words() const {
+  if (ratios.empty()) return "no request was answered";
+  if (std::ranges::none_of(ratios, [](const Ratio& ratio) { return ratio.interval.has_value(); }))
+    return "there were too few rounds, and it takes 6";
+  std::vector<std::string> clauses;
+  for (const auto& [outcome, words] : {std::pair{Outcome::better, "better in"},
+                                       {Outcome::worse, "worse in"},
+                                       {Outcome::level, "within 5% in"},
+                                       {Outcome::not_shown, "more rounds are due for"}}) {
+    std::vector<std::string> names;
+    for (const Ratio& ratio : ratios) {
+      if (ratio.outcome() == outcome) names.emplace_back(ratio.metric.name);
+    }
+    if (!names.empty()) clauses.push_back(fmt::format("{} {}", words, listed(names)));
+  }
+  return fmt::format("{}", fmt::join(clauses, "; "));
+}
+
+std::string_view name_of(Outcome outcome) noexcept {
+  constexpr std::array names{"better", "worse", "level", "not shown"};
+  return names[static_cast<std::size_t>(outcome)];
+}
+
+std::string_view name_of(Verdict::Standing standing) noexcept {
+  constexpr std::array names{"ahead", "behind", "mixed", "level", "not shown"};
+  return names[static_cast<std::size_t>(standing)];
+}
+
+std::string verdict_sentence(const Series& first, const Series& other) {
+  const Verdict verdict{first, other};
+  if (verdict.standing() == Verdict::Standing::not_shown)
+    return fmt::format("Against {}, no difference is shown: {}.", other.name, verdict.in_words());
+  return fmt::format("Against {}, {} is {}: {}.", other.name, first.name,
+                     name_of(verdict.standing()), verdict.in_words());
+}
+
+std::string listed(const std::vector<std::string>& items) {
+  if (items.size() < 2) return items.empty() ? "" : items.front();
+  return fmt::format("{} and {}", fmt::join(items.begin(), items.end() - 1, ", "), items.back());
+}
+
+}  // namespace bench

@@ -1,0 +1,113 @@
+#include "report/answers.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <bit>
+
+#include "common/verdict.hpp"
+#include "report/prose.hpp"
+
+namespace bench {
+namespace {
+
+std::optional<Ratio> throughput_over(const Comparison& comparison, std::size_t rival) {
+  if (rival >= comparison.series.size()) return std::nullopt;
+  return ratio_of(comparison.series.front(), comparison.series[rival], throughput_metric,
+                  error_at_each_look);
+}
+
+std::string times(const Ratio& ratio) {
+  if (!ratio.interval) return fmt::format("{:.2f} times", ratio.median);
+  return fmt::format("{:.2f} times ({:.2f} to {:.2f})", ratio.median, ratio.interval->low,
+                     ratio.interval->high);
+}
+
+std::string_view describe_rival(const std::string& name) {
+  if (name == "previous-first") return "moving a fiber whenever its worker is busy";
+  if (name == "pthreads") return "a real thread for each handler";
+  return name == "threads" ? "a thread for each connection" : "a bare epoll loop";
+}
+
+// The throughput over each rival's, and whatever else is shown to be worse.
+std::string ratios_in_words(const Comparison& comparison) {
+  std::vector<std::string> gains;
+  std::string losses;
+  for (std::size_t rival = 1; rival < comparison.series.size(); ++rival) {
+    const Series& other = comparison.series[rival];
+    std::vector<std::string> worse;
+    for (const Ratio& ratio :
+         Verdict{comparison.series.front(), other, error_at_each_look}.ratios) {
+      if (ratio.metric.key == throughput_metric.key) {
+        gains.push_back(
+            fmt::format("{} the throughput of {}", times(ratio), describe_rival(other.name)));
+      } else if (ratio.outcome() == Ratio::Outcome::worse) {
+        worse.push_back(fmt::format("{} ({:.2f} times)", ratio.metric.name, ratio.median));
+      }
+    }
+    if (!worse.empty())
+      losses +=
+          fmt::format(" It was worse than {} in {}.", describe_rival(other.name), listed(worse));
+  }
+  return fmt::format("hearth had {}.{}", fmt::join(gains, ", and "), losses);
+}
+
+std::string why_unanswered(const Comparison& comparison) {
+  const std::vector<Figures>& rounds = comparison.series.front().rounds;
+  const std::optional<Ratio> ratio = throughput_over(comparison, 1);
+  if (!ratio) return "No answer: its rival did not run.";
+  if (rounds.size() < first_look)
+    return fmt::format("No answer: there was time for only {} rounds.", rounds.size());
+  if (ratio->interval && ratio->interval->high < 1.2 * ratio->interval->low)
+    return fmt::format("Any difference is too small to show in {} rounds.", rounds.size());
+  const auto [least, most] = std::ranges::minmax(rounds, {}, &Figures::throughput);
+  return fmt::format(
+      "This machine is too noisy to tell: in {} rounds the same code made from {} to {} requests a "
+      "second. {}",
+      rounds.size(), format_rate(least.throughput), format_rate(most.throughput),
+      comparison.warnings.empty()
+          ? "Nothing here competed for the CPUs, so the cause is outside: a virtual machine's "
+            "host, or changes of clock speed."
+          : comparison.warnings.front());
+}
+
+std::string answer_to(const Comparison& comparison, std::string_view better, std::string_view worse,
+                      std::string_view level) {
+  const std::optional<Ratio> ratio = throughput_over(comparison, 1);
+  if (!ratio || !ratio->interval) return why_unanswered(comparison);
+  const Ratio::Outcome outcome = ratio->outcome();
+  const std::array openings{std::string{better}, std::string{worse}, std::string{level},
+                            why_unanswered(comparison)};
+  return openings[static_cast<std::size_t>(outcome)] + ' ' + ratios_in_words(comparison);
+}
+
+}  // namespace
+
+bool is_a_look(unsigned rounds) noexcept {
+  return rounds % first_look == 0 && std::has_single_bit(rounds / first_look);
+}
+
+bool is_answered(const Comparison& comparison) {
+  const std::optional<Ratio> ratio = throughput_over(comparison, 1);
+  return ratio && ratio->outcome() != Ratio::Outcome::not_shown;
+}
+
+std::string answer_on_placement(const Comparison& comparison) {
+  if (comparison.shape.workers == 1)
+    return "With one worker no fiber can move, so placement needs a machine with more CPUs.";
+  const std::string answer = answer_to(comparison, "Keeping fibers on warm workers pays here.",
+                                       "Keeping fibers on warm workers loses here.",
+                                       "Keeping fibers on warm workers changes nothing here.");
+  const double cost = median(move_costs(comparison));
+  return fmt::format(
+      "{} A handler's work took {:.1f} times as long after a move{}.", answer, cost,
+      cost < 1.3 ? ", so there was little to gain: these CPUs share their caches" : "");
+}
+
+std::string answer_on_serving(const Comparison& comparison) {
+  return answer_to(comparison, "As a server it answers more than threads do.",
+                   "As a server it answers less than threads do.",
+                   "As a server it answers as much as threads do.");
+}
+
+}  // namespace bench

@@ -1,0 +1,80 @@
+#include "report/prose.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+#include <sstream>
+
+#include "common/verdict.hpp"
+
+namespace bench {
+
+std::vector<std::string> summary_of(std::span<const Comparison> comparisons) {
+  using Standing = Verdict::Standing;
+  std::map<std::pair<std::string, std::string>, std::map<Standing, std::vector<std::string>>> pairs;
+  for (const Comparison& comparison : comparisons) {
+    const Series& first = comparison.series.front();
+    for (const Series& other : std::span{comparison.series}.subspan(1)) {
+      pairs[{other.name, first.name}][Verdict{first, other}.standing()].push_back(
+          fmt::format("\"{}\"", comparison.title()));
+    }
+  }
+  std::vector<std::string> sentences;
+  for (const auto& [names, standings] : pairs) {
+    std::vector<std::string> clauses;
+    for (const auto& [standing, titles] : standings) {
+      clauses.push_back(
+          standing == Standing::not_shown
+              ? "no difference is shown on " + listed(titles)
+              : fmt::format("{} is {} on {}", names.second, name_of(standing), listed(titles)));
+    }
+    sentences.push_back(fmt::format("Against {}, {}.", names.first, fmt::join(clauses, "; ")));
+  }
+  return sentences;
+}
+
+std::vector<double> move_costs(const Comparison& comparison) {
+  std::vector<double> ratios;
+  ratios.reserve(comparison.walks.size());
+  for (const WalkCost& walk : comparison.walks)
+    ratios.push_back(nanos(walk.moved) / std::max(1.0, nanos(walk.warm)));
+  return ratios;
+}
+
+std::string describe_walks(const Comparison& comparison) {
+  if (comparison.walks.empty()) return {};
+  std::vector<double> warm;
+  warm.reserve(comparison.walks.size());
+  for (const WalkCost& walk : comparison.walks) warm.push_back(nanos(walk.warm));
+  const std::vector<double> ratios = move_costs(comparison);
+  const auto [least, most] = std::ranges::minmax(ratios);
+  return fmt::format(
+      "Walking {} took {} in place, and {:.1f} times that after a move ({:.1f} to {:.1f}).",
+      format_size(comparison.shape.state), format_duration(from_nanos(median(warm))),
+      median(ratios), least, most);
+}
+
+std::string describe_versions(const Comparison& comparison) {
+  std::vector<std::string> versions;
+  for (const Series& series : comparison.series) {
+    if (!series.version.empty() && std::ranges::count(versions, series.version) == 0)
+      versions.push_back(series.version);
+  }
+  return versions.empty() ? "" : "The peers use " + listed(versions) + ".";
+}
+
+std::vector<std::string> wrapped(std::string_view text, std::size_t width) {
+  std::vector<std::string> lines;
+  std::istringstream words{std::string{text}};
+  for (std::string word; words >> word;) {
+    if (lines.empty() || lines.back().size() + word.size() >= width) {
+      lines.push_back(word);
+    } else {
+      lines.back() += ' ' + word;
+    }
+  }
+  return lines;
+}
+
+}  // namespace bench

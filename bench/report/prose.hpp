@@ -1,0 +1,32 @@
+// Results in sentences, for a terminal or a page.
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "common/results.hpp"
+
+namespace bench {
+
+inline constexpr std::string_view legend =
+    "A ratio is the median of paired rounds, with its 95% interval. More throughput is better, and "
+    "so is less latency or CPU time. \"Moved\" is the share of wakeups that left the fiber's warm "
+    "cache for another worker.";
+
+// A sentence for each rival: the comparisons in which the first contender is ahead of it, and so
+// on.
+std::vector<std::string> summary_of(std::span<const Comparison> comparisons);
+
+// How many times as long a walk took after a move, in each round.
+std::vector<double> move_costs(const Comparison& comparison);
+
+// These two are empty if there is nothing to say.
+std::string describe_walks(const Comparison& comparison);
+std::string describe_versions(const Comparison& comparison);
+
+// Broken between words, into lines of up to `width` bytes unless one word is longer.
+std::vector<std::string> wrapped(std::string_view text, std::size_t width);
+
+}  // namespace bench

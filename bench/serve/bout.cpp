@@ -1,0 +1,106 @@
+#include "serve/bout.hpp"
+
+#include <fmt/format.h>
+#include <sys/resource.h>
+
+#include "common/statistics.hpp"
+#include "live/stage.hpp"
+
+namespace bench::serve {
+
+Bout::Bout(std::string_view layout, Reading reading, Load load,
+           std::optional<unsigned long> percent)
+    : layout_{layout}, reading_{reading}, load_{std::move(load)}, percent_{percent} {
+  load_.cpus = server_cpus_;
+  if (layout == "split") {
+    server_cpus_.resize((server_cpus_.size() + 1) / 2);
+    load_.cpus.erase(load_.cpus.begin(), load_.cpus.begin() + std::ssize(server_cpus_));
+  }
+  check_fits();
+}
+
+void Bout::check_fits() const {
+  constexpr std::size_t most_in_flight = std::size_t{1} << 30U;
+  const unsigned sockets = load_.connections * (load_.traffic.bursts ? 2 : 1);
+  rlimit limit{};
+  ::getrlimit(RLIMIT_NOFILE, &limit);
+  if (sockets > most_connections || sockets + 100 > limit.rlim_cur) {
+    throw std::invalid_argument{
+        fmt::format("{} connections are too many: the most is {}, and `ulimit -Hn` is {}", sockets,
+                    most_connections, limit.rlim_max)};
+  }
+  if (load_.connections * load_.traffic.bodies.most > most_in_flight) {
+    throw std::invalid_argument{fmt::format("`{}` takes at most {} connections", load_.traffic.name,
+                                            most_in_flight / load_.traffic.bodies.most)};
+  }
+  if (load_.data &&
+      load_.data->state * std::max<std::size_t>(load_.connections,
+                                                DataPlan::shards_per_worker * server_cpus_.size()) >
+          most_in_flight) {
+    throw std::invalid_argument{"--state times the connections or the shards may be at most " +
+                                format_size(most_in_flight)};
+  }
+  if (load_.traffic.bursts && (load_.rate || percent_)) {
+    throw std::invalid_argument{"`burst` is a closed loop, and takes no --rate"};
+  }
+  if (load_.cpus.empty()) {
+    throw std::invalid_argument{"--cpus split needs two CPUs; choose --cpus shared"};
+  }
+}
+
+Comparison Bout::heading() const {
+  Comparison comparison;
+  comparison.workload = fmt::format(
+      "serve {}, {}, {} reads",
+      std::string{load_.traffic.name} +
+          (load_.data ? " of " + format_size(load_.data->state) + load_.data->use.suffix() : ""),
+      layout_, reading_names[static_cast<unsigned>(reading_)]);
+  const std::string count = fmt::format("connections {}", load_.connections);
+  comparison.point = {"connections", static_cast<double>(load_.connections), count};
+  if (load_.rate) {
+    comparison.workload += ", " + count;
+    const std::string share = percent_ ? fmt::format(" ({}%)", *percent_) : "";
+    comparison.point = {"rate", *load_.rate,
+                        fmt::format("rate {}/s{}", format_rate(*load_.rate), share)};
+  }
+  comparison.runtime = fmt::format("the server on CPUs {}, its client on {}",
+                                   fmt::join(server_cpus_, ","), fmt::join(load_.cpus, ","));
+  comparison.shape.workers = static_cast<unsigned>(server_cpus_.size());
+  if (load_.data) comparison.shape.state = load_.data->state;
+  comparison.shape.parameters.handlers = load_.connections;
+  comparison.shape.parameters.rate = load_.rate;
+  return comparison;
+}
+
+double Bout::full_load_of(const Contender& server, const Interrupt& interrupt) const {
+  std::vector<double> rates(5);
+  for (double& rate : rates) {
+    rate = server.run(reading_, server_cpus_, load_, interrupt).throughput;
+  }
+  return median(rates);
+}
+
+void Bout::hold(std::span<const Contender> contenders, const Interrupt& interrupt,
+                const GoOn& go_on, Comparison& result) {
+  if (percent_) {
+    const double full = full_load_of(contenders.front(), interrupt);
+    load_.rate = std::max(1.0, full * static_cast<double>(*percent_) / 100);
+  }
+  result = heading();
+  std::vector<Series> all;
+  all.reserve(contenders.size());
+  for (const Contender& contender : contenders) all.push_back(contender.no_rounds(interrupt));
+  const auto run = [&](std::size_t which) {
+    const Contender& contender = contenders[which];
+    try {
+      return contender.run(reading_, server_cpus_, load_, interrupt);
+    } catch (const Unsupported& reason) {
+      if (contender.is_peer) throw;
+      throw std::runtime_error{
+          fmt::format("hearth's server ({}): {}", contender.label, reason.what())};
+    }
+  };
+  for (unsigned round = 0; go_on(round); ++round, ++load_.seed) play_round(round, all, run, result);
+}
+
+}  // namespace bench::serve
