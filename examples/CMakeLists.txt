@@ -36,6 +36,8 @@ endfunction()
 add_custom_target(generated_sources)
 
 hearth_program(first first.cpp)
+hearth_program(tally tutorial/tally.cpp)
+hearth_program(tally_test tutorial/tally_test.cpp)
 hearth_example(rpc_server rpc/server.cpp)
 hearth_example(rpc_client rpc/client.cpp)
 hearth_example(resp_server resp/main.cpp resp/protocol.cpp resp/session.cpp resp/store.cpp)

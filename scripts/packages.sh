@@ -25,7 +25,7 @@ packages_for() {
       echo libstdc++-12-dev libboost-context-dev libdw-dev libhwloc-dev liburing-dev libssl-dev libhiredis-dev \
         libgtest-dev libgmock-dev librapidcheck-dev "$(packages_for bench)"
       ;;
-    python) echo python3 ;;
+    python) echo python3 gnuplot-nox ;;
     go) echo golang-go ;;
     cargo) echo cargo ;;
     tokio) echo librust-tokio-dev ;;

@@ -20,25 +20,40 @@ build_go() {
   fi
 }
 
-# The system's packaged crates, where it has them, need no network.
+# The current Tokio if cargo can fetch it. Else the system's packaged one, which may be years older.
 build_tokio() {
-  need tokio || true
   command -v cargo >/dev/null || need cargo || true
   if ! command -v cargo >/dev/null; then
     echo "Skipping Tokio: there is no cargo, and none could be installed." >&2
     return
   fi
-  local options=()
-  if compgen -G '/usr/share/cargo/registry/tokio-1*' >/dev/null; then
-    options=(--offline --config 'source.crates-io.replace-with="system"'
-      --config 'source.system.directory="/usr/share/cargo/registry"')
-  fi
   # Built from a copy, so that the lock file, which is this machine's, stays out of the checkout.
   mkdir -p build/tokio
   cp -pr bench/peers/tokio/{Cargo.toml,src} build/tokio
+  local options=()
+  if ! (cd build/tokio && CARGO_NET_RETRY=0 cargo fetch --quiet 2>/dev/null); then
+    need tokio || true
+    rm -f build/tokio/Cargo.lock
+    options=(--offline --config 'source.crates-io.replace-with="system"'
+      --config 'source.system.directory="/usr/share/cargo/registry"')
+  fi
   if (cd build/tokio && cargo build --quiet --release "${options[@]}"); then
     cp build/tokio/target/release/hearth-peer-tokio build/release/bin
   else
     echo "Skipping Tokio: it did not compile." >&2
   fi
+}
+
+# The C++ peers and the micro-benchmarks again, with conda-forge's Boost and the same compiler.
+build_with_current_boost() {
+  local prefix=$PWD/build/conda/boost
+  if ! command -v micromamba >/dev/null; then
+    echo "The peers use the system's Boost, since the current one takes micromamba." >&2
+    return
+  fi
+  [[ -d $prefix/include/boost ]] ||
+    micromamba create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge libboost-devel
+  configure peers -DBUILD_TESTING=OFF -DHEARTH_BUILD_EXAMPLES=OFF -DBoost_ROOT="$prefix"
+  build peers --target hearth-peer-native hearth-micro
+  cp build/peers/bin/hearth-{peer-native,micro} build/release/bin
 }

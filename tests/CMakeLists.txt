@@ -86,7 +86,7 @@ if(NOT HEARTH_SANITIZE)  # the sanitizers replace operator new themselves
   hearth_tests(allocation_tests live/allocation_test.cpp)
 endif()
 if(HEARTH_BUILD_BENCH)
-  hearth_tests(bench_tests unit/bench_test.cpp unit/simulator_test.cpp)
+  hearth_tests(bench_tests unit/bench_test.cpp unit/simulator_test.cpp unit/verdict_test.cpp)
   find_package(rapidcheck CONFIG QUIET)
   if(rapidcheck_FOUND)
     target_sources(bench_tests PRIVATE unit/property_test.cpp)
@@ -169,6 +169,7 @@ function(hearth_script_test name script)
 endfunction()
 
 hearth_script_test(Bench.CommandLine test_bench.py TARGET hearth-bench)
+hearth_script_test(Bench.Studies test_studies.py TARGET hearth-bench)
 hearth_script_test(Examples.Rpc test_examples.py TARGET rpc_server ON_EPOLL_TOO)
 hearth_script_test(Examples.Resp test_resp.py TARGET resp_server ON_EPOLL_TOO
                    NEEDS redis-cli redis-benchmark)

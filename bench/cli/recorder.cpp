@@ -67,6 +67,11 @@ void Recorder::run(const std::function<void()>& all,
   }
   results_.interrupted = failure != nullptr;
 
+  for (const Comparison& comparison : results_.comparisons) {
+    if (destination_.is_text() || comparison.warnings.empty()) continue;
+    fmt::print(stderr, "On {}:\n", comparison.title());
+    print_warnings(comparison, stderr);
+  }
   if (destination_.json) fmt::print("{}", to_text(to_json(results_)));
   if (destination_.csv) fmt::print("{}", to_csv(results_));
   if (destination_.is_text()) conclude(results_);
@@ -98,8 +103,8 @@ void Recorder::measure(const std::string& place,
       print_heading(comparison);
       destination_.brief ? print_table(figures_table(comparison))
                          : print_comparison(comparison, destination_.decisions);
+      print_warnings(comparison, stdout);
     }
-    print_warnings(comparison, destination_.is_text() ? stdout : stderr);
     static_cast<void>(std::fflush(stdout));
     results_.comparisons.push_back(std::move(comparison));
   }

@@ -77,9 +77,8 @@ void drive(std::vector<Connection>& connections, std::span<const Exchange> excha
   }
 }
 
-std::string first_answer(hearth::TcpStream& stream, const std::string& request) {
+std::string answer_on(hearth::TcpStream& stream) {
   const hearth::Deadline limit{10s};
-  stream.write_all(std::as_bytes(std::span{request})).value();
   std::string answer(4096, '\0');
   answer.resize(stream.read(std::as_writable_bytes(std::span{answer})).value());
   return answer;
@@ -123,19 +122,26 @@ int main(int argc, char** argv) try {
   std::vector<Exchange> exchanges;
   bench::Tally tally;
   std::vector<std::vector<Connection>> shares(threads);
-  for (std::size_t i = 0; i < count; ++i) {
+  // Each is answered once before the load, a few at a time, so that no listener's queue overflows.
+  constexpr std::size_t at_once = 50;
+  const auto connection = [&](std::size_t i) -> Connection& {
+    return shares[i % threads][i / threads];
+  };
+  for (std::size_t i = 0, answered = 0; i < count; ++i) {
     auto stream = hearth::TcpStream::connect("127.0.0.1:" + std::to_string(port)).value();
     const linger reset{1, 0};  // so that no port is left in TIME_WAIT
     ::setsockopt(stream.native_handle(), SOL_SOCKET, SO_LINGER, &reset, sizeof reset);
-    if (!exchanges.empty()) first_answer(stream, exchanges.front().request);
     while (exchanges.size() < requests) {
       const std::string request = input.substr(exchanges.size() * length, length);
-      exchanges.push_back({request, first_answer(stream, request)});
+      stream.write_all(std::as_bytes(std::span{request})).value();
+      exchanges.push_back({request, answer_on(stream)});
       if (exchanges.back().answer.find(expected) == std::string::npos) {
         throw std::runtime_error{"the answer lacks " + expected};
       }
     }
+    stream.write_all(std::as_bytes(std::span{exchanges.front().request})).value();
     shares[i % threads].push_back({std::move(stream), &tally.add_client(), i * requests / count});
+    while (answered + (i + 1 < count ? at_once : 0) <= i) answer_on(connection(answered++).stream);
   }
 
   tally.window.begin = Clock::now() + duration / 2;

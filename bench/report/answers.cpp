@@ -57,7 +57,8 @@ std::string why_unanswered(const Comparison& comparison) {
   const std::optional<Ratio> ratio = throughput_over(comparison, 1);
   if (!ratio) return "No answer: its rival did not run.";
   if (rounds.size() < first_look)
-    return fmt::format("No answer: there was time for only {} rounds.", rounds.size());
+    return fmt::format("No answer: there was time for only {} round{}.", rounds.size(),
+                       rounds.size() == 1 ? "" : "s");
   if (ratio->interval && ratio->interval->high < 1.2 * ratio->interval->low)
     return fmt::format("Any difference is too small to show in {} rounds.", rounds.size());
   const auto [least, most] = std::ranges::minmax(rounds, {}, &Figures::throughput);

@@ -20,6 +20,7 @@ constexpr std::string_view page_head = R"(<!doctype html>
 body { font: 16px/1.45 sans-serif; color: #222; background: #fff; max-width: 76rem; margin: 1.5rem auto; padding: 0 .8rem; overflow-wrap: anywhere }
 h2 { margin-top: 2.5rem; border-bottom: 2px solid #d55e00 }
 h3 { margin: 2.2rem 0 0 }
+h4 { margin: 1rem 0 0 }
 p { margin: .5rem 0; max-width: 50rem }
 .note, figcaption, summary { color: #555; font-size: 14px }
 .warning { background: #fff3e0; border-left: 4px solid #d55e00; padding: .3rem .6rem }
@@ -99,8 +100,11 @@ class Writer {
     const std::vector<std::string> summary = summary_of(results.comparisons);
     if (summary.empty()) {
       element("p", "One contender ran alone, so there is nothing to compare. Its figures follow.");
-    } else if (results.comparisons.size() == 1) {
-      add_sentences(results.comparisons.front());
+    } else if (results.comparisons.size() <= 3) {
+      for (const Comparison& comparison : results.comparisons) {
+        element("h4", comparison.title());
+        add_sentences(comparison);
+      }
     } else {
       for (const std::string& sentence : summary) element("p", sentence);
     }

@@ -169,13 +169,13 @@ void Plotter::ratios(std::span<const Comparison> comparisons, const Metric& metr
   }
   const std::string& first = comparisons.front().series.front().name;
   const std::string title = fmt::format("{} over each rival: {}{}", first, metric.name, note_);
-  into_.push_back(
-      {metric.more_is_better ? "ratios" : fmt::format("ratios-{}", metric.key),
-       canvas.finish({width, y + row}, title),
-       fmt::format("How many times {} {} was, with the 95% interval: blue where that shows it "
-                   "better, orange worse, black within 5%, and grey where it shows none of these.",
-                   metric.more_is_better ? "faster" : "higher",
-                   metric.more_is_better ? first : "its " + std::string{metric.name})});
+  const std::string reading =
+      metric.more_is_better ? "How many times faster " + first + " was than each rival"
+                            : fmt::format("Its {} as a multiple of each rival's", metric.name);
+  into_.push_back({metric.more_is_better ? "ratios" : fmt::format("ratios-{}", metric.key),
+                   canvas.finish({width, y + row}, title),
+                   reading + ", with the 95% interval. Blue is better, orange worse, black within "
+                             "5%, and grey not shown."});
 }
 
 void Plotter::timelines(const Comparison& comparison) {

@@ -3,14 +3,15 @@
 A ratio is this build's speed over the other's. One whose whole interval lies below the target is a loss.
 """
 
-import argparse
+import functools
 import json
 import pathlib
 import subprocess
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
-from study import BENCH, interval, ratio_text, table
+from findings import Finding, Study, at_least, each, parser_for
+from study import BENCH, interleaved
 
 TARGET = 0.97
 # These measure lateness, memory and CPU time rather than a rate.
@@ -52,26 +53,23 @@ def all_measures(programs: pathlib.Path) -> dict[str, Measure]:
     }
 
 
+def compare(name: str, measure: Measure, other: pathlib.Path, rounds: int) -> Iterator[Finding]:
+    builds = {"this": pathlib.Path(BENCH).parent, "other": other}
+    speeds = interleaved({which: functools.partial(measure, programs) for which, programs in builds.items()}, rounds)
+    yield Finding(name, "speed", [own / theirs for own, theirs in zip(speeds["this"], speeds["other"])],
+                  at_least(TARGET), "the other build")
+
+
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = parser_for(__doc__)
     parser.add_argument("other", type=pathlib.Path, help="the directory of the other build's programs")
     parser.add_argument("names", nargs="*", help="only those whose names begin with one of these")
-    parser.add_argument("--rounds", type=int, default=21)
-    arguments = parser.parse_intermixed_args()
-
-    builds = [pathlib.Path(BENCH).parent, arguments.other]
-    ours, theirs = map(all_measures, builds)
-    measures = {name: ours[name] for name in ours if name in theirs and name.startswith(tuple(arguments.names or [""]))}
-    ratios: dict[str, list[float]] = {name: [] for name in measures}
-    for number in range(arguments.rounds):
-        for name, measure in measures.items():
-            speeds = {which: measure(builds[which]) for which in (number % 2, 1 - number % 2)}
-            ratios[name].append(speeds[0] / speeds[1])
-
-    losses = {name for name, each in ratios.items() if (bounds := interval(each)) and bounds[1] < TARGET}
-    table(["Benchmark", "Ratio"],
-          [[f"`{name}`", ratio_text(each) + (" **(loss)**" if name in losses else "")] for name, each in ratios.items()])
-    return 1 if losses else 0
+    options = parser.parse_intermixed_args()
+    ours, theirs = all_measures(pathlib.Path(BENCH).parent), all_measures(options.other)
+    cases = [(name, measure, options.other) for name, measure in ours.items()
+             if name in theirs and name.startswith(tuple(options.names or [""]))]
+    found = Study("against", each(compare, cases), ["speed over the other build"]).run(options)
+    return 1 if any(finding.verdict == "missed" for finding in found) else 0
 
 
 if __name__ == "__main__":

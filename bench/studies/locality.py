@@ -1,53 +1,52 @@
-"""The locality targets, live, as tables. `./dev locality` builds and runs it.
+"""The locality targets, live. `./dev locality` builds and runs it."""
 
-Each cell is the default policy's throughput over the other's: the median of paired rounds, with its 95% interval.
-"""
+import itertools
+from collections.abc import Iterator
 
-from study import Json, bench, over, run_chosen, table
+from findings import Finding, Study, each, parser_for, run_chosen, versus
+from study import Json, bench
 
 NO_HINT = "default,homes=off"
-SIZES = "state=1KiB,2KiB,4KiB,8KiB,16KiB,64KiB,256KiB,1MiB"
+SIZES = ["1KiB", "2KiB", "4KiB", "8KiB", "16KiB", "64KiB", "256KiB", "1MiB"]
 # A home must try both of its ways before the figures settle.
 TIMING = {"warm_up": "60ms", "duration": "40ms"}
 
 
-def with_rivals(command: str, workload: str, **flags: object) -> list[Json]:
-    results: list[Json] = bench([command, workload], ["default", NO_HINT], peer="by-hand", **TIMING, **flags)["results"]
-    return results
+def with_rivals(command: str, workload: str, **flags: object) -> Json:
+    result: Json = bench([command, workload], ["default", NO_HINT], peer="by-hand", **TIMING, **flags)["results"][0]
+    return result
 
 
-def rivals(result: Json) -> list[str]:
-    return [over(result, NO_HINT), over(result, "by-hand")]
+def per_request(rounds: int) -> Iterator[Finding]:
+    result, = bench(["compare", "per-request"], ["default", "previous-first", "default,kinds=off"], peer="by-hand",
+                    rounds=rounds, **TIMING)["results"]
+    yield from versus("per-request", result, {"by-hand": 0.85, "previous-first": 2, "default,kinds=off": None})
 
 
-def per_request(rounds: int) -> None:
-    others = ["previous-first", "default,kinds=off"]
-    result, = bench(["compare", "per-request"], ["default", *others], peer="by-hand", rounds=rounds, **TIMING)["results"]
-    table(["Over", "long-lived fibers", *(f"`{other}`" for other in others)],
-          [["`per-request`", *(over(result, other) for other in ["by-hand", *others])]])
+def sized(workload: str, size: str, rounds: int) -> Iterator[Finding]:
+    result = with_rivals("compare", workload, state=size, rounds=rounds)
+    yield from versus(f"{workload}, {size}", result, {NO_HINT: 0.95, "by-hand": 0.95})
 
 
-def sizes(rounds: int) -> None:
-    shards, fan_out = (with_rivals("compare", workload, sweep=SIZES, rounds=rounds) for workload in ("shards", "fan-out"))
-    table(["A shard", "`shards`, over no hint", "over by hand", "`fan-out`, over no hint", "over by hand"],
-          [[one["sweep"]["label"].removeprefix("state "), *rivals(one), *rivals(other)]
-           for one, other in zip(shards, fan_out)])
+def keyed(keys: str, access: str, size: str, rounds: int) -> Iterator[Finding]:
+    result = with_rivals("compare", "shards", keys=keys, access=access, state=size, rounds=rounds)
+    yield from versus(f"shards, {size}, {keys} keys, {access}", result,
+                      {NO_HINT: 0.95, "by-hand": 1.3 if keys == "hot" else 0.95})
 
 
-def keys(rounds: int) -> None:
-    table(["Keys and access", "A shard", "Over no hint", "Over by hand"],
-          [[f"`{spread}`, `{access}`", result["sweep"]["label"].removeprefix("state "), *rivals(result)]
-           for spread, access in [("zipf", "write"), ("uniform", "read"), ("hot", "read")]
-           for result in with_rivals("compare", "shards", keys=spread, access=access, sweep="state=8KiB,256KiB",
-                                     rounds=rounds)])
+def served(traffic: str, count: int, rounds: int) -> Iterator[Finding]:
+    result = with_rivals("serve", traffic, state="64KiB", cpus="shared", connections=count, rounds=rounds)
+    yield from versus(f"{traffic}, 64KiB, {count} connections", result, {NO_HINT: 1.6, "by-hand": None})
 
 
-def sockets(rounds: int) -> None:
-    table(["Traffic", "Connections", "Over no hint", "Over by hand"],
-          [[f"`{traffic}`", str(result["shape"]["handlers"]), *rivals(result)]
-           for traffic in ("shards", "fan-out")
-           for result in with_rivals("serve", traffic, state="64KiB", cpus="shared", connections="8,64", rounds=rounds)])
-
+USES = [("zipf", "write"), ("uniform", "read"), ("hot", "read")]
+STUDIES = [
+    Study("per-request", [per_request]),
+    Study("homes", [*each(sized, itertools.product(["shards", "fan-out"], SIZES)),
+                    *each(keyed, [(*use, size) for use in USES for size in ("8KiB", "256KiB")]),
+                    *each(served, itertools.product(["shards", "fan-out"], [8, 64]))],
+          [f"throughput over {NO_HINT}", "throughput over by-hand"]),
+]
 
 if __name__ == "__main__":
-    run_chosen(__doc__, [per_request, sizes, keys, sockets])
+    run_chosen(parser_for(__doc__), lambda _: STUDIES)

@@ -1,23 +1,26 @@
 """parallel_for beside oneTBB's. `./dev loops` builds and runs it."""
 
 import json
-import statistics
+import pathlib
 import subprocess
+from collections.abc import Iterator
 
-from study import ROOT, ratio_text, run_chosen, table
+from findings import Finding, Study, parser_for, ratios, run_chosen
+from study import BENCH
 
 RIVALS = ["tbb affinity", "tbb auto", "no Affinity", "one thread"]
 
 
-def loops(rounds: int) -> None:
-    command = [str(ROOT / "build/release/bin/hearth-loops"), str(rounds)]
+def loops(rounds: int) -> Iterator[Finding]:
+    command = [str(pathlib.Path(BENCH).with_name("hearth-loops")), str(rounds)]
     shapes: dict[str, dict[str, list[float]]] = json.loads(
         subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
-    table(["Data for each worker", "A sweep", *(f"Over {rival}" for rival in RIVALS)],
-          [[name, f"{1e6 / statistics.median(rates['hearth']):,.1f} µs",
-            *(ratio_text([own / other for own, other in zip(rates["hearth"], rates[rival])]) for rival in RIVALS)]
-           for name, rates in shapes.items()])
+    for name, rates in shapes.items():
+        figures = {way: [{"throughput": rate} for rate in each] for way, each in rates.items()}
+        for rival in RIVALS:
+            yield from ratios(name, figures["hearth"], rival, figures[rival], {})
 
 
 if __name__ == "__main__":
-    run_chosen(__doc__, [loops])
+    run_chosen(parser_for(__doc__, rounds=21),
+               lambda _: [Study("loops", [loops], [f"throughput over {rival}" for rival in RIVALS])])

@@ -3,20 +3,24 @@
 import argparse
 import contextlib
 import dataclasses
+import functools
+import itertools
 import json
 import os
 import pathlib
 import socket
-import statistics
 import struct
 import subprocess
+import sys
 import time
 from collections.abc import Iterator, Sequence
 
-from study import BENCH, ratio_text, table
+from findings import Finding, Study, Targets, at_least, at_most, each, parser_for, ratios, run_chosen
+from study import BENCH, interleaved
 
 BIN = pathlib.Path(BENCH).parent
 Figures = dict[str, float]
+ORIGINAL = "the original"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,7 +37,7 @@ class Port:
 REDIS = "redis-server --port {port} --bind 127.0.0.1 --appendonly no --save "
 GATEWAY = "http_gateway --port {port} --admission off --redis 127.0.0.1:{redis}"
 GATEWAYS = {
-    "threads": "http_threaded --port {port} --redis-port {redis}",
+    ORIGINAL: "http_threaded --port {port} --redis-port {redis}",
     "Go": "http_go --port {port} --redis-port {redis}",
 }
 
@@ -43,7 +47,7 @@ def search(name: str, queries: Sequence[str], flags: str = "") -> Port:
              for query in queries]
     return Port(name, b"".join(struct.pack(">i", len(call)) + call for call in calls), "lookup",
                 "thrift_leaf --port {port} --admission off" + flags,
-                {"TThreadedServer": "thrift_threaded --port {port}" + flags},
+                {ORIGINAL: "thrift_threaded --port {port}" + flags},
                 len(queries))
 
 
@@ -61,7 +65,7 @@ PORTS = [
     Port("http", b"GET /health HTTP/1.1\r\nHost: a\r\n\r\n", "200 OK", GATEWAY, GATEWAYS),
     Port("http-redis", b"GET /keys/key HTTP/1.1\r\nHost: a\r\n\r\n", "value", GATEWAY, GATEWAYS),
     Port("resp", b"*3\r\n$3\r\nSET\r\n$3\r\nkey\r\n$5\r\nvalue\r\n", "+OK",
-         "resp_server --port {port} --admission off", {"redis-server": REDIS}),
+         "resp_server --port {port} --admission off", {ORIGINAL: REDIS}),
 ]
 
 
@@ -103,8 +107,18 @@ def load(port: Port, server: Running, connections: int, cpus: Sequence[int], ms:
     return figures
 
 
-def measure(port: Port, serving: Sequence[int], loading: Sequence[int],
-            options: argparse.Namespace) -> Iterator[list[str]]:
+def targets_of(port: Port, rival: str, cpus: str, connections: int) -> Targets:
+    if port.name.startswith("search"):
+        return {"throughput": at_least(1 if port.name != "search" else 1.3 if rival == "previous-first" else 1.5)}
+    if rival != ORIGINAL or port.name == "resp":
+        return {}
+    return {"throughput": at_least(1.3 if cpus == "split" and connections >= 64 else 1), "p99_ns": at_most(1)}
+
+
+def measure(port: Port, cpus: str, connections: int, ms: int, rounds: int) -> Iterator[Finding]:
+    usable = sorted(os.sched_getaffinity(0))
+    half = (len(usable) + 1) // 2
+    serving, loading = (usable, usable) if cpus == "shared" else (usable[:half], usable[half:] or usable)
     with contextlib.ExitStack() as stack:
         redis = stack.enter_context(running(REDIS, loading)).port
         subprocess.run(["redis-cli", "-p", str(redis), "SET", "key", "value"], check=True,
@@ -115,40 +129,29 @@ def measure(port: Port, serving: Sequence[int], loading: Sequence[int],
             if command == REDIS or (BIN / command.split()[0]).exists():
                 servers[name] = stack.enter_context(running(command, serving, redis))
             else:
-                yield [port.name, "", name, "not built", "", "", ""]
-        names = list(servers)
-        for connections in options.connections:
-            rounds: dict[str, list[Figures]] = {name: [] for name in names}
-            for number in range(options.rounds):
-                for name in names[number % len(names):] + names[:number % len(names)]:
-                    rounds[name].append(load(port, servers[name], connections, loading, options.ms))
-            for name in names:
-                middle = {key: statistics.median(r[key] for r in rounds[name]) for key in rounds[name][0]}
-                ratios = [ours["throughput"] / max(theirs["throughput"], 1)
-                          for ours, theirs in zip(rounds["default"], rounds[name])]
-                yield [port.name, str(connections), name, f"{middle['throughput'] / 1e3:.1f}k",
-                       f"{middle['p99_ns'] / 1e3:,.0f} µs", f"{middle['cpu_per_request_ns'] / 1e3:.1f} µs",
-                       "" if name == "default" else ratio_text(ratios)]
+                print(f"{port.name}: {name} is not built", file=sys.stderr)
+        figures = interleaved({name: functools.partial(load, port, server, connections, loading, ms)
+                               for name, server in servers.items()}, rounds)
+    ours = figures.pop("default")
+    for rival, theirs in figures.items():
+        yield from ratios(f"{port.name}, {cpus}, {connections:,}", ours, rival, theirs,
+                          targets_of(port, rival, cpus, connections))
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--port", action="append", choices=[port.name for port in PORTS])
-    parser.add_argument("--cpus", action="append", choices=["shared", "split"])
-    parser.add_argument("--connections", type=int, nargs="+", default=[2, 64, 1000])
-    parser.add_argument("--rounds", type=int, default=7)
-    parser.add_argument("--ms", type=int, default=200, help="the measured time in a round")
-    options = parser.parse_args()
-    cpus = sorted(os.sched_getaffinity(0))
-    half = (len(cpus) + 1) // 2
-    for split in options.cpus or ["shared", "split"]:
-        serving, loading = (cpus, cpus) if split == "shared" else (cpus[:half], cpus[half:] or cpus)
-        print(f"The server on CPUs {serving}; the load, and the gateway's Redis, on {loading}.\n")
-        chosen = [port for port in PORTS if not options.port or port.name in options.port]
-        table(["Port", "Connections", "Server", "Requests/s", "p99", "Server CPU a request",
-               "`default` / this [95%]"],
-              [row for port in chosen for row in measure(port, serving, loading, options)])
+def studies(options: argparse.Namespace) -> Iterator[Study]:
+    over_the_original = [f"{metric} over {ORIGINAL}" for metric in ("throughput", "p99", "CPU a request")]
+    for name, rival, counts in [("ports", "Go", [2, 64, 1000]), ("search", "previous-first", [2, 64])]:
+        chosen = [port for port in PORTS if port.name.startswith("search") == (name == "search")
+                  and (not options.port or port.name in options.port)]
+        cases = itertools.product(chosen, options.cpus or ["shared", "split"], options.connections or counts, [options.ms])
+        if chosen:
+            yield Study(name, each(measure, cases), [*over_the_original, f"throughput over {rival}"])
 
 
 if __name__ == "__main__":
-    main()
+    parser = parser_for(__doc__)
+    parser.add_argument("--port", action="append", choices=[port.name for port in PORTS])
+    parser.add_argument("--cpus", action="append", choices=["shared", "split"])
+    parser.add_argument("--connections", type=int, nargs="+")
+    parser.add_argument("--ms", type=int, default=100, help="the measured time in a round")
+    run_chosen(parser, studies)

@@ -11,10 +11,11 @@ import statistics
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
+from findings import Finding, Study, at_least, at_most, each, parser_for, ratios, run_chosen
 from ports import Figures, Port, confined, load, running
-from study import ROOT, ratio_text, run_chosen, table
+from study import ROOT, interleaved
 
 CPUS = sorted(os.sched_getaffinity(0))
 SERVING, LOADING = CPUS[:1], CPUS[1:] or CPUS
@@ -53,71 +54,41 @@ def output_of(command: str, cpus: Sequence[int] = tuple(CPUS)) -> str:
                           timeout=120).stdout
 
 
-def beside_threads(ways: Mapping[str, Callable[[], Figures]], rounds: int) -> list[str]:
-    """The threads' speed, and each other way's over it, in interleaved rounds."""
-    names = list(ways)
-    figures: dict[str, list[Figures]] = {name: [] for name in names}
-    for number in range(rounds):
-        for name in names[number % len(names):] + names[:number % len(names)]:
-            figures[name].append(ways[name]())
-
-    def over_threads(name: str, figure: str) -> str:
-        return ratio_text([own[figure] / theirs[figure] for own, theirs in zip(figures[name], figures["threads"])])
-
-    return [f"{statistics.median(each['throughput'] for each in figures['threads']):,.0f}",
-            over_threads("cooperative", "throughput"), over_threads("blocking", "throughput"),
-            over_threads("cooperative", "cpu_per_request_ns")]
+def beside_threads(case: str, measure: Callable[[str], Figures], least: float | None, rounds: int) -> Iterator[Finding]:
+    figures = interleaved({way: functools.partial(measure, way) for way in ("threads", "cooperative", "blocking")}, rounds)
+    for way, targets in [("cooperative", {"throughput": at_least(least)} if least else {}), ("blocking", {})]:
+        for finding in ratios(case, figures[way], "threads", figures["threads"], targets):
+            finding.metric = f"{way}: {finding.metric}"
+            yield finding
 
 
-COLUMNS = ["Connections", "Threads, a second", "`cooperative` / threads", "`BlockingPool` / threads",
-           "CPU, `cooperative` / threads"]
+def service(name: str, settings: str, connections: int, rounds: int) -> Iterator[Finding]:
+    port = Port(name, b"7\n" if "--cache-seconds 0" in settings else b"8\n", "OK product", "", {})
+    settings += f" --database-connections {connections} --cache-connections {connections}"
 
-
-def service(rounds: int) -> None:
-    def row(name: str, settings: str, connections: int, flags: str) -> list[str]:
-        flags += f" {settings} --database-connections {connections} --cache-connections {connections}"
-        ported = "catalog_server --admission off --budget-ms 10000 --drivers"
-        programs = {"threads": "catalog_threaded", "cooperative": f"{ported} cooperative",
-                    "blocking": f"{ported} blocking"}
-        port = Port(name, b"7\n" if "--cache-seconds 0" in settings else b"8\n", "OK product", "", {})
-
-        def measure(program: str) -> Figures:
-            with running(f"{program} --port {{port}} {flags}", CPUS) as server:
-                load(port, server, connections, CPUS, 200 + 2 * connections)  # fills the pools
-                return load(port, server, connections, CPUS, 400)
-
-        ways = {way: functools.partial(measure, program) for way, program in programs.items()}
-        return [name, str(connections), *beside_threads(ways, rounds)]
+    def measure(way: str) -> Figures:
+        program = "catalog_threaded" if way == "threads" else f"catalog_server --admission off --budget-ms 10000 --drivers {way}"
+        with running(f"{program} --port {{port}} {flags} {settings}", CPUS) as server:
+            load(port, server, connections, CPUS, 200 + 2 * connections)  # fills the pools
+            return load(port, server, connections, CPUS, 400)
 
     with back_ends() as flags:
-        table(["The catalog answers from", *COLUMNS],
-              [row("the cache", "--cache-seconds 600", 64, flags),
-               row("the database", "--cache-seconds 0", 64, flags),
-               row("a 50 ms database", "--cache-seconds 0 --query-ms 50", 400, flags)])
+        yield from beside_threads(f"the catalog from {name}, {connections}", measure, None, rounds)
 
 
-def drivers(rounds: int) -> None:
-    def row(name: str, settings: str, connections: int, flags: str) -> list[str]:
-        def measure(way: str) -> Figures:
-            figures: Figures = json.loads(
-                output_of(f"driver_calls {flags} {settings} --connections {connections} --way {way}"))
-            return figures
+def driver(name: str, settings: str, connections: int, least: float, rounds: int) -> Iterator[Finding]:
+    def measure(way: str) -> Figures:
+        figures: Figures = json.loads(output_of(f"driver_calls {flags} {settings} --connections {connections} --way {way}"))
+        return figures
 
-        ways = {way: functools.partial(measure, way) for way in ("threads", "cooperative", "blocking")}
-        return [name, str(connections), *beside_threads(ways, rounds)]
-
-    cases = [(name, f"--driver {driver} --duration-ms 300", connections)
-             for name, driver in (("libmemcached", "memcached"), ("libpq", "postgres")) for connections in (1, 64, 400)]
     with back_ends() as flags:
-        table(["Driver", *COLUMNS],
-              [row(*case, flags) for case in [*cases, ("libpq, 50 ms", "--query-ms 50 --duration-ms 1000", 400)]])
+        yield from beside_threads(f"{name}, {connections}", measure, least, rounds)
 
 
-def hooks(_rounds: int) -> None:
-    table(["Outside `cooperative`", "Plain", "Hooked / plain"],
-          [[name, f"{statistics.median(times['plain']):.1f} ns",
-            ratio_text([hooked / plain for hooked, plain in zip(times["hooked"], times["plain"])])]
-           for name, times in json.loads(output_of("hook_cost", SERVING)).items()])
+def hooks(_rounds: int) -> Iterator[Finding]:
+    for name, times in json.loads(output_of("hook_cost", SERVING)).items():
+        yield Finding(name, "time", [hooked / plain for hooked, plain in zip(times["hooked"], times["plain"])],
+                      at_most(1.02), "libc's own", own=times["hooked"])
 
 
 @dataclasses.dataclass(frozen=True)
@@ -148,31 +119,40 @@ def p99(answers: Sequence[Answer]) -> float:
     return times[len(times) * 99 // 100]
 
 
-def overload_rows(name: str, flags: str, rounds: int) -> Iterator[list[str]]:
-    with running(f"catalog_server --port {{port}} --admission off {flags}", SERVING) as server:
-        port = Port(name, b"7\n", "OK product", "", {})
-        peak = max(load(port, server, 32, LOADING, 1000)["throughput"] for _ in range(3))
-    for admission, times in [("on", 0.7), ("on", 2), ("on", 4), ("off", 2), ("off", 4)]:
-        phases = [(peak / 2, 1), (peak * times, SURGE), (peak / 2, 2)]
-        runs = [offer(f"{flags} --admission {admission}", phases, seed)
-                for seed in range(rounds if admission == "on" else 1)]
-        surges = [[each for each in run if 1 <= each.due < 1 + SURGE] for run in runs]
-        refused = sum(each.letter == "B" for surge in surges for each in surge)
-        after = statistics.median(p99([each for each in run if each.due >= 2 + SURGE]) for run in runs)
-        yield [f"{name}, {peak:,.0f} a second", f"{times}", admission,
-               ratio_text([in_time(surge) / SURGE / peak for surge in surges]),
-               f"{refused:,} of {sum(map(len, surges)):,}", f"{after * 1e3:,.0f} ms"]
+def overload(name: str, settings: str, rounds: int) -> Iterator[Finding]:
+    """A run takes seconds, so there are half as many as rounds, and one without admission."""
+    with back_ends(LOADING) as reach:
+        flags = f"{reach} {settings}"
+        with running(f"catalog_server --port {{port}} --admission off {flags}", SERVING) as server:
+            port = Port(name, b"7\n", "OK product", "", {})
+            peak = max(load(port, server, 32, LOADING, 1000)["throughput"] for _ in range(3))
+        yield Finding(name, "capacity, a second", [peak])
+        for admission, times in [("on", 0.7), ("on", 2), ("on", 4), ("off", 2), ("off", 4)]:
+            phases = [(peak / 2, 1), (peak * times, SURGE), (peak / 2, 2)]
+            runs = [offer(f"{flags} --admission {admission}", phases, seed)
+                    for seed in range((rounds + 1) // 2 if admission == "on" else 1)]
+            surges = [[each for each in run if 1 <= each.due < 1 + SURGE] for run in runs]
+            case = f"{name}, {times} times capacity, admission {admission}"
+            yield Finding(case, "goodput", [in_time(surge) / SURGE / peak for surge in surges],
+                          at_least(0.9) if admission == "on" and times > 1 else None, "capacity")
+            yield Finding(case, "share refused", [statistics.mean(each.letter == "B" for each in surge) for surge in surges],
+                          at_most(0.001) if times < 1 else None)
+            yield Finding(case, "p99 a second later, in ms",
+                          [1e3 * p99([each for each in run if each.due >= 2 + SURGE]) for run in runs])
 
 
-def overload(rounds: int) -> None:
-    limits = {"0.5 ms of CPU": "--work-us 500", "2 ms of CPU": "--work-us 2000",
-              "16 queries of 10 ms": "--cache-seconds 0 --query-ms 10 --database-connections 16"}
-    rows: list[list[str]] = []
-    for name, settings in limits.items():
-        with back_ends(LOADING) as flags:
-            rows += overload_rows(name, f"{flags} {settings}", (rounds + 1) // 2)
-    table(["Limit", "Load", "Admission", "Goodput / capacity", "Refused", "p99 a second later"], rows)
-
+DRIVERS = [(name, f"--driver {which} --duration-ms 300", connections, 0.9 if connections == 1 else 1.2)
+           for name, which in (("libmemcached", "memcached"), ("libpq", "postgres")) for connections in (1, 64, 400)]
+COLUMNS = [f"{what} over threads" for what in ("cooperative: throughput", "cooperative: CPU a request", "blocking: throughput")]
+STUDIES = [
+    Study("drivers", each(driver, [*DRIVERS, ("libpq, 50 ms queries", "--query-ms 50 --duration-ms 1000", 400, 1)]), COLUMNS),
+    Study("service", each(service, [("the cache", "--cache-seconds 600", 64), ("the database", "--cache-seconds 0", 64),
+                                    ("a 50 ms database", "--cache-seconds 0 --query-ms 50", 400)])),
+    Study("hooks", [hooks]),
+    Study("overload", each(overload, [("0.5 ms of CPU", "--work-us 500"), ("2 ms of CPU", "--work-us 2000"),
+                                      ("16 queries of 10 ms", "--cache-seconds 0 --query-ms 10 --database-connections 16")]),
+          ["goodput over capacity"]),
+]
 
 if __name__ == "__main__":
-    run_chosen(__doc__, [service, drivers, hooks, overload])
+    run_chosen(parser_for(__doc__), lambda _: STUDIES)

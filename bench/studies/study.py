@@ -1,14 +1,14 @@
-"""What the studies share: running hearth-bench, and printing Markdown tables."""
+"""What the studies share: running hearth-bench, printing tables and saving them."""
 
-import argparse
 import concurrent.futures
+import csv
 import json
 import math
 import os
 import pathlib
 import statistics
 import subprocess
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
 ROOT = pathlib.Path(__file__).resolve().parents[2]
@@ -74,25 +74,18 @@ def interval(ratios: Sequence[float]) -> tuple[float, float] | None:
     return (ordered[rank - 1], ordered[-rank]) if rank else None
 
 
-def ratio_text(ratios: Sequence[float]) -> str:
-    bounds = interval(ratios)
-    return f"{statistics.median(ratios):.2f}" + (f" [{bounds[0]:.2f}, {bounds[1]:.2f}]" if bounds else "")
-
-
 def entries(result: Json) -> dict[str, Json]:
     return {entry.get("policy") or entry["peer"]: entry for entry in result["policies"] + result.get("peers", [])}
 
 
-def paired(ours: Json, theirs: Json, figure: str) -> list[float]:
-    """The ratio in each round, but for those in which the other's figure was zero."""
-    rounds = zip(ours["rounds"], theirs["rounds"])
-    return [own[figure] / other[figure] for own, other in rounds if other[figure] > 0]
-
-
-def over(result: Json, other: str, figure: str = "throughput") -> str:
-    theirs = entries(result).get(other)
-    ratios = [] if theirs is None else paired(result["policies"][0], theirs, figure)
-    return ratio_text(ratios) if ratios else "not run"
+def interleaved(ways: Mapping[str, Callable[[], Answer]], rounds: int) -> dict[str, list[Answer]]:
+    """Each way's answer in each round, in an order that rotates."""
+    names = list(ways)
+    answers: dict[str, list[Answer]] = {name: [] for name in names}
+    for number in range(rounds):
+        for name in names[number % len(names):] + names[:number % len(names)]:
+            answers[name].append(ways[name]())
+    return answers
 
 
 def table(heading: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
@@ -101,12 +94,6 @@ def table(heading: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     print(flush=True)
 
 
-def run_chosen(description: str | None, studies: Sequence[Callable[[int], None]]) -> None:
-    """Runs those that the command line names, each with its number of rounds."""
-    parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("--only", action="append", choices=[study.__name__ for study in studies])
-    parser.add_argument("--rounds", type=int, default=11)
-    options = parser.parse_args()
-    for study in studies:
-        if not options.only or study.__name__ in options.only:
-            study(options.rounds)
+def save_csv(file: pathlib.Path, heading: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    with file.open("w", encoding="utf-8", newline="") as out:
+        csv.writer(out, lineterminator="\n").writerows([heading, *rows])

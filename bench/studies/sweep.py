@@ -6,7 +6,7 @@ import itertools
 import math
 import pathlib
 
-from study import BASELINES, DATA, PLACEMENT, SETTLING, bench, in_parallel, simulate, table
+from study import BASELINES, DATA, PLACEMENT, SETTLING, bench, in_parallel, save_csv, simulate, table
 
 OTHERS = ["mixed", "service", "tcp-rr", "udp-rr", "tbench", "hackbench-pipes", "schbench",
           "producer-consumer", "stream", "build"]
@@ -61,12 +61,18 @@ def main() -> None:
     parser.add_argument("--workloads", nargs="+", default=PLACEMENT + DATA + OTHERS)
     parser.add_argument("--loads", nargs="+", type=int, default=range(25, 201, 25))
     parser.add_argument("--misses", action="store_true", help="list every point below the target")
+    parser.add_argument("--csv", type=pathlib.Path, help="save every point")
     arguments = parser.parse_args()
 
     machines = [(t, bench(["topology"], [], topology=t)["workers"]) for t in arguments.topologies]
     cases = itertools.product(machines, arguments.workloads, arguments.loads)
     points = in_parallel(measure, [(*machine, workload, load) for machine, workload, load in cases])
 
+    if arguments.csv:
+        save_csv(arguments.csv, ["machine", "workload", "load", "over the best baseline (simulated)", "which is",
+                                 "over previous-first", "moved"],
+                 [[p.machine, p.workload, p.load, f"{p.against_best:.3f}", p.best, f"{p.against_previous_first:.3f}",
+                   f"{p.moved:.4f}"] for p in points])
     print("Simulated: `default` against the best baseline at each point.\n")
     table(["Workload", f"Points at {TARGET} or more", "Geometric mean", "Worst point"],
           [workload_row([p for p in points if p.workload == w]) for w in arguments.workloads])

@@ -1,163 +1,130 @@
-"""Measures hearth against each of its speed targets. `./dev bench` builds the peers and runs it.
+"""Measures hearth against each of its speed targets within one process. `./dev bench` builds the peers and runs it.
 
-It saves a result file for each study and a page of them all, and prints the targets as a table.
+It also saves hearth-bench's own result files, and a page of them all.
 """
 
 import argparse
+import itertools
 import json
 import pathlib
 import statistics
 import subprocess
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
-from study import BASELINES, BENCH, PLACEMENT, Json, entries, paired, ratio_text, table
+from findings import Finding, Study, at_least, at_most, each, parser_for, run_chosen, versus
+from study import BASELINES, BENCH, PLACEMENT, Json, entries
 
 CLASSICS = ["tcp-rr", "udp-rr", "tbench", "hackbench", "hackbench-pipes", "hackbench-sockets",
             "schbench", "producer-consumer", "stream", "build"]
-RUNTIMES = ["go", "tokio", "boost-fiber", "boost-fiber-stealing", "pthreads"]
-TASKS = RUNTIMES[:-1]
-
-Row = list[str]
+# Go's and Tokio's timers are coarse, so they meet hearth only where no timer sets the pace.
+PRECISE = ["boost-fiber", "boost-fiber-stealing", "pthreads"]
+TASKS = ["go", "tokio", "boost-fiber", "boost-fiber-stealing"]
+ON_SOCKETS = ["go", "tokio", "pthreads"]
 
 
 class Runner:
-    def __init__(self, directory: pathlib.Path, rounds: int) -> None:
-        self.directory = directory
-        self.rounds = rounds
+    def __init__(self) -> None:
+        self.directory = pathlib.Path()
         self.files: list[pathlib.Path] = []
 
-    def run(self, name: str, words: str, peers: Sequence[str] = (), policies: Sequence[str] = (),
-            duration: str = "50ms", traced: bool = False) -> list[Json]:
-        file = self.directory / f"{name}.json"
-        command = [BENCH, "compare", *words.split(), f"--rounds={self.rounds}", "--warm-up=20ms",
-                   f"--duration={duration}", f"--output={file}", *(f"--peer={peer}" for peer in peers),
-                   *(f"--policy={policy}" for policy in ["default", *policies])]
-        if traced:
-            command.append(f"--trace={self.directory}")
+    def compare(self, words: str, rivals: Sequence[str], rounds: int) -> list[Json]:
+        file = self.directory / f"{len(self.files) + 1:02}-{words.split()[0]}.json"
+        policies = [rival for rival in rivals if rival in BASELINES or rival.startswith("default,")]
+        command = [BENCH, "compare", *words.split(), f"--rounds={rounds}", "--warm-up=20ms", f"--output={file}",
+                   *([] if "--duration" in words else ["--duration=50ms"]),
+                   *(f"--policy={policy}" for policy in ["default", *policies]),
+                   *(f"--peer={rival}" for rival in rivals if rival not in policies)]
         subprocess.run(command, check=True, stdout=sys.stderr)
         self.files.append(file)
         results: list[Json] = json.loads(file.read_text(encoding="utf-8"))["results"]
         return results
 
 
-def title(result: Json) -> str:
-    return f"`{result['workload']}`" + (f", {result['sweep']['label']}" if "sweep" in result else "")
+RUNNER = Runner()
 
 
-def ratios(result: Json, rival: str, figure: str = "throughput") -> list[float]:
-    found = entries(result)
-    return paired(found["default"], found[rival], figure)
+def against(words: str, rivals: Mapping[str, float | None], rounds: int) -> Iterator[Finding]:
+    for result in RUNNER.compare(words, list(rivals), rounds):
+        yield from versus(f"{result['workload']}, {result['sweep']['label']}" if "sweep" in result else words, result, rivals)
 
 
-def row(what: str, target: str, measured: str, is_met: bool) -> Row:
-    return [what, target, measured, "yes" if is_met else "**no**"]
+def own_figure(result: Json, key: str, scale: float, contender: str = "default") -> list[float]:
+    return [scale * figures[key] for figures in entries(result)[contender]["rounds"]]
 
 
-def against(result: Json, rivals: Sequence[str], least: float, what: str = "") -> Row:
-    """The ratio to whichever of the rivals comes closest."""
-    target = f"{least:g} times " + (rivals[0] if len(rivals) == 1 else "the best rival")
-    ran = [rival for rival in rivals if rival in entries(result) and ratios(result, rival)]
-    if not ran:
-        return [what or title(result), target, "not run", ""]
-    best = min(ran, key=lambda rival: statistics.median(ratios(result, rival)))
-    measured = ratio_text(ratios(result, best)) + (f" of {best}" if len(rivals) > 1 else "")
-    return row(what or title(result), target, measured, statistics.median(ratios(result, best)) >= least)
+def baselines(workload: str, rounds: int) -> Iterator[Finding]:
+    rivals: dict[str, float | None] = {**dict.fromkeys(BASELINES, 0.97), "pthreads": None}
+    rivals |= {"warm": {"previous-first": 2}, "skew": {"never-migrate": 1.8}}.get(workload, {})
+    result, = RUNNER.compare(workload, list(rivals), rounds)
+    yield from versus(workload, result, rivals)
+    yield Finding(workload, "moved, in %", own_figure(result, "moved_share", 100), at_most(1) if workload == "warm" else None)
+    yield Finding(workload, "a walk after a move, over one in place",
+                  [walk["moved_ns"] / walk["warm_ns"] for walk in result["walks"]])
 
 
-def baselines(runner: Runner) -> Iterator[Row]:
-    runner.run("timeline", "warm", policies=["previous-first"], traced=True)
-    for result in runner.run("baselines", " ".join(PLACEMENT), policies=BASELINES):
-        yield against(result, BASELINES, 0.97)
-        if result["workload"] == "warm":
-            yield against(result, ["previous-first"], 2)
-            moved = entries(result)["default"]["moved_share"]
-            yield row(title(result), "under 1% moved", f"{moved:.2%}", moved < 0.01)
-        if result["workload"] == "skew":
-            yield against(result, ["never-migrate"], 1.8)
+def placement(rounds: int) -> Iterator[Finding]:
+    found = [finding for workload in PLACEMENT for finding in against(workload, dict.fromkeys(PRECISE, 0.95), rounds)]
+    yield from found
+    for peer in PRECISE:
+        if six := [finding for finding in found if finding.column == f"throughput over {peer}"]:
+            means = list(map(statistics.geometric_mean, zip(*(finding.values for finding in six))))
+            yield Finding("the six's geometric mean", "throughput", means, at_least(1.25), peer, six[0].version)
 
 
-def placement(runner: Runner) -> Iterator[Row]:
-    results = runner.run("placement", " ".join([*PLACEMENT, "warm-tcp"]), RUNTIMES)
-    yield from (against(result, RUNTIMES, 0.95) for result in results)
-    for peer in RUNTIMES:
-        medians = [statistics.median(ratios(r, peer)) for r in results[:-1] if peer in entries(r)]
-        if medians:
-            mean = statistics.geometric_mean(medians)
-            yield row("the six, as a geometric mean", f"1.25 times {peer}", f"{mean:.2f}", mean >= 1.25)
+def costs(rounds: int) -> Iterator[Finding]:
+    yield from versus("sleep", RUNNER.compare("sleep", ["pthreads"], rounds)[0], {"pthreads": {"p50_ns": at_most(1)}})
+    parked, = RUNNER.compare("parked", [], rounds)
+    yield Finding("parked", "KiB a fiber", own_figure(parked, "bytes_per_task", 1 / 1024), at_most(5))
+    idle, = RUNNER.compare("idle --duration 500ms", [], rounds)
+    yield Finding("idle", "CPU, in %", own_figure(idle, "cpus", 100), at_most(0.05))
+    full = RUNNER.compare("tcp-rr --handlers 8", [], 3)[0]["policies"][0]["throughput"]
+    tenth, = RUNNER.compare(f"tcp-rr --handlers 8 --rate {full / 10:.0f}", ["go"], rounds)
+    yield from versus("tcp-rr at a tenth of full load", tenth, {"go": {"cpu_per_request_ns": at_most(1.2)}})
 
 
-def classics(runner: Runner) -> Iterator[Row]:
-    results = runner.run("classics", " ".join(CLASSICS) + " --sweep load", policies=["previous-first"])
-    for workload in CLASSICS:
-        points = [result for result in results if result["workload"] == workload]
-        worst = min(points, key=lambda result: statistics.median(ratios(result, "previous-first")))
-        yield against(worst, ["previous-first"], 0.97, f"{title(worst)} (its worst of {len(points)})")
+def the_rest(rounds: int) -> Iterator[Finding]:
+    """These have no target."""
+    for workload in ("mixed", "service"):
+        result, = RUNNER.compare(workload, ["default,min_run=off", "default,min_run=scaled"], rounds)
+        for name in entries(result):
+            for metric, key, scale in [("requests a second", "throughput", 1), ("p99, in µs", "p99_ns", 1e-3),
+                                       ("batch walks a second", "background", 1)]:
+                yield Finding(f"{workload}, {name}", metric, own_figure(result, key, scale, name))
 
 
-def switching(runner: Runner) -> Iterator[Row]:
-    yield against(runner.run("yield", "yield --workers 1", TASKS)[0], ["boost-fiber"], 1.5)
-    for result in runner.run("ping-pong", "ping-pong --sweep handlers", RUNTIMES):
-        yield against(result, RUNTIMES, 1.2)
+def over(rivals: Sequence[str]) -> list[str]:
+    return [f"throughput over {rival}" for rival in rivals]
 
 
-def spawning(runner: Runner) -> Iterator[Row]:
-    single, batch = runner.run("spawn-on-one", "spawn --workers 1 --sweep handlers=1,1000", TASKS)
-    yield against(single, ["tokio"], 1, "`spawn`, singly on one worker")
-    yield against(batch, ["tokio"], 1.7, "`spawn`, 1,000 at once on one worker")
-    single, _ = runner.run("spawn", "spawn --sweep handlers=1,1000", TASKS)
-    yield against(single, ["go"], 4, "`spawn`, singly on all workers")
-    yield against(runner.run("skynet", "skynet", ["go", "tokio"])[0], ["tokio"], 1.5)
-
-
-def sockets(runner: Runner) -> Iterator[Row]:
-    rivals = ["go", "tokio", "pthreads"]
-    for result in runner.run("tcp-rr", "tcp-rr --sweep handlers", [*rivals, "bare-uring", "bare-epoll"]):
-        yield against(result, rivals, 1)
-        yield against(result, ["bare-uring"], 0.9)
-
-
-def costs(runner: Runner) -> Iterator[Row]:
-    found = entries(runner.run("sleep", "sleep", RUNTIMES)[0])
-    ours, theirs = (found.get(name, {}).get("p50_ns", 0) / 1e3 for name in ("default", "pthreads"))
-    yield row("`sleep`, p50 lateness", f"a thread's, {theirs:.1f} µs", f"{ours:.1f} µs", ours <= theirs)
-
-    size = entries(runner.run("parked", "parked", TASKS)[0])["default"]["bytes_per_task"] / 1024
-    yield row("`parked`, memory a fiber", "under 5 KiB", f"{size:.2f} KiB", size < 5)
-
-    cpus = entries(runner.run("idle", "idle", ["go", "tokio"], duration="500ms")[0])["default"]["cpus"]
-    yield row("`idle`, CPU", "under 0.05%", f"{cpus:.3%}", cpus < 0.0005)
-
-    tenth = runner.run("open-loop", "tcp-rr --handlers 8 --sweep rate", ["go", "tokio", "pthreads"])[0]
-    if "go" in entries(tenth):
-        cost = ratios(tenth, "go", "cpu_per_request_ns")
-        yield row("`tcp-rr` at a tenth of full load, CPU a request", "at most 1.2 times go",
-                  ratio_text(cost), statistics.median(cost) <= 1.2)
-
-
-def the_rest(runner: Runner) -> Iterator[Row]:
-    """These have no target against peers. They are for the page."""
-    runner.run("the-rest", " ".join(["mixed", "service", *CLASSICS[1:]]), RUNTIMES)
-    yield from ()
-
-
-STUDIES: list[Callable[[Runner], Iterator[Row]]] = [
-    baselines, placement, classics, switching, spawning, sockets, costs, the_rest]
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("directory", type=pathlib.Path)
-    parser.add_argument("--study", action="append", choices=[study.__name__ for study in STUDIES])
-    parser.add_argument("--rounds", type=int, default=15)
-    options = parser.parse_args()
+def studies(options: argparse.Namespace) -> list[Study]:
+    RUNNER.directory = options.directory
     options.directory.mkdir(parents=True, exist_ok=True)
-    runner = Runner(options.directory, options.rounds)
-    chosen = [study for study in STUDIES if not options.study or study.__name__ in options.study]
-    table(["Workload", "Target", "Measured", "Met"], [row for study in chosen for row in study(runner)])
-    page = options.directory / "report.html"
-    subprocess.run([BENCH, "report", *runner.files, f"--output={page}"], check=True)
+    tasks: dict[str, float | None] = dict.fromkeys(TASKS)
+    return [
+        Study("baselines", each(baselines, itertools.product(PLACEMENT)), over([*BASELINES, "pthreads"])),
+        Study("placement", [placement], over(PRECISE)),
+        Study("sockets", each(against, [
+            *((f"warm-tcp --handlers {count}", dict.fromkeys(ON_SOCKETS, 0.95)) for count in (3, 6, 24)),
+            *((f"tcp-rr --handlers {count}", {**dict.fromkeys(ON_SOCKETS, 1), "bare-uring": 0.9, "bare-epoll": None})
+              for count in (1, 2, 8, 64))]), over([*ON_SOCKETS, "bare-uring"])),
+        Study("classics", each(against, [(f"{name} --sweep load", {"previous-first": 0.97}) for name in CLASSICS]),
+              [f"{metric} over previous-first" for metric in ("throughput", "p99")]),
+        Study("switching", each(against, [
+            ("yield --workers 1", {**tasks, "boost-fiber": 1.5}),
+            *((f"ping-pong --handlers {count}", dict.fromkeys([*TASKS, "pthreads"], 1.2)) for count in (1, 2, 8, 64))]),
+              over(TASKS)),
+        Study("spawning", each(against, [
+            ("spawn --workers 1", {**tasks, "tokio": 1}), ("spawn --workers 1 --handlers 1000", {**tasks, "tokio": 1.7}),
+            ("spawn", {**tasks, "go": 4}), ("spawn --handlers 1000", tasks), ("skynet", {"go": None, "tokio": 1.5})]),
+              over(TASKS)),
+        Study("costs", [costs]),
+        Study("the_rest", [the_rest]),
+    ]
 
 
 if __name__ == "__main__":
-    main()
+    parser = parser_for(__doc__)
+    parser.add_argument("directory", type=pathlib.Path)
+    run_chosen(parser, studies)
+    subprocess.run([BENCH, "report", *RUNNER.files, f"--output={RUNNER.directory / 'report.html'}"], check=True)

@@ -70,13 +70,29 @@ class ConditionVariable {
   /// Waits until `ready()`, but fails with `std::errc::operation_canceled` once `token` is stopped.
   template <class Lock, class Predicate>
   [[nodiscard]] Result<void> wait(Lock& lock, const std::stop_token& token, Predicate ready) {
+    return wait_until(lock, token, detail::never, std::move(ready));
+  }
+
+  /// The same, for up to `span`.
+  template <class Lock, class Rep, class Period, class Predicate>
+  [[nodiscard]] Result<void> wait_for(Lock& lock, const std::stop_token& token,
+                                      std::chrono::duration<Rep, Period> span, Predicate ready) {
+    return wait_until(lock, token, detail::from_now(span), std::move(ready));
+  }
+
+  /// The same, until `time`.
+  template <class Lock, class Clock, class Span, class Predicate>
+  [[nodiscard]] Result<void> wait_until(Lock& lock, const std::stop_token& token,
+                                        std::chrono::time_point<Clock, Span> time,
+                                        Predicate ready) {
+    const detail::Instant until = detail::instant_at(time);
     const auto once = [&] {
       std::errc error{};
       {
         detail::Waiter self;
         detail::Waiter stopper;  // for the same wait, which it ends without notifying `self`
         const std::stop_callback on_stop{token, [&stopper] { detail::Wakeup{}.claim(stopper); }};
-        error = release_and_wait(lock, self, detail::never);
+        error = release_and_wait(lock, self, until);
       }
       relock(lock);
       return error;

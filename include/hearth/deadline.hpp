@@ -15,7 +15,8 @@ struct Context;
 /// Bounds the caller's waits until the end of the block. Once the time has passed, each sleep,
 /// channel or I/O call fails with `std::errc::timed_out`, even if it could complete. Mutex::lock()
 /// and joins are not interrupted. Nested deadlines take the earliest, and a Scope's children
-/// inherit them. It works on plain threads too. Keep it on the stack of the code that it bounds.
+/// inherit them. It works on plain threads too. Keep it on the stack of the code that it bounds:
+/// one that ends on another fiber or thread ends the process.
 ///
 ///     hearth::Deadline limit{10ms};
 ///     hearth::Result<std::size_t> n = stream.read(buffer);

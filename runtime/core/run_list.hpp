@@ -149,6 +149,12 @@ class RunList {
     set(shuffled, true);
   }
 
+  // The running fiber is among their choices, or two fibers could only take turns.
+  bool chooses_the_running_fiber() noexcept {
+    return (concerns_ & shuffled) != 0 &&
+           dice.below(remote_.queue(Priority::normal).size() + 2) == 0;
+  }
+
   policy::Dice dice;
 
  private:

@@ -202,8 +202,9 @@ class Worker {
     const bool gives_way =
         is_draining ? policy::waits_above(list.waiting(), running_->priority)
                     : policy::should_give_way(policy_, running_->priority, ran, list.waiting());
-    if (gives_way) count(Count::gave_way);
-    return gives_way || list.is_closed();
+    if (!gives_way || list.chooses_the_running_fiber()) return list.is_closed();
+    count(Count::gave_way);
+    return true;
   }
 
   // The running fiber is draining a burst, and its minimum run is policy::draining_run().

@@ -2,6 +2,7 @@
 #include <hearth/deadline.hpp>
 #include <hearth/this_fiber.hpp>
 
+#include "os/error.hpp"
 #include "sched/heritage.hpp"
 #include "sched/wait.hpp"
 #include "sched/worker.hpp"
@@ -9,6 +10,11 @@
 namespace hearth {
 namespace detail {
 namespace {
+
+void require_owner(const Context* maker) noexcept {
+  if (maker != &current_context())
+    os::die("a Deadline or a Shield ended on another fiber or thread; hold none across a co_await");
+}
 
 Result<void> sleep(Worker& worker, Instant now, Instant until) {
   const Fiber& self = *worker.running();
@@ -84,7 +90,10 @@ void Deadline::begin_until(detail::Instant time) noexcept {
   outer_ = std::exchange(context_->deadline, std::min(context_->deadline, time));
 }
 
-Deadline::~Deadline() { context_->deadline = outer_; }
+Deadline::~Deadline() {
+  detail::require_owner(context_);
+  context_->deadline = outer_;
+}
 
 std::optional<detail::Instant> Deadline::current() noexcept {
   const detail::Context& self = detail::current_context();
@@ -106,6 +115,7 @@ Shield::Shield() noexcept
       was_shielded_{std::exchange(context_->shielded, true)} {}
 
 Shield::~Shield() {
+  detail::require_owner(context_);
   context_->deadline = outer_deadline_;
   context_->shielded = was_shielded_;
 }

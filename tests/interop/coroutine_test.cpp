@@ -217,4 +217,13 @@ TEST_P(Coroutines, HearOfAShutdown) {
   EXPECT_EQ(await(ended), 5);
 }
 
+TEST(CoroutinesDeathTest, ADeadlineThatEndsOnAnotherThreadIsNamed) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  const auto carry_across = [] {
+    auto limit = std::make_unique<Deadline>(1h);
+    std::thread{[&] { limit.reset(); }}.join();
+  };
+  EXPECT_DEATH(carry_across(), "ended on another fiber or thread; hold none across a co_await");
+}
+
 }  // namespace hearth::test::coroutines

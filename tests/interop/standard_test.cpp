@@ -281,6 +281,19 @@ TEST_P(Standard, TheTokenOfAFiberThatHasEndedIsNeverStopped) {
   EXPECT_FALSE(token.stop_possible());
 }
 
+TEST_P(Standard, ATimedWaitWithAStopTokenEndsAtWhicheverComesFirst) {
+  Mutex mutex;
+  ConditionVariable changed;
+  std::stop_source source;
+  std::unique_lock lock{mutex};
+  const auto wait_for = [&](auto span) {
+    return changed.wait_for(lock, source.get_token(), span, [] { return false; }).error();
+  };
+  EXPECT_EQ(wait_for(1ms), std::errc::timed_out);
+  source.request_stop();
+  EXPECT_EQ(wait_for(1h), std::errc::operation_canceled);
+}
+
 TEST_P(Standard, AStopTokenEndsOneWaitOnACondition) {
   Mutex mutex;
   ConditionVariable changed;

@@ -60,6 +60,28 @@ TEST(VirtualTimes, GiveOneOrderForEachSeed) {
   }
 }
 
+TEST(VirtualTimes, ReachEveryInterleavingOfTwoFibers) {
+  std::set<std::string> orders;
+  for (std::uint64_t seed = 0; seed < 300 && orders.size() < 6; ++seed) {
+    orders.insert(Runtime{seeded(seed)}.run([] {
+      std::string order;
+      Mutex mutex;
+      Scope scope;
+      for (const char name : {'a', 'b'}) {
+        scope.spawn([&, name] {
+          for (int step = 0; step < 2; ++step) {
+            const std::lock_guard lock{mutex};
+            order += name;
+          }
+        });
+      }
+      scope.join();
+      return order;
+    }));
+  }
+  EXPECT_EQ(orders.size(), 6U);
+}
+
 TEST(VirtualTimes, ReachEveryOrderOfThreeFibers) {
   std::set<std::string> orders;
   for (std::uint64_t seed = 0; seed < 40; ++seed) {

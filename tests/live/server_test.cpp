@@ -164,6 +164,7 @@ TEST_P(Serving, AnExceptionEndsOnlyItsOwnConnection) {
 
 TEST_P(Serving, OptionsAreCopiedAndBadOnesAreRefusedBeforeAnyClientComes) {
   EXPECT_THROW(Server{{.grace = -1ns}}, std::invalid_argument);
+  EXPECT_THROW(Server{{.spawn = {.deadline = RuntimeClock::now()}}}, std::invalid_argument);
   EXPECT_THROW(run([&] { Server{{.spawn = {.stack_size = 1}}}.serve(listener, {}); }),
                std::invalid_argument);
 

@@ -25,6 +25,7 @@ if [[ $way == installed ]]; then
   build_and_run -DCMAKE_PREFIX_PATH="$work/prefix"
   cmake --build "$work/build" --target interop
   "$work/build/interop"
+  python3 -B "$source/tests/programs/test_tutorial.py" "$work/prefix"
 
   pc_dir=$(dirname "$(find "$work/prefix" -name hearth.pc)")
   read -ra flags < <(PKG_CONFIG_PATH="$pc_dir:${PKG_CONFIG_PATH:-}" pkg-config --cflags --libs hearth)
@@ -35,7 +36,11 @@ if [[ $way == installed ]]; then
   "$CXX" -std=c++20 "$work/consumer/hooked.cpp" "${flags[@]}" -o "$work/by-pkg-config"
   LD_LIBRARY_PATH="$pc_dir/..:${LD_LIBRARY_PATH:-}" "$work/by-pkg-config"
 
-  if [[ -e $build/bin/hearth-bench ]]; then "$work/prefix/bin/hearth-bench" --version; fi
+  if [[ -e $build/bin/hearth-bench ]]; then  # its advice leads to files that were installed
+    [[ -f $("$work/prefix/bin/hearth-bench" --help | sed -n 's/^The manual: //p') ]]
+    advice=$("$work/prefix/bin/hearth-bench" yield --peer go --rounds 1 --duration 1ms)
+    [[ $advice =~ cd\ \'($work/prefix/[^\']*) && -f ${BASH_REMATCH[1]}/go.mod ]]
+  fi
 elif [[ $way == debian ]]; then
   cpack --config "$build/CPackConfig.cmake" -B "$work/packages"
   [[ $(dpkg-deb --field "$work"/packages/*.deb Depends) == *libhwloc-dev* ]]

@@ -73,6 +73,35 @@ class Serve(unittest.TestCase):
             self.assertRegex(done.stderr, cause)
 
 
+class Demo(unittest.TestCase):
+    def test_measures_placement_and_a_server_and_ends_in_sentences(self):
+        with tempfile.TemporaryDirectory() as directory:
+            saved = pathlib.Path(directory) / "demo.json"
+            done = bench("demo", "--time", "1ms", "-o", saved)
+            found = json.loads(saved.read_text())["results"]
+        self.assertRegex(done.stdout, r"(?s)On this machine.*- .*- No answer: there was time for only 1 round")
+        self.assertEqual([[peer["peer"] for peer in result["peers"]] for result in found],
+                         [["pthreads"], ["threads", "bare-epoll"]])
+
+
+class Warnings(unittest.TestCase):
+    def test_go_to_standard_error_and_into_the_file(self):
+        workers = str(len(os.sched_getaffinity(0)) + 1)
+        done = bench("warm", "--json", "--workers", workers, "--rate", "900M", *BRIEF[2:])
+        for text in [done.stderr, " ".join(json.loads(done.stdout)["results"][0]["warnings"])]:
+            self.assertRegex(text, "(?s)more workers.*rate was not reached")
+
+    def test_name_other_load(self):
+        allowed = os.sched_getaffinity(0)
+        self.addCleanup(os.sched_setaffinity, 0, allowed)
+        os.sched_setaffinity(0, {max(allowed)})
+        with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as hog:
+            try:
+                self.assertIn("Other processes used", bench("idle", "--rounds", "1", "--duration", "1s").stdout)
+            finally:
+                hog.kill()
+
+
 class Live(unittest.TestCase):
     def test_runs_every_workload_on_hearth_and_on_each_peer_that_is_built(self):
         found = results("--policy", "default", "--peer", "all", "--handlers", "2", "--state", "16KiB")
@@ -183,6 +212,18 @@ class Report(unittest.TestCase):
             self.assertEqual(self.report(content).returncode, 0)
             for plot in ["times faster", ": latency", "p99 latency", "from row to column", "a dot where"]:
                 self.assertIn(plot, Page(self.page.read_text()).text)
+
+    def test_leads_with_the_verdict_and_explains_each_plot(self):
+        document = json.loads(self.SAVED.read_text())
+        document["results"] = document["results"][:1]
+        first, other = document["results"][0]["policies"]
+        other["rounds"] = other["rounds"][:1] * 7
+        first["rounds"] = [{**each, "p50_ns": 4 * each["p50_ns"]} for each in other["rounds"]]
+        self.assertEqual(self.report(json.dumps(document).encode()).returncode, 0)
+        page = self.page.read_text()
+        self.assertIn("default is behind: worse in p50 latency", page[:page.index("<svg")])
+        self.assertEqual(page.count("<svg"), page.count("<figcaption>"))
+        self.assertNotIn("hardware_threads", page)
 
     def test_names_stay_text(self):
         name = """</title></svg><script>alert("x" & 'é')</script><a onclick="x">"""
