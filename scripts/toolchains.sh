@@ -12,6 +12,7 @@ short_run() {
   echo "--- $1 (at $SECONDS s)"
   configure "$@" -DCMAKE_BUILD_TYPE=None -DHEARTH_WERROR=ON -DHEARTH_BUILD_BENCH=OFF -DHEARTH_BUILD_EXAMPLES=OFF
   build "$1" --target hearth_hooks interop_tests asio_tests
+  [[ -z ${only_build:-} ]] || return 0
   local program
   for program in interop_tests asio_tests; do timeout 300 "build/$1/bin/$program" --gtest_brief=1; done
 }
@@ -42,6 +43,8 @@ with_conda() (
 
 toolchains() {
   need build test clang libcxx
+  local only_build=
+  if [[ ${1:-} == --only-build ]]; then only_build=yes && shift; fi
   if (($# == 0)); then set -- libcxx oldest newest; fi
   local name
   for name; do

@@ -116,9 +116,8 @@ void Recorder::measure(const std::string& place,
 void Recorder::show_progress(const std::string& what, unsigned round) const {
   if (::isatty(STDERR_FILENO) != 0) {
     fmt::print(stderr, "\r\033[K");
-    if (!what.empty())
-      fmt::print(stderr, "{}: round {} of {}{}", what, round + 1,
-                 destination_.brief ? "at most " : "", rounds_);
+    const char* bound = destination_.brief ? "at most " : "";
+    if (!what.empty()) fmt::print(stderr, "{}: round {} of {}{}", what, round + 1, bound, rounds_);
   } else if (round == 0 && !what.empty() && !destination_.is_text()) {
     fmt::print(stderr, "{}\n", what);
   }

@@ -22,7 +22,7 @@ std::optional<Ratio> ratio_of(const Series& first, const Series& other, const Me
   for (std::size_t i = 0; i < std::min(first.rounds.size(), other.rounds.size()); ++i) {
     const double own = metric.of(first.rounds[i]);
     const double base = metric.of(other.rounds[i]);
-    // A round with no answer has a latency of zero, which is no achievement.
+    if (first.rounds[i].throughput == 0 && other.rounds[i].throughput == 0) continue;
     if (base > 0 && (own > 0 || metric.more_is_better)) ratios.push_back(own / base);
   }
   if (ratios.empty()) return std::nullopt;
@@ -45,7 +45,7 @@ Verdict::Standing Verdict::standing() const {
 }
 
 std::string Verdict::in_words() const {
-  if (ratios.empty()) return "no request was answered";
+  if (ratios.empty()) return "there are no figures to compare";
   if (std::ranges::none_of(ratios, [](const Ratio& ratio) { return ratio.interval.has_value(); }))
     return "there were too few rounds, and it takes 6";
   std::vector<std::string> clauses;

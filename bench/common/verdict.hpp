@@ -20,15 +20,20 @@ struct Metric {
   bool more_is_better = false;
 };
 
+// In a round with no answer, every request has waited for as long as the round lasted.
+template <Duration Figures::* Quantile>
+double latency_of(const Figures& figures) {
+  return nanos(figures.throughput > 0 ? figures.*Quantile : figures.longest_pause);
+}
+
 inline constexpr Metric throughput_metric{"throughput", "throughput",
                                           [](const Figures& f) { return f.throughput; }, true};
-inline constexpr Metric p99_metric{"p99 latency", "p99_ns",
-                                   [](const Figures& f) { return nanos(f.p99); }};
+inline constexpr Metric p99_metric{"p99 latency", "p99_ns", latency_of<&Figures::p99>};
 inline constexpr Metric cpu_metric{"CPU a request", "cpu_per_request_ns",
                                    [](const Figures& f) { return nanos(f.cpu_per_request); }};
 inline constexpr auto metrics = std::to_array<Metric>({
     throughput_metric,
-    {"p50 latency", "p50_ns", [](const Figures& f) { return nanos(f.p50); }},
+    {"p50 latency", "p50_ns", latency_of<&Figures::p50>},
     p99_metric,
     cpu_metric,
     {"background work", "background", [](const Figures& f) { return f.background; }, true},

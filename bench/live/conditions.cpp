@@ -35,7 +35,7 @@ double seconds_used_by(int who) {
 
 // Time in interrupts is left out, since the benchmark's own packets cause most of it.
 Surroundings::Reading Surroundings::read() {
-  enum Column : std::uint8_t { user, nice, system, steal = 7 };
+  enum Column : std::uint8_t { user, nice, system, idle, iowait, irq, softirq, steal };
   const serve::Cpus own = serve::own_cpus();
   const auto ticks_a_second = static_cast<double>(::sysconf(_SC_CLK_TCK));
   Reading now{Clock::now(), -seconds_used_by(RUSAGE_SELF) - seconds_used_by(RUSAGE_CHILDREN), 0};

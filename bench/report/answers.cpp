@@ -45,9 +45,9 @@ std::string ratios_in_words(const Comparison& comparison) {
         worse.push_back(fmt::format("{} ({:.2f} times)", ratio.metric.name, ratio.median));
       }
     }
-    if (!worse.empty())
-      losses +=
-          fmt::format(" It was worse than {} in {}.", describe_rival(other.name), listed(worse));
+    if (worse.empty()) continue;
+    losses +=
+        fmt::format(" It was worse than {} in {}.", describe_rival(other.name), listed(worse));
   }
   return fmt::format("hearth had {}.{}", fmt::join(gains, ", and "), losses);
 }
@@ -56,19 +56,19 @@ std::string why_unanswered(const Comparison& comparison) {
   const std::vector<Figures>& rounds = comparison.series.front().rounds;
   const std::optional<Ratio> ratio = throughput_over(comparison, 1);
   if (!ratio) return "No answer: its rival did not run.";
+  const std::string count = fmt::format("{} round{}", rounds.size(), rounds.size() == 1 ? "" : "s");
   if (rounds.size() < first_look)
-    return fmt::format("No answer: there was time for only {} round{}.", rounds.size(),
-                       rounds.size() == 1 ? "" : "s");
+    return fmt::format("No answer: there was time for only {}.", count);
   if (ratio->interval && ratio->interval->high < 1.2 * ratio->interval->low)
-    return fmt::format("Any difference is too small to show in {} rounds.", rounds.size());
+    return fmt::format("No difference is shown in {}.", count);
   const auto [least, most] = std::ranges::minmax(rounds, {}, &Figures::throughput);
   return fmt::format(
       "This machine is too noisy to tell: in {} rounds the same code made from {} to {} requests a "
       "second. {}",
       rounds.size(), format_rate(least.throughput), format_rate(most.throughput),
       comparison.warnings.empty()
-          ? "Nothing here competed for the CPUs, so the cause is outside: a virtual machine's "
-            "host, or changes of clock speed."
+          ? "No competing process was detected. The usual causes are then a virtual machine's "
+            "host, and changes of clock speed."
           : comparison.warnings.front());
 }
 
@@ -98,17 +98,15 @@ std::string answer_on_placement(const Comparison& comparison) {
     return "With one worker no fiber can move, so placement needs a machine with more CPUs.";
   const std::string answer = answer_to(comparison, "Keeping fibers on warm workers pays here.",
                                        "Keeping fibers on warm workers loses here.",
-                                       "Keeping fibers on warm workers changes nothing here.");
-  const double cost = median(move_costs(comparison));
-  return fmt::format(
-      "{} A handler's work took {:.1f} times as long after a move{}.", answer, cost,
-      cost < 1.3 ? ", so there was little to gain: these CPUs share their caches" : "");
+                                       "Keeping fibers on warm workers changes under 5% here.");
+  return fmt::format("{} A handler's work took {:.1f} times as long after a move.", answer,
+                     median(move_costs(comparison)));
 }
 
 std::string answer_on_serving(const Comparison& comparison) {
   return answer_to(comparison, "As a server it answers more than threads do.",
                    "As a server it answers less than threads do.",
-                   "As a server it answers as much as threads do.");
+                   "As a server it answers within 5% of what threads do.");
 }
 
 }  // namespace bench

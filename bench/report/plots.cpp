@@ -162,8 +162,8 @@ void Plotter::ratios(std::span<const Comparison> comparisons, const Metric& metr
     constexpr std::array colours{"#0072b2", "#d55e00", "#222", "#999"};  // by outcome
     const char* colour = colours[static_cast<std::size_t>(ratio.outcome())];
     canvas.text({left - 10, y}, rival, Anchor::end);
-    if (ratio.interval)
-      canvas.line({x(ratio.interval->low), y}, {x(ratio.interval->high), y}, colour, 2);
+    const Interval range = ratio.interval.value_or(Interval{ratio.median, ratio.median});
+    canvas.line({x(range.low), y}, {x(range.high), y}, colour, 2);
     canvas.dot({x(ratio.median), y}, colour, name_of(ratio.outcome()));
     canvas.text({width - 4, y}, fmt::format("{:.2f}", ratio.median), Anchor::end);
   }

@@ -3,6 +3,7 @@
 import argparse
 import dataclasses
 import functools
+import math
 import pathlib
 import statistics
 import sys
@@ -78,7 +79,8 @@ Rounds = Sequence[Mapping[str, float]]
 def ratios(case: str, ours: Rounds, rival: str, theirs: Rounds, targets: Targets, version: str = "") -> Iterator[Finding]:
     """One for each metric that both have. `targets` go by the metrics' keys."""
     for key, metric in METRICS.items():
-        pairs = [(own[key], other[key]) for own, other in zip(ours, theirs) if key in own and other[key] > 0]
+        unanswered = 0 if key == "throughput" else math.inf  # which a round reports as a cost of zero
+        pairs = [(own[key] or unanswered, other[key]) for own, other in zip(ours, theirs) if key in own and other[key] > 0]
         if pairs and (key != "p50_ns" or key in targets):
             yield Finding(case, metric, [own / other for own, other in pairs], targets.get(key), rival, version,
                           [own for own, _ in pairs])

@@ -21,7 +21,7 @@ class Mark:
 
 def panel(marks: Sequence[Mark], cases: Sequence[str]) -> Iterator[str]:
     middles = [1, *(mark.median for mark in marks), *(mark.target or 1 for mark in marks)]
-    least, most = max(min(middles), 0.02) / 1.3, max(middles) * 1.3
+    least, most = max(min(middles), 0.02) / 1.3, min(max(middles), 50) * 1.3
     ticks = ("0.8, 1, 1.25, 1.6" if most < 2.4 * least else "0.5, 0.7, 1, 1.5, 2, 3" if most < 4.5 * least
              else "0.2, 0.5, 1, 2, 5" if most < 16 * least else "0.03, 0.1, 0.3, 1, 3, 10, 30")
     title = marks[0].column.replace(" over ", "\\nover ")
@@ -30,12 +30,12 @@ def panel(marks: Sequence[Mark], cases: Sequence[str]) -> Iterator[str]:
     for mark in marks:
         y, colour = cases.index(mark.case), COLOURS[mark.verdict]
         if mark.bounds:
-            low, high = max(mark.bounds[0], least), min(mark.bounds[1], most)
+            low, high = (min(max(end, least), most) for end in mark.bounds)
             yield f"set arrow from {low}, {y} to {high}, {y} nohead lw 2 lc '{colour}'"
         if mark.target:
             yield f"set arrow from {mark.target}, {y - 0.35} to {mark.target}, {y + 0.35} nohead lw 2 lc '#009e73'"
     yield "plot '-' using 1:2:3 with points pt 7 ps 0.7 lc rgb variable"
-    yield from (f"{max(m.median, least)} {cases.index(m.case)} 0x{COLOURS[m.verdict][1:]}" for m in marks)
+    yield from (f"{min(max(m.median, least), most)} {cases.index(m.case)} 0x{COLOURS[m.verdict][1:]}" for m in marks)
     yield "e"
 
 

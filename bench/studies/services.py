@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import functools
+import itertools
 import json
 import os
 import signal
@@ -99,6 +100,7 @@ class Answer:
 
 
 BUDGET = 0.1
+SEEDS = itertools.count()
 SURGE = 3  # seconds, between one at half of capacity and two
 
 
@@ -119,28 +121,32 @@ def p99(answers: Sequence[Answer]) -> float:
     return times[len(times) * 99 // 100]
 
 
-def overload(name: str, settings: str, rounds: int) -> Iterator[Finding]:
+def surge(flags: str, times: float) -> Figures:
+    """One run, at a multiple of the capacity that is measured just before it."""
+    with running(f"catalog_server --port {{port}} {flags} --admission off", SERVING) as server:
+        port = Port("catalog", b"7\n", "OK product", "", {})
+        peak = max(load(port, server, 32, LOADING, 500)["throughput"] for _ in range(2))
+    answers = offer(flags, [(peak / 2, 1), (peak * times, SURGE), (peak / 2, 2)], next(SEEDS))
+    during = [answer for answer in answers if 1 <= answer.due < 1 + SURGE]
+    return {"capacity, a second": peak, "goodput over capacity": in_time(during) / SURGE / peak,
+            "share refused": statistics.mean(answer.letter == "B" for answer in during),
+            "p99 a second later, in ms": 1e3 * p99([answer for answer in answers if answer.due >= 2 + SURGE])}
+
+
+def overload(limit: str, admission: str, times: float, rounds: int) -> Iterator[Finding]:
     """A run takes seconds, so there are half as many as rounds, and one without admission."""
     with back_ends(LOADING) as reach:
-        flags = f"{reach} {settings}"
-        with running(f"catalog_server --port {{port}} --admission off {flags}", SERVING) as server:
-            port = Port(name, b"7\n", "OK product", "", {})
-            peak = max(load(port, server, 32, LOADING, 1000)["throughput"] for _ in range(3))
-        yield Finding(name, "capacity, a second", [peak])
-        for admission, times in [("on", 0.7), ("on", 2), ("on", 4), ("off", 2), ("off", 4)]:
-            phases = [(peak / 2, 1), (peak * times, SURGE), (peak / 2, 2)]
-            runs = [offer(f"{flags} --admission {admission}", phases, seed)
-                    for seed in range((rounds + 1) // 2 if admission == "on" else 1)]
-            surges = [[each for each in run if 1 <= each.due < 1 + SURGE] for run in runs]
-            case = f"{name}, {times} times capacity, admission {admission}"
-            yield Finding(case, "goodput", [in_time(surge) / SURGE / peak for surge in surges],
-                          at_least(0.9) if admission == "on" and times > 1 else None, "capacity")
-            yield Finding(case, "share refused", [statistics.mean(each.letter == "B" for each in surge) for surge in surges],
-                          at_most(0.001) if times < 1 else None)
-            yield Finding(case, "p99 a second later, in ms",
-                          [1e3 * p99([each for each in run if each.due >= 2 + SURGE]) for run in runs])
+        runs = [surge(f"{reach} {LIMITS[limit]} --admission {admission}", times)
+                for _ in range((rounds + 1) // 2 if admission == "on" else 1)]
+    targets = {"share refused": at_most(0.001)} if times < 1 else {"goodput over capacity": at_least(0.9)}
+    for metric in runs[0]:
+        yield Finding(f"{limit}, {times} times capacity, admission {admission}", metric, [run[metric] for run in runs],
+                      targets.get(metric) if admission == "on" else None)
 
 
+LIMITS = {"0.5 ms of CPU": "--work-us 500", "2 ms of CPU": "--work-us 2000",
+          "16 queries of 10 ms": "--cache-seconds 0 --query-ms 10 --database-connections 16"}
+OFFERS = [("on", 0.7), ("on", 2), ("on", 4), ("off", 2), ("off", 4)]
 DRIVERS = [(name, f"--driver {which} --duration-ms 300", connections, 0.9 if connections == 1 else 1.2)
            for name, which in (("libmemcached", "memcached"), ("libpq", "postgres")) for connections in (1, 64, 400)]
 COLUMNS = [f"{what} over threads" for what in ("cooperative: throughput", "cooperative: CPU a request", "blocking: throughput")]
@@ -149,9 +155,7 @@ STUDIES = [
     Study("service", each(service, [("the cache", "--cache-seconds 600", 64), ("the database", "--cache-seconds 0", 64),
                                     ("a 50 ms database", "--cache-seconds 0 --query-ms 50", 400)])),
     Study("hooks", [hooks]),
-    Study("overload", each(overload, [("0.5 ms of CPU", "--work-us 500"), ("2 ms of CPU", "--work-us 2000"),
-                                      ("16 queries of 10 ms", "--cache-seconds 0 --query-ms 10 --database-connections 16")]),
-          ["goodput over capacity"]),
+    Study("overload", each(overload, [(limit, *offered) for limit in LIMITS for offered in OFFERS])),
 ]
 
 if __name__ == "__main__":

@@ -15,10 +15,10 @@ void cancel(ScopeState& scope, bool for_failure = false) noexcept;
 
 // Listeners are users' code. A caller that holds some other lock gathers them, and tells them
 // after.
-void cancel(Fiber& top, bool for_failure, Listeners& due) noexcept;
+void cancel(Fiber& top, bool for_failure, Listeners& to_tell) noexcept;
 
-inline void tell(const Listeners& due) noexcept {
-  for (const auto& listener : due) listener();
+inline void tell(const Listeners& to_tell) noexcept {
+  for (const auto& listener : to_tell) listener();
 }
 
 }  // namespace hearth::detail

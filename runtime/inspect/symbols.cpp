@@ -2,6 +2,7 @@
 
 #include <cxxabi.h>
 #include <elfutils/libdwfl.h>
+#include <fcntl.h>
 #include <link.h>
 
 #include <array>
@@ -12,6 +13,8 @@
 #include <filesystem>
 #include <optional>
 #include <span>
+
+#include "os/fd.hpp"
 
 namespace hearth::detail {
 namespace {
@@ -36,53 +39,72 @@ std::string readable(const char* symbol) {
 }
 
 struct Module {
-  std::array<char, PATH_MAX> path{};  // empty for the program itself
-  std::uintptr_t base = 0;
+  std::uintptr_t address;  // within it
+  std::optional<std::uintptr_t> base{};
+  std::string path = std::string(PATH_MAX, '\0');  // none for the program itself
 };
 
 // dladdr() would wait for as long as any thread is stuck inside dlopen().
-std::optional<Module> module_at(std::uintptr_t address) {
-  struct Search {
-    std::uintptr_t address;
-    std::optional<Module> found;
-  } search{address, std::nullopt};
+Module module_at(std::uintptr_t address) {
+  Module module{address};
   ::dl_iterate_phdr(
       [](dl_phdr_info* loaded, std::size_t /*size*/, void* argument) {
-        auto& [wanted, found] = *static_cast<Search*>(argument);
+        auto& [wanted, base, path] = *static_cast<Module*>(argument);
         for (const auto& segment : std::span{loaded->dlpi_phdr, loaded->dlpi_phnum}) {
           if (segment.p_type != PT_LOAD ||
               wanted - loaded->dlpi_addr - segment.p_vaddr >= segment.p_memsz)
             continue;
-          Module& module = found.emplace(Module{.base = loaded->dlpi_addr});
-          std::string_view{loaded->dlpi_name}.copy(module.path.data(), module.path.size() - 1);
+          base = loaded->dlpi_addr;
+          std::string_view{loaded->dlpi_name}.copy(path.data(), path.size() - 1);
           return 1;
         }
         return 0;
       },
-      &search);
-  return search.found;
+      &module);
+  return module;
 }
 
 }  // namespace
 
 Symbols::Symbols() : session_{::dwfl_begin(&only_the_files_themselves), &::dwfl_end} {}
 
+Symbols::Functions Symbols::functions_in(const char* file, std::uintptr_t base) {
+  os::Fd opened{::open(file, O_RDONLY | O_CLOEXEC)};
+  if (opened.get() < 0 || !session_) return {};
+  ::dwfl_report_begin_add(session_.get());
+  Dwfl_Module* module = ::dwfl_report_elf(session_.get(), file, file, opened.get(), base, true);
+  ::dwfl_report_end(session_.get(), nullptr, nullptr);
+  if (module == nullptr) return {};
+  opened.release();
+
+  Functions functions;
+  for (int i = 0, count = ::dwfl_module_getsymtab(module); i < count; ++i) {
+    GElf_Sym symbol{};
+    GElf_Addr start = 0;
+    const char* name =
+        ::dwfl_module_getsym_info(module, i, &symbol, &start, nullptr, nullptr, nullptr);
+    if (name != nullptr && GELF_ST_TYPE(symbol.st_info) == STT_FUNC && symbol.st_size != 0)
+      functions[start] = {symbol.st_size, name};
+  }
+  return functions;
+}
+
 std::string Symbols::look_up(const void* return_address) {
   const std::uintptr_t call = reinterpret_cast<std::uintptr_t>(return_address) - 1;
-  const std::optional<Module> module = module_at(call);
-  if (!module || !session_) return "??";
-  const bool is_program = module->path.front() == '\0';
-  const char* file = is_program ? "/proc/self/exe" : module->path.data();
-  auto [entry, is_new] = files_.try_emplace(file);
-  if (is_new) {
-    ::dwfl_report_begin_add(session_.get());
-    entry->second = ::dwfl_report_elf(session_.get(), file, file, -1, module->base, true);
-    ::dwfl_report_end(session_.get(), nullptr, nullptr);
-  }
+  const Module module = module_at(call);
+  if (!module.base) return "??";
+  const bool is_program = module.path.front() == '\0';
+  const char* file = is_program ? "/proc/self/exe" : module.path.c_str();
+  const auto [entry, is_new] = files_.try_emplace(file);
+  Functions& functions = entry->second;
+  if (is_new) functions = functions_in(file, *module.base);
 
-  const char* symbol = ::dwfl_module_addrname(entry->second, call);
-  std::string text = symbol != nullptr ? readable(symbol) : "??";
-  const std::uintptr_t offset = call - module->base;
+  std::string text = "??";
+  if (const auto after = functions.upper_bound(call); after != functions.begin()) {
+    const auto& [start, function] = *std::prev(after);
+    if (call - start < function.size) text = readable(function.name);
+  }
+  const std::uintptr_t offset = call - *module.base;
   std::error_code unreadable;
   const auto path =
       is_program ? std::filesystem::read_symlink(file, unreadable) : std::filesystem::path{file};

@@ -1,12 +1,12 @@
 // Naming the function at an address, through libdw.
 #pragma once
 
+#include <cstdint>
 #include <map>
 #include <memory>
 #include <string>
 
 struct Dwfl;
-struct Dwfl_Module;
 
 namespace hearth::detail {
 
@@ -19,10 +19,19 @@ class Symbols {
   const std::string& describe(const void* return_address);
 
  private:
+  struct Function {
+    std::uintptr_t size;
+    const char* name;  // the session's
+  };
+
+  // By address, since libdw's own look-up reads the whole table each time.
+  using Functions = std::map<std::uintptr_t, Function>;
+
+  Functions functions_in(const char* file, std::uintptr_t base);
   std::string look_up(const void* return_address);
 
   std::unique_ptr<Dwfl, void (*)(Dwfl*)> session_;
-  std::map<std::string, Dwfl_Module*> files_;  // null for one that cannot be read
+  std::map<std::string, Functions> files_;
   std::map<const void*, std::string> known_;
 };
 

@@ -3,6 +3,7 @@
 
 namespace hearth::detail {
 
+// NOLINTNEXTLINE(misc-use-internal-linkage): g++ warns of such a type in a coroutine
 struct Suspension : std::suspend_always {
   [[nodiscard]] std::coroutine_handle<> await_suspend(StandIn::Handle self) const {
     return (*suspend)(self);

@@ -49,6 +49,8 @@ class alignas(os::cache_span) Lane {
   std::atomic<Ends> left_{};
 };
 
+// NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): the helpers write scope_ and read the
+// rest
 class Loop {
  public:
   Loop(std::uint64_t size, std::span<unsigned> last_workers, unsigned workers,
@@ -59,10 +61,13 @@ class Loop {
         lanes_(workers),
         list_(last_workers.size()) {
     std::vector<unsigned> counts(workers);
-    for (const unsigned worker : last_workers) ++counts[worker % workers];
+    for (unsigned& worker : last_workers) {
+      if (worker >= workers) worker = 0;  // of a larger runtime
+      ++counts[worker];
+    }
     for (std::uint32_t end = 0, w = 0; w < workers; ++w) lanes_[w].start_at(end += counts[w]);
     for (std::size_t range = list_.size(); range-- > 0;)
-      list_[lanes_[last_workers[range] % workers].add()] = static_cast<std::uint32_t>(range);
+      list_[lanes_[last_workers[range]].add()] = static_cast<std::uint32_t>(range);
     choose_helpers(counts);
   }
 
@@ -128,7 +133,7 @@ class Loop {
   std::vector<Lane> lanes_;
   std::vector<std::uint32_t> list_;  // of the ranges, by their last worker
   std::atomic<std::errc> cut_short_by_{no_error};
-  alignas(os::cache_span) Scope scope_;
+  alignas(os::cache_span) Scope scope_;  // last, so that its fibers end first
 };
 
 }  // namespace

@@ -11,7 +11,8 @@ namespace hearth::detail {
 // One at a time, since each may destroy another.
 void Settling::announce() noexcept {
   ready.set();
-  for (std::unique_lock guard{lock}; Continuation* next = continuations.front(); guard.lock()) {
+  for (std::unique_lock guard{lock}; continuations.front() != nullptr; guard.lock()) {
+    Continuation* next = continuations.front();
     continuations.remove(*next);
     next->awaited = nullptr;
     guard.unlock();

@@ -57,7 +57,7 @@ INSTANTIATE_TEST_SUITE_P(, Asio,
 // An operation that ends with these arguments.
 template <class... Values>
 auto complete_with(Values... values) {
-  const auto start = [](auto handler, Values... given) { handler(std::move(given)...); };
+  const auto start = [](auto&& handler, Values... given) { handler(std::move(given)...); };
   return asio::async_initiate<const UseFiber<>&, void(Values...)>(start, use_fiber,
                                                                   std::move(values)...);
 }

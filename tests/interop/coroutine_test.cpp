@@ -7,7 +7,7 @@
 // g++ warns of a coroutine whose types are in an unnamed namespace.
 namespace hearth::test::coroutines {
 
-// NOLINTBEGIN(readability-identifier-naming,readability-convert-member-functions-to-static,cppcoreguidelines-avoid-reference-coroutine-parameters)
+// NOLINTBEGIN(misc-use-internal-linkage,readability-identifier-naming,readability-convert-member-functions-to-static,cppcoreguidelines-avoid-reference-coroutine-parameters)
 
 // As coroutine libraries have it: it starts when awaited, and then transfers to its awaiter.
 template <class T>
@@ -110,7 +110,7 @@ Lazy<int> total(hearth::Runtime& runtime) {
 
 int from_a_fiber(hearth::Runtime& runtime) { return hearth::await(total(runtime)); }
 
-// NOLINTEND(readability-identifier-naming,readability-convert-member-functions-to-static,cppcoreguidelines-avoid-reference-coroutine-parameters)
+// NOLINTEND(misc-use-internal-linkage,readability-identifier-naming,readability-convert-member-functions-to-static,cppcoreguidelines-avoid-reference-coroutine-parameters)
 
 HEARTH_SUITE(Coroutines, 1U, 3U);
 

@@ -91,7 +91,8 @@ TEST_P(Standard, CallOnceMayWaitAndIsRetriedAfterAnException) {
   std::atomic<int> failures = 0;
   const auto initialise = [&](std::unique_ptr<int> step) {
     this_fiber::sleep_for(1ms);
-    if ((calls += *step) == 1) throw std::runtime_error{"not yet"};
+    calls += *step;
+    if (calls == 1) throw std::runtime_error{"not yet"};
   };
   run([&] {
     Scope scope;
@@ -209,7 +210,8 @@ TEST_P(Standard, AStopTokenCancelsAFiber) {
     EXPECT_EQ(task.join(), std::errc::operation_canceled);
   }
   run([] {
-    std::stop_source source;
+    std::stop_source
+        source;  // NOLINT(misc-const-correctness): request_stop() is not const everywhere
     static_cast<void>(CancelOnStop{source.get_token()});
     source.request_stop();
     EXPECT_FALSE(this_fiber::cancelled());
@@ -284,7 +286,7 @@ TEST_P(Standard, TheTokenOfAFiberThatHasEndedIsNeverStopped) {
 TEST_P(Standard, ATimedWaitWithAStopTokenEndsAtWhicheverComesFirst) {
   Mutex mutex;
   ConditionVariable changed;
-  std::stop_source source;
+  std::stop_source source;  // NOLINT(misc-const-correctness): as above
   std::unique_lock lock{mutex};
   const auto wait_for = [&](auto span) {
     return changed.wait_for(lock, source.get_token(), span, [] { return false; }).error();

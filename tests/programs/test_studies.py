@@ -7,7 +7,7 @@ from servers import ROOT
 
 sys.path.append(str(ROOT / "bench/studies"))
 
-from findings import Finding, at_least, at_most, settle  # noqa: E402
+from findings import Finding, at_least, at_most, ratios, settle  # noqa: E402
 
 
 class Verdicts(unittest.TestCase):
@@ -17,6 +17,10 @@ class Verdicts(unittest.TestCase):
                                 (at_most(2.4), "met"), (at_most(2.3), "not shown"), (at_most(1.8), "missed")]:
             self.assertEqual(Finding("a", "speed", around_two, target).verdict, verdict, target)
         self.assertEqual(Finding("a", "speed", [9] * 5, at_least(1)).verdict, "not shown")
+
+    def test_a_round_with_no_answer_meets_no_limit_on_latency(self):
+        (found,) = ratios("a", [{"p99_ns": 0}] * 7, "b", [{"p99_ns": 5}] * 7, {"p99_ns": at_most(1)})
+        self.assertEqual(found.verdict, "missed")
 
     def test_only_an_undecided_target_gets_more_rounds(self):
         def measure(rounds):

@@ -28,6 +28,7 @@ Series rounds_of(const std::string& name, Usual usual, unsigned count = 24) {
     const double noise = 1 + (round % 2 == 0 ? usual.spread : -usual.spread);
     Figures& figures = series.rounds.emplace_back();
     figures.throughput = usual.throughput * noise;
+    figures.longest_pause = std::chrono::seconds{1};
     figures.p50 = from_nanos(usual.p50 * noise);
   }
   return series;
@@ -61,6 +62,8 @@ TEST(Verdicts, TellNoDifferenceFromNoEvidence) {
 
 TEST(Verdicts, GiveNoCreditForTheLatencyOfNoAnswers) {
   EXPECT_EQ(standing_of({.throughput = 0, .p50 = 0}), Standing::behind);
+  const Series silent = rounds_of("silent", {.throughput = 0, .p50 = 0});
+  EXPECT_EQ((Verdict{rounds_of("a", {}), silent}.standing()), Standing::ahead);
 }
 
 TEST(DemoAnswers, ComeWhenTheIntervalDecides) {

@@ -4,6 +4,7 @@
 #include <sched.h>
 
 #include <cstdlib>
+#include <functional>
 #include <iostream>
 #include <thread>
 
@@ -28,8 +29,7 @@ inline int status_after(const std::exception& error) {
 }
 
 // Gives the job on standard input to one of those. It returns only if that fails.
-template <class Run>
-int run_as_peer(Run run) try {
+inline int run_as_peer(const std::function<void(Stage&)>& run) try {
   const Job job = read_job(std::cin);
   hearth::detail::os::make_timeouts_precise();
   Stage stage{job};

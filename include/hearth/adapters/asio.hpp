@@ -101,9 +101,9 @@ inline constexpr UseFiber<> use_fiber{};
 struct detail::AsioAccess {
   template <class... Values, class Executor, class Start>
   static auto call(const UseFiber<Executor>& token, Start start) {
-    const auto make_executor = [&]([[maybe_unused]] auto steps) {
+    const auto make_executor = [&]([[maybe_unused]] const auto& steps) {
       if constexpr (std::is_same_v<Executor, std::monostate>) {
-        return WaitersExecutor{std::move(steps)};
+        return WaitersExecutor{steps};
       } else {
         return token.executor_;
       }
@@ -121,7 +121,7 @@ struct detail::AsioAccess {
 template <class Executor, class... Values>
 class boost::asio::async_result<hearth::UseFiber<Executor>, void(Values...)> {
  public:
-  using return_type = typename hearth::detail::AsioOperation<std::decay_t<Values>...>::Outcome;
+  using return_type = hearth::detail::AsioOperation<std::decay_t<Values>...>::Outcome;
 
   template <class Initiation, class... Arguments>
   static return_type initiate(Initiation initiation, const hearth::UseFiber<Executor>& token,
