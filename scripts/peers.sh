@@ -53,7 +53,9 @@ build_with_current_boost() {
   fi
   [[ -d $prefix/include/boost ]] ||
     micromamba create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge libboost-devel
-  configure peers -DBUILD_TESTING=OFF -DHEARTH_BUILD_EXAMPLES=OFF -DBoost_ROOT="$prefix"
+  # That Boost needs the newer libstdc++ that comes with it.
+  configure peers -DBUILD_TESTING=OFF -DHEARTH_BUILD_EXAMPLES=OFF -DBoost_ROOT="$prefix" \
+    -DCMAKE_EXE_LINKER_FLAGS="-L$prefix/lib"
   build peers --target hearth-peer-native hearth-micro
   cp build/peers/bin/hearth-{peer-native,micro} build/release/bin
 }

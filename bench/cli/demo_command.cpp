@@ -63,10 +63,11 @@ void conclude_demo(const Results& results) {
   const std::vector<Comparison>& found = results.comparisons;
   if (found.empty()) return;
   fmt::print("On this machine, with 99% intervals:\n");
+  if (std::ranges::any_of(found, [](const Comparison& each) { return !each.warnings.empty(); }))
+    print_paragraph("- ",
+                    "Mind the warnings above: until they are gone, none of these figures is sure.");
   print_paragraph("- ", answer_on_placement(found[0]));
   if (found.size() > 1) print_paragraph("- ", answer_on_serving(found[1]));
-  if (std::ranges::any_of(found, [](const Comparison& each) { return !each.warnings.empty(); }))
-    print_paragraph("- ", "The warnings above may have spoiled these figures.");
   fmt::print("\n`hearth-bench --help` has more.\n");
 }
 

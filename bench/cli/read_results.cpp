@@ -181,6 +181,8 @@ Json parse(const std::string& bytes) {
     return true;
   };
   if (bytes.empty()) throw std::runtime_error{"it is empty"};
+  if (bytes.starts_with("workload,"))
+    throw std::runtime_error{"it is CSV, and a report needs JSON"};
   const bool little = bytes.starts_with("\xFF\xFE");
   if (!little && !bytes.starts_with("\xFE\xFF")) return Json::parse(bytes, shallow);
   std::u16string units;

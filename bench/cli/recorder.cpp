@@ -25,7 +25,7 @@ std::map<std::string, std::string> describe_machine() {
   std::map<std::string, std::string> machine{
       {"kernel", fmt::format("{} {}, {}", +system.sysname, +system.release, +system.machine)},
       {"hardware_threads", std::to_string(std::thread::hardware_concurrency())},
-      {"compiler", __VERSION__},
+      {"compiler", HEARTH_COMPILER},
       {"hearth", HEARTH_VERSION},
       {"date", fmt::format("{:%F %R} UTC", fmt::gmtime(std::time(nullptr)))}};
   std::ifstream processors{"/proc/cpuinfo"};

@@ -46,13 +46,11 @@ Verdict::Standing Verdict::standing() const {
 
 std::string Verdict::in_words() const {
   if (ratios.empty()) return "there are no figures to compare";
-  if (std::ranges::none_of(ratios, [](const Ratio& ratio) { return ratio.interval.has_value(); }))
-    return "there were too few rounds, and it takes 6";
   std::vector<std::string> clauses;
   for (const auto& [outcome, words] : {std::pair{Outcome::better, "better in"},
                                        {Outcome::worse, "worse in"},
                                        {Outcome::level, "within 5% in"},
-                                       {Outcome::not_shown, "more rounds are due for"}}) {
+                                       {Outcome::not_shown, "undecided in"}}) {
     std::vector<std::string> names;
     for (const Ratio& ratio : ratios) {
       if (ratio.outcome() == outcome) names.emplace_back(ratio.metric.name);
@@ -74,6 +72,14 @@ std::string_view name_of(Verdict::Standing standing) noexcept {
 
 std::string verdict_sentence(const Series& first, const Series& other) {
   const Verdict verdict{first, other};
+  if (!verdict.ratios.empty() && !verdict.ratios.front().interval) {
+    std::vector<std::string> multiples;
+    multiples.reserve(verdict.ratios.size());
+    for (const Ratio& ratio : verdict.ratios)
+      multiples.push_back(fmt::format("{:.2f} times the {}", ratio.median, ratio.metric.name));
+    return fmt::format("Against {}, {} had {}. An interval takes 6 live rounds.", other.name,
+                       first.name, listed(multiples));
+  }
   if (verdict.standing() == Verdict::Standing::not_shown)
     return fmt::format("Against {}, no difference is shown: {}.", other.name, verdict.in_words());
   return fmt::format("Against {}, {} is {}: {}.", other.name, first.name,

@@ -74,10 +74,9 @@ std::vector<std::string> warnings_about(const Conditions& conditions, unsigned w
   std::vector<std::string> warnings;
   const double cpus = conditions.cpus;
   if (conditions.others > std::min(0.08 * cpus, 1.0)) {
-    warnings.push_back(
-        fmt::format("Other processes used {:.0f}% of the CPUs. Stop them, or give this run CPUs "
-                    "of its own with taskset.",
-                    100 * conditions.others / cpus));
+    warnings.push_back(fmt::format(
+        "Other processes used {:.0f}% of the CPUs. Stop them, or measure when they have ended.",
+        100 * conditions.others / cpus));
   }
   if (conditions.stolen > 0.05 * cpus) {
     warnings.push_back(
@@ -116,8 +115,9 @@ std::vector<std::string> shortfalls_in(const Comparison& comparison, Duration me
     const double answered = series.summary().throughput;
     if (answered >= offered * (1 - slack)) continue;
     warnings.push_back(
-        fmt::format("The offered rate was not reached: {} answered {} of {} requests a second. Its "
-                    "latency is that of a growing queue; lower --rate.",
+        fmt::format("The offered rate was not reached: {} answered {} of {} requests a second. It "
+                    "or its client "
+                    "is overloaded, and its latency means nothing; lower --rate.",
                     series.name, format_rate(answered), format_rate(offered)));
   }
   return warnings;

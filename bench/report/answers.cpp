@@ -104,9 +104,9 @@ std::string answer_on_placement(const Comparison& comparison) {
 }
 
 std::string answer_on_serving(const Comparison& comparison) {
-  return answer_to(comparison, "As a server it answers more than threads do.",
-                   "As a server it answers less than threads do.",
-                   "As a server it answers within 5% of what threads do.");
+  return answer_to(comparison, "hearth's server answers more than threads do.",
+                   "hearth's server answers less than threads do.",
+                   "hearth's server answers within 5% of what threads do.");
 }
 
 }  // namespace bench

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <set>
 
 #include "report/prose.hpp"
 #include "report/svg.hpp"
@@ -61,7 +60,8 @@ class Writer {
       add_verdict(file.results);
     }
     paragraph("note",
-              "Ahead is better in throughput, latency or CPU time, and worse in none. Mixed is "
+              "Ahead is better in throughput, latency or CPU time, and worse in none, and behind "
+              "is the reverse. Mixed is "
               "better in one and worse in another. " +
                   std::string{legend});
   }
@@ -73,8 +73,7 @@ class Writer {
     paragraph("note", describe_run(results));
 
     Plotter plotter{page.plots, note};
-    for (const Metric& metric : {throughput_metric, p99_metric, cpu_metric})
-      plotter.ratios(results.comparisons, metric);
+    for (const Metric& metric : metrics) plotter.ratios(results.comparisons, metric);
     for (std::span rest{results.comparisons}; !rest.empty();) {
       const auto end = std::ranges::find_if(rest.subspan(1), [&](const Comparison& next) {
         return !next.point || next.workload != rest.front().workload;
@@ -97,42 +96,41 @@ class Writer {
 
  private:
   void add_verdict(const Results& results) {
-    const std::vector<std::string> summary = summary_of(results.comparisons);
-    if (summary.empty()) {
-      element("p", "One contender ran alone, so there is nothing to compare. Its figures follow.");
-    } else if (results.comparisons.size() <= 3) {
+    if (results.interrupted)
+      paragraph("warning", "The run was interrupted. These are the rounds that finished.");
+    if (results.comparisons.size() <= 4) {
       for (const Comparison& comparison : results.comparisons) {
         element("h4", comparison.title());
         add_sentences(comparison);
       }
-    } else {
-      for (const std::string& sentence : summary) element("p", sentence);
+      return;
     }
-    if (results.interrupted)
-      paragraph("warning", "The run was interrupted. These are the rounds that finished.");
-    std::set<std::string> said;  // by their first words, since the figures in them differ
+    for (const std::string& sentence : summary_of(results.comparisons)) element("p", sentence);
+    std::vector<std::string> spoiled;
     for (const Comparison& comparison : results.comparisons) {
-      for (const std::string& warning : comparison.warnings) {
-        if (said.insert(warning.substr(0, 16)).second)
-          paragraph("warning", comparison.title() + ": " + warning);
-      }
+      if (!comparison.warnings.empty()) spoiled.push_back('"' + comparison.title() + '"');
     }
+    if (!spoiled.empty())
+      paragraph("warning", "Read the warnings below on " + listed(spoiled) + ".");
   }
 
   void add_sentences(const Comparison& comparison) {
+    if (comparison.series.size() == 1)
+      element("p", comparison.series.front().name + " ran alone, so there is nothing to compare.");
     for (const Series& other : std::span{comparison.series}.subspan(1))
       element("p", verdict_sentence(comparison.series.front(), other));
+    for (const auto& [peer, why] : comparison.skipped)
+      paragraph("warning", fmt::format("Skipped {}: {}", peer, why));
+    for (const std::string& warning : comparison.warnings) paragraph("warning", warning);
   }
 
   void add(const Comparison& comparison, const std::string& note) {
     element("h3", comparison.title() + note);
     add_sentences(comparison);
-    for (const std::string& warning : comparison.warnings) paragraph("warning", warning);
-    paragraph("note", fmt::format("Rounds: {}. Set-up: {}. {} {}",
-                                  comparison.series.front().rounds.size(), comparison.runtime,
-                                  describe_walks(comparison), describe_versions(comparison)));
-    for (const auto& [peer, why] : comparison.skipped)
-      paragraph("note", fmt::format("Skipped {}: {}", peer, why));
+    paragraph("note",
+              fmt::format("Rounds: {}. {}{} {}", comparison.series.front().rounds.size(),
+                          comparison.runtime.empty() ? "" : "Set-up: " + comparison.runtime + ". ",
+                          describe_walks(comparison), describe_versions(comparison)));
     if (comparison.series.size() > 1) add(ratios_table(comparison));
     add(figures_table(comparison));
     page.html += "<details><summary>Where the wakeups ran</summary>";

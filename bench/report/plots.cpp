@@ -170,12 +170,14 @@ void Plotter::ratios(std::span<const Comparison> comparisons, const Metric& metr
   const std::string& first = comparisons.front().series.front().name;
   const std::string title = fmt::format("{} over each rival: {}{}", first, metric.name, note_);
   const std::string reading =
-      metric.more_is_better ? "How many times faster " + first + " was than each rival"
-                            : fmt::format("Its {} as a multiple of each rival's", metric.name);
-  into_.push_back({metric.more_is_better ? "ratios" : fmt::format("ratios-{}", metric.key),
-                   canvas.finish({width, y + row}, title),
-                   reading + ", with the 95% interval. Blue is better, orange worse, black within "
-                             "5%, and grey not shown."});
+      metric.key == throughput_metric.key
+          ? "How many times faster " + first + " was than each rival"
+          : fmt::format("Its {} as a multiple of each rival's", metric.name);
+  into_.push_back(
+      {metric.key == throughput_metric.key ? "ratios" : fmt::format("ratios-{}", metric.key),
+       canvas.finish({width, y + row}, title),
+       reading + ", with its 95% interval if it has one. Blue is better, orange worse, black "
+                 "within 5%, and grey undecided."});
 }
 
 void Plotter::timelines(const Comparison& comparison) {

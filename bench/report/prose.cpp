@@ -44,6 +44,7 @@ std::vector<double> move_costs(const Comparison& comparison) {
 
 std::string describe_walks(const Comparison& comparison) {
   if (comparison.walks.empty()) return {};
+  if (comparison.shape.workers == 1) return "With one worker, no fiber can move.";
   std::vector<double> warm;
   warm.reserve(comparison.walks.size());
   for (const WalkCost& walk : comparison.walks) warm.push_back(nanos(walk.warm));

@@ -122,8 +122,8 @@ double Scale::operator()(double value) const noexcept {
 }
 
 std::string_view colour_of(std::size_t series) noexcept {
-  constexpr std::array colours{"#d55e00", "#0072b2", "#009e73", "#cc79a7", "#e69f00",
-                               "#56b4e9", "#332288", "#777777", "#999933", "#000000"};
+  constexpr std::array colours{"#332288", "#009e73", "#cc79a7", "#e69f00", "#56b4e9",
+                               "#777777", "#999933", "#d55e00", "#0072b2", "#000000"};
   return colours[series % colours.size()];
 }
 

@@ -202,7 +202,7 @@ class Report(unittest.TestCase):
               "--trace", self.directory)
         modelled.write_text(bench("simulate", "warm", "--json", *Simulated.MACHINE).stdout)
         self.assertEqual(bench("report", live, modelled, "-o", self.page).returncode, 0)
-        self.assertIn("warm (simulated)", Page(self.page.read_text()).text)
+        self.assertRegex(Page(self.page.read_text()).text, r"(?s)default had [\d.]+ times the throughput.*warm \(simulated\)")
         traces = [json.loads(file.read_text()) for file in self.directory.glob("*.trace.json")]
         self.assertEqual([bool(trace["traceEvents"]) for trace in traces], [True] * 4)
 
@@ -241,6 +241,7 @@ class Report(unittest.TestCase):
             ("", "it is empty"),
             (text[:500], "not JSON"),
             ("[" * 100_000, "nested too deeply"),
+            ("workload,sweep_parameter\n", "it is CSV"),
             ("[]", "not an object"),
             (text.replace('"format": 1', '"format": 2'), "it has format 2"),
             (text.replace('"p99_ns"', '"p98_ns"'), "results[0].policies[0].rounds[0].p99_ns is missing"),
