@@ -45,7 +45,8 @@ def draw(marks: Sequence[Mark], columns: Sequence[str], file: pathlib.Path) -> N
     cases = list(dict.fromkeys(mark.case for mark in marks))
     panels = [chosen for column in columns if (chosen := [mark for mark in marks if mark.column == column])]
     left = 20 + 7 * max(map(len, cases))
-    width, height = max(left + len(panels) * (PANEL + GAP), 400), ABOVE + ROW * len(cases) + BELOW
+    each = max(PANEL, 330 // len(panels))
+    width, height = left + len(panels) * (each + GAP), ABOVE + ROW * len(cases) + BELOW
     labels = ", ".join(f"'{case}' {y}" for y, case in enumerate(cases))
     script = [f"set terminal svg size {width}, {height} font 'sans-serif,12' noenhanced background 'white'",
               f"set multiplot; unset key; set border 1; set logscale x; set yrange [{len(cases) - 0.5}:-0.5]",
@@ -56,8 +57,8 @@ def draw(marks: Sequence[Mark], columns: Sequence[str], file: pathlib.Path) -> N
         script += [f"set label '{text}' at screen {(12 + 80 * i) / width}, {14 / height} textcolor '{colour}'"
                    for i, (text, colour) in enumerate(keys)]
     for i, chosen in enumerate(panels):
-        begin = left + i * (PANEL + GAP)
-        script += [f"set lmargin at screen {begin / width}; set rmargin at screen {(begin + PANEL) / width}",
+        begin = left + i * (each + GAP)
+        script += [f"set lmargin at screen {begin / width}; set rmargin at screen {(begin + each) / width}",
                    *panel(chosen, cases), f"unset label; set ytics 0, 1, {len(cases)} format ''"]
     drawn = subprocess.run(["gnuplot"], input="\n".join(script), stdout=subprocess.PIPE, encoding="utf-8", check=True)
     file.write_text(drawn.stdout, encoding="utf-8")

@@ -3,14 +3,16 @@
 import argparse
 import dataclasses
 import itertools
-import math
 import pathlib
+import statistics
 
+from forest import Mark, draw
 from study import BASELINES, DATA, PLACEMENT, SETTLING, bench, in_parallel, save_csv, simulate, table
 
 OTHERS = ["mixed", "service", "tcp-rr", "udp-rr", "tbench", "hackbench-pipes", "schbench",
           "producer-consumer", "stream", "build"]
-TARGET = 0.97
+TARGET, AT_WORST = 0.97, 0.85
+COLUMN = "simulated throughput over the best baseline"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,10 +46,17 @@ def measure(case: tuple[str, int, str, int]) -> Point:
 
 def workload_row(points: list[Point]) -> list[str]:
     worst = min(points, key=lambda point: point.against_best)
-    mean = math.exp(sum(math.log(max(p.against_best, 1e-9)) for p in points) / len(points))
+    mean = workload_mark(points).median
     met = sum(point.against_best >= TARGET for point in points)
     return [f"`{worst.workload}`", f"{met} of {len(points)}", f"{mean:.2f}",
             f"{worst.against_best:.2f} of `{worst.best}`: {worst.machine} at {worst.load}%"]
+
+
+def workload_mark(points: list[Point]) -> Mark:
+    ratios = [max(point.against_best, 1e-9) for point in points]
+    is_met = min(ratios) >= AT_WORST and sum(ratio >= TARGET for ratio in ratios) >= 0.9 * len(ratios)
+    return Mark(points[0].workload, COLUMN, statistics.geometric_mean(ratios), (min(ratios), max(ratios)), AT_WORST,
+                "met" if is_met else "missed")
 
 
 def warm_row(points: list[Point]) -> list[str]:
@@ -61,7 +70,7 @@ def main() -> None:
     parser.add_argument("--workloads", nargs="+", default=PLACEMENT + DATA + OTHERS)
     parser.add_argument("--loads", nargs="+", type=int, default=range(25, 201, 25))
     parser.add_argument("--misses", action="store_true", help="list every point below the target")
-    parser.add_argument("--csv", type=pathlib.Path, help="save every point")
+    parser.add_argument("--csv", type=pathlib.Path, help="save every point, and a plot beside that file")
     arguments = parser.parse_args()
 
     machines = [(t, bench(["topology"], [], topology=t)["workers"]) for t in arguments.topologies]
@@ -73,6 +82,8 @@ def main() -> None:
                                  "over previous-first", "moved"],
                  [[p.machine, p.workload, p.load, f"{p.against_best:.3f}", p.best, f"{p.against_previous_first:.3f}",
                    f"{p.moved:.4f}"] for p in points])
+        draw([workload_mark([p for p in points if p.workload == w]) for w in arguments.workloads], [COLUMN],
+             arguments.csv.with_suffix(".svg"))
     print("Simulated: `default` against the best baseline at each point.\n")
     table(["Workload", f"Points at {TARGET} or more", "Geometric mean", "Worst point"],
           [workload_row([p for p in points if p.workload == w]) for w in arguments.workloads])
