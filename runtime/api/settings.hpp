@@ -1,6 +1,7 @@
 // Options, completed from the environment and checked.
 #pragma once
 
+#include <hearth/detail/time.hpp>
 #include <hearth/options.hpp>
 #include <optional>
 #include <string>

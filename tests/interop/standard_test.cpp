@@ -210,8 +210,8 @@ TEST_P(Standard, AStopTokenCancelsAFiber) {
     EXPECT_EQ(task.join(), std::errc::operation_canceled);
   }
   run([] {
-    std::stop_source
-        source;  // NOLINT(misc-const-correctness): request_stop() is not const everywhere
+    // NOLINTNEXTLINE(misc-const-correctness): request_stop() is not const everywhere
+    std::stop_source source;
     static_cast<void>(CancelOnStop{source.get_token()});
     source.request_stop();
     EXPECT_FALSE(this_fiber::cancelled());
