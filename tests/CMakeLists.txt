@@ -11,7 +11,18 @@ function(hearth_tests target)
   # The library is what is under test; optimising the tests themselves only slows the build.
   target_compile_options(${target} PRIVATE -O0 -Wno-unused-result)
   gtest_discover_tests(${target} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES
-                       PROPERTIES TIMEOUT ${time_limit})
+                       PROPERTIES TIMEOUT ${time_limit} LABELS case)
+  # Under a sanitizer, to start a process takes longer than most cases do. `./dev` runs one label or the other.
+  if(HEARTH_SANITIZE)
+    list(LENGTH ARGN files)
+    math(EXPR shards "(${files} + 2) / 3")
+    foreach(shard RANGE 1 ${shards})
+      math(EXPR index "${shard} - 1")
+      add_test(NAME ${target}.Shard${shard} COMMAND ${target})
+      set_tests_properties(${target}.Shard${shard} PROPERTIES TIMEOUT 400 LABELS shard
+                           ENVIRONMENT "GTEST_TOTAL_SHARDS=${shards};GTEST_SHARD_INDEX=${index}")
+    endforeach()
+  endif()
 endfunction()
 
 hearth_tests(unit_tests
