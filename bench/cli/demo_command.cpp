@@ -64,8 +64,7 @@ void conclude_demo(const Results& results) {
   if (found.empty()) return;
   fmt::print("On this machine, with 99% intervals:\n");
   if (std::ranges::any_of(found, [](const Comparison& each) { return !each.warnings.empty(); }))
-    print_paragraph("- ",
-                    "Mind the warnings above: until they are gone, none of these figures is sure.");
+    print_paragraph("- ", "Mind the warnings above: with them, none of these figures is sure.");
   print_paragraph("- ", answer_on_placement(found[0]));
   if (found.size() > 1) print_paragraph("- ", answer_on_serving(found[1]));
   fmt::print("\n`hearth-bench --help` has more.\n");

@@ -49,8 +49,8 @@ class alignas(os::cache_span) Lane {
   std::atomic<Ends> left_{};
 };
 
-// NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): the helpers write scope_ and read the
-// rest
+// The helpers write scope_ and read the rest, so those lie apart.
+// NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding)
 class Loop {
  public:
   Loop(std::uint64_t size, std::span<unsigned> last_workers, unsigned workers,
