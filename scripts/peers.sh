@@ -53,9 +53,10 @@ build_with_current_boost() {
   fi
   [[ -d $prefix/include/boost ]] ||
     micromamba create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge libboost-devel
-  # That Boost needs the newer libstdc++ that comes with it.
+  # That Boost needs the newer libstdc++ that comes with it. CMake gives no run path to a directory named by -L.
   configure peers -DBUILD_TESTING=OFF -DHEARTH_BUILD_EXAMPLES=OFF -DBoost_ROOT="$prefix" \
-    -DCMAKE_EXE_LINKER_FLAGS="-L$prefix/lib"
+    -DCMAKE_EXE_LINKER_FLAGS="-L$prefix/lib -Wl,-rpath,$prefix/lib"
   build peers --target hearth-peer-native hearth-micro
+  build/peers/bin/hearth-micro --benchmark_list_tests >/dev/null # fails if it cannot load that Boost
   cp build/peers/bin/hearth-{peer-native,micro} build/release/bin
 }
