@@ -47,7 +47,7 @@ def draw(marks: Sequence[Mark], columns: Sequence[str], file: pathlib.Path) -> N
     left = 20 + 7 * max(map(len, cases))
     each = max(PANEL, 330 // len(panels))
     width, height = left + len(panels) * (each + GAP), ABOVE + ROW * len(cases) + BELOW
-    labels = ", ".join(f'"{case}" {y}' for y, case in enumerate(cases))
+    labels = ", ".join(f'"{case.replace("%", "%%")}" {y}' for y, case in enumerate(cases))  # each is a format
     script = [f"set terminal svg size {width}, {height} font 'sans-serif,12' noenhanced background 'white'",
               f"set multiplot; unset key; set border 1; set logscale x; set yrange [{len(cases) - 0.5}:-0.5]",
               f"set tmargin at screen {1 - (ABOVE - 16) / height}; set bmargin at screen {(BELOW + 16) / height}",
