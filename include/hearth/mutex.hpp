@@ -23,8 +23,9 @@ class Mutex {
   /// Waits for the lock. Neither a deadline nor a cancellation interrupts it. Its holder would wait
   /// for ever, which Options::checked reports.
   void lock() noexcept {
-    holder_.refuse_caller();
-    acquire(detail::Interrupt::none, detail::never);
+    if (detail::may_be_checked()) return lock_checked();
+    core_.acquire_unchecked(detail::LockCore::exclusive, detail::Awaiting::mutex,
+                            detail::Interrupt::none, detail::never);
   }
 
   /// Takes the lock if it is free. Otherwise it may give way, as this_fiber::maybe_yield() does.
@@ -51,6 +52,12 @@ class Mutex {
   }
 
  private:
+  // Apart, so that other programs pay one test for its three.
+  [[gnu::cold, gnu::noinline]] void lock_checked() noexcept {
+    holder_.refuse_caller();
+    acquire(detail::Interrupt::none, detail::never);
+  }
+
   bool acquire(detail::Interrupt interrupt, detail::Instant until) noexcept {
     return noted(
         core_.acquire(detail::LockCore::exclusive, detail::Awaiting::mutex, interrupt, until));

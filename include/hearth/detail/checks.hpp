@@ -58,13 +58,13 @@ class KnownHolder {
   }
 
   void forget() noexcept {
-    if (may_be_checked()) holder_.store(nullptr, std::memory_order_relaxed);
+    if (may_be_checked()) [[unlikely]] {
+      holder_.store(nullptr, std::memory_order_relaxed);
+    }
   }
 
   // Ends the process if the caller is a checked fiber, and the holder.
-  void refuse_caller() const noexcept {
-    if (may_be_checked()) refuse_if_caller(holder_.load(std::memory_order_relaxed));
-  }
+  void refuse_caller() const noexcept { refuse_if_caller(holder_.load(std::memory_order_relaxed)); }
 
  private:
   [[gnu::cold]] static void refuse_if_caller(const Context* holder) noexcept;

@@ -28,6 +28,10 @@ class LockCore {
 
   bool acquire(Hold hold, Awaiting what, Interrupt interrupt, Instant until) noexcept {
     const EndsElsewhere if_checked;
+    return acquire_unchecked(hold, what, interrupt, until);
+  }
+
+  bool acquire_unchecked(Hold hold, Awaiting what, Interrupt interrupt, Instant until) noexcept {
     give_way();
     return enter(hold) || wait_in_line(hold, what, interrupt, until);
   }
