@@ -45,7 +45,8 @@ def draw(marks: Sequence[Mark], columns: Sequence[str], file: pathlib.Path) -> N
     cases = list(dict.fromkeys(mark.case for mark in marks))
     panels = [chosen for column in columns if (chosen := [mark for mark in marks if mark.column == column])]
     left = 20 + 7 * max(map(len, cases))
-    each = max(PANEL, 330 // len(panels))
+    titles = [line for column in columns for line in column.replace(" over ", "\nover ").splitlines()]
+    each = max(PANEL, 330 // len(panels), 6 * max(map(len, titles)) + 10)
     width, height = left + len(panels) * (each + GAP), ABOVE + ROW * len(cases) + BELOW
     labels = ", ".join(f'"{case.replace("%", "%%")}" {y}' for y, case in enumerate(cases))  # each is a format
     script = [f"set terminal svg size {width}, {height} font 'sans-serif,12' noenhanced background 'white'",
