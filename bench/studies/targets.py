@@ -83,7 +83,7 @@ def costs(rounds: int) -> Iterator[Finding]:
     yield from versus("tcp-rr at a tenth of full load", tenth, {"go": {"cpu_per_request_ns": at_most(1.2)}})
 
 
-def the_rest(rounds: int) -> Iterator[Finding]:
+def minimum_run(rounds: int) -> Iterator[Finding]:
     """These have no target."""
     for workload in ("mixed", "service"):
         result, = RUNNER.compare(workload, ["default,min_run=off", "default,min_run=scaled"], rounds)
@@ -119,7 +119,7 @@ def studies(options: argparse.Namespace) -> list[Study]:
             ("spawn", {**tasks, "go": 4}), ("spawn --handlers 1000", tasks), ("skynet", {"go": None, "tokio": 1.5})]),
               over(TASKS)),
         Study("costs", [costs]),
-        Study("the_rest", [the_rest]),
+        Study("minimum-run", [minimum_run]),
     ]
 
 
