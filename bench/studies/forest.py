@@ -19,12 +19,16 @@ class Mark:
     verdict: str = ""
 
 
+def title_lines(column: str) -> list[str]:
+    return column.replace(" over ", "\nover ").splitlines()
+
+
 def panel(marks: Sequence[Mark], cases: Sequence[str]) -> Iterator[str]:
     middles = [1, *(mark.median for mark in marks), *(mark.target or 1 for mark in marks)]
     least, most = max(min(middles), 0.02) / 1.3, min(max(middles), 50) * 1.3
     ticks = ("0.8, 1, 1.25, 1.6" if most < 2.4 * least else "0.5, 0.7, 1, 1.5, 2, 3" if most < 4.5 * least
              else "0.2, 0.5, 1, 2, 5" if most < 16 * least else "0.03, 0.1, 0.3, 1, 3, 10, 30")
-    title = marks[0].column.replace(" over ", "\\nover ")
+    title = "\\n".join(title_lines(marks[0].column))
     yield f'unset arrow; unset object; set title "{title}" offset 0, -0.7; set xrange [{least}:{most}]; set xtics ({ticks})'
     yield "set arrow from 1, graph 0 to 1, graph 1 nohead lc '#222222'"
     for mark in marks:
@@ -45,7 +49,7 @@ def draw(marks: Sequence[Mark], columns: Sequence[str], file: pathlib.Path) -> N
     cases = list(dict.fromkeys(mark.case for mark in marks))
     panels = [chosen for column in columns if (chosen := [mark for mark in marks if mark.column == column])]
     left = 20 + 7 * max(map(len, cases))
-    titles = [line for column in columns for line in column.replace(" over ", "\nover ").splitlines()]
+    titles = [line for column in columns for line in title_lines(column)]
     each = max(PANEL, 330 // len(panels), 6 * max(map(len, titles)) + 10)
     width, height = left + len(panels) * (each + GAP), ABOVE + ROW * len(cases) + BELOW
     labels = ", ".join(f'"{case.replace("%", "%%")}" {y}' for y, case in enumerate(cases))  # each is a format
