@@ -1,5 +1,5 @@
 add_library(hearth
-  api/allowance.cpp api/runtime.cpp api/settings.cpp
+  api/allowance.cpp api/offspring.cpp api/runtime.cpp api/settings.cpp
   fiber/block_pool.cpp fiber/cancel.cpp fiber/claim.cpp fiber/slab.cpp fiber/stack_pool.cpp
   fiber/stack_trim.cpp fiber/switch.cpp fiber/unwind.cpp
   inspect/census.cpp inspect/debugger.cpp inspect/monitors.cpp inspect/overflow.cpp
@@ -12,7 +12,7 @@ add_library(hearth
   io/socket/resolve.cpp io/socket/socket.cpp io/socket/tcp.cpp io/socket/udp.cpp io/socket/unix.cpp
   observe/counters.cpp observe/metrics.cpp observe/prometheus.cpp observe/trace.cpp
   observe/trace_json.cpp
-  os/cpu_quota.cpp os/error.cpp os/mapping.cpp os/spin_lock.cpp
+  os/cpu_quota.cpp os/error.cpp os/mapping.cpp os/original.cpp os/spin_lock.cpp
   policy/admission.cpp policy/named.cpp
   sched/checks.cpp sched/group.cpp sched/heritage.cpp sched/lifecycle.cpp sched/scheduler.cpp
   sched/visit.cpp sched/wait.cpp sched/worker.cpp
@@ -20,6 +20,7 @@ add_library(hearth
   sync/extras.cpp sync/blocking.cpp sync/event.cpp sync/lock_core.cpp sync/scope.cpp sync/select.cpp
   sync/await.cpp sync/barrier.cpp sync/parallel_for.cpp sync/resumption.cpp
   sync/semaphore.cpp sync/task.cpp sync/this_fiber.cpp sync/ticker.cpp
+  sync/connection_pool.cpp sync/worker_number.cpp
   text/text.cpp
   topology/machine.cpp topology/plan.cpp topology/source.cpp topology/topology.cpp)
 add_library(hearth::hearth ALIAS hearth)

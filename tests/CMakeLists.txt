@@ -28,7 +28,7 @@ endfunction()
 hearth_tests(unit_tests
   unit/core_test.cpp unit/fit_test.cpp unit/lockfree_test.cpp unit/record_test.cpp unit/steal_test.cpp
   unit/topology_test.cpp unit/values_test.cpp unit/wakeup_test.cpp unit/home_test.cpp unit/kind_test.cpp
-  unit/peer_test.cpp unit/admission_test.cpp)
+  unit/peer_test.cpp unit/admission_test.cpp unit/load_history_test.cpp)
 hearth_tests(live_tests
   live/channel_test.cpp live/process_test.cpp live/reservation_test.cpp live/scheduling_test.cpp
   live/settings_test.cpp live/takeover_test.cpp live/task_test.cpp live/tcp_test.cpp
@@ -36,11 +36,12 @@ hearth_tests(live_tests
   live/server_test.cpp live/structure_test.cpp live/sync_test.cpp live/limits_test.cpp
   live/inspecting_test.cpp live/manual_test.cpp live/lateness_test.cpp live/reuse_test.cpp
   live/metrics_test.cpp live/blocking_pool_test.cpp live/inherited_test.cpp live/time_left_test.cpp
-  live/spare_test.cpp live/accepting_test.cpp live/allowance_test.cpp live/batching_test.cpp live/train_test.cpp
+  live/spare_test.cpp live/accepting_test.cpp live/allowance_test.cpp live/batching_test.cpp live/delivery_test.cpp
   live/closing_test.cpp live/connecting_test.cpp live/undisturbed_test.cpp live/home_test.cpp
   live/connection_pool_test.cpp live/admission_test.cpp live/readiness_test.cpp
   live/pair_test.cpp live/lock_test.cpp live/burst_test.cpp live/exit_test.cpp live/blocking_test.cpp
-  live/hardening_test.cpp support/optimised.cpp)
+  live/hardening_test.cpp live/buffered_test.cpp live/affinity_test.cpp live/float_mode_test.cpp
+  live/pool_recovery_test.cpp live/throwing_move_test.cpp support/optimised.cpp)
 set_source_files_properties(support/optimised.cpp PROPERTIES COMPILE_OPTIONS -O2)
 # These make their own runtimes, on the default back end.
 add_test(NAME Process.OnEpoll COMMAND live_tests --gtest_filter=Restricted.*:Forking.*:Stacks.*:Crashing.*:-*SmallerRing*)
@@ -129,7 +130,7 @@ hearth_program(stress stress/bytes.cpp stress/faults.cpp stress/floods.cpp stres
 target_compile_options(stress PRIVATE -O1)
 target_include_directories(stress PRIVATE . ../bench)
 target_link_libraries(stress PRIVATE hearth_internals PkgConfig::hearth_uring)
-foreach(wrapped _Znwm mmap send recv io_uring_queue_init_params io_uring_submit)
+foreach(wrapped _Znwm mmap send recv recvmsg io_uring_queue_init_params io_uring_submit)
   target_link_options(stress PRIVATE LINKER:--wrap=${wrapped})
 endforeach()
 add_test(NAME Stress.TenSeconds COMMAND stress 10 1)

@@ -66,7 +66,7 @@ struct Options {
 
   /// The most threads that blocking() may use at once, at least 1. They start when needed, and end
   /// after two idle seconds. blocking() says when nested calls get more.
-  unsigned blocking_threads = 64;
+  std::optional<unsigned> blocking_threads{};
 
   /// The most fibers that may exist at once, at least 1. A spawn past it throws a
   /// `std::system_error` with `std::errc::resource_unavailable_try_again`. A limit makes every

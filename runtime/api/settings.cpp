@@ -116,7 +116,7 @@ Settings settings_from(const Options& options) {
     read_setting("Options::spare_threads", std::to_string(*options.spare_threads),
                  read_spare_threads);
   }
-  if (options.blocking_threads == 0)
+  if (options.blocking_threads == 0U)
     throw std::invalid_argument{"hearth: Options::blocking_threads is 0; choose 1 or more"};
   if (options.max_fibers == 0)
     throw std::invalid_argument{"hearth: Options::max_fibers is 0; choose 1 or more"};

@@ -62,12 +62,11 @@ Scheduler::Scheduler(Config config)
     assign(std::vector(topology().workers(), config_.is_pinned ? Duty::pinned : Duty::unpinned));
     monitor_.emplace("hearth-monitor", shared.monitor, tuning::monitor_period, config_.unpin_thread,
                      [this, spares = core::Spares{shared}]() mutable {
-                       const bool were_held = push_held_writes();
                        const Instant now = config_.clock.read();
                        const bool has_reminders = reminders_.act(now);
                        return core::tick_monitor(shared, spares, now,
                                                  [this](WorkerId id) { return start_spare(id); }) ||
-                              were_held || has_reminders;
+                              has_reminders;
                      });
     trimmer_.emplace("hearth-trimmer", trimmer_bell_, tuning::trim_period, config_.settle_trimmer,
                      [this] {
@@ -139,16 +138,6 @@ bool Scheduler::start_spare(WorkerId id) noexcept {
   }
 }
 
-// For the monitor, since the fiber that wrote may now keep the only worker from polling.
-bool Scheduler::push_held_writes() noexcept {
-  const auto push = [this](WorkerId id) {
-    const bool has_any = resources(id).has_held_writes.exchange(false);
-    if (has_any) remote(id).poller->push_held();
-    return has_any;
-  };
-  return std::ranges::count_if(topology().all_seats(), push) != 0;
-}
-
 // For the trimmer. A worker that is parked now rings for it on waking.
 bool Scheduler::trim() noexcept {
   bool again = std::ranges::any_of(topology().all_seats(),
@@ -163,6 +152,7 @@ bool Scheduler::trim() noexcept {
 bool Scheduler::drain(Instant until) noexcept {
   using namespace std::chrono_literals;
   for (const auto& each : resources_) each->registry.cancel_all();
+  const Instant grace_ends = current_time() + 1s;
   for (Duration pause = 20us;; pause = std::min<Duration>(2 * pause, 2ms)) {
     // In this order, equal totals mean that there was a moment with no fiber.
     const std::uint64_t finished = total(Count::finished);
@@ -170,6 +160,11 @@ bool Scheduler::drain(Instant until) noexcept {
         std::ranges::all_of(entrances_, [](const Entrance& e) { return e.inside == 0; }))
       return true;
     if (current_time() >= until) return false;
+    if (current_time() >= grace_ends) {
+      Wakeups ended;
+      const std::lock_guard lock{stragglers.lock};
+      stragglers.waiters.notify_all(ended);
+    }
     Waiter alone;
     static_cast<void>(block(Awaiting::time, alone, Interrupt::none, current_time() + pause));
   }
@@ -201,16 +196,20 @@ void Scheduler::remind(Reminder& reminder, Duration span) noexcept {
   shared.monitor.ring();
 }
 
+Stack& Scheduler::take_stack(StackClass size) {
+  const std::lock_guard lock{outside_mutex_};
+  StackList taken;
+  stack_pools_.front().take(size, taken, 1);
+  return taken.size() != 0 ? taken.pop() : outside_stacks_.make(size, stack_pools_.front());
+}
+
 // A stack is attached only at a fiber's first run, too late to refuse the spawn. Once that has
 // failed, spawns therefore try for one first, until there are stacks to be had again.
 void Scheduler::check_room(StackClass size) {
   if (short_of_stacks_.get()) {
-    const std::lock_guard lock{trial_mutex_};
-    StackPool& pool = stack_pools_.front();
     StackList trial;
-    pool.take(size, trial, 1);
-    if (trial.size() == 0) trial.push(trial_stacks_.make(size, pool));
-    pool.give_back(size, trial, 1);
+    trial.push(take_stack(size));
+    stack_pools_.front().give_back(size, trial, 1);
     short_of_stacks_.set(false);
   }
   if (config_.max_fibers == unbounded) return;

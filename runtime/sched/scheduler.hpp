@@ -72,6 +72,9 @@ class Scheduler {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped 
     if (config_.max_fibers != unbounded) --fibers_;
   }
 
+  // A stack for any thread, with no worker's help. Throws as StackFactory::make() does.
+  Stack& take_stack(StackClass size);
+
   void note_stack_shortage() noexcept { short_of_stacks_.set(true); }
   void note_activity() noexcept { trimmer_bell_.ring(); }
 
@@ -117,6 +120,12 @@ class Scheduler {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped 
 
   core::Shared<LiveHost> shared;
 
+  // Waits that no cancellation can end. drain() notifies them once it has lasted for a second.
+  struct {
+    SpinLock lock;
+    WaitQueue waiters;
+  } stragglers;
+
  private:
   // What the threads on one CPU write when they are not workers. The fiber that such a thread wakes
   // may end at once, and the runtime with it, so the thread is counted until it has left.
@@ -129,7 +138,6 @@ class Scheduler {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped 
   std::future<void> start_thread(WorkerId id);
   void run_thread(WorkerId id, std::promise<void> ready) noexcept;
   bool start_spare(WorkerId id) noexcept;
-  bool push_held_writes() noexcept;
   bool trim() noexcept;
   void stop() noexcept;
   [[gnu::cold]] void check_room(StackClass size);
@@ -153,8 +161,8 @@ class Scheduler {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped 
   alignas(os::cache_span) Reminders reminders_;
 
   alignas(os::cache_span) BlockDepot block_depot_;
-  std::mutex trial_mutex_;
-  StackFactory trial_stacks_;
+  std::mutex outside_mutex_;
+  StackFactory outside_stacks_;
   os::Mapping signal_stacks_;
   std::latch may_begin_{1};
   std::vector<std::thread> threads_;

@@ -57,10 +57,6 @@ void this_fiber::yield() {
 
 void this_fiber::maybe_yield() { detail::require_fiber("this_fiber::maybe_yield()").give_way(); }
 
-unsigned this_fiber::worker() {
-  return index(detail::require_fiber("this_fiber::worker()").core.remote.number.get());
-}
-
 bool this_fiber::cancelled() {
   return detail::require_fiber("this_fiber::cancelled()").running()->is_cancelled();
 }

@@ -28,8 +28,8 @@ bool can_lend(const ThreadPool::Call& call) noexcept {
 
 }  // namespace
 
-BlockingPools::BlockingPools(unsigned users_limit, const std::function<void()>& settle_thread)
-    : pools_{std::make_shared<ThreadPool>(users_limit, settle_thread),
+BlockingPools::BlockingPools(std::optional<unsigned> users_limit, const std::function<void()>& settle_thread)
+    : pools_{std::make_shared<ThreadPool>(users_limit.value_or(own_threads), settle_thread),
              std::make_shared<ThreadPool>(own_threads, settle_thread),
              std::make_shared<ThreadPool>(own_threads, settle_thread),
              std::make_shared<ThreadPool>(own_threads, settle_thread)} {}

@@ -140,7 +140,7 @@ enum class Errand : std::uint8_t { users, file, lookup, clean_up };
 
 class BlockingPools {
  public:
-  BlockingPools(unsigned users_limit, const std::function<void()>& settle_thread);
+  BlockingPools(std::optional<unsigned> users_limit, const std::function<void()>& settle_thread);
 
   ThreadPool& operator[](Errand errand) const noexcept {
     return *pools_[static_cast<unsigned>(errand)];
