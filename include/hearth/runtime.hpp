@@ -16,10 +16,16 @@
 
 namespace hearth {
 
+class Runtime;
+
 namespace detail {
 class Clock;
 struct RuntimeAccess;
 struct RuntimeState;
+
+// A spawn in two steps, of which only the first can fail. The second must follow.
+Fiber& prepare_task(Runtime& runtime, const JobRecipe& recipe);
+void launch_detached(Fiber& fiber) noexcept;
 }  // namespace detail
 
 /// A set of worker threads and the fibers that they run. A process may hold several, at once or one
@@ -122,6 +128,7 @@ class Runtime {
 
  private:
   friend struct detail::RuntimeAccess;
+  friend detail::Fiber& detail::prepare_task(Runtime& runtime, const detail::JobRecipe& recipe);
   Runtime(const Options& options, const detail::Clock& clock);
 
   std::vector<FiberInfo> shutdown_by(detail::Instant until);

@@ -65,6 +65,8 @@ class Extras {
     return added;
   }
 
+  void swap_locals(Extras& other) noexcept { locals_.swap(other.locals_); }
+
   // A value's destructor may use other locals, and so add some.
   void clear_locals() noexcept {
     while (!locals_.empty()) {
@@ -108,5 +110,8 @@ class Extras {
   std::string name_;
   std::vector<Local> locals_;
 };
+
+// The calling fiber's, which are made if need be, or else the calling thread's.
+Extras& callers_extras();
 
 }  // namespace hearth::detail

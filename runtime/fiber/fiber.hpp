@@ -1,6 +1,7 @@
 // A fiber's state. Its job follows it in the same block of memory.
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <cstdint>
 #include <hearth/detail/job.hpp>
@@ -32,6 +33,9 @@ struct Lineage {
 struct Context {
   [[nodiscard]] bool is_cancelled() const noexcept { return word.is_cancelled() && !shielded; }
 
+  // For work that was done on this one's behalf, with that work's own cut_short_at.
+  void share_cut(std::uint64_t stamp) noexcept { cut_short_at = std::max(cut_short_at, stamp); }
+
   WaitWord word;
   bool is_fiber = false;
   bool shielded = false;
@@ -41,7 +45,8 @@ struct Context {
   int descriptor = -1;       // that a read or a write is waiting on
   bool is_observed = false;  // it is a fiber, with Extras::observer
   Lineage lineage;
-  bool is_in_listener = false;  // for a cancellation, and so must not give way
+  bool is_in_listener = false;     // for a cancellation, and so must not give way
+  std::uint64_t cut_short_at = 0;  // see was_cut_short_since()
 };
 
 struct Fiber : Context, core::Entity {  // NOLINT(misc-multiple-inheritance): two plain records
@@ -62,11 +67,11 @@ struct Fiber : Context, core::Entity {  // NOLINT(misc-multiple-inheritance): tw
   // Fixed at spawn. Every wakeup reads the first two.
   Scheduler* scheduler = nullptr;
   std::shared_ptr<core::Group<RealMemory>> group;
-  StackClass stack_class{};
-  std::uint8_t block_alignment_log2 = 0;  // zero for a pooled block
   std::uint64_t id = 0;
   Job* job = nullptr;
   ScopeState* scope = nullptr;  // its owner, unless that is a Task
+  StackClass stack_class{};
+  std::uint8_t block_alignment_log2 = 0;  // zero for a pooled block
 
   Fiber* caller = nullptr;  // the joiner that runs it as a call, set before it is that one's callee
   ListLink<Fiber> sibling;  // under the scope's lock

@@ -25,11 +25,19 @@ void point_at(const Heritage* heritage, Context& self) noexcept {
   self.lineage.has_heritage = heritage != nullptr;
 }
 
+std::atomic<std::uint64_t>& numbers_given() noexcept {
+  static constinit std::atomic<std::uint64_t> count{0};
+  return count;
+}
+
 }  // namespace
 
 std::uint64_t unique_number() noexcept {
-  static constinit std::atomic<std::uint64_t> last{0};
-  return last.fetch_add(1, std::memory_order_relaxed) + 1;
+  return numbers_given().fetch_add(1, std::memory_order_relaxed) + 1;
+}
+
+std::uint64_t last_unique_number() noexcept {
+  return numbers_given().load(std::memory_order_relaxed);
 }
 
 const Heritage* current_heritage() noexcept {

@@ -23,6 +23,9 @@ struct Binding {
 // Never zero, and never the same twice in a process.
 std::uint64_t unique_number() noexcept;
 
+// The greatest so far. Reading it leaves its cache line shared.
+std::uint64_t last_unique_number() noexcept;
+
 template <class Value>
 const Value* find_bound(const Bindings<Value>& list, std::uint64_t key) noexcept {
   if (!list) return nullptr;

@@ -145,6 +145,7 @@ Worker& end_child(Fiber& fiber) noexcept {
     Wakeups woken;
     const std::lock_guard lock{scope.lock};
     scope.children.remove(fiber);
+    scope.cut_short_at = std::max(scope.cut_short_at, fiber.cut_short_at);
     if (scope.owner != nullptr) scope.owner->children_at.set(worker.core.id);
     scope.free_place(woken);
   }

@@ -9,6 +9,7 @@
 #include "fiber/cancel.hpp"
 #include "os/futex.hpp"
 #include "os/retry.hpp"
+#include "sched/heritage.hpp"
 #include "sched/worker.hpp"
 
 namespace hearth::detail {
@@ -92,10 +93,29 @@ Instant current_time() noexcept {
 }
 
 std::errc interruption() noexcept {
-  const Context& self = current_context();
-  if (self.is_cancelled()) return std::errc::operation_canceled;
-  if (self.deadline != never && current_time() >= self.deadline) return std::errc::timed_out;
+  Context& self = current_context();
+  if (self.is_cancelled()) return note_cut_short(self, std::errc::operation_canceled);
+  if (self.deadline != never && current_time() >= self.deadline)
+    return note_cut_short(self, std::errc::timed_out);
   return no_error;
+}
+
+std::errc note_cut_short(Context& self, std::errc why) noexcept {
+  self.cut_short_at = last_unique_number();
+  return why;
+}
+
+std::uint64_t next_stamp() noexcept { return unique_number(); }
+
+bool was_cut_short_since(std::uint64_t stamp) noexcept {
+  return current_context().cut_short_at >= stamp;
+}
+
+RoutineTimeouts::RoutineTimeouts() noexcept : before_{current_context().cut_short_at} {}
+
+RoutineTimeouts::~RoutineTimeouts() {
+  Context& self = current_context();
+  if (self.cut_short_at != before_ && interruption() == no_error) self.cut_short_at = before_;
 }
 
 // A fiber's captures are destroyed after its exception has been caught, but because of it.
@@ -128,7 +148,8 @@ std::errc block(Awaiting what, Waiter& waiter, Interrupt interrupt, Instant unti
   Context& self = *waiter.context;
   self.awaiting = what;
   if (self.is_observed) static_cast<Fiber&>(self).extras->observer->before_wait(waiter.ticket);
-  if (interrupt == Interrupt::cancel_or_deadline) until = std::min(until, self.deadline);
+  const bool ends_at_deadline = interrupt == Interrupt::cancel_or_deadline && self.deadline < until;
+  if (ends_at_deadline) until = self.deadline;
   const bool interruptible = interrupt != Interrupt::none && !self.shielded;
   bool expired = false;
   if (!self.is_fiber) {
@@ -139,7 +160,9 @@ std::errc block(Awaiting what, Waiter& waiter, Interrupt interrupt, Instant unti
     Worker::current()->park(waiter.ticket, interruptible);
   }
   if (waiter.notified) return no_error;
-  return expired ? std::errc::timed_out : std::errc::operation_canceled;
+  if (!expired) return note_cut_short(self, std::errc::operation_canceled);
+  const bool was_pause = !ends_at_deadline && (what == Awaiting::time || what == Awaiting::close);
+  return was_pause ? std::errc::timed_out : note_cut_short(self, std::errc::timed_out);
 }
 
 std::errc WaitQueue::wait(Awaiting what, Waiter& waiter, std::unique_lock<SpinLock>& lock,

@@ -39,6 +39,9 @@ inline Worker* fiber_worker() noexcept {
 // that.
 bool caller_is_failing() noexcept;
 
+// Records that a call of the caller's fails for `why`, and returns that. See was_cut_short_since().
+[[gnu::cold]] std::errc note_cut_short(Context& self, std::errc why) noexcept;
+
 [[noreturn]] void throw_not_a_fiber(const char* call);
 
 // The same for a call that only a fiber may make. Throws std::logic_error, naming `call`.

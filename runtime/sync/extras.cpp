@@ -20,6 +20,11 @@ namespace {
 
 }  // namespace
 
+Extras& callers_extras() {
+  const Worker* worker = fiber_worker();
+  return worker != nullptr ? extras_of(*worker->running()) : threads_extras();
+}
+
 void* find_local(const LocalKey* key) noexcept {
   const Worker* worker = fiber_worker();
   const Extras* own = worker != nullptr ? worker->running()->extras.get() : &threads_extras();
@@ -27,9 +32,7 @@ void* find_local(const LocalKey* key) noexcept {
 }
 
 void* add_local(const std::shared_ptr<const LocalKey>& key, LocalValue value) {
-  const Worker* worker = fiber_worker();
-  Extras& own = worker != nullptr ? extras_of(*worker->running()) : threads_extras();
-  return own.add(key, std::move(value));
+  return callers_extras().add(key, std::move(value));
 }
 
 void expect_cancellation(CancellationTest is_cancellation) {

@@ -27,7 +27,10 @@ bool caller_is_child_of(const ScopeState& scope) noexcept {
 detail::Failure wait_for_children(ScopeState& scope) noexcept {
   for (;;) {
     std::unique_lock lock{scope.lock};
-    if (scope.places_taken == 0) return std::exchange(scope.failure, {});
+    if (scope.places_taken == 0) {
+      detail::current_context().share_cut(scope.cut_short_at);
+      return std::exchange(scope.failure, {});
+    }
     // Oldest first, as they would have run anyway, but a tree of scopes then runs depth first.
     Fiber* oldest = scope.children.front();
     detail::Worker* worker = detail::fiber_worker();

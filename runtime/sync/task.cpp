@@ -1,3 +1,4 @@
+#include <hearth/runtime.hpp>
 #include <hearth/task.hpp>
 #include <mutex>
 #include <stdexcept>
@@ -69,18 +70,28 @@ Fiber* spawn_task(Scheduler* scheduler, const SpawnOptions& options, const JobRe
   return &fiber;
 }
 
+Fiber& prepare_task(Runtime& runtime, const JobRecipe& recipe) {
+  return create_fiber(*runtime.scheduler_, Worker::current(), {}, recipe);
+}
+
+void launch_detached(Fiber& fiber) noexcept {
+  fiber.detached = true;
+  launch(fiber);
+}
+
 bool is_joinable(const Fiber& fiber) noexcept { return !fiber.joined; }
 
 Job& join_task(Fiber* fiber) {
   const EndsElsewhere if_checked;
   Worker* worker = fiber_worker();
-  const Context& self = worker != nullptr ? *worker->running() : current_context();
+  Context& self = worker != nullptr ? *worker->running() : current_context();
   check_joinable(fiber, self);
   if (worker == nullptr || !run_as_call(*worker, *fiber)) {
     if (self.is_cancelled()) cancel(*fiber, caller_is_failing());
     if (!wait_until_finished(*fiber, Interrupt::cancel)) throw_forked();
   }
   fiber->joined = true;
+  self.share_cut(fiber->cut_short_at);
   if (fiber->failure.exception) std::rethrow_exception(std::exchange(fiber->failure, {}).exception);
   return *fiber->job;
 }
@@ -159,6 +170,7 @@ void end_task(Fiber& fiber) noexcept {
     // A fiber can come to own its own Task, and cannot wait for itself.
     if (&fiber == &current_context()) return detach_task(fiber);
     if (!wait_until_finished(fiber, Interrupt::none)) return;
+    current_context().share_cut(fiber.cut_short_at);
   }
   destroy_fiber(fiber);
 }

@@ -17,10 +17,10 @@ void require_owner(const Context* maker) noexcept {
 }
 
 Result<void> sleep(Worker& worker, Instant now, Instant until) {
-  const Fiber& self = *worker.running();
+  Fiber& self = *worker.running();
   if (const bool cancelled = self.is_cancelled(); cancelled || now >= self.deadline) {
     worker.give_way();
-    return cancelled ? std::errc::operation_canceled : std::errc::timed_out;
+    return note_cut_short(self, cancelled ? std::errc::operation_canceled : std::errc::timed_out);
   }
   if (until <= now) {
     const EndsElsewhere if_checked;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <exception>
 #include <functional>
 #include <hearth/detail/list.hpp>
@@ -56,6 +57,7 @@ struct ScopeState {
   WaitQueue spawners;
   WaitQueue joiners;
   Failure failure;
+  std::uint64_t cut_short_at = 0;  // the latest of the children that have ended
 };
 
 }  // namespace hearth::detail

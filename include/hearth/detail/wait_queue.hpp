@@ -54,6 +54,26 @@ std::errc interruption() noexcept;
 // How many of the caller's calls of libc, inside cooperative(), an interruption has failed.
 unsigned calls_cut_short() noexcept;
 
+// Marks this moment, for was_cut_short_since().
+std::uint64_t next_stamp() noexcept;
+
+// Whether a deadline, a cancellation or a time limit has failed a call since then. That includes
+// the calls of the tasks and scopes that the caller has joined or destroyed.
+bool was_cut_short_since(std::uint64_t stamp) noexcept;
+
+// For a block whose timeouts leave nothing half done. They are forgotten at its end, unless the
+// caller is interrupted by then.
+class RoutineTimeouts {
+ public:
+  RoutineTimeouts() noexcept;
+  RoutineTimeouts(const RoutineTimeouts&) = delete;
+  RoutineTimeouts& operator=(const RoutineTimeouts&) = delete;
+  ~RoutineTimeouts();
+
+ private:
+  std::uint64_t before_;
+};
+
 // Gives way if the fiber has had its minimum run. Does nothing on a plain thread.
 void give_way() noexcept;
 
