@@ -25,9 +25,8 @@ struct BindOptions {
 
 /// A TCP connection. Nagle's algorithm starts off, and keep-alive probes start on, after 60 s.
 ///
-/// A fiber's writes within 10 µs of each other may share a packet. The last is then in the kernel,
-/// and leaves within about a millisecond, or at a close or `exit()`. A call of set_no_delay(), with
-/// either value, turns this off.
+/// Each write goes out at once, and so costs a packet. To gather small ones, use a BufferedWriter
+/// or write_all_vectored().
 class TcpStream : public Stream {
  public:
   /// Connects to `host:port`. Each address that resolve() finds is tried when the one before has

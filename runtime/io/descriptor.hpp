@@ -18,7 +18,6 @@
 #include "io/backend/subscription.hpp"
 #include "io/provenance.hpp"
 #include "os/fd.hpp"
-#include "policy/io.hpp"
 
 namespace hearth::detail {
 
@@ -105,23 +104,16 @@ class Descriptor {
     return has_unread_.load(std::memory_order_relaxed);
   }
 
-  // Whether a write may wait in the socket for the next. A lent number is looked at anew.
-  enum class Holding : std::uint8_t { unknown, allowed, refused };
-  std::atomic<Holding> holding{Holding::unknown};
-
   // Set while a read_exact may hold bytes that it would have to put back.
   std::atomic<bool> gathering{false};
 
   // What the last call in each direction left behind.
   std::atomic<bool> exhausted{false};  // an accept found no descriptor or memory free
-  std::atomic<bool> ran_dry{false};    // a read has emptied the socket since the last write
   std::uint8_t waits_for_input = 0;
   bool read_short = false;      // a TCP socket gave less than was asked
   bool raises_sigpipe = false;  // the kernel refused the flag that prevents it
   bool has_gap = false;         // there was no memory to put bytes back
   bool torn = false;            // a write_all failed part-way
-  bool holds_write = false;     // the last may wait in the socket for the next
-  policy::TrainRecord trains;
 
  private:
   enum class Ending : std::uint8_t { close, close_elsewhere, release };

@@ -1,8 +1,6 @@
 #include "io/handle.hpp"
 
 #include <fcntl.h>
-#include <netinet/in.h>
-#include <netinet/tcp.h>
 
 #include "io/socket/socket.hpp"
 #include "os/error.hpp"
@@ -61,22 +59,12 @@ Result<int> Handle::release() {
 }
 
 int Handle::native_handle() const noexcept {
-  return with_number(descriptor_.get(), [this](int fd) {
-    auto allowed = Descriptor::Holding::allowed;
-    if (fd >= 0)
-      descriptor_->holding.compare_exchange_strong(allowed, Descriptor::Holding::unknown);
-    return fd;
-  });
+  return with_number(descriptor_.get(), [](int fd) { return fd; });
 }
 
 Result<void> Handle::set_option(int level, int name, int value) noexcept {
-  return with_number(descriptor_.get(), [&](int fd) {
-    if (fd >= 0 && level == IPPROTO_TCP && (name == TCP_NODELAY || name == TCP_CORK)) {
-      descriptor_->holding = Descriptor::Holding::refused;  // the user decides about packets
-      descriptor_->edges().push_held();
-    }
-    return detail::set_option(fd, level, name, value);
-  });
+  return with_number(descriptor_.get(),
+                     [&](int fd) { return detail::set_option(fd, level, name, value); });
 }
 
 Result<int> Handle::option(int level, int name) const noexcept {

@@ -58,45 +58,15 @@ void report_incoming_cpu(Descriptor& socket) noexcept {
   if (cpu >= 0) worker->consider_following(static_cast<unsigned>(cpu));
 }
 
-IoResult send_now(const Descriptor& socket, const msghdr& message, int more = 0) noexcept {
+IoResult send_now(const Descriptor& socket, const msghdr& message) noexcept {
   const iovec& first = *message.msg_iov;
-  const int flags = MSG_NOSIGNAL | MSG_DONTWAIT | more;
+  constexpr int flags = MSG_NOSIGNAL | MSG_DONTWAIT;
   return os::checked(message.msg_iovlen == 1
                          ? ::send(socket.fd(), first.iov_base, first.iov_len, flags)
                          : ::sendmsg(socket.fd(), &message, flags));
 }
 
-// Only plain TCP can be made to push. Kernel TLS, for one, would keep the bytes in an open record.
-bool may_hold_writes(Descriptor& socket) noexcept {
-  using enum Descriptor::Holding;
-  Descriptor::Holding known = socket.holding;
-  if (known != unknown) return known == allowed;
-  std::array<char, 16> layer{};
-  socklen_t size = sizeof layer;
-  const bool is_plain =
-      ::getsockopt(socket.fd(), IPPROTO_TCP, TCP_ULP, layer.data(), &size) == 0 && size == 0;
-  return socket.holding.compare_exchange_strong(known, is_plain ? allowed : refused) && is_plain;
-}
-
-// The next two return -EAGAIN unless they have sent the message, or failed.
-IoResult send_with_next(Descriptor& socket, const msghdr& message) noexcept {
-  const Worker* worker = fiber_worker();
-  if (worker == nullptr || socket.kind() != Descriptor::Kind::tcp) return -EAGAIN;
-  const bool ran_dry = socket.ran_dry.load(std::memory_order_relaxed);
-  socket.ran_dry.store(false, std::memory_order_relaxed);
-  if (!socket.trains.expects_another(ran_dry, current_time) || !may_hold_writes(socket))
-    return -EAGAIN;
-  auto& backend = static_cast<Backend&>(poller_of(*worker));
-  const IoResult result = send_now(socket, message, MSG_MORE);
-  if (result <= 0) return result;
-  socket.holds_write = true;
-  if (socket.edges().hold(socket.fd())) {
-    backend.push_later(socket.edges());
-    note_held_write(*worker);
-  }
-  return result;
-}
-
+// Returns -EAGAIN unless it has sent the message, or failed.
 IoResult send_with_others(const Descriptor& socket, const msghdr& message) noexcept {
   Backend* batch = batch_for(message, other_end_of(socket) != nullptr);
   return batch != nullptr ? batch->send_with_others(socket.fd(), message) : -EAGAIN;
@@ -130,7 +100,6 @@ IoResult receive(Descriptor& stream, std::span<std::byte> buffer) noexcept {
   IoResult result = stream.is_drained() ? -EAGAIN : attempt();
   while (result == -EAGAIN || result == -EINTR) {
     if (result == -EAGAIN) {
-      stream.ran_dry.store(true, std::memory_order_relaxed);
       report_incoming_cpu(stream);
       result = stream.await(Direction::read, offered);
     }
@@ -149,16 +118,11 @@ IoResult send(Descriptor& stream, std::span<iovec> parts) noexcept {
   msghdr message{};
   message.msg_iov = parts.data();
   message.msg_iovlen = parts.size();
-  IoResult result = send_with_next(stream, message);
+  IoResult result = send_with_others(stream, message);
   if (result == -EAGAIN || result == -EINTR) {
-    result = send_with_others(stream, message);
-    if (result == -EAGAIN || result == -EINTR) {
-      result = when_ready(stream, Direction::write, [&] { return send_now(stream, message); });
-      if (result > 0) wake_other_end(stream);
-    }
-    if (result > 0 && std::exchange(stream.holds_write, false)) stream.edges().forget_held();
+    result = when_ready(stream, Direction::write, [&] { return send_now(stream, message); });
+    if (result > 0) wake_other_end(stream);
   }
-  stream.trains.note_written(current_time());
   return result;
 }
 

@@ -1,8 +1,6 @@
 // When to ask the kernel which descriptors are ready, which takes a system call, and for how many.
 #pragma once
 
-#include <algorithm>
-#include <array>
 #include <cstddef>
 #include <cstdint>
 
@@ -59,30 +57,6 @@ class SendRecord {
 
  private:
   std::uint8_t lone_sends_ = 0;
-};
-
-// Whether a connection's write may wait for its next, so that the two share a packet. That spares
-// most of its cost, and a wake of the receiver. A train is a series of writes in quick succession,
-// such as a header and a body, or the answers to pipelined requests. The write that is likely to
-// end one waits for nothing.
-class TrainRecord {
- public:
-  // `has_waited` tells whether the connection has run out of input since the write before.
-  template <class Clock>
-  constexpr bool expects_another(bool has_waited, Clock now) noexcept {
-    if (has_waited || now() - written_at_ > tuning::train_gap)
-      lengths_ = {0, lengths_[0], lengths_[1]};
-    const unsigned position = lengths_[0] + 1U;
-    lengths_[0] = static_cast<std::uint8_t>(std::min<unsigned>(position, UINT8_MAX));
-    return position < std::min(lengths_[1], lengths_[2]) ||
-           (position >= tuning::long_train && position != lengths_[1]);
-  }
-
-  constexpr void note_written(Instant now) noexcept { written_at_ = now; }
-
- private:
-  Instant written_at_;
-  std::array<std::uint8_t, 3> lengths_{};  // of the present train so far, and of those before it
 };
 
 }  // namespace hearth::detail::policy

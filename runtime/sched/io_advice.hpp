@@ -32,14 +32,6 @@ inline void note_batch(unsigned size) noexcept {
   fiber.sending.note_batch(size, worker.core.now() - fiber.stopped_at);
 }
 
-// The running fiber has given its worker's poller bytes to push.
-inline void note_held_write(const Worker& worker) noexcept {
-  std::atomic<bool>& has_any = worker.scheduler().resources(worker.core.id).has_held_writes;
-  if (has_any) return;
-  has_any = true;
-  worker.core.shared.monitor.ring();
-}
-
 // For the running fiber, at that wait for a connection's input.
 inline bool wants_incoming_cpu(const Worker& worker, unsigned wait) noexcept {
   return wait % tuning::follow_period == 0 && worker.core.may_follow_packets(wait);

@@ -72,9 +72,6 @@ class Poller {
   // Ends the current wait, or the next.
   virtual void interrupt() noexcept = 0;
 
-  // Sends what fibers have left in their sockets for a write that has not come. So does a poll.
-  virtual void push_held() noexcept = 0;
-
   // Whether the alarm has rung here since the last call. For the owner, while it excludes others.
   bool take_alarm() noexcept { return std::exchange(has_rung_, false); }
 

@@ -1,9 +1,10 @@
-// Writes in quick succession, which share packets. Under a frozen clock all are in quick
-// succession.
+// What a write has reported as written is on its way, whatever the process does next.
 #include <linux/sockios.h>
-#include <netinet/tcp.h>
-#include <poll.h>
 #include <sys/ioctl.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
+#include <csignal>
 
 #include "support/frozen.hpp"
 #include "support/sockets.hpp"
@@ -11,97 +12,53 @@
 namespace hearth::test {
 namespace {
 
-HEARTH_SUITE(Trains, 1U, 2U);
-
-// The C library's tcp_info ends before tcpi_segs_out.
-unsigned packets_sent(const TcpStream& stream) {
-  constexpr std::size_t segs_out_offset = 136;
-  std::array<std::uint32_t, (segs_out_offset / 4) + 1> info{};
-  socklen_t size = sizeof info;
-  ::getsockopt(stream.native_handle(), IPPROTO_TCP, TCP_INFO, info.data(), &size);
-  return info.back();
-}
-
-void write_bytes(TcpStream& stream, unsigned count) {
-  for (unsigned i = 0; i < count; ++i) stream.write_all(bytes("x")).value();
-}
-
-// It never gives way to a fiber.
-long receive_plainly(const TcpStream& stream, long count) {
-  std::array<char, 256> buffer{};
-  long received = 0;
-  for (long last = 1; received < count && last > 0; received += std::max(last, 0L)) {
-    pollfd readable{stream.native_handle(), POLLIN, 0};
-    ::poll(&readable, 1, -1);
-    last = ::recv(readable.fd, buffer.data(), buffer.size(), 0);
-  }
-  return received;
-}
-
-TEST_P(Trains, ShareTheirPacketsAndLoseNoByte) {
-  Connection connection;
-  Frozen { options() } -> run([&] { write_bytes(connection.near, 2000); });
-  EXPECT_EQ(receive_plainly(connection.far, 2000), 2000);
-  EXPECT_GT(packets_sent(connection.near), 0U);
-  EXPECT_LT(packets_sent(connection.near), 1000U);
-}
-
-// The kernel would send each by itself after 200 ms, which in all is past the test's time limit.
-TEST_P(Trains, EndThoughTheirFiberNeverGivesWayAgain) {
-  Connection connection;
-  Frozen {
-    options()
-  } -> run([&] {
-    for (int round = 0; round < 700; ++round) {
-      write_bytes(connection.near, 8);
-      ASSERT_EQ(receive_plainly(connection.far, 8), 8);
-    }
-  });
-}
-
-// A close that leaves input unread resets the connection, and drops whatever has not left.
-TEST_P(Trains, LeaveBeforeTheirSocketCloses) {
+// A child process writes a byte at a time, with no time in between, and then calls `end`. It leaves
+// input unread, so the last close resets the connection and drops whatever has not left.
+void expect_delivery_despite(void (*end)()) {
+  constexpr std::string_view text = "12345678";
   Connection connection;
   send_plainly(connection.far.native_handle(), "unread");
-  Frozen {
-    options()
-  } -> run([&] {
-    write_bytes(connection.near, 8);
-    connection.near.close();
-  });
-  EXPECT_EQ(receive_plainly(connection.far, 8), 8);
-}
-
-TEST(TrainsDeathTest, LeaveBeforeTheProcessExits) {
-  GTEST_FLAG_SET(death_test_style, "fast");  // the child must share the connection
-  Connection connection;
-  const auto write_and_exit = [&] {
-    Frozen {{.workers = 1}}->run([&] {
-      write_bytes(connection.near, 8);
-      std::quick_exit(0);
+  const pid_t child = ::fork();
+  if (child == 0) {
+    ::prctl(PR_SET_DUMPABLE, 0);
+    Frozen frozen{{.workers = 1}};
+    frozen->run([&] {
+      for (std::size_t i = 0; i < text.size(); ++i)
+        connection.near.write_all(bytes(text.substr(i, 1))).value();
+      end();
     });
-  };
-  EXPECT_EXIT(write_and_exit(), testing::ExitedWithCode(0), "");
+    ::_exit(1);
+  }
+  ASSERT_GT(child, 0);
+  int status = 0;
+  ASSERT_EQ(::waitpid(child, &status, WUNTRACED), child);
   int unsent = -1;
   ::ioctl(connection.near.native_handle(), SIOCOUTQNSD, &unsent);
   EXPECT_EQ(unsent, 0);
+  if (WIFSTOPPED(status)) {
+    ::kill(child, SIGKILL);
+    ::waitpid(child, nullptr, 0);
+  }
+  connection.near.close();
+  std::string received(text.size(), ' ');
+  EXPECT_TRUE(connection.far.read_exact(std::as_writable_bytes(std::span{received})));
+  EXPECT_EQ(received, text);
 }
 
-TEST_P(Trains, DoNotFormOnceTheUserHasAskedForNoDelay) {
-  Connection connection;
-  connection.near.set_no_delay(true).value();
-  Frozen { options() } -> run([&] { write_bytes(connection.near, 8); });
-  EXPECT_GE(packets_sent(connection.near), 8U);
+TEST(DeliveryDeathTest, WrittenBytesArriveThoughTheProcessIsKilled) {
+  expect_delivery_despite([] { static_cast<void>(std::raise(SIGKILL)); });
 }
 
-TEST_P(Trains, LeaveAUsersCorkInPlace) {
-  Connection connection;
-  int corked = 1;
-  socklen_t size = sizeof corked;
-  ::setsockopt(connection.near.native_handle(), IPPROTO_TCP, TCP_CORK, &corked, size);
-  Frozen { options() } -> run([&] { write_bytes(connection.near, 8); });
-  ::getsockopt(connection.near.native_handle(), IPPROTO_TCP, TCP_CORK, &corked, &size);
-  EXPECT_EQ(corked, 1);
+TEST(DeliveryDeathTest, WrittenBytesArriveThoughTheProcessExitsAtOnce) {
+  expect_delivery_despite([] { ::_exit(0); });
+}
+
+TEST(DeliveryDeathTest, WrittenBytesArriveThoughTheProcessAborts) {
+  expect_delivery_despite([] { std::abort(); });
+}
+
+TEST(DeliveryDeathTest, WrittenBytesLeaveThoughTheProcessIsStopped) {
+  expect_delivery_despite([] { static_cast<void>(std::raise(SIGSTOP)); });
 }
 
 }  // namespace

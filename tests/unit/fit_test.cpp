@@ -73,27 +73,6 @@ TEST(Sending, GoesAloneForAWhileAfterABatchThatDidNotPay) {
   EXPECT_EQ(alone, tuning::lone_sends);
 }
 
-// For each write of a train, whether it waits for the next.
-std::string holds_in_train(TrainRecord& record, unsigned length, Duration gap = 1us) {
-  std::string holds;
-  for (Instant now{1s}; holds.size() < length; now += gap) {
-    holds += record.expects_another(holds.empty(), [&] { return now; }) ? 'y' : 'n';
-    record.note_written(now);
-  }
-  return holds;
-}
-
-TEST(Sending, AWriteWaitsForTheNextOnlyIfThatIsLikelyToComeAtOnce) {
-  TrainRecord record;
-  for (int i = 0; i < 2; ++i) EXPECT_EQ(holds_in_train(record, 2), "nn");
-  EXPECT_EQ(holds_in_train(record, 2), "yn") << "a header and a body";
-  EXPECT_EQ(holds_in_train(record, 6), "ynnyyy");
-  EXPECT_EQ(holds_in_train(record, 6), "ynnyyn");
-  EXPECT_EQ(holds_in_train(record, 6), "yyyyyn") << "pipelined answers";
-  EXPECT_EQ(holds_in_train(record, 6, 1ms), "ynnnnn") << "that have become slow";
-  EXPECT_EQ(holds_in_train(record, 1), "n");
-}
-
 TEST(Polling, LeavesDescriptorsInTheKernelWhileTheLastOnesFibersWaitButNotForLong) {
   EXPECT_EQ(poll_size(effort_while_busy(1), 0us), tuning::poll_batch);
   EXPECT_EQ(poll_size(effort_while_busy(tuning::poll_batch), 100us), 0U);

@@ -104,7 +104,6 @@ IoResult Backend::send_with_others(int socket, const msghdr& message) noexcept {
 }
 
 void Backend::flush_sends() noexcept {
-  held_.push_all();
   if (!has_sends()) return;
   std::span<IoWait*> waits;
   {
@@ -122,7 +121,6 @@ void Backend::flush_sends() noexcept {
 }
 
 bool Backend::sleep(Duration limit) noexcept {
-  held_.push_all();
   if (has_sends() || has_urgent_) return true;  // the last poll left them
   if (limit == Duration::max()) {
     fetch_from(*set_, tuning::poll_batch, -1);

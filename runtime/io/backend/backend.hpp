@@ -10,15 +10,14 @@
 #include <optional>
 
 #include "io/backend/borrowed.hpp"
+#include "io/backend/edges.hpp"
 #include "io/backend/epoll_set.hpp"
-#include "io/backend/held_writes.hpp"
 #include "os/alarm.hpp"
 #include "sched/poller.hpp"
 
 namespace hearth::detail {
 
 class Ring;
-struct IoWait;
 
 class Backend final : public Poller {
  public:
@@ -43,9 +42,6 @@ class Backend final : public Poller {
     return sends_.load(std::memory_order_relaxed) != 0;
   }
 
-  void push_later(Edges& socket) noexcept { held_.add(socket); }
-  void push_held() noexcept override { held_.push_all(); }
-
   void interrupt() noexcept override { os::signal_eventfd(interrupts_); }
 
  private:
@@ -64,7 +60,6 @@ class Backend final : public Poller {
   std::shared_ptr<EpollSet> set_;
   std::shared_ptr<EpollSet> urgent_ = std::make_shared<EpollSet>(set_);
   os::Fd interrupts_;
-  HeldWrites held_{*set_};
   BorrowedSet borrowed_;
 
   SpinLock sends_lock_;

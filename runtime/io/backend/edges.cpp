@@ -1,11 +1,7 @@
 #include "io/backend/edges.hpp"
 
-#include <netinet/in.h>
-#include <netinet/tcp.h>
 #include <pthread.h>
 
-#include <algorithm>
-#include <cstdlib>
 #include <memory>
 #include <mutex>
 #include <utility>
@@ -36,43 +32,30 @@ auto& root() noexcept {
   return all;
 }
 
-template <class Use>
-void for_each_edges(Use use) noexcept {
-  for (const Branch* branch : root()) {
-    if (branch == nullptr) continue;
-    for (Leaf* leaf : *branch) {
-      if (leaf != nullptr) std::ranges::for_each(*leaf, use);
-    }
-  }
-}
-
 }  // namespace
 
 Edges& Edges::of(int fd) {
-  [[maybe_unused]] static const bool is_registered = register_with_process();
+  [[maybe_unused]] static const bool is_registered =
+      ::pthread_atfork(nullptr, nullptr, unlock_all) == 0;
   const auto number = static_cast<unsigned>(fd);
   Branch& branch = made_once(root()[number / leaf_size / branch_size]);
   return made_once(branch[number / leaf_size % branch_size])[number % leaf_size];
 }
 
-// A parent's pollers may have held some locks at a fork, and its held bytes are its own to push. At
-// exit, the kernel would drop those of a socket that has input unread.
-bool Edges::register_with_process() noexcept {
-  const auto disown = [] {
-    for_each_edges([](Edges& edges) {
-      edges.held_in_ = -1;
-      edges.lock_.unlock();
-    });
-  };
-  const auto push = [] { for_each_edges([](Edges& edges) { edges.push_held(); }); };
-  return ::pthread_atfork(nullptr, nullptr, disown) == 0 && std::atexit(push) == 0 &&
-         std::at_quick_exit(push) == 0;
+// For a forked child, whose parent's pollers may have held some of the locks.
+void Edges::unlock_all() noexcept {
+  for (const Branch* branch : root()) {
+    if (branch == nullptr) continue;
+    for (Leaf* leaf : *branch) {
+      if (leaf == nullptr) continue;
+      for (Edges& edges : *leaf) edges.lock_.unlock();
+    }
+  }
 }
 
 void Edges::open() noexcept {
   const std::lock_guard lock{lock_};
   is_closed_ = sides_[0].has_edge = sides_[1].has_edge = false;
-  held_in_ = -1;
   misleads_.store(false, std::memory_order_relaxed);
   other_end.store(nullptr, std::memory_order_relaxed);
   name.store(0, std::memory_order_relaxed);
@@ -81,7 +64,6 @@ void Edges::open() noexcept {
 void Edges::close(Wakeups& wakeups) noexcept {
   const std::lock_guard lock{lock_};
   is_closed_ = true;
-  push_locked();
   for (Side& side : sides_) {
     if (IoWait* wait = side.wait.exchange(nullptr)) wakeups.claim(*wait);
   }
@@ -120,34 +102,6 @@ IoWait* Edges::claim_reader() noexcept {
   IoWait* wait = side.wait.load(std::memory_order_relaxed);
   side.wait.store(nullptr, std::memory_order_relaxed);
   return wait != nullptr && claim(*wait) ? wait : nullptr;
-}
-
-bool Edges::hold(int fd) noexcept {
-  const std::lock_guard lock{lock_};
-  const bool is_first = std::exchange(held_in_, fd) < 0;
-  if (is_closed_) push_locked();
-  return is_first && !is_closed_;
-}
-
-void Edges::forget_held() noexcept {
-  const std::lock_guard lock{lock_};
-  held_in_ = -1;
-}
-
-void Edges::push_held() noexcept {
-  const std::lock_guard lock{lock_};
-  push_locked();
-}
-
-// The lock keeps the number from being closed. A user's own cork is left for the user to pull.
-void Edges::push_locked() noexcept {
-  const int fd = std::exchange(held_in_, -1);
-  int is_corked = 0;
-  socklen_t size = sizeof is_corked;
-  if (fd >= 0 && ::getsockopt(fd, IPPROTO_TCP, TCP_CORK, &is_corked, &size) == 0 &&
-      is_corked == 0) {
-    ::setsockopt(fd, IPPROTO_TCP, TCP_CORK, &is_corked, size);
-  }
 }
 
 }  // namespace hearth::detail

@@ -60,12 +60,6 @@ class alignas(64) Edges {
     return misleads_.load(std::memory_order_relaxed);
   }
 
-  // The socket `fd` holds bytes that were sent with MSG_MORE. Returns whether the caller must see
-  // to a push_held(), as someone already does if it held some before. A close pushes them too.
-  bool hold(int fd) noexcept;
-  void forget_held() noexcept;  // a later send took them along
-  void push_held() noexcept;
-
   // Only to be prefetched, since the wait may end at any moment.
   [[nodiscard]] const void* reader() const noexcept {
     return sides_[0].wait.load(std::memory_order_relaxed);
@@ -76,8 +70,7 @@ class alignas(64) Edges {
   std::atomic<std::uint64_t> name{0};
 
  private:
-  static bool register_with_process() noexcept;
-  void push_locked() noexcept;
+  static void unlock_all() noexcept;
 
   struct Side {
     Atomic<IoWait*> wait{nullptr};
@@ -87,7 +80,6 @@ class alignas(64) Edges {
   std::atomic<bool> misleads_{false};
   SpinLock lock_;  // guards the rest
   bool is_closed_ = false;
-  int held_in_ = -1;  // the socket, while it holds bytes
   std::array<Side, 2> sides_;
 };
 
