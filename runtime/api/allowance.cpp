@@ -2,22 +2,43 @@
 
 #include <unistd.h>
 
+#include <mutex>
+
 namespace hearth::detail {
 
-Allowance::Allowance(Machine real, Plan plan, std::optional<double> quota)
-    : real_{std::move(real)}, plan_{std::move(plan)}, quota_{quota} {
+Allowance::Allowance(const Machine& real, Plan plan, std::optional<double> quota)
+    : plan_{std::move(plan)}, quota_{quota} {
+  for (const HardwareThread& thread : real.threads()) first_cpus_.add(os::CpuSet::only(thread.cpu));
   cgroups_.read();  // so that no review has to find the files
 }
 
-void Allowance::unpin() const noexcept {
+os::CpuSet Allowance::cpus() const noexcept {
   const pid_t witness = witness_;
-  const std::optional<os::CpuSet> mask = witness != 0 ? os::CpuSet::of(witness) : std::nullopt;
-  if (!mask) return real_.unpin();
-  mask->apply_to(::pthread_self());
+  return witness != 0 ? os::CpuSet::of(witness).value_or(first_cpus_) : first_cpus_;
 }
 
+bool Allowance::pin(unsigned cpu) noexcept {
+  if (!os::CpuSet::pin(::pthread_self(), cpu)) return false;
+  const std::lock_guard guard{lock_};
+  pinned_.add(os::CpuSet::only(cpu));
+  return true;
+}
+
+bool Allowance::lift_pin(unsigned cpu) const noexcept {
+  if (os::CpuSet::of(0) != os::CpuSet::only(cpu)) return false;
+  cpus().replace_pin_of(::pthread_self());
+  return true;
+}
+
+void Allowance::restore_pin(unsigned cpu) noexcept {
+  const std::lock_guard guard{lock_};
+  if (pinned_.has(cpu) && cpus().has(cpu)) os::CpuSet::pin(::pthread_self(), cpu);
+}
+
+void Allowance::unpin() const noexcept { cpus().apply_to(::pthread_self()); }
+
 void Allowance::become_witness() noexcept {
-  real_.unpin();
+  unpin();
   mask_ = os::CpuSet::of(0);
   witness_ = ::gettid();
 }
@@ -28,10 +49,16 @@ void Allowance::review(Scheduler& scheduler) noexcept try {
   if (!mask || (mask == mask_ && quota == quota_)) return;
   const std::vector<Duty> duties =
       revise_plan(plan_, mask->size(), [&](unsigned cpu) { return mask->has(cpu); }, quota);
+  const std::lock_guard guard{lock_};
+  pinned_ = {};
   for (unsigned w = 0; plan_.pinned && w < duties.size(); ++w) {
-    const os::CpuSet own =
-        duties[w] == Duty::pinned ? os::CpuSet::only(plan_.threads[w].cpu) : *mask;
-    own.apply_to(scheduler.resources(static_cast<WorkerId>(w)).thread);
+    const pthread_t thread = scheduler.resources(static_cast<WorkerId>(w)).thread;
+    const unsigned cpu = plan_.threads[w].cpu;
+    if (duties[w] == Duty::pinned && os::CpuSet::pin(thread, cpu)) {
+      pinned_.add(os::CpuSet::only(cpu));
+    } else {
+      mask->replace_pin_of(thread);
+    }
   }
   scheduler.assign(duties);
   mask_ = mask;

@@ -1,0 +1,168 @@
+// A new thread or process inherits its creator's affinity mask and timer slack for life, and a
+// worker's are one CPU and one nanosecond. The library that starts it knows nothing of that, so the
+// functions of libc that start one are defined here too. On a worker they put those settings aside
+// for the length of the call. To correct the offspring afterwards would be too late for one that
+// counts its CPUs first of all, and would override a mask that it was given on purpose.
+#include "api/offspring.hpp"
+
+#include <alloca.h>
+#include <pthread.h>
+#include <spawn.h>
+#include <sys/prctl.h>
+#include <threads.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdarg>
+#include <cstdio>
+#include <cstdlib>
+
+#include "os/original.hpp"
+#include "os/thread.hpp"
+#include "sched/worker.hpp"
+
+namespace hearth::detail {
+namespace {
+
+struct WorkersPin {
+  Allowance* allowance = nullptr;
+  unsigned cpu = 0;
+};
+
+// What a thread has put aside. It is kept by the caller, since after vfork() and a successful
+// exec() nobody could reset a thread-local.
+struct PutAside {
+  bool slack = false;
+  WorkersPin pin;
+};
+
+// NOLINTBEGIN(cppcoreguidelines-avoid-non-const-global-variables): libc's calls bring no context
+constinit thread_local WorkersPin this_threads_pin;
+constinit thread_local PutAside put_aside_for_fork;
+// NOLINTEND(cppcoreguidelines-avoid-non-const-global-variables)
+
+PutAside put_settings_aside() noexcept {
+  const Worker* worker = Worker::current();
+  if (worker == nullptr || worker->scheduler().is_in_forked_child()) return {};
+  const int error = errno;
+  ::prctl(PR_SET_TIMERSLACK, 0UL);  // which means the slack that the thread began with
+  const WorkersPin pin = this_threads_pin;
+  const bool is_lifted = pin.allowance != nullptr && pin.allowance->lift_pin(pin.cpu);
+  errno = error;
+  return {.slack = true, .pin = is_lifted ? pin : WorkersPin{}};
+}
+
+void restore_settings(const PutAside& aside) noexcept {
+  if (!aside.slack) return;
+  const int error = errno;
+  os::make_timeouts_precise();
+  if (aside.pin.allowance != nullptr) aside.pin.allowance->restore_pin(aside.pin.cpu);
+  errno = error;
+}
+
+template <class Start, class... Arguments>
+auto start_offspring(Start start, Arguments... arguments) noexcept(noexcept(start(arguments...))) {
+  const PutAside aside = put_settings_aside();
+  const auto outcome = start(arguments...);
+  restore_settings(aside);
+  return outcome;
+}
+
+// Calls `exec` with the arguments of an execl() as an array, leaving `rest` after their null.
+template <class Exec>
+int exec_with_list(const char* first, std::va_list& rest, Exec exec) noexcept {
+  // NOLINTBEGIN(clang-analyzer-valist.Uninitialized): the caller has started it
+  std::va_list ahead;
+  va_copy(ahead, rest);
+  std::size_t count = 1;
+  for (const char* each = first; each != nullptr; each = va_arg(ahead, const char*)) ++count;
+  va_end(ahead);
+  auto** all = static_cast<char**>(alloca(count * sizeof(char*)));  // a child may not allocate
+  all[0] = const_cast<char*>(first);
+  for (std::size_t i = 1; i < count; ++i) all[i] = va_arg(rest, char*);
+  // NOLINTEND(clang-analyzer-valist.Uninitialized)
+  return exec(all);
+}
+
+}  // namespace
+
+void keep_pin_from_offspring(Allowance& allowance, unsigned cpu) noexcept {
+  this_threads_pin = {&allowance, cpu};
+}
+
+}  // namespace hearth::detail
+
+// NOLINTBEGIN(bugprone-macro-parentheses,readability-*)
+// clang-format off
+
+// X(result, name, parameters, arguments, exception specification)
+#define HEARTH_STARTS(X) \
+  X(int, pthread_create, (pthread_t* a, const pthread_attr_t* b, void* (*c)(void*), void* d), (a, b, c, d), noexcept) \
+  X(int, thrd_create, (thrd_t* a, thrd_start_t b, void* c), (a, b, c), ) \
+  X(int, posix_spawn, (pid_t* a, const char* b, const posix_spawn_file_actions_t* c, const posix_spawnattr_t* d, char* const* e, char* const* f), (a, b, c, d, e, f), ) \
+  X(int, posix_spawnp, (pid_t* a, const char* b, const posix_spawn_file_actions_t* c, const posix_spawnattr_t* d, char* const* e, char* const* f), (a, b, c, d, e, f), ) \
+  X(int, system, (const char* a), (a), ) \
+  X(FILE*, popen, (const char* a, const char* b), (a, b), ) \
+  X(int, execv, (const char* a, char* const* b), (a, b), noexcept) \
+  X(int, execve, (const char* a, char* const* b, char* const* c), (a, b, c), noexcept) \
+  X(int, execvp, (const char* a, char* const* b), (a, b), noexcept) \
+  X(int, execvpe, (const char* a, char* const* b, char* const* c), (a, b, c), noexcept) \
+  X(int, fexecve, (int a, char* const* b, char* const* c), (a, b, c), noexcept)
+
+#define HEARTH_SPREAD(...) __VA_ARGS__
+
+#define HEARTH_DEFINE_START(Result, name, parameters, arguments, specification) \
+  extern "C" Result name parameters specification { \
+    namespace hd = hearth::detail; \
+    return hd::start_offspring(hd::Original<#name, Result parameters specification>{}, HEARTH_SPREAD arguments); \
+  }
+HEARTH_STARTS(HEARTH_DEFINE_START)
+
+#define HEARTH_FIND_START(Result, name, parameters, arguments, specification) \
+  Original<#name, Result parameters specification>::find();
+
+// clang-format on
+
+// libc's own would go on to its own execve().
+extern "C" int execl(const char* path, const char* first, ...) noexcept {
+  std::va_list rest;
+  va_start(rest, first);
+  const int outcome =
+      hearth::detail::exec_with_list(first, rest, [&](char** all) { return execv(path, all); });
+  va_end(rest);
+  return outcome;
+}
+
+extern "C" int execlp(const char* file, const char* first, ...) noexcept {
+  std::va_list rest;
+  va_start(rest, first);
+  const int outcome =
+      hearth::detail::exec_with_list(first, rest, [&](char** all) { return execvp(file, all); });
+  va_end(rest);
+  return outcome;
+}
+
+extern "C" int execle(const char* path, const char* first, ...) noexcept {
+  std::va_list rest;
+  va_start(rest, first);
+  const int outcome = hearth::detail::exec_with_list(first, rest, [&](char** all) {
+    return execve(path, all, va_arg(rest, char**));  // NOLINT(clang-analyzer-valist.Uninitialized)
+  });
+  va_end(rest);
+  return outcome;
+}
+
+// NOLINTEND(bugprone-macro-parentheses,readability-*)
+
+namespace hearth::detail {
+namespace {
+
+// An exec() in a signal handler, or after vfork(), must not be the call that looks its target up.
+[[gnu::constructor]] void prepare_for_offspring() {
+  HEARTH_STARTS(HEARTH_FIND_START)
+  ::pthread_atfork([] { put_aside_for_fork = put_settings_aside(); },
+                   [] { restore_settings(put_aside_for_fork); }, nullptr);
+}
+
+}  // namespace
+}  // namespace hearth::detail

@@ -8,6 +8,7 @@
 #include <system_error>
 
 #include "api/allowance.hpp"
+#include "api/offspring.hpp"
 #include "api/settings.hpp"
 #include "inspect/census.hpp"
 #include "inspect/debugger.hpp"
@@ -135,10 +136,10 @@ Runtime::Runtime(const Options& options, const detail::Clock& clock)
   const detail::Settings settings = detail::settings_from(options);
   detail::os::refuse_shadow_stack();
   detail::os::presize_descriptor_table();
-  const detail::Machine real =
-      settings.machine.is_real() ? settings.machine : detail::Machine::discover();
   const auto refused_pins = std::make_shared<std::atomic<unsigned>>(0);
-  const auto allowance = std::make_shared<detail::Allowance>(real, settings.plan, settings.quota);
+  const auto allowance = std::make_shared<detail::Allowance>(
+      settings.machine.is_real() ? settings.machine : detail::Machine::discover(), settings.plan,
+      settings.quota);
   const auto settle = [allowance] {
     detail::watch_for_exit();
     allowance->unpin();
@@ -159,11 +160,13 @@ Runtime::Runtime(const Options& options, const detail::Clock& clock)
       .describe_caller = settings.is_checked ? describe_caller : nullptr,
       .max_fibers = options.max_fibers,
       .pin_thread =
-          [real, refused_pins, pin = settings.plan.pinned](const detail::HardwareThread& thread) {
+          [allowance, refused_pins,
+           pin = settings.plan.pinned](const detail::HardwareThread& thread) {
             detail::watch_for_exit();
-            if (pin && real.pin(thread.cpu)) return;
+            if (pin && allowance->pin(thread.cpu))
+              return detail::keep_pin_from_offspring(*allowance, thread.cpu);
             if (pin) ++*refused_pins;
-            real.unpin();
+            allowance->unpin();
           },
       .unpin_thread = settle,
       .settle_trimmer =

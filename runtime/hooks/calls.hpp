@@ -13,7 +13,7 @@
 
 #include <ctime>
 
-#include "hooks/original.hpp"
+#include "os/original.hpp"
 
 // NOLINTBEGIN(bugprone-macro-parentheses,cppcoreguidelines-avoid-non-const-global-variables)
 // clang-format off

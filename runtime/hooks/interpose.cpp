@@ -1,12 +1,7 @@
 // The definitions that take the place of libc's, for the program and every library in it.
-#include <dlfcn.h>
-
-#include <cstring>
-
 #include "hooks/calls.hpp"
 #include "hooks/cooperation.hpp"
 #include "hooks/lot.hpp"
-#include "os/error.hpp"
 
 namespace hearth::detail {
 namespace {
@@ -25,23 +20,6 @@ template <auto Hooked, auto Plain, Cooperation::Guests guests, class... Argument
 
 // This reference is also what brings this file out of a static library.
 void count_cooperating(int change) noexcept { cooperating += static_cast<unsigned>(change); }
-
-// A sanitizer that is linked into the program has lost the plain name to the hook. Before glibc
-// 2.36, dlsym() gives the condition variables of 2002.
-void* find_original(const char* name, const char* sanitizers_name) noexcept {
-  void* found = nullptr;
-  if (sanitizers::has_asan() || sanitizers::has_tsan())
-    found = ::dlsym(RTLD_DEFAULT, sanitizers_name);
-#ifdef __x86_64__
-  if (found == nullptr && std::strstr(name, "_cond_") != nullptr &&
-      std::strstr(name, "clock") == nullptr) {
-    found = ::dlvsym(RTLD_NEXT, name, "GLIBC_2.3.2");
-  }
-#endif
-  if (found == nullptr) found = ::dlsym(RTLD_NEXT, name);
-  if (found == nullptr) os::die("hearth::hooks needs glibc 2.30 or later, linked dynamically");
-  return found;
-}
 
 }  // namespace hearth::detail
 

@@ -3,21 +3,22 @@
 #include <hwloc.h>
 
 #include <algorithm>
+#include <memory>
 #include <new>
 #include <set>
 #include <stdexcept>
 
 #include "os/error.hpp"
+#include "os/process_cpus.hpp"
 #include "topology/source.hpp"
 
 namespace hearth::detail {
 namespace {
 
 using Bitmap = std::unique_ptr<hwloc_bitmap_s, decltype(&hwloc_bitmap_free)>;
+using TopologyHandle = std::unique_ptr<hwloc_topology, decltype(&hwloc_topology_destroy)>;
 
-Bitmap make_bitmap() noexcept { return {hwloc_bitmap_alloc(), &hwloc_bitmap_free}; }
-
-std::shared_ptr<hwloc_topology> make_handle() {
+TopologyHandle make_handle() {
   hwloc_topology_t handle = nullptr;
   if (hwloc_topology_init(&handle) != 0) throw std::bad_alloc{};
   return {handle, &hwloc_topology_destroy};
@@ -97,8 +98,7 @@ HardwareThread describe(hwloc_topology_t handle, hwloc_obj_t thread, const Ances
 
 }  // namespace
 
-Machine::Machine(Handle handle, bool real) : handle_{std::move(handle)}, real_{real} {
-  hwloc_topology_t tree = handle_.get();
+Machine::Machine(hwloc_topology* tree, bool real) : real_{real} {
   std::set<unsigned> cores;
   std::set<hwloc_obj_t> llcs;
   for (unsigned i = 0; i < count(tree, HWLOC_OBJ_PU); ++i) {
@@ -119,7 +119,7 @@ Machine::Machine(Handle handle, bool real) : handle_{std::move(handle)}, real_{r
 }
 
 Machine Machine::discover() {
-  Handle handle = make_handle();
+  const TopologyHandle handle = make_handle();
   hwloc_topology_t tree = handle.get();
   hwloc_topology_set_flags(tree, HWLOC_TOPOLOGY_FLAG_IS_THISSYSTEM |
                                      HWLOC_TOPOLOGY_FLAG_INCLUDE_DISALLOWED |
@@ -131,18 +131,18 @@ Machine Machine::discover() {
   const unsigned online = weight(hwloc_topology_get_topology_cpuset(tree));
   const unsigned in_cpuset = weight(hwloc_topology_get_allowed_cpuset(tree));
 
-  // The process's mask is the union of its threads' masks. The calling thread's own may be one CPU:
-  // it could be a worker of another runtime.
-  const Bitmap usable = make_bitmap();
+  // The calling thread's own mask may be one CPU: it could be a worker of another runtime.
+  const os::CpuSet mask = os::process_cpus();
+  const Bitmap usable{hwloc_bitmap_dup(hwloc_topology_get_allowed_cpuset(tree)),
+                      &hwloc_bitmap_free};
   if (!usable) throw std::bad_alloc{};
-  if (hwloc_get_cpubind(tree, usable.get(), HWLOC_CPUBIND_PROCESS) != 0 &&
-      hwloc_get_cpubind(tree, usable.get(), HWLOC_CPUBIND_THREAD) != 0) {
-    hwloc_bitmap_fill(usable.get());
+  for (unsigned i = 0; mask.size() != 0 && i < count(tree, HWLOC_OBJ_PU); ++i) {
+    const unsigned cpu = hwloc_get_obj_by_type(tree, HWLOC_OBJ_PU, i)->os_index;
+    if (!mask.has(cpu)) hwloc_bitmap_clr(usable.get(), cpu);
   }
-  hwloc_bitmap_and(usable.get(), usable.get(), hwloc_topology_get_allowed_cpuset(tree));
   hwloc_topology_restrict(tree, usable.get(), 0);
 
-  Machine machine{std::move(handle), true};
+  Machine machine{tree, true};
   machine.online_ = online;
   machine.in_cpuset_ = in_cpuset;
   return machine;
@@ -150,7 +150,7 @@ Machine Machine::discover() {
 
 Machine Machine::load(const std::string& source) {
   const TopologySource input = read_topology_source(source);
-  Handle handle = make_handle();
+  const TopologyHandle handle = make_handle();
   // After a refused source, loading would quietly describe this machine instead.
   const int refused = input.is_xml
                           ? hwloc_topology_set_xmlbuffer(handle.get(), input.text.c_str(),
@@ -159,19 +159,7 @@ Machine Machine::load(const std::string& source) {
   if (refused != 0 || hwloc_topology_load(handle.get()) != 0) {
     throw std::invalid_argument{why_refused(input)};
   }
-  return {std::move(handle), false};
-}
-
-bool Machine::pin(unsigned cpu) const noexcept {
-  const Bitmap one = make_bitmap();
-  return real_ && one && hwloc_bitmap_only(one.get(), cpu) == 0 &&
-         hwloc_set_cpubind(handle_.get(), one.get(), HWLOC_CPUBIND_THREAD) == 0;
-}
-
-void Machine::unpin() const noexcept {
-  if (!real_) return;
-  hwloc_set_cpubind(handle_.get(), hwloc_topology_get_topology_cpuset(handle_.get()),
-                    HWLOC_CPUBIND_THREAD);
+  return {handle.get(), false};
 }
 
 }  // namespace hearth::detail

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstddef>
-#include <memory>
 #include <span>
 #include <string>
 #include <vector>
@@ -52,18 +51,9 @@ class Machine {
   [[nodiscard]] unsigned online_threads() const noexcept { return online_; }
   [[nodiscard]] unsigned cpuset_threads() const noexcept { return in_cpuset_; }
 
-  // Binds the calling thread to one CPU. Returns whether the system allowed it.
-  [[nodiscard]] bool pin(unsigned cpu) const noexcept;
-
-  // Lets the calling thread use every CPU of the process, whatever mask it inherited.
-  void unpin() const noexcept;
-
  private:
-  using Handle = std::shared_ptr<hwloc_topology>;
+  Machine(hwloc_topology* tree, bool real);
 
-  Machine(Handle handle, bool real);
-
-  Handle handle_;
   bool real_;
   unsigned online_ = 0;
   unsigned in_cpuset_ = 0;
