@@ -20,6 +20,7 @@
 #include "fiber/stack.hpp"
 #include "fiber/switch.hpp"
 #include "lockfree/wait_word.hpp"
+#include "os/float_mode.hpp"
 
 namespace hearth::detail {
 
@@ -70,6 +71,7 @@ struct Fiber : Context, core::Entity {  // NOLINT(misc-multiple-inheritance): tw
   std::uint64_t id = 0;
   Job* job = nullptr;
   ScopeState* scope = nullptr;  // its owner, unless that is a Task
+  os::FloatMode first_mode;     // its spawner's
   StackClass stack_class{};
   std::uint8_t block_alignment_log2 = 0;  // zero for a pooled block
 

@@ -4,6 +4,7 @@
 
 #include "core/idler.hpp"
 #include "core/spares.hpp"
+#include "os/float_mode.hpp"
 #include "sched/lifecycle.hpp"
 
 namespace hearth::detail {
@@ -209,7 +210,7 @@ void Worker::fiber_entry(Transfer transfer) noexcept {
     Fiber& fiber = *worker->running();
     Stack& stack = *fiber.stack;
     stack.first_frame = __builtin_dwarf_cfa();
-    worker->first_mode_.apply();
+    fiber.first_mode.apply();
     worker = &live(*worker, fiber);
     worker->exit(stack);
   }
@@ -251,7 +252,7 @@ void* Worker::callee_main(void* worker) noexcept {
   caller.calling_since.store(core.now(), std::memory_order_relaxed);
   core.begin_run(child);
   const os::FloatMode callers_mode;
-  if (callers_mode != first_mode_) first_mode_.apply();
+  if (callers_mode != child.first_mode) child.first_mode.apply();
   Worker& worker = switcher.call(stack, *caller.stack, *this, &callee_main);
   callers_mode.apply();
   caller.calling_since.store(never, std::memory_order_relaxed);

@@ -16,7 +16,6 @@
 #include "fiber/block_pool.hpp"
 #include "fiber/stack_pool.hpp"
 #include "fiber/switch.hpp"
-#include "os/float_mode.hpp"
 #include "sched/scheduler.hpp"
 
 namespace hearth::detail {
@@ -124,7 +123,6 @@ class Worker {
   Departure departure_;
   SavedContext home_ = nullptr;
   Fiber* stackless_ = nullptr;  // a fiber that could not start, for the thread's own stack to end
-  os::FloatMode first_mode_;    // with which every fiber starts
   StackCache stacks_;
 };
 

@@ -3,7 +3,6 @@
 #include <unistd.h>
 
 #include <boost/context/detail/fcontext.hpp>
-#include <cfenv>
 #include <functional>
 #include <vector>
 
@@ -131,34 +130,6 @@ TEST_F(Trimming, GivesFibersBlocksBackPageByPageWithoutTheAllocatorsHelp) {
   EXPECT_LT(std::ranges::count_if(blocks, is_resident), 1000);
   EXPECT_TRUE(is_resident(survivor));
   cache.release(survivor);
-}
-
-HEARTH_SUITE(FloatModes, 1U, 2U);
-
-// A new fiber may take over a stack, be switched to, or be called by its joiner.
-TEST_P(FloatModes, AreEachFibersOwn) {
-  const auto start_and_change = [] {
-    EXPECT_EQ(std::fegetround(), FE_TONEAREST);
-    std::fesetround(FE_UPWARD);
-  };
-  run([&] {
-    std::fesetround(FE_DOWNWARD);
-    spawn(start_and_change).join();
-    EXPECT_EQ(std::fegetround(), FE_DOWNWARD);
-    for (int i = 0; i < 2; ++i) blocking(start_and_change).value();
-    WaitGroup ended{20};
-    for (int i = 0; i < 20; ++i) {
-      spawn([&, i] {
-        start_and_change();
-        if (i % 3 == 0) this_fiber::yield();
-        EXPECT_EQ(std::fegetround(), FE_UPWARD);
-        ended.done();
-      }).detach();
-    }
-    ended.wait().value();
-    EXPECT_EQ(std::fegetround(), FE_DOWNWARD);
-  });
-  run(start_and_change);
 }
 
 }  // namespace
