@@ -10,7 +10,7 @@ using namespace std::chrono_literals;
 
 std::chrono::nanoseconds time_left() { return hearth::Deadline::time_left().value_or(24h); }
 
-// For a driver's own limit: it gives up just after the request does, and zero would mean never.
+// For a driver's own limit: it gives up just after the request does.
 std::chrono::milliseconds timeout() {
   return std::chrono::ceil<std::chrono::milliseconds>(time_left()) + 1ms;
 }
@@ -21,7 +21,7 @@ Caller telling_timeouts(Caller call) {
     try {
       return call(work);
     } catch (const std::runtime_error&) {
-      if (time_left() == 0ns) return std::errc::timed_out;
+      if (hearth::Deadline::has_passed()) return std::errc::timed_out;
       throw;
     }
   };

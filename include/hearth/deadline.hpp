@@ -45,9 +45,12 @@ class Deadline {
   ///     auto task = hearth::spawn({.deadline = hearth::Deadline::current()}, fetch);
   [[nodiscard]] static std::optional<std::chrono::steady_clock::time_point> current() noexcept;
 
-  /// The time until current(), to pass downstream or to a driver's own timeout. It is zero once
-  /// that has passed, which many drivers would take for no limit.
+  /// The time until current(), to pass downstream or to a driver's own timeout. It is never less
+  /// than a millisecond, even once that has passed, since many drivers take zero for no limit.
   [[nodiscard]] static std::optional<std::chrono::nanoseconds> time_left() noexcept;
+
+  /// Whether there is a current() deadline, and it has passed.
+  [[nodiscard]] static bool has_passed() noexcept;
 
  private:
   void begin_for(detail::Duration span) noexcept;

@@ -102,7 +102,12 @@ std::optional<detail::Instant> Deadline::current() noexcept {
 std::optional<detail::Duration> Deadline::time_left() noexcept {
   const std::optional<detail::Instant> until = current();
   if (!until) return std::nullopt;
-  return std::max(*until - detail::current_time(), detail::Duration::zero());
+  return std::max<detail::Duration>(*until - detail::current_time(), std::chrono::milliseconds{1});
+}
+
+bool Deadline::has_passed() noexcept {
+  const std::optional<detail::Instant> until = current();
+  return until && detail::current_time() >= *until;
 }
 
 Shield::Shield() noexcept

@@ -16,9 +16,25 @@ TEST_P(TimeLeft, IsThatOfTheEarliestDeadlineOnFibersAndThreads) {
     EXPECT_GT(Deadline::time_left(), 1h);
     EXPECT_LE(Deadline::time_left(), 2h);
     const Deadline passed{end - 3h};
-    EXPECT_EQ(Deadline::time_left(), 0ns);
+    EXPECT_EQ(Deadline::time_left(), 1ms);
     const Shield shield;
     EXPECT_FALSE(Deadline::current());
+  };
+  check();
+  run(check);
+}
+
+TEST_P(TimeLeft, IsNeverWhatADriverTakesForNoLimit) {
+  const auto check = [] {
+    EXPECT_FALSE(Deadline::has_passed());
+    const Deadline distant{forever};
+    EXPECT_FALSE(Deadline::has_passed());
+    const Deadline brief{900us};
+    EXPECT_EQ(Deadline::time_left(), 1ms);
+    hold_until(Deadline::has_passed);
+    EXPECT_EQ(Deadline::time_left(), 1ms);
+    const Shield shield;
+    EXPECT_FALSE(Deadline::has_passed());
   };
   check();
   run(check);
@@ -41,7 +57,7 @@ TEST_P(TimeLeft, ABlockingCallIsToldItsCallersDeadlineButNotBoundByIt) {
     }).value();
 
     const auto outlast = [] {
-      hold_until([] { return Deadline::time_left() == 0ns; });
+      hold_until(Deadline::has_passed);
       EXPECT_TRUE(WaitGroup{}.wait());
     };
     for (auto span = 1ms;; span *= 2) {  // until the call starts in time
@@ -59,7 +75,7 @@ TEST_P(TimeLeft, ASpawnedTaskHasOnlyTheDeadlineThatItIsHanded) {
     auto sleeper =
         spawn({.deadline = Deadline::current()}, [] { return this_fiber::sleep_for(forever); });
     EXPECT_EQ(sleeper.join().error(), std::errc::timed_out);
-    EXPECT_EQ(spawn({.deadline = Clock::time_point::min()}, Deadline::time_left).join(), 0ns);
+    EXPECT_EQ(spawn({.deadline = Clock::time_point::min()}, Deadline::time_left).join(), 1ms);
   });
 }
 
