@@ -109,8 +109,8 @@ class Future : public detail::FutureBase<T> {
 
   /// Waits for the outcome and takes it: the value, the error, or the exception, which is rethrown.
   /// The error is `std::future_errc::broken_promise` if every copy of the promise went without
-  /// setting one. After a deadline or a cancellation the future stays valid. Throws
-  /// `std::logic_error` if it is not.
+  /// setting one. After a deadline or a cancellation, or if moving the value throws, the future
+  /// stays valid. Throws `std::logic_error` if it is not.
   [[nodiscard]] Result<T> get() { return take(this->wait()); }
 
   /// The same, for up to `span`.
@@ -136,11 +136,16 @@ class Future : public detail::FutureBase<T> {
 
   Result<T> take(Result<void> waited) {
     if (!waited) return {unexpect, waited.error()};
-    const auto taken = std::move(this->state_);
+    auto taken = std::move(this->state_);
     if (taken->exception) std::rethrow_exception(std::exchange(taken->exception, nullptr));
     std::optional<Result<T>>& outcome = taken->outcome;
     if (!outcome) return {unexpect, std::future_errc::broken_promise};
-    return std::move(*outcome);
+    try {
+      return std::move(*outcome);
+    } catch (...) {
+      this->state_ = std::move(taken);
+      throw;
+    }
   }
 };
 

@@ -21,6 +21,7 @@ class Scheduler;
 // A null scheduler means that of the calling fiber.
 Fiber* spawn_task(Scheduler* scheduler, const SpawnOptions& options, const JobRecipe& recipe);
 Job& join_task(Fiber* fiber);
+void undo_join(Fiber& fiber) noexcept;
 void detach_task(Fiber& fiber) noexcept;
 void end_task(Fiber& fiber) noexcept;
 bool is_joinable(const Fiber& fiber) noexcept;
@@ -57,8 +58,8 @@ class [[nodiscard]] Task {
 
   /// Waits for the fiber to end, then returns its value or rethrows its exception. The wait ignores
   /// deadlines; if the caller is cancelled, so is this task. Throws `std::logic_error` if the task
-  /// is not joinable() or is the caller's own.
-  T join() { return static_cast<detail::JobReturning<T>&>(detail::join_task(fiber_)).take(); }
+  /// is not joinable() or is the caller's own. If moving the value throws, it stays joinable.
+  T join() { return join_as<T>(); }
 
   /// As join(), but gives up with `std::errc::timed_out` after `span`, or on the caller's deadline
   /// or cancellation. The task then carries on, and is still joinable. Returns a Result of the
@@ -66,7 +67,11 @@ class [[nodiscard]] Task {
   template <class Rep, class Period>
   [[nodiscard]] auto join_for(std::chrono::duration<Rep, Period> span) {
     return detail::wait_for_any({&fiber_, 1}, detail::from_now(span)).and_then([this](std::size_t) {
-      return detail::invoke_flattened([this] { return join(); });
+      if constexpr (std::is_object_v<T> && !detail::is_result<T>) {
+        return join_as<Result<T>>();
+      } else {
+        return detail::invoke_flattened([this] { return join(); });
+      }
     });
   }
 
@@ -90,6 +95,17 @@ class [[nodiscard]] Task {
  private:
   friend struct detail::TaskFactory;
   explicit Task(detail::Fiber* fiber) noexcept : fiber_{fiber} {}
+
+  template <class As>
+  As join_as() {
+    auto& job = static_cast<detail::JobReturning<T>&>(detail::join_task(fiber_));
+    try {
+      return job.template take<As>();
+    } catch (...) {
+      detail::undo_join(*fiber_);
+      throw;
+    }
+  }
 
   detail::Fiber* fiber_ = nullptr;
 };

@@ -96,6 +96,8 @@ Job& join_task(Fiber* fiber) {
   return *fiber->job;
 }
 
+void undo_join(Fiber& fiber) noexcept { fiber.joined = false; }
+
 Result<std::size_t> wait_for_any(std::span<Fiber* const> fibers, Instant until) {
   if (fibers.empty()) throw std::logic_error{"hearth: first_of() needs at least one task"};
   for (const Fiber* fiber : fibers) check_joinable(fiber, current_context());

@@ -324,5 +324,47 @@ TEST_P(Scopes, OneOnTheHeapOutlivesItsMaker) {
   EXPECT_EQ(seen, std::errc::operation_canceled);
 }
 
+// Its copies stand in for moves, and one of them throws each time that it is armed.
+struct BrittleValue {
+  explicit BrittleValue(int& countdown) : moves_until_throw{&countdown} {}
+  BrittleValue(const BrittleValue& other) : moves_until_throw{other.moves_until_throw} {
+    if (--*moves_until_throw == 0) throw std::range_error{"moved"};
+  }
+  BrittleValue& operator=(const BrittleValue&) = delete;
+  ~BrittleValue() = default;
+
+  int* moves_until_throw;
+};
+
+TEST_P(Tasks, StayJoinableIfMovingTheValueThrows) {
+  const auto check = [&] {
+    int countdown = 0;
+    auto task = runtime().spawn([&] { return BrittleValue{countdown}; });
+    first_of(task).value();
+    countdown = 1;
+    EXPECT_THROW(task.join(), std::range_error);
+    countdown = 1;
+    EXPECT_THROW(static_cast<void>(task.join_for(forever)), std::range_error);
+    countdown = 2;
+    EXPECT_TRUE(task.join_for(forever));
+    EXPECT_FALSE(task.joinable());
+  };
+  check();
+  run(check);
+}
+
+TEST_P(Tasks, AFutureStaysValidIfMovingTheValueThrows) {
+  int countdown = 0;
+  const Promise<BrittleValue> promise;
+  Future<BrittleValue> future = promise.get_future();
+  promise.set_value(BrittleValue{countdown});
+  countdown = 1;
+  EXPECT_THROW(static_cast<void>(future.get()), std::range_error);
+  countdown = 1;
+  EXPECT_THROW(static_cast<void>(future.try_get()), std::range_error);
+  EXPECT_TRUE(future.get());
+  EXPECT_FALSE(future.valid());
+}
+
 }  // namespace
 }  // namespace hearth::test

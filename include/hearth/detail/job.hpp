@@ -35,11 +35,15 @@ class Job {
 template <class T>
 class JobReturning : public Job {
  public:
-  T take() {
+  // `As` is T, or the Result of a plain value. Either way the value is moved only once.
+  template <class As>
+  As take() {
     if constexpr (std::is_reference_v<T>) {
       return static_cast<T>(result_->get());  // NOLINT(bugprone-unchecked-optional-access)
-    } else {
+    } else if constexpr (std::is_same_v<As, T>) {
       return std::move(*result_);  // NOLINT(bugprone-unchecked-optional-access)
+    } else {
+      return As{std::in_place, std::move(*result_)};  // NOLINT(bugprone-unchecked-optional-access)
     }
   }
 
@@ -63,6 +67,7 @@ class JobReturning : public Job {
 template <>
 class JobReturning<void> : public Job {
  public:
+  template <class As>
   void take() noexcept {}
 
  protected:
