@@ -28,19 +28,19 @@ class Scope {
   Scope& operator=(const Scope&) = delete;
 
   /// Cancels the children and waits for them. An exception that join() has not rethrown goes to
-  /// Options::on_unhandled_exception.
+  /// Options::on_unhandled_exception. An error that a child returned is dropped.
   ~Scope();
 
-  /// Starts `fn` as a child, and discards its value, even a Result: call value() on one for its
-  /// error to fail the scope. The child inherits the caller's deadline and the one in force where
-  /// the scope was made. In a cancelled scope it starts cancelled.
+  /// Starts `fn` as a child. If it returns a Result with an error, that fails the scope, as join()
+  /// describes. Any other value is discarded. The child inherits the caller's deadline and the one
+  /// in force where the scope was made. In a cancelled scope it starts cancelled.
   ///
   /// It throws as Runtime::spawn() does. It returns an error only if it has to wait for room and a
   /// deadline or cancellation ends the wait, and then leaves `fn` untouched. Children that all wait
   /// for room in their own scope wait for ever.
   template <detail::Spawnable F>
   Result<void> spawn(const SpawnOptions& options, F&& fn) {
-    detail::JobSource<void, F> source{std::forward<F>(fn)};
+    detail::JobSource<detail::ChildOutcome, F> source{std::forward<F>(fn)};
     return start(options, source.recipe());
   }
 
@@ -51,10 +51,13 @@ class Scope {
   }
 
   /// Waits until no child is left. The first exception to leave a child cancels the scope and is
-  /// rethrown here; those that follow from it are dropped. Throws `std::logic_error` in a child.
+  /// rethrown here; those that follow from it are dropped. An error that a child returns does the
+  /// same, as a `std::system_error`, unless another child throws. Throws `std::logic_error` in a
+  /// child.
   void join();
 
-  /// Cancels the children, present and future.
+  /// Cancels the children, present and future. Those that then return
+  /// `std::errc::operation_canceled` have done as they were asked, and do not make join() throw.
   void cancel() noexcept;
 
  private:

@@ -91,6 +91,7 @@ struct Fiber : Context, core::Entity {  // NOLINT(misc-multiple-inheritance): tw
   SpinLock lock;  // guards the rest
   bool finished = false;
   bool detached = false;
+  Gravity gravity{};  // of the failure, and its own like that
   Fiber* callee = nullptr;
   List<ScopeState, OwnLink> scopes;
   WaitQueue joiners;

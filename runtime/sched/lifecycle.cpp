@@ -73,20 +73,31 @@ bool are_default(const SpawnOptions& options) noexcept {
   if (options.deadline) fiber.deadline = saturate(*options.deadline);
 }
 
+// It keeps its kind on the way out of nested joins, so that cancelling an outer scope is no
+// failure.
+class ReturnedCancellation : public std::system_error {
+ public:
+  using std::system_error::system_error;
+};
+
 // A cancelled fiber that ends by throwing the cancellation, as `sleep_for(t).value()` does, has
 // done what it was asked. Only a join sees that exception.
-bool threw_its_cancellation(const Fiber& fiber) noexcept {
-  if (!fiber.word.is_cancelled()) return false;
+Gravity gravity_of_exception(const Fiber& fiber) noexcept {
+  if (!fiber.word.is_cancelled()) return Gravity::exception;
+  bool is_cancellation = false;
   try {
     std::rethrow_exception(fiber.failure.exception);
+  } catch (const ReturnedCancellation&) {
+    return Gravity::returned_cancellation;
   } catch (const std::system_error& error) {
-    return error.code() == std::errc::operation_canceled;
+    is_cancellation = error.code() == std::errc::operation_canceled;
   } catch (const std::exception& error) {
-    return fiber.extras && fiber.extras->is_cancellation != nullptr &&
-           fiber.extras->is_cancellation(error);
+    is_cancellation = fiber.extras && fiber.extras->is_cancellation != nullptr &&
+                      fiber.extras->is_cancellation(error);
   } catch (...) {
-    return false;
+    return Gravity::exception;
   }
+  return is_cancellation ? Gravity::thrown_cancellation : Gravity::exception;
 }
 
 // Runs user code, which may wait.
@@ -129,8 +140,11 @@ void pass_failure_to_scope(Fiber& fiber) noexcept {
   if (scope.on_failure != nullptr) return (*scope.on_failure)(std::move(failure.exception));
   {
     const std::lock_guard lock{scope.lock};
-    const bool says_more = !scope.failure.exception || (failure.handler && !scope.failure.handler);
-    if (says_more) std::swap(scope.failure, failure);
+    if (scope.was_called_off && fiber.gravity == Gravity::returned_cancellation) return;
+    if (!scope.failure.exception || fiber.gravity > scope.gravity) {
+      std::swap(scope.failure, failure);
+      scope.gravity = fiber.gravity;
+    }
   }
   cancel(scope, true);
 }
@@ -274,8 +288,20 @@ Worker& live_as_callee(Worker& first, Fiber& fiber) noexcept {
 
 void record_failure(Fiber& fiber) noexcept {
   fiber.failure.exception = std::current_exception();
-  if (!threw_its_cancellation(fiber)) {
+  fiber.gravity = gravity_of_exception(fiber);
+  if (fiber.gravity == Gravity::exception) {
     fiber.failure.handler = fiber.scheduler->config().on_unhandled_exception;
+  }
+}
+
+void fail_as_child(std::error_code error) {
+  Fiber& self = *Worker::current()->running();
+  if (self.word.is_cancelled() && error == std::errc::operation_canceled) {
+    self.failure.exception = std::make_exception_ptr(ReturnedCancellation{error});
+    self.gravity = Gravity::returned_cancellation;
+  } else {
+    self.failure.exception = std::make_exception_ptr(std::system_error{error});
+    self.gravity = Gravity::returned_error;
   }
 }
 

@@ -146,6 +146,12 @@ void Scope::join() {
   if (failure.exception) std::rethrow_exception(failure.exception);
 }
 
-void Scope::cancel() noexcept { detail::cancel(state_); }
+void Scope::cancel() noexcept {
+  {
+    const std::lock_guard lock{state_.lock};
+    if (!state_.cancelled) state_.was_called_off = true;
+  }
+  detail::cancel(state_);
+}
 
 }  // namespace hearth

@@ -268,5 +268,84 @@ TEST(BlockingPool, ShrinksWhenIdleAndGrowsAgain) {
   EXPECT_EQ(runtime.run([] { return blocking([] { return 1; }); }), 1);
 }
 
+HEARTH_SUITE(ReturnedErrors, 1U, 2U, 8U);
+
+Result<void> sleep_until_interrupted() { return this_fiber::sleep_for(forever); }
+
+std::error_code error_of_joining(Scope& scope) {
+  try {
+    scope.join();
+    return {};
+  } catch (const std::system_error& error) {
+    return error.code();
+  }
+}
+
+TEST_P(ReturnedErrors, FailTheScopeAndCancelTheSiblings) {
+  run([] {
+    Scope scope;
+    scope.spawn([]() -> Result<int> { return 1; });
+    EXPECT_FALSE(error_of_joining(scope));
+    scope.spawn(sleep_until_interrupted);
+    scope.spawn([] { sleep_until_interrupted().value(); });
+    scope.spawn([]() -> Result<int> { return std::errc::io_error; });
+    EXPECT_EQ(error_of_joining(scope), std::errc::io_error);
+  });
+}
+
+TEST_P(ReturnedErrors, AreOutrankedByAnExceptionAndOutrankACancellation) {
+  run([] {
+    Scope scope;
+    scope.spawn([]() -> Result<void> { return std::errc::io_error; });
+    scope.spawn([] {
+      if (!sleep_until_interrupted()) throw std::range_error{"later"};
+    });
+    EXPECT_THROW(scope.join(), std::range_error);
+
+    Scope cancelled;
+    cancelled.cancel();
+    cancelled.spawn([] { sleep_until_interrupted().value(); });
+    cancelled.spawn([]() -> Result<void> { return std::errc::io_error; });
+    EXPECT_EQ(error_of_joining(cancelled), std::errc::io_error);
+  });
+}
+
+TEST_P(ReturnedErrors, AreDroppedIfNobodyJoins) {
+  Options with = options();
+  with.on_unhandled_exception = [](const std::exception_ptr& /*exception*/) { ADD_FAILURE(); };
+  restart(with);
+  run([] {
+    Scope scope;
+    scope.spawn(sleep_until_interrupted);
+    scope.spawn([]() -> Result<void> { return std::errc::io_error; });
+  });
+}
+
+TEST_P(ReturnedErrors, DoNotIncludeTheCancellationThatWasAskedFor) {
+  run([] {
+    Scope scope;
+    scope.spawn(sleep_until_interrupted);
+    scope.spawn([] {
+      Scope inner;
+      inner.spawn(sleep_until_interrupted);
+      inner.join();
+    });
+    scope.cancel();
+    EXPECT_FALSE(error_of_joining(scope));
+  });
+}
+
+TEST_P(ReturnedErrors, TellThatADeadlineOrTheOwnersCancellationCutTheWorkShort) {
+  const auto work = [] {
+    Scope scope;
+    scope.spawn(sleep_until_interrupted);
+    return error_of_joining(scope);
+  };
+  auto owner = runtime().spawn(work);
+  owner.cancel();
+  EXPECT_EQ(owner.join(), std::errc::operation_canceled);
+  EXPECT_EQ(runtime().spawn({.deadline = Clock::now()}, work).join(), std::errc::timed_out);
+}
+
 }  // namespace
 }  // namespace hearth::test

@@ -5,11 +5,16 @@
 #include <cstdint>
 #include <exception>
 #include <functional>
+#include <hearth/detail/job.hpp>
 #include <hearth/detail/list.hpp>
 #include <hearth/detail/spin_lock.hpp>
 #include <hearth/detail/time.hpp>
 #include <hearth/detail/wait_queue.hpp>
+#include <hearth/result.hpp>
 #include <memory>
+#include <system_error>
+#include <type_traits>
+#include <utility>
 
 namespace hearth::detail {
 
@@ -28,6 +33,35 @@ struct ScopeAccess {
 struct Failure {
   std::exception_ptr exception;
   std::shared_ptr<const std::function<void(std::exception_ptr)>> handler;
+};
+
+// Of its children's failures, a scope keeps the first of the gravest. Only an `exception` has a
+// handler. The cancellations are those of a fiber that was indeed cancelled.
+enum class Gravity : std::uint8_t {
+  returned_cancellation,
+  thrown_cancellation,
+  returned_error,
+  exception,
+};
+
+// Makes `error` the failure of the calling fiber, which is a scope's child about to return.
+void fail_as_child(std::error_code error);
+
+// What a scope keeps of a child's value: only whether it was a failed Result.
+struct ChildOutcome;
+
+template <>
+class JobReturning<ChildOutcome> : public Job {
+ protected:
+  template <class F>
+  void call(F&& callable) {
+    if constexpr (is_result<std::remove_cvref_t<std::invoke_result_t<F>>>) {
+      const auto& result = std::invoke(std::forward<F>(callable));
+      if (!result) fail_as_child(result.error());
+    } else {
+      static_cast<void>(std::invoke(std::forward<F>(callable)));
+    }
+  }
 };
 
 // Lock order: the owner's lock, this lock, a child's lock.
@@ -51,6 +85,8 @@ struct ScopeState {
 
   SpinLock lock;  // guards the rest
   bool cancelled = false;
+  bool was_called_off = false;  // Scope::cancel() was what cancelled it
+  Gravity gravity{};            // of the failure
   Fiber* owner = nullptr;
   List<Fiber, SiblingLink> children;
   std::size_t places_taken = 0;  // by children, and by spawners that are about to add one
