@@ -42,7 +42,8 @@ detail::Awaited<A> await(A&& awaitable) {
 }
 
 /// `co_await task` is as Task::join(). Unless the task has ended already, the coroutine goes on in
-/// a new fiber of the task's runtime.
+/// a new fiber of the task's runtime. If there can be no such fiber, or no stack for it, the
+/// `co_await` throws as spawn() does, without suspending.
 template <class T>
 auto operator co_await(Task<T>& task) noexcept {
   return detail::TaskAwaiter<Task<T>&>{task};

@@ -56,8 +56,8 @@ struct Fiber : Context, core::Entity {  // NOLINT(misc-multiple-inheritance): tw
   Fiber() noexcept { is_fiber = true; }
 
   // Owned by whoever holds the fiber: its worker, its waker, or the queue that it is in.
-  SavedContext saved = nullptr;
-  Stack* stack = nullptr;  // null until its first run
+  SavedContext saved = nullptr;  // null until it is first switched to or from
+  Stack* stack = nullptr;        // null until its first run, unless it was made with one
   Fiber* next_in_inbox = nullptr;
   core::Home<RealMemory>* home = nullptr;     // that it is visiting
   std::unique_ptr<Extras> extras;             // made when first needed, under `lock`

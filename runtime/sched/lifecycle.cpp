@@ -251,6 +251,23 @@ Fiber& create_fiber(Scheduler& scheduler, Worker* worker, const SpawnOptions& op
   return fiber;
 }
 
+Fiber& create_fiber_with_stack(Scheduler& scheduler, const JobRecipe& recipe) {
+  Fiber& fiber = create_fiber(scheduler, Worker::current(), {}, recipe);
+  try {
+    if (Worker* worker = Worker::current();
+        worker != nullptr && &worker->scheduler() == &scheduler) {
+      worker->give_stack(fiber);
+    } else {
+      fiber.stack = &scheduler.take_stack(fiber.stack_class);
+    }
+  } catch (...) {
+    scheduler.release_fiber();
+    destroy_fiber(fiber);
+    throw;
+  }
+  return fiber;
+}
+
 void check_options(const Scheduler& scheduler, const SpawnOptions& options) {
   Fiber unborn;
   apply(options, scheduler, unborn);

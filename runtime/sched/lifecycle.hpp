@@ -15,6 +15,10 @@ class Worker;
 Fiber& create_fiber(Scheduler& scheduler, Worker* worker, const SpawnOptions& options,
                     const JobRecipe& recipe);
 
+// The same with the default options, for a fiber whose failure to start nobody would hear of. It
+// gets its stack now, so this also throws as StackFactory::make() does.
+Fiber& create_fiber_with_stack(Scheduler& scheduler, const JobRecipe& recipe);
+
 // Throws what create_fiber() would for a bad option.
 void check_options(const Scheduler& scheduler, const SpawnOptions& options);
 

@@ -44,7 +44,7 @@ Worker::~Worker() {
 
 inline bool Worker::attach_stack(Fiber& fiber) noexcept {
   try {
-    fiber.stack = &stacks_.acquire(fiber.stack_class);
+    if (fiber.stack == nullptr) give_stack(fiber);
   } catch (...) {
     scheduler().note_stack_shortage();
     record_failure(fiber);
@@ -83,7 +83,7 @@ inline bool Worker::attach_stack(Fiber& fiber) noexcept {
 [[gnu::always_inline]] inline void Worker::leave_for(Fiber* next) noexcept {
   SavedContext target = home_;
   const Stack* stack = &switcher.home();
-  if (next != nullptr && (next->stack != nullptr || attach_stack(*next))) [[likely]] {
+  if (next != nullptr && (next->saved != nullptr || attach_stack(*next))) [[likely]] {
     core.begin_run(*next);
     target = next->saved;
     stack = next->stack;
@@ -277,7 +277,7 @@ void Worker::run() noexcept {
   core::Idler idler{core};
   while (Fiber* next = idler.wait_for_work()) {
     for (; next != nullptr; next = core.pick_when_idle()) {
-      if (next->stack != nullptr || attach_stack(*next)) {
+      if (next->saved != nullptr || attach_stack(*next)) {
         departure_.kind = Departure::Kind::home;
         leave_for(next);
       }

@@ -45,6 +45,9 @@ class Worker {
   [[nodiscard]] Fiber* running() const noexcept { return core.running(); }
   std::uint64_t new_fiber_id() noexcept { return std::exchange(next_id_, next_id_ + id_step_); }
 
+  // For a fiber that has yet to start. Throws as StackFactory::make() does.
+  void give_stack(Fiber& fiber) { fiber.stack = &stacks_.acquire(fiber.stack_class); }
+
   // Runs fibers until the scheduler stops.
   void run() noexcept;
 

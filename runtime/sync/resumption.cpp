@@ -7,6 +7,18 @@
 #include "sched/wait.hpp"
 
 namespace hearth::detail {
+namespace {
+
+// It allocates nothing, since a failure here would lose the coroutine.
+void wait_for_end_of(Fiber& task) noexcept {
+  std::unique_lock lock{task.lock};
+  if (task.finished) return;
+  Waiter self;
+  task.joiners.push_back(self);
+  static_cast<void>(task.joiners.wait(Awaiting::task, self, lock, Interrupt::cancel));
+}
+
+}  // namespace
 
 // One at a time, since each may destroy another.
 void Settling::announce() noexcept {
@@ -33,8 +45,7 @@ bool Resumption::after(Fiber* task, std::coroutine_handle<> coroutine) {
   if (task == nullptr) return false;
   const std::lock_guard lock{task->lock};
   if (task->finished) return false;
-  start_fiber(
-      *task->scheduler, [task] { static_cast<void>(wait_for_any({&task, 1}, never)); }, coroutine);
+  start_fiber(*task->scheduler, [task] { wait_for_end_of(*task); }, coroutine);
   return true;
 }
 
@@ -63,7 +74,7 @@ void Resumption::start_fiber(Scheduler& scheduler, std::function<void()> wait,
     coroutine.resume();
   };
   JobSource<void, decltype(body)&> source{body};
-  fiber_ = &create_fiber(scheduler, Worker::current(), {}, source.recipe());
+  fiber_ = &create_fiber_with_stack(scheduler, source.recipe());
   fiber_->was_made_in_exit = fiber_->lineage.is_exiting;
   launch(*fiber_);
 }

@@ -1,4 +1,8 @@
+#include <sys/resource.h>
+#include <unistd.h>
+
 #include <coroutine>
+#include <fstream>
 #include <memory>
 #include <vector>
 
@@ -60,6 +64,17 @@ class Lazy {
   Handle handle_;
 };
 
+// It starts at once, and frees itself.
+struct Eager {
+  struct promise_type {
+    Eager get_return_object() { return {}; }
+    std::suspend_never initial_suspend() { return {}; }
+    std::suspend_never final_suspend() noexcept { return {}; }
+    void return_void() {}
+    void unhandled_exception() { std::terminate(); }
+  };
+};
+
 struct OnThread : std::suspend_always {
   explicit OnThread(std::thread& own) : thread{&own} {}
   OnThread(OnThread&&) = delete;
@@ -103,6 +118,15 @@ Lazy<int> call_after(SharedFuture<int> future, std::function<void()> then) {
   co_return outcome.value();
 }
 
+Eager count_refusal(SharedFuture<int> future, int& refused, WaitGroup& ended) {
+  try {
+    co_await future;
+  } catch (const std::exception&) {
+    ++refused;
+  }
+  ended.done();
+}
+
 Lazy<int> total(hearth::Runtime& runtime) {
   hearth::Task<int> part = runtime.spawn([] { return 40; });
   co_return 2 + co_await part;
@@ -111,6 +135,21 @@ Lazy<int> total(hearth::Runtime& runtime) {
 int from_a_fiber(hearth::Runtime& runtime) { return hearth::await(total(runtime)); }
 
 // NOLINTEND(misc-use-internal-linkage,readability-identifier-naming,readability-convert-member-functions-to-static,cppcoreguidelines-avoid-reference-coroutine-parameters)
+
+namespace {
+
+// Leaves room for `more` bytes, and returns the limit before.
+rlimit limit_address_space(std::size_t more) {
+  std::size_t pages = 0;
+  std::ifstream{"/proc/self/statm"} >> pages;
+  rlimit before{};
+  ::getrlimit(RLIMIT_AS, &before);
+  const rlimit tight{(pages * static_cast<std::size_t>(::getpagesize())) + more, before.rlim_max};
+  ::setrlimit(RLIMIT_AS, &tight);
+  return before;
+}
+
+}  // namespace
 
 HEARTH_SUITE(Coroutines, 1U, 3U);
 
@@ -215,6 +254,26 @@ TEST_P(Coroutines, HearOfAShutdown) {
   stop();
   EXPECT_EQ(reader.join().error(), std::errc::operation_canceled);
   EXPECT_EQ(await(ended), 5);
+}
+
+TEST_P(Coroutines, HearThatThereIsNoStackToGoOnWith) {
+  if (!can_limit_address_space()) GTEST_SKIP() << "the address space cannot be limited";
+  Options with = options();
+  with.stack_size = std::size_t{64} << 20U;
+  restart(with);
+  run([] {
+    constexpr int count = 50;
+    const Promise<int> promise;
+    const SharedFuture<int> future = promise.get_future();
+    WaitGroup ended{count};
+    int refused = 0;
+    const auto before = limit_address_space(std::size_t{200} << 20U);
+    for (int i = 0; i < count; ++i) count_refusal(future, refused, ended);
+    ::setrlimit(RLIMIT_AS, &before);
+    promise.set_value(1);
+    EXPECT_TRUE(ended.wait());
+    EXPECT_GT(refused, 0);
+  });
 }
 
 TEST(CoroutinesDeathTest, ADeadlineThatEndsOnAnotherThreadIsNamed) {
