@@ -2,8 +2,9 @@
 /// C++20 coroutines, both ways. hearth has no coroutine type of its own: use any library's.
 ///
 /// A coroutine leaves its fiber at each suspension. So across one it must not keep what belongs to
-/// a fiber: a Deadline, a Shield, a Scope, a PinGuard or a held mutex. A Semaphore may be held. A
-/// coroutine may be destroyed while it waits, unless another thread is ending that wait.
+/// a fiber: a Deadline, a Shield, a Scope, a PinGuard, an Inherited's guard or a held mutex. A
+/// Semaphore may be held. A coroutine may be destroyed while it waits, unless another thread is
+/// ending that wait.
 #pragma once
 
 #include <functional>
@@ -57,7 +58,10 @@ auto operator co_await(Task<T>&& task) noexcept {
 
 /// `co_await future` is as Future::get(). A coroutine that suspends on a fiber goes on in a new
 /// one, with `std::errc::operation_canceled` if the runtime ends first. One that suspends on a
-/// plain thread goes on inside the call that settles the promise.
+/// plain thread goes on inside the call that settles the promise, but with the Inherited values and
+/// floating-point modes that it had, fresh FiberLocals, and no deadline or cancellation. Where such
+/// coroutines settle one another's promises, they nest for only a few kilobytes of stack. The next
+/// then goes on once its setter has suspended or ended, so that one must not block for it.
 template <class T>
 auto operator co_await(Future<T>& future) noexcept {
   return detail::FutureAwaiter<Future<T>&>{future};

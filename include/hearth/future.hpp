@@ -238,7 +238,9 @@ class Promise {
     Keeper() = default;
     Keeper(const Keeper&) = delete;
     Keeper& operator=(const Keeper&) = delete;
-    ~Keeper() { state->announce(); }
+    ~Keeper() {
+      if (!state->claimed) detail::announce(std::move(state));
+    }
 
     std::shared_ptr<detail::FutureState<T>> state = std::make_shared<detail::FutureState<T>>();
   };
@@ -246,14 +248,14 @@ class Promise {
   template <class Write>
   bool settle(Write write) const {
     if (!keeper_ || keeper_->state->claimed.exchange(true)) return false;
-    const auto kept = keeper_->state;  // whoever is woken may destroy this promise
+    auto kept = keeper_->state;  // whoever is woken may destroy this promise
     detail::FutureState<T>& state = *kept;
     try {
       write(state);
     } catch (...) {
       state.exception = std::current_exception();
     }
-    state.announce();
+    detail::announce(std::move(kept));
     return true;
   }
 

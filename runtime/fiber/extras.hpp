@@ -19,6 +19,7 @@
 namespace hearth::detail {
 
 class Cooperation;
+class Trampoline;
 
 // Hears of each wait that its fiber is about to make, once the fiber says what that is for.
 class WaitObserver {
@@ -86,6 +87,7 @@ class Extras {
   std::size_t name_size_for_debugger = 0;
 
   WaitObserver* observer = nullptr;
+  Trampoline* trampoline = nullptr;    // while it resumes coroutines as a setter
   Cooperation* cooperation = nullptr;  // inside hearth::cooperative()
   unsigned calls_cut_short = 0;        // there, by a deadline or a cancellation
 

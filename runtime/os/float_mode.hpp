@@ -24,6 +24,7 @@ class FloatMode {
  private:
   std::uint32_t sse_;
   std::uint16_t x87_;
+  [[maybe_unused]] std::uint16_t padding_ = 0;  // so that all its bits can be copied
 #else
 #ifdef __aarch64__
   FloatMode() noexcept { asm volatile("mrs %0, fpcr" : "=r"(control_)); }

@@ -1,8 +1,13 @@
+#include <bit>
+#include <hearth/deadline.hpp>
 #include <hearth/detail/resumption.hpp>
 #include <hearth/task.hpp>
 #include <mutex>
+#include <new>
 #include <utility>
 
+#include "os/float_mode.hpp"
+#include "sched/heritage.hpp"
 #include "sched/lifecycle.hpp"
 #include "sched/wait.hpp"
 
@@ -18,17 +23,108 @@ void wait_for_end_of(Fiber& task) noexcept {
   static_cast<void>(task.joiners.wait(Awaiting::task, self, lock, Interrupt::cancel));
 }
 
+// One at a time, since each may destroy another.
+Continuation* take_continuation(Settling& future) noexcept {
+  const std::lock_guard lock{future.lock};
+  Continuation* next = future.continuations.front();
+  if (next != nullptr) {
+    future.continuations.remove(*next);
+    next->awaited = nullptr;
+  }
+  return next;
+}
+
+void resume_coroutine(const Continuation& continuation) {
+  std::coroutine_handle<>::from_address(continuation.coroutine).resume();
+}
+
+// A setter cannot fail. If there is no memory for these, its coroutines go on as they are.
+Extras* try_callers_extras() noexcept try {
+  return &callers_extras();
+} catch (const std::bad_alloc&) {
+  return nullptr;
+}
+
+// Sets aside what is the setter's while a coroutine runs on its stack. The origins stay, since they
+// tell which pools' threads that stack is holding.
+class OwnContext {
+ public:
+  OwnContext(Continuation& guest, Extras& setter)
+      : setter_{setter}, heritage_{{std::move(guest.values), copy_heritage().origins}} {
+    std::bit_cast<os::FloatMode>(guest.float_mode).apply();
+    setter_.swap_locals(setters_locals_);
+  }
+  OwnContext(const OwnContext&) = delete;
+  OwnContext& operator=(const OwnContext&) = delete;
+  ~OwnContext() {
+    setter_.clear_locals();
+    setter_.swap_locals(setters_locals_);
+    setters_mode_.apply();
+    current_context().cut_short_at = setters_cut_;
+  }
+
+ private:
+  Extras& setter_;
+  Shield shield_;
+  HeritageGuard heritage_;
+  Extras setters_locals_;
+  os::FloatMode setters_mode_;
+  std::uint64_t setters_cut_ = current_context().cut_short_at;
+};
+
 }  // namespace
 
-// One at a time, since each may destroy another.
-void Settling::announce() noexcept {
-  ready.set();
-  for (std::unique_lock guard{lock}; continuations.front() != nullptr; guard.lock()) {
-    Continuation* next = continuations.front();
-    continuations.remove(*next);
-    next->awaited = nullptr;
-    guard.unlock();
-    std::coroutine_handle<>::from_address(next->coroutine).resume();
+// Runs the continuations of the futures that one fiber or thread settles. Each may settle another,
+// so they nest only for a little of the stack, and past that wait here for their turn.
+class Trampoline {
+ public:
+  explicit Trampoline(Extras& setter) noexcept : setter_{setter} { setter_.trampoline = this; }
+  Trampoline(const Trampoline&) = delete;
+  Trampoline& operator=(const Trampoline&) = delete;
+  ~Trampoline() { setter_.trampoline = nullptr; }
+
+  void run_outermost(Settling& future) noexcept {
+    outermost_frame_ = reinterpret_cast<std::uintptr_t>(__builtin_frame_address(0));
+    run(future);
+    while (const std::shared_ptr<Settling> due = std::move(first_due_)) {
+      first_due_ = std::move(due->next_due);
+      run(*due);
+    }
+  }
+
+  void run_or_defer(std::shared_ptr<Settling> future) noexcept {
+    constexpr std::size_t nesting_bytes = 4096;
+    const auto frame = reinterpret_cast<std::uintptr_t>(__builtin_frame_address(0));
+    if (outermost_frame_ - frame < nesting_bytes) return run(*future);
+    std::shared_ptr<Settling>& end = first_due_ ? last_due_->next_due : first_due_;
+    last_due_ = future.get();
+    end = std::move(future);
+  }
+
+ private:
+  void run(Settling& future) noexcept {
+    while (Continuation* next = take_continuation(future)) {
+      const OwnContext context{*next, setter_};
+      resume_coroutine(*next);
+    }
+  }
+
+  Extras& setter_;
+  std::uintptr_t outermost_frame_ = 0;
+  std::shared_ptr<Settling> first_due_;
+  Settling* last_due_ = nullptr;
+};
+
+void announce(std::shared_ptr<Settling> future) noexcept {
+  future->ready.set();
+  if (const std::lock_guard lock{future->lock}; future->continuations.empty()) return;
+  Extras* setter = try_callers_extras();
+  if (setter == nullptr) {
+    while (const Continuation* next = take_continuation(*future)) resume_coroutine(*next);
+  } else if (setter->trampoline != nullptr) {
+    setter->trampoline->run_or_defer(std::move(future));
+  } else {
+    Trampoline{*setter}.run_outermost(*future);
   }
 }
 
@@ -60,6 +156,8 @@ bool Resumption::after(Settling& future, std::coroutine_handle<> coroutine) {
   if (future.ready.is_set()) return false;
   continuation_.coroutine = coroutine.address();
   continuation_.awaited = &future;
+  continuation_.values = copy_heritage().values;
+  continuation_.float_mode = std::bit_cast<decltype(Continuation::float_mode)>(os::FloatMode{});
   future.continuations.push_back(continuation_);
   return true;
 }

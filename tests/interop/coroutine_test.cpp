@@ -1,6 +1,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include <cfenv>
 #include <coroutine>
 #include <fstream>
 #include <memory>
@@ -127,6 +128,24 @@ Eager count_refusal(SharedFuture<int> future, int& refused, WaitGroup& ended) {
   ended.done();
 }
 
+Eager pass_on(Future<int> from, Promise<int> to) {
+  const Result<int> count = co_await from;
+  if (count) to.set_value(*count + 1);
+}
+
+Eager pass_on(Task<int> from, Promise<int> to) { to.set_value(co_await from + 1); }
+
+Lazy<int> count_ready_futures(int count) {
+  int sum = 0;
+  for (int i = 0; i < count; ++i) {
+    const Promise<int> promise;
+    promise.set_value(1);
+    const Result<int> one = co_await promise.get_future();
+    sum += one.value();
+  }
+  co_return sum;
+}
+
 Lazy<int> total(hearth::Runtime& runtime) {
   hearth::Task<int> part = runtime.spawn([] { return 40; });
   co_return 2 + co_await part;
@@ -137,6 +156,16 @@ int from_a_fiber(hearth::Runtime& runtime) { return hearth::await(total(runtime)
 // NOLINTEND(misc-use-internal-linkage,readability-identifier-naming,readability-convert-member-functions-to-static,cppcoreguidelines-avoid-reference-coroutine-parameters)
 
 namespace {
+
+// Returns the future at the end of `length` coroutines, each of which awaits the one before.
+Future<int> chain_after(const Promise<int>& first, int length) {
+  Future<int> last = first.get_future();
+  for (int i = 0; i < length; ++i) {
+    const Promise<int> next;
+    pass_on(std::exchange(last, next.get_future()), next);
+  }
+  return last;
+}
 
 // Leaves room for `more` bytes, and returns the limit before.
 rlimit limit_address_space(std::size_t more) {
@@ -212,6 +241,91 @@ TEST_P(Coroutines, InsideASetterMayWaitForAnotherReaderOrDestroyOne) {
   runtime().spawn({.worker = 0}, [] {}).join();
   promise.set_value(3);
   EXPECT_FALSE(second);
+}
+
+TEST_P(Coroutines, InsideASetterHaveTheirOwnContext) {
+  const Inherited<int> tenant;
+  FiberLocal<int> local;
+  const Promise<int> promise;
+  bool has_gone_on = false;
+  auto reader = call_after(promise.get_future(), [&] {
+    EXPECT_EQ(*tenant.get(), 1);
+    EXPECT_EQ(std::fegetround(), FE_UPWARD);
+    EXPECT_FALSE(Deadline::current());
+    EXPECT_TRUE(this_fiber::sleep_for(1us));
+    EXPECT_EQ(std::exchange(*local, 1), 0);
+    has_gone_on = true;
+  });
+  {
+    const auto guard = tenant.set(1);
+    std::fesetround(FE_UPWARD);
+    reader.start();
+    std::fesetround(FE_TONEAREST);
+  }
+  auto setter = runtime().spawn([&] {
+    EXPECT_FALSE(this_fiber::sleep_for(forever));
+    const auto guard = tenant.set(2);
+    const Deadline limit{0s};
+    *local = 2;
+    promise.set_value(0);
+    EXPECT_TRUE(has_gone_on);
+    EXPECT_EQ(*tenant.get(), 2);
+    EXPECT_EQ(std::fegetround(), FE_TONEAREST);
+    EXPECT_TRUE(Deadline::has_passed() && this_fiber::cancelled());
+    EXPECT_EQ(*local, 2);
+  });
+  setter.cancel();
+  setter.join();
+}
+
+TEST_P(Coroutines, InAChainTakeLittleOfTheSettersStack) {
+  constexpr int length = 10'000;
+  const Promise<int> kept;
+  Future<int> counted = chain_after(kept, length);
+  run([&] {
+    kept.set_value(0);
+    EXPECT_EQ(counted.try_get(), length);
+  });
+
+  std::optional<Promise<int>> dropped{std::in_place};
+  Future<int> broken = chain_after(*dropped, length);
+  run([&] {
+    dropped.reset();
+    EXPECT_EQ(broken.try_get().error(), std::future_errc::broken_promise);
+  });
+}
+
+TEST_P(Coroutines, InAChainOfFibersOrOfReadyFuturesTakeLittleStack) {
+  run([] {
+    const int length = scaled(1000);
+    const Promise<int> first;
+    Future<int> last = chain_after(first, length);
+    for (int i = 0; i < length; ++i) {
+      const Promise<int> next;
+      pass_on(spawn([from = std::move(last)]() mutable { return from.get().value(); }), next);
+      last = next.get_future();
+    }
+    first.set_value(0);
+    EXPECT_EQ(last.get(), 2 * length);
+    EXPECT_EQ(await(count_ready_futures(20'000)), 20'000);
+  });
+}
+
+TEST_P(Coroutines, MayBeDestroyedWhileTheirTurnInAChainIsPutOff) {
+  constexpr std::size_t length = 200;
+  const std::vector<Promise<int>> turns(length + 1);
+  std::vector<std::unique_ptr<Lazy<int>>> links(length + 1);
+  std::size_t started = 0;
+  for (std::size_t i = 0; i < length; ++i) {
+    links[i] = std::make_unique<Lazy<int>>(call_after(turns[i].get_future(), [&, i] {
+      ++started;
+      turns[i + 1].set_value(0);
+      links[i + 1].reset();
+    }));
+    links[i]->start();
+  }
+  turns[0].set_value(0);
+  EXPECT_LT(started, length);
 }
 
 TEST_P(Coroutines, RaceTheSetter) {

@@ -42,7 +42,7 @@ class FutureAwaiter {
     return resumption_.after(future_.state(), coroutine);
   }
 
-  // What resumes it may be a setter with a deadline or a cancellation of its own.
+  // An outcome that is there is delivered even to a caller that is interrupted.
   auto await_resume() { return future_.state().ready.is_set() ? future_.try_get() : future_.get(); }
 
  private:
