@@ -22,12 +22,20 @@ namespace hearth {
 /// rethrows the exception. An awaitable has no way to be cancelled, so neither a deadline nor a
 /// cancellation ends the wait: pass it this_fiber::stop_token(), or await it in a task that you can
 /// leave behind. One that works only in its own library's coroutines must be wrapped in such.
+///
+/// Only the end of the runtime does, after a second's grace: a fiber with no Shield then throws
+/// `std::system_error` with `std::errc::operation_canceled`. An awaitable that was passed as a
+/// movable rvalue, and yields no reference, is kept until it completes. Whatever else it uses goes
+/// with the caller's frames, so use a Shield if it may still be using those by then.
 template <detail::Awaitable A>
 detail::Awaited<A> await(A&& awaitable) {
   using T = detail::Awaited<A>;
-  auto&& awaiter = detail::awaiter_of(std::forward<A>(awaitable));
-  const auto wait_and = [&awaiter](const std::function<void()>& take) {
-    detail::await_in_stand_in([&](auto self) { return detail::suspend_on(awaiter, self); }, take);
+  const auto operand = std::make_shared<detail::Operand<A>>(std::forward<A>(awaitable));
+  auto& awaiter = operand->awaiter;
+  const auto wait_and = [&](const std::function<void()>& take) {
+    detail::await_in_stand_in(
+        [&](auto self) { return detail::suspend_on(awaiter, self); }, take,
+        detail::borrows_from_caller<detail::AwaiterOf<A>> ? nullptr : operand);
   };
   if constexpr (std::is_void_v<T>) {
     wait_and([&] { awaiter.await_resume(); });

@@ -12,6 +12,7 @@ extern "C" {
                                                    std::size_t* size);
 [[gnu::weak]] void __asan_poison_memory_region(const volatile void* start, std::size_t size);
 [[gnu::weak]] void __asan_unpoison_memory_region(const volatile void* start, std::size_t size);
+[[gnu::weak]] void __lsan_ignore_object(const void* object);
 [[gnu::weak]] void __lsan_register_root_region(const void* start, std::size_t size);
 [[gnu::weak]] void __lsan_unregister_root_region(const void* start, std::size_t size);
 [[gnu::weak]] void* __tsan_get_current_fiber();
@@ -25,6 +26,11 @@ namespace hearth::detail::sanitizers {
 
 inline bool has_asan() noexcept { return &__asan_poison_memory_region != nullptr; }
 inline bool has_tsan() noexcept { return &__tsan_switch_to_fiber != nullptr; }
+
+// Neither that allocation nor what it points to counts as a leak.
+inline void may_leak(const void* object) noexcept {
+  if (&__lsan_ignore_object != nullptr) __lsan_ignore_object(object);
+}
 
 inline void poison(const void* start, std::size_t size) noexcept {
   if (has_asan()) [[unlikely]] {

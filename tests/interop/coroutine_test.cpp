@@ -91,6 +91,22 @@ struct OnThread : std::suspend_always {
   std::thread* thread;
 };
 
+// It completes only if the test resumes the handle that it is given.
+struct Stalled {
+  [[nodiscard]] bool await_ready() const { return false; }
+  void await_suspend(std::coroutine_handle<> waiting) const { handed->set_value(waiting); }
+  void await_resume() const { ++*completions; }
+
+  const Promise<std::coroutine_handle<>>* handed;
+  std::shared_ptr<int> completions = std::make_shared<int>(0);
+};
+
+Lazy<int> stall(const Promise<std::coroutine_handle<>>& handed, std::shared_ptr<int> completions) {
+  const Stalled stalled{&handed, std::move(completions)};
+  co_await stalled;
+  co_return 0;
+}
+
 Lazy<std::unique_ptr<int>> add_tasks(Runtime& runtime, int count) {
   int sum = 0;
   for (int i = 1; i <= count; ++i) {
@@ -368,6 +384,40 @@ TEST_P(Coroutines, HearOfAShutdown) {
   stop();
   EXPECT_EQ(reader.join().error(), std::errc::operation_canceled);
   EXPECT_EQ(await(ended), 5);
+}
+
+TEST_P(Coroutines, ThatNeverCompleteDoNotHoldUpTheRuntimesEnd) {
+  const std::array<Promise<std::coroutine_handle<>>, 3> handed;
+  const auto completions = std::make_shared<int>(0);
+  std::array tasks{runtime().spawn([&] { await(Stalled{&handed.front()}); }),
+                   runtime().spawn([&] { await(Stalled{&handed[1], completions}); }),
+                   runtime().spawn([&] { await(stall(handed[2], completions)); })};
+  const std::coroutine_handle<> late_awaiter = handed[1].get_future().get().value();
+  const std::coroutine_handle<> late_coroutine = handed[2].get_future().get().value();
+  stop();
+  for (Task<void>& task : tasks) EXPECT_THROW(task.join(), std::system_error);
+
+  EXPECT_EQ(completions.use_count(), 3);
+  late_awaiter.resume();
+  EXPECT_EQ(*completions, 0);
+  late_coroutine.resume();
+  EXPECT_EQ(*completions, 1);
+  EXPECT_EQ(completions.use_count(), 1);
+}
+
+TEST_P(Coroutines, AreAwaitedToTheEndUnderAShield) {
+  const std::array<Promise<std::coroutine_handle<>>, 2> handed;
+  auto shielded = runtime().spawn([&] {
+    const Shield shield;
+    await(Stalled{&handed.front()});
+  });
+  const std::coroutine_handle<> waiting = handed[0].get_future().get().value();
+  auto unshielded = runtime().spawn([&] {
+    EXPECT_THROW(await(Stalled{&handed[1]}), std::system_error);
+    waiting.resume();
+  });
+  stop();
+  EXPECT_NO_THROW(shielded.join());
 }
 
 TEST_P(Coroutines, HearThatThereIsNoStackToGoOnWith) {

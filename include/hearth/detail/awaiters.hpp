@@ -2,12 +2,15 @@
 #pragma once
 
 #include <coroutine>
+#include <cstdint>
 #include <exception>
 #include <functional>
 #include <hearth/detail/resumption.hpp>
-#include <hearth/event.hpp>
+#include <hearth/detail/spin_lock.hpp>
+#include <hearth/detail/wait_queue.hpp>
 #include <hearth/future.hpp>
 #include <hearth/task.hpp>
+#include <memory>
 #include <type_traits>
 #include <utility>
 
@@ -78,9 +81,38 @@ template <class A>
 using Awaited = std::conditional_t<std::is_lvalue_reference_v<Resumed<A>>, Resumed<A>,
                                    std::remove_cvref_t<Resumed<A>>>;
 
-// The promise of a coroutine that awaits something in a fiber's or a thread's stead.
+// What a resumption may still use after await() has given up. A result that is a reference may be
+// to a part of the awaitable, which must then stay where it is, as must one that a move would
+// slice.
+template <class A>
+struct Operand {
+  static constexpr bool is_taken_over =
+      std::is_object_v<A> && !std::is_const_v<A> && std::is_move_constructible_v<A> &&
+      !std::is_polymorphic_v<A> && !std::is_reference_v<Awaited<A>>;
+
+  explicit Operand(A&& given)
+      : awaitable(std::forward<A>(given)),
+        awaiter(detail::awaiter_of(std::forward<A>(awaitable))) {}
+
+  std::conditional_t<is_taken_over, A, A&&> awaitable;
+  AwaiterOf<A> awaiter;
+};
+
+// These wait in a fiber of their own, which uses the caller's Task or Future until it ends the
+// wait.
+template <class Awaiter>
+inline constexpr bool borrows_from_caller = false;
+template <class Held>
+inline constexpr bool borrows_from_caller<TaskAwaiter<Held&>> = true;
+template <class Held>
+inline constexpr bool borrows_from_caller<FutureAwaiter<Held&>> = true;
+
+// The promise of a coroutine that awaits something in a fiber's or a thread's stead. The caller
+// frees it, unless it was abandoned: it then frees itself, should it ever be resumed.
 struct StandIn {
   using Handle = std::coroutine_handle<StandIn>;
+
+  enum class Stage : std::uint8_t { waiting, abandoned, resumed, ended };
 
   struct Started {
     using promise_type = StandIn;
@@ -89,7 +121,7 @@ struct StandIn {
   };
 
   struct Ending : std::suspend_always {
-    void await_suspend(Handle self) const noexcept { self.promise().ended.set(); }
+    void await_suspend(Handle self) const noexcept;
   };
 
   Started get_return_object() noexcept { return {Handle::from_promise(*this)}; }
@@ -98,8 +130,12 @@ struct StandIn {
   void return_void() const noexcept {}
   void unhandled_exception() noexcept { exception = std::current_exception(); }
 
-  Event ended;
   std::exception_ptr exception;
+  std::shared_ptr<void> operand;  // once it is abandoned
+
+  SpinLock lock;  // guards the rest
+  Stage stage = Stage::waiting;
+  WaitQueue caller;
 };
 
 // Returns the coroutine to go on with.
@@ -119,8 +155,10 @@ std::coroutine_handle<> suspend_on(Awaiter& awaiter, StandIn::Handle self) {
   return std::noop_coroutine();
 }
 
-// `take` runs where the awaiter resumes, and the caller waits for it.
-void await_in_stand_in(const Suspend& suspend, const std::function<void()>& take);
+// `take` runs where the awaiter resumes, and the caller waits for it. Given an `operand` to leave
+// behind, an unshielded fiber gives up at its runtime's end, and `take` then never runs.
+void await_in_stand_in(const Suspend& suspend, const std::function<void()>& take,
+                       std::shared_ptr<void> operand);
 
 // NOLINTEND(readability-convert-member-functions-to-static)
 
