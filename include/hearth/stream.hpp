@@ -85,7 +85,7 @@ class Stream : public Handle {
 
   /// Fills `buffer`, or fails, with Errc::end_of_stream if the stream ends first. After a failure
   /// the bytes that did come are returned by the next read. If there is no memory to keep them,
-  /// later reads fail with `std::errc::no_buffer_space`.
+  /// later reads and release() fail with `std::errc::no_buffer_space`.
   [[nodiscard]] Result<void> read_exact(std::span<std::byte> buffer);
 
   /// Waits for room and writes some of `data`.

@@ -25,19 +25,20 @@ constexpr std::chrono::milliseconds close_check_period{10};
 
 // --- Taking turns ---
 
-Descriptor::Turn::Turn(Descriptor* descriptor, Direction direction) noexcept
+Descriptor::Turn::Turn(Descriptor* descriptor, Direction direction, Use use) noexcept
     : descriptor_{descriptor},
       direction_{direction},
+      use_{use},
       first_ticket_{current_context().word.ticket()},
       error_{detail::interruption()} {
   if (error_ == no_error)
-    error_ = descriptor != nullptr ? descriptor->enter(direction) : closed_error;
+    error_ = descriptor != nullptr ? descriptor->enter(direction, use) : closed_error;
 }
 
 Descriptor::Turn::~Turn() {
   // A call that has waited has given way already.
   const bool has_waited = current_context().word.ticket() != first_ticket_;
-  if (error_ == no_error) descriptor_->leave(direction_);
+  if (error_ == no_error) descriptor_->leave(direction_, use_);
   if (!has_waited) give_way();
 }
 
@@ -61,11 +62,12 @@ Descriptor::Descriptor(os::Fd&& fd, Kind kind)
   edges_.open();
 }
 
-std::errc Descriptor::enter(Direction direction) noexcept {
+std::errc Descriptor::enter(Direction direction, Turn::Use use) noexcept {
   Wakeups closers;
   std::unique_lock lock{lock_};
   if (closed_) return closed_error;
   ++users_;
+  if (use == Turn::Use::gathers) ++gatherers_;
   if (!std::exchange(is_taken_[index(direction)], true)) return no_error;
 
   Waiter self;
@@ -75,18 +77,21 @@ std::errc Descriptor::enter(Direction direction) noexcept {
   std::errc error = queue.wait(Awaiting::turn, self, lock, Interrupt::cancel_or_deadline);
   lock.lock();
   if (error == no_error && closed_) error = closed_error;
-  if (error != no_error) depart(closers);
+  if (error == no_error) return no_error;
+  if (use == Turn::Use::gathers) --gatherers_;
+  depart(closers);
   return error;
 }
 
 // The turn passes straight to the next in line.
-void Descriptor::leave(Direction direction) noexcept {
+void Descriptor::leave(Direction direction, Turn::Use use) noexcept {
   Wakeup next;
   Wakeups closers;
   const std::lock_guard lock{lock_};
   const unsigned own = index(direction);
   is_contended_[own] = is_contended_[own] && queues_[own].notify_one(next) != nullptr;
   is_taken_[own] = is_contended_[own];
+  if (use == Turn::Use::gathers) --gatherers_;
   depart(closers);
 }
 
@@ -123,8 +128,9 @@ std::errc Descriptor::end(Ending ending, os::Fd* heir) noexcept {
     Wakeups users;
     const std::lock_guard lock{lock_};
     if (closed_ && (ending == Ending::release || users_ == 0)) return closed_error;
-    if (ending == Ending::release && (gathering || has_unread())) {
-      return std::errc::device_or_resource_busy;
+    if (ending == Ending::release) {
+      if (gatherers_ != 0 || has_unread()) return std::errc::device_or_resource_busy;
+      if (has_gap) return std::errc::no_buffer_space;  // only a gatherer writes it
     }
     if (!closed_.exchange(true)) {
       ending_ = ending;

@@ -27,7 +27,10 @@ class Descriptor {
   // caller's cancellation and deadline. A null descriptor counts as closed.
   class Turn {
    public:
-    Turn(Descriptor* descriptor, Direction direction) noexcept;
+    // A call that gathers may take bytes that it must then put back, so it bars release().
+    enum class Use : bool { plain, gathers };
+
+    Turn(Descriptor* descriptor, Direction direction, Use use = Use::plain) noexcept;
     Turn(const Turn&) = delete;
     Turn& operator=(const Turn&) = delete;
     ~Turn();
@@ -37,6 +40,7 @@ class Descriptor {
    private:
     Descriptor* descriptor_;
     Direction direction_;
+    Use use_;
     Ticket first_ticket_;
     std::errc error_;
   };
@@ -104,9 +108,6 @@ class Descriptor {
     return has_unread_.load(std::memory_order_relaxed);
   }
 
-  // Set while a read_exact may hold bytes that it would have to put back.
-  std::atomic<bool> gathering{false};
-
   // What the last call in each direction left behind.
   std::atomic<bool> exhausted{false};  // an accept found no descriptor or memory free
   std::uint8_t waits_for_input = 0;
@@ -118,8 +119,8 @@ class Descriptor {
  private:
   enum class Ending : std::uint8_t { close, close_elsewhere, release };
 
-  std::errc enter(Direction direction) noexcept;
-  void leave(Direction direction) noexcept;
+  std::errc enter(Direction direction, Turn::Use use) noexcept;
+  void leave(Direction direction, Turn::Use use) noexcept;
   std::errc end(Ending ending, os::Fd* heir) noexcept;
   void depart(Wakeups& closers) noexcept;
   IoResult subscribe(Direction direction, const std::shared_ptr<EpollSet>& set) noexcept;
@@ -133,7 +134,8 @@ class Descriptor {
   std::array<bool, 2> is_taken_{};
   std::array<bool, 2> is_contended_{};  // the direction's queue may have a waiter
   Ending ending_ = Ending::close;
-  unsigned users_ = 0;  // calls that hold a Turn or a Hold, or wait for a Turn
+  unsigned users_ = 0;      // calls that hold a Turn or a Hold, or wait for a Turn
+  unsigned gatherers_ = 0;  // those of them that gather
   Edges& edges_;
   os::Fd fd_;
   os::Fd closing_;  // an eventfd that interrupts poll(), made when first needed

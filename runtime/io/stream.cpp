@@ -79,9 +79,8 @@ Result<std::size_t> Stream::read(std::span<std::byte> buffer) {
 
 Result<void> Stream::read_exact(std::span<std::byte> buffer) {
   Descriptor* stream = HandleAccess::of(*this);
-  const Descriptor::Turn turn{stream, Direction::read};
+  const Descriptor::Turn turn{stream, Direction::read, Descriptor::Turn::Use::gathers};
   if (turn.error() != no_error) return turn.error();
-  stream->gathering.store(true, std::memory_order_relaxed);
   std::size_t done = 0;
   IoResult count = 1;
   while (done < buffer.size() && count > 0) {
@@ -90,7 +89,6 @@ Result<void> Stream::read_exact(std::span<std::byte> buffer) {
     done += static_cast<std::size_t>(std::max<IoResult>(count, 0));
   }
   if (count <= 0) stream->put_back(buffer.first(done));
-  stream->gathering.store(false, std::memory_order_release);
   return count == 0 ? make_error_code(Errc::end_of_stream) : detail::status_of(count);
 }
 

@@ -107,5 +107,30 @@ TEST_P(Closing, OneOfTwoAdoptedCopiesLeavesTheOtherNonBlocking) {
   EXPECT_FALSE(is_nonblocking(reader.get()));
 }
 
+// The exact read has been passed the turn, and has yet to run. On another worker it could take
+// bytes from the socket at any moment, and would have nowhere to put them back.
+TEST_P(Closing, AReleaseIsRefusedFromTheMomentThatAnExactReadHasTheTurn) {
+  Connection tcp;
+  run([&] {
+    std::array<std::byte, 4> record{};
+    Task<Result<void>> exact;
+    Result<int> released = std::errc::interrupted;
+    auto first = spawn([&] {
+      exact = spawn([&] {
+        send_plainly(tcp.near.native_handle(), "1");
+        return tcp.far.read_exact(record);
+      });
+      EXPECT_EQ(read_text(tcp.far), "1");
+      send_plainly(tcp.near.native_handle(), "ab");
+      released = tcp.far.release();
+    });
+    first.join();
+    EXPECT_EQ(released.error(), std::errc::device_or_resource_busy);
+    send_plainly(tcp.near.native_handle(), "cd");
+    EXPECT_TRUE(exact.join());
+    EXPECT_TRUE(std::ranges::equal(record, bytes("abcd")));
+  });
+}
+
 }  // namespace
 }  // namespace hearth::test
