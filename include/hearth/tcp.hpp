@@ -24,6 +24,7 @@ struct BindOptions {
 };
 
 /// A TCP connection. Nagle's algorithm starts off, and keep-alive probes start on, after 60 s.
+/// `TCP_INQ` is on until release(), so a `recvmsg()` on native_handle() gets its control message.
 ///
 /// Each write goes out at once, and so costs a packet. To gather small ones, use a BufferedWriter
 /// or write_all_vectored().

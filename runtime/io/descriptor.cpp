@@ -165,7 +165,7 @@ inline void Descriptor::depart(Wakeups& closers) noexcept {
 
 // --- Waiting ---
 
-IoResult Descriptor::await(Direction direction, std::span<std::byte> buffer) noexcept {
+IoResult Descriptor::await(Direction direction, msghdr* into) noexcept {
   const Worker* worker = fiber_worker();
   if (worker == nullptr) [[unlikely]] {
     const std::errc error = poll(direction);
@@ -180,7 +180,7 @@ IoResult Descriptor::await(Direction direction, std::span<std::byte> buffer) noe
   IoWait wait;
   wait.fd = fd();
   wait.descriptor = this;
-  wait.into = buffer;
+  wait.into = into;
   const std::errc error = edges_.await(direction, wait);
   if (wait.result != -EAGAIN) return wait.result;
   if (closed_) return failure(closed_error);

@@ -88,8 +88,8 @@ class Descriptor {
   // --- For the holder of a Turn ---
 
   // Waits until a call that found the descriptor not ready should try again, and returns -EAGAIN.
-  // With a `buffer`, it may instead have read a socket into that. Or it fails.
-  IoResult await(Direction direction, std::span<std::byte> buffer = {}) noexcept;
+  // With a message, it may instead have read a socket into that. Or it fails.
+  IoResult await(Direction direction, msghdr* into = nullptr) noexcept;
 
   // Sleeps, but is interrupted as await() is.
   std::errc pause(Direction direction, Duration length) noexcept;
@@ -97,9 +97,7 @@ class Descriptor {
   [[nodiscard]] Edges& edges() const noexcept { return edges_; }
 
   // Whether a read can wait without first trying, since the last one emptied the socket.
-  [[nodiscard]] bool is_drained() const noexcept {
-    return read_short && !edges_.short_reads_mislead();
-  }
+  [[nodiscard]] bool is_drained() const noexcept { return read_all && !edges_.has_ended(); }
 
   // For the read turn: bytes that were read and not delivered. They come before any still held.
   void put_back(std::span<const std::byte> bytes) noexcept;
@@ -111,7 +109,7 @@ class Descriptor {
   // What the last call in each direction left behind.
   std::atomic<bool> exhausted{false};  // an accept found no descriptor or memory free
   std::uint8_t waits_for_input = 0;
-  bool read_short = false;      // a TCP socket gave less than was asked
+  bool read_all = false;        // the kernel said that a read left no byte behind
   bool raises_sigpipe = false;  // the kernel refused the flag that prevents it
   bool has_gap = false;         // there was no memory to put bytes back
   bool torn = false;            // a write_all failed part-way

@@ -1,6 +1,8 @@
 #include "io/handle.hpp"
 
 #include <fcntl.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 
 #include "io/socket/socket.hpp"
 #include "os/error.hpp"
@@ -52,9 +54,12 @@ Result<int> Handle::release() {
   if (!descriptor_) return std::errc::bad_file_descriptor;
   const bool nonblocking =
       descriptor_->provenance && descriptor_->provenance->was_found_nonblocking();
+  const bool is_tcp = descriptor_->kind() == Descriptor::Kind::tcp;
   const IoResult fd = descriptor_->release();
   if (fd < 0) return detail::error_of(fd);
   detail::os::set_nonblocking(static_cast<int>(fd), nonblocking);
+  // The next owner's recvmsg() expects no control message.
+  if (is_tcp) detail::set_option(static_cast<int>(fd), IPPROTO_TCP, TCP_INQ, 0);
   return static_cast<int>(fd);
 }
 

@@ -1,14 +1,12 @@
 #include "io/transfer.hpp"
 
-#include <netinet/in.h>
-#include <netinet/tcp.h>
 #include <sys/socket.h>
 
-#include <algorithm>
 #include <csignal>
 
 #include "io/backend/backend.hpp"
 #include "io/pairs.hpp"
+#include "io/reception.hpp"
 #include "os/error.hpp"
 #include "sched/io_advice.hpp"
 
@@ -37,9 +35,6 @@ IoResult write_to_pipe(Descriptor& pipe, std::span<const iovec> parts) noexcept 
   ::pthread_sigmask(SIG_SETMASK, &before, nullptr);
   return result;
 }
-
-// The kernel moves no more than this in one call, which must not pass for a short read.
-constexpr std::size_t longest_read = std::size_t{1} << 30U;
 
 // A poller that transfers for many fibers must not spend long on one.
 constexpr std::size_t longest_shared_read = std::size_t{64} << 10U;
@@ -86,17 +81,17 @@ Backend* batch_for(const msghdr& message, bool is_paired) noexcept {
 }
 
 IoResult receive(Descriptor& stream, std::span<std::byte> buffer) noexcept {
-  buffer = buffer.first(std::min(buffer.size(), longest_read));
   if (stream.kind() == Descriptor::Kind::pipe) {
     return when_ready(stream, Direction::read, [&] {
       stream.insist_on_nonblocking();
       return os::checked(::read(stream.fd(), buffer.data(), buffer.size()));
     });
   }
+  Reception reception{buffer, stream.kind() == Descriptor::Kind::tcp};
   const auto attempt = [&] {
-    return os::checked(::recv(stream.fd(), buffer.data(), buffer.size(), MSG_DONTWAIT));
+    return os::checked(::recvmsg(stream.fd(), reception.message(), MSG_DONTWAIT));
   };
-  const auto offered = buffer.size() <= longest_shared_read ? buffer : std::span<std::byte>{};
+  msghdr* const offered = buffer.size() <= longest_shared_read ? reception.message() : nullptr;
   IoResult result = stream.is_drained() ? -EAGAIN : attempt();
   while (result == -EAGAIN || result == -EINTR) {
     if (result == -EAGAIN) {
@@ -105,10 +100,8 @@ IoResult receive(Descriptor& stream, std::span<std::byte> buffer) noexcept {
     }
     if (result == -EAGAIN || result == -EINTR) result = attempt();
   }
-  // Other kinds of stream also cut a read short at the edge of a message.
-  stream.read_short =
-      stream.kind() == Descriptor::Kind::tcp && result > 0 && result < std::ssize(buffer);
-  return result;
+  stream.read_all = result > 0 && reception.left_nothing();
+  return reception.took_other_than_data() ? -EIO : result;
 }
 
 IoResult send(Descriptor& stream, std::span<iovec> parts) noexcept {

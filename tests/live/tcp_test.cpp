@@ -1,3 +1,4 @@
+#include <netinet/tcp.h>
 #include <pthread.h>
 #include <sys/resource.h>
 #include <sys/time.h>
@@ -62,6 +63,44 @@ TEST_P(Tcp, SeesAnEndThatArrivedWithTheLastBytes) {
     connection.near.close();
     ASSERT_EQ(reader.join(), 4U);
   }
+}
+
+// All the bytes come before the wait that their one edge ends, and a read stops at the mark.
+TEST_P(Tcp, ReadsTheBytesBehindAnUrgentMark) {
+  Connection connection;
+  const int near = connection.near.native_handle();
+  const int far = connection.far.native_handle();
+  run([&] {
+    const PinGuard pin;
+    const auto time_out = [&] {
+      const Deadline limit{5ms};
+      return read_text(connection.far).error() == std::errc::timed_out;
+    };
+    ASSERT_TRUE(time_out());
+    send_plainly(near, "x");
+    this_fiber::sleep_for(2ms);
+    ASSERT_EQ(read_text(connection.far), "x");
+    ASSERT_EQ(::send(near, "abc!", 4, MSG_OOB), 4);
+    send_plainly(near, "def");
+    char urgent = 0;
+    hold_until([&] { return ::recv(far, &urgent, 1, MSG_OOB) == 1; });
+    this_fiber::sleep_for(2ms);
+    EXPECT_EQ(read_text(connection.far), "abc");
+    EXPECT_EQ(read_text(connection.far), "def");
+  });
+}
+
+TEST(TcpDefaults, AReleasedSocketGivesNoControlMessage) {
+  Connection connection;
+  const detail::os::Fd released{connection.far.release().value()};
+  send_plainly(connection.near.native_handle(), "x");
+  char byte = 0;
+  iovec part{&byte, 1};
+  msghdr message{};
+  message.msg_iov = &part;
+  message.msg_iovlen = 1;
+  EXPECT_EQ(::recvmsg(released.get(), &message, 0), 1);
+  EXPECT_EQ(message.msg_flags & MSG_CTRUNC, 0);
 }
 
 TEST_P(Tcp, ReportsRefusalsAndBadAddresses) {

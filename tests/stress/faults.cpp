@@ -2,9 +2,11 @@
 
 #include <liburing.h>
 #include <sys/mman.h>
+#include <sys/socket.h>
 
 #include <cerrno>
 #include <new>
+#include <utility>
 
 #include "sched/worker.hpp"
 
@@ -38,6 +40,7 @@ int __real_io_uring_queue_init_params(unsigned entries, io_uring* ring, io_uring
 int __real_io_uring_submit(io_uring* ring);
 ssize_t __real_send(int fd, const void* data, std::size_t size, int flags);
 ssize_t __real_recv(int fd, void* buffer, std::size_t size, int flags);
+ssize_t __real_recvmsg(int fd, msghdr* message, int flags);
 
 void* __wrap__Znwm(std::size_t bytes) {
   if (hearth::detail::Worker::current() != nullptr && faults().allocation.strikes())
@@ -67,11 +70,26 @@ ssize_t __wrap_send(int fd, const void* data, std::size_t size, int flags) {
   return __real_send(fd, data, faults().short_transfer.strikes() ? (size + 1) / 2 : size, flags);
 }
 
-// A short read from a TCP socket means that it is empty, so the fault here is an interruption.
 ssize_t __wrap_recv(int fd, void* buffer, std::size_t size, int flags) {
   if (!faults().short_transfer.strikes()) return __real_recv(fd, buffer, size, flags);
   errno = EINTR;
   return -1;
+}
+
+// A read from a stream is cut short, or else interrupted. A datagram, which comes with its sender's
+// name, would lose the rest.
+ssize_t __wrap_recvmsg(int fd, msghdr* message, int flags) {
+  if (!faults().short_transfer.strikes()) return __real_recvmsg(fd, message, flags);
+  if (message->msg_name != nullptr || message->msg_iovlen != 1 ||
+      faults().short_transfer.count % 2 == 0) {
+    errno = EINTR;
+    return -1;
+  }
+  std::size_t& size = message->msg_iov->iov_len;
+  const std::size_t whole = std::exchange(size, (size + 1) / 2);
+  const ssize_t count = __real_recvmsg(fd, message, flags);
+  size = whole;
+  return count;
 }
 }
 // NOLINTEND(bugprone-reserved-identifier,readability-identifier-naming,misc-use-internal-linkage)

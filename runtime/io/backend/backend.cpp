@@ -36,7 +36,7 @@ std::array<IoWait*, 2> raise_edges(const epoll_event& event) noexcept {
   Edges* edges = edges_of(event);
   if (edges == nullptr) return waits;
   constexpr std::uint32_t broken = EPOLLHUP | EPOLLERR;
-  if ((event.events & (broken | EPOLLRDHUP | EPOLLPRI)) != 0) edges->note_short_reads_mislead();
+  if ((event.events & (broken | EPOLLRDHUP)) != 0) edges->note_end();
   for (const Direction direction : {Direction::read, Direction::write}) {
     if ((event.events & (broken | epoll_events_for[index(direction)])) != 0) {
       waits[index(direction)] = edges->raise(direction);
@@ -184,7 +184,7 @@ bool Backend::deliver() noexcept {
       if (wait == nullptr) continue;
       found = true;
       warm_up(*wait);
-      if (reads_together && !wait->into.empty()) {
+      if (reads_together && wait->into != nullptr) {
         transfers_[reads++] = wait;
       } else {
         wake(*wait);

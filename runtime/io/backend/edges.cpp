@@ -56,7 +56,7 @@ void Edges::unlock_all() noexcept {
 void Edges::open() noexcept {
   const std::lock_guard lock{lock_};
   is_closed_ = sides_[0].has_edge = sides_[1].has_edge = false;
-  misleads_.store(false, std::memory_order_relaxed);
+  has_ended_.store(false, std::memory_order_relaxed);
   other_end.store(nullptr, std::memory_order_relaxed);
   name.store(0, std::memory_order_relaxed);
 }

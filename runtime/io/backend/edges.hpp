@@ -17,7 +17,6 @@
 #include <hearth/detail/atomic.hpp>
 #include <hearth/detail/spin_lock.hpp>
 #include <hearth/detail/wait_queue.hpp>
-#include <span>
 
 #include "io/result.hpp"
 
@@ -29,7 +28,7 @@ enum class Direction : std::uint8_t { read, write };
 struct IoWait : Waiter {
   int fd = -1;
   const void* descriptor = nullptr;  // to be prefetched
-  std::span<std::byte> into{};
+  msghdr* into = nullptr;
   const msghdr* from = nullptr;
   IoResult result = -EAGAIN;
   unsigned batch = 0;  // how many sends went together
@@ -54,10 +53,10 @@ class alignas(64) Edges {
   // The same for a reader, but with nobody waiting it leaves the edge to epoll.
   IoWait* claim_reader() noexcept;
 
-  // A short read shows that a stream is empty, unless it stopped at the end or at urgent data.
-  void note_short_reads_mislead() noexcept { misleads_.store(true, std::memory_order_relaxed); }
-  [[nodiscard]] bool short_reads_mislead() const noexcept {
-    return misleads_.load(std::memory_order_relaxed);
+  // A hang-up or an error is there to be read, though no byte is, and its edge comes only once.
+  void note_end() noexcept { has_ended_.store(true, std::memory_order_relaxed); }
+  [[nodiscard]] bool has_ended() const noexcept {
+    return has_ended_.load(std::memory_order_relaxed);
   }
 
   // Only to be prefetched, since the wait may end at any moment.
@@ -77,7 +76,7 @@ class alignas(64) Edges {
     bool has_edge = false;
   };
 
-  std::atomic<bool> misleads_{false};
+  std::atomic<bool> has_ended_{false};
   SpinLock lock_;  // guards the rest
   bool is_closed_ = false;
   std::array<Side, 2> sides_;

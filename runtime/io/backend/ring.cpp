@@ -15,7 +15,7 @@ namespace {
 void prepare(io_uring_sqe* request, IoWait& wait) noexcept {
   constexpr int flags = MSG_DONTWAIT | MSG_NOSIGNAL;
   if (wait.from == nullptr) {
-    io_uring_prep_recv(request, wait.fd, wait.into.data(), wait.into.size(), MSG_DONTWAIT);
+    io_uring_prep_recvmsg(request, wait.fd, wait.into, MSG_DONTWAIT);
   } else if (const iovec& first = *wait.from->msg_iov; wait.from->msg_iovlen == 1) {
     io_uring_prep_send(request, wait.fd, first.iov_base, first.iov_len, flags);
   } else {

@@ -13,8 +13,7 @@
 
 namespace hearth::detail {
 
-inline constexpr std::array<std::uint32_t, 2> epoll_events_for{EPOLLIN | EPOLLRDHUP | EPOLLPRI,
-                                                               EPOLLOUT};
+inline constexpr std::array<std::uint32_t, 2> epoll_events_for{EPOLLIN | EPOLLRDHUP, EPOLLOUT};
 
 class Subscription {
  public:

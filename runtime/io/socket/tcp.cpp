@@ -36,6 +36,7 @@ Result<void> keep_alive(std::chrono::seconds idle, SetOption set) noexcept {
 void apply_defaults(const detail::Descriptor& socket) noexcept {
   const int fd = socket.fd();
   detail::set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
+  detail::set_option(fd, IPPROTO_TCP, TCP_INQ, 1);
   if (socket.provenance && detail::get_option(fd, SOL_SOCKET, SO_KEEPALIVE) != 0) return;
   keep_alive(usual_keep_alive, std::bind_front(detail::set_option, fd));
 }
