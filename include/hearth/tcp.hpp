@@ -77,7 +77,8 @@ class TcpListener : public Handle {
   [[nodiscard]] static Result<TcpListener> bind(const Address& address,
                                                 const BindOptions& options = {});
 
-  /// Takes over a listening TCP socket. On failure the descriptor is still the caller's.
+  /// Takes over a listening TCP socket. Connections that are queued already start as any other
+  /// TcpStream does. On failure the descriptor is still the caller's.
   [[nodiscard]] static Result<TcpListener> adopt(int descriptor);
 
   /// Waits for a connection. After `std::errc::too_many_files_open` the connection stays queued,

@@ -106,6 +106,9 @@ class Descriptor {
     return has_unread_.load(std::memory_order_relaxed);
   }
 
+  // A listener's queue may hold connections from before it was adopted, which lack its options.
+  std::atomic<bool> has_older_connections{false};
+
   // What the last call in each direction left behind.
   std::atomic<bool> exhausted{false};  // an accept found no descriptor or memory free
   std::uint8_t waits_for_input = 0;

@@ -90,6 +90,25 @@ TEST_P(Tcp, ReadsTheBytesBehindAnUrgentMark) {
   });
 }
 
+TEST(TcpDefaults, ReachConnectionsThatWereQueuedBeforeTheirListenerWasAdopted) {
+  const int inherited = ::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+  sockaddr_in name{AF_INET, 0, {htonl(INADDR_LOOPBACK)}, {}};
+  socklen_t size = sizeof name;
+  ASSERT_EQ(::bind(inherited, reinterpret_cast<sockaddr*>(&name), size), 0);
+  ASSERT_EQ(::listen(inherited, 8), 0);
+  ASSERT_EQ(::getsockname(inherited, reinterpret_cast<sockaddr*>(&name), &size), 0);
+  const Address address =
+      Address::parse("127.0.0.1:" + std::to_string(ntohs(name.sin_port))).value();
+  const std::array before{connect_plainly(address), connect_plainly(address)};
+  TcpListener listener = TcpListener::adopt(inherited).value();
+  const std::array after{connect_plainly(address), connect_plainly(address)};
+  for (std::size_t i = 0; i < before.size() + after.size(); ++i) {
+    const TcpStream stream = listener.accept().value();
+    EXPECT_EQ(stream.option(IPPROTO_TCP, TCP_NODELAY), 1) << i;
+    EXPECT_EQ(stream.option(SOL_SOCKET, SO_KEEPALIVE), 1) << i;
+  }
+}
+
 TEST(TcpDefaults, AReleasedSocketGivesNoControlMessage) {
   Connection connection;
   const detail::os::Fd released{connection.far.release().value()};

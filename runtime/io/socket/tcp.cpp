@@ -32,13 +32,18 @@ Result<void> keep_alive(std::chrono::seconds idle, SetOption set) noexcept {
       .and_then([&] { return set(SOL_SOCKET, SO_KEEPALIVE, 1); });
 }
 
-// Accepted sockets inherit these from their listener. An adopted one may have probes of its own.
-void apply_defaults(const detail::Descriptor& socket) noexcept {
-  const int fd = socket.fd();
-  detail::set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
-  detail::set_option(fd, IPPROTO_TCP, TCP_INQ, 1);
-  if (socket.provenance && detail::get_option(fd, SOL_SOCKET, SO_KEEPALIVE) != 0) return;
-  keep_alive(usual_keep_alive, std::bind_front(detail::set_option, fd));
+// Accepted sockets inherit these from their listener. One that another has set up may have probes
+// of its own.
+void apply_defaults(int socket, bool is_foreign) noexcept {
+  detail::set_option(socket, IPPROTO_TCP, TCP_NODELAY, 1);
+  if (!is_foreign || detail::get_option(socket, SOL_SOCKET, SO_KEEPALIVE) == 0)
+    keep_alive(usual_keep_alive, std::bind_front(detail::set_option, socket));
+  detail::set_option(socket, IPPROTO_TCP, TCP_INQ, 1);
+}
+
+// TCP_INQ is set last, and hardly by anyone else.
+bool has_defaults(int socket) noexcept {
+  return detail::get_option(socket, IPPROTO_TCP, TCP_INQ) == 1;
 }
 
 }  // namespace
@@ -52,7 +57,7 @@ TcpStream TcpStream::from(Socket socket, const Address& local, const Address& pe
 }
 
 TcpStream TcpStream::from_connected(detail::Connected made) noexcept {
-  apply_defaults(*made.socket);
+  apply_defaults(made.socket->fd(), made.socket->provenance != nullptr);
   return from(std::move(made.socket), made.local, made.peer);
 }
 
@@ -85,7 +90,7 @@ Result<void> TcpStream::set_keep_alive(std::optional<std::chrono::seconds> idle)
 }
 
 TcpListener TcpListener::from(Socket socket) noexcept {
-  apply_defaults(*socket);
+  apply_defaults(socket->fd(), true);
   const Address local = NativeAddress::local_of(socket->fd());
   auto listener = HandleAccess::wrap<TcpListener>(std::move(socket));
   listener.local_ = local;
@@ -109,14 +114,26 @@ Result<TcpListener> TcpListener::bind(const Address& address, const BindOptions&
 
 Result<TcpListener> TcpListener::adopt(int descriptor) {
   return detail::adopt_socket(descriptor, {AF_INET, AF_INET6}, SOCK_STREAM, detail::Role::listener)
-      .transform(from);
+      .transform([](Socket socket) {
+        socket->has_older_connections = true;
+        return from(std::move(socket));
+      });
 }
 
 Result<TcpStream> TcpListener::accept() { return take(detail::Patience::waits); }
 
+// Connections leave the queue in order, so the first that has inherited the defaults ends the older
+// ones. The flag is read beforehand, since another fiber may meanwhile take that first.
 Result<TcpStream> TcpListener::take(detail::Patience patience) {
+  detail::Descriptor* listener = HandleAccess::of(*this);
+  const bool may_be_older = listener != nullptr && listener->has_older_connections;
   NativeAddress peer;
-  return detail::accept(HandleAccess::of(*this), peer, patience).transform([&](Socket socket) {
+  return detail::accept(listener, peer, patience).transform([&](Socket socket) {
+    if (may_be_older && has_defaults(socket->fd())) {
+      listener->has_older_connections = false;
+    } else if (may_be_older) {
+      apply_defaults(socket->fd(), true);
+    }
     const Address local = NativeAddress::local_of(socket->fd());
     return TcpStream::from(std::move(socket), local, peer.portable());
   });
