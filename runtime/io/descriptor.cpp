@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <climits>
 #include <mutex>
 #include <utility>
 
@@ -11,7 +12,9 @@
 #include "io/slow_close.hpp"
 #include "os/clock.hpp"
 #include "os/error.hpp"
+#include "os/generation.hpp"
 #include "sched/io_advice.hpp"
+#include "sync/thread_pool.hpp"
 
 namespace hearth::detail {
 namespace {
@@ -20,6 +23,24 @@ constexpr std::errc closed_error = std::errc::bad_file_descriptor;
 
 // How often a plain thread looks for a close, when no eventfd can be had to tell it.
 constexpr std::chrono::milliseconds close_check_period{10};
+
+// For a process that has outgrown an fd_set, and so has no more reason to keep its table of
+// descriptors small. One step on a helper thread spares the workers a stall at each doubling. A
+// forked child has a table of its own.
+void make_room_for_many_descriptors() noexcept try {
+  constexpr rlim_t many = 65'536;  // half a megabyte of the kernel's memory
+  static constinit std::atomic<unsigned> done_in{UINT_MAX};
+  const unsigned process = os::generation();
+  if (done_in.load(std::memory_order_relaxed) == process || done_in.exchange(process) == process)
+    return;
+  const Worker* worker = fiber_worker();
+  if (worker == nullptr || worker->scheduler().is_in_forked_child())
+    return os::grow_descriptor_table(many);
+  const auto call = std::make_shared<ThreadPool::Call>();
+  call->work = [] { os::grow_descriptor_table(many); };
+  static_cast<void>((*worker->scheduler().config().blocking_pools)[Errand::file].submit(call));
+} catch (...) {  // NOLINT(bugprone-empty-catch): the table then grows as it is needed
+}
 
 }  // namespace
 
@@ -60,6 +81,7 @@ Descriptor::Hold::~Hold() {
 Descriptor::Descriptor(os::Fd&& fd, Kind kind)
     : kind_{kind}, edges_{Edges::of(fd.get())}, fd_{std::move(fd)} {
   edges_.open();
+  if (fd_.get() >= FD_SETSIZE) make_room_for_many_descriptors();
 }
 
 std::errc Descriptor::enter(Direction direction, Turn::Use use) noexcept {

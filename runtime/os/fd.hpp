@@ -5,6 +5,7 @@
 #include <sys/eventfd.h>
 #include <sys/ioctl.h>
 #include <sys/resource.h>
+#include <sys/select.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -39,15 +40,19 @@ inline void set_nonblocking(int fd, bool on) noexcept {
 }
 
 // Growing the table of descriptors waits for an RCU grace period, tens of milliseconds, once a
-// process has threads. That would stop whichever worker accepts the connection that needs it.
-inline void presize_descriptor_table() noexcept {
-  constexpr rlim_t most = 65'536;  // half a megabyte of the kernel's memory
+// process has threads. That would stop whichever worker accepts the connection that needs it. The
+// kernel rounds the size up to a power of two, so any number in the upper half will do.
+inline void grow_descriptor_table(rlim_t size) noexcept {
   rlimit limit{};
   ::getrlimit(RLIMIT_NOFILE, &limit);
   const Fd any{::eventfd(0, EFD_CLOEXEC)};
-  const Fd highest{
-      ::fcntl(any.get(), F_DUPFD_CLOEXEC, static_cast<int>(std::min(limit.rlim_cur, most)) - 1)};
+  const Fd high{::fcntl(any.get(), F_DUPFD_CLOEXEC,
+                        static_cast<int>(std::min(limit.rlim_cur - 1, size / 2)))};
 }
+
+// No larger, since select(getdtablesize(), ...) reads as many bits as the table has room for, and
+// would overrun its fd_set.
+inline void presize_descriptor_table() noexcept { grow_descriptor_table(FD_SETSIZE); }
 
 inline Fd make_eventfd() noexcept { return Fd{::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)}; }
 

@@ -1,6 +1,8 @@
 // What a close waits for, and what it leaves behind.
 #include <fcntl.h>
 
+#include <fstream>
+
 #include "support/live.hpp"
 #include "support/scratch.hpp"
 #include "support/sockets.hpp"
@@ -89,6 +91,36 @@ TEST(Adopting, LeavesASharedDescriptorAsItWasFound) {
       EXPECT_EQ(is_nonblocking(shared), found);
     }
   }
+}
+
+int descriptor_table_size() {
+  std::ifstream status{"/proc/self/status"};
+  for (std::string word; status >> word && word != "FDSize:";) {
+  }
+  int size = 0;
+  status >> size;
+  return size;
+}
+
+// Exits with 1 if the table is too large at first. A forked child starts with the least it needs.
+[[noreturn]] void outgrow_an_fd_set(rlimit limit) {
+  limit.rlim_cur = limit.rlim_max;
+  ::setrlimit(RLIMIT_NOFILE, &limit);
+  Runtime runtime{{.workers = 1}};
+  if (descriptor_table_size() > FD_SETSIZE) ::_exit(1);
+  runtime.run([] {
+    const Pipe pipe = Pipe::open().value();
+    Stream::adopt(::fcntl(pipe.reader.native_handle(), F_DUPFD_CLOEXEC, FD_SETSIZE)).value();
+  });
+  hold_until([] { return descriptor_table_size() >= 4 * FD_SETSIZE; });
+  ::_exit(0);
+}
+
+TEST(DescriptorTableDeathTest, FitsAnFdSetUntilTheProcessOutgrowsOne) {
+  rlimit limit{};
+  ::getrlimit(RLIMIT_NOFILE, &limit);
+  if (limit.rlim_max < 4 * FD_SETSIZE || emulated()) GTEST_SKIP() << "the table cannot be grown";
+  EXPECT_EXIT(outgrow_an_fd_set(limit), testing::ExitedWithCode(0), "");
 }
 
 TEST_P(Closing, OneOfTwoAdoptedCopiesLeavesTheOtherNonBlocking) {
