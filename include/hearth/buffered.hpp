@@ -5,13 +5,17 @@
 #pragma once
 
 #include <algorithm>
+#include <chrono>
+#include <concepts>
 #include <cstddef>
+#include <hearth/deadline.hpp>
 #include <hearth/error.hpp>
 #include <hearth/result.hpp>
 #include <hearth/stream.hpp>
 #include <span>
 #include <stdexcept>
 #include <string_view>
+#include <system_error>
 #include <utility>
 #include <vector>
 
@@ -142,13 +146,37 @@ class BufferedReader {
   detail::BufferOffset end_;
 };
 
-/// Gathers small writes into one. Its destructor does not flush, since that could wait and fail.
+/// Gathers small writes into one. Call flush() when the peer should have them, and before you close
+/// the stream or end its writing.
+///
+/// The destructor writes out what was added since the last flush, and so may wait. It gives up once
+/// the peer has taken nothing for 30 s, or 200 ms after the caller is cancelled or reaches its
+/// deadline. Having nobody to tell, it then closes the stream, so that nothing follows the gap. A
+/// TCP or TLS peer sees an error instead of a clean end. After a flush that failed, the caller
+/// knows, and the destructor does nothing unless more was added.
 template <class Sink = Stream>
 class BufferedWriter {
  public:
   /// Holds at most `limit` bytes. Throws `std::invalid_argument` for 0.
   explicit BufferedWriter(Sink& sink, std::size_t limit = default_buffer_limit)
       : sink_{&sink}, limit_{detail::checked_buffer_limit(limit)} {}
+
+  /// Takes over what `other` holds.
+  BufferedWriter(BufferedWriter&& other) noexcept = default;
+
+  /// First does as the destructor.
+  BufferedWriter& operator=(BufferedWriter&& other) noexcept {
+    if (this == &other) return *this;
+    finish();
+    sink_ = other.sink_;
+    limit_ = other.limit_;
+    buffer_ = std::exchange(other.buffer_, {});
+    written_ = std::move(other.written_);
+    awaits_flush_ = other.awaits_flush_;
+    return *this;
+  }
+
+  ~BufferedWriter() { finish(); }
 
   /// Adds `data`, flushing first if it does not fit. If that fails, none of it was added. Data
   /// larger than the limit goes straight to the stream's write_all().
@@ -158,6 +186,7 @@ class BufferedWriter {
       if (data.size() > limit_) return sink_->write_all(data);
     }
     buffer_.insert(buffer_.end(), data.begin(), data.end());
+    awaits_flush_ = awaits_flush_ || !data.empty();
     return {};
   }
 
@@ -168,10 +197,9 @@ class BufferedWriter {
 
   /// Writes out all that is held. After a failure it still holds exactly what was not written.
   [[nodiscard]] Result<void> flush() {
-    while (written_.bytes < buffer_.size()) {
-      const Result<std::size_t> count = sink_->write(buffered());
-      if (!count) return count.error();
-      written_.bytes += *count;
+    awaits_flush_ = false;
+    while (!buffered().empty()) {
+      if (const Result<void> written = write_some(); !written) return written;
     }
     if (detail::is_oversized(buffer_.capacity(), buffer_.size()))
       buffer_ = std::vector<std::byte>{};
@@ -186,10 +214,53 @@ class BufferedWriter {
   }
 
  private:
+  static constexpr std::chrono::seconds longest_stall{30};
+  static constexpr std::chrono::milliseconds last_chance{200};
+
+  Result<void> write_some() {
+    const Result<std::size_t> count = sink_->write(buffered());
+    if (!count) return count.error();
+    written_.bytes += *count;
+    return {};
+  }
+
+  // A socket wakes its writer only once much of it is free, so a second try tells a peer that is
+  // slow from one that has stopped.
+  Result<void> write_some_unless_stalled() {
+    const auto within = [&](std::chrono::milliseconds span) {
+      const Deadline limit{span};
+      return write_some();
+    };
+    const Result<void> written = within(longest_stall);
+    return written.error() == std::errc::timed_out ? within(last_chance) : written;
+  }
+
+  bool write_rest() noexcept try {
+    std::error_code error;
+    while (!error && !buffered().empty()) error = write_some_unless_stalled().error();
+    if (error != std::errc::timed_out && error != std::errc::operation_canceled) return !error;
+    const Shield shield;
+    const Deadline limit{last_chance};
+    return flush().has_value();
+  } catch (...) {
+    return false;
+  }
+
+  void finish() noexcept try {
+    if (!awaits_flush_ || write_rest()) return;
+    if constexpr (std::derived_from<Sink, Handle>) {
+      detail::close_abruptly(*sink_);
+    } else if constexpr (requires { sink_->close(); }) {
+      static_cast<void>(sink_->close());
+    }
+  } catch (...) {  // NOLINT(bugprone-empty-catch): there is nothing else to try
+  }
+
   Sink* sink_;
   std::size_t limit_;
   std::vector<std::byte> buffer_;
   detail::BufferOffset written_;
+  bool awaits_flush_ = false;  // bytes were added since the caller last heard how a flush went
 };
 
 }  // namespace hearth

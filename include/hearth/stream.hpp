@@ -65,6 +65,11 @@ class Handle {
   std::unique_ptr<detail::Descriptor> descriptor_;
 };
 
+namespace detail {
+// Closes it so that a TCP peer sees a reset, and not the end of the stream.
+void close_abruptly(Handle& handle) noexcept;
+}  // namespace detail
+
 /// A stream of bytes: a connection, or one end of a pipe. Any number of fibers may use it at once:
 /// reads take turns, and so do writes. A peer that has gone gives an error, never SIGPIPE.
 ///

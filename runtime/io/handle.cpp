@@ -50,6 +50,13 @@ void Handle::close() noexcept {
   if (descriptor_) descriptor_->close();
 }
 
+void detail::close_abruptly(Handle& handle) noexcept {
+  const linger reset{1, 0};
+  with_number(HandleAccess::of(handle),
+              [&](int fd) { ::setsockopt(fd, SOL_SOCKET, SO_LINGER, &reset, sizeof reset); });
+  handle.close();
+}
+
 Result<int> Handle::release() {
   if (!descriptor_) return std::errc::bad_file_descriptor;
   const bool nonblocking =
