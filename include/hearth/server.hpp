@@ -17,6 +17,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <system_error>
 #include <type_traits>
 #include <utility>
 
@@ -64,9 +65,10 @@ struct ServerOptions {
   /// but a Home must outlive serve(). A deadline, being one instant for all, is refused.
   SpawnOptions spawn{};
 
-  /// Receives each exception that ends a connection, and a `std::system_error` when accepting
-  /// starts to fail for want of descriptors or memory. It may be called on several fibers at once,
-  /// and must not throw. By default these pass in silence.
+  /// Receives each exception that ends a connection. It gets a `std::system_error` for a handler's
+  /// failed Result, and when accepting starts to fail for want of descriptors or memory. It may be
+  /// called on several fibers at once, and must not throw. By default each is printed on standard
+  /// error, in one line.
   std::function<void(std::exception_ptr)> on_error{};
 };
 
@@ -85,15 +87,28 @@ class Server {
   /// it has room for, closes the listener, waits out the
   /// grace period, cancels the connections that are left, and returns once they have all ended.
   ///
-  /// `handler` is called on many fibers at once, and inherits no deadline. Its value is discarded,
-  /// and an exception from it ends only its own connection. serve() fails only if the listener
-  /// does. Several fibers may serve different listeners with one Server, and share its limit, of
-  /// which each holds one place while it waits. Throws `std::logic_error` on a plain thread, and,
-  /// before it accepts anything, `std::invalid_argument` for a bad ServerOptions::spawn.
+  /// `handler` is called on many fibers at once, and inherits no deadline. An exception from it
+  /// ends only its own connection, and goes to ServerOptions::on_error. serve() fails only if the
+  /// listener does. Several fibers may serve different listeners with one Server, and share its
+  /// limit, of which each holds one place while it waits. Throws `std::logic_error` on a plain
+  /// thread, and, before it accepts anything, `std::invalid_argument` for a bad
+  /// ServerOptions::spawn.
   Result<void> serve(TcpListener& listener, const std::function<void(TcpStream)>& handler);
 
   /// The same on a Unix socket.
   Result<void> serve(UnixListener& listener, const std::function<void(UnixStream)>& handler);
+
+  /// The same for a handler that returns a Result. Its failure goes to ServerOptions::on_error,
+  /// unless that is `std::errc::operation_canceled`, which is how a shutdown ends it.
+  template <class Listener, class Handler,
+            class Connection = typename decltype(std::declval<Listener&>().accept())::value_type>
+    requires detail::is_result<std::invoke_result_t<Handler&, Connection>>
+  Result<void> serve(Listener& listener, Handler handler) {
+    return serve(listener, [&](Connection stream) {
+      const std::error_code error = std::invoke(handler, std::move(stream)).error();
+      if (error && error != std::errc::operation_canceled) throw std::system_error{error};
+    });
+  }
 
   /// Begins the shutdown, and returns at once. It may be called from any thread.
   void shutdown() noexcept;

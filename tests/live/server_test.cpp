@@ -162,6 +162,40 @@ TEST_P(Serving, AnExceptionEndsOnlyItsOwnConnection) {
   EXPECT_EQ(call(bystander, "fine"), "fine");
 }
 
+TEST_P(Serving, AHandlersFailedResultIsReportedUnlessShutdownCausedIt) {
+  Channel<std::exception_ptr> errors{unbounded};
+  Server server{{.on_error = [&](std::exception_ptr e) { errors.try_send(std::move(e)); }}};
+  auto serving = runtime().spawn([&] {
+    return server.serve(listener, [&](TcpStream stream) -> Result<void> {
+      const Result<std::string> text = server.while_idle([&] { return read_text(stream); });
+      return text ? make_error_code(std::errc::bad_message) : text.error();
+    });
+  });
+  const TcpStream idle = connect();
+  TcpStream culprit = connect();
+  EXPECT_EQ(call(culprit, "nonsense"), "");
+  EXPECT_EQ(message_of<std::system_error>([&] { std::rethrow_exception(errors.recv().value()); }),
+            make_error_code(std::errc::bad_message).message());
+  server.shutdown();
+  EXPECT_TRUE(serving.join());
+  EXPECT_FALSE(errors.try_recv());
+}
+
+TEST_P(Serving, ByDefaultAHandlersExceptionIsPrintedInOneLine) {
+  Server server;
+  testing::internal::CaptureStderr();
+  auto serving = runtime().spawn([&] {
+    return server.serve(listener, [](TcpStream /*stream*/) { throw std::runtime_error{"a\nb"}; });
+  });
+  TcpStream client = connect();
+  EXPECT_EQ(read_text(client), "");
+  server.shutdown();
+  EXPECT_TRUE(serving.join());
+  const std::string printed = testing::internal::GetCapturedStderr();
+  EXPECT_NE(printed.find("hearth: a connection failed: \"a\\"), std::string::npos) << printed;
+  EXPECT_EQ(printed.find("a\nb"), std::string::npos) << printed;
+}
+
 TEST_P(Serving, OptionsAreCopiedAndBadOnesAreRefusedBeforeAnyClientComes) {
   EXPECT_THROW(Server{{.grace = -1ns}}, std::invalid_argument);
   EXPECT_THROW(Server{{.spawn = {.deadline = RuntimeClock::now()}}}, std::invalid_argument);

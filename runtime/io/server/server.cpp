@@ -1,3 +1,4 @@
+#include <cstdio>
 #include <hearth/deadline.hpp>
 #include <hearth/scope.hpp>
 #include <hearth/server.hpp>
@@ -6,6 +7,7 @@
 #include <memory>
 #include <optional>
 #include <stdexcept>
+#include <string>
 #include <utility>
 
 #include "io/server/idle_handlers.hpp"
@@ -13,6 +15,7 @@
 #include "sched/heritage.hpp"
 #include "sched/lifecycle.hpp"
 #include "sched/wait.hpp"
+#include "text/text.hpp"
 
 namespace hearth {
 namespace {
@@ -27,6 +30,20 @@ constexpr unsigned burst_for_a_helper = 16;
 constexpr unsigned most_accepted_at_shutdown = 4096;
 
 constexpr SpawnOptions acceptor_options{.priority = Priority::high};
+
+// A message may quote a client, whose control characters must not reach a log or a terminal.
+void print_server_error(const std::exception_ptr& error) noexcept try {
+  std::string what = "an exception of unknown type";
+  try {
+    std::rethrow_exception(error);
+  } catch (const std::exception& thrown) {
+    what = detail::text::quote(thrown.what());
+  } catch (...) {  // NOLINT(bugprone-empty-catch): it has no message
+  }
+  static_cast<void>(std::fprintf(stderr, "hearth: a connection failed: %s\n", what.c_str()));
+} catch (const std::bad_alloc&) {
+  static_cast<void>(std::fputs("hearth: a connection failed, and memory is short\n", stderr));
+}
 
 }  // namespace
 
@@ -170,10 +187,7 @@ class Server::Loop {
   WaitGroup open_;
   unsigned most_helpers_ = 0;
   std::atomic<unsigned> helpers_{0};
-  // NOLINTNEXTLINE(bugprone-capturing-this-in-member-variable): the WaitGroup pins the loop
-  std::function<void(std::exception_ptr)> report_ = [this](std::exception_ptr error) {
-    if (server_.options_.on_error) server_.options_.on_error(std::move(error));
-  };
+  const std::function<void(std::exception_ptr)>& report_ = server_.options_.on_error;
 };
 
 void detail::check_not_negative(const char* setting, std::chrono::nanoseconds span) {
@@ -196,6 +210,7 @@ Server::Server(ServerOptions options)
         "hearth: ServerOptions::spawn has a deadline; make a Deadline in the handler instead"};
   }
   detail::check_not_negative("ServerOptions::grace", options_.grace);
+  if (!options_.on_error) options_.on_error = print_server_error;
   options_.spawn.name = name_;
   if (options_.spawn.group != nullptr)
     options_.spawn.group = &group_.emplace(*options_.spawn.group);
