@@ -15,7 +15,7 @@
 
 namespace hearth::detail {
 
-inline constexpr std::size_t block_bytes = 512;
+inline constexpr std::size_t block_bytes = 448;
 
 // Gives a block up for good. Any thread may call it.
 void retire_block(void* block) noexcept;

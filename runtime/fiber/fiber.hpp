@@ -62,8 +62,6 @@ struct Fiber : Context, core::Entity {  // NOLINT(misc-multiple-inheritance): tw
   core::Home<RealMemory>* home = nullptr;     // that it is visiting
   std::unique_ptr<Extras> extras;             // made when first needed, under `lock`
   std::atomic<Instant> calling_since{never};  // while it runs a child as a call
-  bool made_scope = false;
-  policy::SendRecord sending;
 
   // Fixed at spawn. Every wakeup reads the first two.
   Scheduler* scheduler = nullptr;
@@ -72,14 +70,18 @@ struct Fiber : Context, core::Entity {  // NOLINT(misc-multiple-inheritance): tw
   Job* job = nullptr;
   ScopeState* scope = nullptr;  // its owner, unless that is a Task
   os::FloatMode first_mode;     // its spawner's
-  StackClass stack_class{};
-  std::uint8_t block_alignment_log2 = 0;  // zero for a pooled block
 
   Fiber* caller = nullptr;  // the joiner that runs it as a call, set before it is that one's callee
   ListLink<Fiber> sibling;  // under the scope's lock
   ListLink<Fiber> registered;  // under the registry's lock
   WorkerId registered_on = no_worker;
   Age age = Age::unseen;  // to the trimmer, under the registry's lock
+
+  // The first two are its holder's, and the others fixed at spawn. Here they need no padding.
+  bool made_scope = false;
+  policy::SendRecord sending;
+  StackClass stack_class{};
+  std::uint8_t block_alignment_log2 = 0;  // zero for a pooled block
 
   // The Task's own.
   bool joined = false;
