@@ -66,7 +66,8 @@ TEST_P(Serving, AnIdleWaitThatRacesShutdownEitherFailsOrIsNotCancelled) {
     Event over;
     auto handler = runtime().spawn([&] {
       const bool admitted = server.while_idle([&] { return request.wait(); }).has_value();
-      return admitted == over.wait().has_value();
+      static_cast<void>(over.wait());
+      return admitted != this_fiber::cancelled();
     });
     const auto client = runtime().spawn([&] { request.set(); });
     compute_for(round * 100ns);
