@@ -16,8 +16,11 @@ namespace hearth {
 
 /// A first-in, first-out queue for any number of senders and receivers, which may be fibers of any
 /// runtime or plain threads. Blocked callers are served in order of arrival. A call that fails has
-/// transferred nothing, whatever it raced with. `T` may be move-only; its move must not block, and
-/// if it throws, the value being moved may be lost.
+/// transferred nothing, whatever it raced with. `T` may be move-only, and its move must not block.
+///
+/// A send that throws has sent nothing, and a receive that throws leaves its value first in line. A
+/// `T` whose move may throw costs an allocation for each value, and is copied if it can be, as in
+/// a `std::vector`, since a move that fails half way may have emptied its source.
 ///
 ///     hearth::Channel<Request> requests{64};
 ///     for (Request& request : requests) serve(request);
@@ -101,10 +104,12 @@ class Channel {
   template <class Party>
   Party::Outcome attempt(Party&& self) {
     const detail::GiveWayAfter fairness;
-    detail::Wakeup wakeup;
-    const std::lock_guard lock{core_.lock};
-    if (core_.complete(self, wakeup)) return self.outcome();
-    return {unexpect, std::errc::operation_would_block};
+    {
+      detail::Wakeup wakeup;
+      const std::lock_guard lock{core_.lock};
+      if (!core_.complete(self, wakeup)) return {unexpect, std::errc::operation_would_block};
+    }
+    return self.outcome();
   }
 
   template <class Party>
@@ -116,8 +121,7 @@ class Channel {
       std::unique_lock lock{core_.lock};
       if (core_.complete(self, wakeup)) break;
       fairness.call_blocked();
-      self.arm();
-      core_.queue_for(self).push_back(self);
+      self.wait_in(core_.queue_for(self));
       error = core_.queue_for(self).wait(Party::awaiting, self, lock,
                                          detail::Interrupt::cancel_or_deadline, until);
     }

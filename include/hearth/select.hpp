@@ -5,7 +5,6 @@
 #include <array>
 #include <concepts>
 #include <cstddef>
-#include <functional>
 #include <hearth/channel.hpp>
 #include <span>
 #include <type_traits>
@@ -44,7 +43,8 @@ class ChoiceOf final : public Choice {  // NOLINT(cppcoreguidelines-virtual-clas
 
   ChannelParty& party() noexcept override { return party_; }
   bool complete(Wakeup& wakeup) override { return core_.complete(party_, wakeup); }
-  void handle() override { std::invoke(handler_, party_.outcome()); }
+  // std::invoke() would move the outcome again, which could throw and lose the value.
+  void handle() override { static_cast<void>(handler_(party_.outcome())); }
 
  private:
   ChannelCore<T>& core_;

@@ -42,10 +42,7 @@ Choice* complete_or_queue(Choices choices, std::span<SpinLock*> locks, bool may_
     std::swap(untried.front(), untried[random_below(untried.size())]);
     if (untried.front()->complete(wakeup)) return untried.front();
   }
-  for (Choice* choice : may_wait ? choices : Choices{}) {
-    choice->party().arm();
-    choice->queue->push_back(choice->party());
-  }
+  for (Choice* choice : may_wait ? choices : Choices{}) choice->party().wait_in(*choice->queue);
   return nullptr;
 }
 

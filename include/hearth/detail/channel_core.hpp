@@ -1,14 +1,22 @@
 // A channel's state and its transfers, which Channel and select() both drive.
+//
+// A value whose move may throw is moved only twice: into a parcel, which is a node of a list, and
+// from there into the Result that its receiver returns. In between the parcel is spliced, which
+// cannot fail. If the first move throws, the sender still has the value. If the second does, the
+// parcel goes back to the channel.
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <hearth/detail/ring_buffer.hpp>
 #include <hearth/detail/spin_lock.hpp>
 #include <hearth/detail/wait_queue.hpp>
 #include <hearth/result.hpp>
+#include <list>
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <type_traits>
 #include <utility>
 
 namespace hearth::detail {
@@ -26,12 +34,40 @@ struct ChannelParty : Waiter {
 
   [[nodiscard]] bool is_over() const noexcept { return transferred || closed; }
 
+  // One that is trying again has had its wait, and goes first.
+  void wait_in(WaitQueue& queue) noexcept {
+    const bool has_waited = notified;
+    arm();
+    has_waited ? queue.push_front(*this) : queue.push_back(*this);
+  }
+
   bool transferred = false;
   bool closed = false;
 };
 
 template <class T>
 class ChannelCore {
+  // A function, so that a channel can be declared while T is incomplete.
+  static constexpr bool uses_parcels() noexcept { return !std::is_nothrow_move_constructible_v<T>; }
+
+  // It outlasts the channel, which may be destroyed as soon as a receiver has been given its
+  // parcel.
+  struct ReturnAddress {
+    SpinLock lock;  // taken before the channel's
+    ChannelCore* core = nullptr;
+  };
+
+  struct Parcel {
+    Parcel(T& from, std::uint64_t place, std::shared_ptr<ReturnAddress> address)
+        : value(std::move_if_noexcept(from)), number{place}, origin{std::move(address)} {}
+
+    T value;
+    std::uint64_t number;  // so that several which come back keep their order
+    std::shared_ptr<ReturnAddress> origin;
+  };
+
+  using Parcels = std::list<Parcel>;
+
  public:
   struct Sender : ChannelParty {
     using Outcome = Result<void>;
@@ -50,23 +86,33 @@ class ChannelCore {
     using Outcome = Result<T>;
     static constexpr Awaiting awaiting = Awaiting::recv;
 
-    void take(T& from) {
-      value.emplace(std::move(from));
-      transferred = true;
-    }
-
+    // Call it without the lock.
     Outcome outcome() {
-      if (value) return Outcome{std::in_place, std::move(*value)};
-      return {unexpect, std::errc::broken_pipe};
+      if (!transferred) return {unexpect, std::errc::broken_pipe};
+      if constexpr (uses_parcels()) {
+        try {
+          return Outcome{std::in_place, std::move_if_noexcept(held.front().value)};
+        } catch (...) {
+          send_back(held);
+          throw;
+        }
+      } else {
+        // NOLINTNEXTLINE(bugprone-unchecked-optional-access): `transferred` says so
+        return Outcome{std::in_place, std::move(*held)};
+      }
     }
 
-    std::optional<T> value;
+    std::conditional_t<uses_parcels(), Parcels, std::optional<T>> held;
   };
 
   explicit ChannelCore(std::size_t capacity) noexcept : capacity_{capacity} {}
   ChannelCore(const ChannelCore&) = delete;
   ChannelCore& operator=(const ChannelCore&) = delete;
   ~ChannelCore() {
+    if (address_) {
+      const std::lock_guard guard{address_->lock};
+      address_->core = nullptr;
+    }
     senders_.abandon(lock);
     receivers_.abandon(lock);
   }
@@ -75,9 +121,15 @@ class ChannelCore {
   bool complete(Sender& self, Wakeup& wakeup) {
     if (closed_) return self.closed = true;
     if (Waiter* receiver = receivers_.notify_one(wakeup)) {
-      static_cast<Receiver*>(receiver)->take(*self.value);
-    } else if (buffer_.size() < capacity_) {
-      buffer_.push(std::move(*self.value));
+      hand_over(*self.value, *static_cast<Receiver*>(receiver));
+    } else if (buffered() < capacity_) {
+      try {
+        store(*self.value);
+      } catch (...) {
+        senders_.notify_one(
+            wakeup);  // the room may have been meant for this one, and is still free
+        throw;
+      }
     } else {
       return false;
     }
@@ -85,12 +137,11 @@ class ChannelCore {
   }
 
   bool complete(Receiver& self, Wakeup& wakeup) {
-    if (!buffer_.empty()) {
-      self.take(buffer_.front());
-      buffer_.pop();
-      if (!senders_.empty()) refill(wakeup);
+    if (buffered() != 0) {
+      fetch(self);
+      if (!senders_.empty() && buffered() < capacity_) refill(wakeup);
     } else if (auto* sender = static_cast<Sender*>(senders_.notify_one(wakeup))) {
-      self.take(*sender->value);
+      hand_over(*sender->value, self);
       sender->transferred = true;
     } else {
       self.closed = closed_;
@@ -113,11 +164,63 @@ class ChannelCore {
   SpinLock lock;
 
  private:
+  [[nodiscard]] std::size_t buffered() const noexcept {
+    return uses_parcels() ? parcels_.size() : ring_.size();
+  }
+
+  void wrap(T& value, Parcels& into) {
+    if (!address_) {
+      address_ = std::make_shared<ReturnAddress>();
+      address_->core = this;
+    }
+    into.emplace_back(value, ++wrapped_, address_);
+  }
+
+  void hand_over(T& value, Receiver& to) {
+    if constexpr (uses_parcels()) {
+      wrap(value, to.held);
+    } else {
+      to.held.emplace(std::move(value));
+    }
+    to.transferred = true;
+  }
+
+  void store(T& value) {
+    if constexpr (uses_parcels()) {
+      wrap(value, parcels_);
+    } else {
+      ring_.push(std::move(value));
+    }
+  }
+
+  void fetch(Receiver& to) noexcept {
+    if constexpr (uses_parcels()) {
+      to.held.splice(to.held.end(), parcels_, parcels_.begin());
+    } else {
+      to.held.emplace(std::move(ring_.front()));
+      ring_.pop();
+    }
+    to.transferred = true;
+  }
+
+  // The buffer takes it even if it is full.
+  static void send_back(Parcels& one) noexcept {
+    const std::shared_ptr<ReturnAddress> address = one.front().origin;
+    Wakeup wakeup;
+    const std::lock_guard alive{address->lock};
+    ChannelCore* core = address->core;
+    if (core == nullptr) return;
+    const std::lock_guard guard{core->lock};
+    core->parcels_.merge(one, [](const Parcel& a, const Parcel& b) { return a.number < b.number; });
+    if (Waiter* next = core->receivers_.notify_one(wakeup))
+      core->fetch(*static_cast<Receiver*>(next));
+  }
+
   void refill(Wakeup& wakeup) noexcept {
     auto* sender = static_cast<Sender*>(senders_.notify_one(wakeup));
     if (sender == nullptr) return;
     try {
-      buffer_.push(std::move(*sender->value));
+      store(*sender->value);
       sender->transferred = true;
     } catch (...) {  // NOLINT(bugprone-empty-catch): the sender tries again, and meets it itself
     }
@@ -127,7 +230,12 @@ class ChannelCore {
   std::size_t capacity_;
   WaitQueue senders_;
   WaitQueue receivers_;
-  RingBuffer<T> buffer_;
+  RingBuffer<T> ring_;
+
+  // These take the ring's place if uses_parcels().
+  Parcels parcels_;
+  std::uint64_t wrapped_ = 0;
+  std::shared_ptr<ReturnAddress> address_;
 };
 
 }  // namespace hearth::detail

@@ -34,12 +34,19 @@ class ChannelIterator {
   void operator++(int) { ++*this; }
 
  private:
+  // It builds the Result in place, since a further move could throw and lose the value.
+  struct Received {
+    explicit Received(Channel<T>& channel) : result(channel.recv()) {}
+
+    Result<T> result;
+  };
+
   Result<T>& current() const {
-    return received_ ? *received_ : received_.emplace(channel_->recv());
+    return (received_ ? *received_ : received_.emplace(*channel_)).result;
   }
 
   Channel<T>* channel_ = nullptr;
-  mutable std::optional<Result<T>> received_;
+  mutable std::optional<Received> received_;
 };
 
 }  // namespace detail

@@ -27,6 +27,7 @@ class RingBuffer {
   T& front() noexcept { return *at(0); }
 
   void push(T&& value) {
+    static_assert(std::is_nothrow_move_constructible_v<T>);
     if (size_ == capacity_) [[unlikely]] {
       resize(std::max<std::size_t>(2 * capacity_, 1));
     }
@@ -54,10 +55,8 @@ class RingBuffer {
     --size_;
   }
 
-  // Values that a failed move could lose stay where they are.
   void shrink() noexcept try {
-    if (std::is_nothrow_move_constructible_v<T> || std::is_copy_constructible_v<T> || empty())
-      resize(std::max(always_kept, std::bit_ceil(2 * size_)));
+    resize(std::max(always_kept, std::bit_ceil(2 * size_)));
   } catch (...) {  // NOLINT(bugprone-empty-catch): the next pop tries again
   }
 
@@ -66,7 +65,7 @@ class RingBuffer {
     other.slots_ = std::allocator<T>{}.allocate(capacity);
     other.capacity_ = capacity;
     for (; other.size_ < size_; ++other.size_) {
-      std::construct_at(other.at(other.size_), std::move_if_noexcept(*at(other.size_)));
+      std::construct_at(other.at(other.size_), std::move(*at(other.size_)));
     }
     std::swap(slots_, other.slots_);
     std::swap(capacity_, other.capacity_);
