@@ -6,6 +6,7 @@
 #include <concepts>
 #include <cstdint>
 #include <functional>
+#include <hearth/detail/time.hpp>
 #include <hearth/result.hpp>
 #include <type_traits>
 #include <utility>
@@ -17,7 +18,22 @@ class Affinity;
 
 namespace detail {
 
-using RangeBody = std::function<void(std::uint64_t, std::uint64_t)>;
+// Its address tells one type of body from another.
+template <class F>
+inline constexpr char body_kind{};
+
+struct RangeBody {
+  std::function<void(std::uint64_t, std::uint64_t)> run;
+  const void* kind;
+  bool takes_index;
+};
+
+// What has been learned of the speed of one kind of body.
+struct LoopPace {
+  const void* kind = nullptr;
+  std::uint64_t chunk = 1;  // the items for one call
+  Duration quickest_call = Duration::max();
+};
 
 // Over the offsets from 0 to `size`.
 Result<void> run_ranges(std::uint64_t size, Affinity& affinity, const RangeBody& body);
@@ -43,9 +59,10 @@ class Affinity {
 
   /// @{
   /// Takes what the other remembers. Neither may be in use.
-  Affinity(Affinity&& other) noexcept : workers_{std::move(other.workers_)} {}
+  Affinity(Affinity&& other) noexcept : workers_{std::move(other.workers_)}, pace_{other.pace_} {}
   Affinity& operator=(Affinity&& other) noexcept {
     workers_ = std::move(other.workers_);
+    pace_ = other.pace_;
     return *this;
   }
   /// @}
@@ -57,6 +74,7 @@ class Affinity {
                                          const detail::RangeBody& body);
 
   std::vector<unsigned> workers_;  // of each range
+  detail::LoopPace pace_;
   std::atomic<bool> is_in_use_{false};
 };
 
@@ -65,10 +83,13 @@ class Affinity {
 /// time, and then takes those that others have yet to begin. `first` is converted to the type of
 /// `last`.
 ///
-/// The body may wait, and may hold another loop. It inherits the caller's deadline and
-/// cancellation, which fail the call between ranges. So does the first exception, which is
-/// rethrown. Either way the ranges under way end first. Throws `std::logic_error` on a plain thread
-/// or if `affinity` is in use, and otherwise as spawn() does.
+/// A range runs in chunks of about 50 µs, between which other fibers get their turn. A body that
+/// takes a range gets a call for each chunk, and longer chunks if every call has a fixed cost.
+///
+/// The body may wait, and may hold another loop. It inherits the caller's priority and stack size,
+/// and its deadline and cancellation, which fail the call between chunks if any item is left. So
+/// does the first exception, which is rethrown. Either way the chunks under way end first. Throws
+/// `std::logic_error` on a plain thread or if `affinity` is in use, and otherwise as spawn() does.
 ///
 ///     hearth::Affinity affinity;
 ///     const auto advance = [&](std::size_t i) { cells[i].advance(); };
@@ -87,7 +108,7 @@ template <std::integral Index, detail::LoopBody<Index> F>
     }
   };
   return detail::run_ranges(first < last ? static_cast<std::uint64_t>(last) - start : 0, affinity,
-                            run);
+                            {run, &detail::body_kind<F>, std::invocable<const F&, Index>});
 }
 
 /// The same with no memory: each worker begins with an equal share, which is the same every time.

@@ -1,9 +1,9 @@
 #include <algorithm>
 #include <atomic>
 #include <bit>
+#include <chrono>
 #include <hearth/parallel_for.hpp>
 #include <hearth/scope.hpp>
-#include <hearth/this_fiber.hpp>
 #include <memory>
 #include <optional>
 #include <span>
@@ -17,6 +17,33 @@
 
 namespace hearth::detail {
 namespace {
+
+// How long a chunk should last. A timer or a deadline may wait that long, and each chunk costs a
+// reading of the clock.
+constexpr Duration chunk_time = std::chrono::microseconds{50};
+// A chunk is at most this many times the one before, which may have been too short to time well.
+constexpr double chunk_growth = 8;
+// The most indices in a chunk, which bounds the harm when cheap items are followed by dear ones.
+constexpr double most_indices_in_chunk = 1024;
+// A body that takes a range may pay a fixed cost for each call, such as a round trip. Its chunks
+// last this many of its quickest calls, so that cost stays a small part of them.
+constexpr double quickest_calls_in_chunk = 8;
+
+// Sizes the next chunk, after a call that ran `items`. Under virtual time it may have taken
+// nothing.
+void adjust_pace(LoopPace& pace, bool takes_index, std::uint64_t items, Duration took) noexcept {
+  took = std::max(took, Duration{1});
+  // One item cannot be split, so it shows the fixed cost afresh, should that have risen.
+  pace.quickest_call = items == 1 ? took : std::min(pace.quickest_call, took);
+  std::chrono::duration<double, Duration::period> aim = chunk_time;
+  if (!takes_index) aim = std::max(aim, quickest_calls_in_chunk * pace.quickest_call);
+  const double fitting = static_cast<double>(items) * std::min(aim / took, chunk_growth);
+  const auto chunk = static_cast<std::uint64_t>(
+      std::clamp(fitting, 1.0, takes_index ? most_indices_in_chunk : 0x1p63));
+  pace.chunk = took > aim ? chunk : std::max(pace.chunk, chunk);  // a range's last may be short
+}
+
+unsigned own_worker_number() noexcept { return index(Worker::current()->core.remote.number.get()); }
 
 // One worker's ranges, as places in a list. It takes them from the front, and others from the back,
 // so the same few change hands each time.
@@ -53,11 +80,13 @@ class alignas(os::cache_span) Lane {
 // NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding)
 class Loop {
  public:
-  Loop(std::uint64_t size, std::span<unsigned> last_workers, unsigned workers,
+  Loop(std::uint64_t size, std::span<unsigned> last_workers, LoopPace& pace, unsigned workers,
        const RangeBody& body)
       : size_{size},
         body_{body},
         last_workers_{last_workers},
+        first_pace_{pace},
+        last_pace_{pace},
         lanes_(workers),
         list_(last_workers.size()) {
     std::vector<unsigned> counts(workers);
@@ -69,6 +98,10 @@ class Loop {
     for (std::size_t range = list_.size(); range-- > 0;)
       list_[lanes_[last_workers[range]].add()] = static_cast<std::uint32_t>(range);
     choose_helpers(counts);
+    const Fiber& caller = *Worker::current()->running();
+    options_.priority = caller.priority;
+    if (caller.stack_class != caller.scheduler->config().stack_class)
+      options_.stack_size = bytes_of(caller.stack_class);
   }
 
   Result<void> run() {
@@ -80,7 +113,7 @@ class Loop {
  private:
   // No more than there are ranges: first the workers that have some, from the caller's on.
   void choose_helpers(std::span<const unsigned> counts) {
-    const std::size_t origin = this_fiber::worker();
+    const std::size_t origin = own_worker_number();
     helpers_.reserve(counts.size());
     for (const bool has_ranges : {true, false}) {
       for (std::size_t step = 0; step < counts.size() && helpers_.size() < list_.size(); ++step) {
@@ -97,38 +130,55 @@ class Loop {
         const std::size_t middle = first + ((end - first) / 2);
         enlist(middle, std::exchange(end, middle));
       }
-      work();
+      LoopPace pace = first_pace_;
+      if (const std::errc error = work(pace); error != no_error) cut_short_by_.store(error);
+      if (first == 0) last_pace_ = pace;
     };
+    // Only a fiber with the default options can be sent to a worker. Idle ones take the others.
+    if (options_.priority != Priority::normal || options_.stack_size)
+      return scope_.spawn(options_, help).value();
     JobSource<void, decltype(help)&> source{help};
     start_child_at(ScopeAccess::state(scope_), helpers_[first], source.recipe());
   }
 
   // Workers are numbered by the topology, so the nearest numbers tend to share a cache.
-  void work() {
-    const std::size_t own = this_fiber::worker();
+  std::errc work(LoopPace& pace) {
+    const std::size_t own = own_worker_number();
+    Worker::current()->core.clock.read();
     for (std::size_t step = 0; step < std::bit_ceil(lanes_.size()); ++step) {
       if ((own ^ step) >= lanes_.size()) continue;
       while (const std::optional<std::uint32_t> place = lanes_[own ^ step].take(step == 0)) {
-        if (const std::errc error = interruption(); error != no_error)
-          return cut_short_by_.store(error);
-        run_range(list_[*place]);
-        give_way();
+        if (const std::errc error = run_range(list_[*place], pace); error != no_error) return error;
       }
     }
+    return no_error;
   }
 
-  void run_range(std::uint64_t range) {
+  std::errc run_range(std::uint64_t range, LoopPace& pace) {
     const auto start_of = [this](std::uint64_t n) {
       return (n * (size_ / list_.size())) + std::min<std::uint64_t>(n, size_ % list_.size());
     };
-    if (const unsigned here = this_fiber::worker(); last_workers_[range] != here)
+    if (const unsigned here = own_worker_number(); last_workers_[range] != here)
       last_workers_[range] = here;
-    body_(start_of(range), start_of(range + 1));
+    for (std::uint64_t from = start_of(range), end = start_of(range + 1); from != end;) {
+      if (const std::errc error = interruption(); error != no_error) return error;
+      const std::uint64_t items = std::min(pace.chunk, end - from);
+      // The worker's latest reading is from the last chunk's end, or from a switch since then.
+      const Instant began = Worker::current()->core.clock.now();
+      body_.run(from, from + items);
+      adjust_pace(pace, body_.takes_index, items, Worker::current()->core.clock.read() - began);
+      from += items;
+      give_way();
+    }
+    return no_error;
   }
 
   std::uint64_t size_;
   const RangeBody& body_;
   std::span<unsigned> last_workers_;
+  LoopPace first_pace_;
+  LoopPace& last_pace_;  // which the first helper leaves for the next loop
+  SpawnOptions options_;
   std::vector<WorkerId> helpers_;
   std::vector<Lane> lanes_;
   std::vector<std::uint32_t> list_;  // of the ranges, by their last worker
@@ -155,7 +205,8 @@ Result<void> run_ranges(std::uint64_t size, Affinity& affinity, const RangeBody&
     for (std::size_t range = 0; range < ranges; ++range)
       last[range] = static_cast<unsigned>(range * workers / ranges);
   }
-  return Loop{size, affinity.workers_, workers, body}.run();
+  if (affinity.pace_.kind != body.kind) affinity.pace_ = {.kind = body.kind};
+  return Loop{size, affinity.workers_, affinity.pace_, workers, body}.run();
 }
 
 }  // namespace hearth::detail

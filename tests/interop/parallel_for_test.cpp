@@ -4,6 +4,7 @@
 #include <limits>
 #include <vector>
 
+#include "sched/worker.hpp"
 #include "support/frozen.hpp"
 #include "support/live.hpp"
 
@@ -63,6 +64,94 @@ TEST_P(Loops, EndAtAnExceptionOrADeadline) {
     const Deadline limit{1ms};
     const auto sleep = [](int /*i*/) { this_fiber::sleep_for(forever); };
     EXPECT_EQ(parallel_for(0, 1000, affinity, sleep).error(), std::errc::timed_out);
+  });
+}
+
+TEST_P(Loops, StopWithinAChunkOfACancellation) {
+  std::atomic<long> after = 0;
+  run([&] {
+    Scope scope;
+    std::atomic<bool> is_cancelled = false;
+    const auto body = [&](long i) {
+      if (i == 100'000) {
+        scope.cancel();
+        is_cancelled = true;
+      }
+      if (is_cancelled) ++after;
+    };
+    scope.spawn(
+        [&] { EXPECT_EQ(parallel_for(0, 1L << 40, body).error(), std::errc::operation_canceled); });
+    scope.join();
+  });
+  EXPECT_LE(after, 1024 * GetParam().workers);
+}
+
+// These two would last for days if a range were not interrupted.
+TEST_P(Loops, StopSoonAfterASiblingsException) {
+  const auto body = [](long i) {
+    if (i == 100'000) throw std::range_error{"no"};
+  };
+  EXPECT_THROW(run([&] { static_cast<void>(parallel_for(0, 1L << 60, body)); }), std::range_error);
+}
+
+TEST_P(Loops, LetATimerRunWhileTheyHoldEveryWorker) {
+  run([] {
+    Scope scope;
+    scope.spawn([] { EXPECT_FALSE(parallel_for(0, 1L << 60, [](long /*i*/) {})); });
+    this_fiber::sleep_for(2ms);
+  });
+}
+
+TEST_P(Loops, SucceedIfNoItemIsLeft) {
+  run([] {
+    Scope scope;
+    scope.spawn([&] { EXPECT_TRUE(parallel_for(0, 1, [&](int /*i*/) { scope.cancel(); })); });
+    scope.join();
+  });
+}
+
+TEST_P(Loops, HaveTheCallersPriorityAndStackSize) {
+  const auto body = [](int /*i*/) {
+    const detail::Fiber& self = *detail::Worker::current()->running();
+    EXPECT_EQ(self.priority, Priority::background);
+    EXPECT_EQ(bytes_of(self.stack_class), 4U << 20U);
+  };
+  const SpawnOptions options{.stack_size = 4U << 20U, .priority = Priority::background};
+  EXPECT_TRUE(runtime().spawn(options, [&] { return parallel_for(0, 100, body); }).join());
+}
+
+TEST(LoopChunks, OfDearItemsEndAtTheDeadline) {
+  Runtime runtime{Options{.virtual_time = VirtualTime{}}};
+  int done = 0;
+  runtime.run([&] {
+    Affinity affinity;
+    ASSERT_TRUE(parallel_for(0, 100'000, affinity, [](int /*i*/) {}));
+    const Deadline limit{10500us};
+    const auto dear = [&](int /*i*/) {
+      const Shield computing;
+      this_fiber::sleep_for(1ms);
+      ++done;
+    };
+    EXPECT_EQ(parallel_for(0, 100'000, affinity, dear).error(), std::errc::timed_out);
+  });
+  EXPECT_EQ(done, 11);
+}
+
+TEST(LoopChunks, AreLongerIfEachCallHasAFixedCostButNeverGrowPastThat) {
+  Runtime runtime{Options{.virtual_time = VirtualTime{}}};
+  runtime.run([] {
+    Affinity affinity;
+    for (int loop = 0; loop < 4; ++loop) {
+      int calls = 0;
+      int longest = 0;
+      ASSERT_TRUE(parallel_for(0, 1'000'000, affinity, [&](int from, int to) {
+        this_fiber::sleep_for(1ms + ((to - from) * 1us));
+        ++calls;
+        longest = std::max(longest, to - from);
+      }));
+      EXPECT_LT(calls, 200);
+      EXPECT_LT(longest, 8000);
+    }
   });
 }
 
