@@ -20,9 +20,9 @@ namespace {
 
 using detail::os::CpuSet;
 
-unsigned usable_cpus() { return CpuSet::of(0).value_or(CpuSet{}).size(); }
+unsigned cpus_in_mask() { return CpuSet::of(0).value_or(CpuSet{}).size(); }
 
-unsigned usable_cpus_of_new_thread() { return std::async(std::launch::async, usable_cpus).get(); }
+unsigned cpus_in_mask_of_new_thread() { return std::async(std::launch::async, cpus_in_mask).get(); }
 
 int exit_status_of(pid_t child) {
   int status = -1;
@@ -38,12 +38,12 @@ class Offspring : public testing::Test {
 
   static void on_pinned_worker(const std::function<void()>& body) {
     Runtime runtime{Options{.workers = 1}};
-    if (runtime.run(usable_cpus) != 1) GTEST_SKIP() << runtime.describe();
+    if (runtime.run(cpus_in_mask) != 1) GTEST_SKIP() << runtime.describe();
     runtime.run(body);
-    EXPECT_EQ(runtime.run(usable_cpus), 1U) << "the worker is pinned again";
+    EXPECT_EQ(runtime.run(cpus_in_mask), 1U) << "the worker is pinned again";
   }
 
-  const unsigned all = usable_cpus();
+  const unsigned all = cpus_in_mask();
   // A command that succeeds if it has every CPU.
   std::string check = "test $(env -i nproc) = " + std::to_string(all);
 };
@@ -52,12 +52,12 @@ TEST_F(Offspring, AThreadHasEveryCpuAndTheUsualTimerSlack) {
   const auto slack = [] { return ::prctl(PR_GET_TIMERSLACK); };
   const int usual = slack();
   on_pinned_worker([&] {
-    EXPECT_EQ(usable_cpus_of_new_thread(), all);
+    EXPECT_EQ(cpus_in_mask_of_new_thread(), all);
     EXPECT_EQ(std::async(std::launch::async, slack).get(), usual);
     EXPECT_EQ(slack(), 1);
     if (sanitized()) return;  // they do not know of C's threads
     thrd_t thread{};
-    const auto count = [](void* /*nothing*/) { return static_cast<int>(usable_cpus()); };
+    const auto count = [](void* /*nothing*/) { return static_cast<int>(cpus_in_mask()); };
     ASSERT_EQ(::thrd_create(&thread, count, nullptr), thrd_success);
     int counted = 0;
     ::thrd_join(thread, &counted);
@@ -73,7 +73,7 @@ TEST_F(Offspring, AThreadKeepsTheMaskThatItWasGiven) {
     ::pthread_attr_init(&attributes);
     ::pthread_attr_setaffinity_np(&attributes, sizeof one, &one);
     const auto count = [](void* into) -> void* {
-      *static_cast<unsigned*>(into) = usable_cpus();
+      *static_cast<unsigned*>(into) = cpus_in_mask();
       return nullptr;
     };
     pthread_t thread{};
@@ -98,7 +98,7 @@ TEST_F(Offspring, AProcessHasEveryCpu) {
       EXPECT_EQ(exit_status_of(child), 0);
     }
     child = ::fork();
-    if (child == 0) ::syscall(SYS_exit_group, usable_cpus() == all ? 0 : 1);
+    if (child == 0) ::syscall(SYS_exit_group, cpus_in_mask() == all ? 0 : 1);
     EXPECT_EQ(exit_status_of(child), 0);
   });
 }
@@ -128,7 +128,7 @@ TEST_F(Offspring, AThreadStaysWithinWhatTasksetAllows) {
   if (detail::sanitizers::has_tsan()) GTEST_SKIP() << "its own thread widens the process's mask";
   in_own_process([] {
     CpuSet::pin(::pthread_self(), static_cast<unsigned>(::sched_getcpu()));
-    EXPECT_EQ(Runtime{}.run(usable_cpus_of_new_thread), 1U);
+    EXPECT_EQ(Runtime{}.run(cpus_in_mask_of_new_thread), 1U);
   });
 }
 
@@ -193,14 +193,14 @@ TEST(UnpinnedThreads, FollowACpusetThatGrows) {
     Runtime unpinned{Options{.workers = 1, .pin = false}};
     Event has_grown;
     std::future<unsigned> started_before = pinned.run([&] {
-      return std::async(std::launch::async, [&] { return has_grown.wait() ? usable_cpus() : 0; });
+      return std::async(std::launch::async, [&] { return has_grown.wait() ? cpus_in_mask() : 0; });
     });
     cpuset.grow_to_two_cpus();
     has_grown.set();
     EXPECT_EQ(started_before.get(), 2U);
-    EXPECT_EQ(unpinned.run(usable_cpus), 2U);
-    EXPECT_EQ(pinned.run([] { return blocking(usable_cpus).value(); }), 2U);
-    EXPECT_EQ(pinned.run(usable_cpus_of_new_thread), 2U);
+    EXPECT_EQ(unpinned.run(cpus_in_mask), 2U);
+    EXPECT_EQ(pinned.run([] { return blocking(cpus_in_mask).value(); }), 2U);
+    EXPECT_EQ(pinned.run(cpus_in_mask_of_new_thread), 2U);
   });
 }
 
@@ -209,7 +209,7 @@ TEST(UnpinnedThreads, AskForNoMaskOfTheirOwn) {
   in_own_process([] {
     filter(SYS_sched_setaffinity, SECCOMP_RET_KILL_PROCESS, std::nullopt);
     Runtime runtime{Options{.workers = 2, .pin = false}};
-    EXPECT_EQ(runtime.run([] { return blocking(usable_cpus).value(); }), usable_cpus());
+    EXPECT_EQ(runtime.run([] { return blocking(cpus_in_mask).value(); }), cpus_in_mask());
   });
 }
 
