@@ -14,9 +14,8 @@ namespace hearth {
 
 namespace detail {
 
-// `work` must not throw. An abandonable call may still be running when this returns an error, so it
-// must own all that it uses.
-Result<void> run_blocking(std::function<void()> work, bool abandonable = false);
+// `work` must not throw.
+Result<void> run_blocking(const std::function<void()>& work);
 
 // For an adapter's clean-up, which must not queue behind the program's own calls. It is shielded,
 // and is left undone only if there is no thread to be had.
@@ -45,22 +44,21 @@ auto outcome_through(Run run, F&& fn) {
 /// returns a Result of its value, or its own Result, or rethrows its exception. Calls beyond
 /// Options::blocking_threads wait their turn. A BlockingPool keeps one driver's calls apart.
 ///
-/// `fn` may wait for fibers that call this too. While it is in one of hearth's waits, a fiber that
-/// it started may use its place. If every call seems to wait for a queued one for half a second,
-/// one of those runs beyond the limit.
+/// `fn` may wait for fibers that call this too. While it is in one of hearth's waits, another call
+/// may use its place: any call under the default limit, and under a limit that the program chose
+/// only that of a fiber that `fn` started, as BlockingPoolOptions::threads describes.
 ///
 /// A deadline or cancellation fails the call only before `fn` has started. From then on it is
 /// waited for, so it may refer to the caller's variables. On a plain thread it simply runs.
 ///
-/// `fn` is not on a fiber: no deadline bounds it, this_fiber's calls throw, and a FiberLocal gives
-/// it the helper thread's value. Capture a reference to the fiber's own instead. It does see the
-/// caller's Inherited values, and Deadline::time_left() tells it the caller's time.
+/// `fn` is not on a fiber: no deadline bounds it, and this_fiber's calls throw. It does have the
+/// caller's FiberLocal and Inherited values and floating-point modes, and Deadline::time_left()
+/// tells it the caller's time.
 ///
 ///     hearth::Result<Rows> rows = hearth::blocking([&] { return legacy_query(sql); });
 template <std::invocable F>
 [[nodiscard]] auto blocking(F&& fn) {
-  return detail::outcome_through([](auto work) { return detail::run_blocking(std::move(work)); },
-                                 std::forward<F>(fn));
+  return detail::outcome_through(&detail::run_blocking, std::forward<F>(fn));
 }
 
 }  // namespace hearth

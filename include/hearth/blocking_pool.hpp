@@ -21,8 +21,13 @@ struct BlockingPoolOptions {
   /// blocking()'s. Pools of one name are summed.
   std::string name{};
 
-  /// The most calls that may run at once, at least 1. Threads start when needed, and end after two
-  /// idle seconds. blocking() says when nested calls get more.
+  /// The most calls that may execute at once, at least 1. Threads start when needed, and end after
+  /// two idle seconds.
+  ///
+  /// While a call is in one of hearth's waits, it lends its place to the calls of fibers that it
+  /// started, and it goes on only when it has a place again. With a limit of 1, a wait for time or
+  /// for I/O lends nothing. Calls that hold every place and wait for a queued one in any other way
+  /// wait for ever, as in any pool of threads.
   unsigned threads = 16;
 
   /// The most calls that may wait for a thread, from 0 to `unbounded`. Beyond these, each running
@@ -53,7 +58,7 @@ class BlockingPool {
   /// A plain thread's call takes its turn on those threads too, so the limits hold for all callers.
   template <std::invocable F>
   [[nodiscard]] auto run(F&& fn) {
-    return detail::outcome_through([this](auto work) { return run_work(std::move(work)); },
+    return detail::outcome_through([this](const auto& work) { return run_work(work); },
                                    std::forward<F>(fn));
   }
 
@@ -66,7 +71,7 @@ class BlockingPool {
  private:
   struct State;
 
-  Result<void> run_work(std::function<void()> work);
+  Result<void> run_work(const std::function<void()>& work);
 
   std::unique_ptr<State> state_;
 };

@@ -34,6 +34,7 @@ Instant deadline_for_helper() noexcept {
 
 // The reminders grow rarer, so that a long queue costs little.
 void wait_for_turn(ThreadPool& pool, ThreadPool::Call& call) {
+  const RoutineTimeouts reminders;
   Duration period = std::chrono::milliseconds{100};
   while (!call.done.wait_for(period) && interruption() == no_error && pool.remind(call))
     period *= 2;
@@ -45,10 +46,7 @@ Result<void> submit_and_wait(ThreadPool& pool, const std::shared_ptr<ThreadPool:
     return fail_fairly(std::make_error_code(error));
   const EndsElsewhere if_checked;
   const Worker* worker = fiber_worker();
-  if (worker != nullptr) {
-    worker->refuse_if_forked();
-    call->kind = index(worker->running()->kind);
-  }
+  if (worker != nullptr) worker->refuse_if_forked();
   const VirtualClock::Hold hold{virtual_clock_of(worker)};
   const Result<ThreadPool::Prospect> prospect = pool.submit(call);
   if (!prospect) return fail_fairly(prospect.error());
@@ -70,10 +68,10 @@ ThreadPool& pool_for(Errand errand, const Worker& worker) noexcept {
 
 }  // namespace
 
-Result<void> run_blocking(std::function<void()> work, bool abandonable) {
+Result<void> run_blocking(const std::function<void()>& work) {
   const Worker* worker = fiber_worker();
   if (worker == nullptr) return run_on_this_thread(work);
-  return run_users_call(pool_for(Errand::users, *worker), std::move(work), abandonable);
+  return run_users_call(pool_for(Errand::users, *worker), work);
 }
 
 void run_clean_up(std::function<void()> work) {
@@ -81,16 +79,25 @@ void run_clean_up(std::function<void()> work) {
   static_cast<void>(run_in_pool(Errand::clean_up, std::move(work)));
 }
 
-Result<void> run_users_call(ThreadPool& pool, std::function<void()> work, bool abandonable) {
+// The caller is suspended for as long as the call runs, so the call can stand in for it.
+Result<void> run_users_call(ThreadPool& pool, const std::function<void()>& work) {
+  Extras& callers = callers_extras();
+  std::uint64_t cut_short_at = 0;
   const auto call = std::make_shared<ThreadPool::Call>();
-  call->work = std::move(work);
-  call->number = unique_number();
-  Heritage& heritage = call->heritage = copy_heritage();
-  if (const std::uint64_t* origin = find_bound(heritage.origins, pool.key()))
-    call->origin = *origin;
-  heritage.origins = rebind(heritage.origins, pool.key(), call->number);
-  heritage.callers_deadline = deadline_for_helper();
-  return submit_and_wait(pool, call, abandonable);
+  call->work = [&] {
+    Context& helper = current_context();
+    helper.cut_short_at = 0;
+    callers_extras().swap_locals(callers);
+    work();
+    callers_extras().swap_locals(callers);
+    cut_short_at = helper.cut_short_at;
+  };
+  call->heritage = copy_heritage();
+  call->heritage.callers_deadline = deadline_for_helper();
+  pool.trace_descent(*call);
+  const Result<void> ran = submit_and_wait(pool, call, false);
+  current_context().share_cut(cut_short_at);
+  return ran;
 }
 
 Result<void> run_in_pool(Errand errand, std::function<void()> work, bool abandonable) {

@@ -38,9 +38,9 @@ BlockingPool::BlockingPool(BlockingPoolOptions options)
 BlockingPool::~BlockingPool() = default;
 
 // The call shares the threads' ownership, since this object may go first.
-Result<void> BlockingPool::run_work(std::function<void()> work) {
+Result<void> BlockingPool::run_work(const std::function<void()>& work) {
   const std::shared_ptr<detail::ThreadPool> pool = state_->pool.get();
-  return detail::run_users_call(*pool, std::move(work));
+  return detail::run_users_call(*pool, work);
 }
 
 BlockingStats BlockingPool::stats() const noexcept { return state_->pool.stats(); }

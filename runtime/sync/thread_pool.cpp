@@ -13,33 +13,64 @@ namespace hearth::detail {
 namespace {
 
 constexpr std::chrono::seconds idle_limit{2};
-constexpr unsigned own_threads = 64;  // for each of hearth's own kinds of call
+constexpr unsigned default_limit = 64;
+constexpr unsigned most_threads = 1024;  // to which calls that wait may stretch the default limit
 
-// A wait that ends this soon after a call beyond the limit was most likely waiting for it.
-constexpr std::chrono::milliseconds cause_and_effect{10};
+using Activity = ThreadPool::Call::Activity;
 
-bool has_descendant_to_run(const ThreadPool::Call& call) noexcept {
-  return !call.descendants.empty() && call.borrower == nullptr;
+unsigned left_of(unsigned limit, unsigned used) noexcept { return limit - std::min(used, limit); }
+
+// Whether any call in this one's chain is doing that.
+bool chain_has(const ThreadPool::Call& call, Activity activity) noexcept {
+  const ThreadPool::Call* each = &call;
+  while (each->lender != nullptr) each = each->lender;
+  while (each != nullptr && each->activity != activity) each = each->borrower;
+  return each != nullptr;
 }
 
-bool can_lend(const ThreadPool::Call& call) noexcept {
-  return call.is_waiting && has_descendant_to_run(call);
+// Returns whether any others are left in it.
+bool leave_chain(ThreadPool::Call& call) noexcept {
+  ThreadPool::Call* lender = std::exchange(call.lender, nullptr);
+  ThreadPool::Call* borrower = std::exchange(call.borrower, nullptr);
+  if (lender != nullptr) lender->borrower = borrower;
+  if (borrower != nullptr) borrower->lender = lender;
+  return lender != nullptr || borrower != nullptr;
+}
+
+bool may_be_for_a_fiber(Awaiting wait) noexcept {
+  return wait != Awaiting::time && wait != Awaiting::read && wait != Awaiting::write &&
+         wait != Awaiting::close;
 }
 
 }  // namespace
 
-BlockingPools::BlockingPools(std::optional<unsigned> users_limit, const std::function<void()>& settle_thread)
-    : pools_{std::make_shared<ThreadPool>(users_limit.value_or(own_threads), settle_thread),
-             std::make_shared<ThreadPool>(own_threads, settle_thread),
-             std::make_shared<ThreadPool>(own_threads, settle_thread),
-             std::make_shared<ThreadPool>(own_threads, settle_thread)} {}
+BlockingPools::BlockingPools(std::optional<unsigned> users_limit,
+                             const std::function<void()>& settle_thread)
+    : pools_{std::make_shared<ThreadPool>(users_limit, settle_thread),
+             std::make_shared<ThreadPool>(std::nullopt, settle_thread),
+             std::make_shared<ThreadPool>(std::nullopt, settle_thread),
+             std::make_shared<ThreadPool>(std::nullopt, settle_thread)} {}
 
-ThreadPool::ThreadPool(unsigned limit, std::function<void()> settle_thread,
+ThreadPool::ThreadPool(std::optional<unsigned> limit, std::function<void()> settle_thread,
                        std::size_t max_queued) noexcept
-    : key_{unique_number()},
-      limit_{limit},
+    : origin_key_{unique_number()},
+      root_key_{unique_number()},
+      is_strict_{limit.has_value()},
+      limit_{limit.value_or(default_limit)},
       max_queued_{max_queued},
       settle_thread_{std::move(settle_thread)} {}
+
+void ThreadPool::trace_descent(Call& call) const {
+  Bindings<std::uint64_t>& origins = call.heritage.origins;
+  call.number = unique_number();
+  if (const std::uint64_t* origin = find_bound(origins, origin_key_)) call.origin = *origin;
+  if (const std::uint64_t* root = find_bound(origins, root_key_)) {
+    call.root = *root;
+  } else {
+    origins = rebind(origins, root_key_, call.number);
+  }
+  origins = rebind(origins, origin_key_, call.number);
+}
 
 // Tells the pool of the waits that its thread makes during one call.
 // NOLINTNEXTLINE(cppcoreguidelines-virtual-class-destructor): it lives on the stack
@@ -53,21 +84,8 @@ class ThreadPool::WaitReporter final : ThreadObserver {
   ~WaitReporter() { observe_this_thread(nullptr); }
 
  private:
-  void begin_wait() noexcept override {
-    const std::lock_guard lock{pool_.mutex_};
-    call_.is_waiting = true;
-    pool_.time_standstill();
-    static_cast<void>(pool_.try_call_thread());
-  }
-
-  // Once the breaking of a standstill has helped, the next is broken sooner.
-  void end_wait(bool expired) noexcept override {
-    const std::lock_guard lock{pool_.mutex_};
-    call_.is_waiting = false;
-    pool_.time_standstill();
-    if (!expired && Clock::now() < pool_.extra_ended_at_ + cause_and_effect)
-      pool_.patience_ = least_patience;
-  }
+  void begin_wait() noexcept override { pool_.pause(call_); }
+  void end_wait(bool /*expired*/) noexcept override { pool_.resume(call_); }
 
   ThreadPool& pool_;
   Call& call_;
@@ -80,49 +98,70 @@ ThreadPool::Call* ThreadPool::find_running(Test test) const noexcept {
   return call;
 }
 
-// A call with descendants may be in a wait that hearth cannot see.
-bool ThreadPool::is_at_standstill() const noexcept {
-  const auto is_at_work = [](const Call& call) {
-    return !call.is_waiting && call.descendants.empty() && call.borrower == nullptr;
-  };
-  return !queue_.empty() && busy_ >= limit_ && find_running(is_at_work) == nullptr;
+// Under the default limit, a call that seems to execute may be in a wait that hearth cannot see.
+bool ThreadPool::can_lend(const Call& call) const noexcept {
+  if (call.descendants.empty() || call.borrower != nullptr) return false;
+  if (!is_strict_) return call.activity == Activity::waiting || busy_ < most_threads;
+  return !chain_has(call, Activity::executing) && !chain_has(call, Activity::resuming);
 }
 
-// The newest call from another kind of fiber than the stuck ones, which would only join them.
-ThreadPool::Call& ThreadPool::likeliest_awaited() const noexcept {
-  const auto unlike =
-      std::ranges::find_if(queue_.rbegin(), queue_.rend(), [this](const auto& queued) {
-        return find_running([&](const Call& stuck) { return stuck.kind == queued->kind; }) ==
-               nullptr;
-      });
-  return unlike != queue_.rend() ? **unlike : *queue_.back();
+// For queued calls, which come after those that have begun.
+unsigned ThreadPool::free_places() const noexcept {
+  if (is_strict_) return left_of(limit_, chains_ + resuming_);
+  return std::min(left_of(limit_, busy_ - waiting_), left_of(most_threads, busy_));
 }
-
-unsigned ThreadPool::free_places() const noexcept { return limit_ - std::min(busy_, limit_); }
 
 // A call that is about to take a free place is in the queue, but does not count against its bound.
 // Nor does a first descendant, whose ancestor may be about to lend it a place.
 bool ThreadPool::has_room_for(const Call& call) const noexcept {
   return queue_.size() < free_places() || queue_.size() - free_places() < max_queued_ ||
-         (call.ancestor != nullptr && call.ancestor->descendants.empty());
+         (call.ancestor != nullptr && call.ancestor->descendants.front() == &call);
 }
 
-// Follows each change that may begin or end a standstill. Only time spent in one uses up patience,
-// so a long call's brief wait does not, and a call that waits again and again does.
-void ThreadPool::time_standstill() noexcept {
-  if (is_at_standstill() == standing_since_.has_value()) return;
-  if (standing_since_) {
-    stood_for_ += Clock::now() - *standing_since_;
-    standing_since_.reset();
-  } else {
-    standing_since_ = Clock::now();
+void ThreadPool::find_ancestor(Call& call) noexcept {
+  for (const std::uint64_t number : {call.origin, call.root}) {
+    if (number == 0) continue;
+    call.ancestor = find_running([&](const Call& each) { return each.number == number; });
+    if (call.ancestor == nullptr) continue;
+    call.ancestor->descendants.push_back(call);
+    ++descendants_;
+    return;
   }
 }
 
-void ThreadPool::note_progress() noexcept {
-  stood_for_ = {};
-  standing_since_.reset();
-  time_standstill();
+void ThreadPool::leave_ancestor(Call& call) noexcept {
+  if (Call* ancestor = std::exchange(call.ancestor, nullptr)) {
+    ancestor->descendants.remove(call);
+    --descendants_;
+  }
+}
+
+// A pool of one is for code that must not be entered twice, so its call lends only when it may
+// have to.
+void ThreadPool::pause(Call& call) noexcept {
+  if (limit_ == 1 && !may_be_for_a_fiber(current_context().awaiting)) return;
+  const std::lock_guard lock{mutex_};
+  call.activity = Activity::waiting;
+  ++waiting_;
+  place_left_.notify_all();
+  static_cast<void>(try_call_thread());
+}
+
+// A borrower that waits may be waiting for this call, so the place need not have been given back.
+void ThreadPool::resume(Call& call) noexcept {
+  std::unique_lock lock{mutex_};
+  if (call.activity != Activity::waiting) return;
+  --waiting_;
+  const auto is_place_in_use = [&] { return chain_has(call, Activity::executing); };
+  if (is_strict_ && is_place_in_use()) {
+    call.activity = Activity::resuming;
+    ++resuming_;
+    place_left_.wait(lock, [&] { return !is_place_in_use() || chains_ < limit_; });
+    --resuming_;
+    if (is_place_in_use() && leave_chain(call)) ++chains_;
+  }
+  call.activity = Activity::executing;
+  static_cast<void>(try_call_thread());
 }
 
 // Sees to it that there is a thread for each call that may begin.
@@ -132,8 +171,7 @@ void ThreadPool::call_thread() {
        call = Calls::after(*call)) {
     if (can_lend(*call)) ++startable;
   }
-  startable =
-      std::min<std::size_t>(startable == 0 && standing_since_ ? 1 : startable, queue_.size());
+  startable = std::min(startable, queue_.size());
   if (startable == 0) return;
   work_arrived_.notify_one();
   if (threads_.size() < busy_ + startable)
@@ -152,19 +190,16 @@ std::error_code ThreadPool::try_call_thread() noexcept try {
 
 Result<ThreadPool::Prospect> ThreadPool::submit(const std::shared_ptr<Call>& call) {
   const std::lock_guard lock{mutex_};
-  if (call->origin != 0)
-    call->ancestor = find_running([&](const Call& each) { return each.number == call->origin; });
+  Queue entry{call};
+  find_ancestor(*call);
   if (!has_room_for(*call)) {
+    leave_ancestor(*call);
     ++totals_.refused;
     return std::errc::resource_unavailable_try_again;
   }
-  call->place = queue_.insert(queue_.end(), call);
+  call->position = entry.begin();
+  queue_.splice(queue_.end(), entry);
   call->queued_at = Clock::now();
-  if (call->ancestor != nullptr) {
-    call->ancestor->descendants.push_back(*call);
-    ++descendants_;
-  }
-  time_standstill();
   const std::error_code error = try_call_thread();
   if (!error && queue_.size() <= free_places()) return Prospect::has_a_thread;
   if (!threads_.empty()) return Prospect::waits_its_turn;
@@ -181,12 +216,9 @@ bool ThreadPool::remind(const Call& call) noexcept {
 }
 
 std::shared_ptr<ThreadPool::Call> ThreadPool::dequeue(Call& call) noexcept {
-  if (Call* ancestor = std::exchange(call.ancestor, nullptr)) {
-    ancestor->descendants.remove(call);
-    --descendants_;
-  }
-  std::shared_ptr<Call> owner = std::move(*call.place);
-  queue_.erase(call.place);
+  leave_ancestor(call);
+  std::shared_ptr<Call> owner = std::move(*call.position);
+  queue_.erase(call.position);
   totals_.time_queued += Clock::now() - call.queued_at;
   return owner;
 }
@@ -196,7 +228,6 @@ bool ThreadPool::give_up(Call& call, bool abandonable) noexcept {
   if (call.state == Call::State::queued) {
     dequeue(call);
     ++totals_.withdrawn;
-    time_standstill();
     return true;
   }
   if (call.state != Call::State::running || !abandonable) return false;
@@ -205,16 +236,18 @@ bool ThreadPool::give_up(Call& call, bool abandonable) noexcept {
   return true;
 }
 
-// One call's end may let two begin, and one's beginning may be a standstill's, so this thread
-// passes on the duty to look.
+// One call's end may let two begin, so this thread passes on the duty to look.
 std::shared_ptr<ThreadPool::Call> ThreadPool::begin(Call& call, Call* lender) noexcept {
   std::shared_ptr<Call> owner = dequeue(call);
   call.state = Call::State::running;
   call.lender = lender;
-  if (lender != nullptr) lender->borrower = &call;
+  if (lender != nullptr) {
+    lender->borrower = &call;
+  } else {
+    ++chains_;
+  }
   running_.push_back(call);
   ++busy_;
-  note_progress();
   static_cast<void>(try_call_thread());
   return owner;
 }
@@ -223,21 +256,12 @@ std::shared_ptr<ThreadPool::Call> ThreadPool::begin(Call& call, Call* lender) no
 std::shared_ptr<ThreadPool::Call> ThreadPool::next_call(
     std::unique_lock<std::mutex>& lock) noexcept {
   for (const Clock::time_point idle_until = Clock::now() + idle_limit;;) {
-    if (busy_ < limit_ && !queue_.empty()) return begin(*queue_.front(), nullptr);
-    if (Call* lender = descendants_ != 0 ? find_running(can_lend) : nullptr)
+    if (free_places() != 0 && !queue_.empty()) return begin(*queue_.front(), nullptr);
+    const auto lends = [this](const Call& call) { return can_lend(call); };
+    if (Call* lender = descendants_ != 0 ? find_running(lends) : nullptr)
       return begin(*lender->descendants.front(), lender);
-    if (!standing_since_ && (stopping_ || Clock::now() >= idle_until)) return nullptr;
-    const Clock::time_point until =
-        standing_since_ ? *standing_since_ + patience_ - stood_for_ : idle_until;
-    if (!standing_since_ || Clock::now() < until) {
-      work_arrived_.wait_until(lock, until);
-      continue;
-    }
-    patience_ = std::min(2 * patience_, most_patience);
-    Call* ancestor = find_running(has_descendant_to_run);
-    Call& likeliest = ancestor != nullptr ? *ancestor->descendants.front() : likeliest_awaited();
-    likeliest.is_extra = true;
-    return begin(likeliest, ancestor);
+    if (stopping_ || Clock::now() >= idle_until) return nullptr;
+    work_arrived_.wait_until(lock, idle_until);
   }
 }
 
@@ -245,21 +269,18 @@ void ThreadPool::end(Call& call) noexcept {
   if (std::exchange(call.state, Call::State::over) == Call::State::abandoned) --abandoned_;
   running_.remove(call);
   ++totals_.completed;
-  if (call.is_extra) extra_ended_at_ = Clock::now();
-  if (call.lender != nullptr) call.lender->borrower = nullptr;
-  if (call.is_extra && call.lender != nullptr) patience_ = least_patience;  // that outlasted it
-  if (call.borrower != nullptr) call.borrower->lender = nullptr;
-  for (Call* orphan = nullptr; (orphan = call.descendants.front()) != nullptr; --descendants_) {
-    call.descendants.remove(*orphan);
-    orphan->ancestor = nullptr;
+  --busy_;
+  if (!leave_chain(call)) --chains_;
+  while (Call* orphan = call.descendants.front()) {
+    leave_ancestor(*orphan);
+    find_ancestor(*orphan);
   }
-  if (--busy_ == 0 && queue_.empty()) patience_ = most_patience;
-  note_progress();
+  place_left_.notify_all();
 }
 
 // What the call holds goes here, outside the lock, since that may run the user's destructors.
 void ThreadPool::run(Call& call) noexcept {
-  first_mode_.apply();  // a thread inherits its starter's, and keeps its last call's
+  call.mode.apply();
   const WaitReporter reporter{*this, call};
   const HeritageGuard heritage{std::move(call.heritage)};
   std::exchange(call.work, nullptr)();

@@ -1,10 +1,14 @@
 // Threads for code that blocks: started on demand up to a limit, and ended when idle.
 //
-// A call may wait for a fiber whose own call is queued, so a strict limit could deadlock. While a
-// call is in one of hearth's waits, it therefore lends its place to its *descendants*, the calls of
-// fibers that it started, even by way of other pools. Any other dependence shows only as a
-// *standstill*, in which every call may be waiting for a queued one. If that lasts, the likeliest
-// of those runs beyond the limit.
+// A call needs a *place* to execute in, and it may wait for a fiber whose own call is queued. While
+// it is in one of hearth's waits, it therefore lends its place to one of its *descendants*, the
+// calls of fibers that it started, even by way of other pools. That one may lend it on, so the
+// calls that share a place form a *chain*.
+//
+// A limit that the program chose is *strict*, since it may protect a driver: there are no more
+// chains than that, and one call of each executes at a time. The default limit only saves
+// resources, which is not worth a deadlock. Under it a call that waits frees its place for any
+// other, and goes on without one.
 #pragma once
 
 #include <array>
@@ -36,29 +40,29 @@ class ThreadPool : public std::enable_shared_from_this<ThreadPool> {
   struct Call {
     std::function<void()> work;
     Event done;
-    Heritage heritage;            // that it runs with
-    std::size_t kind = SIZE_MAX;  // of the fiber that makes it, if one does
-    std::uint64_t number = 0;     // by which its descendants know it, if it can have any
-    std::uint64_t origin = 0;     // the number of the call that it descends from, or zero
+    Heritage heritage;         // that it runs with
+    os::FloatMode mode;        // likewise
+    std::uint64_t number = 0;  // by which its descendants know it, if it can have any
+    std::uint64_t origin = 0;  // the number of the nearest call that it descends from, or zero
+    std::uint64_t root = 0;    // that of the farthest, which stands in once the nearest has ended
     // The rest is the pool's.
     enum class State : std::uint8_t { queued, running, abandoned, over } state = State::queued;
-    std::list<std::shared_ptr<Call>>::iterator place;  // while it is queued
-    Call* ancestor = nullptr;                          // likewise, if that is running
+    enum class Activity : std::uint8_t { executing, waiting, resuming } activity{};
+    std::list<std::shared_ptr<Call>>::iterator position;  // while it is queued
+    Call* ancestor = nullptr;                             // likewise, if that is running
     ListLink<Call> link;  // among that one's descendants, and then among the running
     List<Call, OwnLink> descendants;
-    Call* lender = nullptr;  // these two point at each other while both run
+    Call* lender = nullptr;  // its neighbours in a chain
     Call* borrower = nullptr;
     Clock::time_point queued_at;
-    bool is_waiting = false;
-    bool is_extra = false;  // it broke a standstill
   };
 
-  // `settle_thread` runs first on each new thread.
-  ThreadPool(unsigned limit, std::function<void()> settle_thread,
+  // With no `limit`, it has the default one. `settle_thread` runs first on each new thread.
+  ThreadPool(std::optional<unsigned> limit, std::function<void()> settle_thread,
              std::size_t max_queued = unbounded) noexcept;
 
-  // Its own in Heritage::origins.
-  [[nodiscard]] std::uint64_t key() const noexcept { return key_; }
+  // Makes a call a descendant of those in its heritage, and the ancestor of what inherits that.
+  void trace_descent(Call& call) const;
 
   // Whether it was made before a fork, in which case only stats() may be called.
   [[nodiscard]] bool is_inherited() const noexcept { return generation_ != os::generation(); }
@@ -86,18 +90,17 @@ class ThreadPool : public std::enable_shared_from_this<ThreadPool> {
  private:
   class WaitReporter;  // NOLINT(cppcoreguidelines-virtual-class-destructor): it lives on the stack
   using Calls = List<Call, OwnLink>;
-
-  static constexpr Clock::duration least_patience = std::chrono::milliseconds{1};
-  static constexpr Clock::duration most_patience = std::chrono::milliseconds{500};
+  using Queue = std::list<std::shared_ptr<Call>>;
 
   template <class Test>
   Call* find_running(Test test) const noexcept;
-  [[nodiscard]] bool is_at_standstill() const noexcept;
-  [[nodiscard]] Call& likeliest_awaited() const noexcept;
+  [[nodiscard]] bool can_lend(const Call& call) const noexcept;
   [[nodiscard]] unsigned free_places() const noexcept;
   [[nodiscard]] bool has_room_for(const Call& call) const noexcept;
-  void time_standstill() noexcept;
-  void note_progress() noexcept;
+  void find_ancestor(Call& call) noexcept;
+  void leave_ancestor(Call& call) noexcept;
+  void pause(Call& call) noexcept;
+  void resume(Call& call) noexcept;
   void call_thread();
   std::error_code try_call_thread() noexcept;
   std::shared_ptr<Call> dequeue(Call& call) noexcept;
@@ -109,27 +112,28 @@ class ThreadPool : public std::enable_shared_from_this<ThreadPool> {
   void retire(std::unique_lock<std::mutex>& lock) noexcept;
   void stop(std::unique_lock<std::mutex>& lock, bool waits) noexcept;
 
-  os::FloatMode first_mode_;
   unsigned generation_ = os::generation();
-  std::uint64_t key_;
+  std::uint64_t origin_key_;  // these two are its own in Heritage::origins
+  std::uint64_t root_key_;
+  bool is_strict_;
   unsigned limit_;
   std::size_t max_queued_;
   std::function<void()> settle_thread_;
 
   mutable std::mutex mutex_;
   std::condition_variable work_arrived_;
+  std::condition_variable place_left_;
   std::condition_variable thread_ended_;
-  std::list<std::shared_ptr<Call>> queue_;
+  Queue queue_;
   std::thread last_ended_;  // each thread that ends joins the one before
   std::list<std::thread> threads_;
   Calls running_;
   unsigned busy_ = 0;  // how many those are
+  unsigned chains_ = 0;
+  unsigned waiting_ = 0;
+  unsigned resuming_ = 0;
   unsigned abandoned_ = 0;
   std::size_t descendants_ = 0;  // of all of them
-  Clock::duration stood_for_{};  // in earlier standstills, since a call last began or ended
-  std::optional<Clock::time_point> standing_since_;  // in this one
-  Clock::time_point extra_ended_at_;                 // one beyond the limit
-  Clock::duration patience_ = most_patience;         // with a standstill
   BlockingStats totals_;
   bool stopping_ = false;
   bool has_owner_ = true;  // to join its threads

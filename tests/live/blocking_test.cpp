@@ -1,4 +1,5 @@
 // Calls of blocking() that wait for each other.
+#include <cfenv>
 #include <future>
 #include <vector>
 
@@ -47,14 +48,15 @@ TEST(NestedBlocking, ACallThatWaitsLendsItsPlaceToTheFibersThatItStarted) {
 }
 
 TEST(NestedBlocking, AWaitThatHearthCannotSeeIsNoDeadlock) {
-  Runtime runtime{{.workers = 2, .blocking_threads = 2}};
+  Runtime runtime{{.workers = 2}};
   std::atomic<int> answers = 0;
-  many_at_once(runtime, 20, [&] {
+  many_at_once(runtime, 80, [&] {
+    hold_until([&] { return runtime.blocking_stats().running >= 64 || answers != 0; });
     std::promise<int> answer;
     const auto task = runtime.spawn([&] { answer.set_value(blocking([] { return 1; }).value()); });
     answers += answer.get_future().get();
   });
-  EXPECT_EQ(answers, 20);
+  EXPECT_EQ(answers, 80);
 }
 
 TEST(NestedBlocking, ACallThatStartsItsSuccessorAndWorksOnKeepsToTheLimit) {
@@ -74,114 +76,112 @@ TEST(NestedBlocking, ACallThatStartsItsSuccessorAndWorksOnKeepsToTheLimit) {
   EXPECT_LE(tally.most(), 2);
 }
 
-TEST(NestedBlocking, ExtraCallsThatFreeNobodyHastenNoOthers) {
-  Runtime runtime{{.workers = 1, .blocking_threads = 1}};
-  std::atomic<int> started = 0;
-  Event gate;
-  const auto waiter = runtime.spawn([&] { blocking([&] { ++started, gate.wait(); }).value(); });
-  hold_until([&] { return started == 1; });
-  const Clock::time_point began = Clock::now();
-  std::vector<Task<void>> quick(50);
-  for (Task<void>& task : quick)
-    task = runtime.spawn([&] { blocking([&] { ++started; }).value(); });
-  hold_until([&] { return started >= 3; });
-  const int extras = started - 1;
-  EXPECT_GE(Clock::now() - began, (extras - 1) * 500ms);
-  gate.set();
-  for (Task<void>& task : quick) task.join();
-}
-
-TEST(NestedBlocking, AStandstillBehindAnOlderFiberIsBroken) {
-  Runtime runtime{{.workers = 2, .blocking_threads = 2}};
+TEST(NestedBlocking, UnderTheDefaultLimitACallThatWaitsFreesItsPlaceForAnyOther) {
+  Runtime runtime{{.workers = 2}};
+  WaitGroup absent{100};
   Channel<Promise<int>> requests{unbounded};
   const auto service = runtime.spawn([&] {
     while (const auto request = requests.recv())
       request->set_value(blocking([] { return 1; }).value());
   });
   std::atomic<int> answers = 0;
-  many_at_once(runtime, 30, [&] {
+  many_at_once(runtime, 100, [&] {
+    absent.done();
+    absent.wait().value();
     const Promise<int> promise;
     requests.send(promise).value();
     answers += promise.get_future().get().value();
   });
-  EXPECT_EQ(answers, 30);
+  EXPECT_EQ(answers, 100);
 }
 
-TEST(NestedBlocking, OneCallThatIsAtWorkKeepsTheLimitInForce) {
-  Runtime runtime{{.workers = 1, .blocking_threads = 2}};
-  std::atomic<int> started = 0;
-  std::atomic<bool> released = false;
+TEST(NestedBlocking, AChosenLimitHoldsHoweverLongItsCallsWait) {
+  Runtime runtime{{.workers = 1, .blocking_threads = 1}};
   Event gate;
-  const std::array calls{
-      runtime.spawn([&] { blocking([&] { ++started, gate.wait(); }).value(); }),
-      runtime.spawn([&] { blocking([&] { ++started, hold_until(released); }).value(); })};
-  hold_until([&] { return started == 2; });
+  const auto waiter = runtime.spawn([&] { blocking([&] { gate.wait(); }).value(); });
+  hold_until([&] { return runtime.blocking_stats().running == 1; });
   runtime.run([] {
     const Deadline limit{700ms};
     EXPECT_EQ(blocking([] {}).error(), std::errc::timed_out);
   });
-  released = true;
   gate.set();
 }
 
-TEST(NestedBlocking, ALongCallsBriefWaitIsNoStandstill) {
+TEST(NestedBlocking, ALenderGoesOnOnlyWhenItHasAPlaceAgain) {
   Runtime runtime{{.workers = 1, .blocking_threads = 1}};
-  std::atomic<bool> has_started = false;
-  Task<void> stranger = runtime.spawn([&] {
-    while (runtime.blocking_stats().running == 0) this_fiber::yield();
-    blocking([&] { has_started = true; }).value();
-  });
+  Event has_begun;
+  std::atomic<bool> has_ended = false;
   many_at_once(runtime, 1, [&] {
-    hold_until([&] { return runtime.blocking_stats().queued == 1; });
-    std::this_thread::sleep_for(600ms);
-    const Clock::time_point began = Clock::now();
-    Event{}.wait_for(50ms);
-    EXPECT_TRUE(!has_started || Clock::now() - began >= 500ms);
+    const auto borrow = [&] {
+      has_begun.set();
+      std::this_thread::sleep_for(20ms);
+      has_ended = true;
+    };
+    const auto borrower = runtime.spawn([&] { blocking(borrow).value(); });
+    has_begun.wait().value();
+    EXPECT_TRUE(has_ended);
   });
-  stranger.join();
 }
 
-TEST(NestedBlocking, ManyBriefWaitsAddUpToAStandstill) {
+TEST(NestedBlocking, ALenderAndItsBorrowerMayWaitForEachOtherInTurn) {
   Runtime runtime{{.workers = 1, .blocking_threads = 1}};
-  Event answered;
-  Task<void> older = runtime.spawn([&] {
-    while (runtime.blocking_stats().running == 0) this_fiber::yield();
-    blocking([&] { answered.set(); }).value();
+  Tally tally;
+  Channel<int> numbers{0};
+  const auto work = [&] { tally.during([] { std::this_thread::sleep_for(100us); }); };
+  const auto produce = [&] {
+    for (int i = 0; i < 20; ++i) numbers.send(i).value(), work();
+    numbers.close();
+  };
+  many_at_once(runtime, 1, [&] {
+    const auto producer = runtime.spawn([&] { blocking(produce).value(); });
+    while (numbers.recv()) work();
   });
-  many_at_once(runtime, 1, [&] { hold_until([&] { return answered.wait_for(5ms).has_value(); }); });
-  older.join();
+  EXPECT_EQ(tally.most(), 1);
 }
 
-TEST(NestedBlocking, ACallWhoseEndLetsTwoBeginStartsBoth) {
-  Runtime runtime{{.workers = 1, .blocking_threads = 2}};
-  const auto start = [&](auto work) { return runtime.spawn([work] { blocking(work).value(); }); };
-  const auto await = [&](unsigned threads, unsigned running, std::size_t queued) {
-    hold_until([&] {
-      const BlockingStats now = runtime.blocking_stats();
-      return now.threads == threads && now.running == running && now.queued == queued;
-    });
-  };
-  std::atomic<int> step = 0;
-  const auto until_step = [&](int n) {
-    return [&step, n] { hold_until([&] { return step >= n; }); };
-  };
-  const Task<void> filler = start(until_step(1));
-  await(1, 1, 0);
-  Event stranger_is_queued;
-  Task<void> lender = start([&] {
-    const Task<void> borrower = start(until_step(2));
-    stranger_is_queued.wait().value();
-    start([&] { step = 3; }).join();
+TEST(NestedBlocking, ACallLendsToADescendantWhoseNearerAncestorHasEnded) {
+  Runtime runtime{{.workers = 1, .blocking_threads = 1}};
+  const auto start = [&](auto work) { return runtime.spawn([work] { return blocking(work); }); };
+  many_at_once(runtime, 1, [&] {
+    Task<Result<int>> grandchild;
+    start([&] { grandchild = start([] { return 7; }); }).join().value();
+    EXPECT_EQ(grandchild.join(), 7);
   });
-  await(3, 3, 0);
-  step = 1;
-  await(2, 2, 0);  // the filler's thread has ended
-  const Task<void> stranger = start(until_step(3));
-  await(2, 2, 1);
-  stranger_is_queued.set();
-  await(2, 2, 2);
-  step = 2;
-  lender.join();
+}
+
+TEST(NestedBlocking, APoolOfOneLendsNothingWhileItsCallWaitsForIo) {
+  Runtime runtime{{.workers = 1, .blocking_threads = 1}};
+  TcpListener silent = TcpListener::bind("127.0.0.1:0").value();
+  std::atomic<bool> has_run = false;
+  Task<void> descendant;
+  many_at_once(runtime, 1, [&] {
+    descendant = runtime.spawn([&] { blocking([&] { has_run = true; }).value(); });
+    hold_until([&] { return runtime.blocking_stats().queued == 1; });
+    const Deadline limit{50ms};
+    EXPECT_FALSE(silent.accept());
+    EXPECT_FALSE(has_run);
+  });
+  descendant.join();
+}
+
+TEST(BlockingCalls, HaveTheirCallersFiberLocalsAndLeaveNoneOnTheThread) {
+  Runtime runtime{{.workers = 1, .blocking_threads = 1}};
+  FiberLocal<int> user;
+  runtime.run([&] {
+    *user = 1;
+    EXPECT_EQ(blocking([&] { return std::exchange(*user, 2); }), 1);
+    EXPECT_EQ(*user, 2);
+  });
+  EXPECT_EQ(runtime.run([&] { return blocking([&] { return *user; }); }), 0);
+}
+
+TEST(BlockingCalls, RunWithTheirCallersFloatingPointModes) {
+  Runtime{{.workers = 1, .blocking_threads = 1}}.run([] {
+    for (const int mode : {FE_UPWARD, FE_DOWNWARD, FE_TONEAREST}) {
+      std::fesetround(mode);
+      EXPECT_EQ(blocking([] { return std::fegetround(); }), mode);
+    }
+  });
 }
 
 }  // namespace

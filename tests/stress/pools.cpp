@@ -15,7 +15,6 @@ struct Calls {
       has_run = true;
       ++total;
       if (dice.one_in(3)) std::this_thread::sleep_for(dice.moment());
-      if (dice.one_in(standstill_odds) && depth == 0) ask_older_fiber();
       if (dice.one_in(3) && depth < 3) nest(dice, depth + 1);
     };
     const bool succeeded = despite_faults([&] { return hearth::blocking(work); }).has_value();
@@ -27,30 +26,14 @@ struct Calls {
   } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): it got no stack
   }
 
-  void ask_older_fiber() {
-    hearth::Event answered;
-    if (questions.send(&answered)) answered.wait();
-  }
-
-  void answer() {
-    while (const hearth::Result<hearth::Event*> question = questions.recv()) {
-      despite_faults([] { return hearth::blocking([] {}); });
-      (*question)->set();
-    }
-  }
-
   hearth::Runtime& runtime;
-  std::size_t standstill_odds;
-  hearth::Channel<hearth::Event*> questions{0};
   std::atomic<std::uint64_t> total{0};
 };
 
 }  // namespace
 
 std::uint64_t fill_pools(hearth::Runtime& runtime, Dice dice) {
-  Calls calls{runtime, dice.one_in(50) ? 2 : SIZE_MAX};
-  Crew service{runtime, dice};
-  service.add_fiber([&](Dice& /*own*/) { calls.answer(); });
+  Calls calls{runtime};
   Crew crew{runtime, dice};
   for (std::size_t i = 1 + dice.below(12); i > 0; --i) {
     crew.add_fiber([&](Dice& own) {
@@ -62,8 +45,6 @@ std::uint64_t fill_pools(hearth::Runtime& runtime, Dice dice) {
     std::this_thread::sleep_for(dice.moment());
   }
   crew.join();
-  calls.questions.close();
-  service.join();
   return calls.total;
 }
 
