@@ -8,17 +8,14 @@
 #include <cstdint>
 #include <functional>
 #include <hearth/deadline.hpp>
-#include <hearth/detail/pool_places.hpp>
+#include <hearth/detail/list.hpp>
+#include <hearth/detail/wait_queue.hpp>
 #include <hearth/options.hpp>
 #include <hearth/readiness.hpp>
 #include <hearth/result.hpp>
 #include <hearth/server.hpp>
-#include <iterator>
-#include <list>
 #include <memory>
-#include <mutex>
 #include <optional>
-#include <stdexcept>
 #include <type_traits>
 #include <utility>
 
@@ -30,12 +27,17 @@ struct ConnectionPoolOptions {
   std::size_t max_connections = 64;
 
   /// The most callers that may wait while all of those are in use. One more fails at once with
-  /// `std::errc::resource_unavailable_try_again`. With 0, nobody waits.
+  /// `std::errc::resource_unavailable_try_again`. A caller for which a connection is being made
+  /// does not count.
   std::size_t max_waiters = unbounded;
 
   /// A connection that has lain idle for this long is never lent again. The pool has no fiber of
   /// its own, so it is the next caller that destroys it.
   std::optional<std::chrono::nanoseconds> max_idle_time{};
+
+  /// How long an attempt to connect may take, though the deadline of the caller that began it comes
+  /// sooner. If that caller's deadline is later, or it has none, the same goes for the attempt.
+  std::chrono::nanoseconds max_connect_time = std::chrono::seconds{10};
 };
 
 /// What a ConnectionPool holds, and its totals since it was made.
@@ -46,21 +48,71 @@ struct ConnectionPoolStats {
   std::uint64_t refused = 0;    ///< total of callers turned away by `max_waiters`
   std::uint64_t connects = 0;   ///< total of attempts to connect
   std::uint64_t opened = 0;     ///< total of those that succeeded
-  std::uint64_t dead = 0;       ///< total of idle connections that failed their check
+  std::uint64_t dead = 0;       ///< total of idle connections that failed a check or were stale
   std::uint64_t expired = 0;    ///< total of idle connections that passed `max_idle_time`
   std::uint64_t discarded = 0;  ///< total of connections that were taken and not put back
 };
+
+namespace detail {
+
+// What a pool knows of a connection, whatever its type.
+struct Pooled {
+  Pooled() = default;
+  Pooled(const Pooled&) = delete;
+  Pooled& operator=(const Pooled&) = delete;
+  virtual ~Pooled() = default;
+
+  ListLink<Pooled> link;
+  Instant idle_since{};
+  std::uint64_t idle_stamp = 0;  // the same moment, as a stamp
+  std::uint64_t lent_stamp = 0;
+  bool is_reused = false;  // it has been put back or has lain idle
+};
+
+// A ConnectionPool without the type. Whoever holds a connection holds its place too.
+class PoolCore {
+ public:
+  using Connection = std::unique_ptr<Pooled>;
+  using Connect = std::function<Result<Connection>()>;
+  using Check = std::function<bool(Pooled&)>;
+
+  PoolCore(Connect connect, Check is_alive, const ConnectionPoolOptions& options);
+  PoolCore(const PoolCore&) = delete;
+  PoolCore& operator=(const PoolCore&) = delete;
+  ~PoolCore();
+
+  // Given a connection that has failed, it makes a new one in that one's place.
+  Result<Connection> acquire(Connection failed = nullptr);
+
+  void put_back(Connection connection) noexcept;
+  void discard(Connection connection) noexcept;
+  [[nodiscard]] ConnectionPoolStats stats() const noexcept;
+
+ private:
+  class State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace detail
 
 /// Lends connections of any movable type to fibers and plain threads, each to one caller at a time.
 /// It makes them on demand, lends the most recently used first, and serves waiters in order.
 ///
 /// A connection whose exchange was cut short may still get its reply, which the next caller would
-/// take for its own. So the pool destroys each one that is not known to be fit for more, and keeps
-/// nothing from a caller that has been cancelled or has passed its deadline.
+/// take for its own. So the pool destroys one if a deadline, a time limit or a cancellation ended
+/// any wait of its holder's, or if that holder has been cancelled or has passed its deadline.
 ///
-/// Connecting, checking and destroying may all wait. They run on the caller, under no lock, and on
-/// many callers at once. Destroying runs under a Shield, so a destructor that waits needs a
-/// Deadline of its own. The pool must outlive its calls and its leases.
+/// `connect` runs on a fiber of its own, or on a thread if a plain thread called, and sees the
+/// caller's Inherited values. The caller takes that connection or one that comes free sooner. The
+/// pool keeps the new one even if the caller has left, so `connect` must not refer to a request.
+///
+/// When a back end fails over, every idle connection may be dead without a sign. After three
+/// failures on reused connections, the pool therefore takes all that have been idle since before
+/// the first for stale, and destroys them. A success on one of those starts the count afresh.
+///
+/// Connecting, checking and destroying may all wait. They run under no lock, and many at once.
+/// Destroying runs under a Shield, so a destructor that waits needs a Deadline of its own. The pool
+/// must outlive its calls and its leases, and what `connect` uses must outlive the pool.
 ///
 ///     hearth::ConnectionPool<hearth::TcpStream> pool{
 ///         [] { return hearth::TcpStream::connect("127.0.0.1:7000"); },
@@ -68,13 +120,16 @@ struct ConnectionPoolStats {
 ///     hearth::Result<Answer> answer = pool.use([&](hearth::TcpStream& to) { return ask(to); });
 template <class T>
 class ConnectionPool {
-  struct Entry {
+  using Connection = detail::PoolCore::Connection;
+
+  struct Entry final : detail::Pooled {
+    explicit Entry(T&& made) : connection(std::move(made)) {}
     T connection;
-    detail::Instant idle_since{};
   };
 
-  // Splicing passes a connection under the spin lock with no allocation, and runs none of T's code.
-  using Entries = std::list<Entry>;
+  static T& open_up(detail::Pooled& entry) noexcept {
+    return static_cast<Entry&>(entry).connection;
+  }
 
  public:
   /// One connection and its place in the pool. Unless put_back() is called, the connection is
@@ -94,40 +149,37 @@ class ConnectionPool {
 
     /// @{
     /// The connection. The lease must not have ended.
-    T& operator*() noexcept { return held_.front().connection; }
+    T& operator*() noexcept { return open_up(*held_); }
     T* operator->() noexcept { return std::addressof(**this); }
-    const T& operator*() const noexcept { return held_.front().connection; }
+    const T& operator*() const noexcept { return open_up(*held_); }
     const T* operator->() const noexcept { return std::addressof(**this); }
     /// @}
 
     /// Ends the lease, and vouches that every request on the connection has had its whole reply.
-    /// If the caller has been cancelled or has passed its deadline, it is destroyed all the same.
+    /// It is destroyed all the same if one of the caller's waits has been cut short since it was
+    /// lent, or if the caller has been cancelled or has passed its deadline.
     void put_back() noexcept {
-      if (!held_.empty() && uninterrupted()) pool_->shelve(held_);
-      discard();
+      if (held_) pool_->put_back(std::move(held_));
     }
 
     /// Ends the lease, and destroys the connection.
     void discard() noexcept {
-      if (pool_ == nullptr) return;
-      pool_->destroy(held_, &ConnectionPoolStats::discarded);
-      std::exchange(pool_, nullptr)->places_.give_back();
+      if (held_) pool_->discard(std::move(held_));
     }
 
    private:
     friend ConnectionPool;
 
-    explicit Lease(ConnectionPool& pool) noexcept : pool_{&pool} {}
+    Lease(detail::PoolCore& pool, Connection held) noexcept
+        : pool_{&pool}, held_{std::move(held)} {}
 
     void swap(Lease& other) noexcept {
       std::swap(pool_, other.pool_);
-      std::swap(was_idle_, other.was_idle_);
       held_.swap(other.held_);
     }
 
-    ConnectionPool* pool_ = nullptr;
-    bool was_idle_ = false;
-    Entries held_;  // at most one, which is what keeps the pool within its limit
+    detail::PoolCore* pool_ = nullptr;
+    Connection held_;
   };
 
   /// `connect` makes a connection. `is_alive` is asked about an idle one before it is lent, and one
@@ -135,39 +187,24 @@ class ConnectionPool {
   /// Throws `std::invalid_argument` for an empty `connect` or a bad option.
   ConnectionPool(std::function<Result<T>()> connect, std::function<bool(T&)> is_alive,
                  const ConnectionPoolOptions& options = {})
-      : connect_{std::move(connect)},
-        is_alive_{std::move(is_alive)},
-        max_idle_time_{options.max_idle_time.value_or(detail::Duration::max())},
-        places_{options.max_connections, options.max_waiters} {
-    if (!connect_) throw std::invalid_argument{"hearth: a ConnectionPool needs a way to connect"};
-    if (options.max_connections == 0) {
-      throw std::invalid_argument{
-          "hearth: ConnectionPoolOptions::max_connections is 0; choose 1 or more"};
-    }
-    detail::check_not_negative("ConnectionPoolOptions::max_idle_time", max_idle_time_);
-  }
+      : core_{erase_connect(std::move(connect)), erase_check(std::move(is_alive)), options} {}
 
   ConnectionPool(const ConnectionPool&) = delete;
   ConnectionPool& operator=(const ConnectionPool&) = delete;
 
-  ~ConnectionPool() {
-    const Shield shield;
-    idle_.clear();
-  }
+  /// Cancels the attempts to connect that are under way, and waits for them.
+  ~ConnectionPool() = default;
 
-  /// Waits for a place, and lends an idle connection or a new one. Fails with `connect`'s error, or
-  /// with `std::errc::timed_out`, `operation_canceled` or `resource_unavailable_try_again`. An
-  /// exception from `connect` or `is_alive` passes to the caller. No failure costs a place.
-  [[nodiscard]] Result<Lease> acquire() {
-    if (const std::errc error = places_.take(); error != detail::no_error) return error;
-    Lease lease{*this};
-    if (const Result<void> filled = fill(lease); !filled) return filled.error();
-    return lease;
-  }
+  /// Lends an idle connection, or waits for a new one or for one to come free. Fails with the error
+  /// of the `connect` that it began, or with `std::errc::timed_out` or `operation_canceled`. It
+  /// fails with `resource_unavailable_try_again` past `max_waiters`, or if no fiber or thread can
+  /// be had for `connect`. An exception from `connect` or `is_alive` passes to the caller. No
+  /// failure costs a place.
+  [[nodiscard]] Result<Lease> acquire() { return lend(core_.acquire()); }
 
   /// Calls `call` with a connection, and returns its Result or acquire()'s error. The connection is
-  /// put back only if that Result is a success, and no wait inside cooperative() was interrupted.
-  /// To keep it after a refusal that the back end sent in full, return the refusal as a value.
+  /// put back, as by Lease::put_back(), only if that Result is a success. To keep it after a
+  /// refusal that the back end sent in full, return the refusal as a value.
   template <std::invocable<T&> Call>
     requires detail::is_result<std::invoke_result_t<Call&, T&>>
   std::invoke_result_t<Call&, T&> use(Call call) {
@@ -181,101 +218,45 @@ class ConnectionPool {
   std::invoke_result_t<Call&, T&> use_with_retry(Call call) {
     return acquire().and_then([&](Lease lease) {
       auto result = attempt(lease, call);
-      if (result || !lease.was_idle_ || !uninterrupted()) return result;
-      destroy(lease.held_, &ConnectionPoolStats::discarded);
-      return open(lease).and_then([&] { return attempt(lease, call); });
+      if (result || !lease.held_->is_reused || detail::interruption() != detail::no_error)
+        return result;
+      return lend(core_.acquire(std::move(lease.held_))).and_then([&](Lease fresh) {
+        return attempt(fresh, call);
+      });
     });
   }
 
   /// The figures at about this moment.
-  [[nodiscard]] ConnectionPoolStats stats() const noexcept {
-    const detail::PoolPlaces::Counts callers = places_.counts();
-    const std::lock_guard guard{lock_};
-    ConnectionPoolStats now = totals_;
-    now.open = now.opened - now.dead - now.expired - now.discarded;
-    now.idle = idle_.size();
-    now.waiting = callers.waiting;
-    now.refused = callers.refused;
-    return now;
-  }
+  [[nodiscard]] ConnectionPoolStats stats() const noexcept { return core_.stats(); }
 
  private:
-  using Total = std::uint64_t ConnectionPoolStats::*;
-  enum class Found { nothing, expired, fresh };
+  static detail::PoolCore::Connect erase_connect(std::function<Result<T>()> connect) {
+    if (!connect) return nullptr;
+    return [make = std::move(connect)]() -> Result<Connection> {
+      Result<T> made = make();
+      if (!made) return made.error();
+      return Connection{std::make_unique<Entry>(std::move(made.value()))};
+    };
+  }
 
-  static Result<void> uninterrupted() noexcept { return detail::interruption(); }
+  static detail::PoolCore::Check erase_check(std::function<bool(T&)> is_alive) {
+    if (!is_alive) return nullptr;
+    return [check = std::move(is_alive)](detail::Pooled& idle) { return check(open_up(idle)); };
+  }
+
+  Result<Lease> lend(Result<Connection> found) {
+    if (!found) return found.error();
+    return Lease{core_, std::move(found.value())};
+  }
 
   template <class Call>
   static auto attempt(Lease& lease, Call& call) {
-    const unsigned cut_short = detail::calls_cut_short();
     auto result = std::invoke(call, *lease);
-    if (result && detail::calls_cut_short() == cut_short) lease.put_back();
+    if (result) lease.put_back();
     return result;
   }
 
-  // A check that talks to the back end fails once the caller is interrupted. Stopping then spares
-  // the other idle connections.
-  Result<void> fill(Lease& lease) {
-    for (;;) {
-      if (const Result<void> going = uninterrupted(); !going) return going;
-      const Found found = take_idle(lease.held_);
-      if (found == Found::nothing) return open(lease);
-      if (found == Found::expired) {
-        destroy(lease.held_, &ConnectionPoolStats::expired);
-      } else if (is_alive_ && !is_alive_(*lease)) {
-        destroy(lease.held_, &ConnectionPoolStats::dead);
-      } else {
-        lease.was_idle_ = true;
-        return uninterrupted();
-      }
-    }
-  }
-
-  Result<void> open(Lease& lease) {
-    count(&ConnectionPoolStats::connects);
-    Result<T> made = connect_();
-    if (!made) return made.error();
-    lease.held_.push_back(Entry{std::move(made.value())});
-    count(&ConnectionPoolStats::opened);
-    return uninterrupted();
-  }
-
-  // The oldest if it has expired, or else the newest.
-  Found take_idle(Entries& into) noexcept {
-    const detail::Instant now = detail::current_time();
-    const std::lock_guard guard{lock_};
-    if (idle_.empty()) return Found::nothing;
-    const bool is_expired = now - idle_.front().idle_since >= max_idle_time_;
-    into.splice(into.end(), idle_, is_expired ? idle_.begin() : std::prev(idle_.end()));
-    return is_expired ? Found::expired : Found::fresh;
-  }
-
-  void shelve(Entries& held) noexcept {
-    held.front().idle_since = detail::current_time();
-    const std::lock_guard guard{lock_};
-    idle_.splice(idle_.end(), held);
-  }
-
-  // The caller has often been interrupted, which would fail a destructor's blocking() unrun.
-  void destroy(Entries& held, Total why) noexcept {
-    if (held.empty()) return;
-    const Shield shield;
-    held.clear();
-    count(why);
-  }
-
-  void count(Total total) noexcept {
-    const std::lock_guard guard{lock_};
-    ++(totals_.*total);
-  }
-
-  std::function<Result<T>()> connect_;
-  std::function<bool(T&)> is_alive_;
-  detail::Duration max_idle_time_;
-  detail::PoolPlaces places_;
-  mutable detail::SpinLock lock_;  // guards the rest
-  Entries idle_;                   // oldest first
-  ConnectionPoolStats totals_;
+  detail::PoolCore core_;
 };
 
 }  // namespace hearth

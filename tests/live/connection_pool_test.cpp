@@ -236,7 +236,7 @@ TEST_P(Pooling, ReplacesDeadConnectionsUnseen) {
   EXPECT_EQ(driver.live, 1U);
 }
 
-TEST_P(Pooling, AnInterruptedCheckOrConnectCostsOnlyItsOwnConnection) {
+TEST_P(Pooling, AnInterruptedCheckCostsOnlyItsOwnConnection) {
   for (const bool verdict : {false, true}) {
     run_cancellable([&](auto cancel) {
       Pool pool = driver.pool({}, [&](Handle&) { return cancel(), verdict; });
@@ -245,11 +245,6 @@ TEST_P(Pooling, AnInterruptedCheckOrConnectCostsOnlyItsOwnConnection) {
       EXPECT_EQ(pool.stats().idle, 2U);
     });
   }
-  run_cancellable([&](auto cancel) {
-    ConnectionPool<int> pool{[&] { return cancel(), 1; }, nullptr};
-    EXPECT_EQ(pool.acquire().error(), std::errc::operation_canceled);
-    EXPECT_EQ(pool.stats().open, 0U);
-  });
   EXPECT_EQ(driver.live, 0U);
 }
 
@@ -292,8 +287,10 @@ TEST_P(Pooling, OthersGoOnWhileAConnectionIsMadeOrDestroyedButItsPlaceIsHeld) {
   auto slow = runtime().spawn([&] { EXPECT_TRUE(pool.acquire()); });
   for (int pauses = 0; pauses < 2; ++pauses) {
     gate.recv().value();
-    lease.put_back();
-    lease = pool.acquire().value();
+    if (pauses == 1) {  // before that, the slow caller would take it
+      lease.put_back();
+      lease = pool.acquire().value();
+    }
     EXPECT_EQ(pool.acquire().error(), std::errc::resource_unavailable_try_again);
     gate.recv().value();
   }
@@ -321,9 +318,9 @@ TEST_P(Pooling, FibersAndThreadsNeverShareAConnectionOrPassTheLimit) {
       scope.join();
     });
   }
+  PooledDriver::warm(pool, 3);  // which leaves no attempt under way
   EXPECT_EQ(pool.stats().idle, driver.live);
   EXPECT_EQ(pool.stats().open, driver.live);
-  PooledDriver::warm(pool, 3);
 }
 
 TEST(PoolLimits, AConnectionExpiresByItsOwnTimeIdleEvenUnderNewerOnes) {
@@ -352,6 +349,7 @@ TEST(PoolLimits, BadOnesAreNamed) {
   };
   EXPECT_THAT(complaint({.max_connections = 0}), testing::HasSubstr("max_connections"));
   EXPECT_THAT(complaint({.max_idle_time = -1s}), testing::HasSubstr("max_idle_time"));
+  EXPECT_THAT(complaint({.max_connect_time = -1s}), testing::HasSubstr("max_connect_time"));
   EXPECT_THROW(ConnectionPool<int>(nullptr, nullptr), std::invalid_argument);
 }
 
