@@ -42,6 +42,20 @@ class Redis : public testing::Test {
     return reply ? show(**reply) : reply.error().message();
   }
 
+  // Starts on a new connection.
+  void queue(std::initializer_list<std::initializer_list<std::string_view>> commands) {
+    tcp = Connection{};
+    redis = RedisConnection{std::move(tcp.near)};
+    EXPECT_EQ(ask({"MULTI"}, "+OK "), "OK");
+    for (const auto& words : commands) EXPECT_EQ(ask(words, "+QUEUED "), "QUEUED");
+  }
+
+  void expect_unclear(std::string_view results) {
+    say(results);
+    EXPECT_EQ(redis.command({"EXEC"}).error(), std::errc::bad_message) << results;
+    EXPECT_FALSE(redis.is_open());
+  }
+
   void expect_in_step() { EXPECT_EQ(ask({"PING"}, "+PONG "), "PONG"); }
 
   void expect_pushes(const std::vector<std::string>& expected) {
@@ -169,13 +183,59 @@ TEST_F(Redis, AMonitorsLinesArePushes) {
 TEST_F(Redis, ACommandWhoseRepliesCannotBeCountedIsRefused) {
   EXPECT_EQ(redis.command({"client", "REPLY", "off"}).error(), std::errc::invalid_argument);
   EXPECT_EQ(redis.command({"CLIENT", "REPLY", "SKIP"}).error(), std::errc::invalid_argument);
+  EXPECT_EQ(redis.command({"PSYNC", "?", "-1"}).error(), std::errc::invalid_argument);
   EXPECT_EQ(ask({"MULTI"}, "+OK "), "OK");
   EXPECT_EQ(redis.command({"SUBSCRIBE", "a", "b"}).error(), std::errc::invalid_argument);
   EXPECT_EQ(redis.command({"UNSUBSCRIBE"}).error(), std::errc::invalid_argument);
-  EXPECT_EQ(ask({"SUBSCRIBE", "a"}, "+QUEUED "), "QUEUED");
-  EXPECT_EQ(ask({"EXEC"}, "*1 *3 +subscribe +a :1 *3 +message +a +hi "), "[[subscribe a 1]]");
+  EXPECT_EQ(ask({"DISCARD"}, "+OK "), "OK");
   expect_in_step();
-  expect_pushes({"[message a hi]"});
+}
+
+TEST_F(Redis, ATransactionThatLacksARefusedCommandDoesNotRun) {
+  queue({{"INCR", "n"}});
+  EXPECT_FALSE(redis.command({"SUBSCRIBE", "a", "b"}));
+  say("+OK ");
+  EXPECT_EQ(redis.command({"EXEC"}).error(), std::errc::invalid_argument);
+  EXPECT_EQ(ask({"MULTI"}, "+OK "), "OK");
+  EXPECT_EQ(ask({"EXEC"}, "*0 "), "[]");
+  BufferedReader sent{tcp.far};
+  EXPECT_THAT(std::string{sent.read_until("EXEC").value()}, testing::HasSubstr("DISCARD"));
+}
+
+TEST_F(Redis, ATransactionMaySubscribe) {
+  queue({{"LRANGE", "l", "0", "2"}, {"SUBSCRIBE", "a"}, {"PUBLISH", "a", "hi"}});
+  EXPECT_EQ(ask({"EXEC"}, "*3 *3 +message +x +y *3 +subscribe +a :1 :1 *3 +message +a +hi "),
+            "[[message x y] [subscribe a 1] 1]");
+  expect_in_step();
+}
+
+TEST_F(Redis, APushAmongATransactionsResultsNeverShiftsTheReplies) {
+  queue({{"SUBSCRIBE", "a"}, {"PUBLISH", "a", "hi"}});
+  expect_unclear("*2 *3 +subscribe +a :1 *3 +message +a +hi :1 ");
+  queue({{"SUBSCRIBE", "a"}, {"PUBLISH", "a", "hi"}});
+  expect_unclear("*2 >3 +subscribe +a :1 >3 +message +a +hi :1 ");
+  queue({{"PSUBSCRIBE", "*"}, {"MGET", "k"}});
+  expect_unclear("*2 *3 +psubscribe +* :1 *1 *4 +pmessage +* +expired +k $-1 ");
+  queue({{"MGET", "k"}, {"SUBSCRIBE", "a"}});
+  expect_unclear("*2 *1 >2 +invalidate *1 +k $-1 >3 +subscribe +a :1 ");
+  queue({{"SUBSCRIBE", "a"}, {"PUBLISH", "a", "hi"}, {"UNSUBSCRIBE", "a"}});
+  expect_unclear("*3 *3 +subscribe +a :1 :1 *3 +unsubscribe +a :0 *3 +message +a +hi ");
+  queue({{"MONITOR"}, {"INCR", "n"}, {"INCR", "n"}});
+  expect_unclear("*3 +OK :1 +1.5[incr] :2 ");
+}
+
+TEST_F(Redis, WhatATransactionChangesHoldsAfterIt) {
+  queue({{"MONITOR"}});
+  EXPECT_EQ(ask({"EXEC"}, "*1 +OK +1.5[exec] "), "[OK]");
+  expect_in_step();
+
+  queue({{"SUBSCRIBE", "a"}});
+  EXPECT_EQ(ask({"RESET"}, "+RESET "), "RESET");
+  ask({"SUBSCRIBE", "a", "b"}, ">3 +subscribe +a :1 >3 +subscribe +b :2 ");
+  ask({"MULTI"}, "+OK ");
+  ask({"HELLO", "2"}, "+QUEUED ");
+  EXPECT_EQ(ask({"EXEC"}, "*1 *2 +proto :2 *3 +message +a +hi "), "[[proto 2]]");
+  expect_in_step();
 }
 
 TEST_F(Redis, AHandlerCannotPutTheRepliesOutOfStep) {

@@ -4,6 +4,7 @@
 
 #include <hiredis/hiredis.h>
 
+#include <array>
 #include <cstddef>
 #include <functional>
 #include <hearth/adapters/detail/redis_dialogue.hpp>
@@ -47,15 +48,21 @@ class RedisConnection {
   /// to the handler of pushes.
   ///
   /// A command whose replies could not be counted fails with `std::errc::invalid_argument`, unsent,
-  /// and the connection stays open. These are `CLIENT REPLY OFF` and `SKIP`, and after `MULTI`, one
-  /// of `SUBSCRIBE`'s kin without exactly one name.
+  /// and the connection stays open. These are `CLIENT REPLY OFF` and `SKIP`, `SYNC` and `PSYNC`,
+  /// and after `MULTI`, one of `SUBSCRIBE`'s kin without exactly one name. After such a failure in
+  /// a transaction, `EXEC` discards it and fails likewise.
+  ///
+  /// A transaction that subscribes or monitors may have pushes among its results. Where the two
+  /// cannot be told apart, `EXEC` fails with `std::errc::bad_message`, although it has run.
   Result<RedisReply> command(std::span<const std::string_view> words) {
-    if (words.empty() || !dialogue_.can_follow(words)) return std::errc::invalid_argument;
     if (is_busy_) return std::errc::device_or_resource_busy;
-    Call call{*this};
-    Result<RedisReply> reply = send(words).and_then([&] { return receive(words); });
-    call.is_in_step = reply.has_value();
-    return reply;
+    if (!dialogue_.accepts(words)) return std::errc::invalid_argument;
+    if (!dialogue_.would_run_a_part(words)) return exchange(words);
+    const Result<RedisReply> discarded = exchange(std::array{std::string_view{"DISCARD"}});
+    if (!discarded) return discarded.error();
+    // Closing the connection also discards it.
+    if ((*discarded)->type == REDIS_REPLY_ERROR) stream_.close();
+    return std::errc::invalid_argument;
   }
 
   /// The same for words written in the call.
@@ -119,6 +126,13 @@ class RedisConnection {
     bool is_in_step = false;
   };
 
+  Result<RedisReply> exchange(std::span<const std::string_view> words) {
+    Call call{*this};
+    Result<RedisReply> reply = send(words).and_then([&] { return receive(words); });
+    call.is_in_step = reply.has_value();
+    return reply;
+  }
+
   Result<void> send(std::span<const std::string_view> words) {
     starts_.clear();
     sizes_.clear();
@@ -144,6 +158,7 @@ class RedisConnection {
       Result<detail::RedisMessage> message = read();
       if (!message) return message.error();
       const Role role = dialogue_.follow(*message, words, confirmed);
+      if (role == Role::unclear) return std::errc::bad_message;
       if (role == Role::push || first) {
         deliver(std::move(message->value));
       } else {

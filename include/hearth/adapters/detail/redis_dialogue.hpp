@@ -4,7 +4,9 @@
 //   - SUBSCRIBE and its kin have a confirmation for each name, which RESP3 marks as pushes.
 //   - On RESP2 a subscriber's messages are plain arrays.
 //   - After MONITOR, the lines of the log are plain statuses.
-//   - CLIENT REPLY can turn replies off.
+//   - CLIENT REPLY can turn replies off, and SYNC and PSYNC start a stream that answers nothing.
+//   - While EXEC's array is being written, the server may put any of those messages inside it. They
+//     do not count towards its length, so its last results would pass for the next replies.
 #pragma once
 
 #include <hiredis/hiredis.h>
@@ -12,10 +14,13 @@
 #include <algorithm>
 #include <array>
 #include <cstddef>
+#include <cstdint>
 #include <hearth/adapters/detail/redis_reader.hpp>
 #include <optional>
 #include <span>
 #include <string_view>
+#include <utility>
+#include <vector>
 
 namespace hearth::detail {
 
@@ -27,29 +32,32 @@ class RedisDialogue {
     push,          // answers no command
     confirmation,  // answers the command, and more will follow
     last_reply,
+    unclear,  // it cannot be told where this reply ends, or what the next message is
   };
 
-  // False for a command whose replies could not be counted.
-  [[nodiscard]] bool can_follow(Words words) const noexcept {
-    if (words.size() == 3 && is(words[0], "client") && is(words[1], "reply")) {
-      return !is(words[2], "off") && !is(words[2], "skip");
-    }
-    // EXEC's array has one place for each command, and further confirmations would spill out of it.
-    return !in_transaction_ || words.size() == 2 || !verb_named(words[0]);
+  // False for a command whose replies could not be counted. A transaction then lacks a part.
+  [[nodiscard]] bool accepts(Words words) noexcept {
+    if (can_follow(words)) return true;
+    if (transaction_) transaction_->lacks_a_part = true;
+    return false;
+  }
+
+  // Whether the command would run a transaction that lacks a part.
+  [[nodiscard]] bool would_run_a_part(Words words) const noexcept {
+    return transaction_ && transaction_->lacks_a_part && is(words[0], "exec");
   }
 
   // EXEC's array holds the confirmation of each subscription that was queued.
   [[nodiscard]] InnerPush inner_push() const noexcept {
-    return has_queued_verb_ ? InnerPush::element : InnerPush::separate;
+    return transaction_ && transaction_->subscribes ? InnerPush::element : InnerPush::separate;
   }
 
   // `words` is the command under way, if any, and `confirmed` counts its confirmations so far.
-  Role follow(const RedisMessage& message, Words words, std::size_t confirmed) noexcept {
+  Role follow(const RedisMessage& message, Words words, std::size_t confirmed) {
     const redisReply& value = *message.value;
     const std::optional<Verb> asked = words.empty() ? std::nullopt : verb_named(words[0]);
-    const bool is_subscribers = is_resp2_ && has_subscriptions();
     const std::optional<Verb> verb =
-        message.is_push || is_subscribers || asked ? verb_confirmed(value) : std::nullopt;
+        message.is_push || is_resp2_subscriber() || asked ? verb_confirmed(value) : std::nullopt;
     if (verb) {
       is_resp2_ = !message.is_push;
       note_count(*verb, value);
@@ -60,16 +68,21 @@ class RedisDialogue {
       if (verb->kind == shards && text_at(value, 1) != words[confirmed + 1]) return Role::push;
       return confirmed + 2 == words.size() ? Role::last_reply : Role::confirmation;
     }
-    if (message.is_push || (is_subscribers && is_publication(value)) ||
-        (is_monitor_ && is_log_line(value))) {
-      return Role::push;
-    }
-    if (!words.empty()) note_reply(words[0], value);
-    return Role::last_reply;
+    if (message.is_push || is_unmarked_push(value)) return Role::push;
+    return words.empty() || note_reply(words[0], value) ? Role::last_reply : Role::unclear;
   }
 
  private:
   enum Kind : std::size_t { channels, patterns, shards };
+
+  // How a command changes what the server sends afterwards.
+  enum class Effect : std::uint8_t { none, subscription, monitor, protocol };
+
+  struct Transaction {
+    std::vector<Effect> queued;
+    bool subscribes = false;
+    bool lacks_a_part = false;
+  };
 
   struct Verb {
     friend bool operator==(const Verb&, const Verb&) = default;
@@ -93,6 +106,12 @@ class RedisDialogue {
     return std::nullopt;
   }
 
+  static Effect effect_of(std::string_view command) noexcept {
+    if (verb_named(command)) return Effect::subscription;
+    if (is(command, "monitor")) return Effect::monitor;
+    return is(command, "hello") ? Effect::protocol : Effect::none;
+  }
+
   static std::string_view text_at(const redisReply& list, std::size_t index) noexcept {
     if (index >= list.elements || list.element[index]->str == nullptr) return {};
     return {list.element[index]->str, list.element[index]->len};
@@ -113,7 +132,32 @@ class RedisDialogue {
     return value.type == REDIS_REPLY_STATUS && value.str[0] >= '0' && value.str[0] <= '9';
   }
 
-  [[nodiscard]] bool has_subscriptions() const noexcept { return counts_ != Counts{}; }
+  [[nodiscard]] bool can_follow(Words words) const noexcept {
+    if (words.empty() || is(words[0], "sync") || is(words[0], "psync")) return false;
+    if (words.size() == 3 && is(words[0], "client") && is(words[1], "reply")) {
+      return !is(words[2], "off") && !is(words[2], "skip");
+    }
+    // EXEC's array has one place for each command, and further confirmations would spill out of it.
+    return !transaction_ || words.size() == 2 || !verb_named(words[0]);
+  }
+
+  [[nodiscard]] bool is_resp2_subscriber() const noexcept {
+    return is_resp2_ && counts_ != Counts{};
+  }
+
+  [[nodiscard]] bool is_unmarked_push(const redisReply& value) const noexcept {
+    return (is_resp2_subscriber() && is_publication(value)) || (is_monitor_ && is_log_line(value));
+  }
+
+  [[nodiscard]] bool may_hold_a_push(const redisReply& value) const noexcept {
+#ifdef REDIS_REPLY_PUSH
+    if (value.type == REDIS_REPLY_PUSH) return true;
+#endif
+    bool may = is_unmarked_push(value);
+    for (std::size_t i = 0; i < value.elements; ++i)
+      may = may || may_hold_a_push(*value.element[i]);
+    return may;
+  }
 
   // The server counts channels and patterns together.
   void note_count(const Verb& verb, const redisReply& confirmation) noexcept {
@@ -122,30 +166,53 @@ class RedisDialogue {
     counts_[verb.kind] = std::max(confirmation.element[2]->integer, others) - others;
   }
 
-  void note_reply(std::string_view command, const redisReply& reply) noexcept {
-    if (is(command, "exec")) return end_transaction(reply);
-    if (reply.type == REDIS_REPLY_ERROR) return;
+  // False if the replies may be out of step from here on.
+  bool note_reply(std::string_view command, const redisReply& reply) {
+    if (is(command, "exec")) {
+      const std::optional<Transaction> ended = std::exchange(transaction_, std::nullopt);
+      return !ended || note_results(ended->queued, reply);
+    }
+    if (reply.type == REDIS_REPLY_ERROR) return true;
     if (is(command, "reset")) {
       *this = {};
     } else if (is(command, "discard")) {
-      end_transaction(reply);
-    } else if (in_transaction_) {
-      has_queued_verb_ = has_queued_verb_ || verb_named(command);
+      transaction_.reset();
+    } else if (transaction_) {
+      transaction_->queued.push_back(effect_of(command));
+      if (verb_named(command)) transaction_->subscribes = true;
     } else if (is(command, "multi")) {
-      in_transaction_ = true;
-    } else if (is(command, "monitor")) {
-      is_monitor_ = true;
-    } else if (is(command, "hello")) {
-      is_resp2_ = reply.type == REDIS_REPLY_ARRAY;
+      transaction_ = Transaction{};
+    } else {
+      note_effect(effect_of(command), reply);
     }
+    return true;
   }
 
-  void end_transaction(const redisReply& results) noexcept {
-    for (std::size_t i = 0; has_queued_verb_ && i < results.elements; ++i) {
+  void note_effect(Effect effect, const redisReply& reply) noexcept {
+    if (effect == Effect::monitor) is_monitor_ = true;
+    if (effect == Effect::protocol) is_resp2_ = reply.type == REDIS_REPLY_ARRAY;
+  }
+
+  // The same for EXEC. A result can look just like a push, so neither is guessed.
+  bool note_results(std::span<const Effect> queued, const redisReply& results) noexcept {
+    bool may_have_published = false;
+    for (std::size_t i = 0; i < std::min(queued.size(), results.elements); ++i) {
       const redisReply& result = *results.element[i];
-      if (const std::optional<Verb> verb = verb_confirmed(result)) note_count(*verb, result);
+      may_have_published =
+          may_have_published || (queued[i] != Effect::subscription && is_resp2_subscriber());
+      if (result.type == REDIS_REPLY_ERROR) continue;
+      if (queued[i] == Effect::subscription) {
+        const std::optional<Verb> verb = verb_confirmed(result);
+        if (!verb) return false;
+        is_resp2_ = result.type == REDIS_REPLY_ARRAY;
+        note_count(*verb, result);
+      } else {
+        if (may_hold_a_push(result)) return false;
+        note_effect(queued[i], result);
+      }
     }
-    in_transaction_ = has_queued_verb_ = false;
+    // Redis 7.2 holds such messages until the array ends, when only a subscriber would know them.
+    return !may_have_published || is_resp2_subscriber();
   }
 
   using Counts = std::array<long long, 3>;
@@ -153,8 +220,7 @@ class RedisDialogue {
   Counts counts_{};  // the subscriptions of each Kind
   bool is_resp2_ = true;
   bool is_monitor_ = false;
-  bool in_transaction_ = false;
-  bool has_queued_verb_ = false;
+  std::optional<Transaction> transaction_;  // from MULTI on
 };
 
 }  // namespace hearth::detail
