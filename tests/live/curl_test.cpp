@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <filesystem>
 #include <hearth/adapters/curl.hpp>
 
 #include "support/live.hpp"
@@ -115,6 +116,88 @@ TEST_P(Curl, TheProgramsOwnPendingSigpipeStays) {
   EXPECT_EQ(::sigtimedwait(&only, nullptr, &at_once), SIGPIPE);
   ::pthread_sigmask(SIG_UNBLOCK, &only, nullptr);
   server.join();
+}
+
+TEST_P(Curl, ItsOwnTimersDoNotCountAsCallsThatWereCutShort) {
+  Task<TcpStream> server = answer();
+  run([&] {
+    const std::uint64_t start = detail::next_stamp();
+    EXPECT_TRUE(CurlSession{}.perform(easy));
+    EXPECT_FALSE(detail::was_cut_short_since(start));
+  });
+  server.join();
+}
+
+class CurlConnectOnly : public Curl {
+ protected:
+  using Easy = std::unique_ptr<CURL, decltype(&curl_easy_cleanup)>;
+
+  Easy make_handle() {
+    Easy handle{curl_easy_duphandle(easy), curl_easy_cleanup};
+    curl_easy_setopt(handle.get(), CURLOPT_CONNECT_ONLY, 1L);
+    curl_easy_setopt(handle.get(), CURLOPT_CLOSESOCKETFUNCTION, curl_closesocket_callback{});
+    return handle;
+  }
+
+  TcpStream connect(CurlSession& session, const Easy& handle) {
+    session.perform(handle.get()).value();
+    return listener.accept().value();
+  }
+
+  static void expect_to_reach(const Easy& handle, TcpStream& peer) {
+    std::size_t sent = 0;
+    ASSERT_EQ(curl_easy_send(handle.get(), "hi", 2, &sent), CURLE_OK);
+    EXPECT_EQ(read_text(peer), "hi");
+  }
+};
+
+INSTANTIATE_TEST_SUITE_P(, CurlConnectOnly, on_workers(2U), testing::PrintToStringParamName());
+
+TEST_P(CurlConnectOnly, ItsConnectionLastsThroughOtherTransfersUntilItIsPerformedAgain) {
+  CurlSession session;
+  const Easy handle = make_handle();
+  TcpStream first = connect(session, handle);
+  Task<TcpStream> server = answer();
+  EXPECT_TRUE(session.perform(easy));
+  server.join();
+  expect_to_reach(handle, first);
+  TcpStream second = connect(session, handle);
+  EXPECT_EQ(read_text(first), "");
+  expect_to_reach(handle, second);
+}
+
+TEST_P(CurlConnectOnly, ItsConnectionEndsWithTheHandleOrTheSession) {
+  auto session = std::make_unique<CurlSession>();
+  Easy early = make_handle();
+  const Easy late = make_handle();
+  TcpStream of_early = connect(*session, early);
+  TcpStream of_late = connect(*session, late);
+  expect_to_reach(early, of_early);
+  early.reset();
+  EXPECT_EQ(read_text(of_early), "");
+  expect_to_reach(late, of_late);
+  session.reset();
+  EXPECT_EQ(read_text(of_late), "");
+}
+
+TEST_P(CurlConnectOnly, ASessionKeepsNothingForHandlesThatAreGone) {
+  const auto descriptors = [] {
+    return std::distance(std::filesystem::directory_iterator{"/proc/self/fd"}, {});
+  };
+  CurlSession session;
+  std::vector<Easy> at_other_addresses;
+  const auto before = descriptors();
+  for (int i = 0; i < 50; ++i) {
+    connect(session, make_handle());
+    at_other_addresses.push_back(make_handle());
+  }
+  EXPECT_LT(descriptors(), before + 25);
+}
+
+TEST_P(CurlConnectOnly, AConnectionThatIsRefusedIsAnError) {
+  listener.close();
+  EXPECT_EQ(CurlSession{}.perform(make_handle().get()).error(),
+            std::error_code(CURLE_COULDNT_CONNECT, curl_category()));
 }
 
 TEST(CurlBesideAFullPool, StillEndsAtItsDeadline) {
