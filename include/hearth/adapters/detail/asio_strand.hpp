@@ -1,15 +1,18 @@
-// Handlers that run one at a time, on a fiber that lasts while there are any.
+// Handlers that run one at a time.
+//
+// Each is a fiber of its own, so that nothing of one reaches the next. It is made when the handler
+// is posted, and so inherits from the poster, and is launched when the one before it has gone.
 #pragma once
 
 #include <atomic>
-#include <deque>
 #include <hearth/adapters/detail/asio_steps.hpp>
+#include <hearth/detail/job.hpp>
 #include <hearth/detail/spin_lock.hpp>
 #include <hearth/runtime.hpp>
-#include <hearth/this_fiber.hpp>
+#include <list>
 #include <memory>
 #include <mutex>
-#include <optional>
+#include <tuple>
 #include <utility>
 
 namespace hearth::detail {
@@ -19,9 +22,13 @@ class AsioStrand : public std::enable_shared_from_this<AsioStrand> {
   explicit AsioStrand(Runtime& runtime) noexcept : runtime_{&runtime} {}
 
   void add(AsioStep step) {
-    const std::lock_guard lock{lock_};
-    if (!has_fiber_) start_fiber();
-    steps_.push_back(std::move(step));
+    std::list<Fiber*> place{nullptr};  // first, since nothing may fail once the fiber is made
+    Fiber& fiber = prepare(std::move(step));
+    place.front() = &fiber;
+    std::unique_lock lock{lock_};
+    if (std::exchange(is_taken_, true)) return waiting_.splice(waiting_.end(), place);
+    lock.unlock();
+    launch_detached(fiber);
   }
 
   [[nodiscard]] bool is_held_by_caller() const noexcept {
@@ -29,42 +36,50 @@ class AsioStrand : public std::enable_shared_from_this<AsioStrand> {
   }
 
  private:
-  void start_fiber() {
-    runtime_->spawn([self = shared_from_this()] { self->run(); }).detach();
-    has_fiber_ = true;
-  }
+  // A fiber's callable. It is destroyed even if the handler throws or the fiber gets no stack.
+  struct Turn {
+    struct End {
+      void operator()(AsioStrand* ended) const noexcept { ended->pass_on(); }
+    };
 
-  // An exception ends this fiber, so that it is reported. If no other can take over, the next add()
-  // tries again.
-  void run() try {
-    while (std::optional<AsioStep> step = next()) {
-      runner_.store(&current_context(), std::memory_order_relaxed);
-      (*step)();
-      runner_.store(nullptr, std::memory_order_relaxed);
-      this_fiber::maybe_yield();
+    void operator()() {
+      strand->runner_.store(&current_context(), std::memory_order_relaxed);
+      step();
     }
-  } catch (...) {
-    runner_.store(nullptr, std::memory_order_relaxed);
-    const std::lock_guard lock{lock_};
-    has_fiber_ = false;
-    start_fiber();
-    throw;
+
+    std::shared_ptr<AsioStrand> strand;
+    std::unique_ptr<AsioStrand, End> end;
+    AsioStep step;  // last, so that the handler has gone before the next starts
+  };
+
+  Fiber& prepare(AsioStep step) {
+    Turn turn{shared_from_this(), {this, {}}, std::move(step)};
+    try {
+      return prepare_task(*runtime_, JobSource<void, Turn>{std::move(turn)}.recipe());
+    } catch (...) {
+      // NOLINTNEXTLINE(bugprone-use-after-move): only a fiber that is made takes it
+      std::ignore = turn.end.release();
+      throw;
+    }
   }
 
-  std::optional<AsioStep> next() noexcept {
-    const std::lock_guard lock{lock_};
-    has_fiber_ = !steps_.empty();
-    if (!has_fiber_) return std::nullopt;
-    AsioStep step = std::move(steps_.front());
-    steps_.pop_front();
-    return step;
+  void pass_on() noexcept {
+    runner_.store(nullptr, std::memory_order_relaxed);
+    std::list<Fiber*> next;
+    {
+      const std::lock_guard lock{lock_};
+      is_taken_ = !waiting_.empty();
+      if (!is_taken_) return;
+      next.splice(next.end(), waiting_, waiting_.begin());
+    }
+    launch_detached(*next.front());
   }
 
   Runtime* runtime_;
   std::atomic<const Context*> runner_{nullptr};
   SpinLock lock_;  // guards the rest
-  bool has_fiber_ = false;
-  std::deque<AsioStep> steps_;
+  bool is_taken_ = false;
+  std::list<Fiber*> waiting_;
 };
 
 }  // namespace hearth::detail
