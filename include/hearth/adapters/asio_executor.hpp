@@ -31,7 +31,7 @@ class AsioExecutor {
       : runtime_{&runtime}, events_{std::move(events)} {}
 
   /// A new executor, whose handlers run one at a time and in order. One that waits keeps the others
-  /// waiting. Its copies share that order.
+  /// waiting. Each is still a fiber of its own. Its copies share that order.
   [[nodiscard]] AsioExecutor strand() const {
     AsioExecutor serial = *this;
     serial.strand_ = std::make_shared<detail::AsioStrand>(*runtime_);
@@ -72,28 +72,31 @@ class AsioExecutor {
   static constexpr auto query(boost::asio::execution::blocking_t /*property*/) noexcept {
     return boost::asio::execution::blocking_t::never;
   }
-  [[nodiscard]] AsioExecutor require(
-      boost::asio::execution::outstanding_work_t::tracked_t work) const {
-    return with(work);
+  [[nodiscard]] boost::asio::execution::outstanding_work_t query(
+      boost::asio::execution::outstanding_work_t /*property*/) const noexcept {
+    return work_ ? Work{Work::tracked} : Work{Work::untracked};
   }
   [[nodiscard]] AsioExecutor require(
-      boost::asio::execution::outstanding_work_t::untracked_t work) const {
-    return with(work);
+      boost::asio::execution::outstanding_work_t::tracked_t tracked) const {
+    AsioExecutor other = *this;
+    other.work_ = boost::asio::prefer(events_, tracked);
+    return other;
+  }
+  [[nodiscard]] AsioExecutor require(
+      boost::asio::execution::outstanding_work_t::untracked_t /*property*/) const {
+    AsioExecutor other = *this;
+    other.work_ = nullptr;
+    return other;
   }
   /// @}
 
  private:
   using Work = boost::asio::execution::outstanding_work_t;
 
-  template <class Property>
-  [[nodiscard]] AsioExecutor with(Property property) const {
-    AsioExecutor other = *this;
-    other.events_ = boost::asio::prefer(events_, property);
-    return other;
-  }
-
   Runtime* runtime_;
   boost::asio::any_io_executor events_;
+  // A tracked copy of `events_`, or none. Asio may ignore a preference to untrack one again.
+  boost::asio::any_io_executor work_;
   std::shared_ptr<detail::AsioStrand> strand_;
 };
 
