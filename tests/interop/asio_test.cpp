@@ -5,9 +5,11 @@
 // clang-format off
 #include <boost/asio/co_spawn.hpp>
 // clang-format on
+#include <boost/asio/buffered_read_stream.hpp>
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/ip/tcp.hpp>
 #include <boost/asio/read.hpp>
+#include <boost/asio/read_until.hpp>
 #include <boost/asio/redirect_error.hpp>
 #include <boost/asio/steady_timer.hpp>
 #include <boost/asio/strand.hpp>
@@ -15,6 +17,8 @@
 #include <boost/asio/write.hpp>
 #include <boost/beast/core/flat_buffer.hpp>
 #include <boost/beast/core/tcp_stream.hpp>
+#include <boost/beast/http/read.hpp>
+#include <boost/beast/http/string_body.hpp>
 #include <boost/beast/websocket/stream.hpp>
 #include <hearth/adapters/asio.hpp>
 
@@ -140,10 +144,89 @@ TEST_P(Asio, ACancellationIsPassedOn) {
   };
   EXPECT_EQ(cancelled(use_fiber.cancelling(timer)), std::errc::operation_canceled);
   EXPECT_EQ(cancelled(use_fiber.on(strand).cancelling(timer)), std::errc::operation_canceled);
-#if BOOST_VERSION >= 107700
   EXPECT_EQ(cancelled(use_fiber), std::errc::operation_canceled);
   EXPECT_EQ(cancelled(use_fiber.on(strand)), std::errc::operation_canceled);
+}
+
+template <class Call>
+void expect_timeout(Call call) {
+  const Deadline limit{5ms};
+  EXPECT_EQ(call().error(), std::errc::timed_out);
+}
+
+TEST_P(Asio, ThePlainTokenObeysADeadline) {
+  asio::buffered_read_stream<Tcp::socket> layered{io()};
+  Tcp::socket& near = layered.next_layer();
+  Tcp::socket far{io()};
+  connect(near, far);
+  Tcp::acceptor acceptor{io(), {asio::ip::address_v4::loopback(), 0}};
+  std::string text(1, '\0');
+  run([&] {
+    expect_timeout([&] { return acceptor.async_accept(use_fiber); });
+    expect_timeout([&] { return near.async_read_some(asio::buffer(text), use_fiber); });
+    expect_timeout([&] { return asio::async_read(layered, asio::buffer(text), use_fiber); });
+    expect_timeout(
+        [&] { return asio::async_read_until(near, asio::dynamic_buffer(text), '!', use_fiber); });
+    boost::system::error_code error;
+    const Deadline limit{5ms};
+    const bool began =
+        near.async_wait(Tcp::socket::wait_read, asio::redirect_error(use_fiber, error)).has_value();
+    EXPECT_TRUE(!began || error == asio::error::operation_aborted);
+  });
+}
+
+TEST_P(Asio, ThePlainTokenObeysADeadlineInBeast) {
+  beast::tcp_stream near{io()};
+  Tcp::socket far{io()};
+  connect(near.socket(), far);
+  beast::flat_buffer buffer;
+  beast::http::request<beast::http::string_body> request;
+  beast::http::request_parser<beast::http::string_body> parser;
+  run([&] {
+    expect_timeout([&] { return near.async_read_some(buffer.prepare(1), use_fiber); });
+    expect_timeout([&] { return beast::http::async_read(near, buffer, request, use_fiber); });
+    expect_timeout([&] { return beast::http::async_read(near, buffer, parser, use_fiber); });
+    expect_timeout([&] { return beast::http::async_read_some(near, buffer, parser, use_fiber); });
+  });
+}
+
+TEST_P(Asio, OneCallsDeadlineNeverLooksLikeAnothersCancellation) {
+  const AsioExecutor strand = AsioExecutor{runtime(), io().get_executor()}.strand();
+  const auto token = use_fiber.on(strand);
+  Tcp::socket near{strand};
+  Tcp::socket far{io()};
+  connect(near, far);
+  const std::string sent(64 << 20, 'x');
+  auto writer = runtime().spawn([&] { return asio::async_write(near, asio::buffer(sent), token); });
+  far.async_wait(Tcp::socket::wait_read, use_fiber).value();
+  const auto read = [&] { return near.async_wait(Tcp::socket::wait_read, token); };
+#if BOOST_VERSION >= 107700
+  expect_timeout(read);
+  std::string got(sent.size(), '\0');
+  asio::async_read(far, asio::buffer(got), use_fiber).value();
+  EXPECT_TRUE(writer.join());
+#else
+  std::atomic<bool> is_over = false;
+  auto reader = runtime().spawn([&] {
+    while (!is_over) expect_timeout(read);
+  });
+  EXPECT_EQ(writer.join().error(), std::errc::interrupted);
+  is_over = true;
+  reader.join();
 #endif
+}
+
+TEST_P(Asio, AnExecutorTracksWorkOnlyWhileItIsAskedTo) {
+  using Work = asio::execution::outstanding_work_t;
+  asio::io_context own;
+  std::optional tracked = asio::require(AsioExecutor{runtime(), own.get_executor()}, Work::tracked);
+  const AsioExecutor untracked = asio::require(*tracked, Work::untracked);
+  EXPECT_TRUE(asio::query(*tracked, Work{}) == Work::tracked);
+  EXPECT_TRUE(asio::query(untracked, Work{}) == Work::untracked);
+  own.poll();
+  EXPECT_FALSE(own.stopped());
+  tracked.reset();
+  EXPECT_TRUE(own.stopped());
 }
 
 TEST_P(Asio, HandlersRunAsFibersThatMayWait) {
@@ -183,6 +266,28 @@ TEST_P(Asio, AStrandKeepsItsOrderThroughWaitsAndExceptions) {
   EXPECT_TRUE(left.wait());
 }
 
+TEST_P(Asio, NothingOfOneHandlerOnAStrandReachesTheNext) {
+  static const Inherited<int> tenant;
+  static FiberLocal<int> scratch;
+  const AsioExecutor strand = AsioExecutor{runtime(), io().get_executor()}.strand();
+  Event all_posted;
+  WaitGroup left{3};
+  for (int i = 0; i < 3; ++i) {
+    run([&] {
+      const auto guard = tenant.set(i);
+      asio::post(strand, [&, i] {
+        all_posted.wait();
+        EXPECT_THAT(tenant.get(), testing::Pointee(i));
+        EXPECT_EQ(std::exchange(*scratch, 1), 0);
+        left.done();
+      });
+    });
+  }
+  all_posted.set();
+  EXPECT_TRUE(left.wait());
+  stop();
+}
+
 TEST_P(Asio, AContextHasWorkWhileAHandlerRuns) {
   asio::io_context own;
   std::atomic<bool> has_run = false;
@@ -205,7 +310,7 @@ void follow_the_manual(Runtime& runtime, asio::io_context& io, Tcp::socket& sock
   std::array<char, 4> header{};
   const hearth::Deadline limit{10ms};
   const hearth::Result<std::size_t> n =
-      asio::async_read(socket, asio::buffer(header), hearth::use_fiber.cancelling(socket));
+      asio::async_read(socket, asio::buffer(header), hearth::use_fiber);
   EXPECT_EQ(n.error(), std::errc::timed_out);
 }
 
@@ -291,8 +396,7 @@ TEST_P(Asio, BeastsWebSocketsRunOnTheExecutorAndTakeTheToken) {
     }
     beast::flat_buffer none;
     const Deadline limit{1ms};
-    EXPECT_EQ(client.async_read(none, token.cancelling(client.next_layer())).error(),
-              std::errc::timed_out);
+    EXPECT_EQ(client.async_read(none, token).error(), std::errc::timed_out);
   };
   run([&] {
     Scope scope;

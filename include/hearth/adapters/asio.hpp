@@ -3,7 +3,7 @@
 #pragma once
 
 #include <boost/asio/async_result.hpp>
-#include <boost/system/system_error.hpp>
+#include <boost/version.hpp>
 #include <functional>
 #include <hearth/adapters/asio_executor.hpp>
 #include <hearth/adapters/detail/asio_operation.hpp>
@@ -13,6 +13,10 @@
 #include <typeinfo>
 #include <utility>
 #include <variant>
+
+#if BOOST_VERSION < 107700
+#include <hearth/adapters/detail/asio_io_object.hpp>
+#endif
 
 namespace hearth {
 
@@ -44,9 +48,14 @@ bool is_held_by_caller(const Executor& executor) noexcept {
 /// and a count both, use `asio::redirect_error`. A handler that is destroyed without being called
 /// gives `std::future_errc::broken_promise`.
 ///
-/// A deadline or a cancellation is passed on as terminal cancellation, which Boost has from 1.77;
-/// see cancelling() for older ones. The call still waits for the operation to end, and fails with
-/// `std::errc::timed_out` or `operation_canceled` if that was aborted.
+/// A deadline or a cancellation is passed on as terminal cancellation. The call still waits for the
+/// operation to end, and fails with `std::errc::timed_out` or `operation_canceled` if that was
+/// aborted.
+///
+/// Before Boost 1.77 Asio can cancel only a whole I/O object, so that is done, and the object must
+/// stay in place until the call returns. Another fiber's call that this aborts fails with
+/// `std::errc::interrupted`. There `co_spawn`, and an operation that is not Asio's or Beast's own,
+/// need cancelling().
 template <class Executor = std::monostate>
 class UseFiber {
  public:
@@ -55,12 +64,7 @@ class UseFiber {
   template <class Object>
   [[nodiscard]] UseFiber cancelling(Object& object) const {
     UseFiber token = *this;
-    token.cancel_ = [](void* own) {
-      try {
-        static_cast<Object*>(own)->cancel();
-      } catch (const boost::system::system_error&) {  // NOLINT(bugprone-empty-catch): it is closed
-      }
-    };
+    token.cancel_ = &detail::cancel_asio_object<Object>;
     token.object_ = std::addressof(object);
     return token;
   }
@@ -100,7 +104,7 @@ inline constexpr UseFiber<> use_fiber{};
 /// @cond
 struct detail::AsioAccess {
   template <class... Values, class Executor, class Start>
-  static auto call(const UseFiber<Executor>& token, Start start) {
+  static auto call(const UseFiber<Executor>& token, std::function<void()> cancel, Start start) {
     const auto make_executor = [&]([[maybe_unused]] const auto& steps) {
       if constexpr (std::is_same_v<Executor, std::monostate>) {
         return WaitersExecutor{steps};
@@ -108,7 +112,6 @@ struct detail::AsioAccess {
         return token.executor_;
       }
     };
-    std::function<void()> cancel;
     if (token.cancel_ != nullptr) cancel = std::bind_front(token.cancel_, token.object_);
     return detail::await_asio<Values...>(make_executor, cancel, std::move(start));
   }
@@ -126,13 +129,22 @@ class boost::asio::async_result<hearth::UseFiber<Executor>, void(Values...)> {
   template <class Initiation, class... Arguments>
   static return_type initiate(Initiation initiation, const hearth::UseFiber<Executor>& token,
                               Arguments... arguments) {
-    return hearth::detail::AsioAccess::call<std::decay_t<Values>...>(
-        token,
-        [begin = std::move(initiation), ... held = std::move(arguments)](auto handler) mutable {
-          // Asio's own call is in a system header, where Beast's passing 0 for a size is no
-          // warning.
-          std::invoke(std::move(begin), std::move(handler), std::move(held)...);
-        });
+    const auto call = [&](std::function<void()> cancel) {
+      return hearth::detail::AsioAccess::call<std::decay_t<Values>...>(
+          token, std::move(cancel),
+          [begin = std::move(initiation), ... held = std::move(arguments)](auto handler) mutable {
+            // Asio's own call is in a system header, where Beast's passing 0 for a size is no
+            // warning.
+            std::invoke(std::move(begin), std::move(handler), std::move(held)...);
+          });
+    };
+#if BOOST_VERSION < 107700
+    const hearth::detail::AsioObjectCall on_object{
+        hearth::detail::find_io_object(initiation, arguments...)};
+    return on_object.explain(call(on_object.canceller()));
+#else
+    return call(nullptr);
+#endif
   }
 };
 /// @endcond

@@ -130,6 +130,12 @@ class AsioHandler {
   Executor executor_;
 };
 
+template <class Object>
+void cancel_asio_object(void* object) try {
+  static_cast<Object*>(object)->cancel();
+} catch (const boost::system::system_error&) {  // NOLINT(bugprone-empty-catch): it is closed
+}
+
 // An object's cancel() misses a composed operation that is between two steps, so it is repeated.
 template <class Operation, class Executor>
 void cancel_and_wait(const std::shared_ptr<Operation>& operation, const Executor& executor,
