@@ -58,7 +58,8 @@ inline void serve(const Settings& settings,
                                .max_message = max_message,
                                .idle_time = service.idle_time,
                                .request_time = service.request_time,
-                               .admission = service.refuses ? service.admission.get() : nullptr}};
+                               .admission = service.admission.get(),
+                               .refuse_when_overloaded = service.refuses}};
   const hearth::Task<void> stopper = runtime.spawn([&] {
     signals.wait();
     server.stop();

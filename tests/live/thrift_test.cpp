@@ -1,6 +1,7 @@
 // ThriftServer and ThriftTransport, under each of Thrift's layers.
 #include <gmock/gmock.h>
 #include <thrift/protocol/TBinaryProtocol.h>
+#include <thrift/protocol/TCompactProtocol.h>
 #include <thrift/transport/TSocket.h>
 
 #include <hearth/adapters/thrift.hpp>
@@ -61,8 +62,11 @@ struct IdleProcessor : apache::thrift::TProcessor {
   bool process(ThriftProtocol in, ThriftProtocol out, void* /*context*/) override {
     const Message call = read(*in);
     if (call.type == coding::T_CALL) write(*out, coding::T_REPLY, call.number);
+    if (call.type == coding::T_ONEWAY) one_way_numbers += call.number;
     return true;
   }
+
+  std::atomic<std::int32_t> one_way_numbers = 0;  // their sum
 };
 
 // The ways to stack a server.
@@ -153,10 +157,8 @@ class Thrift : public testing::TestWithParam<Layering> {
     server = std::make_unique<ThriftServer>(
         runtime, std::shared_ptr<apache::thrift::TProcessorFactory>{witness}, std::move(listener),
         layers, protocols(),
-        ThriftServerOptions{.server = {.on_error = on_error},
-                            .max_message = max_message,
-                            .request_time = forever,
-                            .admission = admission});
+        ThriftServerOptions{
+            .server = {.on_error = on_error}, .max_message = max_message, .request_time = forever});
     if (GetParam() == Layering::header_duplex) server->setOutputProtocolFactory(nullptr);
     server->setServerEventHandler(witness);
     serving = std::jthread{[this] { server->serve(); }};
@@ -183,8 +185,6 @@ class Thrift : public testing::TestWithParam<Layering> {
   Runtime runtime{Options{.workers = 2}};
   std::shared_ptr<ThriftWitness> witness = std::make_shared<ThriftWitness>();
   Event refusal;
-  Admission gate;
-  Admission* admission = nullptr;
   Address address;
   std::unique_ptr<ThriftServer> server;
   std::jthread serving;
@@ -203,32 +203,86 @@ TEST_P(Thrift, TheLimitIsForEachRequestOfAConnection) {
   EXPECT_FALSE(echoes(*client, 10'000));
 }
 
-TEST_P(Thrift, ARefusedCallGetsAnExceptionAndItsConnectionStays) {
-  admission = &gate;
-  witness->processor = std::make_shared<IdleProcessor>();
-  start(1000);
-  const ThriftProtocol client = connect();
-  std::int32_t number = 0;
-  const auto call_until = [&](coding::TMessageType wanted) {
-    for (;; std::this_thread::sleep_for(1ms)) {
-      IdleProcessor::write(*client, coding::T_ONEWAY, ++number);
-      IdleProcessor::write(*client, coding::T_CALL, ++number);
-      const IdleProcessor::Message reply = IdleProcessor::read(*client);
-      EXPECT_EQ(reply.number, number);
-      if (reply.type == wanted) return std::string{reply.body.what()};
+// A server whose every request is past its deadline, which an Admission always refuses.
+class ThriftTooLate : public Thrift {
+ protected:
+  // Lets the request be read and answered all the same.
+  struct Shielded : wire::TTransport {
+    explicit Shielded(std::shared_ptr<wire::TTransport> socket) : under{std::move(socket)} {}
+
+    bool peek() override { return under->peek(); }
+    std::uint32_t read_virt(std::uint8_t* into, std::uint32_t size) override {
+      const Shield shield;
+      return under->read(into, size);
+    }
+    std::uint32_t readAll_virt(std::uint8_t* into, std::uint32_t size) override {
+      const Shield shield;
+      return under->readAll(into, size);
+    }
+    void write_virt(const std::uint8_t* from, std::uint32_t size) override {
+      const Shield shield;
+      under->write(from, size);
+    }
+
+    std::shared_ptr<wire::TTransport> under;
+  };
+
+  struct Shielding : wire::TTransportFactory {
+    std::shared_ptr<wire::TTransport> getTransport(
+        std::shared_ptr<wire::TTransport> socket) override {
+      return transports()->getTransport(std::make_shared<Shielded>(std::move(socket)));
     }
   };
-  call_until(coding::T_REPLY);
-  {
-    const std::jthread stuck_back_end{[&](const std::stop_token& stop) {
-      std::vector<Result<Admission::Ticket>> kept;
-      for (; !stop.stop_requested(); std::this_thread::sleep_for(100us))
-        kept.push_back(gate.enter());
-    }};
-    hold_until([&] { return gate.stats().is_overloaded; });
-    EXPECT_EQ(call_until(coding::T_EXCEPTION), thrift_overloaded);
+
+  ThriftProtocol start_and_connect(ThriftServerOptions options) {
+    TcpListener listener = TcpListener::bind("127.0.0.1:0").value();
+    address = listener.local_address();
+    options.request_time = 0s;
+    server = std::make_unique<ThriftServer>(runtime, processor, std::move(listener),
+                                            std::make_shared<Shielding>(), protocols(), options);
+    if (GetParam() == Layering::header_duplex) server->setOutputProtocolFactory(nullptr);
+    serving = std::jthread{[this] { server->serve(); }};
+    return connect();
   }
-  EXPECT_EQ(call_until(coding::T_REPLY), "unread");
+
+  static std::string call(coding::TProtocol& client, std::int32_t number) {
+    IdleProcessor::write(client, coding::T_CALL, number);
+    const IdleProcessor::Message reply = IdleProcessor::read(client);
+    EXPECT_EQ(reply.number, number);
+    EXPECT_EQ(reply.type == coding::T_EXCEPTION, reply.body.what() == thrift_overloaded);
+    return reply.body.what();
+  }
+
+  std::shared_ptr<IdleProcessor> processor = std::make_shared<IdleProcessor>();
+};
+
+INSTANTIATE_TEST_SUITE_P(, ThriftTooLate,
+                         testing::Values(Layering::bare, Layering::buffered, Layering::framed,
+                                         Layering::header_transport, Layering::header_protocol,
+                                         Layering::header_duplex, Layering::header_on_buffered),
+                         testing::PrintToStringParamName());
+
+TEST_P(ThriftTooLate, ByDefaultACallIsRefusedAndItsConnectionStays) {
+  const ThriftProtocol client = start_and_connect({});
+  EXPECT_EQ(call(*client, 1), thrift_overloaded);
+  EXPECT_EQ(call(*client, 2), thrift_overloaded);
+  EXPECT_THAT(runtime.prometheus_text(), testing::HasSubstr("service=\"thrift\""));
+}
+
+TEST_P(ThriftTooLate, AOneWayCallIsNeverRefused) {
+  Admission shared;
+  ThriftProtocol client = start_and_connect({.admission = &shared});
+  IdleProcessor::write(*client, coding::T_ONEWAY, 7);
+  EXPECT_EQ(call(*client, 8), thrift_overloaded);
+  EXPECT_EQ(processor->one_way_numbers, 7);
+  EXPECT_GT(shared.stats().refused, 0U);
+  client.reset();
+  server->stop();
+  serving.join();
+}
+
+TEST_P(ThriftTooLate, RefusingCanBeTurnedOff) {
+  EXPECT_EQ(call(*start_and_connect({.refuse_when_overloaded = false}), 1), "unread");
 }
 
 TEST_P(Thrift, MessagesMayPassThriftsDefaultLimits) {
@@ -288,6 +342,42 @@ TEST_P(Thrift, HandlersAndFactoriesFindATSocketThatKnowsThePeer) {
   EXPECT_TRUE(echoes(*client_on(std::make_shared<ThriftTransport>(std::move(stream))), 1));
   const std::lock_guard lock{witness->mutex};
   EXPECT_THAT(witness->peers, testing::ElementsAre(own, own, own));
+}
+
+// Sends a few bytes that claim a billion structures, and returns whether the server believed it.
+bool believes_a_huge_length(const std::shared_ptr<coding::TProtocolFactory>& protocols) {
+  struct ListReader : apache::thrift::TProcessor {
+    bool process(ThriftProtocol in, ThriftProtocol /*out*/, void* /*context*/) override {
+      coding::TType type = coding::T_STOP;
+      in->readListBegin(type, length);
+      return false;
+    }
+    std::uint32_t length = 0;
+  };
+  Runtime runtime{{.workers = 1}};
+  const auto reader = std::make_shared<ListReader>();
+  TcpListener listener = TcpListener::bind("127.0.0.1:0").value();
+  const auto socket = std::make_shared<ThriftTransport>(listener.local_address().to_string());
+  const auto frames = std::make_shared<wire::TFramedTransportFactory>();
+  ThriftServer server{runtime, reader,    std::move(listener),
+                      frames,  protocols, {.server = {.on_error = [](const auto& /*thrown*/) {}}}};
+  std::jthread serving{[&] { server.serve(); }};
+  socket->open();
+  const ThriftProtocol client = protocols->getProtocol(frames->getTransport(socket));
+  client->writeListBegin(coding::T_STRUCT, 1'000'000'000);
+  client->getTransport()->flush();
+  EXPECT_FALSE(socket->peek());
+  socket->close();
+  server.stop();
+  serving.join();
+  return reader->length != 0;
+}
+
+TEST(ThriftLengths, NoneIsBelievedThatARequestCouldNotHold) {
+  EXPECT_FALSE(believes_a_huge_length(std::make_shared<coding::TBinaryProtocolFactory>()));
+  EXPECT_FALSE(believes_a_huge_length(std::make_shared<coding::TCompactProtocolFactory>()));
+  EXPECT_FALSE(believes_a_huge_length(
+      std::make_shared<coding::TBinaryProtocolFactoryT<wire::TBufferBase>>()));
 }
 
 TEST(ThriftSocket, ItAnswersAsATSocketAndClosesItsDescriptorOnce) {

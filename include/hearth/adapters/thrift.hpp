@@ -3,12 +3,14 @@
 #pragma once
 
 #include <thrift/TApplicationException.h>
+#include <thrift/protocol/TProtocolDecorator.h>
 #include <thrift/server/TServer.h>
 #include <thrift/transport/TBufferTransports.h>
 
 #include <chrono>
 #include <cstdint>
 #include <hearth/adapters/detail/thrift_layers.hpp>
+#include <hearth/adapters/detail/thrift_lengths.hpp>
 #include <hearth/adapters/thrift_transport.hpp>
 #include <hearth/admission.hpp>
 #include <hearth/deadline.hpp>
@@ -30,9 +32,10 @@ struct ThriftServerOptions {
   ServerOptions server{};
 
   /// The most bytes in a request, up to 2 GiB. It takes the place of Thrift's default limits on a
-  /// frame and a message, but a lower one that the transports' factory sets still holds. Thrift
-  /// allocates a string or a list as soon as it has read the length, so give the protocol's factory
-  /// its own limits too.
+  /// frame and a message, and is the binary and compact protocols' limit on the length of a string
+  /// or a list. A lower limit that a factory sets still holds. Thrift allocates a list as soon as
+  /// it has read the length, so where elements are large, give the protocol's factory a lower one.
+  /// The header protocol has no such limits, and believes any length.
   std::uint32_t max_message = std::uint32_t{16} << 20U;
 
   /// How long a connection may go without a request.
@@ -41,13 +44,18 @@ struct ThriftServerOptions {
   /// From a request's first byte to its reply's last. It is the handler's Deadline too.
   std::chrono::nanoseconds request_time = std::chrono::minutes{1};
 
-  /// If set, it is asked about each request, and must outlive serve(). A refused call's handler
-  /// does not run. Its client gets a `TApplicationException` whose message is `thrift_overloaded`,
-  /// and may go on using the connection. A refused one-way call is dropped.
+  /// An Admission to share with other services, which must outlive serve(). By default the server
+  /// has one of its own, named "thrift".
   Admission* admission = nullptr;
+
+  /// Whether the Admission is asked about each request, which it judges by `request_time`. A
+  /// refused call's handler does not run. Its client gets a `TApplicationException` whose message
+  /// is `thrift_overloaded`, and may go on using the connection. A one-way call always runs, since
+  /// its client could not be told.
+  bool refuse_when_overloaded = true;
 };
 
-/// The message of a refusal by ThriftServerOptions::admission.
+/// The message of a refusal. See ThriftServerOptions::refuse_when_overloaded.
 inline constexpr std::string_view thrift_overloaded = "the server is overloaded; try again later";
 
 /// Takes the place of `TThreadedServer`. Generated code and handlers stay as they are. The
@@ -75,6 +83,9 @@ class ThriftServer : public apache::thrift::server::TServer {
         server_{options_.server} {
     detail::check_not_negative("ThriftServerOptions::idle_time", options_.idle_time);
     detail::check_not_negative("ThriftServerOptions::request_time", options_.request_time);
+    if (options_.refuse_when_overloaded && options_.admission == nullptr) {
+      options_.admission = &own_admission_.emplace(AdmissionOptions{.name = "thrift"});
+    }
   }
 
   /// Serves until stop(), from a plain thread or a fiber. Throws `std::system_error` if the
@@ -110,6 +121,27 @@ class ThriftServer : public apache::thrift::server::TServer {
     Protocol input;
     Protocol output;
     void* value;
+  };
+
+  // A call whose heading has been read to learn its type. It gives a processor that heading again.
+  struct OpenedCall : apache::thrift::protocol::TProtocolDecorator {
+    using Type = apache::thrift::protocol::TMessageType;
+
+    explicit OpenedCall(const Protocol& input) : TProtocolDecorator{input} {
+      input->readMessageBegin(name, type, number);
+    }
+
+    std::uint32_t readMessageBegin_virt(std::string& its_name, Type& its_type,
+                                        std::int32_t& its_number) override {
+      its_name = name;
+      its_type = type;
+      its_number = number;
+      return 0;
+    }
+
+    std::string name;
+    Type type = apache::thrift::protocol::T_CALL;
+    std::int32_t number = 0;
   };
 
   Result<void> accept(TcpListener& listener) {
@@ -158,6 +190,7 @@ class ThriftServer : public apache::thrift::server::TServer {
     layers.set_limits(options_.max_message, allowance(), detail::ThriftLayers::Chosen::stays);
     layers.add(*output->getTransport());
     layers.add(*out);
+    detail::limit_thrift_lengths(*input, options_.max_message);
     const auto processor = getProcessor(input, output, socket);
     const Context context{eventHandler_.get(), input, output};
 
@@ -170,26 +203,26 @@ class ThriftServer : public apache::thrift::server::TServer {
               const std::shared_ptr<ThriftTransport>& socket) const {
     const Deadline limit{options_.request_time};
     std::optional<Result<Admission::Ticket>> ticket;
-    if (options_.admission != nullptr && !ticket.emplace(options_.admission->enter())) {
-      refuse(*context.input, *context.output);
-      return true;
+    Protocol input = context.input;
+    if (options_.refuse_when_overloaded && !ticket.emplace(options_.admission->enter())) {
+      const auto call = std::make_shared<OpenedCall>(input);
+      if (call->type != apache::thrift::protocol::T_ONEWAY) {
+        refuse(*call, *context.output);
+        return true;
+      }
+      input = call;
     }
     if (context.handler != nullptr) context.handler->processContext(context.value, socket);
-    return processor.process(context.input, context.output, context.value);
+    return processor.process(std::move(input), context.output, context.value);
   }
 
-  static void refuse(Protocol::element_type& input, Protocol::element_type& output) {
+  static void refuse(OpenedCall& call, Protocol::element_type& output) {
     namespace protocol = apache::thrift::protocol;
     using Refusal = apache::thrift::TApplicationException;
-    std::string name;
-    protocol::TMessageType type = protocol::T_CALL;
-    std::int32_t number = 0;
-    input.readMessageBegin(name, type, number);
-    input.skip(protocol::T_STRUCT);
-    input.readMessageEnd();
-    input.getTransport()->readEnd();
-    if (type == protocol::T_ONEWAY) return;
-    output.writeMessageBegin(name, protocol::T_EXCEPTION, number);
+    call.skip(protocol::T_STRUCT);
+    call.readMessageEnd();
+    call.getTransport()->readEnd();
+    output.writeMessageBegin(call.name, protocol::T_EXCEPTION, call.number);
     Refusal{Refusal::INTERNAL_ERROR, std::string{thrift_overloaded}}.write(&output);
     output.writeMessageEnd();
     output.getTransport()->writeEnd();
@@ -215,6 +248,7 @@ class ThriftServer : public apache::thrift::server::TServer {
   Runtime& runtime_;
   std::variant<TcpListener, UnixListener> listener_;
   ThriftServerOptions options_;
+  std::optional<Admission> own_admission_;
   Server server_;
 };
 
