@@ -15,7 +15,7 @@ add_library(hearth
   os/cpu_quota.cpp os/error.cpp os/mapping.cpp os/original.cpp os/spin_lock.cpp
   policy/admission.cpp policy/named.cpp
   sched/checks.cpp sched/group.cpp sched/heritage.cpp sched/lifecycle.cpp sched/scheduler.cpp
-  sched/visit.cpp sched/wait.cpp sched/worker.cpp
+  sched/spare_caller.cpp sched/visit.cpp sched/wait.cpp sched/worker.cpp
   sync/admission.cpp sync/blocking_pool.cpp sync/inherited.cpp sync/thread_pool.cpp
   sync/extras.cpp sync/blocking.cpp sync/event.cpp sync/lock_core.cpp sync/scope.cpp sync/select.cpp
   sync/await.cpp sync/barrier.cpp sync/parallel_for.cpp sync/resumption.cpp

@@ -107,6 +107,7 @@ struct Host {
   void clear_alarm(detail::ShardId shard) const {
     hardware.set(hardware.alarms[index(shard)], never);
   }
+  static void set_watchdog(Duration /*span*/) noexcept {}  // there are no spares
   static void unparked() noexcept {}
   static void adopt_settings() noexcept {}
   [[nodiscard]] bool is_tracing() const noexcept { return tracer != nullptr; }

@@ -97,10 +97,10 @@ struct Options {
   bool report_stack_overflow = false;
 
   /// The most threads, up to max_spare_threads, that may stand in for stuck workers, so that a call
-  /// which blocks its thread does not stop the other fibers. `HEARTH_SPARE_THREADS`; by default 0.
-  /// One is called when a fiber has held a worker for 2 ms and no worker is idle. Fibers on it see
-  /// that worker's number in this_fiber::worker(), so two may then run at once under one number.
-  /// A pinned fiber never runs on one, and a policy that does not steal uses none.
+  /// which blocks its thread, or computes for long, does not stop the other fibers.
+  /// `HEARTH_SPARE_THREADS`; by default 256, or 0 if `workers` or `HEARTH_WORKERS` is 1. They start
+  /// when first needed. A pinned fiber never runs on one, and a policy that does not steal uses
+  /// none.
   std::optional<unsigned> spare_threads{};
 
   /// For tests: the clock stands still while any fiber can run, and then jumps to the next timer.

@@ -113,6 +113,12 @@ std::string describe_caller(Scheduler& scheduler) {
   return detail::take_sample(scheduler, detail::Worker::current()->core.id)->info().to_string();
 }
 
+// Each track takes an equal share of a trace's memory, and spares are called lowest first.
+unsigned traced_seats(const Scheduler& scheduler) noexcept {
+  constexpr unsigned traced_spares = 4;
+  return std::min(scheduler.topology().seats(), scheduler.topology().workers() + traced_spares);
+}
+
 // A run is recorded when it ends, so a worker that is held to the end of a trace would look idle.
 void add_unfinished_run(const Scheduler& scheduler, detail::WorkerId worker,
                         std::vector<detail::TraceEvent>& track) {
@@ -301,8 +307,7 @@ std::string Runtime::prometheus_text() const {
 }
 
 void Runtime::start_trace(std::size_t bytes) {
-  scheduler_->exchange_trace(
-      std::make_shared<detail::Trace>(scheduler_->topology().seats(), bytes));
+  scheduler_->exchange_trace(std::make_shared<detail::Trace>(traced_seats(*scheduler_), bytes));
   if (detail::Worker* worker = detail::Worker::current()) worker->core.adopt_settings();
 }
 
@@ -310,7 +315,8 @@ std::string Runtime::stop_trace() {
   const std::shared_ptr<detail::Trace> trace = scheduler_->exchange_trace(nullptr);
   if (!trace) throw std::logic_error{"hearth: stop_trace() was called with no trace under way"};
   detail::Tracks tracks = trace->finish();
-  for (const detail::WorkerId id : scheduler_->topology().all_seats())
+  for (const detail::WorkerId id :
+       scheduler_->shared.built_seats() | std::views::take(traced_seats(*scheduler_)))
     add_unfinished_run(*scheduler_, id, tracks[index(id)]);
   return detail::to_trace_json(tracks, workers());
 }

@@ -46,6 +46,8 @@ unsigned read_workers(const std::string& value) {
   return static_cast<unsigned>(count);
 }
 
+constexpr unsigned usual_spare_threads = 256;
+
 unsigned read_spare_threads(const std::string& value) {
   const std::optional<unsigned long> count = text::parse_count(value);
   if (!count || *count > max_spare_threads) {
@@ -140,7 +142,7 @@ Settings settings_from(const Options& options) {
       .stack_class = stack_class_for(options.stack_size, "Options::stack_size"),
       .spare_threads =
           or_variable(options.spare_threads, "HEARTH_SPARE_THREADS", read_spare_threads)
-              .value_or(0),
+              .value_or(request.workers == 1U ? 0 : usual_spare_threads),
       .seed = {},
       .is_checked = or_variable(options.checked, "HEARTH_CHECKED", read_switch).value_or(false),
       .stall_limit = options.stall_limit,

@@ -12,7 +12,7 @@
 //     placer       sends woken and new fibers to workers
 //     thief        takes other workers' fibers, timers and I/O
 //   idler.hpp      spins, searches and parks
-//   spares.hpp     calls and dismisses spare threads, for the host's monitor thread
+//   spares.hpp     calls and dismisses spare threads, for the host's watchdog thread
 //
 // A host drives each worker with this loop, and runs the fibers in whatever way it has:
 //
@@ -73,6 +73,7 @@ concept Host = requires(H host, H::Fiber fiber, H::Poller poller, H::Doorbell be
   host.cpu_time();  // that its thread has had
   host.spin(time);  // a pause that ends by `time`, or sooner if work comes
   host.set_alarm(ShardId{}, Duration{}), host.clear_alarm(ShardId{});  // see lockfree/watch.hpp
+  host.set_watchdog(Duration{});                                       // see lockfree/watchdog.hpp
   host.unparked();        // news that the runtime is active
   host.adopt_settings();  // whatever else changes as a policy does
   host.is_tracing(), host.trace(TraceEvent{}, &fiber);

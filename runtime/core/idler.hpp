@@ -23,7 +23,7 @@ class Idler {
     remote_.idle_since.set(began);
     w_.reserver.reserve_for_home(w_.policy(), began);
     w_.review_rivalry();
-    const bool shares_cpu = w_.rivalry.shares_cpu(began);
+    const bool shares_cpu = is_spare() || w_.rivalry.shares_cpu(began);
     spell_ = {
         .spin_until = began + spin_.begin(w_.policy(), w_.reserver.expected_return(), shares_cpu),
         .look_at = began,
@@ -88,6 +88,8 @@ class Idler {
   bool search(WorkerId victim, bool about_to_park) noexcept {
     Thief<H> thief{w_};
     bool found = victim != no_worker && thief.answer_call(victim);
+    if (is_spare() && about_to_park)
+      found |= Thief{w_}.relieve_stuck({0, shared_.seats_built()}, tuning::spare_after);
     const auto sweep = [&](ShardId shard) {
       found |= thief.sweep(shard);
       spell_.has_swept = true;
@@ -102,6 +104,8 @@ class Idler {
     spell_.next_ripe = thief.next_ripe();
     return found;
   }
+
+  [[nodiscard]] bool is_spare() const noexcept { return shared_.topology.is_spare(w_.id); }
 
   void stop_searching() noexcept {
     if (std::exchange(spell_.is_searching, false)) shared_.idle_set.end_search(w_.seat);
@@ -179,7 +183,8 @@ class Idler {
       }
       return never;
     }
-    const Instant sweep = shared_.watch.volunteer(w_.id, now, far_needed_);
+    Instant sweep = shared_.watch.volunteer(w_.id, now, far_needed_);
+    if (is_spare()) sweep = std::min(sweep, now + tuning::watch_period);
     const Instant ripe = policy::wake_time_for(w_.policy(), spell_.next_ripe, now);
     return spell_.has_swept && ripe > now ? std::min(sweep, ripe) : sweep;
   }

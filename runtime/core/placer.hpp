@@ -140,7 +140,7 @@ class Placer {
     fiber.record.last = w_.id;
     fiber.spawn_position.set(static_cast<std::uint32_t>(queue.end()));
     w_.list.push(fiber, start.patience);
-    if (start.call_thief && w_.shared.topology.seats() > 1) call_thief();
+    if (start.call_thief && w_.shared.topology.workers() > 1) call_thief();
   }
 
   // For a new fiber whose data is known to be there. It waits about as long as a wake takes.

@@ -25,7 +25,7 @@ bool cut_counts_short(const Shared<H>& shared) noexcept {
     if (skips) shared.remote(id).demand_clock_read();
     return skips;
   };
-  return std::ranges::count_if(shared.topology.all_seats(), cut) != 0;
+  return std::ranges::count_if(shared.built_seats(), cut) != 0;
 }
 
 template <Host H>

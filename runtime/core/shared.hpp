@@ -5,6 +5,7 @@
 #include "core/remote.hpp"
 #include "lockfree/idle_set.hpp"
 #include "lockfree/watch.hpp"
+#include "lockfree/watchdog.hpp"
 
 namespace hearth::detail::core {
 
@@ -18,13 +19,23 @@ class Shared {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped by 
       : topology{std::move(machine)},
         idle_set{topology.shards()},
         watch{topology},
-        remotes_(topology.seats()) {
+        remotes_(topology.seats()),
+        seats_built_{topology.workers()} {
     store_policy(first);
   }
 
-  // Every seat needs one before any worker starts. Its own thread builds it, to have it nearby.
+  // Every worker needs one before any starts. Its own thread builds it, to have it nearby. Spares
+  // get theirs in order, when they are first needed.
   Remote<H>& add_remote(WorkerId id) {
-    return *(remotes_[index(id)] = std::make_unique<Remote<H>>(topology, id));
+    remotes_[index(id)] = std::make_unique<Remote<H>>(topology, id);
+    if (topology.is_spare(id)) seats_built_.store(index(id) + 1);
+    return remote(id);
+  }
+
+  // The workers, and then the spares that have a Remote.
+  [[nodiscard]] unsigned seats_built() const noexcept { return seats_built_.load(); }
+  [[nodiscard]] auto built_seats() const noexcept {
+    return topology.all_seats() | std::views::take(seats_built());
   }
 
   [[nodiscard]] Remote<H>& remote(WorkerId id) const noexcept { return *remotes_[index(id)]; }
@@ -49,7 +60,6 @@ class Shared {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped by 
     version_.fetch_add(1);
     watch.distrust_all();  // nobody has kept it if the last policy did not steal
     unpark_all();
-    monitor.ring();
   }
 
   [[nodiscard]] bool is_stopping() const noexcept { return stopping_.load(); }
@@ -98,15 +108,16 @@ class Shared {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped by 
     remote(thief).unpark();
   }
 
-  // For a worker that will not be parking. The monitor is the watcher of last resort.
+  // For a worker that will not be parking. The watchdog is the watcher of last resort.
   void hand_over_watch(const AlarmSetter<H>& alarm, WorkerId worker, Instant now,
                        bool has_parked) noexcept {
     const bool watched = watch.hand_over(worker, now, has_parked, alarm,
                                          [this](WorkerId id) { remote(id).unpark(); });
-    if (!watched && has_reserve()) monitor.ring();
+    if (!watched && has_reserve()) watchdog.arm(alarm.host, now);
   }
 
-  // One caller at a time, who leaves at least one worker. The monitor carries it out.
+  // One caller at a time, who leaves at least one worker. The next review of the spares carries it
+  // out.
   template <class IsSurplus>
   void set_surplus(IsSurplus is_surplus) noexcept {
     unsigned count = 0;
@@ -115,7 +126,6 @@ class Shared {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped by 
       count += remotes_[w]->is_surplus.get() ? 1U : 0U;
     }
     surplus_.store(count);
-    monitor.ring();
   }
 
   [[nodiscard]] unsigned surplus_workers() const noexcept { return surplus_.load(); }
@@ -135,7 +145,8 @@ class Shared {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped by 
   }
 
   void add_counts(Range seats, Stats& stats) const noexcept {
-    for (unsigned w = seats.begin; w < seats.end; ++w) remotes_[w]->counters.add_to(stats);
+    for (unsigned w = seats.begin; w < std::min(seats.end, seats_built()); ++w)
+      remotes_[w]->counters.add_to(stats);
     if (seats.end > topology.workers()) stats.spares_called = spares_called.get();
   }
 
@@ -145,7 +156,7 @@ class Shared {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped by 
   Kinds<Memory> kinds;
   alignas(os::cache_span) H::Doorbell monitor;
   Hint<std::uint64_t, Memory> spares_called;
-  Hint<unsigned, Memory> spares_started;
+  alignas(os::cache_span) Watchdog<Memory> watchdog;
 
  private:
   using PolicyWords = std::array<std::uint32_t, 5>;
@@ -155,13 +166,14 @@ class Shared {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped by 
   };
 
   void unpark_all() noexcept {
-    for (const auto& each : remotes_) {
-      if (each) each->unpark();
+    for (const WorkerId id : built_seats()) {
+      if (remotes_[index(id)]) remote(id).unpark();
     }
   }
 
   alignas(os::cache_span) std::vector<std::unique_ptr<Remote<H>>> remotes_;
   std::array<Hint<std::uint32_t, Memory>, std::tuple_size_v<PolicyWords>> policy_;
+  Word<unsigned, Memory> seats_built_;
   Word<unsigned, Memory> version_{0};
   Word<unsigned, Memory> surplus_{0};
   Word<bool, Memory> stopping_{false};

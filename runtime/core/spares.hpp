@@ -1,15 +1,19 @@
 // When the threads in reserve run: spares, and workers for which the process no longer has a CPU.
 //
 // Each is *dormant* until it is needed: it is never listed as idle, watches nobody, and passes on
-// any fiber that is not pinned to it. Once called it is an idle worker like any other, and takes
-// over as they do. There is one for each stuck worker, so as many threads keep running fibers as
-// there are active workers.
+// any fiber that is not pinned to it. Once called it is an idle worker that also sweeps the stuck
+// ones at every watch period. There is one for each stuck worker, so as many threads keep running
+// fibers as there are active workers.
+//
+// A thread that computes counts as stuck too, and the kernel then shares its CPU with the spare, as
+// it would between threads. That cannot add to the work done, so while the stuck threads keep the
+// CPUs busy, only a few are replaced at once, and the rest slowly.
 #pragma once
 
 #include <algorithm>
 #include <ranges>
 
-#include "core/run_clock.hpp"
+#include "core/shared.hpp"
 #include "policy/steal.hpp"
 
 namespace hearth::detail::core {
@@ -28,31 +32,39 @@ class Spares {
  public:
   explicit Spares(Shared<H>& shared) noexcept : shared_{shared}, topology_{shared.topology} {}
 
-  // Calls or dismisses one spare. `start(spare)` must give it a thread, unless it has one or none
-  // can be had, and returns whether it has. This returns whether to review again: with no spare on
-  // duty, a parked worker will watch the busy ones, or ring for the monitor as it goes busy itself.
-  template <class Start>
-  bool review(Instant now, Start start) noexcept {
-    if (!shared_.has_reserve() && !has_dormant_workers_) return false;
+  // For the watchdog's thread. Calls or dismisses one spare, and returns whether to review again
+  // after `spare_after`. `threads.start_spare(id)` must give a spare its Remote and a thread,
+  // unless it has them or none can be had, and returns whether it has. `threads.cpu_time()` is the
+  // total of the workers and spares.
+  template <class Threads>
+  bool review(Instant now, Threads& threads) noexcept {
     const bool steals = policy::steals(shared_.policy());
     recall_workers(steals);
     const Census count = take_census(now, steals);
     const unsigned wanted =
-        steals ? std::max(count.stuck_workers, count.has_stuck_spare ? 1U : 0U) : 0;
-    const bool calls = count.free_spares < wanted && !count.any_idle &&
-                       count.first_dormant != no_worker && start(count.first_dormant);
-    if (calls) call(count.first_dormant, count.uncovered);
+        steals ? std::max(count.stuck_workers, std::min(count.stuck_spares, 1U)) : 0;
+    const bool is_short = count.free_spares < wanted && !count.any_idle;
+    if (is_short && count.first_dormant != no_worker && may_add_thread(count, now, threads) &&
+        threads.start_spare(count.first_dormant)) {
+      call(count.first_dormant, count.uncovered);
+      called_at_ = now;
+    }
     if (count.free_spares > wanted) set_dormant(count.last_free, true);
-    return count.free_spares != 0 || count.has_stuck_spare || calls ||
-           (steals && !shared_.watch.has_parked_worker());
+    return is_short || count.free_spares + count.stuck_spares != 0;
+  }
+
+  // After a review. A parked worker will watch the busy ones, or arm it as it goes busy itself.
+  [[nodiscard]] bool needs_watchdog() const noexcept {
+    return policy::steals(shared_.policy()) && shared_.has_reserve() &&
+           !shared_.watch.has_parked_worker();
   }
 
  private:
   struct Census {
     unsigned stuck_workers = 0;
     unsigned free_spares = 0;  // on duty, and not stuck themselves
+    unsigned stuck_spares = 0;
     bool any_idle = false;
-    bool has_stuck_spare = false;
     WorkerId uncovered{};  // a stuck worker for the next spare to stand in for
     WorkerId last_free = no_worker;
     WorkerId first_dormant = no_worker;
@@ -63,8 +75,18 @@ class Spares {
     return topology_.is_spare(id) || (steals && shared_.remote(id).is_surplus.get());
   }
 
+  template <class Threads>
+  bool may_add_thread(const Census& count, Instant now, Threads& threads) noexcept {
+    const unsigned active = topology_.workers() - shared_.surplus_workers();
+    if (count.stuck_spares < tuning::computing_spares * active) return true;
+    const Duration total = threads.cpu_time();
+    const Duration used = total - std::exchange(cpu_time_, total);
+    const Duration passed = now - std::exchange(measured_at_, now);
+    const bool mostly_sleep = used < active * passed / 3;
+    return mostly_sleep || now - called_at_ >= tuning::slow_spare_period;
+  }
+
   void recall_workers(bool steals) noexcept {
-    has_dormant_workers_ = false;
     for (const WorkerId id : topology_.all_seats() | std::views::take(topology_.workers())) {
       if (!shared_.remote(id).dormant.load()) continue;
       set_dormant(id, is_in_reserve(id, steals));
@@ -75,8 +97,6 @@ class Spares {
     shared_.remote(id).victim.store(stuck);
     if (topology_.is_spare(id)) {
       shared_.remote(id).number.set(stuck);
-      const unsigned started = index(id) + 1 - topology_.workers();
-      shared_.spares_started.set(std::max(shared_.spares_started.get(), started));
       shared_.spares_called.set(shared_.spares_called.get() + 1);
     }
     set_dormant(id, false);
@@ -85,14 +105,16 @@ class Spares {
   [[nodiscard]] Census take_census(Instant now, bool steals) const noexcept {
     // A surplus worker would share a CPU with an active one, and each would then seem stuck.
     const bool has_spares = topology_.seats() != topology_.workers();
-    const Duration limit = has_spares ? tuning::stuck_after : tuning::stuck_for_surplus;
+    const Duration limit = has_spares ? tuning::spare_after : tuning::stuck_for_surplus;
     Census count;
-    for (unsigned w = topology_.seats(); w-- > 0;) {
+    unsigned w = shared_.seats_built();
+    if (w < topology_.seats()) count.first_dormant = static_cast<WorkerId>(w);
+    while (w-- > 0) {
       const auto id = static_cast<WorkerId>(w);
       const Remote<H>& remote = shared_.remote(id);
       const bool in_reserve = is_in_reserve(id, steals);
       if (remote.is_stuck(now, limit)) {
-        count.has_stuck_spare |= in_reserve && (topology_.is_spare(id) || !remote.dormant.load());
+        if (in_reserve && (topology_.is_spare(id) || !remote.dormant.load())) ++count.stuck_spares;
         if (!in_reserve && count.stuck_workers++ <= count.free_spares) count.uncovered = id;
       } else if (remote.dormant.load()) {
         if (!remote.is_busy()) count.first_dormant = id;
@@ -105,20 +127,14 @@ class Spares {
   }
 
   void set_dormant(WorkerId id, bool dormant) noexcept {
-    has_dormant_workers_ |= dormant && !topology_.is_spare(id);
     if (shared_.remote(id).dormant.exchange(dormant) != dormant) shared_.remote(id).unpark();
   }
 
   Shared<H>& shared_;
   const Topology& topology_;
-  bool has_dormant_workers_ = false;
+  Instant called_at_;
+  Instant measured_at_;
+  Duration cpu_time_{};
 };
-
-// All that the monitor does in a period. Returns whether it is still needed.
-template <Host H, class Start>
-bool tick_monitor(const Shared<H>& shared, Spares<H>& spares, Instant now, Start start) noexcept {
-  const bool needs_spares = spares.review(now, start);
-  return cut_counts_short(shared) || needs_spares;
-}
 
 }  // namespace hearth::detail::core

@@ -46,11 +46,16 @@ class Thief {
     return found;
   }
 
-  // For a busy worker: takes over from one that is stuck, if no idle worker can.
-  void relieve_if_stuck(WorkerId victim) noexcept {
-    if (!policy::steals(w_.policy()) || !w_.shared.remote(victim).is_stuck(now_)) return;
+  // Takes over from each of these that has been stuck for so long, if no idle worker can.
+  bool relieve_stuck(Range victims, Duration after) noexcept {
+    if (!policy::steals(w_.policy())) return false;
     role_ = Role::last_resort;
-    look_at(victim);
+    bool found = false;
+    for (unsigned each = victims.begin; each < victims.end; ++each) {
+      const auto victim = static_cast<WorkerId>(each);
+      if (w_.shared.remote(victim).is_stuck(now_, after)) found |= look_at(victim);
+    }
+    return found;
   }
 
   // For a busy worker: takes one fiber if that evens a lasting imbalance.
@@ -68,6 +73,7 @@ class Thief {
   using Theft = policy::Theft<View<H>>;
 
   bool visit(WorkerId victim, std::size_t depth) noexcept {
+    if (index(victim) >= w_.shared.seats_built()) return false;
     Remote<H>& remote = w_.shared.remote(victim);
     // A parked worker sees to its own timers and I/O, and a spare may have no poller yet.
     if (remote.gate.is_parked() && remote.inbox.empty()) return false;
@@ -211,23 +217,26 @@ class Balancer {
 
   template <Host H>
   [[gnu::noinline]] void run(Worker<H>& worker) noexcept {
-    next_round_ = worker.now() + tuning::balance_period;
+    const Policy& policy = worker.policy();
+    auto& shared = worker.shared;
+    const Topology& topology = shared.topology;
+    const bool is_spare = topology.is_spare(worker.id);
+    next_round_ = worker.now() + (is_spare ? tuning::watch_period : tuning::balance_period);
     wakeup_is_due_ = true;
     worker.review_rivalry();
-    const Policy& policy = worker.policy();
-    const Topology& topology = worker.shared.topology;
     if (worker.list.is_closed()) return;
+
     // A spare is there for the stuck workers, and no balance has a spare as its partner.
-    const bool is_spare = topology.is_spare(worker.id);
-    const unsigned end = topology.workers() + worker.shared.spares_started.get();
-    for (unsigned w = is_spare ? 0 : topology.workers(); w < end; ++w) {
-      Thief{worker}.relieve_if_stuck(static_cast<WorkerId>(w));
-    }
+    Thief{worker}.relieve_stuck({is_spare ? 0 : topology.workers(), shared.seats_built()},
+                                tuning::spare_after);
     if (is_spare) return;
     const WorkerId partner = policy::balance_partner(topology, worker.id, round_++);
     if (partner == no_worker || policy.placement == Policy::Placement::fixed) return;
     if (policy.balance) Thief{worker}.even_out(partner);
-    Thief{worker}.relieve_if_stuck(partner);
+    if (!shared.remote(partner).is_stuck(worker.now())) return;
+    Thief{worker}.relieve_stuck({index(partner), index(partner) + 1}, tuning::stuck_after);
+    if (shared.has_reserve() && !shared.watch.has_parked_worker())
+      shared.watchdog.ring(worker.host);
   }
 
  private:

@@ -190,6 +190,7 @@ class Worker {
     clock.read_for_call();
     const Duration unattended = now() - remote.attended_at.get();
     remote.attended_at.set(now());
+    put_off_watchdog(unattended);
     const Duration ran = now() - clock.span_began();
     if (ran < tuning::untimed_span && policy_.min_run != Policy::MinRun::off &&
         !list.has_mixed_priorities() && running_->priority != Priority::background) {
@@ -259,6 +260,7 @@ class Worker {
   [[nodiscard]] Instant served_io_at() const noexcept { return served_io_at_; }
 
   void review_rivalry() noexcept {
+    if (shared.topology.is_spare(id)) return;  // which is there to share a CPU
     if (rivalry.is_due(now()) && rivalry.sample(now(), host.cpu_time())) count(Count::shared_cpu);
   }
 
@@ -310,6 +312,16 @@ class Worker {
     return {running_->record, id, rivalry.shares_cpu(now())};
   }
 
+  // With a worker parked the timer is left to ring, once, and is then not set again.
+  void put_off_watchdog(Duration unattended) noexcept {
+    if (unattended > 2 * tuning::spare_after) [[unlikely]] {
+      shared.watchdog.note_holdup(unattended, now());
+    }
+    if (shared.watchdog.is_due(now()) && !shared.watch.has_parked_worker()) [[unlikely]] {
+      shared.watchdog.arm(host, now());
+    }
+  }
+
   // A poller makes transfers for fibers, so its time is part of the worker's load.
   void charge_io() noexcept {
     served_io_at_ = now();
@@ -340,6 +352,7 @@ class Worker {
   // Ends a timed span. `ended` is the fiber whose run closed it, unless that has exited.
   [[gnu::noinline]] void tick(Fiber* ended, bool run_ended) noexcept {
     const Span span = clock.end_span(run_ended);
+    put_off_watchdog(now() - remote.attended_at.get());
     const Duration waited = meter.end_span(ended, span, now());
     if (ended != nullptr && ended->group && policy_.groups != Policy::Groups::off) {
       ended->group->charge(view(), seat.llc, span.length, waited, now());

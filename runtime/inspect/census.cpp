@@ -182,7 +182,7 @@ std::vector<FiberInfo> take_census(Scheduler& scheduler) {
   using namespace std::chrono_literals;
   Census census{scheduler};
   const auto on_each_worker = [&](void (Census::*step)(WorkerId)) {
-    for (const WorkerId id : scheduler.topology().all_seats()) (census.*step)(id);
+    for (const WorkerId id : scheduler.shared.built_seats()) (census.*step)(id);
   };
   const std::uint64_t spawned = scheduler.total(Count::spawned);
   on_each_worker(&Census::sample);

@@ -49,8 +49,8 @@ StallDetector::StallDetector(Scheduler& scheduler, Duration limit, Report report
     settle();
     os::name_this_thread("hearth-stalls");
     while (!stopping_.wait_for(limit_ / 4)) {
-      for (unsigned w = 0; w < reported_.size(); ++w)
-        if_memory_allows([&] { check(static_cast<WorkerId>(w)); });
+      for (const WorkerId id : scheduler_.shared.built_seats())
+        if_memory_allows([&] { check(id); });
     }
   }};
 }

@@ -135,7 +135,7 @@ class Watch {
     if (has_parked) resign(worker);
     bool is_newly_listed = false;
     if (candidates(own) == 0) {
-      if (shards_.size() == 1) return false;
+      if (topology_.worker_shards() == 1 && !topology_.is_spare(worker)) return false;
       is_newly_listed = unwatched_.add(own);
     } else if (has_company(worker)) {
       pass_on(worker, now, wake);

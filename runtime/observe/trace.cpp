@@ -36,6 +36,7 @@ Trace::Trace(unsigned workers, std::size_t bytes) : rings_(workers + 1) {
 }
 
 void Trace::add(WorkerId track, const TraceEvent& event) noexcept {
+  if (track != no_worker && index(track) >= rings_.size() - 1) return;
   Ring& ring = rings_[std::min<std::size_t>(index(track), rings_.size() - 1)];
   const std::lock_guard lock{ring.lock};
   if (ring.events.size() < ring.capacity) {

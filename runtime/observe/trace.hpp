@@ -47,7 +47,8 @@ class Trace {
   // Throws std::invalid_argument if `bytes` leaves a track almost no room, and std::bad_alloc.
   Trace(unsigned workers, std::size_t bytes);
 
-  // `no_worker` stands for any other thread. After finish() it does nothing.
+  // `no_worker` stands for any other thread. It does nothing for a seat that has no track, or after
+  // finish().
   void add(WorkerId track, const TraceEvent& event) noexcept;
 
   // Every track covers the same span: that of the ring that overflowed most.

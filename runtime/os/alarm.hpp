@@ -2,6 +2,7 @@
 #pragma once
 
 #include <sys/timerfd.h>
+#include <unistd.h>
 
 #include "os/clock.hpp"
 #include "os/error.hpp"
@@ -26,10 +27,16 @@ class Alarm {
     ::timerfd_settime(fd(), 0, &setting, nullptr);
   }
 
+  // For an alarm with one listener. A signal may end it early.
+  void wait() const noexcept {
+    std::uint64_t rings = 0;
+    [[maybe_unused]] const long count = ::read(fd(), &rings, sizeof rings);
+  }
+
   void clear() const noexcept { ring_in(Duration::zero()); }
 
  private:
-  Fd fd_{::timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK)};
+  Fd fd_{::timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC)};
 };
 
 }  // namespace hearth::detail::os

@@ -2,7 +2,10 @@
 #pragma once
 
 #include <pthread.h>
+#include <sched.h>
 #include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <csignal>
 #include <string>
@@ -17,6 +20,25 @@ inline void name_this_thread(const std::string& name) noexcept {
 
 // By default the kernel may delay a futex or epoll timeout by 50 µs to batch it with others.
 inline void make_timeouts_precise() noexcept { ::prctl(PR_SET_TIMERSLACK, 1UL); }
+
+// From Linux 6.12, a thread with a shorter time slice preempts one that computes as soon as it
+// wakes, and not at the next tick. It gets no more CPU time, and threads that it starts do not
+// inherit it.
+inline void ask_for_short_slices() noexcept {
+  struct {  // libc has sched_attr only from 2.41
+    std::uint32_t size, policy;
+    std::uint64_t flags;
+    std::int32_t nice;
+    std::uint32_t priority;
+    std::uint64_t slice_ns, deadline, period;
+  } settings{};
+  if (::syscall(SYS_sched_getattr, 0, &settings, sizeof settings, 0) != 0) return;
+  if (settings.policy != SCHED_OTHER) return;
+  constexpr std::uint64_t reset_on_fork = 1;  // which would also take a negative nice value away
+  settings.flags = settings.nice >= 0 ? reset_on_fork : 0;
+  settings.slice_ns = 100'000;
+  ::syscall(SYS_sched_setattr, 0, &settings, 0);
+}
 
 // What asks a worker for its stack. Its default action is nothing, so a late one is harmless.
 inline constexpr int sample_signal = SIGURG;
@@ -34,11 +56,10 @@ inline void allow_inspection() noexcept {
 // It takes no memory until then, and leaves alone one that a sanitizer has set up.
 class SignalStack {
  public:
-  static constexpr std::size_t bytes = std::size_t{128} * 1024;
-
-  SignalStack(const Mapping& all, std::size_t which) noexcept {
+  // Throws std::system_error.
+  SignalStack() {
     ::sigaltstack(nullptr, &before_);
-    const stack_t own{.ss_sp = all.data() + (which * bytes), .ss_flags = 0, .ss_size = bytes};
+    const stack_t own{.ss_sp = memory_.data(), .ss_flags = 0, .ss_size = bytes};
     if ((before_.ss_flags & SS_DISABLE) != 0) ::sigaltstack(&own, nullptr);
   }
   SignalStack(const SignalStack&) = delete;
@@ -46,6 +67,9 @@ class SignalStack {
   ~SignalStack() { ::sigaltstack(&before_, nullptr); }
 
  private:
+  static constexpr std::size_t bytes = std::size_t{128} * 1024;
+
+  Mapping memory_{bytes};
   stack_t before_{};
 };
 

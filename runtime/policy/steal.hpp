@@ -203,11 +203,10 @@ bool visit_victims(const V& view, WorkerId thief, unsigned round, bool far, Visi
       visit_some(home, busy & ~near, round)) {
     return true;
   }
-  const unsigned others = topology.shards() - 1;
+  const unsigned others = topology.worker_shards() - 1;
   if (others == 0 || !far) return false;
   const unsigned turn = shuffle(round + index(thief));
-  const auto other =
-      static_cast<ShardId>((index(seat.shard) + 1 + (turn % others)) % topology.shards());
+  const auto other = static_cast<ShardId>((index(seat.shard) + 1 + (turn % others)) % (others + 1));
   return visit_some(topology.shard(other), topology.shard(other).all & ~view.idle(other),
                     turn / others);
 }

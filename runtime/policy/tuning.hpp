@@ -108,6 +108,24 @@ inline constexpr Duration stuck_for_surplus = 20ms;  // several of the kernel's 
 // How long a free lock is kept for a woken waiter, while others that could run wait behind it. Over
 // `stuck_after`, so that a takeover comes first and keeps their order.
 inline constexpr Duration lock_offer_patience = 5ms;
+// A worker that is held for one to two times this gets a spare. Less would call spares for ordinary
+// runs, and has the watchdog put off more often. More shows in the p99 of `uneven`.
+inline constexpr Duration spare_after = 500us;
+
+// That holds for this many times as long as a worker was last held. At other times the watchdog has
+// the longer period, at which it costs under a thousandth of a CPU.
+inline constexpr int holdup_rarity = 200;
+inline constexpr Duration longest_remembered_holdup = 50ms;
+inline constexpr Duration calm_watchdog_period = 5ms;
+
+// For each worker, so many spares may be computing before more are called only at this period.
+// Fewer would leave short requests behind long ones, and more only share out the same CPUs.
+inline constexpr unsigned computing_spares = 8;
+inline constexpr Duration slow_spare_period = 100ms;
+
+// Workers that have all been stuck for this long may be waiting for a fiber that waits for them.
+inline constexpr Duration deadlocked_after = 1s;
+
 // Bounds on one decision's work.
 inline constexpr unsigned far_probes = 4;  // shards searched within the LLC, and again outside it
 inline constexpr unsigned claim_attempts = 4;  // idle workers lost to other wakers
@@ -182,8 +200,6 @@ inline constexpr std::size_t swamped_queue = 8;
 inline constexpr Duration send_window = 50us;   // for which a batch gathers, while fibers are ready
 inline constexpr std::uint8_t lone_sends = 64;  // after a batch that did not pay
 inline constexpr Duration batching_run = 15us;  // only shorter runs win back a batched send's wait
-inline constexpr Duration train_gap = 10us;  // the longest between writes that may share a packet
-inline constexpr unsigned long_train = 4;    // after so many, another is likelier than not
 // A connection asks where its packets arrive at 1 wait in this many: on a shared CPU, and otherwise
 // if there are several LLCs. It goes there if a move costs it no more than this.
 inline constexpr unsigned follow_period = 4;

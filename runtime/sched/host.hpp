@@ -50,6 +50,7 @@ class LiveHost {
   void adopt_settings() noexcept;
   void set_alarm(ShardId shard, Duration span) const noexcept;
   void clear_alarm(ShardId shard) const noexcept;
+  void set_watchdog(Duration span) const noexcept;
   void unparked() const noexcept;
 
  private:

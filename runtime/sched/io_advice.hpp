@@ -56,6 +56,7 @@ inline bool is_urgent(const Worker& worker) noexcept {
 
 // For the length of the running fiber's wait for a socket. One that has been visiting homes goes
 // back to the worker that it left, so that its connection stays put, and does not burden theirs.
+// For the same reason, one on a spare waits at the worker for which that stands in.
 class SocketWait {
  public:
   explicit SocketWait(const Worker& worker) noexcept : fiber_{*worker.running()} {
@@ -65,6 +66,7 @@ class SocketWait {
       const WorkerId left = std::exchange(fiber_.left, no_worker);
       if (!fiber_.pinned) fiber_.record.last = left;
     }
+    fiber_.record.last = fiber_.scheduler->remote(fiber_.record.last).number.get();
   }
   SocketWait(const SocketWait&) = delete;
   SocketWait& operator=(const SocketWait&) = delete;

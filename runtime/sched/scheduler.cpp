@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "core/spares.hpp"
+#include "core/run_clock.hpp"
 #include "fiber/stack_trim.hpp"
 #include "os/thread.hpp"
 #include "sched/wait.hpp"
@@ -28,6 +28,8 @@ void LiveHost::set_alarm(ShardId shard, Duration span) const noexcept {
 
 void LiveHost::clear_alarm(ShardId shard) const noexcept { scheduler_->alarm(shard).clear(); }
 
+void LiveHost::set_watchdog(Duration span) const noexcept { scheduler_->watchdog().ring_in(span); }
+
 void LiveHost::trace(TraceEvent event, const Fiber* fiber) const noexcept {
   if (fiber != nullptr) event.fiber = fiber->id;
   if (fiber != nullptr && event.kind == TraceEvent::Kind::run && fiber->extras)
@@ -45,14 +47,13 @@ Scheduler::Scheduler(Config config)
       entrances_(std::clamp(std::thread::hardware_concurrency(), 1U, max_workers)),
       stack_pools_(topology().memories()),
       resources_(topology().seats()),
-      signal_stacks_{topology().seats() * os::SignalStack::bytes},
       threads_(topology().seats()) {
   std::vector<std::future<void>> started;
   try {
     started.reserve(topology().workers());
     for (const WorkerId id : topology().all_seats()) {
       if (topology().is_spare(id)) {
-        build(id);
+        resources_[index(id)] = std::make_unique<Resources>();
       } else {
         started.push_back(start_thread(id));
       }
@@ -61,13 +62,11 @@ Scheduler::Scheduler(Config config)
     for (Hint<WorkerId>& worker : workers_by_cpu_) worker.set(no_worker);
     assign(std::vector(topology().workers(), config_.is_pinned ? Duty::pinned : Duty::unpinned));
     monitor_.emplace("hearth-monitor", shared.monitor, tuning::monitor_period, config_.unpin_thread,
-                     [this, spares = core::Spares{shared}]() mutable {
-                       const Instant now = config_.clock.read();
-                       const bool has_reminders = reminders_.act(now);
-                       return core::tick_monitor(shared, spares, now,
-                                                 [this](WorkerId id) { return start_spare(id); }) ||
-                              has_reminders;
+                     [this] {
+                       const bool has_reminders = reminders_.act(config_.clock.read());
+                       return core::cut_counts_short(shared) || has_reminders;
                      });
+    spare_caller_.emplace(*this);
     trimmer_.emplace("hearth-trimmer", trimmer_bell_, tuning::trim_period, config_.settle_trimmer,
                      [this] {
                        config_.review_cpus(*this);
@@ -83,11 +82,6 @@ Scheduler::Scheduler(Config config)
   may_begin_.count_down();
 }
 
-void Scheduler::build(WorkerId id) {
-  shared.add_remote(id);
-  resources_[index(id)] = std::make_unique<Resources>();
-}
-
 std::future<void> Scheduler::start_thread(WorkerId id) try {
   std::promise<void> ready;
   std::future<void> answer = ready.get_future();
@@ -100,14 +94,18 @@ std::future<void> Scheduler::start_thread(WorkerId id) try {
 }
 
 void Scheduler::run_thread(WorkerId id, std::promise<void> ready) noexcept {
+  std::optional<os::SignalStack> signal_stack;
   try {
+    signal_stack.emplace();
     if (topology().is_spare(id)) {
       config_.unpin_thread();
       os::name_this_thread("hearth-spare");
+      os::ask_for_short_slices();
     } else {
       config_.pin_thread(topology().seat(id).thread);
       os::name_this_thread("hearth-" + std::to_string(index(id)));
-      build(id);
+      shared.add_remote(id);
+      resources_[index(id)] = std::make_unique<Resources>();
       shared.idle_set.add(topology().seat(id));
     }
     os::make_timeouts_precise();
@@ -122,14 +120,13 @@ void Scheduler::run_thread(WorkerId id, std::promise<void> ready) noexcept {
   std::promise<void>{std::move(ready)}.set_value();
   may_begin_.wait();
   if (shared.is_stopping()) return;
-  const os::SignalStack signal_stack{signal_stacks_, index(id)};
   Worker{*this, id}.run();
 }
 
-// For the monitor, which tries again while it is still needed.
 bool Scheduler::start_spare(WorkerId id) noexcept {
   std::thread& thread = threads_[index(id)];
   try {
+    if (index(id) == shared.seats_built()) shared.add_remote(id);
     if (!thread.joinable()) start_thread(id).get();
     return true;
   } catch (const std::exception&) {
@@ -138,9 +135,17 @@ bool Scheduler::start_spare(WorkerId id) noexcept {
   }
 }
 
+Duration Scheduler::cpu_time() const noexcept {
+  Duration total{};
+  for (const WorkerId id : shared.built_seats()) {
+    if (threads_[index(id)].joinable()) total += os::cpu_time_of(resources(id).thread);
+  }
+  return total;
+}
+
 // For the trimmer. A worker that is parked now rings for it on waking.
 bool Scheduler::trim() noexcept {
-  bool again = std::ranges::any_of(topology().all_seats(),
+  bool again = std::ranges::any_of(shared.built_seats(),
                                    [this](WorkerId id) { return !shared.watch.is_parked(id); });
   for (StackPool& pool : stack_pools_) again |= pool.trim();
   again |= block_depot_.trim();
@@ -172,6 +177,7 @@ bool Scheduler::drain(Instant until) noexcept {
 
 void Scheduler::stop() noexcept {
   trimmer_.reset();
+  spare_caller_.reset();
   monitor_.reset();
   shared.stop();
   if (!may_begin_.try_wait()) may_begin_.count_down();  // the constructor has failed
@@ -228,9 +234,12 @@ Policy Scheduler::policy() const noexcept {
 }
 
 void Scheduler::set_policy(const Policy& policy) noexcept {
-  const std::lock_guard lock{settings_lock_};
-  shared.store_policy(config_.virtual_clock ? VirtualClock::trim(policy) : policy);
-  shared.announce_settings();
+  {
+    const std::lock_guard lock{settings_lock_};
+    shared.store_policy(config_.virtual_clock ? VirtualClock::trim(policy) : policy);
+    shared.announce_settings();
+  }
+  review_spares();
 }
 
 std::shared_ptr<Trace> Scheduler::trace() const noexcept {
@@ -252,7 +261,10 @@ void Scheduler::assign(std::span<const Duty> duties) noexcept {
     workers_by_cpu_[topology().seat(id).thread.cpu].set(duties[w] == Duty::pinned ? id : no_worker);
   }
   shared.set_surplus([&](WorkerId id) { return duties[index(id)] == Duty::surplus; });
+  review_spares();
 }
+
+void Scheduler::review_spares() noexcept { shared.watchdog.ring(LiveHost{*this, no_worker}); }
 
 Stats Scheduler::stats() const noexcept {
   Stats stats = outside_stats();
@@ -269,7 +281,7 @@ Stats Scheduler::outside_stats() const noexcept {
 std::uint64_t Scheduler::total(Count count) const noexcept {
   std::uint64_t sum = 0;
   for (const Entrance& entrance : entrances_) sum += entrance.counters[count];
-  for (const WorkerId id : topology().all_seats()) sum += remote(id).counters[count];
+  for (const WorkerId id : shared.built_seats()) sum += remote(id).counters[count];
   return sum;
 }
 

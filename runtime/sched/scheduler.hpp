@@ -13,6 +13,7 @@
 #include "os/alarm.hpp"
 #include "sched/host.hpp"
 #include "sched/reminders.hpp"
+#include "sched/spare_caller.hpp"
 #include "topology/plan.hpp"
 
 namespace hearth::detail {
@@ -51,7 +52,6 @@ class Scheduler {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped 
     Registry registry;
     StackFactory stacks;
     std::atomic<pthread_t> thread{};
-    std::atomic<bool> has_held_writes{false};  // since the monitor's last step
   };
 
   explicit Scheduler(Config config);
@@ -98,6 +98,7 @@ class Scheduler {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped 
   [[nodiscard]] bool is_checked() const noexcept { return config_.describe_caller != nullptr; }
   [[nodiscard]] bool is_in_forked_child() const noexcept { return fork_.forked(); }
   [[nodiscard]] const os::Alarm& alarm(ShardId id) const noexcept { return alarms_[index(id)]; }
+  [[nodiscard]] const os::Alarm& watchdog() const noexcept { return watchdog_; }
   [[nodiscard]] WorkerId worker_on(unsigned cpu) const noexcept {
     return cpu < workers_by_cpu_.size() ? workers_by_cpu_[cpu].get() : no_worker;
   }
@@ -110,6 +111,10 @@ class Scheduler {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped 
   // Workers adopt a trace as they do a policy. The second returns the one before.
   [[nodiscard]] std::shared_ptr<Trace> trace() const noexcept;
   std::shared_ptr<Trace> exchange_trace(std::shared_ptr<Trace> trace) noexcept;
+
+  // For the SpareCaller: see core::Spares::review().
+  bool start_spare(WorkerId id) noexcept;
+  [[nodiscard]] Duration cpu_time() const noexcept;
 
   // One for each worker.
   void assign(std::span<const Duty> duties) noexcept;
@@ -134,10 +139,9 @@ class Scheduler {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped 
     Counters counters;
   };
 
-  void build(WorkerId id);
   std::future<void> start_thread(WorkerId id);
   void run_thread(WorkerId id, std::promise<void> ready) noexcept;
-  bool start_spare(WorkerId id) noexcept;
+  void review_spares() noexcept;
   bool trim() noexcept;
   void stop() noexcept;
   [[gnu::cold]] void check_room(StackClass size);
@@ -149,6 +153,7 @@ class Scheduler {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped 
   os::Doorbell trimmer_bell_;
   std::vector<Hint<WorkerId>> workers_by_cpu_;  // of those that are pinned
   std::vector<os::Alarm> alarms_;
+  os::Alarm watchdog_;
   std::vector<Entrance> entrances_;
   std::deque<StackPool> stack_pools_;
   std::vector<std::unique_ptr<Resources>> resources_;
@@ -163,10 +168,10 @@ class Scheduler {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped 
   alignas(os::cache_span) BlockDepot block_depot_;
   std::mutex outside_mutex_;
   StackFactory outside_stacks_;
-  os::Mapping signal_stacks_;
   std::latch may_begin_{1};
   std::vector<std::thread> threads_;
   std::optional<os::BackgroundThread> monitor_;
+  std::optional<SpareCaller> spare_caller_;
   std::optional<os::BackgroundThread> trimmer_;
 };
 

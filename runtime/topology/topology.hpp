@@ -77,6 +77,9 @@ class Topology {
 
   [[nodiscard]] unsigned workers() const noexcept { return workers_; }
   [[nodiscard]] unsigned seats() const noexcept { return static_cast<unsigned>(seats_.size()); }
+  [[nodiscard]] unsigned worker_shards() const noexcept {  // which come before the spares'
+    return index(seats_[workers_ - 1].shard) + 1;
+  }
   [[nodiscard]] auto all_seats() const noexcept {
     return std::views::iota(0U, seats()) |
            std::views::transform([](unsigned w) { return static_cast<WorkerId>(w); });

@@ -2,6 +2,7 @@
 #include <gmock/gmock.h>
 #include <unistd.h>
 
+#include <future>
 #include <set>
 #include <vector>
 
@@ -66,8 +67,7 @@ TEST_P(SpareThreads, RunTheFibersTimersAndIoOfStuckWorkers) {
   for (int round = 0; round < 3; ++round) {
     std::this_thread::sleep_for(3ms);
     const AllStuck stuck{runtime()};
-    EXPECT_LT(run([] { return this_fiber::sleep_for(100us), spawn(this_fiber::worker).join(); }),
-              GetParam().workers);
+    EXPECT_EQ(run([] { return this_fiber::sleep_for(100us), spawn([] { return 7; }).join(); }), 7);
     if (round != 1) continue;
     connection.near.write_all(bytes("x")).value();
     gate.set();
@@ -176,7 +176,7 @@ TEST_P(SpareThreads, GiveTheirFibersBackAndGoToSleep) {
   EXPECT_TRUE(reader.join());
 }
 
-TEST_P(SpareThreads, AreNotUsedUnlessAskedForOrByAPolicyThatDoesNotSteal) {
+TEST_P(SpareThreads, AreNotUsedIfTurnedOffOrByAPolicyThatDoesNotSteal) {
   for (const auto& [spares, policy] : {std::pair{0U, "default"}, std::pair{4U, "never-migrate"}}) {
     allow(spares, policy);
     std::atomic<bool> ran = false;
@@ -187,6 +187,45 @@ TEST_P(SpareThreads, AreNotUsedUnlessAskedForOrByAPolicyThatDoesNotSteal) {
     EXPECT_EQ(runtime().stats().spares_called, 0U);
     stuck.release();
   }
+}
+
+TEST_P(SpareThreads, AreOnByDefaultUnlessOneWorkerWasAskedFor) {
+  restart(options());
+  if (GetParam().workers == 1) {
+    EXPECT_THAT(runtime().describe(), testing::Not(HasSubstr("spare")));
+    restart({.io = GetParam().io, .topology = "pu:1"});
+  }
+  std::promise<void> loaded;
+  const std::shared_future<void> ready = loaded.get_future();
+  std::atomic<unsigned> blocked = 0;
+  const unsigned many = runtime().workers() + 40;
+  std::vector<Task<void>> missed;
+  for (unsigned i = 0; i < many; ++i)
+    missed.push_back(runtime().spawn([&] { ++blocked, ready.wait(); }));
+  run([&] {
+    while (blocked != many) this_fiber::sleep_for(1ms);
+    loaded.set_value();
+  });
+  EXPECT_GE(runtime().stats().spares_called, 41U);
+}
+
+TEST_P(SpareThreads, NeverShareAWorkersNumberWithAFiberThatIsUsingIt) {
+  std::vector<std::atomic<int>> users(GetParam().workers);
+  std::vector<Task<void>> fibers;
+  for (unsigned i = 0; i < 4 * GetParam().workers; ++i) {
+    fibers.push_back(runtime().spawn([&] {
+      std::atomic<int>& own = users.at(this_fiber::worker());
+      EXPECT_EQ(++own, 1);
+      std::this_thread::sleep_for(30ms);
+      --own;
+    }));
+  }
+  for (Task<void>& fiber : fibers) fiber.join();
+}
+
+TEST_P(SpareThreads, TellAFiberANumberThoughEveryWorkerIsWaitingForThatFiber) {
+  const AllStuck stuck{runtime()};
+  EXPECT_LT(run(this_fiber::worker), GetParam().workers);
 }
 
 TEST_P(SpareThreads, ShowInATrace) {

@@ -4,6 +4,7 @@
 #include "lockfree/inbox.hpp"
 #include "lockfree/park_gate.hpp"
 #include "lockfree/watch.hpp"
+#include "lockfree/watchdog.hpp"
 #include "model/expect.hpp"
 
 namespace hearth::detail {
@@ -178,6 +179,40 @@ TEST(WatchModel, SomeoneWatchesAWorkerThatGetsStuck) {
                           [=] { one_gets_stuck_as_another_parks(share_a_shard, was_watching); });
     }
   }
+}
+
+struct ModelWatchdogTimer {
+  void set_watchdog(Duration /*span*/) const { is_set.store(true); }
+
+  mutable Atomic<bool> is_set{false};
+};
+
+// The only worker wakes and is then stuck for good, just as a review ends.
+void one_gets_stuck_as_a_review_ends() {
+  const std::array<HardwareThread, 1> threads{};
+  const Topology topology{threads};
+  Watch<> watch{topology};
+  Watchdog<> watchdog;
+  const ModelWatchdogTimer timer;
+  const Instant now{tuning::watch_linger};
+  watchdog.begin_review();
+  model::in_parallel({[&] { watch.end_park(WorkerId{0}), watchdog.arm(timer, now); },
+                      [&] {
+                        model::require(watchdog.end_review(), "nobody rang");
+                        if (!watch.has_parked_worker()) watchdog.arm(timer, now);
+                      }});
+  model::require(timer.is_set.load(), "nothing will call a spare");
+}
+
+TEST(WatchdogModel, IsSetForAWorkerThatGetsStuckAsAReviewEnds) {
+  model::expect_sound({.preemptions = 5, .stale_loads = 3}, one_gets_stuck_as_a_review_ends);
+}
+
+TEST(PlantedFault, AWeakerMemoryOrderLeavesTheWatchdogUnset) {
+  EXPECT_EQ(model::explore({.stale_loads = 3, .drop_seq_cst = true, .drop_release = true},
+                           one_gets_stuck_as_a_review_ends)
+                .failure,
+            "nothing will call a spare");
 }
 
 TEST(PlantedFault, AWeakerMemoryOrderLeavesAStuckWorkerUnwatched) {

@@ -48,6 +48,7 @@ struct PlainHost {
   void spin(Instant until) const { world->time = std::max(world->time + 25ns, until); }
   void set_alarm(ShardId /*shard*/, Duration span) const { world->alarm_at = world->time + span; }
   void clear_alarm(ShardId /*shard*/) const { world->alarm_at = never; }
+  void set_watchdog(Duration span) const { world->watchdog_at = world->time + span, ++world->sets; }
   static void unparked() {}
   static void adopt_settings() {}
   static bool is_tracing() { return false; }
@@ -57,7 +58,9 @@ struct PlainHost {
   Instant time = start;
   Instant alarm_at = never;  // of any shard
   Duration lost{};           // to other processes
+  Instant watchdog_at = never;
   int reads = 0;
+  int sets = 0;  // of the watchdog
 };
 
 // Every worker starts between two fibers, and so is neither idle nor parked. No spare has started.
@@ -91,13 +94,16 @@ struct PlainMachine {
     return fiber;
   }
 
-  bool tick_monitor() {
-    return core::tick_monitor(shared, spares, host.time, [this](WorkerId spare) {
-      if (index(spare) == workers.size()) workers.emplace_back(host, shared, spare);
-      return true;
-    });
-  }
+  bool tick_monitor() { return core::cut_counts_short(shared); }
+  bool review_spares() { return spares.review(host.time, *this); }
 
+  bool start_spare(WorkerId spare) {
+    if (index(spare) == workers.size()) workers.emplace_back(host, shared, spare);
+    return true;
+  }
+  [[nodiscard]] Duration cpu_time() const { return cpu_used; }
+
+  Duration cpu_used{};  // by all its threads
   PlainHost host;
   std::deque<Fiber> fibers;
   core::Shared<PlainHost> shared;

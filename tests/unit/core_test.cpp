@@ -268,7 +268,7 @@ TEST(Spares, OneIsCalledForEachStuckWorkerAndDismissedWhenThatIsBack) {
   PlainMachine machine{two_cores, 3};
   const auto on_duty = [&] {
     for (int i = 0; i < 4; ++i) {
-      machine.tick_monitor();
+      machine.review_spares();
       for (unsigned spare = 2; spare < machine.workers.size(); ++spare) {  // each finds work
         machine[spare].remote.idle_since.set(never);
         machine[spare].remote.attended_at.set(machine.host.time);
@@ -289,6 +289,52 @@ TEST(Spares, OneIsCalledForEachStuckWorkerAndDismissedWhenThatIsBack) {
   EXPECT_EQ(on_duty(), 1);
   machine[1].remote.attended_at.set(machine.host.time);
   EXPECT_EQ(on_duty(), 0);
+}
+
+TEST(Spares, ReplaceEveryThreadThatSleepsAtOnceButOnlyAFewThatCompute) {
+  for (const bool compute : {false, true}) {
+    constexpr unsigned most = 40;
+    PlainMachine machine{one_core, most};
+    const auto pass = [&](Duration length) {
+      for (const Instant end = machine.host.time + length; machine.host.time < end;) {
+        machine.host.time += tuning::spare_after;
+        if (compute) machine.cpu_used += tuning::spare_after;
+        machine.review_spares();
+        machine.workers.back().remote.idle_since.set(never);  // it finds a fiber that holds it
+      }
+      return machine.shared.spares_called.get();
+    };
+    const std::uint64_t soon = pass(tuning::slow_spare_period / 2);
+    if (compute) {
+      EXPECT_LE(soon, tuning::computing_spares + 1);
+    } else {
+      EXPECT_EQ(soon, most);
+    }
+    EXPECT_EQ(pass(most * tuning::slow_spare_period), most);
+  }
+}
+
+TEST(Watchdogs, NeverRingForAWorkerThatGetsOnAndRingSoonerOnceOneHasBeenHeld) {
+  PlainMachine machine{one_core, 1};
+  PlainMachine::Worker& worker = machine[0];
+  const auto run_for = [&](Duration length) {
+    for (const Instant end = machine.host.time + length; machine.host.time < end;) {
+      machine.host.time += 50us;
+      worker.should_give_way();
+      ASSERT_GT(machine.host.watchdog_at, machine.host.time);
+    }
+  };
+  machine.run_new_fiber(0);
+  machine.shared.hand_over_watch(worker.alarm(), worker.id, machine.host.time, true);
+  run_for(1s);
+  EXPECT_LE(machine.host.sets, (1s / tuning::calm_watchdog_period) + 1);
+
+  machine.host.time += 3ms;
+  run_for(100ms);
+  EXPECT_LE(machine.host.watchdog_at - machine.host.time, 2 * tuning::spare_after);
+
+  run_for(1s);
+  EXPECT_GE(machine.host.watchdog_at - machine.host.time, tuning::calm_watchdog_period);
 }
 
 TEST(Spares, ADormantOnePassesOnAFiberThatArrivesAsItPassesOnAnother) {

@@ -141,7 +141,7 @@ TEST(RevisedPlan, FollowsTheMaskAndTheQuota) {
 TEST(SurplusWorker, PassesOnAllButItsPinnedFibersAndStandsInForAStuckWorker) {
   PlainMachine machine{"core:2 pu:1"};
   machine.shared.set_surplus([](WorkerId id) { return id == w(1); });
-  machine.tick_monitor();
+  machine.review_spares();
   machine[1].adopt_settings();
   PlainHost::Fiber& loose = machine.new_fiber();
   PlainHost::Fiber& pinned = machine.new_fiber();
@@ -152,16 +152,16 @@ TEST(SurplusWorker, PassesOnAllButItsPinnedFibersAndStandsInForAStuckWorker) {
 
   machine[1].remote.idle_since.set(machine.host.time);
   machine.host.time += tuning::stuck_after;
-  machine.tick_monitor();
+  machine.review_spares();
   EXPECT_TRUE(machine[1].remote.dormant.load()) << "it may only have been preempted";
   machine.host.time += tuning::stuck_for_surplus;
-  machine.tick_monitor();
+  machine.review_spares();
   EXPECT_FALSE(machine[1].remote.dormant.load());
   machine[0].remote.attended_at.set(machine.host.time);
-  machine.tick_monitor();
+  machine.review_spares();
   EXPECT_TRUE(machine[1].remote.dormant.load());
   machine.shared.set_surplus([](WorkerId /*id*/) { return false; });
-  machine.tick_monitor();
+  machine.review_spares();
   EXPECT_FALSE(machine[1].remote.dormant.load());
 }
 
