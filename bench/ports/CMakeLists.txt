@@ -18,12 +18,13 @@ target_link_libraries(port_load PRIVATE hearth_bench_common)
 
 # What `./dev services` needs. The service on threads has no hooks.
 if(TARGET catalog)
-  foreach(program catalog_threaded driver_calls hook_cost open_load)
+  foreach(program catalog_threaded driver_calls hook_cost open_load uneven_server)
     hearth_program(${program} EXCLUDE_FROM_ALL ${program}.cpp)
     target_link_libraries(${program} PRIVATE catalog hearth_bench_common)
   endforeach()
   target_link_libraries(driver_calls PRIVATE hearth::hooks)
   target_link_libraries(hook_cost PRIVATE hearth::hooks ${CMAKE_DL_LIBS})
   add_custom_target(services)
-  add_dependencies(services catalog_server catalog_threaded driver_calls hook_cost open_load port_load)
+  add_dependencies(services catalog_server catalog_threaded driver_calls hook_cost open_load port_load
+                   uneven_server)
 endif()

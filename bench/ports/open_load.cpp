@@ -59,7 +59,7 @@ int main(int argc, char** argv) try {
   example::raise_descriptor_limit();
 
   std::deque<Request> requests = schedule(phases, seed);
-  hearth::Runtime runtime;
+  hearth::Runtime runtime{{.spare_threads = 0}};  // the load is the same whatever the defaults
   runtime.run([&] {
     hearth::Channel<hearth::TcpStream> idle{connections};
     for (std::size_t i = 0; i < connections; ++i)

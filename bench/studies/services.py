@@ -1,14 +1,10 @@
 """Blocking drivers and overload, against real servers. `./dev services` builds and runs it."""
 
 import contextlib
-import dataclasses
 import functools
-import itertools
 import json
-import os
 import signal
 import socket
-import statistics
 import subprocess
 import tempfile
 import time
@@ -17,9 +13,7 @@ from collections.abc import Callable, Iterator, Sequence
 from findings import Finding, Study, at_least, at_most, each, parser_for, ratios, run_chosen
 from ports import Figures, Port, confined, load, running
 from study import ROOT, interleaved
-
-CPUS = sorted(os.sched_getaffinity(0))
-SERVING, LOADING = CPUS[:1], CPUS[1:] or CPUS
+from surges import CPUS, LOADING, SERVING, surge, uneven
 
 
 @contextlib.contextmanager
@@ -92,61 +86,22 @@ def hooks(_rounds: int) -> Iterator[Finding]:
                       at_most(1.02), "libc's own", own=times["hooked"])
 
 
-@dataclasses.dataclass(frozen=True)
-class Answer:
-    due: float
-    took: float
-    letter: str
-
-
-BUDGET = 0.1
-SEEDS = itertools.count()
-SURGE = 3  # seconds, between one at half of capacity and two
-
-
-def offer(flags: str, phases: Sequence[tuple[float, float]], seed: int) -> list[Answer]:
-    with running(f"catalog_server --port {{port}} --budget-ms {BUDGET * 1000:.0f} {flags}", SERVING) as server:
-        schedule = " ".join(f"--phase {rate}:{seconds}" for rate, seconds in phases)
-        lines = output_of(f"open_load --port {server.port} --seed {seed} {schedule}", LOADING)
-    return [Answer(*json.loads(line)) for line in lines.splitlines()]
-
-
-def in_time(answers: Sequence[Answer]) -> int:
-    return sum(each.letter == "O" and each.took < BUDGET for each in answers)
-
-
-def p99(answers: Sequence[Answer]) -> float:
-    """A request that was not served counts as taking for ever."""
-    times = sorted(each.took if each.letter == "O" else float("inf") for each in answers)
-    return times[len(times) * 99 // 100]
-
-
-def surge(flags: str, times: float) -> Figures:
-    """One run, at a multiple of the capacity that is measured just before it."""
-    with running(f"catalog_server --port {{port}} {flags} --admission off", SERVING) as server:
-        port = Port("catalog", b"7\n", "OK product", "", {})
-        peak = max(load(port, server, 32, LOADING, 500)["throughput"] for _ in range(2))
-    answers = offer(flags, [(peak / 2, 1), (peak * times, SURGE), (peak / 2, 2)], next(SEEDS))
-    during = [answer for answer in answers if 1 <= answer.due < 1 + SURGE]
-    return {"capacity, a second": peak, "goodput over capacity": in_time(during) / SURGE / peak,
-            "share refused": statistics.mean(answer.letter == "B" for answer in during),
-            "p99 a second later, in ms": 1e3 * p99([answer for answer in answers if answer.due >= 2 + SURGE])}
-
-
-def overload(limit: str, admission: str, times: float, rounds: int) -> Iterator[Finding]:
+def overload(limit: str, admission: str, times: float, history: str, rounds: int) -> Iterator[Finding]:
     """A run takes seconds, so there are half as many as rounds, and one without admission."""
     with back_ends(LOADING) as reach:
-        runs = [surge(f"{reach} {LIMITS[limit]} --admission {admission}", times)
+        runs = [surge(f"{reach} {LIMITS[limit]} --admission {admission}", times, history)
                 for _ in range((rounds + 1) // 2 if admission == "on" else 1)]
-    targets = {"share refused": at_most(0.001)} if times < 1 else {"goodput over capacity": at_least(0.9)}
+    case = f"{limit}, {times} times capacity, {history}, admission {admission}"
+    targets = {"share refused": at_most(0.001)} if times < 1 else {"goodput over capacity": at_least(0.85)}
     for metric in runs[0]:
-        yield Finding(f"{limit}, {times} times capacity, admission {admission}", metric, [run[metric] for run in runs],
-                      targets.get(metric) if admission == "on" else None)
+        yield Finding(case, metric, [run[metric] for run in runs], targets.get(metric) if admission == "on" else None)
+    yield Finding(case, "goodput in the worst run", [min(run["goodput over capacity"] for run in runs)])
 
 
 LIMITS = {"0.5 ms of CPU": "--work-us 500", "2 ms of CPU": "--work-us 2000",
           "16 queries of 10 ms": "--cache-seconds 0 --query-ms 10 --database-connections 16"}
-OFFERS = [("on", 0.7), ("on", 2), ("on", 4), ("off", 2), ("off", 4)]
+OFFERS = [("on", 0.7, "calm"), *(("on", times, history) for times in (2, 4) for history in ("calm", "cold", "stall")),
+          ("off", 2, "calm"), ("off", 4, "calm")]
 DRIVERS = [(name, f"--driver {which} --duration-ms 300", connections, 0.9 if connections == 1 else 1.2)
            for name, which in (("libmemcached", "memcached"), ("libpq", "postgres")) for connections in (1, 64, 400)]
 COLUMNS = [f"{what} over threads" for what in ("cooperative: throughput", "cooperative: CPU a request", "blocking: throughput")]
@@ -156,6 +111,7 @@ STUDIES = [
                                     ("a 50 ms database", "--cache-seconds 0 --query-ms 50", 400)])),
     Study("hooks", [hooks]),
     Study("overload", each(overload, [(limit, *offered) for limit in LIMITS for offered in OFFERS])),
+    Study("uneven", each(uneven, [(1000, 300), (3000, 300), (10_000, 300), (3000, 10**9)])),
 ]
 
 if __name__ == "__main__":

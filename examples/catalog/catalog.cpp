@@ -1,5 +1,6 @@
 #include "catalog/catalog.hpp"
 
+#include <ctime>
 #include <optional>
 #include <stdexcept>
 
@@ -44,9 +45,16 @@ auto connector(const Caller& call, const Where& where) {
 }
 
 // Stands in for rendering a page.
+std::chrono::nanoseconds cpu_time() {
+  timespec time{};
+  ::clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+  return std::chrono::seconds{time.tv_sec} + std::chrono::nanoseconds{time.tv_nsec};
+}
+
+// By the thread's own clock, so that requests which share a CPU take longer.
 void compute_for(std::chrono::microseconds length) {
-  const auto end = std::chrono::steady_clock::now() + length;
-  while (std::chrono::steady_clock::now() < end) {
+  if (length.count() == 0) return;
+  for (const auto end = cpu_time() + length; cpu_time() < end;) {
   }
 }
 
