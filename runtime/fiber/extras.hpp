@@ -89,7 +89,6 @@ class Extras {
   WaitObserver* observer = nullptr;
   Trampoline* trampoline = nullptr;    // while it resumes coroutines as a setter
   Cooperation* cooperation = nullptr;  // inside hearth::cooperative()
-  unsigned calls_cut_short = 0;        // there, by a deadline or a cancellation
 
  private:
   struct Local {

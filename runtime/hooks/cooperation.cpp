@@ -57,7 +57,6 @@ bool Cooperation::sleep_until(Instant time) noexcept {
 
 IoResult Cooperation::refuse() noexcept {
   constexpr unsigned prompt_refusals = 16;
-  ++fiber_->extras->calls_cut_short;
   note_cut_short(*fiber_, std::errc::operation_canceled);
   if (++refusals_ > prompt_refusals) {
     const Shield shield;

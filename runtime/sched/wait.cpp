@@ -126,12 +126,6 @@ bool caller_is_failing() noexcept {
          (worker->running()->failure.exception != nullptr || worker->running()->follows_failure);
 }
 
-unsigned calls_cut_short() noexcept {
-  const Worker* worker = fiber_worker();
-  const Extras* extras = worker != nullptr ? worker->running()->extras.get() : nullptr;
-  return extras != nullptr ? extras->calls_cut_short : 0;
-}
-
 void give_way() noexcept {
   if (Worker* worker = fiber_worker()) worker->give_way();
 }

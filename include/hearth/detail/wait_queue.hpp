@@ -51,9 +51,6 @@ inline constexpr std::errc no_error{};
 // Why the caller's next interruptible call must fail: a cancellation or a passed deadline.
 std::errc interruption() noexcept;
 
-// How many of the caller's calls of libc, inside cooperative(), an interruption has failed.
-unsigned calls_cut_short() noexcept;
-
 // Marks this moment, for was_cut_short_since().
 std::uint64_t next_stamp() noexcept;
 
