@@ -3,6 +3,8 @@
 // functions of libc that start one are defined here too. On a worker they put those settings aside
 // for the length of the call. To correct the offspring afterwards would be too late for one that
 // counts its CPUs first of all, and would override a mask that it was given on purpose.
+//
+// They are weak, so a program's own definition, or a sanitizer's, takes their place.
 #include "api/offspring.hpp"
 
 #include <alloca.h>
@@ -112,7 +114,7 @@ void keep_pin_from_offspring(Allowance& allowance, unsigned cpu) noexcept {
 #define HEARTH_SPREAD(...) __VA_ARGS__
 
 #define HEARTH_DEFINE_START(Result, name, parameters, arguments, specification) \
-  extern "C" Result name parameters specification { \
+  extern "C" [[gnu::weak]] Result name parameters specification { \
     namespace hd = hearth::detail; \
     return hd::start_offspring(hd::Original<#name, Result parameters specification>{}, HEARTH_SPREAD arguments); \
   }
@@ -124,7 +126,7 @@ HEARTH_STARTS(HEARTH_DEFINE_START)
 // clang-format on
 
 // libc's own would go on to its own execve().
-extern "C" int execl(const char* path, const char* first, ...) noexcept {
+extern "C" [[gnu::weak]] int execl(const char* path, const char* first, ...) noexcept {
   std::va_list rest;
   va_start(rest, first);
   const int outcome =
@@ -133,7 +135,7 @@ extern "C" int execl(const char* path, const char* first, ...) noexcept {
   return outcome;
 }
 
-extern "C" int execlp(const char* file, const char* first, ...) noexcept {
+extern "C" [[gnu::weak]] int execlp(const char* file, const char* first, ...) noexcept {
   std::va_list rest;
   va_start(rest, first);
   const int outcome =
@@ -142,7 +144,7 @@ extern "C" int execlp(const char* file, const char* first, ...) noexcept {
   return outcome;
 }
 
-extern "C" int execle(const char* path, const char* first, ...) noexcept {
+extern "C" [[gnu::weak]] int execle(const char* path, const char* first, ...) noexcept {
   std::va_list rest;
   va_start(rest, first);
   const int outcome = hearth::detail::exec_with_list(first, rest, [&](char** all) {

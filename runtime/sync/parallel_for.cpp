@@ -134,11 +134,8 @@ class Loop {
       if (const std::errc error = work(pace); error != no_error) cut_short_by_.store(error);
       if (first == 0) last_pace_ = pace;
     };
-    // Only a fiber with the default options can be sent to a worker. Idle ones take the others.
-    if (options_.priority != Priority::normal || options_.stack_size)
-      return scope_.spawn(options_, help).value();
     JobSource<void, decltype(help)&> source{help};
-    start_child_at(ScopeAccess::state(scope_), helpers_[first], source.recipe());
+    start_child_at(ScopeAccess::state(scope_), helpers_[first], options_, source.recipe());
   }
 
   // Workers are numbered by the topology, so the nearest numbers tend to share a cache.

@@ -94,8 +94,9 @@ void leave_owner(ScopeState& scope) noexcept {
 
 }  // namespace
 
-void detail::start_child_at(ScopeState& scope, WorkerId worker, const JobRecipe& recipe) {
-  Fiber& child = add_child(scope, false, {}, recipe);
+void detail::start_child_at(ScopeState& scope, WorkerId worker, const SpawnOptions& options,
+                            const JobRecipe& recipe) {
+  Fiber& child = add_child(scope, false, options, recipe);
   Worker::current()->core.placer().start_at(worker, child);
 }
 

@@ -10,6 +10,7 @@ namespace hearth::detail {
 
 // For a fiber of the scope's runtime, and a scope with no limit. The child is not pinned: an idle
 // worker takes it if `worker` is slow to start it.
-void start_child_at(ScopeState& scope, WorkerId worker, const JobRecipe& recipe);
+void start_child_at(ScopeState& scope, WorkerId worker, const SpawnOptions& options,
+                    const JobRecipe& recipe);
 
 }  // namespace hearth::detail

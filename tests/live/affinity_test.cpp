@@ -34,6 +34,7 @@ class Offspring : public testing::Test {
  protected:
   void SetUp() override {
     if (all < 2 || emulated()) GTEST_SKIP() << "it needs two real CPUs";
+    if (sanitized()) GTEST_SKIP() << "a sanitizer may define the functions that start them";
   }
 
   static void on_pinned_worker(const std::function<void()>& body) {
@@ -55,7 +56,6 @@ TEST_F(Offspring, AThreadHasEveryCpuAndTheUsualTimerSlack) {
     EXPECT_EQ(cpus_in_mask_of_new_thread(), all);
     EXPECT_EQ(std::async(std::launch::async, slack).get(), usual);
     EXPECT_EQ(slack(), 1);
-    if (sanitized()) return;  // they do not know of C's threads
     thrd_t thread{};
     const auto count = [](void* /*nothing*/) { return static_cast<int>(cpus_in_mask()); };
     ASSERT_EQ(::thrd_create(&thread, count, nullptr), thrd_success);
