@@ -1,11 +1,13 @@
 // How a ConnectionPool gets over late replies, slow connects and failovers.
 #include <gmock/gmock.h>
+#include <sys/resource.h>
 
 #include <hearth/connection_pool.hpp>
 #include <stdexcept>
 #include <vector>
 
 #include "support/live.hpp"
+#include "support/sandbox.hpp"
 
 namespace hearth::test {
 namespace {
@@ -243,6 +245,25 @@ TEST_F(PoolRecovery, OccasionalSlowQueriesCostOnlyTheirOwnConnections) {
     }
     EXPECT_EQ(pool.stats().dead, 0U);
     EXPECT_EQ(pool.stats().idle, 24U);
+  });
+}
+
+TEST(PoolWithoutMemory, LosesNoPlaceToAConnectThatGetsNoStack) {
+  if (!can_limit_address_space()) GTEST_SKIP() << "the address space cannot be limited";
+  in_own_process([] {
+    constexpr std::size_t huge = std::size_t{1} << 30U;
+    ConnectionPool<int> pool{[] { return 1; }, nullptr, {.max_connections = 1, .max_waiters = 0}};
+    Runtime runtime{{.workers = 1}};
+    const auto starved = [&] {
+      rlimit usual{};
+      ::getrlimit(RLIMIT_AS, &usual);
+      const rlimit tight{2 * huge, usual.rlim_max};
+      ::setrlimit(RLIMIT_AS, &tight);
+      EXPECT_EQ(pool.acquire().error(), std::errc::resource_unavailable_try_again);
+      ::setrlimit(RLIMIT_AS, &usual);
+    };
+    runtime.spawn({.stack_size = huge}, starved).join();
+    EXPECT_TRUE(pool.acquire());
   });
 }
 
