@@ -56,7 +56,7 @@ struct AsioIoObject {
 
 // Most of the types in question are private, so they can be known only by name.
 template <class T>
-consteval bool is_named(std::string_view start) {
+constexpr bool is_named(std::string_view start) {
   constexpr std::string_view label = "T = ";
   const std::string_view signature = __PRETTY_FUNCTION__;
   return signature.substr(signature.find(label) + label.size()).starts_with(start);
