@@ -64,8 +64,10 @@ struct Options {
   /// that a fiber touches take memory.
   std::size_t stack_size = std::size_t{256} * 1024;
 
-  /// The most threads that blocking() may use at once, at least 1. They start when needed, and end
-  /// after two idle seconds. blocking() says when nested calls get more.
+  /// The most calls of blocking() that may execute at once, at least 1. It holds as
+  /// BlockingPoolOptions::threads does. If it is unset, 64 execute at once, but a call that is in
+  /// one of hearth's waits frees its place for any other, up to 1,024 threads in all. Threads start
+  /// when needed, and end after two idle seconds.
   std::optional<unsigned> blocking_threads{};
 
   /// The most fibers that may exist at once, at least 1. A spawn past it throws a

@@ -28,9 +28,9 @@ struct ThreadContext : Context {
 }
 
 // Returns whether the time ran out first.
-bool park_thread(ThreadContext& self, Ticket ticket, Instant until) noexcept {
+bool park_thread(ThreadContext& self, Ticket ticket, bool interruptible, Instant until) noexcept {
   self.resumed.store(0, std::memory_order_relaxed);
-  if (!self.word.park(ticket, false)) return false;
+  if (!self.word.park(ticket, interruptible)) return false;
   while (self.resumed.load(std::memory_order_acquire) == 0) {  // pairs with resume()
     if (until != never && os::now() >= until) {
       if (self.word.claim(ticket) != WaitWord::Claim::lost) return true;
@@ -41,9 +41,10 @@ bool park_thread(ThreadContext& self, Ticket ticket, Instant until) noexcept {
   return false;
 }
 
-[[gnu::noinline]] bool block_thread(ThreadContext& self, Ticket ticket, Instant until) noexcept {
+[[gnu::noinline]] bool block_thread(ThreadContext& self, Ticket ticket, bool interruptible,
+                                    Instant until) noexcept {
   if (self.observer != nullptr) self.observer->begin_wait();
-  const bool expired = park_thread(self, ticket, until);
+  const bool expired = park_thread(self, ticket, interruptible, until);
   if (self.observer != nullptr) self.observer->end_wait(expired);
   return expired;
 }
@@ -147,7 +148,7 @@ std::errc block(Awaiting what, Waiter& waiter, Interrupt interrupt, Instant unti
   const bool interruptible = interrupt != Interrupt::none && !self.shielded;
   bool expired = false;
   if (!self.is_fiber) {
-    expired = block_thread(static_cast<ThreadContext&>(self), waiter.ticket, until);
+    expired = block_thread(static_cast<ThreadContext&>(self), waiter.ticket, interruptible, until);
   } else if (until != never) {
     expired = block_fiber_until(*Worker::current(), waiter.ticket, interruptible, until);
   } else {

@@ -25,9 +25,9 @@ unsigned cpus_in_mask() { return CpuSet::of(0).value_or(CpuSet{}).size(); }
 unsigned cpus_in_mask_of_new_thread() { return std::async(std::launch::async, cpus_in_mask).get(); }
 
 int exit_status_of(pid_t child) {
-  int status = -1;
-  ::waitpid(child, &status, 0);
-  return status;
+  int how = -1;
+  ::waitpid(child, &how, 0);
+  return how;
 }
 
 class Offspring : public testing::Test {

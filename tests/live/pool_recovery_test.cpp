@@ -207,6 +207,17 @@ TEST_F(PoolRecovery, APlainThreadsConnectOutlastsItToo) {
   EXPECT_EQ(pool.stats().connects, 1U);
 }
 
+TEST_F(PoolRecovery, ItsEndCancelsAPlainThreadsConnectToo) {
+  std::atomic<bool> has_begun = false;
+  std::error_code outcome;
+  {
+    const auto connect = [&] { return has_begun = true, outcome = Event{}.wait().error(), 1; };
+    Pool pool{connect, nullptr, {.max_connections = 1, .max_connect_time = forever}};
+    while (!has_begun) EXPECT_FALSE(number_within(pool, 5ms));
+  }
+  EXPECT_EQ(outcome, std::errc::operation_canceled);
+}
+
 TEST_F(PoolRecovery, AFailoverCostsThreeRequestsWhateverTheCheck) {
   const std::vector<std::function<bool(int&)>> checks{
       nullptr, [](int) { return true; }, [&](int idle) { return ask(idle).has_value(); }};
