@@ -16,8 +16,11 @@ namespace detail {
 // What the policy notes of an admitted request.
 struct AdmissionPass {
   std::chrono::steady_clock::time_point admitted_at;
-  bool is_sample = false;    // it met no queue, so it shows a request's own time
-  std::uint32_t period = 0;  // in which it is counted
+  std::chrono::steady_clock::time_point deadline;
+  std::chrono::steady_clock::duration queued{};  // for a worker, before that
+  std::uint32_t in_flight = 0;                   // then, with itself
+  std::uint32_t period = 0;                      // in which it is counted
+  std::uint32_t round = 0;                       // that follows it, if any does
 };
 }  // namespace detail
 
@@ -29,25 +32,27 @@ struct AdmissionOptions {
 
 /// What an Admission sees, and its totals since it was made.
 struct AdmissionStats {
-  bool is_overloaded = false;  ///< whether a queue has stood, and is being kept short
-  std::chrono::duration<double> queueing_delay{};  ///< expected at the last call; 0 if long ago
+  bool is_overloaded = false;  ///< whether it has been shedding load within the last second
+  std::chrono::duration<double> queueing_delay{};  ///< for a worker at the last call, if recent
   std::chrono::duration<double> time_queued{};     ///< total of that, over all calls
   std::uint64_t in_flight = 0;                     ///< tickets that are held
   std::uint64_t admitted = 0;                      ///< total of tickets given
   std::uint64_t refused = 0;                       ///< total of refusals, which are of three kinds:
   std::uint64_t workers_busy = 0;                  ///< fibers were waiting too long for a worker
   std::uint64_t too_many = 0;  ///< more were in flight than could be served without a long wait
-  std::uint64_t too_late = 0;  ///< the deadline was nearer than the expected wait
+  std::uint64_t too_late = 0;  ///< the deadline had passed
 };
 
 /// Keeps an overloaded service answering in time, by refusing the requests that it cannot serve. It
-/// watches how long fibers wait for a worker, and how long admitted requests take, so it also sees
-/// a queue for a back end. A burst passes. Once a queue has stood for 100 ms, it is kept short, and
-/// lower priorities are refused first.
+/// watches how long fibers wait for a worker, and how much of the time to their Deadline admitted
+/// requests use, so it also sees a queue for a back end. Under overload it holds requests to about
+/// half of that time, and refuses lower priorities first. A burst that fits in it passes. Without a
+/// Deadline it lets waits grow to about half a second, and then holds them near 50 ms.
 ///
 /// Share one among a service's fibers and threads. It may be static, and must outlive its tickets.
 /// Runtime::prometheus_text() shows every one.
 ///
+///     const hearth::Deadline limit{250ms};
 ///     const auto ticket = admission.enter();
 ///     if (!ticket) return busy();
 class Admission {

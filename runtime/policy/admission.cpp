@@ -1,181 +1,221 @@
 #include "policy/admission.hpp"
 
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
 namespace hearth::detail::policy {
-namespace {
 
-// Multiples of the allowed wait, by rank. The queue then settles where only the lowest is refused.
-constexpr std::array<double, priority_count> leeway{2, 1, 0.5};
-
-double seconds_in(Seconds span) noexcept { return span.count(); }
-
-}  // namespace
+using namespace std::chrono_literals;
 
 Verdict Gate::enter(const Arrival& arrival, Pass& pass) noexcept {
   advance(arrival.now);
-  if (in_flight_.count() == 0) progressed_at_ = now_;
-  const double inside = rate_ > 0 ? std::max((in_flight_.count() / rate_) - own_.value, 0.0) : 0;
-  if (!is_shedding_) watch(arrival, inside);
-  const double believed = is_shedding_ || requests_are_slow() ? inside : 0;
-  wait_ = seconds_in(arrival.queued) + believed;
-
-  const Verdict verdict = judge(arrival, believed);
-  ++round_.arrived;
-  if (verdict != Verdict::admitted) {
-    ++round_.refused;
-    round_.met_limit |= verdict != Verdict::workers_busy;
-    refused_at_ = now_;
-    return verdict;
+  if (arrival.deadline <= s_.now) return Verdict::too_late;
+  const bool is_busy = waits_too_long(arrival);
+  const bool is_full = in_flight() >= s_.limit * tuning::leeway[rank(arrival.priority)];
+  // Tickets that never end could fill the limit, so now and then a request goes to find out.
+  const Seconds gap = s_.now - s_.admitted_at;
+  if (is_busy || (is_full && gap < std::clamp<Seconds>(s_.inside, tuning::long_round, 1s))) {
+    s_.sheds_until = s_.now + tuning::overload_linger;
+    return is_busy ? Verdict::workers_busy : Verdict::too_many;
   }
-  round_.lowest_rank = std::max(round_.lowest_rank, rank(arrival.priority));
-  admitted_at_ = now_;
-  pass = {.admitted_at = now_, .is_sample = takes_sample(), .period = in_flight_.add()};
-  return verdict;
+
+  s_.admitted_at = s_.now;
+  const unsigned count = ++s_.in_flight[period_ % 2] + s_.in_flight[(period_ + 1) % 2];
+  pass = {s_.now, arrival.deadline, arrival.queued, count, period_};
+  if (!is_full && s_.round.closed == never) follow(pass);
+  watch_arrivals(pass, gap);
+  return Verdict::admitted;
 }
 
 void Gate::leave(const Pass& pass, Instant now) noexcept {
+  const bool has_deadline = pass.deadline != never;
+  const Seconds budget = has_deadline ? pass.deadline - pass.admitted_at : tuning::default_budget;
+  const Seconds meant = has_deadline ? budget / 2 : tuning::default_aim;
+  const Seconds inside = std::clamp(now, pass.admitted_at + 1ns, pass.deadline) - pass.admitted_at;
+  const Seconds latency = inside + pass.queued;
+  if (pass.round == round_) {
+    const bool has_missed = has_deadline && latency >= budget;
+    ++(has_missed ? s_.round.missed : s_.round.in_time);
+    if (!has_missed) s_.round.cost += latency / meant;
+  }
   advance(now);
-  // One that was kept says nothing of the others, unless most are.
-  const bool was_kept = !in_flight_.remove(pass.period);
-  kept_share_.add(was_kept ? 1 : 0, tuning::round_requests);
-  if (!was_kept || kept_share_.value > 0.5) {
-    const double time = std::min(seconds_in(now_ - pass.admitted_at), 2 * seconds_in(period()));
-    latency_.add(time, tuning::round_requests);
-    if (pass.is_sample) own_.add(time, tuning::most_samples);
+  if (period_ - pass.period >= 2) return;
+
+  --s_.in_flight[pass.period % 2];
+  ++s_.surge.left;
+  const bool is_first = s_.inside == 0s;
+  if (is_first) s_.surge.usual = inside;
+  s_.inside += (inside - s_.inside) / (is_first ? 1 : tuning::few_requests);
+  s_.used += ((latency / budget) - s_.used) / (is_first ? 1 : tuning::few_requests);
+  watch_latency(pass, s_.used * (budget / meant), is_first);
+  // A ticket that later ones have long overtaken is in no queue, so it stops counting.
+  if (pass.period == period_ && now - s_.aged_at >= patience(tuning::long_round)) {
+    s_.aged_at = now;
+    s_.in_flight[++period_ % 2] = 0;
   }
-  progressed_at_ = now_;
-  ++round_.left;
 }
 
-Instant Gate::sheds_until() const noexcept {
-  const auto own = std::chrono::duration_cast<Duration>(Seconds{own_.value});
-  return is_shedding_ ? refused_at_ + tuning::longest_round + own : Instant{};
+// A time by which ordinary requests have ended, however slow the service is.
+Seconds Gate::patience(Seconds at_least) const noexcept {
+  return std::max(at_least, 4 * s_.inside);
 }
 
-void Gate::watch(const Arrival& arrival, double inside) noexcept {
-  const double queued = seconds_in(arrival.queued);
-  const double tolerated = std::clamp(slack(arrival), allowance(), tuning::tolerance * allowance());
-  // Requests that time out together make the rate swing, but not the latency.
-  const double steady = inside > 0 ? std::max(inside, latency_.value - own_.value) : 0;
-  const double length = static_cast<double>(arrival.queue_length) + in_flight_.count();
-  const bool stands = queues_[rank(arrival.priority)].stands(now_, (queued + steady) / tolerated,
-                                                             length, Seconds{allowance()});
-  if (stands && (queued > tolerated || requests_are_slow())) set_shedding(true);
-}
-
-Verdict Gate::judge(const Arrival& arrival, double inside) const noexcept {
-  if (arrival.deadline <= now_) return Verdict::too_late;
-  // Whatever has been learned, some request gets the chance to prove it wrong.
-  if (now_ - admitted_at_ >= tuning::longest_round) return Verdict::admitted;
-  if (!is_shedding_) {
-    const bool is_too_late = inside > std::max(1.5 * slack(arrival), allowance());
-    return is_too_late ? Verdict::too_late : Verdict::admitted;
+bool Gate::waits_too_long(const Arrival& arrival) noexcept {
+  const Seconds queued = arrival.queued / tuning::leeway[rank(arrival.priority)];
+  if (arrival.deadline != never) {
+    const Seconds budget = arrival.deadline - s_.now;
+    return queued > std::max((budget - s_.inside) / 2, budget / 8);
   }
-
-  const unsigned own_rank = rank(arrival.priority);
-  if (seconds_in(arrival.queued) > allowance() * leeway[own_rank]) return Verdict::workers_busy;
-  const double share = probe_.wanted != 0 && own_rank >= probe_.rank ? 0.5 : 1;
-  if (in_flight_.count() >= share * limit(own_rank)) return Verdict::too_many;
-  return inside > std::max(slack(arrival), 0.0) ? Verdict::too_late : Verdict::admitted;
-}
-
-// With no more in flight than `rate * own time`, a queue cannot make that time seem longer. If it
-// is thought too short, the slow requests that raise the number beyond that are samples themselves.
-bool Gate::takes_sample() noexcept {
-  const double count = in_flight_.count();
-  if (first_samples_ != 0) {
-    --first_samples_;
-    return true;
-  }
-  if (!is_shedding_) return count <= rate_ * std::max(own_.value, seconds_in(tuning::allowed_wait));
-  if (probe_.wanted == 0 || count >= limit(probe_.rank) / 2) return false;
-  if (probe_.wanted == tuning::round_requests) probe_.until = now_ + tuning::longest_round;
-  probe_.wanted = now_ < probe_.until ? probe_.wanted - 1 : 0;
-  return true;
-}
-
-Seconds Gate::period() const noexcept {
-  return std::max<Seconds>(tuning::longest_queue, Seconds{8 * own_.value});
-}
-
-double Gate::allowance() const noexcept {
-  return std::max({seconds_in(tuning::allowed_wait), rate_ > 0 ? tuning::allowed_queue / rate_ : 0,
-                   own_.value / 2});
-}
-
-double Gate::limit(unsigned rank) const noexcept {
-  return std::max(rate_ * (own_.value + (allowance() * leeway[rank])), 1.0);
-}
-
-// Half of the time that it could wait and still end by its deadline, since times vary.
-double Gate::slack(const Arrival& arrival) const noexcept {
-  return (seconds_in(arrival.deadline - now_) - own_.value) / 2;
-}
-
-// Below capacity the rate is only that of past arrivals, and a rise in those passes for a queue.
-// So the wait inside is believed only once requests have taken longer, or have stopped ending. The
-// fewer the samples of their own time, the longer they must take.
-bool Gate::requests_are_slow() const noexcept {
-  if (own_.count == 0) return false;
-  const double stalled = seconds_in(now_ - progressed_at_ - tuning::standing_time);
-  const double doubt = 1 + (static_cast<double>(tuning::fewest_samples) / own_.count);
-  return std::max(latency_.value, stalled) > own_.value + (doubt * allowance());
+  if (s_.now < s_.sheds_until) return queued > std::max<Seconds>(tuning::default_aim, s_.inside);
+  // The waits in a burst rise until it has gone, so only the queue's length shows that it drains.
+  const Seconds longest = patience(tuning::default_budget / 2);
+  if (queued < longest / 2) s_.calm_queue = arrival.queue_length;
+  return queued > longest && arrival.queue_length > s_.calm_queue * 5 / 4;
 }
 
 void Gate::advance(Instant now) noexcept {
-  now_ = std::max(now, now_);  // callers read the clock before they take the lock
-  in_flight_.age(now_, period());
-  // Requests that have merely become slower were mistaken for a queue.
-  const bool was_mistaken = own_.value > (2 * own_at_first_) + seconds_in(tuning::allowed_wait);
-  if (is_shedding_ && (now_ >= sheds_until() || was_mistaken)) set_shedding(false);
-  const Seconds beyond_own = now_ - round_.began - Seconds{own_.value};
-  const bool has_enough = round_.left >= tuning::round_requests;
-  if (beyond_own >= (has_enough ? tuning::shortest_round : tuning::longest_round)) end_round();
+  // Callers read the clock before they take the lock, so it may seem to go back a little.
+  if (now < s_.now - 1s || now - s_.now > patience(tuning::longest_silence)) {
+    s_ = {};
+    period_ += 2;
+    ++round_;
+  }
+  s_.now = now;
+  if (now >= s_.sheds_until) s_.limit = none;
+  if (s_.round.closed != never) review_round();
 }
 
-void Gate::end_round() noexcept {
-  const Round round = std::exchange(round_, {.began = now_, .has_probe = probe_.wanted != 0});
-  if (round.has_probe) return;  // which held the rate down
-  const double rate = std::max(round.left, 1U) / seconds_in(now_ - round.began);
-  // One low rate would lower the limit, and that the next rate.
-  rate_ = std::max(rate, is_shedding_ ? last_rate_ : 0);
-  last_rate_ = rate;
-  if (!is_shedding_) return;
-  if (round.refused * 8 < round.arrived) {
-    set_shedding(false);
-  } else if (round.met_limit) {
-    plan_probe(round);
+// A round takes as long as its requests do, and the queue would fill meanwhile. So two earlier
+// signs set the first limit. One is that arrivals have leapt, and go on, and mostly do not leave.
+// It needs no slow request to end, which hardly any does while they all share a processor.
+void Gate::watch_arrivals(const Pass& pass, Seconds gap) noexcept {
+  const bool has_deadline = pass.deadline != never;
+  const Seconds grace = has_deadline ? (pass.deadline - s_.now) / 3 : 2 * tuning::default_aim;
+  s_.rate = (s_.rate * (1 - std::min(gap.count(), 1.0))) + 1;
+  Surge& surge = s_.surge;
+  const Seconds age = s_.now - surge.began;
+  const double explained = std::max(surge.left, s_.rate * age.count());
+  const bool is_known = has_deadline || s_.last.cost != none;
+  if (!is_known || s_.limit != none || gap > grace / 2 || surge.admitted + 2 < 1.5 * explained) {
+    surge = {.began = s_.now, .usual = s_.inside};
+    return;
+  }
+  surge.grace += grace;
+  surge.peak = std::max(surge.peak, in_flight());
+  const Seconds due = surge.grace / ++surge.admitted;
+  if (surge.usual > 0s && surge.usual < 1.5 * due && age > std::max(due, 2 * surge.usual) &&
+      in_flight() >= surge.peak && surge.admitted > 2 * (explained + tuning::few_requests)) {
+    s_.last = {in_flight(), none};
+    begin_round(std::max(in_flight() / 4, surge.left));
   }
 }
 
-// A rate that falls means that requests have changed, or that the limit is too low for them. An own
-// time that falls was learned from a queue, and may fall further.
-void Gate::plan_probe(const Round& round) noexcept {
-  left_since_probe_ += round.left;
-  peak_since_probe_ = std::max(peak_since_probe_, rate_);
-  const bool is_in_doubt = rate_ < peak_since_probe_ * 2 / 3 || own_.value < 0.9 * probe_.own;
-  const bool is_due =
-      own_.count <= tuning::fewest_samples ||
-      (left_since_probe_ >= tuning::requests_between_probes && now_ >= probe_.until);
-  if (!is_in_doubt && !is_due) return;
-  if (is_in_doubt) own_.count = std::min(own_.count, tuning::fewest_samples);
-  probe_ = {.until = now_,
-            .wanted = tuning::round_requests,
-            .rank = round.lowest_rank,
-            .own = own_.value};
-  round_.has_probe = true;
-  peak_since_probe_ = rate_;
-  left_since_probe_ = 0;
+// The other is that latency and the number in flight rise together. When a back end merely turns
+// slow, that number has stopped rising by the time that the first slow request ends.
+void Gate::watch_latency(const Pass& pass, double cost, bool is_first) noexcept {
+  const double calm = std::max(s_.calm_used, 0.25);
+  const bool has_risen = s_.used > (1.5 * calm) + 0.125;
+  const double excess = s_.limit == none ? in_flight() - (1.25 * s_.calm_in_flight) : 0;
+  if (is_first || s_.used <= calm || (has_risen && excess <= 0)) {
+    s_.calm_used = s_.used;
+    s_.calm_in_flight = in_flight();
+  } else if (has_risen && excess > 2 * std::sqrt(in_flight())) {
+    s_.last = {static_cast<double>(pass.in_flight), cost};
+    begin_round(std::max(pass.in_flight / cost, in_flight() / 8));
+  }
 }
 
-void Gate::set_shedding(bool on) noexcept {
-  is_shedding_ = on;
-  refused_at_ = now_;
-  round_.arrived = round_.refused = 0;
-  own_at_first_ = own_.value;
-  probe_ = {};
-  peak_since_probe_ = rate_;
-  left_since_probe_ = 0;
-  for (StandingQueue& queue : queues_) queue.forget();
+// A round takes requests until the first of them has left, so that it sees a settled queue.
+void Gate::follow(Pass& pass) noexcept {
+  Round& round = s_.round;
+  pass.round = round_;
+  if (++round.admitted == 1) round.opened = s_.now;
+  round.in_flight += in_flight();
+  round.has_deadlines |= pass.deadline != never;
+  // Until some request has ended, only a deadline tells a stall from a service that is slow.
+  const Seconds untold = s_.inside > 0s ? patience(tuning::default_budget) : 1h;
+  round.budget += pass.deadline != never ? pass.deadline - s_.now : untold;
+
+  const Seconds span = s_.now - round.opened;
+  const bool is_long = span >= tuning::long_round || span * round.admitted >= round.budget;
+  const bool is_settled = span >= tuning::short_round && round.in_time + round.missed > 0;
+  if ((is_long && round.admitted >= std::min(tuning::few_requests, 2 * s_.limit)) ||
+      (is_settled && round.admitted >= std::min(tuning::round_requests, 4 * s_.limit)))
+    round.closed = s_.now;
+}
+
+void Gate::review_round() noexcept {
+  const Round& round = s_.round;
+  const Seconds waited = s_.now - round.closed;
+  const double left = round.in_time + round.missed;
+  const bool is_answering = round.in_time > round.admitted / 8;
+  const bool is_overdue = waited * round.admitted >= round.budget;
+  if (left < round.admitted * 7 / 8 && !is_overdue &&
+      waited < patience(is_answering ? tuning::long_round : tuning::longest_silence))
+    return;
+
+  Outcome outcome{round.in_flight / round.admitted, none, true};
+  if (is_answering) {
+    // Misses multiply the cost, so they count for little if the others had room to spare.
+    const double judged = is_overdue && round.has_deadlines ? round.admitted : left;
+    const double share = round.in_time / judged;
+    outcome.cost = std::max(round.cost / round.in_time, (1 - share) / 2) / share;
+    outcome.many_missed = judged - round.in_time >= std::max(judged / 8, 3.0);
+  }
+  begin_round(is_answering || is_overdue || round.missed > 0 ? next_limit(outcome) : s_.limit);
+}
+
+// The cost to settle at. Slow requests get a short queue, which stops well before their deadline.
+double Gate::aim() const noexcept {
+  const double own = s_.own_cost;
+  if (!s_.round.has_deadlines) return std::max(1.0, 2 * own);
+  return std::max(1.0, own < 2 ? std::min(1.2 * own, 1 + (own / 2)) : 1.25 * own);
+}
+
+// By Little's law, the time spent in a queue is in proportion to the number in flight.
+double Gate::next_limit(const Outcome& outcome) noexcept {
+  const auto [crowd, cost, many_missed] = outcome;
+  s_.own_age += many_missed ? 3 : 1;  // a wrong finding then does more harm
+  const bool is_stale = s_.own_age > tuning::rounds_between_trials || cost == none;
+  s_.own_cost = is_stale ? 0 : std::min(s_.own_cost, 2 * cost);
+  const double room = aim() / cost;
+  const Outcome last = std::exchange(s_.last, outcome);
+  if (s_.limit == none && (!many_missed || room > 0.8)) return none;
+
+  if (room >= 1) {
+    const bool is_free = s_.own_cost > 0 && cost < (s_.own_cost + aim()) / 2;
+    s_.step = is_free ? std::min((2 * s_.step) + 0.05, 3.0) : s_.step / 2;
+    // Little room may be only luck, so it is taken by halves.
+    const double growth = std::max({std::sqrt(room), room / 1.5, is_free ? 1 + s_.step : 1});
+    return std::min(growth * std::min(s_.limit, (1.25 * crowd) + (3 * std::sqrt(crowd))),
+                    4 * s_.limit);
+  }
+
+  // A lower limit that did not lower the cost shows that the time is the requests' own.
+  const double change = crowd / last.in_flight;
+  const bool is_no_better = change <= 0.75 && cost > last.cost * std::cbrt(change);
+  if (cost != none && (s_.limit <= 2 || is_no_better)) {
+    // With a deadline to miss, it is safer to err low. With none, it is safer to refuse less.
+    const bool errs_high = !s_.round.has_deadlines && last.cost != none;
+    s_.own_cost = errs_high ? std::max(cost, last.cost) : std::min(cost, last.cost);
+    s_.own_age = 0;
+    s_.step = errs_high || last.cost == none ? 0.5 : 0;
+    return std::max(std::min(last.in_flight, 2 * crowd) + 1, 3.0);
+  }
+  // A small cut proves nothing, so it is judged together with the next.
+  if (change > 0.75 && change <= 1 && cost < 1.1 * last.cost) s_.last = last;
+  s_.step = 0;
+  const double met = s_.limit < 1.5 * crowd ? s_.limit : crowd;
+  const double known_good = change > 1.1 && last.cost <= aim() ? last.in_flight : 0;
+  return std::max(met * std::max(room, cost == none ? 0.25 : 0.5), known_good);
+}
+
+void Gate::begin_round(double limit) noexcept {
+  if (s_.limit == none && limit != none) s_.sheds_until = s_.now + tuning::overload_linger;
+  s_.limit = std::max(limit, 1.0);
+  s_.round = {};
+  ++round_;
 }
 
 }  // namespace hearth::detail::policy

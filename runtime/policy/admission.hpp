@@ -1,52 +1,28 @@
 // Which requests to refuse. docs/scheduler.md, "Admission", gives the reasons.
 //
-// A request waits for a worker before it asks, and that wait is known. It may wait for a back end
-// afterwards, and that wait is inferred: by Little's law the requests in flight take `in flight /
-// rate`, and what exceeds a request's own time is queueing. Nothing is refused until the sum of the
-// two stands. From then on each is held to the allowed wait.
+// The aim is that a request ends in about half of its budget, which is the time left to its
+// deadline. Its wait for a worker is known when it asks, and is judged at once. A queue that it
+// meets afterwards is kept short by a limit on the requests in flight.
+//
+// No single latency tells a queue from a slow request, and a guess at that can keep itself wrong.
+// So the limit is found by trial. Each round follows the requests that were admitted under one
+// limit, and sets the next from how they fared. If fewer in flight were no quicker, there was no
+// queue. Nothing is remembered for more than a few rounds.
 #pragma once
 
 #include <array>
 #include <cstddef>
 #include <cstdint>
 #include <hearth/admission.hpp>
+#include <limits>
 
 #include "policy/fairness.hpp"
-#include "policy/standing_queue.hpp"
+#include "policy/tuning.hpp"
 
 namespace hearth::detail::policy {
 
-// Requests in flight, but for those that have been for over a period or two. A stalled client or a
-// long poll is in no queue, and a few of them would fill the limit.
-class InFlight {
- public:
-  using Period = std::uint32_t;
-
-  [[nodiscard]] double count() const noexcept { return counts_[0] + counts_[1]; }
-
-  Period add() noexcept {
-    ++counts_[period_ % 2];
-    return period_;
-  }
-
-  // Returns whether it was still counted.
-  bool remove(Period added) noexcept {
-    const bool is_counted = period_ - added < 2;
-    if (is_counted) --counts_[added % 2];
-    return is_counted;
-  }
-
-  void age(Instant now, Seconds length) noexcept {
-    if (now - began_ < length) return;
-    began_ = now;
-    counts_[++period_ % 2] = 0;
-  }
-
- private:
-  Period period_ = 0;
-  Instant began_;
-  std::array<unsigned, 2> counts_{};
-};
+using Seconds = std::chrono::duration<double>;
+using Pass = AdmissionPass;
 
 struct Arrival {
   Instant now;
@@ -58,88 +34,74 @@ struct Arrival {
 
 enum class Verdict : std::uint8_t { admitted, workers_busy, too_many, too_late };
 
-using Pass = AdmissionPass;
-
 class Gate {
  public:
-  explicit Gate(Instant now) noexcept : now_{now}, round_{now} {}
-
   // Fills in `pass` if it admits.
   Verdict enter(const Arrival& arrival, Pass& pass) noexcept;
   void leave(const Pass& pass, Instant now) noexcept;
 
   // When overload will count as over, unless there is another refusal.
-  [[nodiscard]] Instant sheds_until() const noexcept;
-
-  // What the latest arrival found.
-  [[nodiscard]] Seconds wait() const noexcept { return Seconds{wait_}; }
+  [[nodiscard]] Instant sheds_until() const noexcept { return s_.sheds_until; }
 
  private:
-  // Of about the last `memory` values.
-  struct Mean {
-    void add(double next, unsigned memory) noexcept {
-      count = std::min(count + 1, memory);
-      value += (next - value) / count;
-    }
+  static constexpr double none = std::numeric_limits<double>::infinity();
 
-    double value = 0;
-    unsigned count = 0;
-  };
-
-  // The time over which a rate is taken.
+  // The requests that are being followed. Each figure is a sum over them.
   struct Round {
+    Instant opened, closed = never;
+    bool has_deadlines = false;
+    Seconds budget{};
+    double admitted = 0, in_flight = 0, in_time = 0, missed = 0, cost = 0;
+  };
+
+  // How a round fared. A cost of 1 means that its requests ended just when they were meant to.
+  struct Outcome {
+    double in_flight = 1;
+    double cost = none;
+    bool many_missed = false;
+  };
+
+  // A time in which far more were admitted than left, or than usually come.
+  struct Surge {
     Instant began;
-    unsigned arrived = 0;
-    unsigned refused = 0;
-    unsigned left = 0;
-    unsigned lowest_rank = 0;  // that was admitted
-    bool met_limit = false;
-    bool has_probe = false;
+    Seconds usual{};  // time inside, before it
+    Seconds grace{};  // summed over those admitted
+    double admitted = 0, left = 0, peak = 0;
   };
 
-  // Under overload every request meets the allowed queue. To see their own time, the limit is
-  // halved for a few, in the lowest priority that is being admitted.
-  struct Probe {
-    Instant until;
-    unsigned wanted = 0;
-    unsigned rank = 0;
-    double own = 0;  // before it
+  // Everything that a jump of the clock makes void.
+  struct State {
+    Instant now, admitted_at, aged_at, sheds_until;
+    std::array<unsigned, 2> in_flight{};  // admitted in this period, and in the one before
+    std::size_t calm_queue = 0;           // the run queue's length when its wait was last short
+    double rate = 0;                      // of admissions, over about a second
+    Seconds inside{};                     // for which the latest tickets were held
+    double used = 0;                      // the share of their budgets that they took
+    double calm_used = 0, calm_in_flight = 0;  // before that began to rise
+    double limit = none;
+    Surge surge;
+    Round round;
+    Outcome last;
+    double own_cost = 0;   // that a lower limit did not reduce
+    unsigned own_age = 0;  // in rounds
+    double step = 0;       // by which the limit grows while that cost holds
   };
 
+  [[nodiscard]] double in_flight() const noexcept { return s_.in_flight[0] + s_.in_flight[1]; }
+  [[nodiscard]] Seconds patience(Seconds at_least) const noexcept;
+  [[nodiscard]] bool waits_too_long(const Arrival& arrival) noexcept;
   void advance(Instant now) noexcept;
-  void end_round() noexcept;
-  void plan_probe(const Round& round) noexcept;
-  void set_shedding(bool on) noexcept;
-  void watch(const Arrival& arrival, double inside) noexcept;
-  [[nodiscard]] Verdict judge(const Arrival& arrival, double inside) const noexcept;
-  [[nodiscard]] bool takes_sample() noexcept;
-  [[nodiscard]] Seconds period() const noexcept;
-  [[nodiscard]] double allowance() const noexcept;
-  [[nodiscard]] double limit(unsigned rank) const noexcept;
-  [[nodiscard]] double slack(const Arrival& arrival) const noexcept;
-  [[nodiscard]] bool requests_are_slow() const noexcept;
+  void watch_arrivals(const Pass& pass, Seconds gap) noexcept;
+  void watch_latency(const Pass& pass, double cost, bool is_first) noexcept;
+  void follow(Pass& pass) noexcept;
+  void review_round() noexcept;
+  [[nodiscard]] double aim() const noexcept;
+  [[nodiscard]] double next_limit(const Outcome& outcome) noexcept;
+  void begin_round(double limit) noexcept;
 
-  Instant now_;
-  Instant admitted_at_;
-  Instant refused_at_;
-  Instant progressed_at_;  // when a request last left, or found none in flight
-  InFlight in_flight_;
-  double wait_ = 0;
-
-  Round round_;
-  double rate_ = 0;  // at which requests leave, per second
-  double last_rate_ = 0;
-  Mean latency_;
-  Mean own_;
-  Mean kept_share_;
-  unsigned first_samples_ = tuning::fewest_samples;
-
-  std::array<StandingQueue, priority_count> queues_;
-  bool is_shedding_ = false;
-  double own_at_first_ = 0;  // when that began
-  Probe probe_;
-  double peak_since_probe_ = 0;
-  unsigned left_since_probe_ = 0;
+  State s_;
+  std::uint32_t period_ = 0;
+  std::uint32_t round_ = 1;
 };
 
 }  // namespace hearth::detail::policy

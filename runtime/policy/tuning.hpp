@@ -213,30 +213,27 @@ inline constexpr std::uint8_t pair_horizon = 32;
 inline constexpr Duration busy_poll_period = 50us;
 inline constexpr Duration takeover_period = 10us;
 
-// --- Admission, chosen on the shapes in tests/unit/admission_test.cpp ---
+// --- Admission, chosen on the shapes in tests/support/overload.hpp ---
 
-// Under overload, waits are held to CoDel's target, or to the time that this many requests take to
-// leave, or to half of a request's own time, whichever is longest.
-inline constexpr Duration allowed_wait = 5ms;
-inline constexpr double allowed_queue = 3;
-// Overload begins when waits have been this many times longer for CoDel's interval, and add up to
-// so many of those, which random arrivals below capacity hardly ever bring about.
-inline constexpr double tolerance = 4;
-inline constexpr Duration standing_time = 100ms;
-inline constexpr double standing_weight = 150;
-// A queue that shrinks more slowly than would empty it in this time stands too.
-inline constexpr Duration longest_burst = 1s;
-// A rate is taken over so many requests and so much time, unless requests are rare.
-inline constexpr unsigned round_requests = 32;
-inline constexpr Duration shortest_round = 20ms;
-inline constexpr Duration longest_round = 250ms;
-// A request's own time is a mean of at least and at most so many.
-inline constexpr unsigned fewest_samples = 16;
-inline constexpr unsigned most_samples = 128;
-// A request that has been in flight for this long, or twice as long, is taken to be in no queue.
-inline constexpr Duration longest_queue = 1s;
-// A probe forgoes about 14 requests.
-inline constexpr unsigned requests_between_probes = 512;
+// Each priority's share of the limit and of the allowed wait, from high to background. The load
+// then settles where only the lowest is refused.
+inline constexpr std::array leeway{1.25, 1.0, 0.75};
+// A request with no deadline has this budget, so overload begins at half of it. A shorter one would
+// refuse bursts that nobody minds. Under overload, such requests are meant to end in `default_aim`.
+inline constexpr Duration default_budget = 1s;
+inline constexpr Duration default_aim = 50ms;
+// A round follows this many requests, admitted over at least this time. Fewer would be noise.
+inline constexpr double round_requests = 32;
+inline constexpr Duration short_round = 20ms;
+// After this time it makes do with a few, or a service with few requests would react too slowly.
+inline constexpr Duration long_round = 250ms;
+inline constexpr double few_requests = 8;
+// A finding that there is no queue holds for this many rounds, since each trial refuses a few.
+inline constexpr unsigned rounds_between_trials = 16;
+// The limit goes when nothing has been refused for this long, so it outlasts a lull in a surge.
+inline constexpr Duration overload_linger = 1s;
+// A round waits no longer for its requests, and a longer silence clears all that is known.
+inline constexpr Duration longest_silence = 2s;
 
 // --- Loops and tests ---
 

@@ -24,8 +24,9 @@ struct Admission::State {
     const std::lock_guard guard{lock};
     const Verdict verdict = gate.enter(arrival, pass);
     add(verdicts[static_cast<std::size_t>(verdict)], std::uint64_t{1});
-    add(time_queued, gate.wait().count());
-    wait.store(gate.wait().count(), std::memory_order_relaxed);
+    const double queued = detail::policy::Seconds{arrival.queued}.count();
+    add(time_queued, queued);
+    wait.store(queued, std::memory_order_relaxed);
     entered_at.store(arrival.now, std::memory_order_relaxed);
     sheds_until.store(gate.sheds_until(), std::memory_order_relaxed);
     return verdict;
@@ -43,9 +44,10 @@ struct Admission::State {
       return verdicts[static_cast<std::size_t>(kind)];
     };
     const detail::Instant now = detail::current_time();
-    const bool is_recent = now - entered_at.load() < detail::tuning::longest_queue;
+    const bool is_recent =
+        std::chrono::abs(now - entered_at.load()) < detail::tuning::overload_linger;
     const std::uint64_t ended = left;  // first, so that it is no more than were admitted
-    AdmissionStats all{.is_overloaded = now < sheds_until.load(),
+    AdmissionStats all{.is_overloaded = is_recent && now < sheds_until.load(),
                        .queueing_delay = detail::policy::Seconds{is_recent ? wait.load() : 0},
                        .time_queued = detail::policy::Seconds{time_queued.load()},
                        .admitted = count(Verdict::admitted),
@@ -63,10 +65,10 @@ struct Admission::State {
     const auto put = [&](const detail::Metric& metric, auto value) {
       out.add(metric, {{"service", name}}, value);
     };
-    put({"admission_overloaded", gauge, "1 while a queue is being kept short."}, all.is_overloaded);
-    put({"admission_queueing_delay_seconds", gauge, "The wait expected for the latest request."},
+    put({"admission_overloaded", gauge, "1 while load is being shed."}, all.is_overloaded);
+    put({"admission_queueing_delay_seconds", gauge, "The latest request's wait for a worker."},
         all.queueing_delay.count());
-    put({"admission_queued_seconds_total", counter, "The waits expected, admitted or not."},
+    put({"admission_queued_seconds_total", counter, "Waits for a worker, admitted or not."},
         all.time_queued.count());
     put({"admission_in_flight", gauge, "Requests that hold a ticket."}, all.in_flight);
     put({"admission_admitted_total", counter, "Requests admitted."}, all.admitted);
@@ -78,7 +80,7 @@ struct Admission::State {
 
   std::string name;
   detail::SpinLock lock;
-  detail::policy::Gate gate{detail::current_time()};
+  detail::policy::Gate gate;
   std::array<std::atomic<std::uint64_t>, 4> verdicts{};
   std::atomic<std::uint64_t> left{0};
   std::atomic<double> time_queued{0};

@@ -10,6 +10,16 @@ using testing::HasSubstr;
 
 HEARTH_SUITE(Admitting, 1U, 2U);
 
+template <class Serve>
+void ask(Admission& admission, Serve serve) {
+  const Deadline limit{50ms};
+  if (const auto ticket = admission.enter()) {
+    serve();
+  } else {
+    EXPECT_EQ(ticket.error(), std::errc::resource_unavailable_try_again);
+  }
+}
+
 // Each of many fibers asks over and over, until the service has had to refuse for that cause.
 template <class Serve>
 void crowd_until_refused(Admission& admission, std::uint64_t AdmissionStats::* cause, Serve serve) {
@@ -17,11 +27,7 @@ void crowd_until_refused(Admission& admission, std::uint64_t AdmissionStats::* c
   for (int i = 0; i < 400; ++i) {
     clients.spawn([&] {
       while (admission.stats().*cause == 0) {
-        if (const auto ticket = admission.enter()) {
-          serve();
-        } else {
-          EXPECT_EQ(ticket.error(), std::errc::resource_unavailable_try_again);
-        }
+        ask(admission, serve);
         this_fiber::yield();
       }
     });
@@ -39,7 +45,7 @@ TEST_P(Admitting, FibersThatQueueForAWorkerAreRefusedUntilTheQueueHasGone) {
   Admission admission;
   run([&] {
     crowd_until_refused(admission, &AdmissionStats::workers_busy, [] { compute_for(300us); });
-    EXPECT_GT(admission.stats().time_queued, 100ms);
+    EXPECT_GT(admission.stats().time_queued, 6ms);
     expect_recovery(admission);
   });
 }
@@ -70,7 +76,7 @@ TEST_P(Admitting, SoAreRequestsThatQueueForABackEnd) {
   Semaphore back_end{2};
   run([&] {
     crowd_until_refused(admission, &AdmissionStats::too_many, [&] {
-      back_end.acquire().value();
+      if (!back_end.acquire()) return;
       this_fiber::sleep_for(1ms);
       back_end.release();
     });
@@ -118,6 +124,23 @@ TEST_P(Admitting, ATicketEndsOnceWhereverItIsMoved) {
   run([&] { const Admission::Ticket ending = std::move(first); });
   EXPECT_EQ(admission.stats().in_flight, 0U);
   EXPECT_EQ(admission.stats().admitted, 2U);
+}
+
+TEST(AdmissionClocks, OverloadInVirtualTimeIsForgottenInTheNextRuntime) {
+  Admission admission;
+  Runtime{{.virtual_time = VirtualTime{}}}.run([&] {
+    this_fiber::sleep_for(1h);
+    Scope requests;
+    while (admission.stats().too_many == 0) {
+      requests.spawn([&] { ask(admission, [] { this_fiber::sleep_for(1s); }); });
+      this_fiber::sleep_for(1ms);
+    }
+    requests.join();
+  });
+  EXPECT_FALSE(admission.stats().is_overloaded);
+  std::vector<Admission::Ticket> held;
+  held.reserve(100);
+  for (int i = 0; i < 100; ++i) held.push_back(admission.enter().value());
 }
 
 TEST(AdmissionNames, AnEmptyOneIsRefused) {

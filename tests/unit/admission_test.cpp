@@ -1,10 +1,9 @@
-// The admission policy, in front of simulated servers of many shapes.
+// The admission policy, in front of simulated services. load_history_test.cpp gives them a past.
 #include <gtest/gtest.h>
 
 #include "support/overload.hpp"
 
 namespace hearth::test::overload {
-
 namespace {
 
 using namespace std::chrono_literals;
@@ -14,161 +13,153 @@ using detail::policy::Pass;
 using enum Shape::Limit;
 using enum Shape::Spread;
 
-class Overload : public testing::TestWithParam<Shape> {
- protected:
-  // The most goodput that any steady load gives.
-  static double peak() {
-    double most = 0;
-    for (const double load : {0.8, 0.95})
-      most = std::max(most, Model{GetParam(), {{4, load}}, 1}.between(0, 4).good / 4);
-    return most;
-  }
-};
+class Overload : public testing::TestWithParam<Shape> {};
 
-INSTANTIATE_TEST_SUITE_P(, Overload,
-                         testing::Values(Shape{workers, 1, 500e-6},
-                                         Shape{workers, 2, 1e-3, exponential},
-                                         Shape{workers, 4, 2e-3, mostly_quick, 0.1, false},
-                                         Shape{back_end, 1, 1e-3, exponential},
-                                         Shape{back_end, 4, 2e-3, fixed, 0.05},
-                                         Shape{back_end, 4, 2e-3, mostly_quick, 0.05},
-                                         Shape{back_end, 4, 20e-3, fixed, 0.2},
-                                         Shape{back_end, 8, 10e-3, exponential, 0.1, false},
-                                         Shape{back_end, 16, 50e-3, fixed, 0.25, false},
-                                         Shape{back_end, 64, 50e-3, exponential, 0.2},
-                                         Shape{back_end, 200, 0.1, fixed, 0.5, false}),
-                         testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(
+    , Overload,
+    testing::Values(
+        Shape{.name = "quick_cpu", .limit = workers, .servers = 1, .time = 500e-6},
+        Shape{.name = "cpu_in_passes", .limit = workers, .servers = 1, .time = 2e-3, .passes = 5},
+        Shape{.name = "shared_cpu", .servers = 1, .time = 2e-3, .passes = 8}, Shape{.name = "pool"},
+        Shape{.name = "aborting_pool", .aborts = true}),
+    testing::PrintToStringParamName());
 
 TEST_P(Overload, RandomArrivalsBelowCapacityAreHardlyEverRefused) {
-  const Tally all = Model{GetParam(), {{8, 0.7}, {2, 0.05}, {4, 0.7}}, 2}.between(0, 14);
-  EXPECT_LT(all.refused, all.offered / 1000);
+  const Model model{GetParam(), {{3, 0.7}, {1, 0.05}, {2, 0.7}}, 2};
+  EXPECT_LT(model.between(0, 6).refused_share(), 0.001);
 }
 
-TEST_P(Overload, GoodputHoldsAndLatencyRecoversWithinASecond) {
-  const double best = peak();
+TEST_P(Overload, GoodputHoldsFromTheOnsetAndRefusalsEndWithTheSurge) {
   for (const double load : {2.0, 4.0}) {
-    const Model model{GetParam(), {{2, 0.5}, {4, load}, {2, 0.5}}, 3};
-    EXPECT_GT(model.between(2, 6).good / 4, 0.9 * best) << load;
-    const Tally after = model.between(7, 8);
+    Model model{GetParam(), {{1, 0.5}}, 3};
+    EXPECT_GT(model.run({3, load}).goodput, 0.93) << load;
+    model.run({0.5, 0.5});
+    const Tally after = model.run({1, 0.5});
     EXPECT_EQ(after.refused, 0) << load;
-    EXPECT_GT(after.good, 0.95 * after.offered) << load;
+    EXPECT_LT(after.slowest, 0.05) << load;
   }
 }
 
-TEST_P(Overload, AServiceThatStartsOverloadedSettles) {
-  const Model model{GetParam(), {{5, 4}}, 4};
-  EXPECT_GT(model.between(2, 5).good / 3, 0.9 * peak());
+TEST_P(Overload, GoodputHoldsFromAColdStart) {
+  EXPECT_GT((Model{GetParam(), {}, 4}.run({3, 4}).goodput), 0.85);
+}
+
+TEST_P(Overload, GoodputHoldsAfterAStall) {
+  Model model{GetParam(), {{1, 0.5}, {.length = 2, .load = 0.7, .is_stalled = true}}, 4};
+  EXPECT_GT(model.run({3, 4}).goodput, 0.85);
 }
 
 TEST_P(Overload, TheLimitFollowsAChangeOfCapacity) {
-  const double best = peak();
-  const Model faster{GetParam(), {{1, 0.5}, {2, 2}, {4, 4, 0.5}}, 5};
-  EXPECT_GT(faster.between(4, 7).good / 3, 0.9 * 2 * best);
-  const Model slower{GetParam(), {{1, 0.5}, {2, 2}, {4, 2, 1.5}}, 5};
-  EXPECT_GT(slower.between(4, 7).good / 3, 0.85 * best / 1.5);
+  for (const double slowdown : {0.5, 2.0}) {
+    Model model{GetParam(), {{1, 2}, {0.5, 3, slowdown}}, 5};
+    EXPECT_GT(model.run({1, 3, slowdown}).goodput, 0.95) << slowdown;
+  }
+}
+
+TEST_P(Overload, AClosedLoopIsRefusedOnlyIfItsQueueIsTooLong) {
+  const auto clients_for = [](double wait) {
+    return static_cast<unsigned>(wait * GetParam().capacity());
+  };
+  EXPECT_EQ((Model{GetParam(), {}, 6}.run({.length = 2, .clients = clients_for(0.04)}).refused), 0);
+  const Model crowded{GetParam(), {{.length = 3, .clients = clients_for(0.4)}}, 6};
+  EXPECT_GT(crowded.between(1.5, 3).goodput, 0.9);
 }
 
 TEST_P(Overload, LowerPrioritiesAreRefusedFirst) {
-  const Model model{GetParam(), {{1, 0.5}, {5, 2, 1, {12, 2, 1}}}, 6};
-  const auto refused = [&](Priority priority) {
-    const Tally tally = model.between(2, 6, priority);
-    return tally.refused / tally.offered;
-  };
-  EXPECT_GT(refused(Priority::background), 0.6);
-  EXPECT_LT(refused(Priority::normal), 0.2);
-  EXPECT_LT(refused(Priority::high), 0.05);
+  const Model model{GetParam(), {{1, 0.5}, {.length = 3, .load = 2, .priorities = {12, 2, 1}}}, 6};
+  EXPECT_GT(model.between(2, 4, Priority::background).refused_share(), 0.5);
+  EXPECT_LT(model.between(2, 4, Priority::normal).refused_share(), 0.05);
+  EXPECT_LT(model.between(2, 4, Priority::high).refused_share(), 0.01);
+}
+
+TEST(Gates, FiftyThousandRequestsASecondAreServedInTime) {
+  const Shape shape{.servers = 50, .time = 1e-3, .deadline = 0.05};
+  EXPECT_GT((Model{shape, {{0.1, 0.5}}, 1}.run({0.5, 2}).goodput), 0.9);
 }
 
 TEST(Gates, ABurstThatDrainsIsNotRefused) {
   for (const Shape::Limit limit : {workers, back_end}) {
-    const Shape shape{limit, 4, 2e-3, fixed, 1};
-    const Tally all = Model{shape, {{1, 0.3}, {0.01, 30}, {2, 0.3}}, 7}.between(0, 4);
-    EXPECT_GT(all.slowest, 0.25);
+    for (const bool tells : {true, false}) {
+      const Shape shape{
+          .limit = limit, .servers = 4, .time = 2e-3, .deadline = 1, .tells_deadline = tells};
+      const Tally all = Model{shape, {{1, 0.3}, {0.01, 30}, {1, 0.3}}, 7}.between(0, 2);
+      EXPECT_GT(all.slowest, 0.25);
+      EXPECT_EQ(all.refused, 0) << tells;
+    }
+  }
+}
+
+TEST(Gates, ABurstAfterALullIsNotRefused) {
+  const Shape shape{.limit = nothing, .servers = 1};
+  EXPECT_EQ((Model{shape, {{2, 0.1}, {0.002, 1000}, {1, 0.1}}, 7}.between(0, 3).refused), 0);
+}
+
+TEST(Gates, ALongDeadlineIsHonoured) {
+  for (const Shape::Limit limit : {workers, back_end}) {
+    const Shape shape{.limit = limit, .servers = 4, .deadline = 10};
+    const Tally all = Model{shape, {{1, 0.5}, {2, 2}, {4, 0.1}}, 7}.between(0, 7);
+    EXPECT_GT(all.slowest, 1.5);
     EXPECT_EQ(all.refused, 0);
   }
 }
 
-TEST(SlowerRequests, AreNoOverloadWhileThereIsRoomForThem) {
-  const Shape shape{back_end, 1000, 1e-3, fixed, 1};
-  const Model model{shape, {{1, 0.001}, {2, 0.001, 10}, {4, 0.001, 100}}, 8};
-  EXPECT_EQ(model.between(0, 3).refused, 0);
-  EXPECT_EQ(model.between(5, 7).refused, 0)
-      << "a leap is taken for a queue only until it is probed";
+TEST(Gates, AnUnevenBackEndWithNoQueueIsNotRefused) {
+  for (const bool tells : {true, false}) {
+    Model model{{.limit = nothing, .servers = 5, .tells_deadline = tells}, {}, 8};
+    for (const double slowdown : {0.2, 4.0, 0.2, 9.0, 1.0, 6.0, 0.2})
+      EXPECT_EQ(model.run({1, 1, slowdown}).refused, 0) << slowdown;
+  }
 }
 
-// One request each millisecond, which ends at once.
+TEST(Gates, ASlowServiceWithNoDeadlineIsNotRefused) {
+  for (const double time : {0.3, 3.0}) {
+    const Shape shape{.limit = nothing, .servers = 100, .time = time, .tells_deadline = false};
+    EXPECT_EQ((Model{shape, {}, 9}.run({10, 1}).refused), 0) << time;
+  }
+}
+
+// One request each millisecond, with no deadline.
 struct Steady {
-  int refusals_in(int milliseconds, detail::Duration queued = {}) {
-    int refused = 0;
+  // They end at once, unless they are kept.
+  int admitted_in(int milliseconds, bool are_kept = false) {
+    int admitted = 0;
     for (int i = 0; i < milliseconds; ++i) {
       Pass pass;
-      now += 1ms;
-      if (gate.enter({now, queued}, pass) == Verdict::admitted) {
-        gate.leave(pass, now + 100us);
-      } else {
-        ++refused;
-      }
+      if (gate.enter({now += 1ms}, pass) != Verdict::admitted) continue;
+      ++admitted;
+      if (!are_kept) gate.leave(pass, now + 100us);
     }
-    return refused;
+    return admitted;
   }
 
-  Instant now;
-  Gate gate{now};
+  Instant now{24h};
+  Gate gate;
 };
 
-TEST(Gates, AQueueThatStandsOnOneWorkerIsSeenAmongOthersThatAreShort) {
+TEST(Gates, TicketsThatAreKeptAreNoOverload) {
   Steady service;
-  int refused = 0;
-  for (int i = 0; i < 100; ++i) {
-    EXPECT_EQ(service.refusals_in(2), 0);
-    refused += service.refusals_in(1, 100ms);
-  }
-  EXPECT_GT(refused, 50);
-}
-
-TEST(Gates, TicketsThatAreKeptDoNotFillTheLimit) {
-  Steady service;
-  service.refusals_in(1000);
-  std::array<Pass, 100> kept;
-  for (Pass& pass : kept) ASSERT_EQ(service.gate.enter({service.now}, pass), Verdict::admitted);
-  EXPECT_EQ(service.refusals_in(3000), 0);
-  EXPECT_GT(service.refusals_in(300, 50ms), 0);
-  EXPECT_EQ(service.refusals_in(1000), 0);
-  for (const Pass& pass : kept) service.gate.leave(pass, service.now);
-  EXPECT_EQ(service.refusals_in(1000), 0);
-}
-
-TEST(Gates, TicketsThatWereKeptDoNotLengthenTheAllowedWait) {
-  Steady service;
-  std::array<Pass, 8> kept;
-  for (Pass& pass : kept) service.gate.enter({service.now}, pass);
-  service.refusals_in(30'000);
-  for (const Pass& pass : kept) service.gate.leave(pass, service.now);
-  EXPECT_GT(service.refusals_in(200, 30ms), 50);
+  service.admitted_in(1000);
+  EXPECT_EQ(service.admitted_in(50, true), 50);
+  EXPECT_EQ(service.admitted_in(3000), 3000);
 }
 
 TEST(Gates, ABackEndThatStopsIsSentOnlyATrickle) {
   Steady service;
-  service.refusals_in(1000);
-  int admitted = 0;
-  for (int i = 0; i < 10'000; ++i) {
-    Pass pass;
-    admitted += service.gate.enter({service.now += 1ms}, pass) == Verdict::admitted ? 1 : 0;
-  }
-  EXPECT_LT(admitted, 300);
-  service.refusals_in(2000);
-  EXPECT_EQ(service.refusals_in(1000), 0) << "though the old requests never ended";
+  service.admitted_in(1000);
+  service.admitted_in(2500, true);
+  EXPECT_LE(service.admitted_in(5000, true), 20);
+  service.admitted_in(2000);
+  EXPECT_EQ(service.admitted_in(1000), 1000) << "though the old requests never ended";
 }
 
-TEST(Gates, OnlyADeadlineThatIsNearerThanTheWaitIsRefused) {
-  Steady service;
-  service.refusals_in(1000);
-  std::array<Pass, 200> queue;
-  for (Pass& pass : queue) service.gate.enter({service.now}, pass);
-  for (std::size_t i = 0; i < 50; ++i) service.gate.leave(queue.at(i), service.now += 1ms);
-  Pass pass;
-  EXPECT_EQ(service.gate.enter({service.now, {}, service.now + 50ms}, pass), Verdict::too_late);
-  EXPECT_EQ(service.gate.enter({service.now, {}, service.now + 1s}, pass), Verdict::admitted);
+TEST(Gates, AJumpOfTheClockClearsEverything) {
+  for (const auto jump : {1h, -1h}) {
+    Steady service;
+    service.admitted_in(1000);
+    ASSERT_LT(service.admitted_in(3000, true), 3000);
+    service.now += jump;
+    EXPECT_EQ(service.admitted_in(100), 100);
+  }
 }
 
 }  // namespace
