@@ -98,6 +98,31 @@ TEST(Manual, AHedgedRequest) {
   EXPECT_EQ(hearth::Runtime{}.run(hedged), 1);
 }
 
+hearth::Result<void> send_lines(hearth::Stream& stream, std::span<const std::string> lines) {
+  hearth::BufferedWriter writer{stream};
+  for (const std::string& line : lines) {
+    if (const hearth::Result<void> added = writer.write_all(line); !added) return added;
+  }
+  return writer.flush();
+}
+
+hearth::Result<void> send_reply(hearth::Stream& stream, std::string_view body) {
+  const std::string header = std::to_string(body.size()) + '\n';
+  const std::array parts{std::as_bytes(std::span{header}), std::as_bytes(std::span{body})};
+  return stream.write_all_vectored(parts);
+}
+
+TEST(Manual, SmallWrites) {
+  hearth::test::Connection tcp;
+  hearth::Runtime{}.run([&] {
+    const std::array<std::string, 2> lines{"one\n", "two\n"};
+    ASSERT_TRUE(send_lines(tcp.near, lines));
+    EXPECT_EQ(hearth::test::read_text(tcp.far), "one\ntwo\n");
+    ASSERT_TRUE(send_reply(tcp.near, "three"));
+    EXPECT_EQ(hearth::test::read_text(tcp.far), "5\nthree");
+  });
+}
+
 TEST(Manual, AServer) {
   hearth::Runtime runtime;
   auto listener = hearth::TcpListener::bind("127.0.0.1:0").value();
