@@ -121,7 +121,7 @@ void Gate::watch_latency(const Pass& pass, double cost, bool is_first) noexcept 
     s_.calm_used = s_.used;
     s_.calm_in_flight = in_flight();
   } else if (has_risen && excess > 2 * std::sqrt(in_flight())) {
-    s_.last = {static_cast<double>(pass.in_flight), cost};
+    s_.last = {in_flight(), none};
     begin_round(std::max(pass.in_flight / cost, in_flight() / 8));
   }
 }
@@ -155,60 +155,48 @@ void Gate::review_round() noexcept {
       waited < patience(is_answering ? tuning::long_round : tuning::longest_silence))
     return;
 
-  Outcome outcome{round.in_flight / round.admitted, none, true};
+  // Misses multiply the cost, so they count for little if the others had room to spare.
+  const double judged = is_overdue && round.has_deadlines ? round.admitted : left;
+  Outcome outcome{round.in_flight / round.admitted};
   if (is_answering) {
-    // Misses multiply the cost, so they count for little if the others had room to spare.
-    const double judged = is_overdue && round.has_deadlines ? round.admitted : left;
     const double share = round.in_time / judged;
     outcome.cost = std::max(round.cost / round.in_time, (1 - share) / 2) / share;
-    outcome.many_missed = judged - round.in_time >= std::max(judged / 8, 3.0);
   }
-  begin_round(is_answering || is_overdue || round.missed > 0 ? next_limit(outcome) : s_.limit);
-}
-
-// The cost to settle at. Slow requests get a short queue, which stops well before their deadline.
-double Gate::aim() const noexcept {
-  const double own = s_.own_cost;
-  if (!s_.round.has_deadlines) return std::max(1.0, 2 * own);
-  return std::max(1.0, own < 2 ? std::min(1.2 * own, 1 + (own / 2)) : 1.25 * own);
+  const bool many_missed = !is_answering || judged - round.in_time >= std::max(judged / 8, 3.0);
+  const bool has_news = is_answering || is_overdue || round.missed > 0;
+  begin_round(has_news ? next_limit(outcome, many_missed) : s_.limit);
 }
 
 // By Little's law, the time spent in a queue is in proportion to the number in flight.
-double Gate::next_limit(const Outcome& outcome) noexcept {
-  const auto [crowd, cost, many_missed] = outcome;
-  s_.own_age += many_missed ? 3 : 1;  // a wrong finding then does more harm
-  const bool is_stale = s_.own_age > tuning::rounds_between_trials || cost == none;
-  s_.own_cost = is_stale ? 0 : std::min(s_.own_cost, 2 * cost);
-  const double room = aim() / cost;
+double Gate::next_limit(const Outcome& outcome, bool many_missed) noexcept {
+  const auto [crowd, cost] = outcome;
   const Outcome last = std::exchange(s_.last, outcome);
+  if (cost == none || s_.now >= s_.next_trial) s_.own_cost = 0;
+  // Slow requests get a short queue, which stops well before their deadline.
+  const double own = s_.own_cost = std::min(s_.own_cost, 1.5 * cost);
+  const double aim = std::max(1.0, own * (s_.round.has_deadlines ? 1.2 : 2));
+  const double room = aim / cost;
   if (s_.limit == none && (!many_missed || room > 0.8)) return none;
-
+  const double met = std::min(s_.limit, (1.25 * crowd) + (3 * std::sqrt(crowd)));
   if (room >= 1) {
-    const bool is_free = s_.own_cost > 0 && cost < (s_.own_cost + aim()) / 2;
-    s_.step = is_free ? std::min((2 * s_.step) + 0.05, 3.0) : s_.step / 2;
-    // Little room may be only luck, so it is taken by halves.
-    const double growth = std::max({std::sqrt(room), room / 1.5, is_free ? 1 + s_.step : 1});
-    return std::min(growth * std::min(s_.limit, (1.25 * crowd) + (3 * std::sqrt(crowd))),
-                    4 * s_.limit);
+    // While more in flight cost nothing more, the steps lengthen. Little room may be only luck.
+    s_.step = cost < (own + aim) / 2 && own > 0 ? (2 * s_.step) + 0.05 : 0;
+    return std::min(met * std::max({std::sqrt(room), room / 1.5, 1 + s_.step}), 4 * s_.limit);
   }
 
   // A lower limit that did not lower the cost shows that the time is the requests' own.
   const double change = crowd / last.in_flight;
-  const bool is_no_better = change <= 0.75 && cost > last.cost * std::cbrt(change);
-  if (cost != none && (s_.limit <= 2 || is_no_better)) {
-    // With a deadline to miss, it is safer to err low. With none, it is safer to refuse less.
-    const bool errs_high = !s_.round.has_deadlines && last.cost != none;
-    s_.own_cost = errs_high ? std::max(cost, last.cost) : std::min(cost, last.cost);
-    s_.own_age = 0;
-    s_.step = errs_high || last.cost == none ? 0.5 : 0;
+  s_.step = last.cost == none ? 0.5 : 0;
+  if (cost != none && (s_.limit <= 2 || (change <= 0.75 && cost > last.cost * std::cbrt(change)))) {
+    s_.own_cost = s_.round.has_deadlines || last.cost == none ? std::min(cost, last.cost)
+                                                              : std::max(cost, last.cost);
+    s_.next_trial = s_.now + std::chrono::ceil<Duration>(std::max<Seconds>(
+                                 tuning::between_trials, 4 * (s_.now - s_.round.opened)));
     return std::max(std::min(last.in_flight, 2 * crowd) + 1, 3.0);
   }
   // A small cut proves nothing, so it is judged together with the next.
   if (change > 0.75 && change <= 1 && cost < 1.1 * last.cost) s_.last = last;
-  s_.step = 0;
-  const double met = s_.limit < 1.5 * crowd ? s_.limit : crowd;
-  const double known_good = change > 1.1 && last.cost <= aim() ? last.in_flight : 0;
-  return std::max(met * std::max(room, cost == none ? 0.25 : 0.5), known_good);
+  return (s_.limit < 1.5 * crowd ? s_.limit : crowd) * std::max(room, room < 0.125 ? 0.25 : 0.5);
 }
 
 void Gate::begin_round(double limit) noexcept {

@@ -7,7 +7,7 @@
 // No single latency tells a queue from a slow request, and a guess at that can keep itself wrong.
 // So the limit is found by trial. Each round follows the requests that were admitted under one
 // limit, and sets the next from how they fared. If fewer in flight were no quicker, there was no
-// queue. Nothing is remembered for more than a few rounds.
+// queue. Nothing is remembered for more than a few seconds, or a few rounds if those are longer.
 #pragma once
 
 #include <array>
@@ -58,7 +58,6 @@ class Gate {
   struct Outcome {
     double in_flight = 1;
     double cost = none;
-    bool many_missed = false;
   };
 
   // A time in which far more were admitted than left, or than usually come.
@@ -71,7 +70,7 @@ class Gate {
 
   // Everything that a jump of the clock makes void.
   struct State {
-    Instant now, admitted_at, aged_at, sheds_until;
+    Instant now, admitted_at, aged_at, sheds_until, next_trial;
     std::array<unsigned, 2> in_flight{};  // admitted in this period, and in the one before
     std::size_t calm_queue = 0;           // the run queue's length when its wait was last short
     double rate = 0;                      // of admissions, over about a second
@@ -82,9 +81,8 @@ class Gate {
     Surge surge;
     Round round;
     Outcome last;
-    double own_cost = 0;   // that a lower limit did not reduce
-    unsigned own_age = 0;  // in rounds
-    double step = 0;       // by which the limit grows while that cost holds
+    double own_cost = 0;  // that a lower limit did not reduce
+    double step = 0;      // by which the limit grows while that cost holds
   };
 
   [[nodiscard]] double in_flight() const noexcept { return s_.in_flight[0] + s_.in_flight[1]; }
@@ -95,8 +93,7 @@ class Gate {
   void watch_latency(const Pass& pass, double cost, bool is_first) noexcept;
   void follow(Pass& pass) noexcept;
   void review_round() noexcept;
-  [[nodiscard]] double aim() const noexcept;
-  [[nodiscard]] double next_limit(const Outcome& outcome) noexcept;
+  [[nodiscard]] double next_limit(const Outcome& outcome, bool many_missed) noexcept;
   void begin_round(double limit) noexcept;
 
   State s_;

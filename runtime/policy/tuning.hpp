@@ -228,8 +228,8 @@ inline constexpr Duration short_round = 20ms;
 // After this time it makes do with a few, or a service with few requests would react too slowly.
 inline constexpr Duration long_round = 250ms;
 inline constexpr double few_requests = 8;
-// A finding that there is no queue holds for this many rounds, since each trial refuses a few.
-inline constexpr unsigned rounds_between_trials = 16;
+// A finding that there is no queue holds for this long, since each trial refuses a few.
+inline constexpr Duration between_trials = 2s;
 // The limit goes when nothing has been refused for this long, so it outlasts a lull in a surge.
 inline constexpr Duration overload_linger = 1s;
 // A round waits no longer for its requests, and a longer silence clears all that is known.

@@ -23,7 +23,7 @@ class LoadHistory : public testing::TestWithParam<Shape> {
     std::vector<double> figures;
     for (unsigned seed = 0; seed < std::lround(affordable); ++seed) {
       Model model{shape, random_history(seed + static_cast<unsigned>(1000 * load)), seed};
-      model.run({1, load});
+      model.run({shape.tells_deadline ? 1.0 : 3.0, load});
       // Nothing takes back work that was admitted, and with no deadline that may be seconds of it.
       for (int i = 0; i < 60 && model.backlog() > 1; ++i) model.run({0.5, load});
       model.run({std::max(3.0, 60 * shape.time), load});
