@@ -196,7 +196,9 @@ double Gate::next_limit(const Outcome& outcome, bool many_missed) noexcept {
   }
   // A small cut proves nothing, so it is judged together with the next.
   if (change > 0.75 && change <= 1 && cost < 1.1 * last.cost) s_.last = last;
-  return (s_.limit < 1.5 * crowd ? s_.limit : crowd) * std::max(room, room < 0.125 ? 0.25 : 0.5);
+  // Requests that give up at their deadline hide how long the queue is, so misses get a deep cut.
+  const double cut = std::max(many_missed ? 1 / cost : room, room < 0.125 ? 0.25 : 0.5);
+  return cut * (s_.limit < 1.5 * crowd ? s_.limit : crowd);
 }
 
 void Gate::begin_round(double limit) noexcept {

@@ -53,6 +53,9 @@ TEST_P(Admitting, FibersThatQueueForAWorkerAreRefusedUntilTheQueueHasGone) {
 HEARTH_SUITE(AdmittingAcross, 2U);
 
 TEST_P(AdmittingAcross, AStolenFiberBringsItsWaitWithIt) {
+  Options no_spares = options();
+  no_spares.spare_threads = 0;  // or one would end the wait early
+  restart(no_spares);
   Admission admission;
   std::atomic<bool> is_held = false;
   std::atomic<bool> may_steal = false;
