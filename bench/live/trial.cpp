@@ -105,12 +105,12 @@ hearth::Task<void> start_actors(hearth::Runtime& runtime, const Stage& stage) {
 }
 
 // The stretch that ends a little before the trace does, since its rings keep the newest events.
-std::vector<Slice> timeline_of(const hearth::detail::Tracks& tracks, Instant end) {
+std::vector<Slice> timeline_of(const hearth::detail::Tracks& tracks, unsigned workers,
+                               Instant end) {
   constexpr std::size_t most_each = 250;
   const Instant begin = end - (2 * timeline_length);
   std::vector<Slice> slices;
-  for (unsigned worker = 0; worker < std::min<std::size_t>(tracks.size() - 1, timeline_workers);
-       ++worker) {
+  for (unsigned worker = 0; worker < std::min<std::size_t>(workers, timeline_workers); ++worker) {
     const std::size_t limit = slices.size() + most_each;
     for (const hearth::detail::TraceEvent& run : tracks[worker]) {
       const auto clip = [&](Instant time) {
@@ -143,7 +143,7 @@ Traced trace_trial(const Job& job, const hearth::Options& options, const Interru
   const Instant end = Clock::now();
   const auto tracks =
       hearth::detail::RuntimeAccess::scheduler(runtime).exchange_trace(nullptr)->finish();
-  return {to_trace_json(tracks, runtime.workers()), timeline_of(tracks, end)};
+  return {to_trace_json(tracks, runtime.workers()), timeline_of(tracks, runtime.workers(), end)};
 }
 
 Figures run_trial(const Job& job, const hearth::Options& options, const Interrupt& interrupt,

@@ -101,8 +101,8 @@ struct Options {
   /// The most threads, up to max_spare_threads, that may stand in for stuck workers, so that a call
   /// which blocks its thread, or computes for long, does not stop the other fibers.
   /// `HEARTH_SPARE_THREADS`; by default 256, or 0 if `workers` or `HEARTH_WORKERS` is 1. They start
-  /// when first needed. A pinned fiber never runs on one, and a policy that does not steal uses
-  /// none.
+  /// when first needed, even where the machine has only one CPU. A fiber that is pinned to a worker
+  /// never runs on one, and a policy that does not steal uses none.
   std::optional<unsigned> spare_threads{};
 
   /// For tests: the clock stands still while any fiber can run, and then jumps to the next timer.

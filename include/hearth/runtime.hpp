@@ -111,7 +111,8 @@ class Runtime {
   [[nodiscard]] std::string prometheus_text() const;
 
   /// Begins to record every run, reservation and wakeup, keeping the newest that fit in `bytes`. It
-  /// discards a trace under way. Throws `std::invalid_argument` for a size that cannot be used.
+  /// records the workers and the first four spare threads, and discards a trace under way.
+  /// Throws `std::invalid_argument` for a size that cannot be used.
   void start_trace(std::size_t bytes = std::size_t{32} << 20U);
 
   /// Ends the trace, and returns it as JSON that Perfetto opens. Throws `std::logic_error` if none

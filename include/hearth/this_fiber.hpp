@@ -66,10 +66,10 @@ void set_name(std::string_view name);
 
 }  // namespace this_fiber
 
-/// Keeps the calling fiber on its current worker until the end of the block, so that it may hold
+/// Keeps the calling fiber on its current thread until the end of the block, so that it may hold
 /// the address of a `thread_local` across a wait. Other fibers still run there in between. Guards
-/// nest. On a spare thread it first moves the fiber to a worker. Throws `std::logic_error` on a
-/// plain thread.
+/// nest. If the program uses this_fiber::worker(), a guard leaves a spare thread first, as that
+/// does. Throws `std::logic_error` on a plain thread.
 class PinGuard {
  public:
   [[nodiscard]] PinGuard();

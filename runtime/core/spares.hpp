@@ -6,8 +6,8 @@
 // fibers as there are active workers.
 //
 // A thread that computes counts as stuck too, and the kernel then shares its CPU with the spare, as
-// it would between threads. That cannot add to the work done, so while the stuck threads keep the
-// CPUs busy, only a few are replaced at once, and the rest slowly.
+// it would between threads. That cannot add to the work done, so only a few such threads are
+// replaced at once, and the rest slowly.
 #pragma once
 
 #include <algorithm>
@@ -18,7 +18,7 @@
 
 namespace hearth::detail::core {
 
-// Where a fiber that wants to be pinned goes from a spare.
+// Where a fiber that needs a worker goes from a spare.
 template <Host H>
 WorkerId least_stuck_worker(const Shared<H>& shared) noexcept {
   const auto workers = shared.topology.all_seats() | std::views::take(shared.topology.workers());
@@ -34,8 +34,8 @@ class Spares {
 
   // For the watchdog's thread. Calls or dismisses one spare, and returns whether to review again
   // after `spare_after`. `threads.start_spare(id)` must give a spare its Remote and a thread,
-  // unless it has them or none can be had, and returns whether it has. `threads.cpu_time()` is the
-  // total of the workers and spares.
+  // unless it has them or none can be had, and returns whether it has. `threads.is_asleep(id)`
+  // tells whether a thread is blocked in the kernel.
   template <class Threads>
   bool review(Instant now, Threads& threads) noexcept {
     const bool steals = policy::steals(shared_.policy());
@@ -47,6 +47,7 @@ class Spares {
     if (is_short && count.first_dormant != no_worker && may_add_thread(count, now, threads) &&
         threads.start_spare(count.first_dormant)) {
       call(count.first_dormant, count.uncovered);
+      called_last_ = count.first_dormant;
       called_at_ = now;
     }
     if (count.free_spares > wanted) set_dormant(count.last_free, true);
@@ -75,15 +76,12 @@ class Spares {
     return topology_.is_spare(id) || (steals && shared_.remote(id).is_surplus.get());
   }
 
+  // The spare that was called last shows what kind of fiber is waiting for the next.
   template <class Threads>
-  bool may_add_thread(const Census& count, Instant now, Threads& threads) noexcept {
+  bool may_add_thread(const Census& count, Instant now, Threads& threads) const noexcept {
     const unsigned active = topology_.workers() - shared_.surplus_workers();
-    if (count.stuck_spares < tuning::computing_spares * active) return true;
-    const Duration total = threads.cpu_time();
-    const Duration used = total - std::exchange(cpu_time_, total);
-    const Duration passed = now - std::exchange(measured_at_, now);
-    const bool mostly_sleep = used < active * passed / 3;
-    return mostly_sleep || now - called_at_ >= tuning::slow_spare_period;
+    return count.stuck_spares < tuning::computing_spares * active ||
+           now - called_at_ >= tuning::slow_spare_period || threads.is_asleep(called_last_);
   }
 
   void recall_workers(bool steals) noexcept {
@@ -133,8 +131,7 @@ class Spares {
   Shared<H>& shared_;
   const Topology& topology_;
   Instant called_at_;
-  Instant measured_at_;
-  Duration cpu_time_{};
+  WorkerId called_last_{};
 };
 
 }  // namespace hearth::detail::core

@@ -79,7 +79,6 @@ class Worker {
 
   [[gnu::always_inline]] void begin_run(Fiber& fiber) noexcept {
     require<H>(!fiber.pinned || fiber.record.last == id, "a pinned fiber moved");
-    require<H>(!fiber.pinned || !shared.topology.is_spare(id), "a spare ran a pinned fiber");
     std::atomic_ref{running_}.store(&fiber, std::memory_order_relaxed);
     const bool is_brief = fiber.record.is_brief();
     if (!is_brief && clock.has_untimed_runs()) [[unlikely]] {

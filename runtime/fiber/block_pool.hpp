@@ -114,6 +114,12 @@ class BlockCache {
     current_.push(block);
   }
 
+  void give_all_back() noexcept {
+    for (BlockBatch* batch : {&current_, &spare_}) {
+      if (!batch->empty()) depot_.deposit(*batch);
+    }
+  }
+
  private:
   BlockDepot& depot_;
   BlockBatch current_;

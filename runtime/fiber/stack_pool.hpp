@@ -110,6 +110,13 @@ class StackCache {
       pool_.give_back(stack.size, cached, batch(stack.size));
   }
 
+  void give_all_back() noexcept {
+    for (unsigned size = 0; size < stack_classes; ++size) {
+      if (StackList& cached = cached_[size]; cached.size() != 0)
+        pool_.give_back(static_cast<StackClass>(size), cached, cached.size());
+    }
+  }
+
  private:
   // A cache is never trimmed, so it keeps few large stacks.
   static constexpr std::size_t batch(StackClass size) noexcept {

@@ -112,10 +112,11 @@ class Descriptor {
   // What the last call in each direction left behind.
   std::atomic<bool> exhausted{false};  // an accept found no descriptor or memory free
   std::uint8_t waits_for_input = 0;
-  bool read_all = false;        // the kernel said that a read left no byte behind
-  bool raises_sigpipe = false;  // the kernel refused the flag that prevents it
-  bool has_gap = false;         // there was no memory to put bytes back
-  bool torn = false;            // a write_all failed part-way
+  bool read_all = false;            // the kernel said that a read left no byte behind
+  bool raises_sigpipe = false;      // the kernel refused the flag that prevents it
+  bool met_control_record = false;  // of kernel TLS, which no read may pass in silence
+  bool has_gap = false;             // there was no memory to put bytes back
+  bool torn = false;                // a write_all failed part-way
 
  private:
   enum class Ending : std::uint8_t { close, close_elsewhere, release };

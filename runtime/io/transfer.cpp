@@ -71,13 +71,13 @@ IoResult send_with_others(const Descriptor& socket, const msghdr& message) noexc
 
 Backend* batch_for(const msghdr& message, bool is_paired) noexcept {
   const Worker* worker = fiber_worker();
-  if (worker == nullptr) return nullptr;
-  auto& backend = static_cast<Backend&>(poller_of(*worker));
+  auto* backend = static_cast<Backend*>(worker != nullptr ? poller_of(*worker) : nullptr);
+  if (backend == nullptr) return nullptr;
   std::size_t size = 0;
   for (const iovec& part : std::span{message.msg_iov, message.msg_iovlen}) size += part.iov_len;
   const bool may =
-      size <= longest_shared_send && may_send_with_others(*worker, backend.has_sends(), is_paired);
-  return may ? &backend : nullptr;
+      size <= longest_shared_send && may_send_with_others(*worker, backend->has_sends(), is_paired);
+  return may ? backend : nullptr;
 }
 
 IoResult receive(Descriptor& stream, std::span<std::byte> buffer) noexcept {
@@ -87,6 +87,7 @@ IoResult receive(Descriptor& stream, std::span<std::byte> buffer) noexcept {
       return os::checked(::read(stream.fd(), buffer.data(), buffer.size()));
     });
   }
+  if (stream.met_control_record) return -EIO;
   Reception reception{buffer, stream.kind() == Descriptor::Kind::tcp};
   const auto attempt = [&] {
     return os::checked(::recvmsg(stream.fd(), reception.message(), MSG_DONTWAIT));
@@ -101,7 +102,8 @@ IoResult receive(Descriptor& stream, std::span<std::byte> buffer) noexcept {
     if (result == -EAGAIN || result == -EINTR) result = attempt();
   }
   stream.read_all = result > 0 && reception.left_nothing();
-  return reception.took_other_than_data() ? -EIO : result;
+  stream.met_control_record = reception.took_other_than_data();
+  return stream.met_control_record ? -EIO : result;
 }
 
 IoResult send(Descriptor& stream, std::span<iovec> parts) noexcept {

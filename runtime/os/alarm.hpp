@@ -21,7 +21,7 @@ class Alarm {
   // Has an edge in epoll each time that it rings.
   [[nodiscard]] int fd() const noexcept { return fd_.get(); }
 
-  // Instead of any earlier time.
+  // Instead of any earlier time. Zero clears it.
   void ring_in(Duration span) const noexcept {
     const itimerspec setting{.it_interval = {}, .it_value = *Timeout{span}.get()};
     ::timerfd_settime(fd(), 0, &setting, nullptr);
@@ -32,8 +32,6 @@ class Alarm {
     std::uint64_t rings = 0;
     [[maybe_unused]] const long count = ::read(fd(), &rings, sizeof rings);
   }
-
-  void clear() const noexcept { ring_in(Duration::zero()); }
 
  private:
   Fd fd_{::timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC)};

@@ -1,7 +1,6 @@
 // The steady clock, and a thread's own.
 #pragma once
 
-#include <pthread.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -17,15 +16,10 @@ inline Instant now() noexcept {
   return Instant{std::chrono::seconds{time.tv_sec} + Duration{time.tv_nsec}};
 }
 
-inline Duration thread_cpu_time(clockid_t clock = CLOCK_THREAD_CPUTIME_ID) noexcept {
+inline Duration thread_cpu_time() noexcept {
   timespec time{};
-  ::clock_gettime(clock, &time);
+  ::clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
   return std::chrono::seconds{time.tv_sec} + Duration{time.tv_nsec};
-}
-
-inline Duration cpu_time_of(pthread_t thread) noexcept {
-  clockid_t clock{};
-  return ::pthread_getcpuclockid(thread, &clock) == 0 ? thread_cpu_time(clock) : Duration::zero();
 }
 
 // A timeout as system calls take it: a pointer that is null for no limit.

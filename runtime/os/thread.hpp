@@ -1,4 +1,4 @@
-// Settings of the calling thread.
+// Settings of the calling thread, and the state of another.
 #pragma once
 
 #include <pthread.h>
@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <fstream>
 #include <string>
 
 #include "os/mapping.hpp"
@@ -38,6 +39,15 @@ inline void ask_for_short_slices() noexcept {
   settings.flags = settings.nice >= 0 ? reset_on_fork : 0;
   settings.slice_ns = 100'000;
   ::syscall(SYS_sched_setattr, 0, &settings, 0);
+}
+
+// Whether that thread of this process is blocked in the kernel, as opposed to running or runnable.
+inline bool is_asleep(pid_t thread) noexcept try {
+  std::string status;
+  std::getline(std::ifstream{"/proc/self/task/" + std::to_string(thread) + "/stat"}, status);
+  return !status.empty() && status.find(") R ") == std::string::npos;
+} catch (const std::bad_alloc&) {
+  return false;
 }
 
 // What asks a worker for its stack. Its default action is nothing, so a late one is harmless.

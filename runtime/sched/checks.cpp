@@ -18,8 +18,7 @@ constinit std::atomic<bool> has_made_checked_runtime{false};
 bool pin_if_checked() noexcept {
   const Worker* worker = fiber_worker();
   return worker != nullptr && worker->scheduler().is_checked() &&
-         !worker->running()->is_in_listener &&
-         !worker->scheduler().topology().is_spare(worker->core.id) &&
+         !worker->running()->is_in_listener && !worker->is_spare() &&
          !std::exchange(worker->running()->pinned, true);
 }
 

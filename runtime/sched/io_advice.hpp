@@ -66,7 +66,7 @@ class SocketWait {
       const WorkerId left = std::exchange(fiber_.left, no_worker);
       if (!fiber_.pinned) fiber_.record.last = left;
     }
-    fiber_.record.last = fiber_.scheduler->remote(fiber_.record.last).number.get();
+    if (!fiber_.pinned) fiber_.record.last = worker_of(fiber_);
   }
   SocketWait(const SocketWait&) = delete;
   SocketWait& operator=(const SocketWait&) = delete;
@@ -76,16 +76,21 @@ class SocketWait {
   }
 
   [[nodiscard]] Poller& poller() const noexcept {
-    return *fiber_.scheduler->remote(fiber_.record.last).poller;
+    return *fiber_.scheduler->remote(worker_of(fiber_)).poller;
   }
 
  private:
+  static WorkerId worker_of(const Fiber& fiber) noexcept {
+    return fiber.scheduler->remote(fiber.record.last).number.get();
+  }
+
   Fiber& fiber_;
 };
 
-inline Poller& poller_of(const Worker& worker) noexcept {
+// Null on a spare, which has no back end.
+inline Poller* poller_of(const Worker& worker) noexcept {
   worker.refuse_if_forked();
-  return *worker.core.remote.poller;
+  return worker.is_spare() ? nullptr : worker.core.remote.poller.get();
 }
 
 }  // namespace hearth::detail

@@ -7,6 +7,7 @@
 #include "core/run_clock.hpp"
 #include "fiber/stack_trim.hpp"
 #include "os/thread.hpp"
+#include "sched/spare_poller.hpp"
 #include "sched/wait.hpp"
 #include "sched/worker.hpp"
 
@@ -22,11 +23,12 @@ LiveHost::LiveHost(Scheduler& scheduler, WorkerId id) noexcept
 void LiveHost::adopt_settings() noexcept { trace_ = scheduler_->trace(); }
 void LiveHost::unparked() const noexcept { scheduler_->note_activity(); }
 
+// Spares need none, since each one on duty wakes at every watch period.
 void LiveHost::set_alarm(ShardId shard, Duration span) const noexcept {
-  scheduler_->alarm(shard).ring_in(span);
+  if (index(shard) < scheduler_->topology().worker_shards()) scheduler_->alarm(shard).ring_in(span);
 }
 
-void LiveHost::clear_alarm(ShardId shard) const noexcept { scheduler_->alarm(shard).clear(); }
+void LiveHost::clear_alarm(ShardId shard) const noexcept { set_alarm(shard, Duration::zero()); }
 
 void LiveHost::set_watchdog(Duration span) const noexcept { scheduler_->watchdog().ring_in(span); }
 
@@ -43,7 +45,7 @@ Scheduler::Scheduler(Config config)
     : shared{Topology{config.threads, config.spares}, config.policy},
       config_{std::move(config)},
       workers_by_cpu_(std::ranges::max(config_.threads, {}, &HardwareThread::cpu).cpu + 1),
-      alarms_(topology().shards()),
+      alarms_(topology().worker_shards()),
       entrances_(std::clamp(std::thread::hardware_concurrency(), 1U, max_workers)),
       stack_pools_(topology().memories()),
       resources_(topology().seats()),
@@ -101,17 +103,19 @@ void Scheduler::run_thread(WorkerId id, std::promise<void> ready) noexcept {
       config_.unpin_thread();
       os::name_this_thread("hearth-spare");
       os::ask_for_short_slices();
+      remote(id).poller = std::make_unique<SparePoller>();
     } else {
       config_.pin_thread(topology().seat(id).thread);
       os::name_this_thread("hearth-" + std::to_string(index(id)));
       shared.add_remote(id);
       resources_[index(id)] = std::make_unique<Resources>();
       shared.idle_set.add(topology().seat(id));
+      remote(id).poller = config_.make_poller(alarm(topology().seat(id).shard));
     }
     os::make_timeouts_precise();
     os::allow_inspection();
     resources(id).thread = ::pthread_self();
-    remote(id).poller = config_.make_poller(alarm(topology().seat(id).shard));
+    resources(id).thread_id = ::gettid();
     remote(id).poller->keep_time_by(config_.virtual_clock.get());
   } catch (...) {
     return ready.set_exception(std::current_exception());
@@ -133,14 +137,6 @@ bool Scheduler::start_spare(WorkerId id) noexcept {
     if (thread.joinable()) thread.join();
     return false;
   }
-}
-
-Duration Scheduler::cpu_time() const noexcept {
-  Duration total{};
-  for (const WorkerId id : shared.built_seats()) {
-    if (threads_[index(id)].joinable()) total += os::cpu_time_of(resources(id).thread);
-  }
-  return total;
 }
 
 // For the trimmer. A worker that is parked now rings for it on waking.

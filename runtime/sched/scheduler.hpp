@@ -11,6 +11,7 @@
 #include "fiber/registry.hpp"
 #include "fiber/stack_pool.hpp"
 #include "os/alarm.hpp"
+#include "os/thread.hpp"
 #include "sched/host.hpp"
 #include "sched/reminders.hpp"
 #include "sched/spare_caller.hpp"
@@ -52,6 +53,7 @@ class Scheduler {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped 
     Registry registry;
     StackFactory stacks;
     std::atomic<pthread_t> thread{};
+    std::atomic<pid_t> thread_id{};
   };
 
   explicit Scheduler(Config config);
@@ -114,7 +116,9 @@ class Scheduler {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped 
 
   // For the SpareCaller: see core::Spares::review().
   bool start_spare(WorkerId id) noexcept;
-  [[nodiscard]] Duration cpu_time() const noexcept;
+  [[nodiscard]] bool is_asleep(WorkerId id) const noexcept {
+    return os::is_asleep(resources(id).thread_id);
+  }
 
   // One for each worker.
   void assign(std::span<const Duty> duties) noexcept;
@@ -124,6 +128,8 @@ class Scheduler {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped 
   [[nodiscard]] std::uint64_t total(Count count) const noexcept;
 
   core::Shared<LiveHost> shared;
+
+  Hint<bool> has_told_worker_numbers;  // see sync/worker_number.cpp
 
   // Waits that no cancellation can end. drain() notifies them once it has lasted for a second.
   struct {

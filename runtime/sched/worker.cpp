@@ -3,7 +3,6 @@
 #include <utility>
 
 #include "core/idler.hpp"
-#include "core/spares.hpp"
 #include "os/float_mode.hpp"
 #include "sched/lifecycle.hpp"
 
@@ -152,8 +151,6 @@ void Worker::consider_leaving() noexcept {
   leave_to_be_placed(core.pause());
 }
 
-void Worker::leave_spare() noexcept { move_and_pin(core::least_stuck_worker(core.shared)); }
-
 void Worker::move_and_pin(WorkerId to) noexcept {
   refuse_if_forked();
   Fiber& fiber = core.pause();
@@ -285,6 +282,10 @@ void Worker::run() noexcept {
         live(*this, *std::exchange(stackless_, nullptr));
         core.vacate();
       }
+    }
+    if (is_spare()) {  // there may be hundreds, and no cache is ever trimmed
+      blocks.give_all_back();
+      stacks_.give_all_back();
     }
   }
 }

@@ -42,6 +42,7 @@ class Worker {
 #endif
 
   [[nodiscard]] Scheduler& scheduler() const noexcept { return core.host.scheduler(); }
+  [[nodiscard]] bool is_spare() const noexcept { return core.shared.topology.is_spare(core.id); }
   [[nodiscard]] Fiber* running() const noexcept { return core.running(); }
   std::uint64_t new_fiber_id() noexcept { return std::exchange(next_id_, next_id_ + id_step_); }
 
@@ -82,9 +83,6 @@ class Worker {
 
   // Pins the fiber to that worker, and returns there.
   void move_and_pin(WorkerId to) noexcept;
-
-  // The same on a spare, for a worker of its choice.
-  void leave_spare() noexcept;
 
   // The running fiber is about to wait for `child`. If that has yet to start, is still in this
   // worker's queue and nothing should go first, this takes it and gives it a stack, for call().

@@ -67,16 +67,6 @@ FiberStats this_fiber::stats() {
   return detail::require_fiber("this_fiber::stats()").running()->stats();
 }
 
-PinGuard::PinGuard()
-    : fiber_{detail::require_fiber("hearth::PinGuard's constructor").running()},
-      was_pinned_{fiber_->pinned} {
-  detail::Worker& worker = *detail::Worker::current();
-  if (worker.scheduler().topology().is_spare(worker.core.id)) worker.leave_spare();
-  fiber_->pinned = true;
-}
-
-PinGuard::~PinGuard() { fiber_->pinned = was_pinned_; }
-
 void Deadline::begin_for(detail::Duration span) noexcept {
   begin_until(detail::later_by(detail::current_time(), span));
 }

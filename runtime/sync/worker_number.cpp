@@ -1,8 +1,11 @@
-// this_fiber::worker().
+// this_fiber::worker(), and PinGuard, which keeps its answer true.
 //
 // Programs index data by that number, and rely on its being one fiber's from one wait to the next.
 // A spare runs beside the worker that it stands in for, so a fiber that asks there first goes to a
 // worker. It cannot simply queue for one, which might be stuck on a lock that the fiber holds.
+//
+// A guard pins its fiber where it is, even on a spare. Only in a program that has asked for a
+// number does it go to a worker first, since it could not go there later without breaking the pin.
 #include <hearth/task.hpp>
 #include <hearth/this_fiber.hpp>
 #include <memory>
@@ -30,41 +33,60 @@ void fetch_guest(Guest& guest) noexcept {
   fiber.record.last = Worker::current()->core.id;
 }
 
-// Returns on that worker, or anywhere once it has waited for a while.
-void try_to_reach(WorkerId worker, Fiber& self) {
-  const auto guest = std::make_shared<Guest>();
-  spawn({.priority = Priority::high, .worker = index(worker)}, [guest] {
-    fetch_guest(*guest);
-  }).detach();
+// Returns on that worker, or anywhere after `patience`.
+void try_to_reach(WorkerId worker, Duration patience) noexcept {
   Waiter waiter;
-  const auto show = [&](Waiter* shown) {
+  std::shared_ptr<Guest> guest;
+  const auto show = [&guest](Waiter* shown) {
+    if (!guest) return;
     const std::lock_guard lock{guest->lock};
     guest->waiter = shown;
   };
-  show(&waiter);
-  static_cast<void>(block(Awaiting::time, waiter, Interrupt::none, from_now(tuning::stuck_after)));
+  try {
+    guest = std::make_shared<Guest>();
+    show(&waiter);
+    spawn({.priority = Priority::high, .worker = index(worker)}, [guest] {
+      fetch_guest(*guest);
+    }).detach();
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the spare may be dismissed
+  }
+  static_cast<void>(block(Awaiting::time, waiter, Interrupt::none, from_now(patience)));
   show(nullptr);
-  self.pinned = false;
 }
 
-[[gnu::noinline]] Worker& leave_spare_if_possible(Scheduler& scheduler, Fiber& self) {
-  while (scheduler.topology().is_spare(Worker::current()->core.id) && !self.is_in_listener) {
+[[gnu::noinline]] void leave_spare_if_possible(Fiber& self) noexcept {
+  const Scheduler& scheduler = *self.scheduler;
+  const bool was_pinned = self.pinned;
+  Duration patience = tuning::spare_after;
+  while (Worker::current()->is_spare() && !self.is_in_listener) {
     const WorkerId best = core::least_stuck_worker(scheduler.shared);
     if (scheduler.remote(best).is_stuck(current_time(), tuning::deadlocked_after)) break;
-    try_to_reach(best, self);
+    try_to_reach(best, patience += patience / 4);
+    self.pinned = was_pinned;
   }
-  return *Worker::current();
 }
 
 }  // namespace
 }  // namespace detail
 
 unsigned this_fiber::worker() {
-  detail::Worker* worker = &detail::require_fiber("this_fiber::worker()");
-  if (worker->scheduler().topology().is_spare(worker->core.id)) [[unlikely]] {
-    worker = &detail::leave_spare_if_possible(worker->scheduler(), *worker->running());
-  }
-  return index(worker->core.remote.number.get());
+  const detail::Worker& worker = detail::require_fiber("this_fiber::worker()");
+  if (auto& has_told = worker.scheduler().has_told_worker_numbers; !has_told.get())
+    has_told.set(true);
+  if (worker.is_spare()) detail::leave_spare_if_possible(*worker.running());
+  return index(detail::Worker::current()->core.remote.number.get());
 }
+
+PinGuard::PinGuard()
+    : fiber_{detail::require_fiber("hearth::PinGuard's constructor").running()},
+      was_pinned_{fiber_->pinned} {
+  if (!was_pinned_ && fiber_->scheduler->has_told_worker_numbers.get() &&
+      detail::Worker::current()->is_spare()) {
+    detail::leave_spare_if_possible(*fiber_);
+  }
+  fiber_->pinned = true;
+}
+
+PinGuard::~PinGuard() { fiber_->pinned = was_pinned_; }
 
 }  // namespace hearth

@@ -66,7 +66,8 @@ TEST_P(Batching, AnAnswerThatFindsNoRoomWaitsForItAndObeysItsDeadline) {
   });
 }
 
-HEARTH_SUITE(StuckBatch, 2U);
+using StuckBatch = WorkersAlone;
+INSTANTIATE_TEST_SUITE_P(, StuckBatch, on_workers(2U), testing::PrintToStringParamName());
 
 TEST_P(StuckBatch, AnIdleWorkerSendsTheAnswersThatAStuckOneWasGathering) {
   std::vector<Connection> connections(6);

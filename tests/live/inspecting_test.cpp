@@ -67,6 +67,7 @@ TEST_P(Inspecting, ADumpSaysWhatEachFiberWaitsForAndWhere) {
 }
 
 TEST_P(Inspecting, ADumpWorksWhileEveryWorkerIsStuck) {
+  restart_without_spares();
   std::atomic<bool> released = false;
   std::vector<Task<void>> tasks;
   for (unsigned w = 0; w < runtime().workers(); ++w) {

@@ -70,7 +70,8 @@ TEST_P(TryCalls, ALoopOfFailuresLetsTheHolderRun) {
        [&] { channel.send(1); });
 }
 
-HEARTH_SUITE(FreeLocks, 2U);
+using FreeLocks = WorkersAlone;
+INSTANTIATE_TEST_SUITE_P(, FreeLocks, on_workers(2U), testing::PrintToStringParamName());
 
 template <class Lock>
 auto taking(Lock& lock) {

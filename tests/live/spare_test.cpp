@@ -2,6 +2,7 @@
 #include <gmock/gmock.h>
 #include <unistd.h>
 
+#include <filesystem>
 #include <future>
 #include <set>
 #include <vector>
@@ -132,21 +133,41 @@ TEST_P(SpareThreads, ThatAreStuckAreServedByWorkersThatAreNeverIdle) {
   EXPECT_TRUE(ran);
 }
 
-TEST_P(SpareThreads, NeverRunAPinnedFiber) {
+TEST_P(SpareThreads, NeverRunAFiberThatIsPinnedToAWorker) {
   AllStuck stuck{runtime()};
-  std::atomic<bool> is_pinning = false;
-  Task<pid_t> from_birth = runtime().spawn({.worker = 0}, ::gettid);
-  Task<pid_t> by_guard = runtime().spawn([&] {
-    is_pinning = true;
-    const PinGuard guard;
-    EXPECT_EQ(::gettid(), stuck.threads.at(this_fiber::worker()));
-    return ::gettid();
-  });
-  hold_until(is_pinning);
+  Task<pid_t> pinned = runtime().spawn({.worker = 0}, ::gettid);
   run([] { this_fiber::sleep_for(5ms); });
   stuck.release();
-  EXPECT_EQ(from_birth.join(), stuck.threads[0]);
-  EXPECT_THAT(stuck.threads, testing::Contains(by_guard.join()));
+  EXPECT_EQ(pinned.join(), stuck.threads[0]);
+}
+
+TEST_P(SpareThreads, KeepAFiberThatPinsItselfThereEvenOnceTheyAreDismissed) {
+  Connection connection;
+  AllStuck stuck{runtime()};
+  std::atomic<bool> is_pinned = false;
+  Task<void> guarded = runtime().spawn([&] {
+    const pid_t spare = ::gettid();
+    const PinGuard guard;
+    is_pinned = true;
+    EXPECT_EQ(read_text(connection.far), "x");
+    EXPECT_EQ(::gettid(), spare);
+    this_fiber::sleep_for(5ms), this_fiber::yield();
+    EXPECT_EQ(::gettid(), spare);
+  });
+  hold_until(is_pinned);
+  stuck.release();
+  std::this_thread::sleep_for(10ms);
+  connection.near.write_all(bytes("x")).value();
+  guarded.join();
+}
+
+TEST_P(SpareThreads, TakeNoDescriptors) {
+  const auto open_descriptors = [] {
+    return std::ranges::distance(std::filesystem::directory_iterator{"/proc/self/fd"});
+  };
+  const auto before = open_descriptors();
+  const AllStuck stuck{runtime()};
+  EXPECT_EQ(run(open_descriptors), before);
 }
 
 TEST_P(SpareThreads, GiveTheirFibersBackAndGoToSleep) {
@@ -213,7 +234,9 @@ TEST_P(SpareThreads, NeverShareAWorkersNumberWithAFiberThatIsUsingIt) {
   std::vector<std::atomic<int>> users(GetParam().workers);
   std::vector<Task<void>> fibers;
   for (unsigned i = 0; i < 4 * GetParam().workers; ++i) {
-    fibers.push_back(runtime().spawn([&] {
+    fibers.push_back(runtime().spawn([&, i] {
+      std::optional<PinGuard> guard;
+      if (i % 2 == 0) guard.emplace();
       std::atomic<int>& own = users.at(this_fiber::worker());
       EXPECT_EQ(++own, 1);
       std::this_thread::sleep_for(30ms);

@@ -8,7 +8,7 @@
 namespace hearth::test {
 namespace {
 
-class Takeover : public Live {
+class Takeover : public WorkersAlone {
  protected:
   // Runs `wait` on a fiber, then gets that fiber's worker stuck until `wait` has returned. `then`
   // runs on the stuck fiber first. Repeats under every policy that migrates.
@@ -135,8 +135,9 @@ TEST_P(Takeover, BeginsWhenThePolicyChangesToOneThatSteals) {
 }
 
 TEST(TakeoverFromAfar, BeginsWhenThePolicyChangesToOneThatSteals) {
-  Runtime runtime{
-      Options{.policy = Policy::parse("default,steal=off"), .topology = "l3:2 core:1 pu:1"}};
+  Runtime runtime{Options{.policy = Policy::parse("default,steal=off"),
+                          .topology = "l3:2 core:1 pu:1",
+                          .spare_threads = 0}};
   std::atomic<bool> stuck = false;
   std::atomic<bool> ran = false;
   Task<void> parent = runtime.spawn({.worker = 0}, [&] {

@@ -131,7 +131,8 @@ TEST(InheritedMask, DoesNotHideASignalFromSignals) {
   });
 }
 
-HEARTH_SUITE(InTheKernel, 2U);
+using InTheKernel = WorkersAlone;
+INSTANTIATE_TEST_SUITE_P(, InTheKernel, on_workers(2U), testing::PrintToStringParamName());
 
 // vfork() holds its thread as a slow fsync would. The child ends once the reader has its byte.
 TEST_P(InTheKernel, AnIdleWorkerServesTheSocketsOfOneInAnUninterruptibleCall) {

@@ -101,9 +101,9 @@ struct PlainMachine {
     if (index(spare) == workers.size()) workers.emplace_back(host, shared, spare);
     return true;
   }
-  [[nodiscard]] Duration cpu_time() const { return cpu_used; }
+  [[nodiscard]] bool is_asleep(WorkerId /*id*/) const { return !stuck_threads_compute; }
 
-  Duration cpu_used{};  // by all its threads
+  bool stuck_threads_compute = false;
   PlainHost host;
   std::deque<Fiber> fibers;
   core::Shared<PlainHost> shared;

@@ -51,6 +51,11 @@ class Live : public testing::TestWithParam<Config> {
   }
 
   void restart(const Options& with) { runtime_.emplace(with); }
+  void restart_without_spares() {
+    Options with = options();
+    with.spare_threads = 0;
+    restart(with);
+  }
   void stop() { runtime_.reset(); }
   Runtime& runtime() { return runtime_.value(); }  // NOLINT(bugprone-unchecked-optional-access)
 
@@ -61,6 +66,15 @@ class Live : public testing::TestWithParam<Config> {
 
  private:
   std::optional<Runtime> runtime_;
+};
+
+// For what the workers must do by themselves, where a spare thread would hide that they did not.
+class WorkersAlone : public Live {
+ protected:
+  void SetUp() override {
+    Live::SetUp();
+    if (!IsSkipped()) restart_without_spares();
+  }
 };
 
 template <class... Counts>

@@ -295,10 +295,10 @@ TEST(Spares, ReplaceEveryThreadThatSleepsAtOnceButOnlyAFewThatCompute) {
   for (const bool compute : {false, true}) {
     constexpr unsigned most = 40;
     PlainMachine machine{one_core, most};
+    machine.stuck_threads_compute = compute;
     const auto pass = [&](Duration length) {
       for (const Instant end = machine.host.time + length; machine.host.time < end;) {
         machine.host.time += tuning::spare_after;
-        if (compute) machine.cpu_used += tuning::spare_after;
         machine.review_spares();
         machine.workers.back().remote.idle_since.set(never);  // it finds a fiber that holds it
       }
