@@ -15,6 +15,7 @@ class Frozen {
   explicit Frozen(Options options) {
     options.policy = options.policy.value_or(Policy{});
     options.policy->spin = false;
+    options.spare_threads = 0;  // which would hide a worker that is late
     runtime_ = detail::RuntimeAccess::with_clock(options, detail::Clock{&now_});
   }
 
