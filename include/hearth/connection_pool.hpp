@@ -36,7 +36,8 @@ struct ConnectionPoolOptions {
   std::optional<std::chrono::nanoseconds> max_idle_time{};
 
   /// How long an attempt to connect may take, though the deadline of the caller that began it comes
-  /// sooner. If that caller's deadline is later, or it has none, the same goes for the attempt.
+  /// sooner. It may take longer only while that caller still waits for it. Once the caller has
+  /// left, an attempt that is older than this is cancelled.
   std::chrono::nanoseconds max_connect_time = std::chrono::seconds{10};
 };
 
@@ -105,6 +106,8 @@ class PoolCore {
 /// `connect` runs on a fiber of its own, or on a thread if a plain thread called, and sees the
 /// caller's Inherited values. The caller takes that connection or one that comes free sooner. The
 /// pool keeps the new one even if the caller has left, so `connect` must not refer to a request.
+/// A fiber under a Shield runs `connect` itself, within its own deadline, so that it can connect
+/// while its runtime ends.
 ///
 /// When a back end fails over, every idle connection may be dead without a sign. After three
 /// failures on reused connections, the pool therefore takes all that have been idle since before

@@ -10,6 +10,7 @@
 #include <hearth/connection_pool.hpp>
 #include <hearth/event.hpp>
 #include <hearth/task.hpp>
+#include <memory>
 #include <mutex>
 #include <stdexcept>
 #include <thread>
@@ -53,6 +54,64 @@ class FailoverDetector {
   std::uint64_t stale_before_ = 0;
 };
 
+// Lets others cancel an attempt to connect, before it begins or while it runs. It may outlive both
+// the attempt and the pool.
+class Leash {
+ public:
+  explicit Leash(Instant limit) noexcept : limit_{limit} {}
+
+  // Returns false if it has been pulled already.
+  bool attach(Context& runner) noexcept {
+    const std::lock_guard guard{lock_};
+    runner_ = &runner;
+    return !was_pulled_;
+  }
+
+  void release() noexcept {
+    {
+      const std::lock_guard guard{lock_};
+      runner_ = nullptr;
+    }
+    released_.set();
+  }
+
+  void pull(Listeners& to_tell) noexcept {
+    const std::lock_guard guard{lock_};
+    was_pulled_ = true;
+    if (runner_ == nullptr) return;
+    if (runner_->is_fiber) {
+      cancel(static_cast<Fiber&>(*runner_), false, to_tell);
+    } else if (runner_->word.cancel()) {
+      resume(*runner_);
+    }
+  }
+
+  // Leaves that to a new fiber or thread. If none can be had, it is pulled at once.
+  static void pull_at_limit(const std::shared_ptr<Leash>& leash) noexcept try {
+    const auto pull_now = [leash](Leash* /*same*/) {
+      Listeners to_tell;
+      leash->pull(to_tell);
+      tell(to_tell);
+    };
+    auto watch = [held = std::unique_ptr<Leash, decltype(pull_now)>{leash.get(), pull_now}] {
+      static_cast<void>(held->released_.wait_until(held->limit_));
+    };
+    if (fiber_worker() == nullptr) return std::thread{std::move(watch)}.detach();
+    Task<void> task = spawn(std::move(watch));
+    TaskFactory::fiber_of(task)->lost_race = true;  // so that a lack of stacks goes unreported
+    task.detach();
+  } catch (const std::exception&) {
+    return;
+  }
+
+ private:
+  Instant limit_;
+  Event released_;
+  SpinLock lock_;  // guards the rest
+  Context* runner_ = nullptr;
+  bool was_pulled_ = false;
+};
+
 class PoolCore::State {
  public:
   State(Connect connect, Check is_alive, const ConnectionPoolOptions& options)
@@ -81,6 +140,7 @@ class PoolCore::State {
     }
     for (;;) {
       obtain(self);
+      if (self.leash) Leash::pull_at_limit(std::exchange(self.leash, nullptr));
       if (self.exception) std::rethrow_exception(self.exception);
       if (self.error) return self.error;
       if (Connection fit = examine(self)) return fit;
@@ -137,10 +197,18 @@ class PoolCore::State {
 
     [[nodiscard]] bool needs_place() const noexcept { return !has_place && attempt == nullptr; }
 
+    [[nodiscard]] bool would_take(const Pooled& connection) const noexcept {
+      if (connects_itself && attempt != nullptr) return false;
+      return !wants_new || !connection.is_reused;
+    }
+
     State& pool;
     ListLink<Caller> link;
     Waiter* waiter = nullptr;  // while it is blocked
     Attempt* attempt = nullptr;
+    std::shared_ptr<Leash> leash;  // of its attempt, if that may pass max_connect_time for its sake
+    // A runtime's end cancels any other fiber, but must not reach through a Shield.
+    bool connects_itself = current_context().is_fiber && current_context().shielded;
     bool has_place = false;  // an empty one
     bool wants_new = false;
     Connection handed;
@@ -151,16 +219,21 @@ class PoolCore::State {
 
   // Its fiber or thread owns it. Its end reports what came of it, even if it never ran.
   struct Attempt {
-    explicit Attempt(State& of) : pool{of} { pool.unfinished_.add(); }
+    explicit Attempt(State& of)
+        : pool{of},
+          deadline{later_by(current_time(), of.max_connect_time_)},
+          leash{std::make_shared<Leash>(deadline)} {
+      pool.unfinished_.add();
+    }
     Attempt(const Attempt&) = delete;
     Attempt& operator=(const Attempt&) = delete;
     ~Attempt() { pool.conclude(*this); }
 
     State& pool;
     ListLink<Attempt> link;
-    Caller* caller = nullptr;   // while that waits for it
-    Context* runner = nullptr;  // once it runs
-    Instant deadline = never;
+    Caller* caller = nullptr;  // while that waits for it
+    Instant deadline;
+    std::shared_ptr<Leash> leash;
     Connection made;
     std::error_code error = std::make_error_code(std::errc::resource_unavailable_try_again);
     std::exception_ptr exception;
@@ -261,7 +334,7 @@ class PoolCore::State {
     guard.unlock();
     try {
       if (auto attempt = std::make_unique<Attempt>(*this); enrol(*attempt, self))
-        launch(std::move(attempt));
+        self.connects_itself ? run(*attempt) : launch(std::move(attempt));
       guard.lock();
     } catch (const std::exception&) {
       guard.lock();
@@ -273,10 +346,13 @@ class PoolCore::State {
 
   // Gives the attempt its caller's place, unless that caller has just been served.
   bool enrol(Attempt& attempt, Caller& self) noexcept {
-    attempt.deadline =
-        std::max(Deadline::current().value_or(never), later_by(current_time(), max_connect_time_));
+    const Instant callers_deadline = Deadline::current().value_or(never);
     const std::lock_guard guard{lock_};
     if (!std::exchange(self.has_place, false)) return false;
+    if (self.connects_itself || callers_deadline > attempt.deadline) {
+      attempt.deadline = callers_deadline;
+      self.leash = attempt.leash;
+    }
     self.attempt = &attempt;
     attempt.caller = &self;
     attempts_.push_back(attempt);
@@ -309,11 +385,7 @@ class PoolCore::State {
   void run(Attempt& attempt) noexcept {
     Context& self = current_context();
     self.deadline = attempt.deadline;
-    {
-      const std::lock_guard guard{lock_};
-      if (is_closing_) return;
-      attempt.runner = &self;
-    }
+    if (!attempt.leash->attach(self)) return;
     const std::uint64_t began = next_stamp();
     try {
       Result<Connection> made = connect_();
@@ -330,6 +402,7 @@ class PoolCore::State {
 
   // NOLINTNEXTLINE(bugprone-exception-escape): done() follows an add()
   void conclude(Attempt& attempt) noexcept {
+    attempt.leash->release();
     {
       const Instant now = current_time();
       Wakeups wakeups;
@@ -343,15 +416,8 @@ class PoolCore::State {
     Listeners to_tell;
     {
       const std::lock_guard guard{lock_};
-      is_closing_ = true;
-      for (Attempt* each = attempts_.front(); each != nullptr; each = Attempts::after(*each)) {
-        if (each->runner == nullptr) continue;
-        if (each->runner->is_fiber) {
-          cancel(static_cast<Fiber&>(*each->runner), false, to_tell);
-        } else if (each->runner->word.cancel()) {
-          resume(*each->runner);
-        }
-      }
+      for (Attempt* each = attempts_.front(); each != nullptr; each = Attempts::after(*each))
+        each->leash->pull(to_tell);
     }
     tell(to_tell);
   }
@@ -420,8 +486,7 @@ class PoolCore::State {
   void offer(Connection connection, Instant now, Wakeups& wakeups) noexcept {
     connection->idle_since = now;
     connection->idle_stamp = next_stamp();
-    Caller* next = first_in_line(
-        [&](const Caller& each) { return !each.wants_new || !connection->is_reused; });
+    Caller* next = first_in_line([&](const Caller& each) { return each.would_take(*connection); });
     if (next == nullptr) {
       connection->is_reused = true;
       idle_.push_back(*connection.release());
@@ -451,6 +516,7 @@ class PoolCore::State {
     if (has_succeeded) ++stats_.opened;
     if (Caller* caller = attempt.caller) {
       leave_line(*caller);
+      caller->leash = nullptr;
       caller->handed = std::move(attempt.made);
       caller->error = attempt.error;
       caller->exception = std::exchange(attempt.exception, nullptr);
@@ -480,7 +546,6 @@ class PoolCore::State {
   Attempts attempts_;  // that hold a place
   FailoverDetector failover_;
   ConnectionPoolStats stats_;
-  bool is_closing_ = false;
 };
 
 PoolCore::PoolCore(Connect connect, Check is_alive, const ConnectionPoolOptions& options)

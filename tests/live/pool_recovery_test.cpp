@@ -118,7 +118,7 @@ TEST_F(PoolRecovery, ACallerTakesAConnectionThatComesBackWhileItsOwnIsBeingMade)
   runtime.run([&] {
     Pool pool = make_pool({.max_waiters = 0});
     Pool::Lease lease = pool.acquire().value();
-    connect_time = 1min;
+    connect_time = 9s;
     auto second = spawn([&] { return pool.use(number); });
     sleep_for(10ms).value();
     EXPECT_EQ(pool.stats().waiting, 0U);
@@ -141,6 +141,59 @@ TEST_F(PoolRecovery, HungConnectsEndAtTheirLimitAndAWaiterBeginsAnother) {
     const Result<Pool::Lease> first = pool.acquire();
     EXPECT_EQ(number_within(pool, 20s), 2) << "a later deadline holds for the attempt";
   });
+}
+
+TEST_F(PoolRecovery, AHungConnectEndsAtItsLimitOnceItsCallerHasLeft) {
+  runtime.run([&] {
+    for (const std::chrono::seconds patience : {1s, 60s}) {
+      Pool pool = make_pool({.max_connections = 1, .max_connect_time = 5s});
+      const auto began = RuntimeClock::now();
+      connect_time = forever;
+      auto first = spawn([&] { return pool.use(number); });
+      sleep_for(1ms).value();
+      connect_time = 0ms;
+      auto second = spawn([&] { return number_within(pool, 1h); });
+      sleep_for(patience).value();
+      first.cancel();
+      EXPECT_EQ(first.join().error(), std::errc::operation_canceled);
+      EXPECT_TRUE(second.join());
+      EXPECT_EQ(std::chrono::floor<std::chrono::seconds>(RuntimeClock::now() - began),
+                std::max(patience, 5s));
+    }
+  });
+}
+
+TEST_F(PoolRecovery, AHungConnectEndsThoughItsPlainThreadWasServedAndNobodyWaits) {
+  Event has_begun;
+  Event has_ended;
+  const auto connect = [&]() -> Result<int> {
+    if (++made == 1) return 1;
+    has_begun.set();
+    const std::error_code error = Event{}.wait().error();
+    has_ended.set();
+    return error;
+  };
+  Pool pool{connect, nullptr, {.max_connect_time = 20ms}};
+  Pool::Lease lease = pool.acquire().value();
+  const std::jthread second{[&] { EXPECT_EQ(pool.use(number), 1); }};
+  has_begun.wait().value();
+  lease.put_back();
+  EXPECT_TRUE(has_ended.wait());
+}
+
+TEST_F(PoolRecovery, AShieldedCallerConnectsWhileItsRuntimeEnds) {
+  Pool pool = make_pool({});
+  int connection = 0;
+  {
+    Runtime ending{{.workers = 1}};
+    const auto say_goodbye = [&] {
+      EXPECT_FALSE(Event{}.wait());
+      const Shield shield;
+      connection = pool.use(number).value_or(0);
+    };
+    ending.spawn(say_goodbye).detach();
+  }
+  EXPECT_EQ(connection, 1);
 }
 
 TEST_F(PoolRecovery, AConnectsFailureReachesOnlyTheCallerThatBeganIt) {
