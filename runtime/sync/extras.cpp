@@ -1,8 +1,12 @@
 // Fiber names, FiberLocal, and what else a fiber may come to own.
 #include "fiber/extras.hpp"
 
+#include <array>
+#include <cstddef>
 #include <hearth/this_fiber.hpp>
+#include <memory>
 #include <mutex>
+#include <new>
 
 #include "sched/wait.hpp"
 #include "sched/worker.hpp"
@@ -11,11 +15,18 @@ namespace hearth {
 namespace detail {
 namespace {
 
-// Never inlined, for the reason given at Worker::current().
+// The thread's end leaves an empty one behind, for the destructors of statics and of older
+// thread-locals. Never inlined, for the reason given at Worker::current().
 [[gnu::noinline]] Extras& threads_extras() noexcept {
-  thread_local Extras extras;
+  const auto renew = [](Extras* used) {
+    std::destroy_at(used);
+    std::construct_at(used);
+  };
+  alignas(Extras) thread_local std::array<std::byte, sizeof(Extras)> storage;
+  thread_local const std::unique_ptr<Extras, decltype(renew)> owner{::new (storage.data()) Extras,
+                                                                    renew};
   asm volatile("");
-  return extras;
+  return *std::launder(reinterpret_cast<Extras*>(storage.data()));
 }
 
 }  // namespace

@@ -187,5 +187,21 @@ TEST(NamedPoolsDeathTest, ExitWorksInACallOfAStaticOne) {
   EXPECT_EXIT(program(), testing::ExitedWithCode(7), "");
 }
 
+TEST(NamedPoolsDeathTest, ACallWorksAfterTheThreadsLocalsHaveGone) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  const auto program = [] {
+    static BlockingPool pool{{.name = "db"}};
+    static FiberLocal<int> first;
+    static FiberLocal<int> second;
+    pool.run([] { *first = 100; }).value();
+    std::atexit([] {
+      pool.run([] { *first += 3, *second += 4; }).value();
+      std::_Exit(*first + *second);
+    });
+    std::exit(0);  // NOLINT(concurrency-mt-unsafe)
+  };
+  EXPECT_EXIT(program(), testing::ExitedWithCode(7), "");
+}
+
 }  // namespace
 }  // namespace hearth::test
