@@ -107,6 +107,7 @@ class Loop {
   Result<void> run() {
     enlist(0, helpers_.size());
     scope_.join();
+    if (is_shielded_ && cut_short_by_.load() == no_error) return work(last_pace_);
     return cut_short_by_.load();
   }
 
@@ -126,6 +127,8 @@ class Loop {
   // Starts the first of these helpers, which starts the rest by halves.
   void enlist(std::size_t first, std::size_t end) {
     auto help = [this, first, end]() mutable {
+      // A runtime that is ending cancels each new fiber, so a shielded caller does what is left.
+      if (is_shielded_ && current_context().is_cancelled()) return;
       while (end - first > 1) {
         const std::size_t middle = first + ((end - first) / 2);
         enlist(middle, std::exchange(end, middle));
@@ -140,7 +143,7 @@ class Loop {
 
   // Workers are numbered by the topology, so the nearest numbers tend to share a cache.
   std::errc work(LoopPace& pace) {
-    const std::size_t own = own_worker_number();
+    const std::size_t own = own_worker_number() % lanes_.size();  // the caller may be on a spare
     Worker::current()->core.clock.read();
     for (std::size_t step = 0; step < std::bit_ceil(lanes_.size()); ++step) {
       if ((own ^ step) >= lanes_.size()) continue;
@@ -175,6 +178,7 @@ class Loop {
   std::span<unsigned> last_workers_;
   LoopPace first_pace_;
   LoopPace& last_pace_;  // which the first helper leaves for the next loop
+  bool is_shielded_ = current_context().shielded;
   SpawnOptions options_;
   std::vector<WorkerId> helpers_;
   std::vector<Lane> lanes_;

@@ -28,6 +28,17 @@ TEST_P(Loops, VisitEachIndexOnce) {
   });
 }
 
+TEST_P(Loops, RunUnderAShieldWhileTheRuntimeEnds) {
+  std::atomic<int> visits = 0;
+  const auto clean_up = [&] {
+    EXPECT_FALSE(Event{}.wait());
+    const Shield shield;
+    EXPECT_TRUE(parallel_for(0, 100, [&](int /*i*/) { ++visits; }));
+  };
+  Runtime{options()}.spawn(clean_up).detach();
+  EXPECT_EQ(visits, 100);
+}
+
 TEST_P(Loops, SpanAWholeType) {
   using Limits = std::numeric_limits<std::int64_t>;
   std::atomic<std::uint64_t> covered = 0;
