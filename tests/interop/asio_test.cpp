@@ -288,6 +288,23 @@ TEST_P(Asio, NothingOfOneHandlerOnAStrandReachesTheNext) {
   stop();
 }
 
+TEST_P(Asio, AsiosOwnStrandGivesItsHandlersNoPostersValues) {
+  static const Inherited<int> tenant;
+  const auto strand = asio::make_strand(AsioExecutor{runtime(), io().get_executor()});
+  WaitGroup left{3};
+  run([&] {
+    for (int i = 0; i < 3; ++i) {
+      const auto guard = tenant.set(i);
+      asio::post(strand, [&] {
+        EXPECT_EQ(tenant.get(), nullptr);
+        left.done();
+      });
+    }
+  });
+  EXPECT_TRUE(left.wait());
+  stop();
+}
+
 TEST_P(Asio, AContextHasWorkWhileAHandlerRuns) {
   asio::io_context own;
   std::atomic<bool> has_run = false;

@@ -8,11 +8,22 @@
 #include <boost/asio/prefer.hpp>
 #include <boost/asio/query.hpp>
 #include <hearth/adapters/detail/asio_strand.hpp>
+#include <hearth/detail/heritage.hpp>
 #include <hearth/runtime.hpp>
 #include <memory>
+#include <optional>
+#include <type_traits>
 #include <utility>
 
 namespace hearth {
+
+namespace detail {
+
+// The function by which one of Asio's strands runs all its handlers. Its own name is private.
+template <class F>
+concept AsioStrandInvoker = requires { typename F::on_invoker_exit; };
+
+}  // namespace detail
 
 /// An executor that runs each handler as a fiber, which may wait. Asio's sockets and timers can be
 /// made on it, as can a library that takes an executor. Their events still come through an
@@ -24,6 +35,10 @@ namespace hearth {
 /// A handler's exception goes to Options::on_unhandled_exception. The runtime must outlive every
 /// use. Asio's own strands keep a thread-local while they run, so a handler inside
 /// `asio::make_strand` must make no call that can wait; one inside strand() may.
+///
+/// The handlers in one of Asio's strands share a fiber, and so its FiberLocals, and get no
+/// Inherited values. But a strand that is made on an `any_io_executor` cannot be recognised, so its
+/// handlers may see another poster's values. Use strand() there.
 class AsioExecutor {
  public:
   /// `events` is usually an `io_context`'s executor.
@@ -54,6 +69,9 @@ class AsioExecutor {
       std::decay_t<F> handler;
     };
     Job job{boost::asio::prefer(events_, Work::tracked), std::forward<F>(fn)};
+    std::optional<detail::HeritageGuard> for_no_one_poster;
+    if constexpr (detail::AsioStrandInvoker<std::decay_t<F>>)
+      for_no_one_poster.emplace(detail::Heritage{});
     if (strand_) return strand_->add(detail::AsioStep{std::in_place, std::move(job)});
     runtime_->spawn(std::move(job)).detach();
   }
