@@ -281,6 +281,10 @@ TEST_P(ThriftTooLate, AOneWayCallIsNeverRefused) {
   serving.join();
 }
 
+TEST_P(ThriftTooLate, AMethodThatIsNamedAsOneWayIsNotRefusedThoughSentAsACall) {
+  EXPECT_EQ(call(*start_and_connect({.one_way_methods = {"idle"}}), 1), "unread");
+}
+
 TEST_P(ThriftTooLate, RefusingCanBeTurnedOff) {
   EXPECT_EQ(call(*start_and_connect({.refuse_when_overloaded = false}), 1), "unread");
 }

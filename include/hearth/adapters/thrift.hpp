@@ -18,6 +18,7 @@
 #include <hearth/server.hpp>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <type_traits>
@@ -35,7 +36,8 @@ struct ThriftServerOptions {
   /// frame and a message, and is the binary and compact protocols' limit on the length of a string
   /// or a list. A lower limit that a factory sets still holds. Thrift allocates a list as soon as
   /// it has read the length, so where elements are large, give the protocol's factory a lower one.
-  /// The header protocol has no such limits, and believes any length.
+  /// Every other protocol, such as the header or the JSON protocol, gets no limit on lengths, and
+  /// believes any.
   std::uint32_t max_message = std::uint32_t{16} << 20U;
 
   /// How long a connection may go without a request.
@@ -50,9 +52,14 @@ struct ThriftServerOptions {
 
   /// Whether the Admission is asked about each request, which it judges by `request_time`. A
   /// refused call's handler does not run. Its client gets a `TApplicationException` whose message
-  /// is `thrift_overloaded`, and may go on using the connection. A one-way call always runs, since
-  /// its client could not be told.
+  /// is `thrift_overloaded`, and may go on using the connection. A call that is sent as
+  /// `T_ONEWAY`, or is in `one_way_methods`, always runs, since its client could not be told.
   bool refuse_when_overloaded = true;
+
+  /// The names of the one-way methods, as "Service:method" if they are multiplexed. Some clients,
+  /// such as Thrift's for Go, send those as `T_CALL`. Unless the method is named here, such a
+  /// client takes its refusal for the reply to the next call.
+  std::set<std::string> one_way_methods{};
 };
 
 /// The message of a refusal. See ThriftServerOptions::refuse_when_overloaded.
@@ -206,7 +213,8 @@ class ThriftServer : public apache::thrift::server::TServer {
     Protocol input = context.input;
     if (options_.refuse_when_overloaded && !ticket.emplace(options_.admission->enter())) {
       const auto call = std::make_shared<OpenedCall>(input);
-      if (call->type != apache::thrift::protocol::T_ONEWAY) {
+      if (call->type != apache::thrift::protocol::T_ONEWAY &&
+          !options_.one_way_methods.contains(call->name)) {
         refuse(*call, *context.output);
         return true;
       }
