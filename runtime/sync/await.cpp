@@ -41,9 +41,9 @@ void wait_for_stand_in(StandIn& promise, Scheduler* scheduler) noexcept {
   std::unique_lock lock{promise.lock};
   if (promise.stage == StandIn::Stage::ended) return;
   Waiter self;
+  Waiter straggler;  // armed before `self` can be claimed, so that both stand for one wait
   promise.caller.push_back(self);
   lock.unlock();
-  Waiter straggler;
   if (scheduler != nullptr) {
     const std::lock_guard guard{scheduler->stragglers.lock};
     scheduler->stragglers.waiters.push_back(straggler);
