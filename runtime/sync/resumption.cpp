@@ -53,6 +53,7 @@ class OwnContext {
       : setter_{setter}, heritage_{{std::move(guest.values), copy_heritage().origins}} {
     std::bit_cast<os::FloatMode>(guest.float_mode).apply();
     setter_.swap_locals(setters_locals_);
+    current_context().cut_short_at = guest.cut_short_at;
   }
   OwnContext(const OwnContext&) = delete;
   OwnContext& operator=(const OwnContext&) = delete;
@@ -158,6 +159,7 @@ bool Resumption::after(Settling& future, std::coroutine_handle<> coroutine) {
   continuation_.awaited = &future;
   continuation_.values = copy_heritage().values;
   continuation_.float_mode = std::bit_cast<decltype(Continuation::float_mode)>(os::FloatMode{});
+  continuation_.cut_short_at = current_context().cut_short_at;
   future.continuations.push_back(continuation_);
   return true;
 }
@@ -174,6 +176,7 @@ void Resumption::start_fiber(Scheduler& scheduler, std::function<void()> wait,
   JobSource<void, decltype(body)&> source{body};
   fiber_ = &create_fiber_with_stack(scheduler, source.recipe());
   fiber_->was_made_in_exit = fiber_->lineage.is_exiting;
+  fiber_->share_cut(current_context().cut_short_at);
   launch(*fiber_);
 }
 

@@ -4,6 +4,7 @@
 #include <cfenv>
 #include <coroutine>
 #include <fstream>
+#include <hearth/connection_pool.hpp>
 #include <memory>
 #include <vector>
 
@@ -142,6 +143,14 @@ Eager count_refusal(SharedFuture<int> future, int& refused, WaitGroup& ended) {
     ++refused;
   }
   ended.done();
+}
+
+Eager hold_lease(ConnectionPool<int>& pool, bool misses_reply, Future<int> until, Event& ended) {
+  Result<ConnectionPool<int>::Lease> lease = pool.acquire();
+  if (misses_reply) static_cast<void>(Event{}.wait_for(1ms));
+  co_await until;
+  lease->put_back();
+  ended.set();
 }
 
 Eager pass_on(Future<int> from, Promise<int> to) {
@@ -438,6 +447,25 @@ TEST_P(Coroutines, HearThatThereIsNoStackToGoOnWith) {
     EXPECT_TRUE(ended.wait());
     EXPECT_GT(refused, 0);
   });
+}
+
+TEST_P(Coroutines, RememberAWaitThatWasCutShortAndLearnNoneOfTheSetters) {
+  const auto check = [] {
+    for (const bool misses_reply : {false, true}) {
+      ConnectionPool<int> pool{[] { return 1; }, nullptr};
+      const Promise<int> promise;
+      Event ended;
+      hold_lease(pool, misses_reply, promise.get_future(), ended);
+      std::thread{[&] {
+        if (!misses_reply) static_cast<void>(Event{}.wait_for(1ms));
+        promise.set_value(1);
+      }}.join();
+      ended.wait().value();
+      EXPECT_EQ(pool.stats().discarded, misses_reply ? 1U : 0U);
+    }
+  };
+  check();
+  run(check);
 }
 
 TEST(CoroutinesDeathTest, ADeadlineThatEndsOnAnotherThreadIsNamed) {

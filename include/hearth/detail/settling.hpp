@@ -22,6 +22,7 @@ struct Continuation {
   // As they were when it suspended.
   decltype(Heritage::values) values;
   std::array<std::uint32_t, 2> float_mode{};  // the bits of an os::FloatMode
+  std::uint64_t cut_short_at = 0;
 };
 
 struct Settling {
