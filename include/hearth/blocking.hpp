@@ -44,9 +44,10 @@ auto outcome_through(Run run, F&& fn) {
 /// returns a Result of its value, or its own Result, or rethrows its exception. Calls beyond
 /// Options::blocking_threads wait their turn. A BlockingPool keeps one driver's calls apart.
 ///
-/// `fn` may wait for fibers that call this too. While it is in one of hearth's waits, another call
-/// may use its place: any call under the default limit, and under a limit that the program chose
-/// only that of a fiber that `fn` started, as BlockingPoolOptions::threads describes.
+/// `fn` may wait for fibers that call this too. Under the default limit, the call of a fiber that
+/// `fn` started may borrow its place at once, even while `fn` executes, and any call may use that
+/// place while `fn` is in one of hearth's waits. Under a limit that the program chose, only the
+/// former may, and only during such a wait, as BlockingPoolOptions::threads describes.
 ///
 /// A deadline or cancellation fails the call only before `fn` has started. From then on it is
 /// waited for, so it may refer to the caller's variables. On a plain thread it simply runs.
