@@ -13,6 +13,7 @@ packages_for() {
     micro) echo libbenchmark-dev libboost-fiber-dev libtbb-dev ;;
     test) echo libgtest-dev libgmock-dev librapidcheck-dev python3 make git ;;
     tools) echo gdb valgrind dpkg-dev file ;;
+    mypy) echo mypy ;;
     docs) echo doxygen ;;
     package) echo dpkg-dev file ;;
     ports)
