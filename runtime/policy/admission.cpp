@@ -65,7 +65,8 @@ bool Gate::waits_too_long(const Arrival& arrival) noexcept {
   const Seconds queued = arrival.queued / tuning::leeway[rank(arrival.priority)];
   if (arrival.deadline != never) {
     const Seconds budget = arrival.deadline - s_.now;
-    return queued > std::max((budget - s_.inside) / 2, budget / 8);
+    // The time inside counts extra, since it may hold more turns of the same queue.
+    return queued > std::max((budget - (1.5 * s_.inside)) / 2, budget / 8);
   }
   if (s_.now < s_.sheds_until) return queued > std::max<Seconds>(tuning::default_aim, s_.inside);
   // The waits in a burst rise until it has gone, so only the queue's length shows that it drains.
