@@ -44,6 +44,7 @@ class Meter {
     remote_.attended_at.set(now);
     remote_.run_should_end.set(now);
     remote_.mean_run.set(policy::blend_run(remote_.mean_run.get(), span.length / span.runs));
+    note_length(span.length);
     load_.add(span.length + waited);
     own_work_.add(span.length);
     if (load_.due(now)) {
@@ -95,6 +96,20 @@ class Meter {
     if (first_wake_ != never) record.note_run_after_wake(now - first_wake_);
   }
 
+  // Follows a high percentile, by large steps up and small ones down. Under the floor it is of no
+  // interest, so a worker whose runs are short writes nothing.
+  void note_length(Duration length) noexcept {
+    constexpr Duration floor = tuning::spare_after / 4;
+    if (length > std::max(long_run_, floor)) {
+      long_run_ = std::max(long_run_, floor) * (tuning::memory + 1) / tuning::memory;
+    } else if (long_run_ > floor) {
+      long_run_ -= long_run_ / (tuning::memory * tuning::long_run_rarity);
+    } else {
+      return;
+    }
+    remote_.long_run.set(long_run_);
+  }
+
   [[gnu::noinline]] void count_move(Entity& fiber) noexcept {
     ++fiber.moves;
     remote_.counters.add(count_of(topology_.distance(came_from_, id_)));
@@ -109,6 +124,7 @@ class Meter {
   WorkerId came_from_ = no_worker;
   Instant first_wake_ = never;
   Duration visiting_{};
+  Duration long_run_{};
   policy::LoadMeter load_;
   policy::LoadMeter own_work_;
 };

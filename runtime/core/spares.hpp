@@ -5,13 +5,17 @@
 // ones at every watch period. There is one for each stuck worker, so as many threads keep running
 // fibers as there are active workers.
 //
-// A thread that computes counts as stuck too, and the kernel then shares its CPU with the spare, as
-// it would between threads. That cannot add to the work done, so only a few such threads are
-// replaced at once, and the rest slowly.
+// A thread is stuck if one fiber keeps it asleep in the kernel, or computes for much longer than
+// its runs usually take. Where long runs are the rule, they do best in order of arrival. Beside a
+// rare one, the kernel shares its CPU with the spare, as it would between threads. That cannot add
+// to the work done, so only a few such threads are replaced at once, and the rest slowly. A thread
+// that has merely been preempted is not stuck: a spare would preempt it further, and be preempted
+// in turn.
 #pragma once
 
 #include <algorithm>
 #include <ranges>
+#include <vector>
 
 #include "core/shared.hpp"
 #include "policy/steal.hpp"
@@ -30,28 +34,30 @@ WorkerId least_stuck_worker(const Shared<H>& shared) noexcept {
 template <Host H>
 class Spares {
  public:
-  explicit Spares(Shared<H>& shared) noexcept : shared_{shared}, topology_{shared.topology} {}
+  explicit Spares(Shared<H>& shared)
+      : shared_{shared}, topology_{shared.topology}, runs_(topology_.seats()) {}
 
   // For the watchdog's thread. Calls or dismisses one spare, and returns whether to review again
   // after `spare_after`. `threads.start_spare(id)` must give a spare its Remote and a thread,
-  // unless it has them or none can be had, and returns whether it has. `threads.is_asleep(id)`
-  // tells whether a thread is blocked in the kernel.
+  // unless it has them or none can be had, and returns whether it has. `threads.cpu_time(id)` and
+  // `threads.is_asleep(id)` ask the kernel about a thread.
   template <class Threads>
   bool review(Instant now, Threads& threads) noexcept {
     const bool steals = policy::steals(shared_.policy());
     recall_workers(steals);
-    const Census count = take_census(now, steals);
-    const unsigned wanted =
-        steals ? std::max(count.stuck_workers, std::min(count.stuck_spares, 1U)) : 0;
+    if (!steals || !shared_.has_reserve()) return dismiss_spares();
+
+    const Census count = take_census(now, threads);
+    const unsigned wanted = std::max(count.stuck_workers, std::min(count.stuck_spares, 1U));
     const bool is_short = count.free_spares < wanted && !count.any_idle;
-    if (is_short && count.first_dormant != no_worker && may_add_thread(count, now, threads) &&
+    if (is_short && count.first_dormant != no_worker && may_add_thread(count, now) &&
         threads.start_spare(count.first_dormant)) {
       call(count.first_dormant, count.uncovered);
-      called_last_ = count.first_dormant;
       called_at_ = now;
     }
     if (count.free_spares > wanted) set_dormant(count.last_free, true);
-    return is_short || count.free_spares + count.stuck_spares != 0;
+    return is_short || count.free_spares + count.stuck_spares != 0 ||
+           (count.any_suspect && !count.any_idle);
   }
 
   // After a review. A parked worker will watch the busy ones, or arm it as it goes busy itself.
@@ -61,11 +67,38 @@ class Spares {
   }
 
  private:
+  enum class Hold : std::uint8_t { none, suspected, computing, asleep };
+
+  // What is known of a thread's present run, from the first review that found it long.
+  struct Run {
+    Instant began = never;
+    Duration cpu_time{};
+    Hold hold = Hold::none;
+  };
+
+  // Seats are added from the last to the first.
   struct Census {
+    void add(WorkerId id, const Remote<H>& remote, bool in_reserve, Hold hold) noexcept {
+      any_suspect |= hold == Hold::suspected;
+      if (hold >= Hold::computing && in_reserve) {
+        ++stuck_spares;
+        if (hold == Hold::computing) ++computing_spares;
+      } else if (hold >= Hold::computing) {
+        if (stuck_workers++ <= free_spares) uncovered = id;
+      } else if (remote.dormant.load()) {
+        if (!remote.is_busy()) first_dormant = id;
+      } else {
+        any_idle |= !remote.is_busy();
+        if (in_reserve && free_spares++ == 0) last_free = id;
+      }
+    }
+
     unsigned stuck_workers = 0;
     unsigned free_spares = 0;  // on duty, and not stuck themselves
     unsigned stuck_spares = 0;
+    unsigned computing_spares = 0;
     bool any_idle = false;
+    bool any_suspect = false;
     WorkerId uncovered{};  // a stuck worker for the next spare to stand in for
     WorkerId last_free = no_worker;
     WorkerId first_dormant = no_worker;
@@ -76,12 +109,16 @@ class Spares {
     return topology_.is_spare(id) || (steals && shared_.remote(id).is_surplus.get());
   }
 
-  // The spare that was called last shows what kind of fiber is waiting for the next.
-  template <class Threads>
-  bool may_add_thread(const Census& count, Instant now, Threads& threads) const noexcept {
+  [[nodiscard]] bool may_add_thread(const Census& count, Instant now) const noexcept {
     const unsigned active = topology_.workers() - shared_.surplus_workers();
-    return count.stuck_spares < tuning::computing_spares * active ||
-           now - called_at_ >= tuning::slow_spare_period || threads.is_asleep(called_last_);
+    return count.computing_spares < tuning::computing_spares * active ||
+           now - called_at_ >= tuning::slow_spare_period;
+  }
+
+  bool dismiss_spares() noexcept {
+    for (const WorkerId id : shared_.built_seats() | std::views::drop(topology_.workers()))
+      set_dormant(id, true);
+    return false;
   }
 
   void recall_workers(bool steals) noexcept {
@@ -100,26 +137,33 @@ class Spares {
     set_dormant(id, false);
   }
 
-  [[nodiscard]] Census take_census(Instant now, bool steals) const noexcept {
-    // A surplus worker would share a CPU with an active one, and each would then seem stuck.
-    const bool has_spares = topology_.seats() != topology_.workers();
-    const Duration limit = has_spares ? tuning::spare_after : tuning::stuck_for_surplus;
+  template <class Threads>
+  Hold examine(WorkerId id, Instant now, Threads& threads) noexcept {
+    const Remote<H>& remote = shared_.remote(id);
+    const Instant began = remote.attended_at.get();
+    if (!remote.is_stuck(now, tuning::spare_after)) return Hold::none;
+    Run& run = runs_[index(id)];
+    if (run.began != began) run = {began, threads.cpu_time(id), Hold::suspected};
+    if (run.hold != Hold::suspected) return run.hold;
+    const Duration usual = shared_.remote(remote.number.get()).long_run.get();
+    if (threads.cpu_time(id) - run.cpu_time >= std::max(tuning::spare_after * 3 / 4, 2 * usual) ||
+        now - began >=
+            tuning::slow_spare_period) {  // whatever is usual, and whatever the kernel says
+      run.hold = Hold::computing;
+    } else if (threads.is_asleep(id)) {
+      run.hold = Hold::asleep;
+    }
+    return run.hold;
+  }
+
+  template <class Threads>
+  Census take_census(Instant now, Threads& threads) noexcept {
     Census count;
     unsigned w = shared_.seats_built();
     if (w < topology_.seats()) count.first_dormant = static_cast<WorkerId>(w);
     while (w-- > 0) {
       const auto id = static_cast<WorkerId>(w);
-      const Remote<H>& remote = shared_.remote(id);
-      const bool in_reserve = is_in_reserve(id, steals);
-      if (remote.is_stuck(now, limit)) {
-        if (in_reserve && (topology_.is_spare(id) || !remote.dormant.load())) ++count.stuck_spares;
-        if (!in_reserve && count.stuck_workers++ <= count.free_spares) count.uncovered = id;
-      } else if (remote.dormant.load()) {
-        if (!remote.is_busy()) count.first_dormant = id;
-      } else {
-        count.any_idle |= !remote.is_busy();
-        if (in_reserve && count.free_spares++ == 0) count.last_free = id;
-      }
+      count.add(id, shared_.remote(id), is_in_reserve(id, true), examine(id, now, threads));
     }
     return count;
   }
@@ -131,7 +175,7 @@ class Spares {
   Shared<H>& shared_;
   const Topology& topology_;
   Instant called_at_;
-  WorkerId called_last_{};
+  std::vector<Run> runs_;
 };
 
 }  // namespace hearth::detail::core

@@ -1,6 +1,7 @@
 // The steady clock, and a thread's own.
 #pragma once
 
+#include <pthread.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -16,10 +17,15 @@ inline Instant now() noexcept {
   return Instant{std::chrono::seconds{time.tv_sec} + Duration{time.tv_nsec}};
 }
 
-inline Duration thread_cpu_time() noexcept {
+inline Duration thread_cpu_time(clockid_t clock = CLOCK_THREAD_CPUTIME_ID) noexcept {
   timespec time{};
-  ::clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+  ::clock_gettime(clock, &time);
   return std::chrono::seconds{time.tv_sec} + Duration{time.tv_nsec};
+}
+
+inline Duration cpu_time_of(pthread_t thread) noexcept {
+  clockid_t clock{};
+  return ::pthread_getcpuclockid(thread, &clock) == 0 ? thread_cpu_time(clock) : Duration::zero();
 }
 
 // A timeout as system calls take it: a pointer that is null for no limit.

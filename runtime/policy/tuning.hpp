@@ -104,19 +104,24 @@ inline constexpr Duration wake_grace = 50us;  // more patience for an idle worke
 inline constexpr int reserved_thief_delay = 2;         // times a fiber's patience. `visitors`
 inline constexpr Duration hidden_timer_delay = 100us;  // a thief leaves a due timer no longer
 inline constexpr Duration stuck_after = 2ms;  // over `monitor_period`, by which news may be stale
-inline constexpr Duration stuck_for_surplus = 20ms;  // several of the kernel's time slices
+
 // How long a free lock is kept for a woken waiter, while others that could run wait behind it. Over
 // `stuck_after`, so that a takeover comes first and keeps their order.
 inline constexpr Duration lock_offer_patience = 5ms;
-// A worker that is held for one to two times this gets a spare. Less would call spares for ordinary
-// runs, and has the watchdog put off more often. More shows in the p99 of `uneven`.
-inline constexpr Duration spare_after = 500us;
+// The watchdog rings one to two times this into a run, and a spare is called if the run goes on for
+// as long again. Less would call spares for ordinary runs, and has the watchdog put off more often.
+// More shows in the p99 of `uneven`.
+inline constexpr Duration spare_after = 400us;
 
 // That holds for this many times as long as a worker was last held. At other times the watchdog has
 // the longer period, at which it costs under a thousandth of a CPU.
 inline constexpr int holdup_rarity = 200;
 inline constexpr Duration longest_remembered_holdup = 50ms;
 inline constexpr Duration calm_watchdog_period = 5ms;
+
+// A computation gets a spare if it is twice as long as all but 1 in this many runs. With fewer,
+// overload by equal requests and their refusals calls spares. With more, `uneven` gets none.
+inline constexpr int long_run_rarity = 32;
 
 // For each worker, so many spares may be computing before more are called only at this period.
 // Fewer would leave short requests behind long ones, and more only share out the same CPUs.

@@ -116,6 +116,9 @@ class Scheduler {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped 
 
   // For the SpareCaller: see core::Spares::review().
   bool start_spare(WorkerId id) noexcept;
+  [[nodiscard]] Duration cpu_time(WorkerId id) const noexcept {
+    return os::cpu_time_of(resources(id).thread);
+  }
   [[nodiscard]] bool is_asleep(WorkerId id) const noexcept {
     return os::is_asleep(resources(id).thread_id);
   }

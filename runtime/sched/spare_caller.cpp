@@ -7,7 +7,8 @@
 namespace hearth::detail {
 
 SpareCaller::SpareCaller(Scheduler& scheduler)
-    : scheduler_{scheduler}, thread_{&SpareCaller::run, this} {
+    : scheduler_{scheduler},
+      thread_{[this, spares = core::Spares{scheduler.shared}]() mutable { run(spares); }} {
   has_settled_.wait();
 }
 
@@ -21,7 +22,7 @@ SpareCaller::~SpareCaller() {
   thread_.join();
 }
 
-void SpareCaller::run() noexcept {
+void SpareCaller::run(auto& spares) noexcept {
   scheduler_.config().unpin_thread();
   os::name_this_thread("hearth-watchdog");
   os::ask_for_short_slices();
@@ -29,7 +30,6 @@ void SpareCaller::run() noexcept {
 
   auto& shared = scheduler_.shared;
   const Clock& clock = scheduler_.config().clock;
-  core::Spares spares{shared};
   while (!is_stopping_) {
     scheduler_.watchdog().wait();
     do {

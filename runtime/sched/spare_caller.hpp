@@ -18,7 +18,7 @@ class SpareCaller {
   ~SpareCaller();
 
  private:
-  void run() noexcept;
+  void run(auto& spares) noexcept;
 
   Scheduler& scheduler_;
   std::atomic<bool> is_stopping_{false};

@@ -101,9 +101,12 @@ struct PlainMachine {
     if (index(spare) == workers.size()) workers.emplace_back(host, shared, spare);
     return true;
   }
-  [[nodiscard]] bool is_asleep(WorkerId /*id*/) const { return !stuck_threads_compute; }
+  [[nodiscard]] bool is_asleep(WorkerId /*id*/) const { return threads == Threads::asleep; }
+  [[nodiscard]] Duration cpu_time(WorkerId /*id*/) const {
+    return threads == Threads::computing ? host.time.time_since_epoch() : Duration{};
+  }
 
-  bool stuck_threads_compute = false;
+  enum class Threads { asleep, computing, preempted } threads = Threads::asleep;
   PlainHost host;
   std::deque<Fiber> fibers;
   core::Shared<PlainHost> shared;

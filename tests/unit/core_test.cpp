@@ -295,7 +295,7 @@ TEST(Spares, ReplaceEveryThreadThatSleepsAtOnceButOnlyAFewThatCompute) {
   for (const bool compute : {false, true}) {
     constexpr unsigned most = 40;
     PlainMachine machine{one_core, most};
-    machine.stuck_threads_compute = compute;
+    if (compute) machine.threads = PlainMachine::Threads::computing;
     const auto pass = [&](Duration length) {
       for (const Instant end = machine.host.time + length; machine.host.time < end;) {
         machine.host.time += tuning::spare_after;
@@ -311,6 +311,37 @@ TEST(Spares, ReplaceEveryThreadThatSleepsAtOnceButOnlyAFewThatCompute) {
       EXPECT_EQ(soon, most);
     }
     EXPECT_EQ(pass(most * tuning::slow_spare_period), most);
+  }
+}
+
+TEST(Spares, NoneIsCalledForAThreadThatWasOnlyPreempted) {
+  PlainMachine machine{one_core, 1};
+  machine.threads = PlainMachine::Threads::preempted;
+  for (int i = 0; i < 50; ++i) {
+    machine.host.time += tuning::spare_after;
+    EXPECT_TRUE(machine.review_spares());
+  }
+  EXPECT_EQ(machine.shared.spares_called.get(), 0U);
+  machine.threads = PlainMachine::Threads::asleep;
+  machine.review_spares();
+  EXPECT_EQ(machine.shared.spares_called.get(), 1U);
+}
+
+TEST(Spares, OneIsCalledForARareLongRunButNotWhereLongRunsAreTheRule) {
+  for (const int one_in : {300, 4}) {
+    PlainMachine machine{one_core, 1};
+    machine.threads = PlainMachine::Threads::computing;
+    PlainMachine::Fiber& fiber = machine.run_new_fiber(0);
+    for (int run = 1; run <= 1200; ++run) {
+      machine.host.time += run % one_in == 0 ? 10ms : 10us;
+      machine[0].begin_run(*machine[0].yield());
+    }
+    ASSERT_EQ(machine[0].running(), &fiber);
+    for (const Instant end = machine.host.time + 10ms; machine.host.time < end;) {
+      machine.host.time += tuning::spare_after;
+      machine.review_spares();
+    }
+    EXPECT_EQ(machine.shared.spares_called.get(), one_in == 300 ? 1U : 0U);
   }
 }
 

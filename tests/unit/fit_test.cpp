@@ -154,7 +154,7 @@ TEST(SurplusWorker, PassesOnAllButItsPinnedFibersAndStandsInForAStuckWorker) {
   machine.host.time += tuning::stuck_after;
   machine.review_spares();
   EXPECT_TRUE(machine[1].remote.dormant.load()) << "it may only have been preempted";
-  machine.host.time += tuning::stuck_for_surplus;
+  machine.host.time += tuning::stuck_after;
   machine.review_spares();
   EXPECT_FALSE(machine[1].remote.dormant.load());
   machine[0].remote.attended_at.set(machine.host.time);
