@@ -73,22 +73,27 @@ bool are_default(const SpawnOptions& options) noexcept {
   if (options.deadline) fiber.deadline = saturate(*options.deadline);
 }
 
-// It keeps its kind on the way out of nested joins, so that cancelling an outer scope is no
-// failure.
-class ReturnedCancellation : public std::system_error {
+// A child's failed Result keeps its kind on the way out of nested joins. So one that nobody joins
+// in the end is dropped, as a Task's would be, and cancelling an outer scope is no failure.
+class ReturnedError : public std::system_error {
  public:
   using std::system_error::system_error;
 };
 
+Gravity gravity_of_returned(std::error_code error, const Fiber& fiber) noexcept {
+  return fiber.word.is_cancelled() && error == std::errc::operation_canceled
+             ? Gravity::returned_cancellation
+             : Gravity::returned_error;
+}
+
 // A cancelled fiber that ends by throwing the cancellation, as `sleep_for(t).value()` does, has
 // done what it was asked. Only a join sees that exception.
 Gravity gravity_of_exception(const Fiber& fiber) noexcept {
-  if (!fiber.word.is_cancelled()) return Gravity::exception;
   bool is_cancellation = false;
   try {
     std::rethrow_exception(fiber.failure.exception);
-  } catch (const ReturnedCancellation&) {
-    return Gravity::returned_cancellation;
+  } catch (const ReturnedError& error) {
+    return gravity_of_returned(error.code(), fiber);
   } catch (const std::system_error& error) {
     is_cancellation = error.code() == std::errc::operation_canceled;
   } catch (const std::exception& error) {
@@ -97,7 +102,8 @@ Gravity gravity_of_exception(const Fiber& fiber) noexcept {
   } catch (...) {
     return Gravity::exception;
   }
-  return is_cancellation ? Gravity::thrown_cancellation : Gravity::exception;
+  return is_cancellation && fiber.word.is_cancelled() ? Gravity::thrown_cancellation
+                                                      : Gravity::exception;
 }
 
 // Runs user code, which may wait.
@@ -313,13 +319,8 @@ void record_failure(Fiber& fiber) noexcept {
 
 void fail_as_child(std::error_code error) {
   Fiber& self = *Worker::current()->running();
-  if (self.word.is_cancelled() && error == std::errc::operation_canceled) {
-    self.failure.exception = std::make_exception_ptr(ReturnedCancellation{error});
-    self.gravity = Gravity::returned_cancellation;
-  } else {
-    self.failure.exception = std::make_exception_ptr(std::system_error{error});
-    self.gravity = Gravity::returned_error;
-  }
+  self.failure.exception = std::make_exception_ptr(ReturnedError{error});
+  self.gravity = gravity_of_returned(error, self);
 }
 
 void report(Failure failure) noexcept {

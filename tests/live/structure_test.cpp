@@ -319,6 +319,11 @@ TEST_P(ReturnedErrors, AreDroppedIfNobodyJoins) {
     scope.spawn(sleep_until_interrupted);
     scope.spawn([]() -> Result<void> { return std::errc::io_error; });
   });
+  const Task<void> dropped = runtime().spawn([] {
+    Scope scope;
+    scope.spawn([]() -> Result<void> { return std::errc::timed_out; });
+    scope.join();
+  });
 }
 
 TEST_P(ReturnedErrors, DoNotIncludeTheCancellationThatWasAskedFor) {
