@@ -23,8 +23,9 @@ namespace {
 constexpr Duration chunk_time = std::chrono::microseconds{50};
 // A chunk is at most this many times the one before, which may have been too short to time well.
 constexpr double chunk_growth = 8;
-// The most indices in a chunk, which bounds the harm when cheap items are followed by dear ones.
-constexpr double most_indices_in_chunk = 1024;
+// The most items in a chunk of that length, which bounds the harm when cheap items are followed by
+// dear ones.
+constexpr double most_items_in_chunk = 1024;
 // A body that takes a range may pay a fixed cost for each call, such as a round trip. Its chunks
 // last this many of its quickest calls, so that cost stays a small part of them.
 constexpr double quickest_calls_in_chunk = 8;
@@ -39,7 +40,7 @@ void adjust_pace(LoopPace& pace, bool takes_index, std::uint64_t items, Duration
   if (!takes_index) aim = std::max(aim, quickest_calls_in_chunk * pace.quickest_call);
   const double fitting = static_cast<double>(items) * std::min(aim / took, chunk_growth);
   const auto chunk = static_cast<std::uint64_t>(
-      std::clamp(fitting, 1.0, takes_index ? most_indices_in_chunk : 0x1p63));
+      std::clamp(fitting, 1.0, aim == chunk_time ? most_items_in_chunk : 0x1p63));
   pace.chunk = took > aim ? chunk : std::max(pace.chunk, chunk);  // a range's last may be short
 }
 

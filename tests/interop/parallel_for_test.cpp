@@ -148,6 +148,14 @@ TEST(LoopChunks, OfDearItemsEndAtTheDeadline) {
   EXPECT_EQ(done, 11);
 }
 
+TEST(LoopChunks, OfARangeStayShortThoughCheapItemsCameFirst) {
+  Runtime runtime{Options{.virtual_time = VirtualTime{}}};
+  int longest = 0;
+  const auto note = [&](int from, int to) { longest = std::max(longest, to - from); };
+  runtime.run([&] { parallel_for(0, 1'000'000, note).value(); });
+  EXPECT_LE(longest, 1024);
+}
+
 TEST(LoopChunks, AreLongerIfEachCallHasAFixedCostButNeverGrowPastThat) {
   Runtime runtime{Options{.virtual_time = VirtualTime{}}};
   runtime.run([] {
