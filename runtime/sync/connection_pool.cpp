@@ -22,6 +22,8 @@
 
 namespace hearth::detail {
 
+// NOLINTBEGIN(misc-use-internal-linkage): g++ warns of such types in a class that is not internal
+
 // Tells a failover, which kills every idle connection, from the failures of single requests.
 class FailoverDetector {
  public:
@@ -111,6 +113,8 @@ class Leash {
   Context* runner_ = nullptr;
   bool was_pulled_ = false;
 };
+
+// NOLINTEND(misc-use-internal-linkage)
 
 class PoolCore::State {
  public:
@@ -424,7 +428,8 @@ class PoolCore::State {
 
   // For a connection on which a call or a check has failed. The caller keeps its place.
   void reject(Connection connection, Total why) noexcept {
-    if (connection->is_reused) {
+    // A holder that was cancelled, such as the loser of a race, says nothing of the back end.
+    if (connection->is_reused && !current_context().word.is_cancelled()) {
       const std::lock_guard guard{lock_};
       if (!failover_.is_stale(*connection)) failover_.note_failure(idle_.front());
     }

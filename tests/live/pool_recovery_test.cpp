@@ -298,6 +298,20 @@ TEST_F(PoolRecovery, AFailoverCostsConcurrentCallersAboutOneRequestEach) {
   });
 }
 
+TEST_F(PoolRecovery, CancelledCallersAreNoSignOfAFailover) {
+  runtime.run([&] {
+    Pool pool = make_pool({});
+    warm(pool, 64);
+    for (int i = 0; i < 5; ++i) {
+      const auto loser =
+          spawn([&] { return pool.use([](int) { return this_fiber::sleep_for(1h); }); });
+      this_fiber::sleep_for(1ms);
+    }
+    EXPECT_EQ(pool.stats().idle, 59U);
+    EXPECT_EQ(pool.stats().dead, 0U);
+  });
+}
+
 TEST_F(PoolRecovery, OccasionalSlowQueriesCostOnlyTheirOwnConnections) {
   runtime.run([&] {
     Pool pool = make_pool({});
@@ -337,7 +351,7 @@ TEST(PoolRecoveryDeathTest, ExitWorksInAConnectOfAStaticPool) {
     static Runtime runtime{{.workers = 1}};
     // NOLINTNEXTLINE(concurrency-mt-unsafe)
     static ConnectionPool<int> pool{[]() -> Result<int> { std::exit(7); }, nullptr};
-    runtime.run([] { return pool.acquire().error(); });
+    runtime.run([] { static_cast<void>(pool.acquire()); });
   };
   EXPECT_EXIT(program(), testing::ExitedWithCode(7), "");
 }
