@@ -45,7 +45,8 @@ Result<void> sleep_until(std::chrono::time_point<Clock, Span> time) {
 /// The worker that is running this fiber, from 0 to Runtime::workers() - 1. No other fiber has that
 /// number until this one's next call that can wait or yield. This is such a call itself, since on a
 /// spare thread it first takes the fiber to a worker. Only if every worker has been stuck for a
-/// second, perhaps waiting for this very fiber, does it share the number of one of them.
+/// second, perhaps waiting for this very fiber, does it share the number of one of them. So does a
+/// fiber that a PinGuard had tied to a spare before the program's first such call.
 [[nodiscard]] unsigned worker();
 
 /// Whether this fiber has been cancelled: for computations that make no call that would fail. It

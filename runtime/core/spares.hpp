@@ -72,7 +72,8 @@ class Spares {
   // What is known of a thread's present run, from the first review that found it long.
   struct Run {
     Instant began = never;
-    Duration cpu_time{};
+    Duration first_cpu_time{};  // then, or when it was last found asleep
+    Duration latest_cpu_time{};
     Hold hold = Hold::none;
   };
 
@@ -142,16 +143,17 @@ class Spares {
     const Remote<H>& remote = shared_.remote(id);
     const Instant began = remote.attended_at.get();
     if (!remote.is_stuck(now, tuning::spare_after)) return Hold::none;
+    const Duration cpu_time = threads.cpu_time(id);
     Run& run = runs_[index(id)];
-    if (run.began != began) run = {began, threads.cpu_time(id), Hold::suspected};
-    if (run.hold != Hold::suspected) return run.hold;
+    if (run.began != began) run = {began, cpu_time, cpu_time, Hold::suspected};
+    const bool seems_quiet =
+        cpu_time - std::exchange(run.latest_cpu_time, cpu_time) < tuning::spare_after / 2;
     const Duration usual = shared_.remote(remote.number.get()).long_run.get();
-    if (threads.cpu_time(id) - run.cpu_time >= std::max(tuning::spare_after * 3 / 4, 2 * usual) ||
-        now - began >=
-            tuning::slow_spare_period) {  // whatever is usual, and whatever the kernel says
+    if (run.hold != Hold::asleep && seems_quiet && threads.is_asleep(id)) {
+      run = {began, cpu_time, cpu_time, Hold::asleep};
+    } else if (cpu_time - run.first_cpu_time >= std::max(tuning::spare_after * 3 / 4, 2 * usual) ||
+               (run.hold == Hold::suspected && now - began >= tuning::slow_spare_period)) {
       run.hold = Hold::computing;
-    } else if (threads.is_asleep(id)) {
-      run.hold = Hold::asleep;
     }
     return run.hold;
   }

@@ -1,16 +1,20 @@
 // Settings of the calling thread, and the state of another.
 #pragma once
 
+#include <fcntl.h>
 #include <pthread.h>
 #include <sched.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <array>
 #include <csignal>
-#include <fstream>
+#include <cstdio>
+#include <cstring>
 #include <string>
 
+#include "os/fd.hpp"
 #include "os/mapping.hpp"
 
 namespace hearth::detail::os {
@@ -42,12 +46,14 @@ inline void ask_for_short_slices() noexcept {
 }
 
 // Whether that thread of this process is blocked in the kernel, as opposed to running or runnable.
-inline bool is_asleep(pid_t thread) noexcept try {
-  std::string status;
-  std::getline(std::ifstream{"/proc/self/task/" + std::to_string(thread) + "/stat"}, status);
-  return !status.empty() && status.find(") R ") == std::string::npos;
-} catch (const std::bad_alloc&) {
-  return false;
+// It is taken to be if the kernel cannot be asked. A stuck thread may hold any of libc's locks, so
+// this uses no stream and no heap.
+inline bool is_asleep(pid_t thread) noexcept {
+  std::array<char, 64> text{};
+  static_cast<void>(std::snprintf(text.data(), text.size(), "/proc/self/task/%d/stat", thread));
+  const Fd status{::open(text.data(), O_RDONLY | O_CLOEXEC)};
+  return ::read(status.get(), text.data(), text.size() - 1) <= 0 ||
+         std::strstr(text.data(), ") R ") == nullptr;
 }
 
 // What asks a worker for its stack. Its default action is nothing, so a late one is harmless.

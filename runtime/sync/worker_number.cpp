@@ -56,13 +56,12 @@ void try_to_reach(WorkerId worker, Duration patience) noexcept {
 
 [[gnu::noinline]] void leave_spare_if_possible(Fiber& self) noexcept {
   const Scheduler& scheduler = *self.scheduler;
-  const bool was_pinned = self.pinned;
   Duration patience = tuning::spare_after;
-  while (Worker::current()->is_spare() && !self.is_in_listener) {
+  while (Worker::current()->is_spare() && !self.pinned && !self.is_in_listener) {
     const WorkerId best = core::least_stuck_worker(scheduler.shared);
     if (scheduler.remote(best).is_stuck(current_time(), tuning::deadlocked_after)) break;
     try_to_reach(best, patience += patience / 4);
-    self.pinned = was_pinned;
+    self.pinned = false;
   }
 }
 
@@ -80,8 +79,7 @@ unsigned this_fiber::worker() {
 PinGuard::PinGuard()
     : fiber_{detail::require_fiber("hearth::PinGuard's constructor").running()},
       was_pinned_{fiber_->pinned} {
-  if (!was_pinned_ && fiber_->scheduler->has_told_worker_numbers.get() &&
-      detail::Worker::current()->is_spare()) {
+  if (fiber_->scheduler->has_told_worker_numbers.get() && detail::Worker::current()->is_spare()) {
     detail::leave_spare_if_possible(*fiber_);
   }
   fiber_->pinned = true;

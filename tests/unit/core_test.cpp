@@ -314,6 +314,21 @@ TEST(Spares, ReplaceEveryThreadThatSleepsAtOnceButOnlyAFewThatCompute) {
   }
 }
 
+TEST(Spares, ThatComputeAndThenSleepNoLongerHoldUpTheNext) {
+  PlainMachine machine{one_core, 40};
+  const auto pass = [&](PlainMachine::Threads threads) {
+    machine.threads = threads;
+    for (int i = 0; i < 60; ++i) {
+      machine.host.time += tuning::spare_after;
+      machine.review_spares();
+      machine.workers.back().remote.idle_since.set(never);
+    }
+    return machine.shared.spares_called.get();
+  };
+  EXPECT_LE(pass(PlainMachine::Threads::computing), tuning::computing_spares + 1);
+  EXPECT_EQ(pass(PlainMachine::Threads::asleep), 40U);
+}
+
 TEST(Spares, NoneIsCalledForAThreadThatWasOnlyPreempted) {
   PlainMachine machine{one_core, 1};
   machine.threads = PlainMachine::Threads::preempted;
@@ -331,7 +346,7 @@ TEST(Spares, OneIsCalledForARareLongRunButNotWhereLongRunsAreTheRule) {
   for (const int one_in : {300, 4}) {
     PlainMachine machine{one_core, 1};
     machine.threads = PlainMachine::Threads::computing;
-    PlainMachine::Fiber& fiber = machine.run_new_fiber(0);
+    const PlainMachine::Fiber& fiber = machine.run_new_fiber(0);
     for (int run = 1; run <= 1200; ++run) {
       machine.host.time += run % one_in == 0 ? 10ms : 10us;
       machine[0].begin_run(*machine[0].yield());
