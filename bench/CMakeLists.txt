@@ -62,7 +62,7 @@ if(HEARTH_BUILD_MICRO)
   if(TARGET benchmark::benchmark_main AND TARGET Boost::fiber)
     hearth_program(hearth-micro
       micro/mutex.cpp micro/ping_pong.cpp micro/placement.cpp micro/skynet.cpp micro/spawn.cpp
-      micro/timer.cpp micro/yield.cpp)
+      micro/small_writes.cpp micro/timer.cpp micro/yield.cpp)
     target_link_libraries(hearth-micro
       PRIVATE hearth_bench_common benchmark::benchmark_main Boost::fiber)
     hearth_program(hearth-peer-native
