@@ -37,7 +37,7 @@ def back_ends(cpus: Sequence[int] = tuple(CPUS)) -> Iterator[str]:
         give_up = time.monotonic() + 60
         for driver in ("postgres", "memcached"):
             probe = confined(CPUS, f"driver_calls {flags} --driver {driver} --duration-ms 2".split())
-            while (done := subprocess.run(probe, capture_output=True, text=True)).returncode != 0:
+            while (done := subprocess.run(probe, capture_output=True, text=True, check=False)).returncode != 0:
                 if time.monotonic() > give_up:
                     raise SystemExit(f"scripts/backend.sh did not start {driver}: {done.stderr}")
                 time.sleep(0.1)
@@ -51,7 +51,8 @@ def output_of(command: str, cpus: Sequence[int] = tuple(CPUS)) -> str:
 
 def beside_threads(case: str, measure: Callable[[str], Figures], least: float | None, rounds: int) -> Iterator[Finding]:
     figures = interleaved({way: functools.partial(measure, way) for way in ("threads", "cooperative", "blocking")}, rounds)
-    for way, targets in [("cooperative", {"throughput": at_least(least)} if least else {}), ("blocking", {})]:
+    for way in ("cooperative", "blocking"):
+        targets = {"throughput": at_least(least)} if least and way == "cooperative" else {}
         for finding in ratios(case, figures[way], "threads", figures["threads"], targets):
             finding.metric = f"{way}: {finding.metric}"
             yield finding

@@ -101,7 +101,7 @@ class Server {
   /// The same for a handler that returns a Result. Its failure goes to ServerOptions::on_error,
   /// unless that is `std::errc::operation_canceled`, which is how a shutdown ends it.
   template <class Listener, class Handler,
-            class Connection = typename decltype(std::declval<Listener&>().accept())::value_type>
+            class Connection = decltype(std::declval<Listener&>().accept())::value_type>
     requires detail::is_result<std::invoke_result_t<Handler&, Connection>>
   Result<void> serve(Listener& listener, Handler handler) {
     return serve(listener, [&](Connection stream) {

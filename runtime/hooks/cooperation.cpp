@@ -57,7 +57,7 @@ bool Cooperation::sleep_until(Instant time) noexcept {
 
 IoResult Cooperation::refuse() noexcept {
   constexpr unsigned prompt_refusals = 16;
-  note_cut_short(*fiber_, std::errc::operation_canceled);
+  static_cast<void>(note_cut_short(*fiber_, std::errc::operation_canceled));
   if (++refusals_ > prompt_refusals) {
     const Shield shield;
     sleep_until(from_now(std::chrono::milliseconds{1}));

@@ -71,8 +71,7 @@ bool abandon_stand_in(StandIn::Handle handle, std::shared_ptr<void> operand) noe
 }  // namespace
 
 // Never inlined, so that its locals are not in the frame, which is freed before they go.
-// NOLINTNEXTLINE(readability-convert-member-functions-to-static): the compiler calls it on an
-// object
+// NOLINTNEXTLINE(readability-convert-member-functions-to-static): the language requires that
 [[gnu::noinline]] void StandIn::Ending::await_suspend(Handle self) const noexcept {
   StandIn& promise = self.promise();
   Wakeup woken;

@@ -87,8 +87,10 @@ TEST_F(Offspring, AThreadKeepsTheMaskThatItWasGiven) {
 
 TEST_F(Offspring, AProcessHasEveryCpu) {
   on_pinned_worker([&] {
-    EXPECT_EQ(std::system(check.c_str()), 0);  // NOLINT(concurrency-mt-unsafe)
+    // NOLINTBEGIN(bugprone-command-processor,concurrency-mt-unsafe): they are what is tested
+    EXPECT_EQ(std::system(check.c_str()), 0);
     EXPECT_EQ(::pclose(::popen(check.c_str(), "r")), 0);
+    // NOLINTEND(bugprone-command-processor,concurrency-mt-unsafe)
     std::string shell = "/bin/sh";
     std::string option = "-c";
     const std::array<char*, 4> words{shell.data(), option.data(), check.data(), nullptr};

@@ -82,7 +82,7 @@ std::chrono::nanoseconds time_to_end(PacedSink& sink, Then then) {
       writer.write_all("abc").value();
       then(writer, scope);
     });
-    static_cast<void>(scope.join());
+    scope.join();
     return hearth::RuntimeClock::now() - start;
   });
 }

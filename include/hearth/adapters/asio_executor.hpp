@@ -70,8 +70,7 @@ class AsioExecutor {
     };
     Job job{boost::asio::prefer(events_, Work::tracked), std::forward<F>(fn)};
     std::optional<detail::HeritageGuard> for_no_one_poster;
-    if constexpr (detail::AsioStrandInvoker<std::decay_t<F>>)
-      for_no_one_poster.emplace(detail::Heritage{});
+    if (detail::AsioStrandInvoker<std::decay_t<F>>) for_no_one_poster.emplace(detail::Heritage{});
     if (strand_) return strand_->add(detail::AsioStep{std::in_place, std::move(job)});
     runtime_->spawn(std::move(job)).detach();
   }
@@ -92,7 +91,7 @@ class AsioExecutor {
   }
   [[nodiscard]] boost::asio::execution::outstanding_work_t query(
       boost::asio::execution::outstanding_work_t /*property*/) const noexcept {
-    return work_ ? Work{Work::tracked} : Work{Work::untracked};
+    return static_cast<bool>(work_) ? Work{Work::tracked} : Work{Work::untracked};
   }
   [[nodiscard]] AsioExecutor require(
       boost::asio::execution::outstanding_work_t::tracked_t tracked) const {
