@@ -21,9 +21,9 @@ Verdict Gate::enter(const Arrival& arrival, Pass& pass) noexcept {
   }
 
   s_.admitted_at = s_.now;
-  const unsigned count = ++s_.in_flight[period_ % 2] + s_.in_flight[(period_ + 1) % 2];
-  pass = {s_.now, arrival.deadline, arrival.queued, count, period_};
-  if (!is_full && s_.round.closed == never) follow(pass);
+  ++s_.in_flight[period_ % 2];
+  pass = {s_.now, arrival.deadline, arrival.queued, s_.in_flight[0] + s_.in_flight[1], period_};
+  if (s_.round.closed == never) follow(pass);
   watch_arrivals(pass, gap);
   return Verdict::admitted;
 }
@@ -58,15 +58,15 @@ void Gate::leave(const Pass& pass, Instant now) noexcept {
 
 // A time by which ordinary requests have ended, however slow the service is.
 Seconds Gate::patience(Seconds at_least) const noexcept {
-  return std::max(at_least, 4 * s_.inside);
+  return std::max(at_least, tuning::slowest_ordinary * s_.inside);
 }
 
 bool Gate::waits_too_long(const Arrival& arrival) noexcept {
   const Seconds queued = arrival.queued / tuning::leeway[rank(arrival.priority)];
   if (arrival.deadline != never) {
     const Seconds budget = arrival.deadline - s_.now;
-    // The time inside counts extra, since it may hold more turns of the same queue.
-    return queued > std::max((budget - (1.5 * s_.inside)) / 2, budget / 8);
+    const Seconds spare = budget - (tuning::inside_weight * s_.inside);
+    return queued > std::max(spare / 2, tuning::harmless_wait * budget);
   }
   if (s_.now < s_.sheds_until) return queued > std::max<Seconds>(tuning::default_aim, s_.inside);
   // The waits in a burst rise until it has gone, so only the queue's length shows that it drains.
@@ -91,39 +91,41 @@ void Gate::advance(Instant now) noexcept {
 // signs set the first limit. One is that arrivals have leapt, and go on, and mostly do not leave.
 // It needs no slow request to end, which hardly any does while they all share a processor.
 void Gate::watch_arrivals(const Pass& pass, Seconds gap) noexcept {
-  const bool has_deadline = pass.deadline != never;
-  const Seconds grace = has_deadline ? (pass.deadline - s_.now) / 3 : 2 * tuning::default_aim;
+  const bool is_told = pass.deadline != never;
+  const Seconds grace = is_told ? (pass.deadline - s_.now) / 3 : tuning::untold_grace;
   s_.rate = (s_.rate * (1 - std::min(gap.count(), 1.0))) + 1;
   Surge& surge = s_.surge;
   const Seconds age = s_.now - surge.began;
   const double explained = std::max(surge.left, s_.rate * age.count());
-  const bool is_known = has_deadline || s_.last.cost != none;
-  if (!is_known || s_.limit != none || gap > grace / 2 || surge.admitted + 2 < 1.5 * explained) {
+  const bool has_ebbed = gap > grace / 2 || surge.admitted + 2 < tuning::clear_rise * explained;
+  if (has_ebbed || s_.limit != none || (!is_told && s_.last.cost == none)) {
     surge = {.began = s_.now, .usual = s_.inside};
     return;
   }
   surge.grace += grace;
   surge.peak = std::max(surge.peak, in_flight());
   const Seconds due = surge.grace / ++surge.admitted;
-  if (surge.usual > 0s && surge.usual < 1.5 * due && age > std::max(due, 2 * surge.usual) &&
-      in_flight() >= surge.peak && surge.admitted > 2 * (explained + tuning::few_requests)) {
+  const bool was_quick = surge.usual > 0s && surge.usual < tuning::clear_rise * due;
+  const bool goes_on = age > std::max(due, 2 * surge.usual) && in_flight() >= surge.peak;
+  if (was_quick && goes_on && surge.admitted > 2 * (explained + tuning::few_requests)) {
     s_.last = {in_flight(), none};
-    begin_round(std::max(in_flight() / 4, surge.left));
+    begin_round(std::max(tuning::deep_cut * in_flight(), surge.left));
   }
 }
 
 // The other is that latency and the number in flight rise together. When a back end merely turns
 // slow, that number has stopped rising by the time that the first slow request ends.
 void Gate::watch_latency(const Pass& pass, double cost, bool is_first) noexcept {
-  const double calm = std::max(s_.calm_used, 0.25);
-  const bool has_risen = s_.used > (1.5 * calm) + 0.125;
-  const double excess = s_.limit == none ? in_flight() - (1.25 * s_.calm_in_flight) : 0;
+  const double calm = std::max(s_.calm_used, tuning::calm_share);
+  const bool has_risen = s_.used > (tuning::clear_rise * calm) + tuning::harmless_wait;
+  const double excess =
+      s_.limit == none ? in_flight() - (tuning::clear_growth * s_.calm_in_flight) : 0;
   if (is_first || s_.used <= calm || (has_risen && excess <= 0)) {
     s_.calm_used = s_.used;
     s_.calm_in_flight = in_flight();
   } else if (has_risen && excess > 2 * std::sqrt(in_flight())) {
     s_.last = {in_flight(), none};
-    begin_round(std::max(pass.in_flight / cost, in_flight() / 8));
+    begin_round(std::max(pass.in_flight / cost, tuning::few_share * in_flight()));
   }
 }
 
@@ -146,60 +148,57 @@ void Gate::follow(Pass& pass) noexcept {
     round.closed = s_.now;
 }
 
+// A round that has news does not wait long for stragglers, or the news would be out of date.
 void Gate::review_round() noexcept {
   const Round& round = s_.round;
   const Seconds waited = s_.now - round.closed;
   const double left = round.in_time + round.missed;
-  const bool is_answering = round.in_time > round.admitted / 8;
+  const bool is_answering = round.in_time > tuning::few_share * round.admitted;
   const bool is_overdue = waited * round.admitted >= round.budget;
-  if (left < round.admitted * 7 / 8 && !is_overdue &&
-      waited < patience(is_answering ? tuning::long_round : tuning::longest_silence))
+  const bool has_news = is_answering || is_overdue || round.missed > 0;
+  if (left < (1 - tuning::few_share) * round.admitted && !is_overdue &&
+      waited < patience(has_news ? tuning::long_round : tuning::longest_silence))
     return;
 
   // Misses multiply the cost, so they count for little if the others had room to spare.
   const double judged = is_overdue && round.has_deadlines ? round.admitted : left;
-  Outcome outcome{round.in_flight / round.admitted};
-  if (is_answering) {
-    const double share = round.in_time / judged;
-    outcome.cost = std::max(round.cost / round.in_time, (1 - share) / 2) / share;
-  }
-  const bool many_missed = !is_answering || judged - round.in_time >= std::max(judged / 8, 3.0);
-  const bool has_news = is_answering || is_overdue || round.missed > 0;
-  begin_round(has_news ? next_limit(outcome, many_missed) : s_.limit);
+  const double cost = is_answering ? (round.cost / round.in_time) * (judged / round.in_time) : none;
+  const bool many_missed = !is_answering || judged - round.in_time >= tuning::few_share * judged;
+  begin_round(has_news ? next_limit(cost, many_missed) : s_.limit);
 }
 
 // By Little's law, the time spent in a queue is in proportion to the number in flight.
-double Gate::next_limit(const Outcome& outcome, bool many_missed) noexcept {
-  const auto [crowd, cost] = outcome;
-  const Outcome last = std::exchange(s_.last, outcome);
-  if (cost == none || s_.now >= s_.next_trial) s_.own_cost = 0;
-  // Slow requests get a short queue, which stops well before their deadline.
-  const double own = s_.own_cost = std::min(s_.own_cost, 1.5 * cost);
-  const double aim = std::max(1.0, own * (s_.round.has_deadlines ? 1.2 : 2));
+double Gate::next_limit(double cost, bool many_missed) noexcept {
+  const double crowd = s_.round.in_flight / s_.round.admitted;
+  const Outcome last = std::exchange(s_.last, {crowd, cost});
+  s_.own = s_.now < s_.next_trial ? std::min(s_.own, tuning::clear_rise * cost) : 0;
+  const double aim = std::max(1.0, s_.own * tuning::own_stretch[s_.round.has_deadlines ? 0 : 1]);
   const double room = aim / cost;
-  if (s_.limit == none && (!many_missed || room > 0.8)) return none;
-  const double met = std::min(s_.limit, (1.25 * crowd) + (3 * std::sqrt(crowd)));
+  if (s_.limit == none && (!many_missed || room >= 1)) return none;
+  // While more in flight cost nothing more, the steps lengthen. Little room may be only luck.
+  s_.step = s_.own > 0 && cost < (s_.own + aim) / 2 ? (2 * s_.step) + tuning::first_step : 0;
   if (room >= 1) {
-    // While more in flight cost nothing more, the steps lengthen. Little room may be only luck.
-    s_.step = cost < (own + aim) / 2 && own > 0 ? (2 * s_.step) + 0.05 : 0;
-    return std::min(met * std::max({std::sqrt(room), room / 1.5, 1 + s_.step}), 4 * s_.limit);
+    const double growth = std::max({std::sqrt(room), room / tuning::clear_rise, 1 + s_.step});
+    const double most_met = (tuning::clear_growth * crowd) + (3 * std::sqrt(crowd));
+    return std::min(growth * std::min(s_.limit, most_met), s_.limit / tuning::deep_cut);
   }
 
   // A lower limit that did not lower the cost shows that the time is the requests' own.
   const double change = crowd / last.in_flight;
-  s_.step = last.cost == none ? 0.5 : 0;
-  if (cost != none && (s_.limit <= 2 || (change <= 0.75 && cost > last.cost * std::cbrt(change)))) {
-    s_.own_cost = s_.round.has_deadlines || last.cost == none ? std::min(cost, last.cost)
-                                                              : std::max(cost, last.cost);
-    s_.next_trial = s_.now + std::chrono::ceil<Duration>(std::max<Seconds>(
-                                 tuning::between_trials, 4 * (s_.now - s_.round.opened)));
-    return std::max(std::min(last.in_flight, 2 * crowd) + 1, 3.0);
+  const bool was_tried = change <= tuning::telling_cut;
+  if (cost != none && (s_.limit <= 2 || (was_tried && cost > last.cost * std::cbrt(change)))) {
+    const bool is_wary = s_.round.has_deadlines || last.cost == none;
+    s_.own = is_wary ? std::min(cost, last.cost) : std::max(cost, last.cost);
+    const Duration rounds = tuning::rounds_between_trials * (s_.now - s_.round.opened);
+    s_.next_trial = s_.now + std::max(tuning::between_trials, rounds);
+    return std::max(std::min(last.in_flight, 2 * crowd), 2.0) + 1;
   }
   // A small cut proves nothing, so it is judged together with the next.
-  if (change > 0.75 && change <= 1 && cost < 1.1 * last.cost) s_.last = last;
+  if (!was_tried && change <= 1 && cost < tuning::cost_noise * last.cost) s_.last = last;
   // Requests that give up at their deadline hide how long the queue is, so misses get a deep cut.
-  const double cut = std::max(many_missed ? 1 / cost : room, room < 0.125 ? 0.25 : 0.5);
-  return cut * (s_.limit < 1.5 * crowd ? s_.limit : crowd);
+  const double deepest = room < tuning::few_share ? tuning::deep_cut : tuning::usual_cut;
+  const double cut = std::max(many_missed ? 1 / cost : room, deepest);
+  return cut * (s_.limit < tuning::clear_rise * crowd ? s_.limit : crowd);
 }
 
 void Gate::begin_round(double limit) noexcept {

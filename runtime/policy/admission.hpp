@@ -56,8 +56,7 @@ class Gate {
 
   // How a round fared. A cost of 1 means that its requests ended just when they were meant to.
   struct Outcome {
-    double in_flight = 1;
-    double cost = none;
+    double in_flight = 1, cost = none;
   };
 
   // A time in which far more were admitted than left, or than usually come.
@@ -81,8 +80,8 @@ class Gate {
     Surge surge;
     Round round;
     Outcome last;
-    double own_cost = 0;  // that a lower limit did not reduce
-    double step = 0;      // by which the limit grows while that cost holds
+    double own = 0;   // the cost that a lower limit did not reduce
+    double step = 0;  // by which the limit grows while that cost holds
   };
 
   [[nodiscard]] double in_flight() const noexcept { return s_.in_flight[0] + s_.in_flight[1]; }
@@ -93,7 +92,7 @@ class Gate {
   void watch_latency(const Pass& pass, double cost, bool is_first) noexcept;
   void follow(Pass& pass) noexcept;
   void review_round() noexcept;
-  [[nodiscard]] double next_limit(const Outcome& outcome, bool many_missed) noexcept;
+  [[nodiscard]] double next_limit(double cost, bool many_missed) noexcept;
   void begin_round(double limit) noexcept;
 
   State s_;

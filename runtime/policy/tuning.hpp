@@ -227,14 +227,38 @@ inline constexpr std::array leeway{1.25, 1.0, 0.75};
 // refuse bursts that nobody minds. Under overload, such requests are meant to end in `default_aim`.
 inline constexpr Duration default_budget = 1s;
 inline constexpr Duration default_aim = 50ms;
-// A round follows this many requests, admitted over at least this time. Fewer would be noise.
+// The time inside counts extra against a budget, since it may hold more turns of the run queue.
+inline constexpr double inside_weight = 1.5;
+// Shares of a budget: a wait that is always allowed, and a latency that is no sign of a queue.
+inline constexpr double harmless_wait = 0.125;
+inline constexpr double calm_share = 0.25;
+// A leap in arrivals may go on for a third of their budget, or for this long with no deadline.
+inline constexpr Duration untold_grace = 2 * default_aim;
+// Ratios that chance seldom gives: of two counts, of two times or rates, and of two costs.
+inline constexpr double clear_growth = 1.25;
+inline constexpr double clear_rise = 1.5;
+inline constexpr double cost_noise = 1.1;
+inline constexpr double slowest_ordinary = 4;  // times the usual time inside
+inline constexpr double few_share = 0.125;     // of requests. So few may be strays
+// A round follows this many requests, or a few times a small limit, admitted over at least this
+// time. Fewer would be noise.
 inline constexpr double round_requests = 32;
 inline constexpr Duration short_round = 20ms;
 // After this time it makes do with a few, or a service with few requests would react too slowly.
 inline constexpr Duration long_round = 250ms;
 inline constexpr double few_requests = 8;
-// A finding that there is no queue holds for this long, since each trial refuses a few.
+// The least that a round leaves of the limit, as a rule and when far from the aim. Only a cut to
+// `telling_cut` or less shows whether there is a queue.
+inline constexpr double usual_cut = 0.5;
+inline constexpr double deep_cut = 0.25;
+inline constexpr double telling_cut = 0.75;
+// A finding that there is none holds for the longer of these, since each trial refuses a few.
 inline constexpr Duration between_trials = 2s;
+inline constexpr int rounds_between_trials = 4;
+// Meanwhile the limit grows by doubling steps, and requests may take so many times their own time:
+// a little more with a deadline, and enough to cover their spread with none.
+inline constexpr double first_step = 0.05;
+inline constexpr std::array own_stretch{1.2, 2.0};
 // The limit goes when nothing has been refused for this long, so it outlasts a lull in a surge.
 inline constexpr Duration overload_linger = 1s;
 // A round waits no longer for its requests, and a longer silence clears all that is known.

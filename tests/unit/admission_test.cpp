@@ -118,6 +118,36 @@ TEST(Gates, ASlowServiceWithNoDeadlineIsNotRefused) {
   }
 }
 
+TEST(Gates, TheTimeInsideCountsOneAndAHalfTimesAgainstTheWait) {
+  const auto verdict_after = [](detail::Duration inside, detail::Duration queued) {
+    const Instant start{24h};
+    Gate gate;
+    Pass pass;
+    gate.enter({start, 0ms, start + 100ms}, pass);
+    gate.leave(pass, start + inside);
+    return gate.enter({start + inside, queued, start + inside + 100ms}, pass);
+  };
+  EXPECT_EQ(verdict_after(40ms, 19ms), Verdict::admitted);
+  EXPECT_EQ(verdict_after(40ms, 21ms), Verdict::workers_busy);
+  EXPECT_EQ(verdict_after(90ms, 12ms), Verdict::admitted) << "an eighth is always allowed";
+  EXPECT_EQ(verdict_after(90ms, 13ms), Verdict::workers_busy);
+}
+
+TEST(Gates, LongPollsDoNotDelayTheVerdictOnAStall) {
+  const Shape shape{.limit = nothing, .servers = 5, .held = 0.3};
+  for (unsigned seed = 0; seed < 20; ++seed) {
+    Model model{shape, {{.length = 0.5, .load = 0.3, .is_stalled = true}, {4, 1}}, seed};
+    EXPECT_EQ(model.run({2, 1}).refused, 0) << seed;
+  }
+}
+
+TEST(Gates, TheLimitGoesOnFallingWhileALongBacklogDrains) {
+  const Shape shape{.servers = 8, .deadline = 0.25, .tells_deadline = false};
+  Model model{shape, {{.length = 1.5, .load = 1, .is_stalled = true}, {2, 1.9, 9}}, 26};
+  while (model.backlog() > 1) model.run({0.1, 2});
+  EXPECT_GT(model.run({2, 2}).goodput, 0.85);
+}
+
 // One request each millisecond, with no deadline.
 struct Steady {
   // They end at once, unless they are kept.
