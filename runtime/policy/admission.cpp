@@ -170,31 +170,39 @@ void Gate::review_round() noexcept {
 // By Little's law, the time spent in a queue is in proportion to the number in flight.
 double Gate::next_limit(double cost, bool many_missed) noexcept {
   const double crowd = s_.round.in_flight / s_.round.admitted;
-  const Outcome last = std::exchange(s_.last, {crowd, cost});
-  s_.own = s_.now < s_.next_trial ? std::min(s_.own, tuning::clear_rise * cost) : 0;
-  const double aim = std::max(1.0, s_.own * tuning::own_stretch[s_.round.has_deadlines ? 0 : 1]);
+  const bool is_told = s_.round.has_deadlines;
+  Outcome last = std::exchange(s_.last, {crowd, cost});
+  const bool holds = s_.now < s_.next_trial || (is_told && s_.step > 0);
+  s_.own = holds ? std::min(s_.own, tuning::clear_rise * cost) : 0;
+  const double aim = std::max(1.0, s_.own * tuning::own_stretch[is_told ? 0 : 1]);
   const double room = aim / cost;
-  if (s_.limit == none && (!many_missed || room >= 1)) return none;
+  if (s_.limit == none && (!many_missed || room >= 1)) {
+    s_.unlimited = s_.last;
+    return none;
+  }
   // While more in flight cost nothing more, the steps lengthen. Little room may be only luck.
   s_.step = s_.own > 0 && cost < (s_.own + aim) / 2 ? (2 * s_.step) + tuning::first_step : 0;
-  if (room >= 1) {
-    const double growth = std::max({std::sqrt(room), room / tuning::clear_rise, 1 + s_.step});
-    const double most_met = (tuning::clear_growth * crowd) + (3 * std::sqrt(crowd));
-    return std::min(growth * std::min(s_.limit, most_met), s_.limit / tuning::deep_cut);
-  }
 
-  // A lower limit that did not lower the cost shows that the time is the requests' own.
-  const double change = crowd / last.in_flight;
-  const bool was_tried = change <= tuning::telling_cut;
-  if (cost != none && (s_.limit <= 2 || (was_tried && cost > last.cost * std::cbrt(change)))) {
-    const bool is_wary = s_.round.has_deadlines || last.cost == none;
-    s_.own = is_wary ? std::min(cost, last.cost) : std::max(cost, last.cost);
+  // A lower limit that did not lower the cost shows that the time is the requests' own. Rounds that
+  // missed have no cost to compare, so the one before the limit serves too, but only once.
+  const bool was_needless = is_told && !many_missed && s_.last.is_no_quicker(s_.unlimited);
+  if (was_needless) last = std::exchange(s_.unlimited, {});
+  if (was_needless ||
+      (room < 1 && cost != none && (s_.limit <= 2 || s_.last.is_no_quicker(last)))) {
+    s_.own = is_told || last.cost == none ? std::min(cost, last.cost) : std::max(cost, last.cost);
     const Duration rounds = tuning::rounds_between_trials * (s_.now - s_.round.opened);
     s_.next_trial = s_.now + std::max(tuning::between_trials, rounds);
-    return std::max(std::min(last.in_flight, 2 * crowd), 2.0) + 1;
+    return was_needless ? last.peak() : std::max(std::min(last.in_flight, 2 * crowd), 2.0) + 1;
+  }
+  if (room >= 1) {
+    const double growth = std::max({std::sqrt(room), room / tuning::clear_rise, 1 + s_.step});
+    // Slow requests go on filling a new limit after the round has closed.
+    const double most_met = std::max(s_.last.peak(), tuning::clear_growth * in_flight());
+    return std::min(growth * std::min(s_.limit, most_met), s_.limit / tuning::deep_cut);
   }
   // A small cut proves nothing, so it is judged together with the next.
-  if (!was_tried && change <= 1 && cost < tuning::cost_noise * last.cost) s_.last = last;
+  const bool was_small = crowd > tuning::telling_cut * last.in_flight && crowd <= last.in_flight;
+  if (was_small && cost < tuning::cost_noise * last.cost) s_.last = last;
   // Requests that give up at their deadline hide how long the queue is, so misses get a deep cut.
   const double deepest = room < tuning::few_share ? tuning::deep_cut : tuning::usual_cut;
   const double cut = std::max(many_missed ? 1 / cost : room, deepest);

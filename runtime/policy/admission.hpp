@@ -7,10 +7,11 @@
 // No single latency tells a queue from a slow request, and a guess at that can keep itself wrong.
 // So the limit is found by trial. Each round follows the requests that were admitted under one
 // limit, and sets the next from how they fared. If fewer in flight were no quicker, there was no
-// queue. Nothing is remembered for more than a few seconds, or a few rounds if those are longer.
+// queue. A finding lasts a few rounds or seconds, unless each later round bears it out.
 #pragma once
 
 #include <array>
+#include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <hearth/admission.hpp>
@@ -56,6 +57,14 @@ class Gate {
 
   // How a round fared. A cost of 1 means that its requests ended just when they were meant to.
   struct Outcome {
+    [[nodiscard]] double peak() const noexcept {
+      return (tuning::clear_growth * in_flight) + (3 * std::sqrt(in_flight));
+    }
+    [[nodiscard]] bool is_no_quicker(const Outcome& before) const noexcept {
+      const double change = in_flight / before.in_flight;
+      return change <= tuning::telling_cut && cost > before.cost * std::cbrt(change);
+    }
+
     double in_flight = 1, cost = none;
   };
 
@@ -79,9 +88,9 @@ class Gate {
     double limit = none;
     Surge surge;
     Round round;
-    Outcome last;
-    double own = 0;   // the cost that a lower limit did not reduce
-    double step = 0;  // by which the limit grows while that cost holds
+    Outcome last, unlimited;  // the latest round, and the latest that needed no limit
+    double own = 0;           // the cost that a lower limit did not reduce
+    double step = 0;          // by which the limit grows while that cost holds
   };
 
   [[nodiscard]] double in_flight() const noexcept { return s_.in_flight[0] + s_.in_flight[1]; }

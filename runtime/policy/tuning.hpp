@@ -252,7 +252,7 @@ inline constexpr double few_requests = 8;
 inline constexpr double usual_cut = 0.5;
 inline constexpr double deep_cut = 0.25;
 inline constexpr double telling_cut = 0.75;
-// A finding that there is none holds for the longer of these, since each trial refuses a few.
+// A finding that there is none holds for at least both of these, since each trial refuses a few.
 inline constexpr Duration between_trials = 2s;
 inline constexpr int rounds_between_trials = 4;
 // Meanwhile the limit grows by doubling steps, and requests may take so many times their own time:

@@ -141,6 +141,19 @@ TEST(Gates, LongPollsDoNotDelayTheVerdictOnAStall) {
   }
 }
 
+TEST(Gates, RefusalsEndSoonAfterAStallThoughRequestsUseMuchOfTheirDeadline) {
+  for (Shape shape : unlimited_shapes()) {
+    if (!shape.tells_deadline || shape.time < 0.2) continue;
+    for (unsigned seed = 0; seed < 4; ++seed) {
+      shape.aborts = seed % 2 == 0;
+      const Phase stall{.length = 2 * shape.deadline, .load = 1, .is_stalled = true};
+      Model model{shape, {{10 * shape.time, 1}, stall}, seed};
+      model.run({std::max(2.0, 5 * shape.time), 1});
+      EXPECT_EQ(model.run({10 * shape.time, 1}).refused, 0) << shape << ' ' << seed;
+    }
+  }
+}
+
 TEST(Gates, TheLimitGoesOnFallingWhileALongBacklogDrains) {
   const Shape shape{.servers = 8, .deadline = 0.25, .tells_deadline = false};
   Model model{shape, {{.length = 1.5, .load = 1, .is_stalled = true}, {2, 1.9, 9}}, 26};
@@ -155,7 +168,8 @@ struct Steady {
     int admitted = 0;
     for (int i = 0; i < milliseconds; ++i) {
       Pass pass;
-      if (gate.enter({now += 1ms}, pass) != Verdict::admitted) continue;
+      now += 1ms;
+      if (gate.enter({now}, pass) != Verdict::admitted) continue;
       ++admitted;
       if (!are_kept) gate.leave(pass, now + 100us);
     }
