@@ -25,22 +25,26 @@ constexpr Duration chunk_time = std::chrono::microseconds{50};
 constexpr double chunk_growth = 8;
 // The most items in a chunk of that length, which bounds the harm when cheap items are followed by
 // dear ones.
+// A body may skip whole ranges of a vast loop, so this never makes more than so many chunks.
 constexpr double most_items_in_chunk = 1024;
+constexpr double most_chunks = 0x1p18;
 // A body that takes a range may pay a fixed cost for each call, such as a round trip. Its chunks
 // last this many of its quickest calls, so that cost stays a small part of them.
 constexpr double quickest_calls_in_chunk = 8;
 
-// Sizes the next chunk, after a call that ran `items`. Under virtual time it may have taken
-// nothing.
-void adjust_pace(LoopPace& pace, bool takes_index, std::uint64_t items, Duration took) noexcept {
+// Sizes the next chunk, after a call that ran `items` of the loop's `size`. Under virtual time it
+// may have taken nothing.
+void adjust_pace(LoopPace& pace, bool takes_index, std::uint64_t size, std::uint64_t items,
+                 Duration took) noexcept {
   took = std::max(took, Duration{1});
   // One item cannot be split, so it shows the fixed cost afresh, should that have risen.
   pace.quickest_call = items == 1 ? took : std::min(pace.quickest_call, took);
   std::chrono::duration<double, Duration::period> aim = chunk_time;
   if (!takes_index) aim = std::max(aim, quickest_calls_in_chunk * pace.quickest_call);
   const double fitting = static_cast<double>(items) * std::min(aim / took, chunk_growth);
-  const auto chunk = static_cast<std::uint64_t>(
-      std::clamp(fitting, 1.0, aim == chunk_time ? most_items_in_chunk : 0x1p63));
+  const double most = std::max(most_items_in_chunk, static_cast<double>(size) / most_chunks);
+  const auto chunk =
+      static_cast<std::uint64_t>(std::clamp(fitting, 1.0, aim == chunk_time ? most : 0x1p63));
   pace.chunk = took > aim ? chunk : std::max(pace.chunk, chunk);  // a range's last may be short
 }
 
@@ -167,7 +171,8 @@ class Loop {
       // The worker's latest reading is from the last chunk's end, or from a switch since then.
       const Instant began = Worker::current()->core.clock.now();
       body_.run(from, from + items);
-      adjust_pace(pace, body_.takes_index, items, Worker::current()->core.clock.read() - began);
+      adjust_pace(pace, body_.takes_index, size_, items,
+                  Worker::current()->core.clock.read() - began);
       from += items;
       give_way();
     }

@@ -268,7 +268,7 @@ TEST_P(Asio, AStrandKeepsItsOrderThroughWaitsAndExceptions) {
 
 TEST_P(Asio, NothingOfOneHandlerOnAStrandReachesTheNext) {
   static const Inherited<int> tenant;
-  static FiberLocal<int> scratch;
+  static const FiberLocal<int> scratch;
   const AsioExecutor strand = AsioExecutor{runtime(), io().get_executor()}.strand();
   Event all_posted;
   WaitGroup left{3};

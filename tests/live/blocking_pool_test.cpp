@@ -191,8 +191,8 @@ TEST(NamedPoolsDeathTest, ACallWorksAfterTheThreadsLocalsHaveGone) {
   GTEST_FLAG_SET(death_test_style, "threadsafe");
   const auto program = [] {
     static BlockingPool pool{{.name = "db"}};
-    static FiberLocal<int> first;
-    static FiberLocal<int> second;
+    static const FiberLocal<int> first;
+    static const FiberLocal<int> second;
     pool.run([] { *first = 100; }).value();
     std::atexit([] {
       pool.run([] { *first += 3, *second += 4; }).value();

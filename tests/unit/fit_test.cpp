@@ -151,9 +151,11 @@ TEST(SurplusWorker, PassesOnAllButItsPinnedFibersAndStandsInForAStuckWorker) {
   EXPECT_EQ(machine[0].pick_when_idle(), &loose);
 
   machine[1].remote.idle_since.set(machine.host.time);
+  machine.threads = PlainMachine::Threads::preempted;
   machine.host.time += tuning::stuck_after;
   machine.review_spares();
-  EXPECT_TRUE(machine[1].remote.dormant.load()) << "it may only have been preempted";
+  EXPECT_TRUE(machine[1].remote.dormant.load()) << "it has only been preempted";
+  machine.threads = PlainMachine::Threads::asleep;
   machine.host.time += tuning::stuck_after;
   machine.review_spares();
   EXPECT_FALSE(machine[1].remote.dormant.load());
