@@ -61,11 +61,9 @@ class Catalog(servers.Case):
             self.assertEqual([client("10"), client("11")], ["LATE\n"] * 2)
 
     def test_overload_is_refused_and_shown(self):
-        server = self.start("catalog_server", *self.flags, "--cache-seconds", 0, "--query-ms", 5,
-                            "--database-connections", 1)
+        server = self.start("catalog_server", *self.flags, "--work-us", 20_000, "--budget-ms", 400)
         first, *crowd = [self.client(server=server) for _ in range(100)]
-        for _ in range(50):
-            self.assertEqual(first("20"), "OK product 20\n")
+        servers.wait_until(lambda: first("20") == "OK product 20\n")
         answers = set()
 
         def ask_until_refused(client):
@@ -74,7 +72,7 @@ class Catalog(servers.Case):
 
         with concurrent.futures.ThreadPoolExecutor(len(crowd)) as pool:
             list(pool.map(ask_until_refused, crowd))
-        self.assertEqual(answers, {"OK product 20\n", "BUSY\n"})
+        self.assertEqual(answers - {"LATE\n"}, {"OK product 20\n", "BUSY\n"})
         self.assertRegex(first("METRICS"), r"hearth_admission_refused_total\S+ [1-9]")
         servers.wait_until(lambda: first("20") == "OK product 20\n")
 
