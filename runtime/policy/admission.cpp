@@ -172,7 +172,7 @@ double Gate::next_limit(double cost, bool many_missed) noexcept {
   const double crowd = s_.round.in_flight / s_.round.admitted;
   const bool is_told = s_.round.has_deadlines;
   Outcome last = std::exchange(s_.last, {crowd, cost});
-  const bool holds = s_.now < s_.next_trial || (is_told && s_.step > 0);
+  const bool holds = s_.now < s_.next_trial || (is_told && s_.step > 0 && s_.limit != none);
   s_.own = holds ? std::min(s_.own, tuning::clear_rise * cost) : 0;
   const double aim = std::max(1.0, s_.own * tuning::own_stretch[is_told ? 0 : 1]);
   const double room = aim / cost;
