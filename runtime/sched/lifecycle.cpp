@@ -89,6 +89,7 @@ Gravity gravity_of_returned(std::error_code error, const Fiber& fiber) noexcept 
 // A cancelled fiber that ends by throwing the cancellation, as `sleep_for(t).value()` does, has
 // done what it was asked. Only a join sees that exception.
 Gravity gravity_of_exception(const Fiber& fiber) noexcept {
+  if (!fiber.failure.exception) return Gravity::exception;  // it was another language's
   bool is_cancellation = false;
   try {
     std::rethrow_exception(fiber.failure.exception);
