@@ -25,7 +25,8 @@ constexpr Duration chunk_time = std::chrono::microseconds{50};
 constexpr double chunk_growth = 8;
 // The most items in a chunk of that length, which bounds the harm when cheap items are followed by
 // dear ones.
-// A body may skip whole ranges of a vast loop, so this never makes more than so many chunks.
+// A body that takes ranges may pass over a vast loop without visiting it, so that one gets no
+// more than so many chunks on this account.
 constexpr double most_items_in_chunk = 1024;
 constexpr double most_chunks = 0x1p18;
 // A body that takes a range may pay a fixed cost for each call, such as a round trip. Its chunks
@@ -42,10 +43,11 @@ void adjust_pace(LoopPace& pace, bool takes_index, std::uint64_t size, std::uint
   std::chrono::duration<double, Duration::period> aim = chunk_time;
   if (!takes_index) aim = std::max(aim, quickest_calls_in_chunk * pace.quickest_call);
   const double fitting = static_cast<double>(items) * std::min(aim / took, chunk_growth);
-  const double most = std::max(most_items_in_chunk, static_cast<double>(size) / most_chunks);
-  const auto chunk =
-      static_cast<std::uint64_t>(std::clamp(fitting, 1.0, aim == chunk_time ? most : 0x1p63));
-  pace.chunk = took > aim ? chunk : std::max(pace.chunk, chunk);  // a range's last may be short
+  const double least_cap = takes_index ? 0 : static_cast<double>(size) / most_chunks;
+  const double cap = aim == chunk_time ? std::max(most_items_in_chunk, least_cap) : 0x1p63;
+  // A range's last chunk may be short, which is no reason for the next to be.
+  const double kept = took > aim ? 0 : static_cast<double>(pace.chunk);
+  pace.chunk = static_cast<std::uint64_t>(std::clamp(std::max(fitting, kept), 1.0, cap));
 }
 
 unsigned own_worker_number() noexcept { return index(Worker::current()->core.remote.number.get()); }

@@ -79,12 +79,13 @@ TEST_P(Loops, EndAtAnExceptionOrADeadline) {
 }
 
 TEST_P(Loops, StopWithinAChunkOfACancellation) {
+  std::atomic<long> seen = 0;
   std::atomic<long> after = 0;
   run([&] {
     Scope scope;
     std::atomic<bool> is_cancelled = false;
-    const auto body = [&](long i) {
-      if (i == 100'000) {
+    const auto body = [&](long /*i*/) {
+      if (++seen == 100'000) {
         scope.cancel();
         is_cancelled = true;
       }
@@ -99,8 +100,9 @@ TEST_P(Loops, StopWithinAChunkOfACancellation) {
 
 // These two would last for days if a range were not interrupted.
 TEST_P(Loops, StopSoonAfterASiblingsException) {
-  const auto body = [](long i) {
-    if (i == 100'000) throw std::range_error{"no"};
+  std::atomic<long> seen = 0;
+  const auto body = [&](long /*i*/) {
+    if (++seen == 100'000) throw std::range_error{"no"};
   };
   EXPECT_THROW(run([&] { static_cast<void>(parallel_for(0, 1L << 60, body)); }), std::range_error);
 }
