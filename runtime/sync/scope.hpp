@@ -3,6 +3,7 @@
 
 #include <hearth/detail/job.hpp>
 #include <hearth/detail/scope_state.hpp>
+#include <hearth/options.hpp>
 
 #include "topology/ids.hpp"
 
