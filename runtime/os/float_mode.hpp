@@ -11,7 +11,7 @@ namespace hearth::detail::os {
 class FloatMode {
  public:
 #ifdef __x86_64__
-  FloatMode() noexcept { asm volatile("stmxcsr %0; fnstcw %1" : "=m"(sse_), "=m"(x87_)); }
+  FloatMode() noexcept { asm volatile("stmxcsr %0; fnstcw %1" : "=m"(sse_), "+m"(x87_)); }
 
   // On AMD's cores this takes less than half as long as reading them would.
   void apply() const noexcept { asm volatile("ldmxcsr %0; fldcw %1" ::"m"(sse_), "m"(x87_)); }
@@ -23,8 +23,7 @@ class FloatMode {
 
  private:
   std::uint32_t sse_;
-  std::uint16_t x87_;
-  [[maybe_unused]] std::uint16_t padding_ = 0;  // so that all its bits can be copied
+  std::uint32_t x87_ = 0;  // twice as wide as it need be, so that there is no padding to copy
 #else
 #ifdef __aarch64__
   FloatMode() noexcept { asm volatile("mrs %0, fpcr" : "=r"(control_)); }
