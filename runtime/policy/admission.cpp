@@ -200,6 +200,12 @@ double Gate::next_limit(double cost, bool many_missed) noexcept {
     const double most_met = std::max(s_.last.peak(), tuning::clear_growth * in_flight());
     return std::min(growth * std::min(s_.limit, most_met), s_.limit / tuning::deep_cut);
   }
+  return lower_limit(last, room, many_missed);
+}
+
+double Gate::lower_limit(const Outcome& last, double room, bool many_missed) noexcept {
+  const double crowd = s_.last.in_flight;
+  const double cost = s_.last.cost;
   // A small cut proves nothing, so it is judged together with the next.
   const bool was_small = crowd > tuning::telling_cut * last.in_flight && crowd <= last.in_flight;
   if (was_small && cost < tuning::cost_noise * last.cost) s_.last = last;

@@ -102,6 +102,7 @@ class Gate {
   void follow(Pass& pass) noexcept;
   void review_round() noexcept;
   [[nodiscard]] double next_limit(double cost, bool many_missed) noexcept;
+  [[nodiscard]] double lower_limit(const Outcome& last, double room, bool many_missed) noexcept;
   void begin_round(double limit) noexcept;
 
   State s_;
