@@ -18,7 +18,7 @@ function(hearth_tests target)
     math(EXPR shards "(${files} + 2) / 3")
     foreach(shard RANGE 1 ${shards})
       math(EXPR index "${shard} - 1")
-      add_test(NAME ${target}.Shard${shard} COMMAND ${target})
+      add_test(NAME ${target}.Shard${shard} COMMAND ${target} --gtest_brief=1)
       set_tests_properties(${target}.Shard${shard} PROPERTIES TIMEOUT 400 LABELS shard
                            ENVIRONMENT "GTEST_TOTAL_SHARDS=${shards};GTEST_SHARD_INDEX=${index}")
     endforeach()
