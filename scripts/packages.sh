@@ -65,7 +65,7 @@ install_missing() {
     echo "Installing ${missing[*]}"
     update_lists
     as_root env DEBIAN_FRONTEND=noninteractive \
-      apt-get install -qq --yes --no-install-recommends "${missing[@]}" >/dev/null
+      apt-get install -qq --yes --no-install-recommends -o DPkg::Lock::Timeout=300 "${missing[@]}" >/dev/null
   fi
 }
 
@@ -86,29 +86,40 @@ need() {
 
 PATH=$PATH:$PWD/build/tools/usr/bin
 
-# Unpacks a missing program's packages under build/tools, since to install them would start a service.
-# usage: unpack PROGRAM PACKAGE...
-unpack() {
-  if command -v "$1" >/dev/null || ! has_apt; then return; fi
-  echo "Unpacking ${*:2} under build/tools"
-  mkdir -p build/tools
+# usage: unpack_under DIRECTORY PACKAGE...
+unpack_under() {
+  echo "Unpacking ${*:2} under $1"
+  mkdir -p "$1"
   (
-    cd build/tools
+    cd "$1"
     apt-get download -qq "${@:2}" 2>/dev/null || { update_lists && apt-get download -qq "${@:2}"; }
     for archive in *.deb; do dpkg-deb --extract "$archive" . && rm "$archive"; done
   )
 }
 
+# Unpacks a missing program's packages under build/tools, since to install them would start a service.
+# usage: unpack PROGRAM PACKAGE...
+unpack() {
+  if command -v "$1" >/dev/null || ! has_apt; then return; fi
+  unpack_under build/tools "${@:2}"
+}
+
 # The packages that one depends on, whose names match a pattern.
 dependencies_of() {
   apt-cache show "$1" >/dev/null 2>&1 || update_lists >&2
-  apt-cache depends --important "$1" | awk -v pattern="$2" '$1 ~ /Depends:$/ && $2 ~ pattern { print $2 }'
+  apt-cache depends --important -o APT::Cache::ShowOnlyFirstOr=true "$1" |
+    awk -v pattern="$2" '$1 ~ /Depends:$/ && $2 ~ pattern { print $2 }'
 }
 
-# As unpack, for one package, whose shared libraries are installed. Only PostgreSQL's JIT needs LLVM.
+# Installs the shared libraries that a package needs. Only PostgreSQL's JIT needs LLVM.
+install_libraries_of() {
+  install_missing $(dependencies_of "$1" '^(lib|zlib|tzdata)' | grep -v ^libllvm)
+}
+
+# As unpack, for one package, whose shared libraries are installed.
 unpack_with_libraries() {
   if command -v "$1" >/dev/null; then return; fi
-  install_missing $(dependencies_of "$2" '^(lib|zlib|tzdata)' | grep -v ^libllvm)
+  install_libraries_of "$2"
   unpack "$@"
 }
 
