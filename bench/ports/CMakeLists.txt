@@ -28,3 +28,33 @@ if(TARGET catalog)
   add_dependencies(services catalog_server catalog_threaded driver_calls hook_cost open_load port_load
                    uneven_server)
 endif()
+
+# What `./dev unmodified` needs.
+add_custom_target(unmodified)
+
+# A server that knows nothing of hearth, and does not link it.
+function(unmodified_server target library)
+  add_executable(${target} EXCLUDE_FROM_ALL ${target}.cpp ../../examples/common/command_line.cpp)
+  target_include_directories(${target} PRIVATE .. ../../examples)
+  target_compile_features(${target} PRIVATE cxx_std_20)
+  target_link_libraries(${target} PRIVATE ${library})
+  hearth_warnings(${target})
+endfunction()
+
+if(TARGET relay_generated)
+  # The recipe compiles the generated code without optimisation, so it is compiled again here.
+  get_target_property(sources relay_generated SOURCES)
+  get_target_property(generated relay_generated INTERFACE_SYSTEM_INCLUDE_DIRECTORIES)
+  set_source_files_properties(${sources} PROPERTIES GENERATED ON)
+  generated_library(relay_optimised PkgConfig::grpc EXCLUDE_FROM_ALL ${sources})
+  add_dependencies(relay_optimised grpc_sources)
+  unmodified_server(grpc_threaded relay_optimised)
+  hearth_program(grpc_load EXCLUDE_FROM_ALL grpc_load.cpp)
+  target_link_libraries(grpc_load PRIVATE relay_optimised example_support hearth_bench_common)
+endif()
+
+foreach(program hearth-run grpc_load grpc_threaded httplib_threaded port_load thrift_leaf thrift_threaded)
+  if(TARGET ${program})
+    add_dependencies(unmodified ${program})
+  endif()
+endforeach()

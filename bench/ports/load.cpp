@@ -1,21 +1,18 @@
 // Closed-loop load for any request/response server: each connection sends a request, waits for
 // the answer, and checks it against the first that the same request got. It is a plain epoll loop
 // that never spins, so that it treats every server alike.
-#include <fmt/format.h>
 #include <sys/epoll.h>
 #include <sys/socket.h>
 
 #include <array>
-#include <ctime>
 #include <future>
 #include <hearth/hearth.hpp>
 #include <iostream>
 #include <iterator>
-#include <thread>
 
 #include "common/service.hpp"
-#include "common/tally.hpp"
 #include "os/fd.hpp"
+#include "ports/closed_loop.hpp"
 
 namespace {
 
@@ -84,13 +81,6 @@ std::string answer_on(hearth::TcpStream& stream) {
   return answer;
 }
 
-double cpu_seconds_at(Instant time, clockid_t process) {
-  std::this_thread::sleep_until(time);
-  timespec used{};
-  ::clock_gettime(process, &used);
-  return static_cast<double>(used.tv_sec) + (static_cast<double>(used.tv_nsec) / 1e9);
-}
-
 }  // namespace
 
 int main(int argc, char** argv) try {
@@ -112,10 +102,6 @@ int main(int argc, char** argv) try {
   flags.add("duration-ms", "the measured time, after half as long again", duration);
   if (!flags.parse(argc, argv)) return 0;
   example::raise_descriptor_limit();
-  clockid_t server{};
-  if (const int error = ::clock_getcpuclockid(static_cast<pid_t>(pid), &server); error != 0) {
-    throw std::system_error{error, std::generic_category(), "--pid"};
-  }
 
   const std::string input{std::istreambuf_iterator<char>{std::cin}, {}};
   const std::size_t length = input.size() / requests;
@@ -144,21 +130,16 @@ int main(int argc, char** argv) try {
     while (answered + (i + 1 < count ? at_once : 0) <= i) answer_on(connection(answered++).stream);
   }
 
-  tally.window.begin = Clock::now() + duration / 2;
-  tally.window.end = tally.window.begin + duration;
+  tally.window = bench::window_of(duration);
   std::vector<std::future<void>> drivers;
   drivers.reserve(threads);
   for (auto& share : shares) {
     drivers.push_back(
         std::async(std::launch::async, [&] { drive(share, exchanges, tally.window.end); }));
   }
-  const double before = cpu_seconds_at(tally.window.begin, server);
-  const double cpus =
-      (cpu_seconds_at(tally.window.end, server) - before) / bench::seconds(duration);
+  const double cpus = bench::cpus_used(pid, tally.window);
   for (std::future<void>& driver : drivers) driver.get();
-  const bench::Figures figures = tally.figures(cpus, {});
-  fmt::print("{{\"throughput\": {}, \"p99_ns\": {}, \"cpu_per_request_ns\": {}}}\n",
-             figures.throughput, figures.p99.count(), figures.cpu_per_request.count());
+  bench::print_json(tally.figures(cpus, {}));
   return 0;
 } catch (const std::exception& error) {
   return example::complain("port_load", error);
