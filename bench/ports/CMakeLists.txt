@@ -41,6 +41,11 @@ function(unmodified_server target library)
   hearth_warnings(${target})
 endfunction()
 
+example_needs(httplib "the cpp-httplib benchmark" cpp-httplib)
+if(found)
+  unmodified_server(httplib_threaded PkgConfig::httplib)
+endif()
+
 if(TARGET relay_generated)
   # The recipe compiles the generated code without optimisation, so it is compiled again here.
   get_target_property(sources relay_generated SOURCES)

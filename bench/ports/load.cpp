@@ -74,10 +74,16 @@ void drive(std::vector<Connection>& connections, std::span<const Exchange> excha
   }
 }
 
-std::string answer_on(hearth::TcpStream& stream) {
+// A server may write an answer in pieces, as cpp-httplib does its header and its body.
+std::string answer_on(hearth::TcpStream& stream, const std::string& expected) {
   const hearth::Deadline limit{10s};
-  std::string answer(4096, '\0');
-  answer.resize(stream.read(std::as_writable_bytes(std::span{answer})).value());
+  std::string answer;
+  for (std::array<char, 4096> piece{};
+       answer.empty() || answer.find(expected) == std::string::npos;) {
+    const std::size_t count = stream.read(std::as_writable_bytes(std::span{piece})).value_or(0);
+    if (count == 0) throw std::runtime_error{"the answer lacks " + expected};
+    answer.append(piece.data(), count);
+  }
   return answer;
 }
 
@@ -94,7 +100,7 @@ int main(int argc, char** argv) try {
   example::CommandLine flags{"Sends the request on standard input over and over, and prints JSON."};
   flags.add("port", "the server's, on 127.0.0.1", port, 1, 65535);
   flags.add("pid", "its process, for its CPU time", pid, 1, INT32_MAX);
-  flags.add("expect", "text that its answer must hold", expected);
+  flags.add("expect", "text that the last piece of its answer must hold", expected);
   flags.add("requests", "how many of equal length the input holds, to take turns", requests, 1,
             100'000);
   flags.add("connections", "how many to open", count, 1, 100'000);
@@ -120,14 +126,13 @@ int main(int argc, char** argv) try {
     while (exchanges.size() < requests) {
       const std::string request = input.substr(exchanges.size() * length, length);
       stream.write_all(std::as_bytes(std::span{request})).value();
-      exchanges.push_back({request, answer_on(stream)});
-      if (exchanges.back().answer.find(expected) == std::string::npos) {
-        throw std::runtime_error{"the answer lacks " + expected};
-      }
+      exchanges.push_back({request, answer_on(stream, expected)});
     }
     stream.write_all(std::as_bytes(std::span{exchanges.front().request})).value();
     shares[i % threads].push_back({std::move(stream), &tally.add_client(), i * requests / count});
-    while (answered + (i + 1 < count ? at_once : 0) <= i) answer_on(connection(answered++).stream);
+    while (answered + (i + 1 < count ? at_once : 0) <= i) {
+      answer_on(connection(answered++).stream, expected);
+    }
   }
 
   tally.window = bench::window_of(duration);
