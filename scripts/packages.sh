@@ -27,6 +27,7 @@ packages_for() {
         libgtest-dev libgmock-dev librapidcheck-dev "$(packages_for bench)"
       ;;
     python) echo python3 gnuplot-nox ;;
+    suites) echo python3 g++ make perl iproute2 xz-utils ;;
     go) echo golang-go ;;
     cargo) echo cargo ;;
     tokio) echo librust-tokio-dev ;;

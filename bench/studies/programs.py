@@ -3,6 +3,7 @@
 A `launcher` is the words that go before a command, such as ["hearth-run"]. It must exec the command, as `env` does.
 """
 
+import argparse
 import contextlib
 import dataclasses
 import fcntl
@@ -51,6 +52,19 @@ def fetch(*packages: str) -> pathlib.Path:
     return USR
 
 
+def launcher_option() -> argparse.ArgumentParser:
+    """A parent for a parser. It adds --launcher, whose value is an absolute path."""
+    def program(name: str) -> str:
+        if not (path := shutil.which(name)):
+            raise argparse.ArgumentTypeError(f"there is no program {name}")
+        return os.path.abspath(path)
+
+    parser = argparse.ArgumentParser(add_help=False)
+    parser.add_argument("--launcher", type=program, default=str(ROOT / "build/release/bin/hearth-run"), metavar="PATH",
+                        help="the program to put before each command (default: hearth-run)")
+    return parser
+
+
 def on_cpus(cpus: Sequence[int]) -> list[str]:
     """The words that confine a command to `cpus`, if any are given."""
     return ["taskset", "-c", ",".join(map(str, cpus))] if cpus else []
@@ -91,6 +105,12 @@ def serving(command: Sequence[str], port: int, log: pathlib.Path, statuses: Sequ
                 raise Failure(f"The server did not stop within {PATIENCE_S} s of SIGTERM. See {log}") from None
             if status not in statuses:
                 raise Failure(f"The server ended with status {status}. See {log}")
+        except (Failure, subprocess.TimeoutExpired):
+            if process.poll() is None and shutil.which("gdb"):  # The stacks tell why it hung.
+                subprocess.run(["timeout", str(PATIENCE_S), "gdb", "--batch", "-iex", "set debuginfod enabled off",
+                                f"--pid={process.pid}", "-ex", "thread apply all bt"],
+                               stdout=output, stderr=output, check=False)
+            raise
         finally:
             process.kill()
 
