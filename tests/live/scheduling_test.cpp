@@ -244,8 +244,8 @@ TEST_P(Scheduling, AnIdleRuntimeStopsWaking) {
 
 HEARTH_SUITE(Balance, 2U);
 
-// No worker is ever idle, so only the slow balance can move anything.
-TEST_P(Balance, BusyWorkersEvenOutALastingImbalance) {
+// Keeps both workers busy, with six fibers on one and one on the other, until a fiber has moved.
+Stats::Steals crowd_one_worker_until_a_move(Runtime& runtime) {
   std::atomic<bool> anchored = false;
   std::atomic<bool> moved = false;
   const auto work = [&] {
@@ -253,7 +253,7 @@ TEST_P(Balance, BusyWorkersEvenOutALastingImbalance) {
     this_fiber::yield();
     return !moved;
   };
-  const Task<void> anchor = runtime().spawn({.worker = 1}, [&] {
+  const Task<void> anchor = runtime.spawn({.worker = 1}, [&] {
     for (anchored = true; work();) {
     }
   });
@@ -269,8 +269,19 @@ TEST_P(Balance, BusyWorkersEvenOutALastingImbalance) {
     }
     scope.join();
   };
-  runtime().spawn({.worker = 0}, crowd).join();
-  EXPECT_GE(runtime().stats().steals.balance, 1U);
+  runtime.spawn({.worker = 0}, crowd).join();
+  return runtime.stats().steals;
+}
+
+// No worker is ever idle, so only the slow balance can move anything, unless the system stalls a
+// worker. Its fibers are then rightly taken as a stuck worker's are, and that trial shows nothing.
+TEST_P(Balance, BusyWorkersEvenOutALastingImbalance) {
+  Stats::Steals steals;
+  do {
+    restart_without_spares();
+    steals = crowd_one_worker_until_a_move(runtime());
+  } while (steals.balance == 0 && steals.impatient + steals.imbalance + steals.handoffs != 0);
+  EXPECT_GE(steals.balance, 1U);
 }
 
 TEST(Groups, GatherInOneLlc) {
