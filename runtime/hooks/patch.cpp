@@ -146,14 +146,16 @@ void plan_patches(const LoadedObject& object, AddressRange spared,
     std::erase_if(windows, [&](const Window& window) { return spared.contains(window.call); });
     if (windows.empty()) continue;
     const int protection = PROT_READ | PROT_EXEC | ((segment.p_flags & PF_W) != 0 ? PROT_WRITE : 0);
-    if (MappedStubs stubs = map_stubs_near(range, windows.size() * sizeof(Stub)))
+    if (MappedStubs stubs = map_stubs_near(range, windows.size() * sizeof(Stub))) {
       patches.push_back({range, protection, std::move(windows), std::move(stubs)});
-    else if (object.is_libc())
+    } else if (object.is_libc()) {
       throw std::runtime_error("there is no free memory near libc");
+    }
   }
-  if (object.is_libc() && patches.size() == earlier)
+  if (object.is_libc() && patches.size() == earlier) {
     throw std::runtime_error(
         "libc has no system call left to redirect, as if hearth were loaded twice");
+  }
 }
 
 // The code stays executable meanwhile, since mprotect() itself is part of it.

@@ -173,10 +173,11 @@ class Function {
 
     const std::uintptr_t floor = found.windows.empty() ? 0 : found.windows.back().displaced.end;
     const bool is_code = is_decoded() && (holds_no_data || is_reached(index));
-    if (const auto displaced = is_code ? choose_window(index, call, floor) : std::nullopt)
+    if (const auto displaced = is_code ? choose_window(index, call, floor) : std::nullopt) {
       found.windows.push_back({*displaced, call, is_wide_});
-    else
+    } else {
       found.awkward.push_back(call);
+    }
   }
 
  private:
