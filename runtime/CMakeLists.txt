@@ -6,7 +6,7 @@ add_library(hearth
   inspect/sample.cpp inspect/symbols.cpp inspect/wording.cpp
   io/descriptor.cpp io/error.cpp io/file.cpp io/handle.cpp io/pairs.cpp io/provenance.cpp
   io/readiness.cpp io/signals.cpp io/slow_close.cpp io/stream.cpp io/transfer.cpp
-  io/backend/backend.cpp io/backend/borrowed.cpp io/backend/edges.cpp io/backend/ring.cpp
+  io/backend/backend.cpp io/backend/edge_table.cpp io/backend/edges.cpp io/backend/ring.cpp
   io/server/idle_handlers.cpp io/server/server.cpp
   io/socket/accept.cpp io/socket/address.cpp io/socket/closed_addresses.cpp io/socket/connect.cpp
   io/socket/resolve.cpp io/socket/socket.cpp io/socket/tcp.cpp io/socket/udp.cpp io/socket/unix.cpp

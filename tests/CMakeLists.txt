@@ -114,7 +114,7 @@ if(NOT HEARTH_SANITIZE)  # the checker switches stacks behind their backs
   add_executable(model_tests
     model/checker.cpp model/park_model.cpp model/queue_model.cpp model/wait_model.cpp
     ../runtime/fiber/cancel.cpp ../runtime/fiber/claim.cpp ../runtime/io/backend/edges.cpp
-    ../runtime/topology/topology.cpp)
+    ../runtime/os/error.cpp ../runtime/topology/topology.cpp)
   target_compile_features(model_tests PRIVATE cxx_std_20)
   target_compile_definitions(model_tests PRIVATE HEARTH_ATOMIC_HEADER="model/atomic.hpp")
   target_compile_options(model_tests PRIVATE -O1)

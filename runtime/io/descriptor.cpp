@@ -80,7 +80,7 @@ Descriptor::Hold::~Hold() {
 
 Descriptor::Descriptor(os::Fd&& fd, Kind kind)
     : kind_{kind}, edges_{Edges::of(fd.get())}, fd_{std::move(fd)} {
-  edges_.open();
+  edges_.open(fd_.get());
   if (fd_.get() >= FD_SETSIZE) make_room_for_many_descriptors();
 }
 
@@ -176,8 +176,7 @@ inline void Descriptor::depart(Wakeups& closers) noexcept {
   if (--users_ != 0 || !closed_.load(std::memory_order_relaxed)) [[likely]] {
     return;
   }
-  subscription_.move(Direction::read, nullptr, fd(), edges_);
-  subscription_.move(Direction::write, nullptr, fd(), edges_);
+  edges_.forget(fd(), closers);
   if (provenance) provenance->before_close(fd(), ending_ == Ending::release);
   if (ending_ != Ending::close) *heir_ = std::move(fd_);
   fd_ = {};
@@ -194,24 +193,15 @@ IoResult Descriptor::await(Direction direction, msghdr* into) noexcept {
     return error == no_error ? -EAGAIN : failure(error);
   }
   const SocketWait place{*worker};
-  const std::shared_ptr<EpollSet>& set =
-      static_cast<Backend&>(place.poller()).set(is_urgent(*worker));
-  if (!subscription_.is_in(direction, set.get())) [[unlikely]] {
-    if (const IoResult result = subscribe(direction, set); result < 0) return result;
-  }
   IoWait wait;
   wait.fd = fd();
+  wait.set = &static_cast<Backend&>(place.poller()).set(is_urgent(*worker));
   wait.descriptor = this;
   wait.into = into;
   const std::errc error = edges_.await(direction, wait);
   if (wait.result != -EAGAIN) return wait.result;
   if (closed_) return failure(closed_error);
   return error == no_error ? -EAGAIN : failure(error);
-}
-
-IoResult Descriptor::subscribe(Direction direction, const std::shared_ptr<EpollSet>& set) noexcept {
-  const std::lock_guard lock{lock_};
-  return subscription_.move(direction, set, fd(), edges_);
 }
 
 std::errc Descriptor::pause(Direction direction, Duration length) noexcept {
@@ -228,7 +218,7 @@ std::errc Descriptor::pause(Direction direction, Duration length) noexcept {
 
 // For a plain thread. The events would only wake a worker for nothing.
 std::errc Descriptor::poll(Direction direction) noexcept {
-  subscribe(direction, nullptr);
+  edges_.unwatch(fd(), direction);
   std::array<pollfd, 2> watched{};
   {
     const std::lock_guard lock{lock_};

@@ -15,7 +15,7 @@
 #include <system_error>
 #include <vector>
 
-#include "io/backend/subscription.hpp"
+#include "io/backend/edges.hpp"
 #include "io/provenance.hpp"
 #include "os/fd.hpp"
 
@@ -113,7 +113,6 @@ class Descriptor {
   std::atomic<bool> exhausted{false};  // an accept found no descriptor or memory free
   std::uint8_t waits_for_input = 0;
   bool read_all = false;            // the kernel said that a read left no byte behind
-  bool raises_sigpipe = false;      // the kernel refused the flag that prevents it
   bool met_control_record = false;  // of kernel TLS, which no read may pass in silence
   bool has_gap = false;             // there was no memory to put bytes back
   bool torn = false;                // a write_all failed part-way
@@ -125,7 +124,6 @@ class Descriptor {
   void leave(Direction direction, Turn::Use use) noexcept;
   std::errc end(Ending ending, os::Fd* heir) noexcept;
   void depart(Wakeups& closers) noexcept;
-  IoResult subscribe(Direction direction, const std::shared_ptr<EpollSet>& set) noexcept;
   std::errc poll(Direction direction) noexcept;
 
   // What every call touches comes first.
@@ -141,7 +139,6 @@ class Descriptor {
   Edges& edges_;
   os::Fd fd_;
   os::Fd closing_;  // an eventfd that interrupts poll(), made when first needed
-  Subscription subscription_;
   std::array<WaitQueue, 2> queues_;
   WaitQueue closers_;
   os::Fd* heir_ = nullptr;  // where the number goes, unless it is simply closed

@@ -1,9 +1,12 @@
 #include "io/readiness.hpp"
 
+#include <alloca.h>
+
 #include <algorithm>
 #include <hearth/readiness.hpp>
 #include <memory>
 #include <new>
+#include <type_traits>
 
 #include "io/backend/backend.hpp"
 #include "os/clock.hpp"
@@ -14,8 +17,7 @@ namespace hearth {
 namespace detail {
 namespace {
 
-// For when epoll cannot watch them: the process is out of descriptors, which must not stop those
-// that are open, or one of these is in as many nested sets as the kernel allows.
+// For when epoll cannot watch them, as when one is in as many nested sets as the kernel allows.
 constexpr std::chrono::milliseconds polling_period{1};
 
 IoResult poll_until(std::span<pollfd> descriptors, Instant until) noexcept {
@@ -28,54 +30,106 @@ IoResult poll_until(std::span<pollfd> descriptors, Instant until) noexcept {
 
 IoResult poll_now(std::span<pollfd> descriptors) noexcept { return poll_until(descriptors, {}); }
 
-bool watch(BorrowedSet& set, BorrowedWait& wait, const pollfd& entry) noexcept {
-  wait.fd = wait.context->descriptor = entry.fd;
-  wait.events = static_cast<std::uint16_t>(entry.events);
-  return set.add(wait);
+constexpr std::size_t most_interests_on_stack = 16;
+
+// Calls `use` with that many objects. A few lie on the stack, of which they take no more than they
+// need, since a waiting fiber keeps the pages that it has touched.
+template <class T, std::size_t most_on_stack, class Use>
+std::errc with_array(std::size_t count, Use use) noexcept {
+  static_assert(std::is_trivially_destructible_v<T>);
+  if (count > most_on_stack) {
+    // NOLINTNEXTLINE(modernize-avoid-c-arrays): a vector would throw
+    const std::unique_ptr<T[]> memory{new (std::nothrow) T[count]};
+    return memory ? use(std::span{memory.get(), count}) : std::errc::not_supported;
+  }
+  const std::span objects{static_cast<T*>(alloca(std::max<std::size_t>(count, 1) * sizeof(T))),
+                          count};
+  std::ranges::uninitialized_default_construct(objects);
+  return use(objects);
 }
 
-void block_on(Waiter& wait, std::span<const pollfd> descriptors, Instant until) noexcept {
-  Awaiting what = Awaiting::time;
-  for (const pollfd& entry : descriptors) {
-    if (entry.fd >= 0) what = (entry.events & POLLIN) != 0 ? Awaiting::read : Awaiting::write;
-  }
-  static_cast<void>(block(what, wait, Interrupt::cancel_or_deadline, until));
+// An interest in neither direction still hears of errors and hang-ups, as a reader does.
+bool concerns(const Interest& interest, Direction direction) noexcept {
+  const auto asks_for = [&](Direction each) {
+    return (static_cast<std::uint16_t>(interest.events) & epoll_events_for[index(each)]) != 0;
+  };
+  return interest.fd >= 0 &&
+         (asks_for(direction) || (direction == Direction::read && !asks_for(Direction::write)));
 }
 
-// Each of these waits once, and then looks.
-IoResult wait_for_any_of(const Worker& worker, std::span<pollfd> descriptors,
-                         Instant until) noexcept {
-  const SocketWait place{worker};
-  BorrowedSet& set = static_cast<Backend&>(place.poller()).borrowed();
-  Waiter any;  // before any is armed, since another worker may end the wait from then on
-  // NOLINTNEXTLINE(modernize-avoid-c-arrays): a vector would throw
-  const std::unique_ptr<BorrowedWait[]> memory{new (std::nothrow) BorrowedWait[descriptors.size()]};
-  const std::span waits{memory.get(), memory ? descriptors.size() : 0};
-  bool watches_all = memory != nullptr;
-  for (std::size_t i = 0; i < waits.size(); ++i) {
-    if (descriptors[i].fd >= 0) watches_all &= watch(set, waits[i], descriptors[i]);
+// One wait of the calling fiber, and its watches.
+class Watcher {
+ public:
+  Watcher(const Worker& worker, std::span<EdgeWatch> room) noexcept
+      : place_{worker},
+        set_{static_cast<Backend&>(place_.poller()).set(is_urgent(worker))},
+        room_{room} {}
+  Watcher(const Watcher&) = delete;
+  Watcher& operator=(const Watcher&) = delete;
+  ~Watcher() {
+    for (EdgeWatch& watch : room_.first(begun_)) Edges::find(watch.fd)->remove(watch);
   }
-  block_on(any, descriptors, watches_all ? until : std::min(until, from_now(polling_period)));
-  for (BorrowedWait& wait : waits) set.remove(wait);
+
+  std::errc await(std::span<const Interest> interests, Custody custody, Instant until) noexcept {
+    for (const Interest& interest : interests) {
+      for (const Direction direction : both_directions) {
+        if (!concerns(interest, direction)) continue;
+        const Edges::Watching outcome = add(interest, direction, custody);
+        if (outcome == Edges::Watching::begun) continue;
+        call_off();
+        return outcome == Edges::Watching::needless ? no_error : std::errc::not_supported;
+      }
+    }
+    return block(what_, waiter_, Interrupt::cancel_or_deadline, until);
+  }
+
+ private:
+  Edges::Watching add(const Interest& interest, Direction direction, Custody custody) noexcept {
+    Edges* edges = Edges::try_of(interest.fd);
+    if (edges == nullptr) return Edges::Watching::impossible;
+    EdgeWatch& watch = room_[begun_];
+    watch.waiter = &waiter_;
+    watch.set = &set_;
+    watch.fd = waiter_.context->descriptor = interest.fd;
+    watch.events = static_cast<std::uint16_t>(static_cast<std::uint16_t>(interest.events) &
+                                              epoll_events_for[index(direction)]);
+    watch.direction = direction;
+    what_ = (interest.events & POLLIN) != 0 ? Awaiting::read : Awaiting::write;
+    const Edges::Watching outcome = edges->add(watch, interest.since, custody);
+    if (outcome == Edges::Watching::begun) ++begun_;
+    return outcome;
+  }
+
+  // Once a watch has begun, a poller may have claimed the wait, which must then run its course.
+  void call_off() noexcept {
+    if (begun_ == 0) return;
+    Wakeup{}.claim(waiter_);
+    static_cast<void>(block(what_, waiter_, Interrupt::none));
+  }
+
+  SocketWait place_;
+  const std::shared_ptr<EpollSet>& set_;
+  std::span<EdgeWatch> room_;
+  std::size_t begun_ = 0;
+  Waiter waiter_;
+  Awaiting what_ = Awaiting::time;
+};
+
+// Waits once, and then looks. The marks may be late, since subscribing reports what is ready.
+IoResult wait_and_look(std::span<pollfd> descriptors, Instant until) noexcept {
+  const std::errc error =
+      with_array<Interest, most_interests_on_stack>(descriptors.size(), [&](auto interests) {
+        std::ranges::transform(descriptors, interests.begin(), [](const pollfd& entry) {
+          const Edges* edges = Edges::find(entry.fd);
+          return Interest{entry.fd, entry.events, edges != nullptr ? edges->mark() : Edges::Mark{}};
+        });
+        return await_edge(interests, Custody::for_the_wait, until);
+      });
+  const IoResult ready = poll_now(descriptors);
+  if (ready != 0 || error != std::errc::not_supported) return ready;
+  static_cast<void>(
+      await_edge({}, Custody::for_the_wait, std::min(until, from_now(polling_period))));
   return poll_now(descriptors);
-}
-
-// The event says all that a look would.
-IoResult wait_for_one(const Worker& worker, std::span<pollfd, 1> only, Instant until) noexcept {
-  const SocketWait place{worker};
-  BorrowedSet& set = static_cast<Backend&>(place.poller()).borrowed();
-  BorrowedWait wait;
-  if (!watch(set, wait, only[0])) {
-    if (const IoResult ready = poll_now(only); ready != 0) return ready;
-    until = std::min(until, from_now(polling_period));
-  }
-  block_on(wait, only, until);
-  if (wait.notified) {
-    only[0].revents = static_cast<short>(wait.found);
-    return 1;
-  }
-  set.remove(wait);
-  return poll_now(only);
 }
 
 Result<std::size_t> ready_by(std::span<pollfd> descriptors, Instant until) {
@@ -93,18 +147,27 @@ Result<void> wait_for(int descriptor, short events) {
 
 }  // namespace
 
+std::errc await_edge(std::span<const Interest> interests, Custody custody, Instant until) noexcept {
+  std::size_t watches = 0;
+  for (const Interest& interest : interests) {
+    for (const Direction direction : both_directions)
+      watches += concerns(interest, direction) ? 1U : 0U;
+  }
+  return with_array<EdgeWatch, 2 * most_interests_on_stack>(
+      watches, [&](std::span<EdgeWatch> room) {
+        return Watcher{*fiber_worker(), room}.await(interests, custody, until);
+      });
+}
+
 IoResult await_ready(std::span<pollfd> descriptors, Instant until, Outlook outlook) noexcept {
   if (const std::errc error = interruption(); error != no_error) return failure(error);
   const bool is_one = descriptors.size() == 1 && descriptors[0].fd >= 0;
   bool has_looked = !is_one || outlook == Outlook::maybe_ready;
   IoResult ready = has_looked ? poll_now(descriptors) : 0;
   while (ready == 0 && !(std::exchange(has_looked, true) && current_time() >= until)) {
-    if (const Worker* worker = fiber_worker(); worker == nullptr) {
-      ready = poll_until(descriptors, std::min(until, current_context().deadline));
-    } else {
-      ready = is_one ? wait_for_one(*worker, descriptors.first<1>(), until)
-                     : wait_for_any_of(*worker, descriptors, until);
-    }
+    ready = fiber_worker() != nullptr
+                ? wait_and_look(descriptors, until)
+                : poll_until(descriptors, std::min(until, current_context().deadline));
     if (const std::errc error = ready == 0 ? interruption() : no_error; error != no_error)
       return failure(error);
   }

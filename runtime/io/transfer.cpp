@@ -2,6 +2,7 @@
 
 #include <sys/socket.h>
 
+#include <atomic>
 #include <csignal>
 
 #include "io/backend/backend.hpp"
@@ -13,24 +14,19 @@
 namespace hearth::detail {
 namespace {
 
-// Before Linux 6.18 pipes have nothing like MSG_NOSIGNAL, so the signal is blocked for the call and
-// then consumed.
-IoResult write_to_pipe(Descriptor& pipe, std::span<const iovec> parts) noexcept {
-  constexpr int rwf_nosignal = 0x100;
-  const int fd = pipe.fd();
-  pipe.insist_on_nonblocking();
-  if (!pipe.raises_sigpipe) {
-    const IoResult result =
-        os::checked(::pwritev2(fd, parts.data(), static_cast<int>(parts.size()), -1, rwf_nosignal));
-    pipe.raises_sigpipe = result == -EOPNOTSUPP || result == -ENOSYS || result == -EINVAL;
-    if (!pipe.raises_sigpipe) return result;
-  }
+IoResult write_with_flags(int fd, std::span<const iovec> parts, int flags) noexcept {
+  const auto count = static_cast<int>(parts.size());
+  return os::checked(flags == 0 ? ::writev(fd, parts.data(), count)
+                                : ::pwritev2(fd, parts.data(), count, -1, flags));
+}
+
+IoResult write_and_consume_signal(int fd, std::span<const iovec> parts, int flags) noexcept {
   sigset_t only_sigpipe;
   sigset_t before;
   sigemptyset(&only_sigpipe);
   sigaddset(&only_sigpipe, SIGPIPE);
   ::pthread_sigmask(SIG_BLOCK, &only_sigpipe, &before);
-  const IoResult result = os::checked(::writev(fd, parts.data(), static_cast<int>(parts.size())));
+  const IoResult result = write_with_flags(fd, parts, flags);
   if (const timespec at_once{}; result == -EPIPE) ::sigtimedwait(&only_sigpipe, nullptr, &at_once);
   ::pthread_sigmask(SIG_SETMASK, &before, nullptr);
   return result;
@@ -68,6 +64,20 @@ IoResult send_with_others(const Descriptor& socket, const msghdr& message) noexc
 }
 
 }  // namespace
+
+// Before Linux 6.18 pipes have nothing like MSG_NOSIGNAL, so the signal is blocked for the call and
+// then consumed. A refusal does not say which flag it is for, until a write without that one works.
+IoResult write_without_signal(int fd, std::span<const iovec> parts, int rwf_flags) noexcept {
+  constexpr int rwf_nosignal = 0x100;
+  static constinit std::atomic<bool> lacks_flag{false};
+  if (lacks_flag.load(std::memory_order_relaxed))
+    return write_and_consume_signal(fd, parts, rwf_flags);
+  IoResult result = write_with_flags(fd, parts, rwf_flags | rwf_nosignal);
+  if (result != -EOPNOTSUPP && result != -ENOSYS && result != -EINVAL) return result;
+  result = write_and_consume_signal(fd, parts, rwf_flags);
+  if (result > 0) lacks_flag.store(true, std::memory_order_relaxed);
+  return result;
+}
 
 Backend* batch_for(const msghdr& message, bool is_paired) noexcept {
   const Worker* worker = fiber_worker();
@@ -108,7 +118,10 @@ IoResult receive(Descriptor& stream, std::span<std::byte> buffer) noexcept {
 
 IoResult send(Descriptor& stream, std::span<iovec> parts) noexcept {
   if (stream.kind() == Descriptor::Kind::pipe) {
-    return when_ready(stream, Direction::write, [&] { return write_to_pipe(stream, parts); });
+    return when_ready(stream, Direction::write, [&] {
+      stream.insist_on_nonblocking();
+      return write_without_signal(stream.fd(), parts, 0);
+    });
   }
   msghdr message{};
   message.msg_iov = parts.data();

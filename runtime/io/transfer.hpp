@@ -35,6 +35,10 @@ inline IoResult send(Descriptor& stream, std::span<const std::byte> data) noexce
   return send(stream, std::span{&whole, 1});
 }
 
+// One pwritev2() with those flags, which raises no SIGPIPE. It returns -EOPNOTSUPP only if the
+// kernel lacks one of the caller's flags for this file.
+IoResult write_without_signal(int fd, std::span<const iovec> parts, int rwf_flags) noexcept;
+
 class Backend;
 
 // The back end whose next poll should send the calling fiber's message with others', if any.

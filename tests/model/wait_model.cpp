@@ -164,7 +164,7 @@ bool await_input(Edges& edges, Sleeping& fiber) {
 }
 
 void raise_input(Edges& edges) {
-  if (IoWait* wait = edges.raise(Direction::read)) wake(*wait);
+  if (IoWait* wait = edges.raise(Direction::read, EPOLLIN).wait) wake(*wait);
 }
 
 TEST(EdgesModel, AnEdgeThatRacesACancellationIsDeliveredOrKeptForTheNextReader) {

@@ -24,25 +24,22 @@ constexpr std::size_t least_ring_reads = 4;
 constexpr std::uint64_t interrupt_tag = 0;
 constexpr std::uint64_t alarm_tag = 1;
 constexpr std::uint64_t urgent_tag = 2;
-constexpr std::uint64_t borrowed_tag = 3;
 
 Edges* edges_of(const epoll_event& event) noexcept {
-  return event.data.u64 > borrowed_tag ? static_cast<Edges*>(event.data.ptr) : nullptr;
+  return event.data.u64 > urgent_tag ? static_cast<Edges*>(event.data.ptr) : nullptr;
 }
 
-// Returns the waits that this claims.
-std::array<IoWait*, 2> raise_edges(const epoll_event& event) noexcept {
-  std::array<IoWait*, 2> waits{};
+std::array<Edges::Raised, 2> raise_edges(const epoll_event& event) noexcept {
+  std::array<Edges::Raised, 2> raised{};
   Edges* edges = edges_of(event);
-  if (edges == nullptr) return waits;
-  constexpr std::uint32_t broken = EPOLLHUP | EPOLLERR;
-  if ((event.events & (broken | EPOLLRDHUP)) != 0) edges->note_end();
-  for (const Direction direction : {Direction::read, Direction::write}) {
-    if ((event.events & (broken | epoll_events_for[index(direction)])) != 0) {
-      waits[index(direction)] = edges->raise(direction);
+  if (edges == nullptr) return raised;
+  if ((event.events & (broken_events | EPOLLRDHUP)) != 0) edges->note_end();
+  for (const Direction direction : both_directions) {
+    if ((event.events & (broken_events | epoll_events_for[index(direction)])) != 0) {
+      raised[index(direction)] = edges->raise(direction, event.events);
     }
   }
-  return waits;
+  return raised;
 }
 
 void prefetch(const void* origin, std::ptrdiff_t from, std::ptrdiff_t to) noexcept {
@@ -68,7 +65,7 @@ Backend::Backend(const os::Alarm& alarm, std::optional<unsigned> ring_entries)
 
 Backend::Backend(std::shared_ptr<EpollSet> set, const os::Alarm& alarm,
                  std::optional<unsigned> ring_entries)
-    : Poller{set->interests()}, set_{std::move(set)}, borrowed_{*set_, borrowed_tag} {
+    : Poller{set->interests()}, set_{std::move(set)} {
   if (set_->fd() >= 0 && urgent_->fd() >= 0) interrupts_ = os::make_eventfd();
   if (!interrupts_ || !set_->add_own(interrupts_.get(), EPOLLIN, interrupt_tag) ||
       !set_->add_own(alarm.fd(), EPOLLIN | EPOLLEXCLUSIVE, alarm_tag) ||
@@ -179,8 +176,8 @@ bool Backend::deliver() noexcept {
   bool found = false;
   for (const epoll_event& event : events) {
     if (event.data.u64 == alarm_tag) note_alarm();
-    if (event.data.u64 == borrowed_tag) found |= borrowed_.deliver();
-    for (IoWait* wait : raise_edges(event)) {
+    for (const auto [wait, woke_watch] : raise_edges(event)) {
+      found |= woke_watch;
       if (wait == nullptr) continue;
       found = true;
       warm_up(*wait);

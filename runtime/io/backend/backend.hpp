@@ -9,7 +9,6 @@
 #include <memory>
 #include <optional>
 
-#include "io/backend/borrowed.hpp"
 #include "io/backend/edges.hpp"
 #include "io/backend/epoll_set.hpp"
 #include "os/alarm.hpp"
@@ -31,8 +30,6 @@ class Backend final : public Poller {
   [[nodiscard]] const std::shared_ptr<EpollSet>& set(bool is_urgent) const noexcept {
     return is_urgent ? urgent_ : set_;
   }
-
-  BorrowedSet& borrowed() noexcept { return borrowed_; }
 
   // For a fiber on this worker: waits for the next poll, which sends the message along with others.
   // Returns -EAGAIN if it was not sent, and the caller should try for itself.
@@ -60,7 +57,6 @@ class Backend final : public Poller {
   std::shared_ptr<EpollSet> set_;
   std::shared_ptr<EpollSet> urgent_ = std::make_shared<EpollSet>(set_);
   os::Fd interrupts_;
-  BorrowedSet borrowed_;
 
   SpinLock sends_lock_;
   std::atomic<unsigned> sends_{0};  // written under that

@@ -7,6 +7,7 @@
 
 #include <sys/epoll.h>
 
+#include <cerrno>
 #include <cstdint>
 #include <hearth/detail/atomic.hpp>
 #include <memory>
@@ -54,7 +55,9 @@ class EpollSet {
     epoll_event event{.events = to | EPOLLET, .data = {.ptr = edges}};
     int operation = from == 0 ? EPOLL_CTL_ADD : EPOLL_CTL_MOD;
     if (to == 0) operation = EPOLL_CTL_DEL;
-    const IoResult result = os::checked(::epoll_ctl(fd_.get(), operation, fd, &event));
+    IoResult result = os::checked(::epoll_ctl(fd_.get(), operation, fd, &event));
+    if (result == -ENOENT && (to & from) == from)  // the number has passed to another file
+      result = os::checked(::epoll_ctl(fd_.get(), EPOLL_CTL_ADD, fd, &event));
     if (to == 0) drop_interest();
     if (from == 0 && result == 0) add_interest();
     return result;

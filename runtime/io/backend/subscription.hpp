@@ -7,42 +7,61 @@
 #include <array>
 #include <memory>
 
-#include "io/backend/edges.hpp"
 #include "io/backend/epoll_set.hpp"
 #include "topology/ids.hpp"
 
 namespace hearth::detail {
 
-inline constexpr std::array<std::uint32_t, 2> epoll_events_for{EPOLLIN | EPOLLRDHUP, EPOLLOUT};
+enum class Direction : std::uint8_t { read, write };
+
+inline constexpr std::array both_directions{Direction::read, Direction::write};
+
+// What epoll reports unasked.
+inline constexpr std::uint32_t broken_events = EPOLLHUP | EPOLLERR;
+inline constexpr std::uint32_t input_events = EPOLLIN | EPOLLRDNORM;
+inline constexpr std::array<std::uint32_t, 2> epoll_events_for{
+    input_events | EPOLLRDBAND | EPOLLPRI | EPOLLRDHUP, EPOLLOUT | EPOLLWRNORM | EPOLLWRBAND};
 
 class Subscription {
  public:
-  // It may be asked while the other direction moves.
   [[nodiscard]] bool is_in(Direction direction, const EpollSet* set) const noexcept {
     return addresses_[index(direction)] == set;
   }
 
-  // To another set, or to none. After a failure the direction is in none.
-  IoResult move(Direction direction, const std::shared_ptr<EpollSet>& to, int fd,
+  [[nodiscard]] bool is_anywhere() const noexcept {
+    return addresses_[0] != nullptr || addresses_[1] != nullptr;
+  }
+
+  // Even if the direction is in that set already, the set then reports what is ready. After a
+  // failure the direction is in none.
+  IoResult join(Direction direction, const std::shared_ptr<EpollSet>& set, int fd,
                 Edges& edges) noexcept {
     const unsigned own = index(direction);
-    const auto others_in = [&](const EpollSet& set) {
-      return addresses_[1 - own] == &set ? epoll_events_for[1 - own] : 0;
-    };
-    if (const std::shared_ptr<EpollSet> from = std::exchange(sets_[own], {}).lock()) {
-      from->change(fd, &edges, others_in(*from) | epoll_events_for[own], others_in(*from));
+    if (!is_in(direction, set.get())) leave(direction, fd, edges);
+    const std::uint32_t before = events_in(*set);
+    const IoResult result = set->change(fd, &edges, before, before | epoll_events_for[own]);
+    if (result < 0) {
+      leave(direction, fd, edges);
+    } else {
+      sets_[own] = set;
+      addresses_[own] = set.get();
     }
+    return result;
+  }
+
+  void leave(Direction direction, int fd, Edges& edges) noexcept {
+    const unsigned own = index(direction);
     addresses_[own] = nullptr;
-    if (!to) return 0;
-    const IoResult result =
-        to->change(fd, &edges, others_in(*to), others_in(*to) | epoll_events_for[own]);
-    if (result < 0) return result;
-    sets_[own] = to;
-    addresses_[own] = to.get();
-    return 0;
+    if (const std::shared_ptr<EpollSet> set = std::exchange(sets_[own], {}).lock())
+      set->change(fd, &edges, events_in(*set) | epoll_events_for[own], events_in(*set));
   }
 
  private:
+  [[nodiscard]] std::uint32_t events_in(const EpollSet& set) const noexcept {
+    return (addresses_[0] == &set ? epoll_events_for[0] : 0) |
+           (addresses_[1] == &set ? epoll_events_for[1] : 0);
+  }
+
   // A set ends with its runtime. It is made by make_shared, so no other takes its address while a
   // weak pointer is left.
   std::array<const EpollSet*, 2> addresses_{};

@@ -54,9 +54,9 @@ void IdleHandler::evict_if(State expected, Listeners& due) noexcept {
 // If the handler has moved on, whoever has that number tries its read once more.
 void IdleHandler::notice_shutdown(Listeners& due) noexcept {
   if (state != State::awaits_input) return evict_if(State::awaits_other, due);
-  if (IoWait* wait = Edges::of(input.load(std::memory_order_relaxed)).raise(Direction::read)) {
-    wake(*wait);
-  }
+  Edges* edges = Edges::find(input.load(std::memory_order_relaxed));
+  if (edges == nullptr) return;
+  if (IoWait* wait = edges->raise(Direction::read, EPOLLIN).wait) wake(*wait);
 }
 
 IdleHandler& IdleHandlers::enter() {
