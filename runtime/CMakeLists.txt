@@ -1,5 +1,5 @@
 add_library(hearth
-  api/allowance.cpp api/offspring.cpp api/runtime.cpp api/settings.cpp
+  api/allowance.cpp api/hosts.cpp api/offspring.cpp api/runtime.cpp api/settings.cpp
   fiber/block_pool.cpp fiber/cancel.cpp fiber/claim.cpp fiber/slab.cpp fiber/stack_pool.cpp
   fiber/stack_trim.cpp fiber/switch.cpp fiber/unwind.cpp
   inspect/census.cpp inspect/debugger.cpp inspect/monitors.cpp inspect/overflow.cpp
@@ -12,7 +12,7 @@ add_library(hearth
   io/socket/resolve.cpp io/socket/socket.cpp io/socket/tcp.cpp io/socket/udp.cpp io/socket/unix.cpp
   observe/counters.cpp observe/metrics.cpp observe/prometheus.cpp observe/trace.cpp
   observe/trace_json.cpp
-  os/cpu_quota.cpp os/error.cpp os/mapping.cpp os/original.cpp os/spin_lock.cpp
+  os/cpu_quota.cpp os/error.cpp os/mapping.cpp os/original.cpp os/own_descriptors.cpp os/spin_lock.cpp os/system_call.cpp
   policy/admission.cpp policy/named.cpp
   sched/checks.cpp sched/group.cpp sched/heritage.cpp sched/lifecycle.cpp sched/scheduler.cpp
   sched/spare_caller.cpp sched/visit.cpp sched/wait.cpp sched/worker.cpp
@@ -47,21 +47,31 @@ if(BUILD_SHARED_LIBS)
 endif()
 hearth_warnings(hearth)
 
-# Opt-in, since it replaces functions of libc in the program that links it.
+# These two are opt-in, since they patch the system calls of the program that links them.
 add_library(hearth_hooks
-  hooks/cooperation.cpp hooks/interpose.cpp hooks/locks.cpp hooks/lookups.cpp hooks/lot.cpp
-  hooks/polls.cpp hooks/sleeps.cpp hooks/sockets.cpp)
-add_library(hearth::hooks ALIAS hearth_hooks)
-target_include_directories(hearth_hooks PRIVATE .)
-target_link_libraries(hearth_hooks PUBLIC hearth PRIVATE ${CMAKE_DL_LIBS})
-target_include_directories(hearth_hooks SYSTEM PRIVATE
-  $<TARGET_PROPERTY:Boost::headers,INTERFACE_INCLUDE_DIRECTORIES>)
-# A fortified libc would define some of the same functions in its headers.
-target_compile_options(hearth_hooks PRIVATE -U_FORTIFY_SOURCE -fno-plt -fasynchronous-unwind-tables)
-set_target_properties(hearth_hooks PROPERTIES EXPORT_NAME hooks)
-hearth_warnings(hearth_hooks)
+  hooks/clocks.cpp hooks/cooperative.cpp hooks/files.cpp hooks/futex_table.cpp hooks/futexes.cpp
+  hooks/lender.cpp hooks/obstacles.cpp hooks/patch.cpp hooks/polls.cpp hooks/serve.cpp
+  hooks/signals.cpp hooks/transfers.cpp hooks/trap.cpp
+  hooks/aarch64/stubs.cpp hooks/x86_64/machine.cpp hooks/x86_64/stubs.cpp)
+target_link_libraries(hearth_hooks PUBLIC hearth PRIVATE Zydis ${CMAKE_DL_LIBS})
 
-set_target_properties(hearth hearth_hooks PROPERTIES
+add_library(hearth_threads
+  threads/keeper.cpp threads/report.cpp threads/residence.cpp threads/resident.cpp threads/tally.cpp)
+target_link_libraries(hearth_threads PUBLIC hearth_hooks)
+# Nothing in the program refers to it.
+target_link_options(hearth_threads INTERFACE LINKER:--undefined=hearth_threads_prepare)
+
+foreach(name hooks threads)
+  add_library(hearth::${name} ALIAS hearth_${name})
+  set_target_properties(hearth_${name} PROPERTIES EXPORT_NAME ${name})
+  target_include_directories(hearth_${name} PRIVATE .)
+  target_link_libraries(hearth_${name} PRIVATE Boost::context)
+  target_compile_options(hearth_${name} PRIVATE -fno-plt -fno-semantic-interposition
+                                                -fasynchronous-unwind-tables)
+  hearth_warnings(hearth_${name})
+endforeach()
+
+set_target_properties(hearth hearth_hooks hearth_threads PROPERTIES
   POSITION_INDEPENDENT_CODE ON
   VERSION ${PROJECT_VERSION}
   SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
@@ -70,3 +80,5 @@ set_target_properties(hearth hearth_hooks PROPERTIES
 add_library(hearth_internals INTERFACE)
 target_include_directories(hearth_internals INTERFACE .)
 target_link_libraries(hearth_internals INTERFACE hearth Boost::context)
+
+add_subdirectory(run)

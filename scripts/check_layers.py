@@ -9,7 +9,7 @@ ROOT = pathlib.Path(__file__).resolve().parents[1]
 
 # Each directory of runtime/ may include those before it.
 LAYERS = ["text", "os", "topology", "policy", "lockfree", "observe", "core", "fiber", "sched", "sync",
-          "io", "inspect", "api", "hooks"]
+          "io", "inspect", "api", "hooks", "threads", "run"]
 
 # Decisions are pure, so that the simulator and the tests can call them.
 IMPURE = re.compile(r"os/.*|atomic|thread|mutex|ctime|random|.*\.h")

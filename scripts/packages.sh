@@ -8,7 +8,7 @@ tidy=clang-tidy-22
 
 packages_for() {
   case $1 in
-    build) echo g++ cmake ninja-build pkg-config libboost-context-dev libdw-dev libhwloc-dev liburing-dev ;;
+    build) echo g++ cmake ninja-build pkg-config libboost-context-dev libdw-dev libhwloc-dev liburing-dev libzydis-dev ;;
     bench) echo libcli11-dev libfmt-dev nlohmann-json3-dev ;;
     micro) echo libbenchmark-dev libboost-fiber-dev libtbb-dev ;;
     test) echo libgtest-dev libgmock-dev librapidcheck-dev python3 make git ;;
@@ -18,7 +18,7 @@ packages_for() {
     package) echo dpkg-dev file ;;
     ports)
       echo libssl-dev libhiredis-dev libthrift-dev thrift-compiler libcurl4-openssl-dev \
-        libgrpc++-dev libprotobuf-dev protobuf-compiler-grpc libpq-dev libmemcached-dev \
+        libgrpc++-dev libprotobuf-dev protobuf-compiler-grpc libpq-dev libmemcached-dev libcpp-httplib-dev \
         python3-thrift redis-tools curl wrk openssl
       ;;
     cross) echo g++-aarch64-linux-gnu qemu-user ;;

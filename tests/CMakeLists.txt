@@ -109,12 +109,17 @@ if(HEARTH_BUILD_BENCH)
   target_link_libraries(bench_tests PRIVATE hearth_bench_core)
 endif()
 
+# These fault, overflow stacks and call exec() on purpose, which sanitizers and emulators mind.
+if(NOT HEARTH_SANITIZE AND NOT CMAKE_CROSSCOMPILING)
+  add_subdirectory(threads)
+endif()
+
 # The protocols' own source, built over the checker's atomics. It links no hearth.
 if(NOT HEARTH_SANITIZE)  # the checker switches stacks behind their backs
   add_executable(model_tests
     model/checker.cpp model/park_model.cpp model/queue_model.cpp model/wait_model.cpp
     ../runtime/fiber/cancel.cpp ../runtime/fiber/claim.cpp ../runtime/io/backend/edges.cpp
-    ../runtime/os/error.cpp ../runtime/topology/topology.cpp)
+    ../runtime/os/error.cpp ../runtime/os/own_descriptors.cpp ../runtime/os/system_call.cpp ../runtime/topology/topology.cpp)
   target_compile_features(model_tests PRIVATE cxx_std_20)
   target_compile_definitions(model_tests PRIVATE HEARTH_ATOMIC_HEADER="model/atomic.hpp")
   target_compile_options(model_tests PRIVATE -O1)

@@ -21,7 +21,7 @@
 
 #include "os/original.hpp"
 #include "os/thread.hpp"
-#include "sched/worker.hpp"
+#include "sched/wait.hpp"
 
 namespace hearth::detail {
 namespace {
@@ -43,9 +43,16 @@ constinit thread_local WorkersPin this_threads_pin;
 constinit thread_local PutAside put_aside_for_fork;
 // NOLINTEND(cppcoreguidelines-avoid-non-const-global-variables)
 
+Identity* worn_identity() noexcept {
+  const Worker* worker = fiber_worker();
+  if (worker == nullptr || worker->scheduler().is_in_forked_child()) return nullptr;
+  return worker->identity;
+}
+
 PutAside put_settings_aside() noexcept {
   const Worker* worker = Worker::current();
-  if (worker == nullptr || worker->scheduler().is_in_forked_child()) return {};
+  if (worker == nullptr || worker->scheduler().is_in_forked_child() || worn_identity() != nullptr)
+    return {};
   const int error = errno;
   ::prctl(PR_SET_TIMERSLACK, 0UL);  // which means the slack that the thread began with
   const WorkersPin pin = this_threads_pin;
@@ -64,10 +71,19 @@ void restore_settings(const PutAside& aside) noexcept {
 
 template <class Start, class... Arguments>
 auto start_offspring(Start start, Arguments... arguments) noexcept(noexcept(start(arguments...))) {
+  if (Identity* identity = worn_identity()) {  // whose own thread has no such settings
+    decltype(start(arguments...)) outcome{};
+    identity->delegate([&] { outcome = start(arguments...); });
+    return outcome;
+  }
   const PutAside aside = put_settings_aside();
   const auto outcome = start(arguments...);
   restore_settings(aside);
   return outcome;
+}
+
+void announce_thread() noexcept {
+  if (&before_new_thread != nullptr) before_new_thread();
 }
 
 // Calls `exec` with the arguments of an execl() as an array, leaving `rest` after their null.
@@ -116,6 +132,7 @@ void keep_pin_from_offspring(Allowance& allowance, unsigned cpu) noexcept {
 #define HEARTH_DEFINE_START(Result, name, parameters, arguments, specification) \
   extern "C" [[gnu::weak]] Result name parameters specification { \
     namespace hd = hearth::detail; \
+    if constexpr (std::string_view{#name}.ends_with("_create")) hd::announce_thread(); \
     return hd::start_offspring(hd::Original<#name, Result parameters specification>{}, HEARTH_SPREAD arguments); \
   }
 HEARTH_STARTS(HEARTH_DEFINE_START)

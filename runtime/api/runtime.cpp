@@ -8,6 +8,7 @@
 #include <system_error>
 
 #include "api/allowance.hpp"
+#include "api/hosts.hpp"
 #include "api/offspring.hpp"
 #include "api/settings.hpp"
 #include "inspect/census.hpp"
@@ -21,6 +22,7 @@
 #include "observe/pool_metrics.hpp"
 #include "observe/prometheus.hpp"
 #include "os/error.hpp"
+#include "os/own_thread.hpp"
 #include "os/shadow_stack.hpp"
 #include "sched/lifecycle.hpp"
 #include "sched/scheduler.hpp"
@@ -86,12 +88,6 @@ std::unique_ptr<Scheduler> start_on_uring(Scheduler::Config config) {
   return std::make_unique<Scheduler>(config);
 }
 
-std::string without_prefix(const std::exception& error) {
-  constexpr std::string_view prefix = "hearth: ";
-  const std::string_view text = error.what();
-  return std::string{text.substr(text.starts_with(prefix) ? prefix.size() : 0)};
-}
-
 std::string describe_workers(const detail::Plan& plan, unsigned refused_pins) {
   const std::size_t count = plan.threads.size();
   const std::string text = std::to_string(count) + (count == 1 ? " worker (" : " workers (") +
@@ -140,6 +136,7 @@ Runtime::Runtime(const Options& options) : Runtime{options, detail::Clock{}} {}
 Runtime::Runtime(const Options& options, const detail::Clock& clock)
     : state_{std::make_unique<detail::RuntimeState>()} {
   const detail::Settings settings = detail::settings_from(options);
+  const detail::os::StartingOwnThreads starting;
   detail::os::refuse_shadow_stack();
   detail::os::presize_descriptor_table();
   const auto refused_pins = std::make_shared<std::atomic<unsigned>>(0);
@@ -147,7 +144,7 @@ Runtime::Runtime(const Options& options, const detail::Clock& clock)
       settings.machine.is_real() ? settings.machine : detail::Machine::discover(), settings.plan,
       settings.quota);
   const auto settle = [allowance] {
-    detail::watch_for_exit();
+    detail::become_own_thread();
     allowance->unpin();
   };
   const auto virtual_clock =
@@ -168,7 +165,7 @@ Runtime::Runtime(const Options& options, const detail::Clock& clock)
       .pin_thread =
           [allowance, refused_pins,
            pin = settings.plan.pinned](const detail::HardwareThread& thread) {
-            detail::watch_for_exit();
+            detail::become_own_thread();
             if (pin && allowance->pin(thread.cpu))
               return detail::keep_pin_from_offspring(*allowance, thread.cpu);
             if (pin) ++*refused_pins;
@@ -177,7 +174,7 @@ Runtime::Runtime(const Options& options, const detail::Clock& clock)
       .unpin_thread = settle,
       .settle_trimmer =
           [allowance] {
-            detail::watch_for_exit();
+            detail::become_own_thread();
             allowance->become_witness();
           },
       .review_cpus = [allowance](Scheduler& scheduler) { allowance->review(scheduler); },
@@ -192,10 +189,10 @@ Runtime::Runtime(const Options& options, const detail::Clock& clock)
       if (settings.io) {
         throw std::system_error{error.code(), "hearth: " + settings.io_setting +
                                                   " is uring, which does not work here (" +
-                                                  without_prefix(error) +
+                                                  detail::os::without_prefix(error) +
                                                   "); choose epoll, or leave it unset"};
       }
-      state_->io_note = " (" + without_prefix(error) + ")";
+      state_->io_note = " (" + detail::os::without_prefix(error) + ")";
       *refused_pins = 0;
     }
   }
@@ -218,9 +215,12 @@ Runtime::Runtime(const Options& options, const detail::Clock& clock)
   }
   if (options.dump_signal)
     state_->dumper.emplace(*options.dump_signal, [this] { return dump(); }, settle);
+  if (options.workers.value_or(max_workers) >= settings.machine.threads().size())
+    detail::hosts::offer(*scheduler_);
 }
 
 Runtime::~Runtime() {
+  detail::hosts::withdraw(*scheduler_);
   // In a forked child its threads do not exist, and its locks may be held for ever. In an exit()
   // not even a cancellation is safe: main() might then return, and exit a second time.
   if (!scheduler_->is_in_forked_child() &&
@@ -244,6 +244,7 @@ Runtime::~Runtime() {
 
 std::vector<FiberInfo> Runtime::shutdown_by(detail::Instant until) {
   if (scheduler_->is_in_forked_child()) detail::throw_forked();
+  detail::hosts::withdraw(*scheduler_);
   // The last fiber may end, or start another, during the census, and an empty answer means success.
   constexpr unsigned attempts = 100;
   std::vector<FiberInfo> left;

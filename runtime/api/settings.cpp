@@ -46,8 +46,6 @@ unsigned read_workers(const std::string& value) {
   return static_cast<unsigned>(count);
 }
 
-constexpr unsigned usual_spare_threads = 256;
-
 unsigned read_spare_threads(const std::string& value) {
   const std::optional<unsigned long> count = text::parse_count(value);
   if (!count || *count > max_spare_threads) {

@@ -12,6 +12,8 @@
 
 namespace hearth::detail {
 
+inline constexpr unsigned usual_spare_threads = 256;
+
 struct Settings {
   Machine machine;
   std::optional<double> quota;

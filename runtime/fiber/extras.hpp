@@ -18,7 +18,6 @@
 
 namespace hearth::detail {
 
-class Cooperation;
 class Trampoline;
 
 // Hears of each wait that its fiber is about to make, once the fiber says what that is for.
@@ -87,8 +86,7 @@ class Extras {
   std::size_t name_size_for_debugger = 0;
 
   WaitObserver* observer = nullptr;
-  Trampoline* trampoline = nullptr;    // while it resumes coroutines as a setter
-  Cooperation* cooperation = nullptr;  // inside hearth::cooperative()
+  Trampoline* trampoline = nullptr;  // while it resumes coroutines as a setter
 
  private:
   struct Local {

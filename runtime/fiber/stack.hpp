@@ -33,6 +33,7 @@ struct Stack {
   std::byte* low = nullptr;
   std::size_t bytes = 0;  // usable from `low`
   StackClass size{};
+  bool serves_thread = false;  // what runs on it was called from a thread's own stack
   unsigned valgrind_id = 0;
   StackPool* pool = nullptr;
   Slab* slab = nullptr;

@@ -30,7 +30,6 @@ hearth_resume:
   .size hearth_jump, . - hearth_jump
 
   .globl hearth_call
-  .hidden hearth_call
   .type hearth_call, @function
   .p2align 4
 hearth_call:
@@ -53,7 +52,6 @@ hearth_call:
 asm(R"(
   .pushsection .text
   .globl hearth_call
-  .hidden hearth_call
   .type hearth_call, %function
   .p2align 4
 hearth_call:
@@ -90,8 +88,14 @@ extern "C" struct __cxa_eh_globals* __cxa_get_globals();
 
 namespace hearth::detail {
 
+// Never inlined, for the reason given at Worker::current().
+[[gnu::noinline]] Exceptions& Exceptions::of_this_thread() noexcept {
+  asm volatile("");
+  return *reinterpret_cast<Exceptions*>(abi::__cxa_get_globals());
+}
+
 Switcher::Switcher() noexcept
-    : exceptions_{reinterpret_cast<Exceptions*>(abi::__cxa_get_globals())},
+    : exceptions_{&Exceptions::of_this_thread()},
       sanitized_{sanitizers::has_asan() || sanitizers::has_tsan()} {
   if (sanitizers::has_tsan()) home_.tsan_fiber = __tsan_get_current_fiber();
   pthread_attr_t attributes;

@@ -16,8 +16,7 @@ using SavedContext = boost::context::detail::fcontext_t;
 using Transfer = boost::context::detail::transfer_t;
 
 // Calls `entry(argument)` with the stack pointer at `top`.
-extern "C" [[gnu::visibility("hidden")]] void* hearth_call(void* argument, void* (*entry)(void*),
-                                                           void* top);
+extern "C" void* hearth_call(void* argument, void* (*entry)(void*), void* top);
 
 #if defined(__x86_64__) || defined(__aarch64__)
 inline constexpr bool can_call_on_stack = true;
@@ -37,6 +36,15 @@ inline Transfer hearth_jump(SavedContext to, void* message) {
   return back;
 }
 #endif
+
+// The Itanium ABI's __cxa_eh_globals. It is per thread, but describes the running stack: a fiber
+// that waits in a catch block or a destructor takes it along.
+struct Exceptions {
+  static Exceptions& of_this_thread() noexcept;
+
+  void* caught = nullptr;
+  unsigned uncaught = 0;
+};
 
 // Performs one thread's switches. Each carries a message, since the code that resumes may be on
 // another thread than before, and must not use anything that it knew of the old one.
@@ -96,13 +104,6 @@ class Switcher {
   }
 
  private:
-  // The Itanium ABI's __cxa_eh_globals. It is per thread, but describes the running stack: a fiber
-  // that waits in a catch block or a destructor takes it along.
-  struct Exceptions {
-    void* caught = nullptr;
-    unsigned uncaught = 0;
-  };
-
   static Transfer sanitized_jump(SavedContext to, const Stack& stack, void* message,
                                  bool final) noexcept;
 

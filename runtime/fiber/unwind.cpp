@@ -98,7 +98,7 @@ std::vector<const void*> Frames::on(const Stack& stack) const {
   std::vector<const void*> addresses;
   for (std::size_t i = first_; i < size_ && addresses.size() < most; ++i) {
     const auto [code, data] = frames_[i];
-    if (code == 0 || !lies_on(stack, data)) continue;
+    if (code == 0 || !(stack.serves_thread || lies_on(stack, data))) continue;
     addresses.push_back(reinterpret_cast<const void*>(code));  // NOLINT(performance-no-int-to-ptr)
   }
   return addresses;

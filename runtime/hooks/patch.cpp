@@ -131,7 +131,7 @@ void write_stubs(const SegmentPatch& patch, void (*entry)()) {
 }
 
 // A wake that libc made unseen would be lost, so libc is patched wholly or not at all.
-void plan_patches(const LoadedObject& object, AddressRange spared,
+void plan_patches(const LoadedObject& object, std::span<const Code> spared,
                   std::vector<SegmentPatch>& patches) {
   const std::size_t earlier = patches.size();
   for (const LoadedObject::Segment& segment : object.segments) {
@@ -143,7 +143,10 @@ void plan_patches(const LoadedObject& object, AddressRange spared,
                                std::to_string(awkward.front() - object.base) + " of " +
                                std::string(object.path) + " cannot be redirected");
     }
-    std::erase_if(windows, [&](const Window& window) { return spared.contains(window.call); });
+    std::erase_if(windows, [&](const Window& window) {
+      return std::ranges::any_of(
+          spared, [&](Code code) { return window.call - address_of(code.data()) < code.size(); });
+    });
     if (windows.empty()) continue;
     const int protection = PROT_READ | PROT_EXEC | ((segment.p_flags & PF_W) != 0 ? PROT_WRITE : 0);
     if (MappedStubs stubs = map_stubs_near(range, windows.size() * sizeof(Stub))) {
@@ -197,17 +200,16 @@ void apply_patches(std::unique_ptr<const std::vector<SegmentPatch>> owned) {
 
 }  // namespace
 
-std::optional<std::string> patch_system_calls(void (*entry)(), std::span<const std::byte> spared) {
+std::optional<std::string> patch_system_calls(void (*entry)(), std::span<const Code> spared) {
   const std::vector<LoadedObject> objects = LoadedObject::all();
   if (std::ranges::none_of(objects, &LoadedObject::is_libc) ||
       ::strverscmp(::gnu_get_libc_version(), "2.34") < 0) {
     return "the C library is not a shared glibc of version 2.34 or later";
   }
   try {
-    const AddressRange own{address_of(spared.data()), address_of(spared.data()) + spared.size()};
     auto patches = std::make_unique<std::vector<SegmentPatch>>();
     for (const LoadedObject& object : objects)
-      if (!object.contains(::getauxval(AT_SYSINFO_EHDR))) plan_patches(object, own, *patches);
+      if (!object.contains(::getauxval(AT_SYSINFO_EHDR))) plan_patches(object, spared, *patches);
     for (const SegmentPatch& patch : *patches) write_stubs(patch, entry);
     apply_patches(std::move(patches));
     return std::nullopt;

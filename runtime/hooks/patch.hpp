@@ -28,10 +28,12 @@ struct Site {
   std::uintptr_t is_wide;  // x86: nonzero if its function uses x87, MMX, AVX or AVX-512 registers
 };
 
+using Code = std::span<const std::byte>;
+
 // Call it once, while the process has one thread. `entry` is entered before this returns. `spared`
 // is hearth's own code, which is left alone. Returns why it could not, as a clause for the user;
 // nothing has then been changed.
-std::optional<std::string> patch_system_calls(void (*entry)(), std::span<const std::byte> spared);
+std::optional<std::string> patch_system_calls(void (*entry)(), std::span<const Code> spared);
 
 struct Origin {
   std::uintptr_t pc;   // to be looked at, and not resumed at: the instruction may be gone

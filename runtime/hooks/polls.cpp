@@ -1,150 +1,220 @@
-// poll, select and epoll_wait. One that cannot wait is a plain call, and so is one with a signal
-// mask, which is the thread's.
-#include "hooks/polls.hpp"
+// Waits for descriptors or for time. The kernel is asked at once and after each event, so every
+// answer is its own.
+#include <poll.h>
+#include <sys/select.h>
 
-#include <sys/time.h>
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cstring>
 
-#include <vector>
-
-#include "hooks/calls.hpp"
-#include "os/error.hpp"
+#include "hooks/clocks.hpp"
+#include "hooks/serve.hpp"
+#include "sched/wait.hpp"
 
 namespace hearth::detail {
 namespace {
 
-Instant after_milliseconds(int timeout) noexcept {
-  return timeout < 0 ? never : from_now(std::chrono::milliseconds{timeout});
-}
+constexpr timespec no_time{};
 
-bool may_suspend(const timespec* timeout, const sigset_t* mask) noexcept {
-  return mask == nullptr &&
-         (timeout == nullptr || (is_valid(*timeout) && span_of(*timeout) != Duration::zero()));
-}
+// A wait for more would cost more in subscriptions than a kernel thread's does.
+constexpr std::size_t most_interests = 16;
 
-// A library polls for input when it has none, but for room before every write.
-IoResult poll_entries(Cooperation& self, std::span<pollfd> entries, Instant until) noexcept {
-  const bool wants_input = entries.size() == 1 && (entries[0].events & POLLOUT) == 0;
-  return poll_as_fiber(self, entries, until,
-                       wants_input ? Outlook::not_ready : Outlook::maybe_ready);
-}
-
-// One of select's sets, which may be larger than FD_SETSIZE.
-struct Selection {
-  [[nodiscard]] fd_mask& word(int fd) const noexcept {
-    return reinterpret_cast<fd_mask*>(set)[fd / NFDBITS];
-  }
-  static fd_mask bit(int fd) noexcept { return static_cast<fd_mask>(1UL << (fd % NFDBITS)); }
-  [[nodiscard]] bool has(int fd) const noexcept {
-    return set != nullptr && (word(fd) & bit(fd)) != 0;
+class Interests {
+ public:
+  // Returns false if the wait is one for the kernel.
+  bool add(int fd, int events) noexcept {
+    const FileKind kind = traits_of(fd).kind;
+    if (size_ == all_.size() || kind == FileKind::unknown || kind == FileKind::other) return false;
+    all_[size_++] = {fd, static_cast<short>(events), {}};
+    return Edges::try_of(fd) != nullptr;
   }
 
-  fd_set* set;
-  short wanted;
-  short counted;
+  std::span<const Interest> as_of_now() noexcept {
+    const std::span used = std::span{all_}.first(size_);
+    for (Interest& each : used) each.since = Edges::find(each.fd)->mark();
+    return used;
+  }
+
+ private:
+  std::array<Interest, most_interests> all_;  // NOLINT(*-member-init): filled as they are added
+  std::size_t size_ = 0;
 };
 
-using Selections = std::array<Selection, 3>;
-
-Selections selections_of(fd_set* input, fd_set* room, fd_set* urgent) noexcept {
-  return {{{input, POLLIN, POLLIN | POLLHUP | POLLERR},
-           {room, POLLOUT, POLLOUT | POLLERR},
-           {urgent, POLLPRI, POLLPRI}}};
+void write_time_left(const Call& call, timespec* into) noexcept {
+  if (into == nullptr || call.until == never) return;
+  *into = os::as_timespec(call.until - current_time());
 }
 
-std::vector<pollfd> entries_of(int count, const Selections& selections) {
-  std::vector<pollfd> entries;
-  for (int fd = 0; fd < count; ++fd) {
-    int events = 0;
-    for (const Selection& each : selections) events |= each.has(fd) ? each.wanted : 0;
-    if (events != 0) entries.push_back({fd, static_cast<short>(events), 0});
+// `look` makes the call with no wait.
+template <class Look>
+Verdict look_until(Call& call, Duration limit, Interests& interests, Look look) noexcept {
+  if (!call.is_under_way) {
+    if (interruption() != no_error) return Verdict::interrupted;
+    if (limit != Duration::max()) call.until = from_now(limit);
   }
-  return entries;
+  for (;;) {
+    const std::span<const Interest> marked = interests.as_of_now();
+    const long ready = look();
+    if (ready != 0 && ready != -EINTR) return call.finish(ready);
+    if (call.until != never && current_time() >= call.until) return call.finish(0);
+    if (const auto verdict = await(call, marked)) return *verdict;
+  }
 }
 
-// poll reports a hang-up whether or not it was asked, and select does not. Such an entry is
-// dropped.
-IoResult count_selected(std::span<pollfd> entries, const Selections& selections) noexcept {
-  IoResult selected = 0;
-  for (pollfd& entry : entries) {
-    if ((entry.revents & POLLNVAL) != 0) return -EBADF;
-    const IoResult before = selected;
-    for (const Selection& each : selections)
-      selected += (entry.events & each.wanted) != 0 && (entry.revents & each.counted) != 0 ? 1 : 0;
-    if (entry.revents != 0 && selected == before) entry = {~entry.fd, 0, 0};
-  }
-  return selected;
+// The kernel takes it from its start. One that had begun gets here only if a descriptor has been
+// closed meanwhile.
+Verdict without_interests(Call& call) noexcept {
+  call.is_under_way = false;
+  return Verdict::kernel;
 }
 
-IoResult select_until(Cooperation& self, int count, const Selections& selections,
-                      Instant until) noexcept try {
-  if (count < 0) return -EINVAL;
-  std::vector<pollfd> entries = entries_of(count, selections);
-  IoResult selected = 0;
-  for (IoResult ready = 1; ready != 0 && selected == 0;) {
-    ready = poll_entries(self, entries, until);
-    selected = ready < 0 ? ready : count_selected(entries, selections);
-  }
-  if (selected < 0) return selected;
-  for (const pollfd& entry : entries) {
-    const int fd = std::max(entry.fd, ~entry.fd);
-    for (const Selection& each : selections) {
-      if (each.has(fd) && (entry.revents & each.counted) == 0) each.word(fd) &= ~Selection::bit(fd);
-    }
-  }
-  return selected;
-} catch (const std::bad_alloc&) {
-  return -ENOMEM;
+std::optional<Duration> limit_in_ms(int limit) noexcept {
+  return limit < 0 ? Duration::max() : std::chrono::milliseconds{limit};
+}
+
+std::optional<Duration> limit_at(const Call& call, std::size_t position) noexcept {
+  const auto* limit = call.argument<const timespec*>(position);
+  if (limit == nullptr) return Duration::max();
+  return call.is_time(limit) ? std::optional{span_of(*limit)} : std::nullopt;
 }
 
 }  // namespace
 
-int hooked::poll(Cooperation& self, pollfd* entries, nfds_t count, int timeout) noexcept {
-  if (timeout == 0) return self.answer(os::checked(original::poll(entries, count, 0)));
-  return self.answer(poll_entries(self, {entries, count}, after_milliseconds(timeout)));
-}
-
-int hooked::ppoll(Cooperation& self, pollfd* entries, nfds_t count, const timespec* timeout,
-                  const sigset_t* mask) noexcept {
-  if (!may_suspend(timeout, mask))
-    return self.answer(os::checked(original::ppoll(entries, count, timeout, mask)));
-  const Instant until = timeout != nullptr ? from_now(span_of(*timeout)) : never;
-  return self.answer(poll_entries(self, {entries, count}, until));
-}
-
-// As on Linux, the timeout is left holding the time that was not used.
-int hooked::select(Cooperation& self, int count, fd_set* input, fd_set* room, fd_set* urgent,
-                   timeval* timeout) noexcept {
-  if (timeout != nullptr && (timeout->tv_sec < 0 || timeout->tv_usec < 0 || !timerisset(timeout)))
-    return self.answer(os::checked(original::select(count, input, room, urgent, timeout)));
-  const Instant until = timeout != nullptr ? from_now(span_of(*timeout)) : never;
-  const IoResult selected = select_until(self, count, selections_of(input, room, urgent), until);
-  if (timeout != nullptr) {
-    const timespec left = time_left_until(until);
-    *timeout = {.tv_sec = left.tv_sec, .tv_usec = left.tv_nsec / 1000};
+std::optional<Duration> limit_of_poll(const Call& call) noexcept {
+  const auto has_mask = [&](std::size_t at) { return call.argument<const void*>(at) != nullptr; };
+  switch (call.number()) {
+#ifdef SYS_poll
+    case SYS_poll:
+      return limit_in_ms(call.argument<int>(2));
+    case SYS_epoll_wait:
+      return limit_in_ms(call.argument<int>(3));
+#endif
+    case SYS_ppoll:
+      return has_mask(3) ? std::nullopt : limit_at(call, 2);
+    case SYS_epoll_pwait:
+      return has_mask(4) ? std::nullopt : limit_in_ms(call.argument<int>(3));
+    case SYS_epoll_pwait2:
+      return has_mask(4) ? std::nullopt : limit_at(call, 3);
+    case SYS_pselect6: {
+      const auto* mask = call.argument<const void* const*>(5);
+      const bool is_plain = mask == nullptr || (call.can_read(mask) && *mask == nullptr);
+      return is_plain ? limit_at(call, 4) : std::nullopt;
+    }
+    default:
+      return std::nullopt;
   }
-  return self.answer(selected);
 }
 
-int hooked::pselect(Cooperation& self, int count, fd_set* input, fd_set* room, fd_set* urgent,
-                    const timespec* timeout, const sigset_t* mask) noexcept {
-  if (!may_suspend(timeout, mask))
-    return self.answer(os::checked(original::pselect(count, input, room, urgent, timeout, mask)));
-  const Instant until = timeout != nullptr ? from_now(span_of(*timeout)) : never;
-  return self.answer(select_until(self, count, selections_of(input, room, urgent), until));
-}
-
-int hooked::epoll_wait(Cooperation& self, int epoll, epoll_event* events, int most,
-                       int timeout) noexcept {
-  if (timeout != 0) {
-    if (interruption() != no_error) return self.answer(self.refuse());
-    self.suspend(give_way);
+std::optional<Verdict> await(Call& call, std::span<const Interest> interests) noexcept {
+  call.is_under_way = true;
+  if (call.give_up == nullptr) {
+    const std::errc error = await_edge(interests, Custody::until_forgotten, call.until);
+    if (error == std::errc::not_supported) return Verdict::kernel;
+    if (error != no_error && interruption() != no_error) return Verdict::interrupted;
+    return std::nullopt;
   }
-  const Instant until = after_milliseconds(timeout);
-  for (pollfd whole_set{epoll, POLLIN, 0};;) {
-    const IoResult found = os::checked(original::epoll_wait(epoll, events, most, 0));
-    if (found != 0 || timeout == 0) return self.answer(found);
-    const IoResult ready = poll_entries(self, {&whole_set, 1}, until);
-    if (ready <= 0) return self.answer(ready);
+  std::array<pollfd, most_interests> entries{};
+  std::ranges::transform(interests, entries.begin(),
+                         [](const Interest& each) { return pollfd{each.fd, each.events, 0}; });
+  const long ready =
+      os::system_call_unless(*call.give_up, SYS_ppoll, entries.data(), interests.size(),
+                             os::Timeout::until(call.until).get(), nullptr);
+  return ready == -EINTR && *call.give_up ? std::optional{Verdict::interrupted} : std::nullopt;
+}
+
+Verdict serve_poll(Call& call) noexcept {
+  const std::optional<Duration> limit = limit_of_poll(call);
+  const std::span entries{call.argument<pollfd*>(0), call.argument<unsigned>(1)};
+  if (!limit || entries.size() > most_interests ||
+      !(entries.empty() || call.can_read(entries.data())))
+    return Verdict::kernel;
+  Interests interests;
+  for (const pollfd& entry : entries) {
+    if (entry.fd >= 0 && !interests.add(entry.fd, entry.events)) return without_interests(call);
+  }
+  if (*limit == Duration::zero() && !call.is_under_way) return call.finish(call.make());
+  const Verdict verdict = look_until(call, *limit, interests, [&] {
+    return os::system_call(SYS_ppoll, entries.data(), entries.size(), &no_time, nullptr);
+  });
+  if (call.number() == SYS_ppoll) write_time_left(call, call.argument<timespec*>(2));
+  return verdict;
+}
+
+Verdict serve_select(Call& call) noexcept {
+  using Word = std::uint64_t;
+  using Set = std::array<Word, FD_SETSIZE / 64>;
+  constexpr std::array events{POLLIN, POLLOUT, POLLPRI};
+  const std::optional<Duration> limit = limit_of_poll(call);
+  const auto count = call.argument<unsigned>(0);
+  if (!limit || count > FD_SETSIZE) return Verdict::kernel;
+  const std::size_t words = (count + 63) / 64;
+
+  std::array<Set, 3> wanted{};
+  Interests interests;
+  for (std::size_t set = 0; set < wanted.size(); ++set) {
+    const auto* given = call.argument<const Word*>(1 + set);
+    if (given == nullptr) continue;
+    if (!call.can_read(given)) return Verdict::kernel;
+    std::copy_n(given, words, wanted[set].begin());
+    for (std::size_t word = 0; word < words; ++word) {
+      for (Word bits = given[word]; bits != 0; bits &= bits - 1) {
+        const auto fd = static_cast<int>(64 * word) + std::countr_zero(bits);
+        if (std::cmp_less(fd, count) && !interests.add(fd, events[set]))
+          return without_interests(call);
+      }
+    }
+  }
+  if (*limit == Duration::zero() && !call.is_under_way) return call.finish(call.make());
+
+  std::array<Set, 3> found{};
+  const Verdict verdict = look_until(call, *limit, interests, [&] {
+    found = wanted;
+    timespec at_once{};
+    return os::system_call(SYS_pselect6, count, found[0].data(), found[1].data(), found[2].data(),
+                           &at_once, nullptr);
+  });
+  for (std::size_t set = 0; verdict == Verdict::done && call.result >= 0 && set < found.size();
+       ++set) {
+    if (auto* given = call.argument<Word*>(1 + set)) std::copy_n(found[set].begin(), words, given);
+  }
+  write_time_left(call, call.argument<timespec*>(4));
+  return verdict;
+}
+
+Verdict serve_epoll(Call& call) noexcept {
+  const std::optional<Duration> limit = limit_of_poll(call);
+  const auto set = call.argument<int>(0);
+  if (!limit) return Verdict::kernel;
+  if (*limit == Duration::zero()) return call.finish(call.make());
+  Interests interests;
+  if (!interests.add(set, POLLIN)) return without_interests(call);
+  return look_until(call, *limit, interests, [&] {
+    return os::system_call(SYS_epoll_pwait, set, call.argument<void*>(1), call.argument<int>(2), 0,
+                           nullptr);
+  });
+}
+
+Verdict serve_sleep(Call& call) noexcept {
+  const bool has_clock = call.number() == SYS_clock_nanosleep;
+  const clockid_t clock = has_clock ? call.argument<clockid_t>(0) : CLOCK_MONOTONIC;
+  const int flags = has_clock ? call.argument<int>(1) : 0;
+  const auto* time = call.argument<const timespec*>(has_clock ? 2 : 0);
+  auto* left = flags == 0 ? call.argument<timespec*>(has_clock ? 3 : 1) : nullptr;
+  if ((clock != CLOCK_MONOTONIC && clock != CLOCK_REALTIME) || (flags & ~TIMER_ABSTIME) != 0 ||
+      !call.is_time(time) || !(left == nullptr || call.can_read(left))) {
+    return Verdict::kernel;
+  }
+  if (!call.is_under_way && interruption() != no_error) return Verdict::interrupted;
+  if (!call.is_under_way && flags == 0) call.until = from_now(span_of(*time));
+  for (;;) {
+    if (flags != 0)
+      call.until = instant_of(clock, *time);  // again, since the clock may be set back
+    if (call.is_under_way && current_time() >= call.until) return call.finish(0);
+    if (const auto verdict = await(call, {})) {
+      write_time_left(call, left);
+      return *verdict;
+    }
   }
 }
 

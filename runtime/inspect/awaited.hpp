@@ -24,6 +24,8 @@ inline constexpr std::array awaited_in_words{"a timer",
                                              "input on descriptor ",
                                              "room on descriptor ",
                                              "another call on the same descriptor",
+                                             "a futex",
+                                             "its kernel thread",
                                              "the kernel to end a call"};
 static_assert(awaited_in_words.size() == index(Awaiting::close) + 1);
 

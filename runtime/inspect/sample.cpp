@@ -32,6 +32,7 @@ void fill(const Worker& worker, Sample& sample) noexcept {
   sample.stats = fiber->stats();
   sample.stack.low = fiber->stack->low;
   sample.stack.bytes = fiber->stack->bytes;
+  sample.stack.serves_thread = fiber->stack->serves_thread;
   sample.stack.size = fiber->stack_class;
   // The lock's holder may be the interrupted code, half-way through a change of name.
   if (const std::unique_lock lock{fiber->lock, std::try_to_lock}; lock && fiber->extras)

@@ -90,6 +90,10 @@ class WaitWord {
     }
   }
 
+  // For a waiter that uses cancel() as a doorbell, between waits. It then sees all that was written
+  // before the rings that this takes back.
+  void forgive() noexcept { word_.fetch_and(~cancelled, std::memory_order_acq_rel); }
+
  private:
   using Bits = std::uint32_t;
 

@@ -24,7 +24,7 @@ class Alarm {
   // Instead of any earlier time. Zero clears it.
   void ring_in(Duration span) const noexcept {
     const itimerspec setting{.it_interval = {}, .it_value = *Timeout{span}.get()};
-    ::timerfd_settime(fd(), 0, &setting, nullptr);
+    system_call(SYS_timerfd_settime, fd(), 0, &setting, nullptr);
   }
 
   // For an alarm with one listener. A signal may end it early.
@@ -34,7 +34,7 @@ class Alarm {
   }
 
  private:
-  Fd fd_{::timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC)};
+  Fd fd_ = Fd::own(::timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC));
 };
 
 }  // namespace hearth::detail::os

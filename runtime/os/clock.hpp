@@ -2,12 +2,12 @@
 #pragma once
 
 #include <pthread.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 #include <chrono>
 #include <ctime>
 #include <hearth/detail/time.hpp>
+
+#include "os/system_call.hpp"
 
 namespace hearth::detail::os {
 
@@ -28,14 +28,18 @@ inline Duration cpu_time_of(pthread_t thread) noexcept {
   return ::pthread_getcpuclockid(thread, &clock) == 0 ? thread_cpu_time(clock) : Duration::zero();
 }
 
+// Zero for a negative span.
+inline timespec as_timespec(Duration span) noexcept {
+  if (span <= Duration::zero()) return {};
+  const auto seconds = std::chrono::floor<std::chrono::seconds>(span);
+  return {.tv_sec = seconds.count(), .tv_nsec = (span - seconds).count()};
+}
+
 // A timeout as system calls take it: a pointer that is null for no limit.
 class Timeout {
  public:
-  explicit Timeout(Duration span) noexcept : limited_{span != Duration::max()} {
-    if (span <= Duration::zero()) return;
-    const auto seconds = std::chrono::floor<std::chrono::seconds>(span);
-    time_ = {.tv_sec = seconds.count(), .tv_nsec = (span - seconds).count()};
-  }
+  explicit Timeout(Duration span) noexcept
+      : time_{as_timespec(span)}, limited_{span != Duration::max()} {}
 
   static Timeout until(Instant time) noexcept {
     return Timeout{time == never ? Duration::max() : time - now()};
@@ -44,13 +48,12 @@ class Timeout {
   [[nodiscard]] const timespec* get() const noexcept { return limited_ ? &time_ : nullptr; }
 
  private:
-  timespec time_{};
+  timespec time_;
   bool limited_;
 };
 
-// Not through libc's sleeps, which inside hearth::cooperative() would switch fibers.
 inline void nap(Duration span) noexcept {
-  ::syscall(SYS_clock_nanosleep, CLOCK_MONOTONIC, 0, Timeout{span}.get(), nullptr);
+  system_call(SYS_clock_nanosleep, CLOCK_MONOTONIC, 0, Timeout{span}.get(), nullptr);
 }
 
 }  // namespace hearth::detail::os

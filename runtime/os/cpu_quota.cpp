@@ -21,15 +21,20 @@ struct Mount {
   fs::path point;
 };
 
-// Adds nothing if it cannot be read. A std::ifstream's descriptor could leak to another thread's
-// exec.
-void append_file(const fs::path& path, std::string& text) {
-  const Fd file{::open(path.c_str(), O_RDONLY | O_CLOEXEC)};
-  if (const int error = last_error(); !file && (error == EMFILE || error == ENFILE)) {
+// A std::ifstream's descriptor could leak to another thread's exec.
+int open_file(const fs::path& path) {
+  const int file = ::open(path.c_str(), O_RDONLY | O_CLOEXEC);
+  if (const int error = last_error(); file < 0 && (error == EMFILE || error == ENFILE)) {
     fail(error, "cannot read the CPU quota");
   }
+  return file;
+}
+
+// Adds nothing if it cannot be read.
+void append_from(const Fd& file, std::string& text) {
   std::array<char, 4096> chunk{};
-  for (long count = 0; file && (count = ::read(file.get(), chunk.data(), chunk.size())) > 0;) {
+  for (long done = 0, count = 0;
+       (count = ::pread(file.get(), chunk.data(), chunk.size(), done)) > 0; done += count) {
     text.append(chunk.data(), static_cast<std::size_t>(count));
   }
 }
@@ -56,7 +61,7 @@ std::string unescape(const std::string& text) {
 std::vector<Mount> cpu_mounts(const fs::path& root) {
   std::vector<Mount> mounts;
   std::string text;
-  append_file(root / "proc/self/mountinfo", text);
+  append_from(Fd{open_file(root / "proc/self/mountinfo")}, text);
   std::istringstream file{text};
   for (std::string line; std::getline(file, line);) {
     std::istringstream fields{line};
@@ -113,7 +118,7 @@ CpuQuota::CpuQuota(fs::path root)
 
 std::optional<double> CpuQuota::read() {
   text_.clear();
-  append_file(groups_file_, text_);
+  append(groups_file_);
   if (text_ != groups_) find_sources();
   std::optional<double> tightest;
   for (const Source& source : sources_) {
@@ -121,6 +126,13 @@ std::optional<double> CpuQuota::read() {
     if (quota && (!tightest || *quota < *tightest)) tightest = quota;
   }
   return tightest;
+}
+
+// A program that must get its own numbers cannot have files opened behind its back.
+void CpuQuota::append(const fs::path& path) {
+  if (!own_descriptors::are_kept_high()) return append_from(Fd{open_file(path)}, text_);
+  if (!kept_.contains(path)) kept_.emplace(path, Fd::own(open_file(path)));
+  append_from(kept_.at(path), text_);
 }
 
 void CpuQuota::find_sources() {
@@ -141,8 +153,8 @@ void CpuQuota::find_sources() {
 // No limit reads "max" in v2, which does not parse, and -1 in v1.
 std::optional<double> CpuQuota::read(const Source& source) {
   text_.clear();
-  append_file(source.quota, text_);
-  if (source.period) append_file(*source.period, text_);
+  append(source.quota);
+  if (source.period) append(*source.period);
   char* rest = nullptr;
   const long long quota = std::strtoll(text_.c_str(), &rest, 10);
   const long long period = std::strtoll(rest, nullptr, 10);

@@ -2,9 +2,12 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
+
+#include "os/fd.hpp"
 
 namespace hearth::detail::os {
 
@@ -25,6 +28,7 @@ class CpuQuota {
     std::optional<std::filesystem::path> period;
   };
 
+  void append(const std::filesystem::path& path);
   void find_sources();
   std::optional<double> read(const Source& source);
 
@@ -33,6 +37,7 @@ class CpuQuota {
   std::string groups_;
   std::string text_;  // of the file last read
   std::vector<Source> sources_;
+  std::map<std::filesystem::path, Fd> kept_;
 };
 
 }  // namespace hearth::detail::os

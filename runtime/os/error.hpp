@@ -1,6 +1,7 @@
 // Errors from system calls.
 #pragma once
 
+#include <exception>
 #include <string>
 #include <string_view>
 
@@ -15,6 +16,9 @@ inline long checked(long result) noexcept { return result < 0 ? -last_error() : 
 
 // Throws std::system_error, reading "hearth: <what>: <the error's text>".
 [[noreturn]] void fail(int error, const std::string& what);
+
+// The text of one of hearth's errors, to go within another.
+std::string without_prefix(const std::exception& error);
 
 // Reports a misuse that cannot be thrown, and terminates.
 [[noreturn]] void die(std::string_view what) noexcept;

@@ -11,6 +11,9 @@
 #include <algorithm>
 #include <utility>
 
+#include "os/own_descriptors.hpp"
+#include "os/system_call.hpp"
+
 namespace hearth::detail::os {
 
 class Fd {
@@ -23,8 +26,13 @@ class Fd {
     return *this;
   }
   ~Fd() {
-    if (number_ >= 0) ::close(number_);
+    if (number_ < 0) return;
+    own_descriptors::disown(number_);
+    ::close(number_);
   }
+
+  // For one that hearth keeps for itself.
+  static Fd own(int number) noexcept { return Fd{own_descriptors::adopt(number)}; }
 
   [[nodiscard]] int get() const noexcept { return number_; }
   int release() noexcept { return std::exchange(number_, -1); }
@@ -54,9 +62,12 @@ inline void grow_descriptor_table(rlim_t size) noexcept {
 // would overrun its fd_set.
 inline void presize_descriptor_table() noexcept { grow_descriptor_table(FD_SETSIZE); }
 
-inline Fd make_eventfd() noexcept { return Fd{::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)}; }
+inline Fd make_eventfd() noexcept { return Fd::own(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)); }
 
 // Nobody reads these counters, which are watched for edges: at 64 bits they cannot fill.
-inline void signal_eventfd(const Fd& event) noexcept { ::eventfd_write(event.get(), 1); }
+inline void signal_eventfd(const Fd& event) noexcept {
+  const std::uint64_t one = 1;
+  system_call(SYS_write, event.get(), &one, sizeof one);
+}
 
 }  // namespace hearth::detail::os

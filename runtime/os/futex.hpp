@@ -2,14 +2,12 @@
 // destroyed while its waker is still in the call.
 #pragma once
 
-#include <sys/syscall.h>
-#include <unistd.h>
-
 #include <atomic>
 #include <cstdint>
 #include <limits>
 
 #include "os/clock.hpp"
+#include "os/system_call.hpp"
 
 namespace hearth::detail::os {
 
@@ -21,11 +19,11 @@ using FutexWord = std::atomic<std::uint32_t>;
 
 // Sleeps while `word` is `seen`. May return early.
 inline void futex_wait(const FutexWord& word, std::uint32_t seen, Instant until = never) noexcept {
-  ::syscall(SYS_futex, &word, futex_wait_private, seen, Timeout::until(until).get());
+  system_call(SYS_futex, &word, futex_wait_private, seen, Timeout::until(until).get());
 }
 
 inline void futex_wake(const FutexWord* word) noexcept {
-  ::syscall(SYS_futex, word, futex_wake_private, std::numeric_limits<int>::max());
+  system_call(SYS_futex, word, futex_wake_private, std::numeric_limits<int>::max());
 }
 
 }  // namespace hearth::detail::os

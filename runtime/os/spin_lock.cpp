@@ -1,5 +1,4 @@
 #include <array>
-#include <cerrno>
 #include <chrono>
 #include <cstdint>
 #include <hearth/detail/spin_lock.hpp>
@@ -31,9 +30,7 @@ void SpinLock::lock_contended() noexcept {
     }
     const std::uint32_t seen = unlocks_of(this);
     has_sleepers_ = true;
-    const int callers_error = errno;
     if (held_) os::futex_wait(unlocks_of(this), seen, os::now() + limit);
-    errno = callers_error;
   }
 }
 

@@ -45,16 +45,32 @@ inline void ask_for_short_slices() noexcept {
   ::syscall(SYS_sched_setattr, 0, &settings, 0);
 }
 
-// Whether that thread of this process is blocked in the kernel, as opposed to running or runnable.
-// It is taken to be if the kernel cannot be asked. A stuck thread may hold any of libc's locks, so
-// this uses no stream and no heap.
-inline bool is_asleep(pid_t thread) noexcept {
-  std::array<char, 64> text{};
-  static_cast<void>(std::snprintf(text.data(), text.size(), "/proc/self/task/%d/stat", thread));
-  const Fd status{::open(text.data(), O_RDONLY | O_CLOEXEC)};
-  return ::read(status.get(), text.data(), text.size() - 1) <= 0 ||
-         std::strstr(text.data(), ") R ") == nullptr;
-}
+// Tells whether a thread of this process is blocked in the kernel, as opposed to running or
+// runnable. A stuck thread may hold any of libc's locks, so this uses no stream and no heap.
+class SleepProbe {
+ public:
+  // On the thread itself. A program that must get its own numbers cannot have files opened behind
+  // its back, so the file is then kept open if `may_keep`, and otherwise done without.
+  void attach(bool may_keep) noexcept {
+    static_cast<void>(
+        std::snprintf(path_.data(), path_.size(), "/proc/self/task/%d/stat", ::gettid()));
+    if (may_keep && own_descriptors::are_kept_high()) kept_ = Fd::own(open());
+  }
+
+  // It is taken to be if the kernel cannot be asked.
+  [[nodiscard]] bool is_asleep() const noexcept {
+    const Fd opened{own_descriptors::are_kept_high() ? -1 : open()};
+    std::array<char, 64> text{};
+    return ::pread((kept_ ? kept_ : opened).get(), text.data(), text.size() - 1, 0) <= 0 ||
+           std::strstr(text.data(), ") R ") == nullptr;
+  }
+
+ private:
+  [[nodiscard]] int open() const noexcept { return ::open(path_.data(), O_RDONLY | O_CLOEXEC); }
+
+  std::array<char, 40> path_{};
+  Fd kept_;
+};
 
 // What asks a worker for its stack. Its default action is nothing, so a late one is harmless.
 inline constexpr int sample_signal = SIGURG;

@@ -88,6 +88,7 @@ std::future<void> Scheduler::start_thread(WorkerId id) try {
   std::promise<void> ready;
   std::future<void> answer = ready.get_future();
   threads_[index(id)] = std::thread{&Scheduler::run_thread, this, id, std::move(ready)};
+  ++threads_started_;
   return answer;
 } catch (const std::system_error& error) {
   throw std::system_error{error.code(), "hearth: cannot start worker thread " +
@@ -116,6 +117,7 @@ void Scheduler::run_thread(WorkerId id, std::promise<void> ready) noexcept {
     os::allow_inspection();
     resources(id).thread = ::pthread_self();
     resources(id).thread_id = ::gettid();
+    resources(id).probe.attach(!topology().is_spare(id));
     remote(id).poller->keep_time_by(config_.virtual_clock.get());
   } catch (...) {
     return ready.set_exception(std::current_exception());
@@ -134,7 +136,9 @@ bool Scheduler::start_spare(WorkerId id) noexcept {
     if (!thread.joinable()) start_thread(id).get();
     return true;
   } catch (const std::exception&) {
-    if (thread.joinable()) thread.join();
+    if (!thread.joinable()) return false;
+    --threads_started_;
+    thread.join();
     return false;
   }
 }

@@ -54,6 +54,7 @@ class Scheduler {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped 
     StackFactory stacks;
     std::atomic<pthread_t> thread{};
     std::atomic<pid_t> thread_id{};
+    os::SleepProbe probe;
   };
 
   explicit Scheduler(Config config);
@@ -64,6 +65,9 @@ class Scheduler {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped 
   // Cancels every fiber, present and future, and waits until none is left. Returns false if `until`
   // came first.
   bool drain(Instant until = never) noexcept;
+
+  // How many threads it has started.
+  [[nodiscard]] unsigned threads() const noexcept { return threads_started_ + helper_threads; }
 
   // Throws std::system_error if there can be no more fibers of this size.
   void admit_fiber(StackClass size) {
@@ -120,7 +124,7 @@ class Scheduler {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped 
     return os::cpu_time_of(resources(id).thread);
   }
   [[nodiscard]] bool is_asleep(WorkerId id) const noexcept {
-    return os::is_asleep(resources(id).thread_id);
+    return resources(id).probe.is_asleep();
   }
 
   // One for each worker.
@@ -134,6 +138,8 @@ class Scheduler {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped 
 
   Hint<bool> has_told_worker_numbers;  // see sync/worker_number.cpp
 
+  std::atomic<unsigned> borrowers{0};  // fibers in cooperative(), if it has no spares
+
   // Waits that no cancellation can end. drain() notifies them once it has lasted for a second.
   struct {
     SpinLock lock;
@@ -141,6 +147,8 @@ class Scheduler {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped 
   } stragglers;
 
  private:
+  static constexpr unsigned helper_threads = 3;  // the last members
+
   // What the threads on one CPU write when they are not workers. The fiber that such a thread wakes
   // may end at once, and the runtime with it, so the thread is counted until it has left.
   struct alignas(os::cache_span) Entrance {
@@ -178,6 +186,7 @@ class Scheduler {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped 
   std::mutex outside_mutex_;
   StackFactory outside_stacks_;
   std::latch may_begin_{1};
+  std::atomic<unsigned> threads_started_{0};
   std::vector<std::thread> threads_;
   std::optional<os::BackgroundThread> monitor_;
   std::optional<SpareCaller> spare_caller_;

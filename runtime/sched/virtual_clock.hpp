@@ -34,6 +34,7 @@ class VirtualClock {
 
   [[nodiscard]] std::uint64_t seed() const noexcept { return seed_; }
   [[nodiscard]] const std::atomic<Instant>& now() const noexcept { return now_; }
+  [[nodiscard]] Duration elapsed() const noexcept { return now_.load() - start_; }
 
   // Without the rules that wait for time to pass, or set an alarm that is no fiber's.
   static Policy trim(Policy policy) noexcept {
@@ -51,7 +52,7 @@ class VirtualClock {
     if (span > century) return static_cast<void>(sleep(Duration::max()));
     if (sleep(holds_ != 0 ? std::max<Duration>(span, std::chrono::seconds{1}) : Duration::zero()))
       return;
-    if (now_.load() - start_ > century) {
+    if (elapsed() > century) {
       os::die(
           "virtual time has run for a century: a fiber sets timer after timer, while the others "
           "wait for something that does not come");

@@ -1,5 +1,7 @@
 #include "sched/wait.hpp"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <atomic>
 #include <memory>
@@ -8,6 +10,7 @@
 
 #include "fiber/cancel.hpp"
 #include "os/futex.hpp"
+#include "os/own_thread.hpp"
 #include "os/retry.hpp"
 #include "sched/heritage.hpp"
 #include "sched/worker.hpp"
@@ -27,7 +30,8 @@ struct ThreadContext : Context {
   return context;
 }
 
-// Returns whether the time ran out first.
+// Returns whether the time ran out first. It sleeps through libc, so that a thread that runs as a
+// fiber leaves its worker free.
 bool park_thread(ThreadContext& self, Ticket ticket, bool interruptible, Instant until) noexcept {
   self.resumed.store(0, std::memory_order_relaxed);
   if (!self.word.park(ticket, interruptible)) return false;
@@ -36,7 +40,7 @@ bool park_thread(ThreadContext& self, Ticket ticket, bool interruptible, Instant
       if (self.word.claim(ticket) != WaitWord::Claim::lost) return true;
       until = never;  // a notifier won, and is about to resume this thread
     }
-    os::futex_wait(self.resumed, 0, until);
+    ::syscall(SYS_futex, &self.resumed, os::futex_wait_private, 0, os::Timeout::until(until).get());
   }
   return false;
 }
@@ -83,7 +87,8 @@ Context& current_context() noexcept {
 void observe_this_thread(ThreadObserver* observer) noexcept { this_thread().observer = observer; }
 
 // exit() begins by destroying its thread's locals. At a thread's own end, nobody reads the flag.
-void watch_for_exit() noexcept {
+void become_own_thread() noexcept {
+  os::is_own_thread = true;
   const auto note = [](Context* /*thread*/) { current_context().lineage.is_exiting = true; };
   thread_local const std::unique_ptr<Context, decltype(note)> watch{&this_thread(), note};
 }
@@ -199,7 +204,7 @@ void resume(Context& context) noexcept {
   if (!context.is_fiber) [[unlikely]] {
     os::FutexWord* resumed = &static_cast<ThreadContext&>(context).resumed;
     resumed->store(1, std::memory_order_release);
-    os::futex_wake(resumed);
+    ::syscall(SYS_futex, resumed, os::futex_wake_private, 1);
     return;
   }
   auto& fiber = static_cast<Fiber&>(context);

@@ -20,8 +20,9 @@ class ThreadObserver {
 // For the calling thread. Null ends it.
 void observe_this_thread(ThreadObserver* observer) noexcept;
 
-// Sets Lineage::is_exiting if exit() is called on this thread, before any static is destroyed.
-void watch_for_exit() noexcept;
+// For each thread that hearth starts. If exit() is called on it, Lineage::is_exiting is then set
+// before any static is destroyed.
+void become_own_thread() noexcept;
 
 // Whether the caller is in exit(), and the owner of some fibers is older than that call. Those
 // fibers may include the caller, or be waiting for it.

@@ -39,7 +39,19 @@ Worker::~Worker() {
   hearth_current_worker = nullptr;
 }
 
+Worker** Worker::pointer_of_this_thread() noexcept { return &hearth_current_worker; }
+
 // --- Switching ---
+
+// Takes a step that may switch, for a fiber that wears another thread's identity.
+template <class... Arguments>
+[[gnu::cold, gnu::noinline]] void Worker::as_itself(void (Worker::*step)(Arguments...) noexcept,
+                                                    Arguments... arguments) noexcept {
+  Identity& worn = *identity;
+  worn.take_off();
+  (this->*step)(arguments...);
+  worn.put_on();
+}
 
 inline bool Worker::attach_stack(Fiber& fiber) noexcept {
   try {
@@ -95,6 +107,7 @@ inline bool Worker::attach_stack(Fiber& fiber) noexcept {
 void Worker::park(Ticket ticket, bool interruptible) noexcept {
   refuse_if_forked();
   Fiber& fiber = *running();
+  if (identity != nullptr) return as_itself(&Worker::park, ticket, interruptible);
   Fiber* next = core.block();
   departure_.kind = interruptible ? Departure::Kind::interruptible_park : Departure::Kind::park;
   departure_.ticket = ticket;
@@ -105,6 +118,7 @@ void Worker::park(Ticket ticket, bool interruptible) noexcept {
 void Worker::yield() noexcept {
   refuse_if_forked();
   Fiber& fiber = *running();
+  if (identity != nullptr) return as_itself(&Worker::yield);
   Fiber* next = core.yield();
   if (next == &fiber) return core.begin_run(fiber);
   departure_.kind = Departure::Kind::yield;
@@ -114,6 +128,7 @@ void Worker::yield() noexcept {
 
 [[gnu::noinline]] void Worker::consider_giving_way() noexcept {
   refuse_if_forked();
+  if (identity != nullptr) return as_itself(&Worker::consider_giving_way);
   const EndsElsewhere if_checked;
   if (core.should_give_way() && !running()->is_in_listener) yield();
 }
@@ -134,6 +149,7 @@ void Worker::consider_following(unsigned cpu) noexcept {
 
 void Worker::move_to(WorkerId to, Duration patience) noexcept {
   Fiber& fiber = *running();
+  if (identity != nullptr) return as_itself(&Worker::move_to, to, patience);
   Fiber* next = core.begin_move();
   departure_ = {.kind = Departure::Kind::move,
                 .to = to,
@@ -142,17 +158,9 @@ void Worker::move_to(WorkerId to, Duration patience) noexcept {
   leave_for(next);
 }
 
-void Worker::consider_leaving() noexcept {
-  if (running()->pinned || core.remote.queued() == 0 ||
-      policy::nearest_idle(core.policy(), core.busy_view(), core.id) == no_worker) {
-    return give_way();
-  }
-  refuse_if_forked();
-  leave_to_be_placed(core.pause());
-}
-
 void Worker::move_and_pin(WorkerId to) noexcept {
   refuse_if_forked();
+  if (identity != nullptr) return as_itself(&Worker::move_and_pin, to);
   Fiber& fiber = core.pause();
   fiber.pinned = true;
   fiber.record.last = to;
@@ -218,9 +226,10 @@ void Worker::fiber_entry(Transfer transfer) noexcept {
 bool Worker::take_for_call(Fiber& child) noexcept {
   core.take_inbox();
   // A shielded joiner does not pass on the cancellation by which shutdown would reach its callee,
-  // and an observer would not hear of the callee's waits.
+  // an observer would not hear of the callee's waits, and the callee would share an identity.
   if (!can_call_on_stack || !core.policy().handoff || running()->shielded ||
-      running()->is_observed || running()->priority != Priority::normal || !core.list.take(child)) {
+      running()->is_observed || identity != nullptr || running()->priority != Priority::normal ||
+      !core.list.take(child)) {
     return false;
   }
   // A pinned fiber is in a registry already, and a callee of a Task never leaves one.

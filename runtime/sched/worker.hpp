@@ -14,6 +14,7 @@
 
 #include "core/worker.hpp"
 #include "fiber/block_pool.hpp"
+#include "fiber/identity.hpp"
 #include "fiber/stack_pool.hpp"
 #include "fiber/switch.hpp"
 #include "sched/scheduler.hpp"
@@ -40,6 +41,9 @@ class Worker {
 #else
   static Worker* current() noexcept;
 #endif
+
+  // The thread-local itself, for a thread that lends its identity to fibers.
+  static Worker** pointer_of_this_thread() noexcept;
 
   [[nodiscard]] Scheduler& scheduler() const noexcept { return core.host.scheduler(); }
   [[nodiscard]] bool is_spare() const noexcept { return core.shared.topology.is_spare(core.id); }
@@ -77,10 +81,6 @@ class Worker {
   // It returns on that worker, or on one that took it after `patience`.
   void move_to(WorkerId to, Duration patience) noexcept;
 
-  // For a fiber whose wakeups have been pinned ones. If others wait here while a worker is idle, it
-  // is placed as at a wakeup.
-  void consider_leaving() noexcept;
-
   // Pins the fiber to that worker, and returns there.
   void move_and_pin(WorkerId to) noexcept;
 
@@ -95,6 +95,7 @@ class Worker {
   core::Worker<LiveHost> core;
   BlockCache blocks;
   Switcher switcher;
+  Identity* identity = nullptr;  // that the running fiber is wearing
 
  private:
   struct Departure {
@@ -112,6 +113,8 @@ class Worker {
   [[noreturn]] static void fiber_main(Transfer transfer) noexcept;
   static void* callee_main(void* worker) noexcept;
   static void arrive(Transfer transfer) noexcept;
+  template <class... Arguments>
+  void as_itself(void (Worker::*step)(Arguments...) noexcept, Arguments... arguments) noexcept;
   void exit(Stack& stack) noexcept;
   void resume_caller(Fiber& caller) noexcept;
   void leave_to_be_placed(Fiber& fiber) noexcept;

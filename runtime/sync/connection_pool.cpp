@@ -370,7 +370,7 @@ class PoolCore::State {
       Heritage heritage = copy_heritage();
       heritage.callers_deadline = never;
       std::thread{[this, own = std::move(attempt), heritage]() mutable {
-        watch_for_exit();
+        become_own_thread();
         const HeritageGuard inherited{std::move(heritage)};
         run(*own);
       }}.detach();

@@ -39,7 +39,7 @@ class ProcessPool {
 
  private:
   static void settle() noexcept {
-    watch_for_exit();
+    become_own_thread();
     os::process_cpus().apply_to(::pthread_self());
   }
 

@@ -239,8 +239,9 @@ constexpr long entrys_answer = 42;
 std::uintptr_t code_of(Call* function) { return reinterpret_cast<std::uintptr_t>(function); }
 
 std::optional<std::string> patch() {
-  return patch_system_calls(counting_entry, {pointer_to<const std::byte>(code_of(spared_call)),
-                                             pointer_to<const std::byte>(code_of(spared_end))});
+  const Code spared{pointer_to<const std::byte>(code_of(spared_call)),
+                    pointer_to<const std::byte>(code_of(spared_end))};
+  return patch_system_calls(counting_entry, {&spared, 1});
 }
 
 long count_of(std::size_t number) { return call_counts.at(number); }

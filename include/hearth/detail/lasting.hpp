@@ -9,9 +9,9 @@ namespace hearth::detail {
 
 // The process's one T. It is made at the first call, and never destroyed.
 template <class T>
-const T& lasting() noexcept {
+T& lasting() noexcept {
   alignas(T) static std::array<std::byte, sizeof(T)> room;
-  static const T& object = *::new (room.data()) T;
+  static T& object = *::new (room.data()) T;
   return object;
 }
 

@@ -42,6 +42,8 @@ enum class Awaiting : std::uint8_t {
   read,
   write,
   turn,
+  futex,
+  kernel_thread,
   close,
 };
 

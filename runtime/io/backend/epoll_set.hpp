@@ -66,7 +66,7 @@ class EpollSet {
  private:
   std::shared_ptr<EpollSet> outer_;
   os::ForkDetector fork_;
-  os::Fd fd_{::epoll_create1(EPOLL_CLOEXEC)};
+  os::Fd fd_ = os::Fd::own(::epoll_create1(EPOLL_CLOEXEC));
   Atomic<unsigned> interests_{0};
 };
 

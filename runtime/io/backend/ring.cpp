@@ -24,6 +24,12 @@ void prepare(io_uring_sqe* request, IoWait& wait) noexcept {
   io_uring_sqe_set_data(request, &wait);
 }
 
+// From version 2.2, liburing keeps the number twice.
+void renumber(auto& ring, int fd) noexcept {
+  ring.ring_fd = fd;
+  if constexpr (requires { ring.enter_ring_fd; }) ring.enter_ring_fd = fd;
+}
+
 }  // namespace
 
 Ring::Ring(unsigned entries) {
@@ -44,6 +50,12 @@ Ring::Ring(unsigned entries) {
              is_recent ? "cannot use an io_uring" : "io_uring lacks the features of Linux 5.13");
   }
   io_uring_ring_dontfork(&ring_);
+  renumber(ring_, os::own_descriptors::adopt(ring_.ring_fd));
+}
+
+Ring::~Ring() {
+  os::own_descriptors::disown(ring_.ring_fd);
+  io_uring_queue_exit(&ring_);
 }
 
 void Ring::transfer(std::span<IoWait* const> waits) noexcept {

@@ -18,7 +18,7 @@ class Ring {
   explicit Ring(unsigned entries);  // throws std::system_error
   Ring(const Ring&) = delete;
   Ring& operator=(const Ring&) = delete;
-  ~Ring() { io_uring_queue_exit(&ring_); }
+  ~Ring();
 
   // For one thread at a time. A wait that the kernel will not take keeps its result of -EAGAIN.
   void transfer(std::span<IoWait* const> waits) noexcept;

@@ -1,0 +1,21 @@
+// Another thread's identity, which a fiber may run under: its thread-local storage and its id.
+#pragma once
+
+#include <functional>
+
+namespace hearth::detail {
+
+class Identity {
+ public:
+  // For the fiber. The scheduler needs its worker's own identity, and other fibers expect it.
+  virtual void take_off() noexcept = 0;
+  virtual void put_on() noexcept = 0;
+
+  // Has that thread itself do `work`, while the fiber waits.
+  virtual void delegate(const std::function<void()>& work) noexcept = 0;
+
+ protected:
+  ~Identity() = default;
+};
+
+}  // namespace hearth::detail

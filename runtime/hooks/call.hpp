@@ -1,0 +1,84 @@
+// One system call of the program's, from the moment that hearth catches it.
+#pragma once
+
+#include <cstdint>
+#include <ctime>
+#include <hearth/detail/time.hpp>
+#include <type_traits>
+
+#include "hooks/files.hpp"
+#include "hooks/machine.hpp"
+#include "os/system_call.hpp"
+
+namespace hearth::detail {
+
+enum class Verdict : std::uint8_t {
+  kernel,       // it is left to the thread's own kernel thread
+  done,         // it has its result
+  interrupted,  // by a signal at home, and on a worker by the fiber's cancellation or deadline
+};
+
+struct Call {
+  explicit Call(Frame& registers) noexcept : frame{registers} {}
+
+  [[nodiscard]] long number() const noexcept { return frame.number; }
+
+  template <class T>
+  [[nodiscard]] T argument(std::size_t position) const noexcept {
+    if constexpr (std::is_pointer_v<T>) {
+      return reinterpret_cast<T>(frame.arguments[position]);  // NOLINT(performance-no-int-to-ptr)
+    } else {
+      return static_cast<T>(frame.arguments[position]);
+    }
+  }
+
+  Verdict finish(long answer) noexcept {
+    result = answer;
+    return Verdict::done;
+  }
+
+  // Makes it as it was written, on the present kernel thread.
+  [[nodiscard]] long make(const std::atomic<bool>& unless = os::never_give_up) const noexcept {
+    return os::hearth_system_call(number(), frame.arguments.data(), &unless);
+  }
+
+  // Whether hearth may read what an argument points to. If not, the kernel is left to answer.
+  // rt_sigprocmask() reads its mask before it finds that it has been asked nothing.
+  [[nodiscard]] bool can_read(const void* pointer) const noexcept {
+    constexpr std::uintptr_t callers_frames = 4096;
+    return reinterpret_cast<std::uintptr_t>(pointer) - reinterpret_cast<std::uintptr_t>(&frame) <
+               callers_frames ||
+           (pointer != nullptr && os::system_call(SYS_rt_sigprocmask, -1,
+                                                  reinterpret_cast<std::uintptr_t>(pointer) / 8 * 8,
+                                                  nullptr, 8) == -EINVAL);
+  }
+
+  [[nodiscard]] bool is_time(const timespec* time) const noexcept {
+    return can_read(time) && time->tv_sec >= 0 && time->tv_nsec >= 0 &&
+           time->tv_nsec < 1'000'000'000;
+  }
+
+  Frame& frame;
+  Verdict verdict = Verdict::kernel;
+  long result = 0;
+
+  // At home, what ends its waits. Null on a worker, where they are a fiber's.
+  const std::atomic<bool>* give_up = nullptr;
+
+  // What a deadline may end inside cooperative(), of the waits in futex(): a condition's alone.
+  bool futex_is_interruptible = true;
+
+  // A call that has begun to wait on a worker may have to go on at home.
+  bool is_under_way = false;
+  bool is_restartable = false;  // after a handler with SA_RESTART
+  Instant until = never;
+  std::size_t transferred = 0;
+  FileUse use;
+};
+
+inline Duration span_of(const timespec& time) noexcept {
+  const Instant whole{saturate(std::chrono::seconds{time.tv_sec})};
+  return later_by(whole, Duration{time.tv_nsec}).time_since_epoch();
+}
+
+}  // namespace hearth::detail

@@ -1,0 +1,90 @@
+// What the hooks know of the thread that makes a system call.
+//
+// "Thread" means an identity here: thread-local storage, a stack and an id. Its code runs either
+// *at home*, on the kernel thread that was made for it, or as a *guest* on a worker, which has then
+// loaded its thread pointer.
+#pragma once
+
+#include <atomic>
+#include <csignal>
+#include <cstdint>
+#include <hearth/detail/spin_lock.hpp>
+
+namespace hearth::detail {
+
+struct Call;
+class Signal;
+
+class Guest {
+ public:
+  // For a call that it makes on a worker.
+  virtual void carry(Call& call) noexcept = 0;
+
+  // For a signal that finds its thread pointer loaded: on a worker, or on its own kernel thread.
+  virtual void on_signal(Signal& signal) = 0;
+
+  // In the child of a fork() that it made on a worker, where it is now at home.
+  virtual void note_fork() noexcept = 0;
+
+ protected:
+  ~Guest() = default;
+};
+
+// A signal that came at a moment when its handler could not run. It has been queued again, and the
+// kernel thread blocks all signals until the system call under way is over.
+struct Deferral {
+  void take_over(Deferral& other) noexcept;
+  void end() noexcept;
+
+  std::atomic<bool> is_active{false};
+  bool restarts = false;   // its handler has SA_RESTART
+  std::uint64_t mask = 0;  // from before, as the kernel has it
+
+  // A real-time signal that is queued again goes behind others of its number. Until `requeued`
+  // comes round, each of those is therefore handled with the information of the one before.
+  siginfo_t requeued{};
+  siginfo_t oldest{};
+};
+
+struct Caller {
+  enum class Clone : std::uint8_t { none, copies_memory, shares_memory };
+
+  std::uint32_t depth = 0;  // of calls that are in hearth's hands; assembly reads the first two
+  Deferral deferral;
+  std::atomic<Guest*> guest{nullptr};  // null at home
+  Clone clone = Clone::none;  // which it has just asked for, so that its next call may be a child's
+  bool has_virtual_time = false;
+  bool is_in_condition = false;  // see cooperative.cpp
+};
+
+// NOLINTNEXTLINE(cppcoreguidelines-avoid-non-const-global-variables): a call brings no context
+extern "C" [[gnu::tls_model("initial-exec"),
+             gnu::visibility("hidden")]] constinit thread_local Caller hearth_caller;
+
+// The same, for code that may have changed its thread pointer. It is never inlined.
+Caller& this_caller() noexcept;
+
+// For a SpinLock that a signal's handler may want, by making a system call.
+class QuietLock {
+ public:
+  explicit QuietLock(SpinLock& lock) noexcept : lock_{lock} {
+    ++caller_.depth;
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+    lock_.lock();
+  }
+  QuietLock(const QuietLock&) = delete;
+  QuietLock& operator=(const QuietLock&) = delete;
+  ~QuietLock() {
+    lock_.unlock();
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+    --caller_.depth;
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+    if (caller_.depth == 0 && caller_.deferral.is_active) caller_.deferral.end();
+  }
+
+ private:
+  Caller& caller_ = this_caller();
+  SpinLock& lock_;
+};
+
+}  // namespace hearth::detail

@@ -1,0 +1,140 @@
+#include "hooks/futex_table.hpp"
+
+#include <algorithm>
+#include <array>
+#include <memory>
+
+#include "sched/wait.hpp"
+
+namespace hearth::detail::futex_table {
+namespace {
+
+using Sleepers = List<Sleeper, OwnLink>;
+
+struct alignas(64) Bucket {
+  SpinLock lock;
+  Sleepers sleepers;
+};
+
+constexpr unsigned bucket_bits = 11;
+
+// NOLINTNEXTLINE(cppcoreguidelines-avoid-non-const-global-variables): addresses are the process's
+constinit std::array<Bucket, 1U << bucket_bits> buckets;
+
+Bucket& bucket_of(const Word* address) noexcept {
+  constexpr std::uint64_t golden_ratio = 0x9E37'79B9'7F4A'7C15;
+  return buckets[(reinterpret_cast<std::uintptr_t>(address) * golden_ratio) >> (64 - bucket_bits)];
+}
+
+// Those that have been taken from a bucket. They are woken once its lock is free.
+class Taken {
+ public:
+  explicit Taken(Waker waker) noexcept : waker_{waker} {}
+  Taken(const Taken&) = delete;
+  Taken& operator=(const Taken&) = delete;
+  ~Taken() {
+    while (Sleeper* sleeper = taken_.front()) {
+      taken_.remove(*sleeper);
+      rouse(*sleeper);
+    }
+  }
+
+  // A fiber whose time has just run out does not count.
+  long take(Bucket& bucket, const Word* address, long most, std::uint32_t bitset) noexcept {
+    long count = 0;
+    for (Sleeper* next = bucket.sleepers.front(); next != nullptr && count < most;) {
+      Sleeper& sleeper = *std::exchange(next, Sleepers::after(*next));
+      if (sleeper.address.load(std::memory_order_relaxed) != address ||
+          (sleeper.bitset & bitset) == 0 ||
+          (sleeper.fiber.context != nullptr && !claim(sleeper.fiber))) {
+        continue;
+      }
+      bucket.sleepers.remove(sleeper);
+      sleeper.is_queued = false;
+      taken_.push_back(sleeper);
+      ++count;
+    }
+    return count;
+  }
+
+ private:
+  void rouse(Sleeper& sleeper) const noexcept {
+    Waiter& waiter = sleeper.fiber;
+    if (waiter.context == nullptr) {
+      const os::FutexWord* woken = &sleeper.woken;
+      sleeper.woken.store(1, std::memory_order_release);
+      os::futex_wake(woken);
+    } else if (waker_ == Waker::running_fiber) {
+      detail::wake(waiter);
+    } else if (auto& fiber = static_cast<Fiber&>(*waiter.context);
+               waiter.parked || fiber.word.finish_claim()) {
+      fiber.scheduler->place_from_outside(fiber);
+    }
+  }
+
+  Waker waker_;
+  Sleepers taken_;
+};
+
+}  // namespace
+
+bool enter(Sleeper& sleeper, std::uint32_t seen, Place place) noexcept {
+  const Word* address = sleeper.address.load(std::memory_order_relaxed);
+  Bucket& bucket = bucket_of(address);
+  const QuietLock lock{bucket.lock};
+  if (address->load() != seen) return false;
+  place == Place::first ? bucket.sleepers.push_front(sleeper) : bucket.sleepers.push_back(sleeper);
+  sleeper.is_queued = true;
+  return true;
+}
+
+bool leave(Sleeper& sleeper) noexcept {
+  for (;;) {
+    const Word* address = sleeper.address.load(std::memory_order_relaxed);
+    Bucket& bucket = bucket_of(address);
+    const QuietLock lock{bucket.lock};
+    if (sleeper.address.load(std::memory_order_relaxed) != address) continue;
+    if (sleeper.is_queued) bucket.sleepers.remove(sleeper);
+    return std::exchange(sleeper.is_queued, false);
+  }
+}
+
+long wake(const Word* address, long most, std::uint32_t bitset, Waker waker) noexcept {
+  Bucket& bucket = bucket_of(address);
+  Taken taken{waker};
+  const QuietLock lock{bucket.lock};
+  return taken.take(bucket, address, most, bitset);
+}
+
+std::optional<long> requeue(const Word* from, const Word* to, long most_woken, long most_moved,
+                            std::optional<std::uint32_t> seen, Waker waker) noexcept {
+  Bucket& source = bucket_of(from);
+  Bucket& target = bucket_of(to);
+  Taken taken{waker};
+  const QuietLock first{std::min(&source, &target)->lock};
+  std::optional<QuietLock> second;
+  if (&source != &target) second.emplace(std::max(&source, &target)->lock);
+  if (seen && from->load() != *seen) return std::nullopt;
+
+  const long woken = taken.take(source, from, most_woken, UINT32_MAX);
+  long moved = 0;
+  for (Sleeper* next = source.sleepers.front(); next != nullptr && moved < most_moved;) {
+    Sleeper& sleeper = *std::exchange(next, Sleepers::after(*next));
+    if (sleeper.address.load(std::memory_order_relaxed) != from) continue;
+    sleeper.address.store(to, std::memory_order_relaxed);
+    ++moved;
+    if (&source == &target) continue;
+    source.sleepers.remove(sleeper);
+    target.sleepers.push_back(sleeper);
+  }
+  return woken + moved;
+}
+
+void clear() noexcept {
+  for (Bucket& bucket : buckets) {
+    if (!bucket.sleepers.empty() || !bucket.lock.try_lock()) std::construct_at(&bucket);
+    bucket.lock.unlock();
+  }
+}
+
+}  // namespace hearth::detail::futex_table

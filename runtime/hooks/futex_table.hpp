@@ -1,0 +1,48 @@
+// Who waits at which address, and waking them. futexes.hpp has the purpose.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <hearth/detail/wait_queue.hpp>
+#include <optional>
+
+#include "hooks/caller.hpp"
+#include "os/futex.hpp"
+
+namespace hearth::detail::futex_table {
+
+using Word = std::atomic<std::uint32_t>;
+
+struct Sleeper {
+  Sleeper(const Word* at, std::uint32_t bits) noexcept : address{at}, bitset{bits} {}
+
+  std::atomic<const Word*> address;  // which a requeue changes, under both locks
+  std::uint32_t bitset;
+  Waiter fiber{Unarmed{}};  // armed if it is one
+  os::FutexWord woken{0};   // if it is a kernel thread
+  bool is_queued = false;
+  ListLink<Sleeper> link;
+};
+
+enum class Place : bool { last, first };
+
+// Fails if the word is no longer `seen`.
+bool enter(Sleeper& sleeper, std::uint32_t seen, Place place) noexcept;
+
+// For one that stops waiting of its own accord. Fails if a waker has taken it already.
+bool leave(Sleeper& sleeper) noexcept;
+
+// A fiber that is woken by the running one may go next on its worker. Only a waker that knows that
+// it has not interrupted the scheduler can allow that.
+enum class Waker : bool { any_thread, running_fiber };
+
+// Each returns how many it has taken.
+long wake(const Word* address, long most, std::uint32_t bitset, Waker waker) noexcept;
+
+// Nothing, if the word is not `seen`.
+std::optional<long> requeue(const Word* from, const Word* to, long most_woken, long most_moved,
+                            std::optional<std::uint32_t> seen, Waker waker) noexcept;
+
+void clear() noexcept;
+
+}  // namespace hearth::detail::futex_table

@@ -1,0 +1,276 @@
+#include "hooks/futexes.hpp"
+
+#include <link.h>
+
+#include <cstdio>
+
+#include "hooks/clocks.hpp"
+#include "hooks/futex_table.hpp"
+#include "os/own_thread.hpp"
+#include "sched/wait.hpp"
+
+namespace hearth::detail {
+namespace {
+
+using futex_table::Sleeper;
+using futex_table::Waker;
+using futex_table::Word;
+
+// From <linux/futex.h>: see os/futex.hpp.
+enum class FutexCommand : int {
+  wait = 0,
+  wake = 1,
+  requeue = 3,
+  compare_and_requeue = 4,
+  wake_op = 5,
+  wait_bitset = 9,
+  wake_bitset = 10,
+};
+constexpr int private_flag = 128;
+constexpr int realtime_flag = 256;
+
+// The lock of one of malloc's arenas is held only by threads that run, and may be wanted where the
+// scheduler cannot be entered again. So its waiters keep their worker, unless something is amiss.
+constexpr std::chrono::milliseconds longest_arena_wait{100};
+
+// See may_wait_for_borrower().
+constexpr std::chrono::milliseconds longest_plain_wait{5};
+
+// NOLINTNEXTLINE(cppcoreguidelines-avoid-non-const-global-variables): set once, before it is read
+constinit struct {
+  std::uintptr_t begin = 0;
+  std::size_t size = 0;
+} libc_data;
+
+// The main arena is the only lock in libc's initialised data. Any other is on the first page of its
+// heap, which begins with a pointer to it.
+bool is_arena(const Word* word) noexcept {
+  const auto address = reinterpret_cast<std::uintptr_t>(word);
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  const auto* page = reinterpret_cast<const std::atomic<std::uintptr_t>*>(address / 4096 * 4096);
+  return address - libc_data.begin < libc_data.size ||
+         page->load(std::memory_order_relaxed) == address;
+}
+
+// A fiber outside cooperative() holds its worker while it waits for a lock. If a suspended fiber
+// inside has that lock, only a spare thread could run it, and this runtime has none.
+bool may_wait_for_borrower() noexcept {
+  const Worker* worker = fiber_worker();
+  return worker != nullptr && worker->scheduler().borrowers != 0 &&
+         worker->core.state() == core::State::running && worker->identity == nullptr &&
+         this_caller().depth == 1 && !worker->scheduler().is_in_forked_child();
+}
+
+bool is_aligned(const Word* word) noexcept {
+  return reinterpret_cast<std::intptr_t>(word) > 0 &&
+         reinterpret_cast<std::uintptr_t>(word) % sizeof(Word) == 0;
+}
+
+class FutexCall {
+ public:
+  explicit FutexCall(const Call& call) noexcept
+      : call_{call},
+        word_{call.argument<Word*>(0)},
+        operation_{call.argument<int>(1)},
+        value_{call.argument<std::uint32_t>(2)},
+        time_{call.argument<const timespec*>(3)},
+        bitset_{command() == FutexCommand::wait_bitset || command() == FutexCommand::wake_bitset
+                    ? call.argument<std::uint32_t>(5)
+                    : UINT32_MAX} {}
+
+  [[nodiscard]] FutexCommand command() const noexcept {
+    return FutexCommand{operation_ & ~(private_flag | realtime_flag)};
+  }
+
+  [[nodiscard]] bool is_sleep() const noexcept {
+    return is_wait() && is_served() && word_->load() == value_ && !is_arena(word_);
+  }
+
+  Verdict serve(Call& call) const noexcept {
+    if (!is_served()) return is_wake() ? call.finish(call.make()) : Verdict::kernel;
+    if (is_wait()) return wait(call);
+    const Waker waker = call.give_up == nullptr ? Waker::running_fiber : Waker::any_thread;
+    if (command() == FutexCommand::wake_op) return operate_and_wake(call, waker);
+    if (!is_wake()) return requeue(call, waker);
+    const long woken = futex_table::wake(word_, at_least_one(value_), bitset_, waker);
+    return call.finish(woken != 0 ? woken : call.make());  // for code that was not patched
+  }
+
+ private:
+  static long at_least_one(std::uint32_t count) noexcept {
+    return std::max(static_cast<int>(count), 1);
+  }
+
+  [[nodiscard]] bool is_wait() const noexcept {
+    return command() == FutexCommand::wait || command() == FutexCommand::wait_bitset;
+  }
+  [[nodiscard]] bool is_wake() const noexcept {
+    return command() == FutexCommand::wake || command() == FutexCommand::wake_bitset;
+  }
+
+  [[nodiscard]] bool is_served() const noexcept {
+    if ((operation_ & private_flag) == 0 || !is_aligned(word_) || bitset_ == 0) return false;
+    if ((operation_ & realtime_flag) != 0 && command() != FutexCommand::wait_bitset) return false;
+    if (is_wait()) return call_.can_read(word_) && (time_ == nullptr || call_.is_time(time_));
+    if (command() == FutexCommand::compare_and_requeue) return call_.can_read(word_);
+    return is_wake() || command() == FutexCommand::requeue || command() == FutexCommand::wake_op;
+  }
+
+  // --- Waiting ---
+
+  [[nodiscard]] clockid_t clock() const noexcept {
+    return (operation_ & realtime_flag) != 0 ? CLOCK_REALTIME : CLOCK_MONOTONIC;
+  }
+  [[nodiscard]] bool has_absolute_time() const noexcept {
+    return time_ != nullptr && command() == FutexCommand::wait_bitset;
+  }
+
+  Verdict wait(Call& call) const noexcept {
+    call.is_restartable = time_ == nullptr;
+    if (time_ != nullptr && !has_absolute_time() && !call.is_under_way)
+      call.until = from_now(span_of(*time_));
+    const bool was_under_way = std::exchange(call.is_under_way, true);
+    long result = 0;
+    do {
+      if (has_absolute_time()) call.until = instant_of(clock(), *time_);
+      result = call.give_up == nullptr ? sleep_on_worker(call) : sleep_at_home(call);
+    } while (result == -ETIMEDOUT && has_absolute_time() && !has_passed(clock(), *time_));
+    if (result == -EAGAIN && was_under_way) result = 0;  // it was woken on its way here
+    return result == -EINTR ? Verdict::interrupted : call.finish(result);
+  }
+
+  long sleep_on_worker(const Call& call) const noexcept {
+    if (time_ == nullptr && is_arena(word_)) {
+      const long result = sleep_as_thread(os::now() + longest_arena_wait, os::never_give_up);
+      if (result != -ETIMEDOUT) return result;
+    }
+    return sleep_as_fiber(
+        call.until, call.futex_is_interruptible ? Interrupt::cancel_or_deadline : Interrupt::none);
+  }
+
+  long sleep_at_home(const Call& call) const noexcept {
+    if (time_ != nullptr || !may_wait_for_borrower())
+      return sleep_as_thread(call.until, *call.give_up);
+    const long result = sleep_as_thread(os::now() + longest_plain_wait, *call.give_up);
+    if (result != -ETIMEDOUT) return result;
+    Caller& caller = this_caller();
+    Fiber& fiber = *Worker::current()->running();
+    const int error = errno;
+    const bool was_pinned = std::exchange(fiber.pinned, true);
+    caller.depth = 0;
+    if (caller.deferral.is_active) caller.deferral.end();
+    const long later_result = sleep_as_fiber(never, Interrupt::none);
+    caller.depth = 1;
+    fiber.pinned = was_pinned;
+    errno = error;
+    return later_result;
+  }
+
+  [[nodiscard]] long sleep_as_fiber(Instant until, Interrupt interrupt) const noexcept {
+    Sleeper sleeper{word_, bitset_};
+    sleeper.fiber.arm();
+    if (!futex_table::enter(sleeper, value_, futex_table::Place::last)) return -EAGAIN;
+    const RoutineTimeouts own_limit;
+    const std::errc error = block(Awaiting::futex, sleeper.fiber, interrupt, until);
+    if (error == no_error) return 0;
+    futex_table::leave(sleeper);
+    return interrupt != Interrupt::none && interruption() != no_error ? -EINTR : -ETIMEDOUT;
+  }
+
+  // A worker goes first, since those ahead of it might be fibers that it would have to run.
+  [[nodiscard]] long sleep_as_thread(Instant until,
+                                     const std::atomic<bool>& give_up) const noexcept {
+    using futex_table::Place;
+    Sleeper sleeper{word_, bitset_};
+    if (!futex_table::enter(sleeper, value_, os::is_own_thread ? Place::first : Place::last))
+      return -EAGAIN;
+    const bool follows_clock = has_absolute_time() && !is_time_virtual();
+    const timespec monotonic = os::as_timespec(until.time_since_epoch());
+    const timespec* time = until == never ? nullptr : &monotonic;
+    const int operation = static_cast<int>(FutexCommand::wait_bitset) | private_flag;
+    while (sleeper.woken.load(std::memory_order_acquire) == 0) {
+      const long result = os::system_call_unless(give_up, SYS_futex, &sleeper.woken,
+                                                 follows_clock ? operation_ : operation, 0,
+                                                 follows_clock ? time_ : time, nullptr, UINT32_MAX);
+      if (result != -ETIMEDOUT && !(result == -EINTR && give_up)) continue;
+      if (futex_table::leave(sleeper)) return result;
+      while (sleeper.woken.load(std::memory_order_acquire) == 0) os::futex_wait(sleeper.woken, 0);
+    }
+    return 0;
+  }
+
+  // --- The calls that name a second word ---
+
+  Verdict requeue(Call& call, Waker waker) const noexcept {
+    const auto* to = call.argument<const Word*>(4);
+    const auto most_woken = static_cast<int>(value_);
+    const auto most_moved = call.argument<int>(3);
+    if (!is_aligned(to) || most_woken < 0 || most_moved < 0) return Verdict::kernel;
+    const auto seen = command() == FutexCommand::compare_and_requeue
+                          ? std::optional{call.argument<std::uint32_t>(5)}
+                          : std::nullopt;
+    return call.finish(
+        futex_table::requeue(word_, to, most_woken, most_moved, seen, waker).value_or(-EAGAIN));
+  }
+
+  Verdict operate_and_wake(Call& call, Waker waker) const noexcept {
+    auto* other = call.argument<Word*>(4);
+    const auto code = call.argument<std::uint32_t>(5);
+    const unsigned change = (code >> 28U) & 7U;
+    const unsigned comparison = (code >> 24U) & 15U;
+    if (!is_aligned(other) || !call.can_read(other) || change > 4 || comparison > 5)
+      return Verdict::kernel;
+    const int given =
+        static_cast<int>(code << 8U) >> 20;  // NOLINT(*-signed-bitwise): extends its sign
+    const int bound = static_cast<int>(code << 20U) >> 20;  // NOLINT(*-signed-bitwise)
+    auto operand = static_cast<std::uint32_t>(given);
+    if ((code >> 31U) != 0) operand = 1U << (operand & 31U);
+
+    std::uint32_t old = other->load();
+    while (!other->compare_exchange_weak(old, std::array{operand, old + operand, old | operand,
+                                                         old & ~operand, old ^ operand}[change])) {
+    }
+    const auto was = static_cast<int>(old);
+    const std::array holds{was == bound, was != bound, was<bound, was <= bound, was> bound,
+                           was >= bound};
+    long woken = futex_table::wake(word_, at_least_one(value_), UINT32_MAX, waker);
+    if (holds[comparison])
+      woken += futex_table::wake(other, at_least_one(call.argument<std::uint32_t>(3)), UINT32_MAX,
+                                 waker);
+    return call.finish(woken);
+  }
+
+  const Call& call_;
+  const Word* word_;
+  int operation_;
+  std::uint32_t value_;
+  const timespec* time_;  // of a wait
+  std::uint32_t bitset_;
+};
+
+}  // namespace
+
+Verdict serve_futex(Call& call) noexcept { return FutexCall{call}.serve(call); }
+
+bool is_futex_sleep(const Call& call) noexcept { return FutexCall{call}.is_sleep(); }
+
+bool is_bitset_wait(const Call& call) noexcept {
+  return call.number() == SYS_futex && FutexCall{call}.command() == FutexCommand::wait_bitset;
+}
+
+void find_main_arena() noexcept {
+  ::dl_iterate_phdr(
+      [](dl_phdr_info* object, std::size_t /*size*/, void* /*argument*/) {
+        if (!std::string_view{object->dlpi_name}.ends_with("/libc.so.6")) return 0;
+        for (const auto& segment : std::span{object->dlpi_phdr, object->dlpi_phnum}) {
+          if (segment.p_type == PT_LOAD && (segment.p_flags & PF_W) != 0)
+            libc_data = {object->dlpi_addr + segment.p_vaddr, segment.p_filesz};
+        }
+        return 1;
+      },
+      nullptr);
+}
+
+void forget_futexes_in_child() noexcept { futex_table::clear(); }
+
+}  // namespace hearth::detail

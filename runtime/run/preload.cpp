@@ -1,0 +1,1 @@
+// The library that hearth-run has the loader bring in.

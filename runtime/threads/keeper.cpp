@@ -1,0 +1,249 @@
+#include "threads/keeper.hpp"
+
+#include <dlfcn.h>
+#include <sys/resource.h>
+
+#include <cstdlib>
+#include <hearth/detail/lasting.hpp>
+#include <hearth/runtime.hpp>
+
+#include "api/access.hpp"
+#include "api/hosts.hpp"
+#include "api/settings.hpp"
+#include "hooks/signals.hpp"
+#include "os/background.hpp"
+#include "os/own_descriptors.hpp"
+#include "os/own_thread.hpp"
+#include "sched/lifecycle.hpp"
+#include "threads/report.hpp"
+#include "threads/resident.hpp"
+
+namespace hearth::detail::keeper {
+namespace {
+
+// A thread that makes no system call for one or two of these goes home. Until then a spare thread
+// stands in for its worker, so a shorter period would only cost more wakeups of the keeper.
+constexpr Duration period = std::chrono::milliseconds{4};
+
+// A signal for the process must find one of the program's threads, but a fault is the faulter's.
+constexpr std::uint64_t helpers_mask = [] {
+  std::uint64_t mask = UINT64_MAX;
+  for (const int fault : {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGTRAP, SIGSYS})
+    mask &= ~(1UL << (fault - 1));
+  return mask & ~(3UL << 31U);  // nor may glibc's two be blocked
+}();
+
+struct ThreadSettings {
+  static ThreadSettings of(pid_t thread) noexcept {
+    ThreadSettings settings;
+    os::system_call(SYS_sched_getaffinity, thread, sizeof settings.cpus, settings.cpus.data());
+    settings.policy = os::system_call(SYS_sched_getscheduler, thread);
+    settings.niceness = os::system_call(SYS_getpriority, PRIO_PROCESS, thread);
+    return settings;
+  }
+
+  bool operator==(const ThreadSettings&) const = default;
+
+  std::array<std::uint64_t, 32> cpus{};
+  long policy = 0;
+  long niceness = 0;
+};
+
+// NOLINTBEGIN(cppcoreguidelines-avoid-non-const-global-variables): threads are the process's
+constinit std::array<WorkerWatch, max_workers + max_spare_threads> watches;
+constinit std::atomic<unsigned> watches_in_use{0};
+constinit std::atomic<Resident*> applicants{nullptr};
+constinit std::atomic<pid_t> own_thread{0};  // zero unless it is taking threads
+constinit os::Doorbell bell;
+// NOLINTEND(cppcoreguidelines-avoid-non-const-global-variables)
+
+// A fiber's job, which stands for the application until it is destroyed.
+class Carrier {
+ public:
+  explicit Carrier(Resident& resident) noexcept : resident_{&resident} {}
+  void operator()() const noexcept { resident_->run_as_fiber(); }
+
+ private:
+  struct End {
+    void operator()(Resident* resident) const noexcept {
+      resident->end_application();
+      resident->release();
+    }
+  };
+  std::unique_ptr<Resident, End> resident_;
+};
+
+void start_fiber(Scheduler* scheduler, Resident& resident) noexcept try {
+  Carrier carrier{resident};
+  if (scheduler == nullptr) return;
+  auto extras = std::make_unique<Extras>();
+  extras->rename("thread " + std::to_string(resident.tally.thread) + " (" +
+                 resident.tally.name.data() + ")");
+  JobSource<void, Carrier> source{std::move(carrier)};
+  Fiber& fiber = create_fiber_with_stack(*scheduler, source.recipe());
+  fiber.extras = std::move(extras);
+  launch_detached(fiber);
+} catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the thread will ask again
+}
+
+// Returns whether any thread has run since the last time.
+bool send_hogs_home() noexcept {
+  bool is_active = false;
+  for (WorkerWatch& watch : std::span{watches}.first(watches_in_use)) {
+    const pid_t thread = watch.thread.get();
+    const bool has_called = std::exchange(watch.calls_seen, watch.calls.get()) != watch.calls_seen;
+    is_active |= has_called || thread != 0;
+    if (has_called || thread == 0) continue;
+    watch.is_overdue.set(true);
+    poke(thread);
+  }
+  return is_active;
+}
+
+class Keeper {
+ public:
+  void start() {
+    const std::lock_guard lock{mutex_};
+    if (std::exchange(has_started_, true)) return;
+    const os::StartingOwnThreads starting;
+    os::own_descriptors::keep_high();
+    threads_in_process_ =
+        static_cast<const std::atomic<unsigned>*>(::dlsym(RTLD_DEFAULT, "__nptl_nthreads"));
+    const auto settle = [this] {
+      os::is_own_thread = true;
+      own_thread = ::gettid();
+      find_host();
+    };
+    thread_.emplace("hearth-keeper", bell, period, settle, [this] { return step(); });
+  }
+
+  // The keeper outlasts the runtime, which waits for threads that only it can send home.
+  void retire() noexcept {
+    const std::lock_guard lock{mutex_};
+    has_started_ = true;
+    std::unique_ptr<Runtime> ending;
+    {
+      const std::lock_guard making{runtime_mutex_};
+      own_thread = 0;
+      ending = std::move(runtime_);
+    }
+    ending.reset();
+    thread_.reset();
+  }
+
+ private:
+  bool step() noexcept {
+    if (Resident* next = applicants.exchange(nullptr)) {
+      find_host();
+      hosts::with_newest([&next](Scheduler* scheduler) {
+        while (next != nullptr) start_fiber(scheduler, *std::exchange(next, next->next_applicant));
+      });
+    }
+    end_process_after_last_thread();
+    return send_hogs_home();
+  }
+
+  // The program's own runtime is used while it has one.
+  void find_host() noexcept {
+    const std::lock_guard making{runtime_mutex_};
+    if (own_thread == 0 || hosts::newest() != nullptr) return;
+    try {
+      Options options{.checked = false};
+      // NOLINTNEXTLINE(concurrency-mt-unsafe): hearth never sets one
+      if (std::getenv("HEARTH_SPARE_THREADS") == nullptr)
+        options.spare_threads = usual_spare_threads;
+      runtime_ = std::make_unique<Runtime>(options);
+      if (hosts::newest() != nullptr) return;
+      reports::say_why_not("HEARTH_SPARE_THREADS is 0, and threads cannot do without them");
+    } catch (const std::exception& error) {
+      reports::say_why_not(os::without_prefix(error));
+    }
+    runtime_.reset();
+    own_thread = 0;
+  }
+
+  // If main() has ended its thread alone, libc would do this as the last one ends.
+  void end_process_after_last_thread() noexcept {
+    std::unique_lock making{runtime_mutex_};
+    const unsigned own = 1 + (runtime_ ? RuntimeAccess::scheduler(*runtime_).threads() : 0);
+    making.unlock();
+    if (threads_in_process_ != nullptr && *threads_in_process_ == own)
+      std::exit(0);  // NOLINT(concurrency-mt-unsafe): the program has no thread left
+  }
+
+  std::mutex mutex_;
+  bool has_started_ = false;
+  const std::atomic<unsigned>* threads_in_process_ = nullptr;
+  std::optional<os::BackgroundThread> thread_;
+  std::mutex runtime_mutex_;
+  std::unique_ptr<Runtime> runtime_;
+};
+
+// The threads that it starts inherit the mask.
+template <class Action>
+void with_signals_blocked(Action action) noexcept {
+  const std::uint64_t mask = set_mask(helpers_mask);
+  action();
+  set_mask(mask);
+}
+
+}  // namespace
+
+void start() noexcept {
+  if (is_running()) return;
+  with_signals_blocked([] {
+    try {
+      lasting<Keeper>().start();
+    } catch (const std::exception& error) {
+      reports::say_why_not(os::without_prefix(error));
+    }
+  });
+}
+
+void retire(const char* why) noexcept {
+  if (is_running()) reports::say_why_not(why);
+  lasting<Keeper>().retire();
+}
+
+void forget_in_child() noexcept {
+  std::construct_at(&lasting<Keeper>());
+  for (WorkerWatch& watch : std::span{watches}.first(watches_in_use.exchange(0)))
+    std::construct_at(&watch);
+  applicants = nullptr;
+  own_thread = 0;
+  os::own_descriptors::close_all_in_child();
+}
+
+bool is_running() noexcept { return own_thread.load(std::memory_order_relaxed) != 0; }
+
+bool is_host(const Scheduler& scheduler) noexcept {
+  return hosts::newest().load(std::memory_order_relaxed) == &scheduler && is_running();
+}
+
+bool has_common_settings() noexcept {
+  const ThreadSettings own = ThreadSettings::of(0);
+  return own.policy == SCHED_OTHER && own == ThreadSettings::of(own_thread);
+}
+
+void apply(Resident& resident) noexcept {
+  if (!resident.begin_to_apply()) return;
+  resident.share();
+  resident.next_applicant = applicants;
+  while (!applicants.compare_exchange_weak(resident.next_applicant, &resident)) {
+  }
+  bell.ring();
+}
+
+WorkerWatch& watch_worker(WorkerId worker, pid_t thread) noexcept {
+  for (unsigned seen = watches_in_use; seen <= index(worker);)
+    watches_in_use.compare_exchange_weak(seen, index(worker) + 1);
+  WorkerWatch& watch = watches[index(worker)];
+  watch.thread.set(thread);
+  watch.calls.set(watch.calls.get() + 1);
+  bell.ring();
+  return watch;
+}
+
+void note_thread_exit() noexcept { bell.ring(); }
+
+}  // namespace hearth::detail::keeper

@@ -1,0 +1,62 @@
+// The helper thread that does for the program's threads what they cannot do in the middle of a
+// system call: it makes their runtime and their fibers. It also sends home those that hold a worker
+// for long, where the kernel can preempt them.
+#pragma once
+
+#include <sys/types.h>
+
+#include "lockfree/memory.hpp"
+#include "os/cpu.hpp"
+#include "topology/ids.hpp"
+
+namespace hearth::detail {
+
+class Resident;
+class Scheduler;
+
+// What the keeper watches of one worker.
+struct alignas(os::cache_span) WorkerWatch {
+  void vacate() noexcept { thread.set(0); }
+
+  bool take_overdue() noexcept {
+    if (!is_overdue.get()) return false;
+    is_overdue.set(false);
+    return true;
+  }
+
+  Hint<pid_t> thread;  // the worker's, while a thread's own code runs there
+  Hint<std::uint32_t> calls;
+  Hint<bool> is_overdue;
+  std::uint32_t calls_seen = 0;  // the keeper's own
+};
+
+namespace keeper {
+
+// Returns once threads can be hosted, or the user has been told why not.
+void start() noexcept;
+
+// Ends the runtime and the keeper for good, and returns once they have gone.
+void retire(const char* why) noexcept;
+
+void forget_in_child() noexcept;
+
+// The rest take none of libc's locks.
+
+[[nodiscard]] bool is_running() noexcept;
+
+// Whether threads are to run on that runtime.
+[[nodiscard]] bool is_host(const Scheduler& scheduler) noexcept;
+
+// Whether the caller has the CPUs and the priority that the workers have.
+[[nodiscard]] bool has_common_settings() noexcept;
+
+// Asks for a fiber, unless that has been done.
+void apply(Resident& resident) noexcept;
+
+// For a thread's own code, as it begins to run on that worker.
+WorkerWatch& watch_worker(WorkerId worker, pid_t thread) noexcept;
+
+void note_thread_exit() noexcept;
+
+}  // namespace keeper
+}  // namespace hearth::detail

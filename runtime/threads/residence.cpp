@@ -1,0 +1,217 @@
+// The calls that the program's threads make at home: some take them to a worker, and some change
+// what hearth may do.
+#include <linux/close_range.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+
+#include <cstdlib>
+
+#include "hooks/serve.hpp"
+#include "hooks/trap.hpp"
+#include "os/own_descriptors.hpp"
+#include "os/own_thread.hpp"
+#include "threads/habit.hpp"
+#include "threads/keeper.hpp"
+#include "threads/report.hpp"
+#include "threads/resident.hpp"
+
+namespace hearth::detail {
+namespace {
+
+struct ThreadState {
+  Resident* resident = nullptr;
+  Habit habit;
+  bool has_been_away = false;  // since its habit last heard
+  bool is_bound = false;       // to its kernel thread, for good
+};
+
+// NOLINTBEGIN(cppcoreguidelines-avoid-non-const-global-variables): a call brings no context
+[[gnu::tls_model("initial-exec")]] constinit thread_local ThreadState thread_state;
+constinit bool is_eager = false;  // for tests: threads leave at every wait, whatever it costs
+// NOLINTEND(cppcoreguidelines-avoid-non-const-global-variables)
+
+// The kernel would think that stack free while the thread sleeps on another.
+bool is_on_signal_stack() noexcept {
+  stack_t stack{};
+  os::system_call(SYS_sigaltstack, nullptr, &stack);
+  return (stack.ss_flags & SS_ONSTACK) != 0;
+}
+
+void settle_in(ThreadState& self) noexcept {
+  self.is_bound = !give_up_rseq();
+  if (self.is_bound) return tallies::note(Cause::own_settings, 0);
+  self.resident = Resident::make();
+  if (self.resident != nullptr) tallies::enrol(self.resident->tally);
+}
+
+bool has_fiber(Resident& resident) noexcept {
+  if (resident.is_hosted()) return true;
+  os::system_call(SYS_prctl, PR_GET_NAME, resident.tally.name.data());
+  keeper::apply(resident);
+  for (int tries = 0; is_eager && tries < 1000 && !resident.is_hosted(); ++tries)
+    os::nap(std::chrono::microseconds{50});
+  return resident.is_hosted();
+}
+
+// If the answer is true, the caller is on a worker.
+bool tries_to_leave(const Call& call) noexcept {
+  ThreadState& self = thread_state;
+  if (os::is_own_thread || self.is_bound || !keeper::is_running() || !may_be_wait(call))
+    return false;
+  if (std::exchange(self.has_been_away, false)) self.habit.note_stay(self.resident->take_waits());
+  const bool is_due = is_eager || self.habit.is_due_to_leave();
+  if (is_due && !is_served_wait(call)) return false;
+  if (is_due && self.resident == nullptr) settle_in(self);
+  if (self.resident == nullptr) return false;
+
+  if (is_due && has_fiber(*self.resident) && !is_on_signal_stack()) {
+    self.has_been_away = true;
+    if (!keeper::has_common_settings()) {
+      tallies::note(Cause::own_settings, 0);
+    } else if (self.resident->leave(call)) {
+      return true;
+    }
+  }
+  stop_watching(call);
+  Hint<std::uint64_t>& waits = self.resident->tally.waits_at_home;
+  waits.set(waits.get() + 1);
+  return false;
+}
+
+void end_thread() noexcept {
+  if (Resident* resident = std::exchange(thread_state.resident, nullptr)) {
+    os::system_call(SYS_prctl, PR_GET_NAME, resident->tally.name.data());
+    tallies::withdraw(resident->tally);
+    resident->depart();
+  }
+  thread_state.is_bound = true;
+  keeper::note_thread_exit();
+}
+
+Duration own_time_on_workers() noexcept {
+  const Resident* resident = thread_state.resident;
+  return resident != nullptr ? resident->tally.time_on_workers.get() : Duration::zero();
+}
+
+Verdict read_own_usage(Call& call) noexcept {
+  const long result = call.make();
+  if (result == 0) {
+    timeval& time = call.argument<rusage*>(1)->ru_utime;
+    const timespec sum =
+        os::as_timespec(span_of({time.tv_sec, time.tv_usec * 1000}) + own_time_on_workers());
+    time = {sum.tv_sec, sum.tv_nsec / 1000};
+  }
+  return call.finish(result);
+}
+
+// Calls that give the thread something of its own, which a worker would lack.
+bool binds_thread(const Call& call) noexcept {
+  const long number = call.number();
+#ifdef SYS_arch_prctl
+  if (number == SYS_arch_prctl) return true;
+#endif
+  if (number == SYS_rseq) return call.argument<const void*>(0) != libcs_rseq_area();
+  return number == SYS_setfsuid || number == SYS_setfsgid || number == SYS_capset ||
+         number == SYS_pkey_alloc;
+}
+
+// Calls that give it something that its offspring inherit too, or that want hearth out of the way.
+const char* objection_to(const Call& call) noexcept {
+  switch (call.number()) {
+    case SYS_prctl:
+      if (call.argument<int>(0) != PR_SET_SECCOMP) return nullptr;
+      [[fallthrough]];
+    case SYS_seccomp:
+    case SYS_landlock_restrict_self:
+      return "it restricts its own system calls";
+    case SYS_close_range:
+      if ((call.argument<unsigned>(2) & CLOSE_RANGE_UNSHARE) == 0) return nullptr;
+      [[fallthrough]];
+    case SYS_unshare:
+    case SYS_setns:
+      return "it gives a thread descriptors or namespaces of its own";
+#ifdef SYS_dup2
+    case SYS_dup2:
+#endif
+    case SYS_dup3:
+      return os::own_descriptors::contains(call.argument<int>(1))
+                 ? "it wants a descriptor number that hearth was using"
+                 : nullptr;
+    default:
+      return nullptr;
+  }
+}
+
+class ThreadResidence final : public Residence {
+ public:
+  void on_call(Call& call) noexcept override {
+    tries_to_leave(call) ? this_caller().guest.load()->carry(call) : finish_at_home(call);
+  }
+
+  Duration time_on_workers(pid_t thread) noexcept override {
+    return thread == 0 ? own_time_on_workers() : tallies::time_on_workers(thread);
+  }
+
+  void start_afresh_in_child() noexcept override {
+    thread_state = {};
+    tallies::forget_all_in_child();
+    keeper::forget_in_child();
+  }
+};
+
+// NOLINTNEXTLINE(cppcoreguidelines-avoid-non-const-global-variables): it has no state
+constinit ThreadResidence thread_residence;
+
+}  // namespace
+
+// Never inlined, since its caller may have been on a worker.
+[[gnu::noinline]] void finish_at_home(Call& call) noexcept {
+  const std::atomic<bool>& has_signal = this_caller().deferral.is_active;
+  if (has_signal && !call.is_under_way) {
+    call.verdict = Verdict::interrupted;
+    return;
+  }
+  switch (call.number()) {
+    case SYS_exit:
+      end_thread();
+      break;
+    case SYS_exit_group:
+      reports::at_exit();
+      break;
+    case SYS_tgkill:
+    case SYS_rt_tgsigqueueinfo:
+    case SYS_setpriority:
+      summon(call.argument<pid_t>(1));
+      break;
+    case SYS_tkill:
+    case SYS_sched_setaffinity:
+    case SYS_sched_setscheduler:
+    case SYS_sched_setattr:
+      summon(call.argument<pid_t>(0));
+      break;
+    case SYS_getrusage:
+      if (call.argument<int>(0) != RUSAGE_THREAD) break;
+      call.verdict = read_own_usage(call);
+      return;
+    default:
+      if (binds_thread(call)) thread_state.is_bound = true;
+      if (const char* why = objection_to(call); why != nullptr && !os::is_own_thread)
+        keeper::retire(why);
+  }
+  call.verdict = oversee(call, has_signal);
+}
+
+extern "C" [[gnu::visibility("default")]] void hearth_threads_prepare() noexcept {
+  [[maybe_unused]] static const bool is_prepared = [] {
+    is_eager = std::getenv("HEARTH_EAGER") != nullptr;  // NOLINT(concurrency-mt-unsafe)
+    reports::prepare();
+    const std::optional<std::string>& refusal = catch_system_calls();
+    refusal ? reports::say_why_not(*refusal) : set_residence(thread_residence);
+    return true;
+  }();
+  if (current_residence() == nullptr) return;
+  tallies::note_new_thread();
+  keeper::start();
+}
+
+}  // namespace hearth::detail

@@ -1,0 +1,116 @@
+// One of the program's threads, and the fiber that carries it.
+//
+// The thread keeps its own stack and thread-local storage wherever it runs. The fiber is an
+// ordinary one with a stack of its own, on which the thread's system calls are served, so the
+// scheduler takes none of the thread's. While the thread is at home the fiber waits for it. While
+// the thread is away, its kernel thread sleeps on a third, small stack.
+#pragma once
+
+#include "fiber/fiber.hpp"
+#include "hooks/call.hpp"
+#include "hooks/caller.hpp"
+#include "lockfree/passage.hpp"
+#include "threads/tally.hpp"
+
+namespace hearth::detail {
+
+struct WorkerWatch;
+
+class Resident final : public Guest {
+ public:
+  // For the calling thread, with none of libc's locks. Null if there is no memory.
+  static Resident* make() noexcept;
+
+  // The thread has one share, and so does its fiber from the time that it is asked for.
+  void share() noexcept { ++shares_; }
+  void release() noexcept;
+
+  // --- At home ---
+
+  // Whether it has a fiber, and whether one has been asked for. The caller must then ask.
+  [[nodiscard]] bool is_hosted() const noexcept { return passage_.is_hosted(); }
+  bool begin_to_apply() noexcept { return !has_applied_.exchange(true); }
+  void end_application() noexcept { has_applied_ = false; }
+
+  // Returns on a worker, unless the answer is false.
+  bool leave(const Call& call) noexcept;
+
+  // Its last call.
+  void depart() noexcept;
+
+  // How many of its calls have waited on workers since this was last asked.
+  std::uint64_t take_waits() noexcept;
+
+  // --- For its fiber ---
+
+  void run_as_fiber() noexcept;
+
+  // --- Away ---
+
+  void carry(Call& call) noexcept override;
+  void on_signal(Signal& signal) override;
+  void note_fork() noexcept override {}  // it forks only at home
+
+  Tally tally;
+  Resident* next_applicant = nullptr;
+
+ private:
+  Resident() noexcept;
+  ~Resident() = default;
+
+  // --- On its kernel thread ---
+  [[noreturn]] static void begin_to_sleep(Transfer from) noexcept;
+  static void sleep(void* self) noexcept;
+  [[noreturn]] void come_home() noexcept;
+  void ring() noexcept;
+
+  // --- On a worker ---
+  void host() noexcept;
+  static void* serve_call(void* self) noexcept;
+  [[nodiscard]] std::optional<Cause> cause_to_return() const noexcept;
+  void add_time(Instant until) noexcept;
+  void put_on() noexcept;
+  void take_off() noexcept;
+  void take_home(Signal& signal) noexcept;
+
+  [[nodiscard]] std::byte* room(std::size_t offset) noexcept {
+    return reinterpret_cast<std::byte*>(this) + offset;
+  }
+
+  // What each call on a worker touches.
+  const ThreadPointer own_pointer_ = thread_pointer();
+  ThreadPointer workers_pointer_{};
+  Fiber* carrier_ = nullptr;
+  SavedContext carriers_base_ = nullptr;  // below which calls are served
+  Call* call_ = nullptr;
+  const Frame* shown_;  // to a debugger, beneath the sleeping kernel thread
+  WorkerWatch* watch_ = nullptr;
+  std::atomic<pid_t> worker_thread_{0};  // while its own code runs there
+  std::uint32_t summons_ = 0;            // as of leaving
+  Instant running_since_;
+  Passage passage_;
+  Cause cause_{};  // of its latest return
+
+  // Handed over in a passage: where it goes on, after a call or else after a signal.
+  SavedContext context_ = nullptr;
+  ucontext_t* interrupted_ = nullptr;
+  siginfo_t trap_{};  // that was taken on a worker, and is to be handled at home
+
+  Caller& caller_ = this_caller();
+  Deferral deferral_;  // of a signal that found the kernel thread asleep
+  std::uint64_t waits_taken_ = 0;
+  SpinLock bell_lock_;
+  Fiber* bell_ = nullptr;  // the fiber, until it ends
+  std::atomic<bool> has_departed_{false};
+  std::atomic<bool> has_applied_{false};
+  std::atomic<unsigned> shares_{1};
+};
+
+// Has that thread come home before it runs more of its own code, since it is about to be sent a
+// signal or given other settings. A few others may come too.
+void summon(pid_t thread) noexcept;
+
+// For the rest of a call that has come home.
+void finish_at_home(Call& call) noexcept;
+
+}  // namespace hearth::detail
