@@ -15,6 +15,7 @@ using testing::HasSubstr;
 HEARTH_SUITE(Observing, 1U, 2U, 8U);
 
 TEST_P(Observing, WorkersCountsAddUpAndDelaysAreRecorded) {
+  restart_without_spares();  // whose counts are in no worker's
   const FiberStats own = run([] {
     for (int i = 0; i < 50; ++i) {
       compute_for(2us);
@@ -35,6 +36,7 @@ TEST_P(Observing, WorkersCountsAddUpAndDelaysAreRecorded) {
 }
 
 TEST_P(Observing, ATraceShowsRunsReservationsAndArrowsWithTheirReasons) {
+  restart_without_spares();  // which would have rows of their own
   EXPECT_THROW(static_cast<void>(runtime().stop_trace()), std::logic_error);
   EXPECT_THROW(runtime().start_trace(1), std::invalid_argument);
   run([&] {
