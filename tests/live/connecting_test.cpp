@@ -23,7 +23,7 @@ struct Silent {
   std::vector<Result<TcpStream>> queued;
 };
 
-Address unused_address() { return TcpListener::bind("127.0.0.1:0").value().local_address(); }
+Address unused_address() { return TcpListener::bind(own_loopback()).value().local_address(); }
 
 TEST_P(Connecting, PassesOverAddressesThatAreSilentOrRefuse) {
   const Silent silent;

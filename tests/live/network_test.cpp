@@ -273,8 +273,8 @@ TEST_P(Network, AnAddressThatWasJustClosedCanBeBoundThoughItsSocketLingers) {
     };
     return runtime().spawn({.worker = 0}, attempt).join();
   };
-  TcpListener tcp = TcpListener::bind("127.0.0.1:0").value();
-  UdpSocket udp = UdpSocket::bind("127.0.0.1:0").value();
+  TcpListener tcp = TcpListener::bind(own_loopback()).value();
+  UdpSocket udp = UdpSocket::bind(own_loopback()).value();
   const std::array addresses{tcp.local_address(), udp.local_address()};
   const std::string name = "@hearth-test-" + std::to_string(::getpid());
   EXPECT_TRUE(rebinds(std::move(tcp), addresses[0]));

@@ -124,7 +124,7 @@ TEST(TcpDefaults, AReleasedSocketGivesNoControlMessage) {
 
 TEST_P(Tcp, ReportsRefusalsAndBadAddresses) {
   run([] {
-    TcpListener listener = TcpListener::bind("127.0.0.1:0").value();
+    TcpListener listener = TcpListener::bind(own_loopback()).value();
     const Address address = listener.local_address();
     EXPECT_EQ(TcpListener::bind(address).error(), std::errc::address_in_use);
     listener.close();

@@ -3,6 +3,7 @@
 
 #include <netinet/in.h>
 #include <sys/socket.h>
+#include <unistd.h>
 
 #include <array>
 #include <cstddef>
@@ -26,6 +27,14 @@ struct Connection {
   TcpStream near;
   TcpStream far;
 };
+
+// Any port on a loopback address that only this process uses. On 127.0.0.1, another process may
+// take a port as soon as a test has closed it.
+inline std::string own_loopback() {
+  const pid_t id = ::getpid();  // of at most 22 bits
+  return "127." + std::to_string(64 + (id / 65536)) + "." + std::to_string(id / 256 % 256) + "." +
+         std::to_string(id % 256) + ":0";
+}
 
 // These two never give way to a fiber.
 inline detail::os::Fd connect_plainly(const Address& loopback) {
