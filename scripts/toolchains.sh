@@ -11,7 +11,7 @@ conda_packages_for() {
 short_run() {
   echo "--- $1 (at $SECONDS s)"
   configure "$@" -DCMAKE_BUILD_TYPE=None -DHEARTH_WERROR=ON -DHEARTH_BUILD_BENCH=OFF -DHEARTH_BUILD_EXAMPLES=OFF
-  build "$1" --target hearth_hooks interop_tests asio_tests
+  build "$1" --target hearth-run interop_tests asio_tests
   [[ -z ${only_build:-} ]] || return 0
   local program
   for program in interop_tests asio_tests; do timeout 300 "build/$1/bin/$program" --gtest_brief=1; done
@@ -30,6 +30,13 @@ with_libcxx() {
   short_run libcxx "${flags[0]}" "${flags[1]} -DBOOST_ASIO_HAS_STD_INVOKE_RESULT" -DCMAKE_PREFIX_PATH="$gtest/installed"
 }
 
+# Zydis is plain C, so the system's serves any toolchain. Only its own files are linked into the
+# prefix, since the rest of /usr/include must stay hidden.
+borrow_zydis() {
+  ln -sf /usr/include/{Zydis,Zycore} "$1/include"
+  ln -sf /usr/lib/x86_64-linux-gnu/libZy{dis,core}.so* "$1/lib"
+}
+
 with_conda() (
   local prefix=$PWD/build/conda/$1 packages
   read -ra packages <<<"$(conda_packages_for "$1")"
@@ -37,6 +44,7 @@ with_conda() (
     micromamba create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge \
       sysroot_linux-64=2.34 elfutils zlib xz zstd bzip2 "${packages[@]}"
   fi
+  borrow_zydis "$prefix"
   export PATH=$prefix/bin:$PATH PKG_CONFIG_PATH=$prefix/lib/pkgconfig
   short_run "$1" -DCMAKE_CXX_COMPILER=x86_64-conda-linux-gnu-g++ -DCMAKE_PREFIX_PATH="$prefix"
 )

@@ -1,40 +1,342 @@
+// All of this may run in a signal handler, or under any of libc's locks, and on a small stack. So
+// it allocates nothing, and keeps what is large in static storage.
 #include "threads/report.hpp"
 
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
-#include <cstdio>
+#include <algorithm>
+#include <cerrno>
+#include <charconv>
 #include <cstdlib>
 
 #include "hooks/signals.hpp"
+#include "os/own_descriptors.hpp"
+#include "text/text.hpp"
 #include "threads/tally.hpp"
 
 namespace hearth::detail::reports {
+namespace {
 
-void prepare() noexcept {
-  if (std::getenv("HEARTH_STATS") != nullptr) set_last_words(at_exit);
+// A thread that wakes less often than this has next to nothing to gain from a cheaper wakeup.
+constexpr std::chrono::microseconds long_work{500};
+
+// Less than these is no more than it takes to start a program.
+constexpr std::chrono::milliseconds little_cpu_time{100};
+constexpr std::uint64_t few_waits = 100;
+
+constexpr std::size_t most_calls_shown = 8;
+
+struct CallName {
+  std::size_t number;
+  std::string_view name;
+};
+
+constexpr auto call_names = std::to_array<CallName>({
+#include <system_call_names.inc>
+});
+
+struct CauseWords {
+  std::string_view row;
+  std::string_view verdict;
+};
+
+// In the order of Cause.
+constexpr auto cause_words = std::to_array<CauseWords>({
+    {"other system calls", "they make system calls that only their own kernel threads can"},
+    {"a signal, a fault or a change of settings", "they often get signals"},
+    {"computing or spinning for milliseconds", "they compute or spin for long between waits"},
+    {"an affinity, a priority or other settings of the thread's own",
+     "they have CPUs, priorities or other settings of their own"},
+    {"the end of the runtime that it was on", "the runtime that they were on came to an end"},
+});
+static_assert(cause_words.size() == causes);
+
+// What does not fit is dropped.
+template <std::size_t room>
+class Text {
+ public:
+  Text& operator<<(std::string_view more) noexcept {
+    size_ += more.copy(bytes_.data() + size_, room - size_);
+    return *this;
+  }
+
+  Text& operator<<(std::uint64_t number) noexcept {
+    std::array<char, 20> digits{};
+    const char* end = std::to_chars(digits.begin(), digits.end(), number).ptr;
+    return *this << std::string_view{digits.data(), end};
+  }
+
+  // For the user's own text, which may hold anything. Returns how many characters it took.
+  std::size_t add_escaped(std::string_view name) noexcept {
+    std::size_t width = 0;
+    for (std::array<char, 4> spare{}; !name.empty();) {
+      const std::string_view shown = text::take_escaped(name, spare);
+      width += shown.starts_with('\\') ? shown.size() : 1;
+      *this << shown;
+    }
+    return width;
+  }
+
+  void pad(std::size_t used, std::size_t width) noexcept {
+    for (; used < width; ++used) *this << " ";
+  }
+
+  // To the right of a column, and never touching the one before.
+  void add_cell(auto value, std::size_t width) noexcept {
+    Text<32> cell;
+    cell << value;
+    pad(std::min(cell.view().size(), width - 1), width);
+    *this << cell.view();
+  }
+
+  [[nodiscard]] std::string_view view() const noexcept { return {bytes_.data(), size_}; }
+  void clear() noexcept { size_ = 0; }
+
+ private:
+  std::array<char, room> bytes_{};
+  std::size_t size_ = 0;
+};
+
+using Page = Text<8192>;
+
+// The standard error that the process began with.
+class FirstStderr {
+ public:
+  void keep() noexcept {
+    file_ = file_of(STDERR_FILENO);
+    const int copy = ::fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    if (copy < 0) return;
+    os::own_descriptors::keep_high();
+    copy_ = os::own_descriptors::adopt(copy);
+  }
+
+  // A forked child loses the copy, as does a process that closes it before it is patched. The
+  // number may then belong to one of the program's files, which must not be written to.
+  [[nodiscard]] std::optional<int> find() const noexcept {
+    for (const int fd : {copy_, STDERR_FILENO}) {
+      if (file_ && file_of(fd) == file_) return fd;
+    }
+    return std::nullopt;
+  }
+
+ private:
+  using File = std::optional<std::pair<dev_t, ino_t>>;
+
+  static File file_of(int fd) noexcept {
+    struct stat status{};
+    if (os::system_call(SYS_fstat, fd, &status) != 0) return std::nullopt;
+    return std::pair{status.st_dev, status.st_ino};
+  }
+
+  File file_;
+  int copy_ = -1;
+};
+
+// NOLINTBEGIN(cppcoreguidelines-avoid-non-const-global-variables): they are the process's
+constinit FirstStderr first_stderr;
+constinit std::chrono::microseconds cpu_time_at_first{};
+constinit long outspoken_process = 0;
+constinit std::atomic<bool> has_given_up{false};
+// NOLINTEND(cppcoreguidelines-avoid-non-const-global-variables)
+
+// Another library's constructor may start a thread before this one's has run.
+bool wants_statistics() noexcept {
+  static const bool is_wanted = [] {
+    constexpr auto refusals = std::to_array<std::string_view>({"", "off", "0", "false", "no"});
+    const char* value = std::getenv("HEARTH_STATS");  // NOLINT(concurrency-mt-unsafe)
+    if (value == nullptr || text::find_name(value, refusals)) return false;
+    const int error = errno;
+    first_stderr.keep();
+    errno = error;
+    return true;
+  }();
+  return is_wanted;
 }
 
-void say_why_not(std::string_view why) noexcept {
-  static constinit std::atomic_flag has_said;
-  if (has_said.test_and_set()) return;
-  ::dprintf(STDERR_FILENO, "hearth: this program runs on kernel threads, since %.*s\n",
-            static_cast<int>(why.size()), why.data());
+// A server often redirects its standard error before it starts a thread.
+[[gnu::constructor]] void keep_first_stderr() noexcept { wants_statistics(); }
+
+// The caller has blocked signals. A reader that has gone or stopped must neither end the process
+// nor hold it up for ever.
+void write_all(int fd, std::string_view bytes) noexcept {
+  constexpr std::size_t atomic_bytes = 4096;
+  while (!bytes.empty()) {
+    pollfd wanted{.fd = fd, .events = POLLOUT, .revents = 0};
+    timespec patience{.tv_sec = 5, .tv_nsec = 0};
+    if (os::system_call(SYS_ppoll, &wanted, 1, &patience, nullptr) != 1) return;
+    const long written =
+        os::system_call(SYS_write, fd, bytes.data(), std::min(bytes.size(), atomic_bytes));
+    if (written == -EPIPE) {
+      const std::uint64_t broken_pipe = 1UL << (SIGPIPE - 1);
+      const timespec at_once{};
+      os::system_call(SYS_rt_sigtimedwait, &broken_pipe, nullptr, &at_once, sizeof broken_pipe);
+    }
+    if (written <= 0) return;
+    bytes.remove_prefix(static_cast<std::size_t>(written));
+  }
 }
 
-void at_exit() noexcept {
-  if (std::getenv("HEARTH_STATS") == nullptr) return;
-  static Totals totals;
-  tallies::read(totals);
+std::chrono::microseconds cpu_time_in_user_mode() noexcept {
+  rusage usage{};
+  os::system_call(SYS_getrusage, RUSAGE_SELF, &usage);
+  return std::chrono::seconds{usage.ru_utime.tv_sec} +
+         std::chrono::microseconds{usage.ru_utime.tv_usec};
+}
+
+Totals::OfName sum_of(const Totals& totals) noexcept {
+  Totals::OfName sum;
+  for (const Totals::OfName& row : totals.by_name) {
+    sum.threads += row.threads;
+    sum.fibers += row.fibers;
+    sum.waits_on_workers += row.waits_on_workers;
+    sum.waits_at_home += row.waits_at_home;
+    sum.returns += row.returns;
+  }
+  return sum;
+}
+
+void add_row(Page& page, std::string_view name, auto threads, auto fibers, auto on_workers,
+             auto at_home, auto returns) noexcept {
+  page << "  ";
+  page.pad(page.add_escaped(name), 16);
+  page.add_cell(threads, 8);
+  page.add_cell(fibers, 8);
+  page.add_cell(on_workers, 18);
+  page.add_cell(at_home, 25);
+  page.add_cell(returns, 10);
+  page << "\n";
+}
+
+// A thread is counted only from the time that it first thinks of going to a worker.
+void add_threads(Page& page, Totals& totals, const Totals::OfName& sum) noexcept {
+  if (sum.threads == 0) return;
+  std::ranges::sort(totals.by_name, std::greater{}, [](const Totals::OfName& row) {
+    return row.waits_on_workers + row.waits_at_home;
+  });
+  add_row(page, "name", "threads", "fibers", "waits on workers", "waits on kernel threads",
+          "returns");
   for (const Totals::OfName& row : totals.by_name) {
     if (row.threads == 0) continue;
-    ::dprintf(2, "%-16s %u threads, %u fibers, waits on workers %lu, at home %lu, returns %lu\n",
-              row.name.data(), row.threads, row.fibers, row.waits_on_workers, row.waits_at_home,
-              row.returns);
+    const std::string_view name{row.name.data(), row.name.size()};
+    add_row(page, name.substr(0, name.find('\0')), row.threads, row.fibers, row.waits_on_workers,
+            row.waits_at_home, row.returns);
   }
-  for (std::size_t i = 0; i < causes; ++i) ::dprintf(2, "cause %zu: %lu\n", i, totals.by_cause[i]);
-  for (std::size_t i = 0; i < totals.by_call.size(); ++i) {
-    if (totals.by_call[i] != 0) ::dprintf(2, "call %zu: %lu\n", i, totals.by_call[i]);
+  if (totals.threads > sum.threads)
+    add_row(page, "(hardly waited)", totals.threads - sum.threads, "0", "-", "-", "-");
+}
+
+void add_call_name(Page& page, std::size_t number) noexcept {
+  const auto* found = std::ranges::find(call_names, number, &CallName::number);
+  found != call_names.end() ? page << found->name << "()" : page << "system call " << number;
+}
+
+// It takes the calls out of `totals` as it goes.
+void add_causes(Page& page, Totals& totals) noexcept {
+  constexpr std::size_t width = 12;
+  if (std::ranges::max(totals.by_cause) == 0) return;
+  page << "  What sent threads back to their kernel threads, or kept them there:\n";
+  std::array<std::uint64_t, causes> left = totals.by_cause;
+  for (std::size_t shown = 0; shown < most_calls_shown; ++shown) {
+    auto* most = std::ranges::max_element(totals.by_call);
+    if (*most == 0) break;
+    page.add_cell(*most, width);
+    add_call_name(page << "  ", static_cast<std::size_t>(most - totals.by_call.begin()));
+    page << "\n";
+    left[static_cast<std::size_t>(Cause::call)] -= std::exchange(*most, 0);
   }
+  for (std::size_t cause = 0; cause < causes; ++cause) {
+    if (left[cause] == 0) continue;
+    page.add_cell(left[cause], width);
+    page << "  " << cause_words[cause].row << "\n";
+  }
+}
+
+void add_verdict(Page& page, const Totals& totals, const Totals::OfName& sum) noexcept {
+  const std::uint64_t waits = sum.waits_on_workers + sum.waits_at_home;
+  const std::chrono::microseconds cpu_time = cpu_time_in_user_mode() - cpu_time_at_first;
+  const auto* commonest = std::ranges::max_element(totals.by_cause);
+  page << "  ";
+  if (has_given_up) {
+    page << "hearth had to stand aside, for the reason that it gave earlier.";
+  } else if (cpu_time >= little_cpu_time && std::cmp_greater(cpu_time / long_work, waits)) {
+    page << "Its threads mostly compute. hearth speeds up only waits, so there is little to gain.";
+  } else if (waits < few_waits) {
+    page << "Its threads seldom wait. hearth speeds up only waits, so there is little to gain.";
+  } else if (sum.waits_on_workers > sum.waits_at_home + sum.returns) {
+    page << "Most waits (" << 100 * sum.waits_on_workers / waits
+         << "%) ran on workers, which is where hearth can gain.";
+  } else {
+    page << "There is little to gain, since its threads did not stay on workers";
+    if (*commonest != 0) {
+      page << ":\n  "
+           << cause_words[static_cast<std::size_t>(commonest - totals.by_cause.begin())].verdict;
+    }
+    page << ".";
+  }
+  page << "\n";
+}
+
+void print_statistics(long process) noexcept {
+  static constinit Totals totals;
+  static constinit Page page;
+  tallies::read(totals);
+  const std::optional<int> fd = first_stderr.find();
+  if (!fd || (totals.threads == 1 && process != outspoken_process)) return;
+
+  page.clear();
+  page << "hearth: ";
+  page.add_escaped(std::string_view{program_invocation_short_name}.substr(0, 64));
+  page << " (pid " << static_cast<std::uint64_t>(process) << ")";
+  if (totals.threads == 1) {
+    page << " started no thread, so hearth did nothing for it.\n"
+            "  Any child of it that starts threads has a report of its own.\n";
+  } else {
+    const Totals::OfName sum = sum_of(totals);
+    page << ": " << sum.fibers << " of " << totals.threads << " threads ran as fibers.\n";
+    add_threads(page, totals, sum);
+    add_causes(page, totals);
+    add_verdict(page, totals, sum);
+  }
+  write_all(*fd, page.view());
+}
+
+}  // namespace
+
+void prepare() noexcept {
+  if (!wants_statistics()) return;
+  cpu_time_at_first = cpu_time_in_user_mode();
+  set_last_words(at_exit);
+}
+
+void speak_without_threads() noexcept { outspoken_process = os::system_call(SYS_getpid); }
+
+void say_why_not(std::string_view why) noexcept {
+  if (has_given_up.exchange(true)) return;
+  static constinit Text<1024> line;
+  line << "hearth: this program runs on kernel threads, since " << why.substr(0, 900) << "\n";
+  const std::uint64_t mask = set_mask(UINT64_MAX);
+  write_all(first_stderr.find().value_or(STDERR_FILENO), line.view());
+  set_mask(mask);
+}
+
+// A second thread that comes here must wait, or it would end the process before the first has
+// printed. These are process ids, since a forked child inherits them.
+void at_exit() noexcept {
+  static constinit std::atomic<long> begun_in{0};
+  static constinit std::atomic<long> ended_in{0};
+  if (!wants_statistics()) return;
+  const long process = os::system_call(SYS_getpid);
+  const std::uint64_t mask = set_mask(UINT64_MAX);
+  if (begun_in.exchange(process) != process) {
+    print_statistics(process);
+    ended_in = process;
+  }
+  while (ended_in != process) os::system_call(SYS_sched_yield);
+  set_mask(mask);
 }
 
 }  // namespace hearth::detail::reports

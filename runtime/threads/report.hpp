@@ -5,8 +5,11 @@
 
 namespace hearth::detail::reports {
 
-// Before the program's first thread, and before any of the rest.
+// Once the process has been patched, and before its first thread.
 void prepare() noexcept;
+
+// Has this process print its statistics even if it starts no thread. Its children will not.
+void speak_without_threads() noexcept;
 
 // Says that the threads run on the kernel's from now on, "since <why>". Only the first call does.
 void say_why_not(std::string_view why) noexcept;

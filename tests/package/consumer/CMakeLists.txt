@@ -18,8 +18,14 @@ add_executable(consumer main.cpp)
 target_link_libraries(consumer PRIVATE hearth::hearth)
 target_compile_options(consumer PRIVATE -Wall -Wextra -Wpedantic -Werror)
 
-add_executable(hooked hooked.cpp)
+add_executable(hooked EXCLUDE_FROM_ALL hooked.cpp)
 target_link_libraries(hooked PRIVATE hearth::hooks)
+
+foreach(library hearth threads)
+  add_executable(with_${library} EXCLUDE_FROM_ALL threaded.cpp)
+  target_link_libraries(with_${library} PRIVATE hearth::${library})
+endforeach()
+target_compile_definitions(with_hearth PRIVATE WITH_RUNTIME)
 
 find_package(Boost CONFIG REQUIRED)
 add_executable(interop EXCLUDE_FROM_ALL interop.cpp)

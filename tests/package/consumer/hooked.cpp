@@ -1,4 +1,4 @@
-// A deadline ends libc's poll() only if the hooks have taken its place.
+// A deadline ends libc's poll() only if the hooks catch its system call.
 #include <poll.h>
 
 #include <chrono>
