@@ -172,12 +172,12 @@ void Lender::take_off() noexcept {
 
 void Lender::delegate(const std::function<void()>& work) noexcept {
   take_off();
-  ask(work, false);
+  ask(work, Wait::to_the_end);
   put_on();
 }
 
 // One that is past its deadline already gets a moment, which is enough unless it has to wait.
-void Lender::ask(const std::function<void()>& work, bool may_be_cut_short) noexcept {
+void Lender::ask(const std::function<void()>& work, Wait wait) noexcept {
   const VirtualClock::Hold hold{callers_virtual_clock()};
   Request request{work};
   request_ = &request;
@@ -185,9 +185,10 @@ void Lender::ask(const std::function<void()>& work, bool may_be_cut_short) noexc
   has_request_ = 1;
   os::futex_wake(&has_request_);
   fiber_->in_blocking_call = true;
-  if (!may_be_cut_short || !request.done.wait()) {
+  while (wait == Wait::holding_worker && !request.done.is_set()) os::nap(20us);
+  if (wait != Wait::until_deadline || !request.done.wait()) {
     const Shield shield;
-    if (may_be_cut_short && !request.done.wait_for(1ms)) {
+    if (wait == Wait::until_deadline && !request.done.wait_for(1ms)) {
       gives_up_ = true;
       poke(thread_);
     }
@@ -208,6 +209,13 @@ void Lender::refuse(Call& call) noexcept {
   call.verdict = call.finish(call.transferred != 0 ? static_cast<long>(call.transferred) : error);
 }
 
+// A fiber that raises a signal expects no other to run on its worker inside the handler. If that
+// ends the process, a debugger also finds the fiber there.
+Lender::Wait Lender::wait_for(const Call& call) const noexcept {
+  if (call.number() == SYS_tgkill && call.argument<pid_t>(1) == thread_) return Wait::holding_worker;
+  return waits_for_descriptor_or_time(call) ? Wait::until_deadline : Wait::to_the_end;
+}
+
 void Lender::carry(Call& call) noexcept {
   if (is_clone(call)) return static_cast<void>(oversee(call, os::never_give_up));
   call.futex_is_interruptible = caller_.is_in_condition && is_bitset_wait(call);
@@ -219,7 +227,7 @@ void Lender::carry(Call& call) noexcept {
       if (call.verdict == Verdict::kernel) call.verdict = call.finish(call.make(gives_up_));
       if (call.result == -EINTR && gives_up_) call.verdict = Verdict::interrupted;
     };
-    ask(make, waits_for_descriptor_or_time(call));
+    ask(make, wait_for(call));
   }
   if (call.verdict == Verdict::interrupted) refuse(call);
   put_on();

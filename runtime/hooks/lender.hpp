@@ -36,6 +36,8 @@ class Lender final : public Identity,
   ListLink<Lender> link;  // while it is idle
 
  private:
+  enum class Wait : std::uint8_t { to_the_end, until_deadline, holding_worker };
+
   struct Request {
     const std::function<void()>& work;
     Event done{};
@@ -50,7 +52,8 @@ class Lender final : public Identity,
   void as_itself(const std::function<void()>& work) noexcept;
 
   // --- For the fiber, with the identity off ---
-  void ask(const std::function<void()>& work, bool may_be_cut_short) noexcept;
+  void ask(const std::function<void()>& work, Wait wait) noexcept;
+  [[nodiscard]] Wait wait_for(const Call& call) const noexcept;
   void refuse(Call& call) noexcept;
 
   // What its own thread has.
