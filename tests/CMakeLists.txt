@@ -39,6 +39,7 @@ hearth_tests(live_tests
   live/spare_test.cpp live/accepting_test.cpp live/allowance_test.cpp live/batching_test.cpp live/delivery_test.cpp
   live/closing_test.cpp live/connecting_test.cpp live/undisturbed_test.cpp live/home_test.cpp
   live/connection_pool_test.cpp live/admission_test.cpp live/readiness_test.cpp
+  live/own_descriptors_test.cpp
   live/pair_test.cpp live/lock_test.cpp live/burst_test.cpp live/exit_test.cpp live/blocking_test.cpp
   live/hardening_test.cpp live/buffered_test.cpp live/affinity_test.cpp live/float_mode_test.cpp
   live/pool_recovery_test.cpp live/throwing_move_test.cpp support/optimised.cpp)

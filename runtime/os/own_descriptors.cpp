@@ -33,8 +33,13 @@ long duplicate_high(int fd) noexcept {
   system_call(SYS_prlimit64, 0, RLIMIT_NOFILE, nullptr, &limit);
   const auto top = static_cast<int>(std::min<rlim_t>(limit.rlim_cur, FD_SETSIZE));
   for (int number = top - 1; number >= top / 2; --number) {
-    if (!contains(number) && system_call(SYS_fcntl, number, F_GETFD) < 0)
-      return duplicate_from(fd, number);
+    if (contains(number) || system_call(SYS_fcntl, number, F_GETFD) >= 0) continue;
+    // Workers start together, and the second to ask for a number would be given a higher one.
+    if (flag_of(number).exchange(true)) continue;
+    const long copy = duplicate_from(fd, number);
+    if (copy == number) return copy;
+    flag_of(number) = false;
+    if (copy >= 0) system_call(SYS_close, copy);
   }
   return duplicate_from(fd, top);
 }

@@ -14,6 +14,7 @@
 #include <cstring>
 #include <string>
 
+#include "os/clock.hpp"
 #include "os/fd.hpp"
 #include "os/mapping.hpp"
 
@@ -50,16 +51,21 @@ inline void ask_for_short_slices() noexcept {
 class SleepProbe {
  public:
   // On the thread itself. A program that must get its own numbers cannot have files opened behind
-  // its back, so the file is then kept open if `may_keep`, and otherwise done without.
+  // its back, so the file is then kept open if `may_keep`, and otherwise the CPU time must do.
   void attach(bool may_keep) noexcept {
     static_cast<void>(
         std::snprintf(path_.data(), path_.size(), "/proc/self/task/%d/stat", ::gettid()));
+    thread_ = ::pthread_self();
     if (may_keep && own_descriptors::are_kept_high()) kept_ = Fd::own(open());
   }
 
-  // It is taken to be if the kernel cannot be asked.
-  [[nodiscard]] bool is_asleep() const noexcept {
-    const Fd opened{own_descriptors::are_kept_high() ? -1 : open()};
+  // For one other thread at a time. The thread is taken to be if the kernel cannot be asked.
+  [[nodiscard]] bool is_asleep() noexcept {
+    if (!kept_ && own_descriptors::are_kept_high()) {
+      const Duration used = cpu_time_of(thread_);
+      return std::exchange(cpu_time_when_asked_, used) == used;
+    }
+    const Fd opened{kept_ ? -1 : open()};
     std::array<char, 64> text{};
     return ::pread((kept_ ? kept_ : opened).get(), text.data(), text.size() - 1, 0) <= 0 ||
            std::strstr(text.data(), ") R ") == nullptr;
@@ -70,6 +76,8 @@ class SleepProbe {
 
   std::array<char, 40> path_{};
   Fd kept_;
+  pthread_t thread_{};
+  Duration cpu_time_when_asked_{};
 };
 
 // What asks a worker for its stack. Its default action is nothing, so a late one is harmless.

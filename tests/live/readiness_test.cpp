@@ -95,7 +95,9 @@ TEST_P(EdgeWaits, ADescriptorStaysInASetOnlyInTheCustodyOfOneWhoWillForgetIt) {
   const int fd = pair.near.get();
   send_plainly(pair.far.get(), "x");
   const detail::Interest input = pair.interest();
-  run([&] { return detail::await_edge({&input, 1}, Custody::for_the_wait, detail::never); });
+  EXPECT_EQ(
+      run([&] { return detail::await_edge({&input, 1}, Custody::for_the_wait, detail::never); }),
+      detail::no_error);
   EXPECT_EQ(sets_that_hold(fd), 0);
   for (const bool forgets : {false, true, false}) {
     EXPECT_EQ(run([&] { return await_one_edge(pair.interest()); }), detail::no_error);
