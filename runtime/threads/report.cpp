@@ -11,7 +11,11 @@
 #include <algorithm>
 #include <cerrno>
 #include <charconv>
+#include <chrono>
 #include <cstdlib>
+#include <functional>
+#include <optional>
+#include <utility>
 
 #include "hooks/signals.hpp"
 #include "os/own_descriptors.hpp"
@@ -168,8 +172,8 @@ void write_all(int fd, std::string_view bytes) noexcept {
     pollfd wanted{.fd = fd, .events = POLLOUT, .revents = 0};
     timespec patience{.tv_sec = 5, .tv_nsec = 0};
     if (os::system_call(SYS_ppoll, &wanted, 1, &patience, nullptr) != 1) return;
-    const long written =
-        os::system_call(SYS_write, fd, bytes.data(), std::min(bytes.size(), atomic_bytes));
+    const std::string_view part = bytes.substr(0, atomic_bytes);
+    const long written = os::system_call(SYS_write, fd, part.data(), part.size());
     if (written == -EPIPE) {
       const std::uint64_t broken_pipe = 1UL << (SIGPIPE - 1);
       const timespec at_once{};

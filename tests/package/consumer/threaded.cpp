@@ -4,6 +4,7 @@
 
 #include <fstream>
 #include <iostream>
+#include <span>
 #include <string>
 #include <string_view>
 #include <thread>
@@ -16,12 +17,12 @@ namespace {
 
 bool differs_from_its_file(const dl_phdr_info& library) {
   std::ifstream file{library.dlpi_name, std::ios::binary};
-  for (int i = 0; i < library.dlpi_phnum; ++i) {
-    const ElfW(Phdr)& segment = library.dlpi_phdr[i];
+  for (const auto& segment : std::span{library.dlpi_phdr, library.dlpi_phnum}) {
     if (segment.p_type != PT_LOAD || (segment.p_flags & PF_X) == 0) continue;
     std::string code(segment.p_filesz, '\0');
     file.seekg(static_cast<std::streamoff>(segment.p_offset));
     file.read(code.data(), static_cast<std::streamsize>(code.size()));
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
     const auto* loaded = reinterpret_cast<const char*>(library.dlpi_addr + segment.p_vaddr);
     if (code != std::string_view{loaded, code.size()}) return true;
   }
