@@ -1,8 +1,9 @@
 // Whether a thread is better off on a worker or at home.
 //
-// Going to a worker and back costs two wakeups of kernel threads, and each wait there saves part of
-// one. So a stay pays only if it holds several waits. That is the whole rule: whatever sends a
-// thread home too soon, be it files, signals or long runs, keeps it there twice as long each time.
+// One account decides. A wait on a worker saves a switch in the kernel, any other call there costs
+// a little more than at home, and going there and back costs two wakeups of kernel threads. A thread
+// that runs out of credit goes home. Whatever ends a stay before it has paid, be it that, files,
+// signals or long runs, keeps the thread at home twice as long each time.
 #pragma once
 
 #include <algorithm>
@@ -12,30 +13,46 @@ namespace hearth::detail {
 
 class Habit {
  public:
-  // At each call that a worker could serve. Returns whether to try going to one.
+  // At home, at each call that a worker could serve. Returns whether to try going to one.
   constexpr bool is_due_to_leave() noexcept {
     if (calls_left_ == 0) return true;
     --calls_left_;
     return false;
   }
 
-  // After a stay, or with no waits after finding that it cannot leave.
-  constexpr void note_stay(std::uint64_t waits) noexcept {
-    calls_at_home_ =
-        waits >= paying_waits ? calls_at_home_ / 2 : std::min(2 * calls_at_home_ + 1, most_calls);
+  // On a worker, after each call. Returns whether to stay.
+  constexpr bool note_call(bool has_waited) noexcept {
+    const int gain = has_waited ? wait_saves : -1;
+    earned_ += gain;
+    credit_ = std::min(credit_ + gain, most_credit);
+    return credit_ > 0;
+  }
+
+  // After a stay, or after finding that it cannot leave.
+  constexpr void end_stay() noexcept {
+    calls_at_home_ = earned_ >= passage_costs ? calls_at_home_ / 2 : std::min(2 * calls_at_home_ + 1, most_calls);
     calls_left_ = calls_at_home_;
+    earned_ = 0;
+    credit_ = passage_costs;
   }
 
  private:
-  static constexpr std::uint64_t paying_waits = 8;
+  // In units of what a call costs more on a worker, which is about a tenth of a microsecond.
+  static constexpr int wait_saves = 24;
+  static constexpr int passage_costs = 128;
 
-  // A thread whose work changes finds out after this many, and one that does not loses a hundredth
-  // of a microsecond on each.
+  // A burst of this many calls with no wait does not send home a thread that has gained so far.
+  static constexpr int most_credit = 4 * passage_costs;
+
+  // A thread whose work changes finds out after this many, and one whose work does not loses less
+  // than a hundredth of a microsecond on each.
   static constexpr std::uint32_t most_calls = 4095;
 
-  // A fiber costs about as much as this many waits, and many threads end after fewer.
+  // Many threads end after fewer, and need no fiber.
   static constexpr std::uint32_t first_calls = 4;
 
+  std::int64_t earned_ = 0;  // in this stay
+  int credit_ = passage_costs;
   std::uint32_t calls_at_home_ = 0;
   std::uint32_t calls_left_ = first_calls;
 };

@@ -226,7 +226,6 @@ bool has_common_settings() noexcept {
 }
 
 void apply(Resident& resident) noexcept {
-  if (!resident.begin_to_apply()) return;
   resident.share();
   resident.next_applicant = applicants;
   while (!applicants.compare_exchange_weak(resident.next_applicant, &resident)) {

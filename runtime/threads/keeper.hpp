@@ -50,7 +50,7 @@ void forget_in_child() noexcept;
 // Whether the caller has the CPUs and the priority that the workers have.
 [[nodiscard]] bool has_common_settings() noexcept;
 
-// Asks for a fiber, unless that has been done.
+// Asks for a fiber.
 void apply(Resident& resident) noexcept;
 
 // For a thread's own code, as it begins to run on that worker.

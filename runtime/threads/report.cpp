@@ -55,6 +55,7 @@ constexpr auto cause_words = std::to_array<CauseWords>({
     {"computing or spinning for milliseconds", "they compute or spin for long between waits"},
     {"an affinity, a priority or other settings of the thread's own",
      "they have CPUs, priorities or other settings of their own"},
+    {"long series of reads and writes with no wait", "few of their reads and writes have to wait"},
     {"the end of the runtime that it was on", "the runtime that they were on came to an end"},
 });
 static_assert(cause_words.size() == causes);

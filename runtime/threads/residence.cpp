@@ -40,14 +40,16 @@ bool is_on_signal_stack() noexcept {
 void settle_in(ThreadState& self) noexcept {
   self.is_bound = !give_up_rseq();
   if (self.is_bound) return tallies::note(Cause::own_settings, 0);
-  self.resident = Resident::make();
+  self.resident = Resident::make(is_eager ? nullptr : &self.habit);
   if (self.resident != nullptr) tallies::enrol(self.resident->tally);
 }
 
 bool has_fiber(Resident& resident) noexcept {
   if (resident.is_hosted()) return true;
-  os::system_call(SYS_prctl, PR_GET_NAME, resident.tally.name.data());
-  keeper::apply(resident);
+  if (resident.begin_to_apply()) {
+    os::system_call(SYS_prctl, PR_GET_NAME, resident.tally.name.data());
+    keeper::apply(resident);
+  }
   for (int tries = 0; is_eager && tries < 1000 && !resident.is_hosted(); ++tries)
     os::nap(std::chrono::microseconds{50});
   return resident.is_hosted();
@@ -58,8 +60,9 @@ bool tries_to_leave(const Call& call) noexcept {
   ThreadState& self = thread_state;
   if (os::is_own_thread || self.is_bound || !keeper::is_running() || !may_be_wait(call))
     return false;
-  if (std::exchange(self.has_been_away, false)) self.habit.note_stay(self.resident->take_waits());
-  const bool is_due = is_eager || self.habit.is_due_to_leave();
+  if (std::exchange(self.has_been_away, false)) self.habit.end_stay();
+  const bool is_waiting_for_fiber = !is_eager && self.resident != nullptr && self.resident->is_applying();
+  const bool is_due = is_eager || (self.habit.is_due_to_leave() && !is_waiting_for_fiber);
   if (is_due && !is_served_wait(call)) return false;
   if (is_due && self.resident == nullptr) settle_in(self);
   if (self.resident == nullptr) return false;

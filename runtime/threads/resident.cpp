@@ -43,15 +43,15 @@ Transfer pass_to(SavedContext context, void* message) noexcept {
 
 void summon(pid_t thread) noexcept { ++summons_of(thread); }
 
-Resident::Resident() noexcept : shown_{&no_frame} {
+Resident::Resident(Habit* habit) noexcept : habit_{habit}, shown_{&no_frame} {
   tally.thread = static_cast<pid_t>(os::system_call(SYS_gettid));
 }
 
-Resident* Resident::make() noexcept {
+Resident* Resident::make(Habit* habit) noexcept {
   const long memory = os::system_call(SYS_mmap, nullptr, mapping_bytes, PROT_READ | PROT_WRITE,
                                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK, -1, 0);
   // NOLINTNEXTLINE(performance-no-int-to-ptr)
-  return memory > 0 ? ::new (reinterpret_cast<void*>(memory)) Resident : nullptr;
+  return memory > 0 ? ::new (reinterpret_cast<void*>(memory)) Resident{habit} : nullptr;
 }
 
 void Resident::release() noexcept {
@@ -131,11 +131,6 @@ void Resident::depart() noexcept {
   has_departed_ = true;
   ring();
   release();
-}
-
-std::uint64_t Resident::take_waits() noexcept {
-  const std::uint64_t all = tally.waits_on_workers.get();
-  return all - std::exchange(waits_taken_, all);
 }
 
 // --- Its fiber ---
@@ -220,6 +215,8 @@ void* Resident::serve_call(void* self) noexcept {
     resident.add_time(fiber.stopped_at);
     resident.running_since_ = Worker::current()->core.now();
   }
+  if (resident.habit_ != nullptr && !resident.habit_->note_call(call.is_under_way) && !cause)
+    cause = Cause::few_waits;
   if (!cause) return self;
   resident.cause_ = *cause;
   return nullptr;

@@ -10,6 +10,7 @@
 #include "hooks/call.hpp"
 #include "hooks/caller.hpp"
 #include "lockfree/passage.hpp"
+#include "threads/habit.hpp"
 #include "threads/tally.hpp"
 
 namespace hearth::detail {
@@ -18,8 +19,9 @@ struct WorkerWatch;
 
 class Resident final : public Guest {
  public:
-  // For the calling thread, with none of libc's locks. Null if there is no memory.
-  static Resident* make() noexcept;
+  // For the calling thread, with none of libc's locks. Null if there is no memory. With no
+  // habit, it stays on a worker whatever that costs.
+  static Resident* make(Habit* habit) noexcept;
 
   // The thread has one share, and so does its fiber from the time that it is asked for.
   void share() noexcept { ++shares_; }
@@ -29,6 +31,7 @@ class Resident final : public Guest {
 
   // Whether it has a fiber, and whether one has been asked for. The caller must then ask.
   [[nodiscard]] bool is_hosted() const noexcept { return passage_.is_hosted(); }
+  [[nodiscard]] bool is_applying() const noexcept { return has_applied_ && !is_hosted(); }
   bool begin_to_apply() noexcept { return !has_applied_.exchange(true); }
   void end_application() noexcept { has_applied_ = false; }
 
@@ -37,9 +40,6 @@ class Resident final : public Guest {
 
   // Its last call.
   void depart() noexcept;
-
-  // How many of its calls have waited on workers since this was last asked.
-  std::uint64_t take_waits() noexcept;
 
   // --- For its fiber ---
 
@@ -55,7 +55,7 @@ class Resident final : public Guest {
   Resident* next_applicant = nullptr;
 
  private:
-  Resident() noexcept;
+  explicit Resident(Habit* habit) noexcept;
   ~Resident() = default;
 
   // --- On its kernel thread ---
@@ -83,6 +83,7 @@ class Resident final : public Guest {
   Fiber* carrier_ = nullptr;
   SavedContext carriers_base_ = nullptr;  // below which calls are served
   Call* call_ = nullptr;
+  Habit* habit_;
   const Frame* shown_;  // to a debugger, beneath the sleeping kernel thread
   WorkerWatch* watch_ = nullptr;
   std::atomic<pid_t> worker_thread_{0};  // while its own code runs there
@@ -98,7 +99,6 @@ class Resident final : public Guest {
 
   Caller& caller_ = this_caller();
   Deferral deferral_;  // of a signal that found the kernel thread asleep
-  std::uint64_t waits_taken_ = 0;
   SpinLock bell_lock_;
   Fiber* bell_ = nullptr;  // the fiber, until it ends
   std::atomic<bool> has_departed_{false};

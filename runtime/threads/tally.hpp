@@ -19,9 +19,10 @@ enum class Cause : std::uint8_t {
   signal,        // or a fault
   long_run,      // it computed or spun
   own_settings,  // its affinity or priority, or the like
+  few_waits,     // among its calls
   no_runtime,    // the one that it was on is ending
 };
-inline constexpr std::size_t causes = 5;
+inline constexpr std::size_t causes = 6;
 
 using ThreadName = std::array<char, 16>;
 
