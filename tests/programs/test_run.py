@@ -32,7 +32,7 @@ def setUpModule():
 
 def run(*command, env=None, **options):
     options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True, "timeout": 60, **options}
-    return subprocess.run(command, env={**ENVIRONMENT, **(env or {})}, **options)
+    return subprocess.run(command, env={**ENVIRONMENT, **(env or {})}, check=False, **options)
 
 
 def compile_program(name, *flags):
