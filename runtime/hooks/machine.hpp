@@ -14,7 +14,7 @@
 namespace hearth::detail {
 
 // The registers of a thread at one of its system calls, as hearth_entry() saves them on its stack.
-// The vector registers follow. They are all put back, and the thread goes on at `resume`.
+// The vector registers adjoin it. They are all put back, and the thread goes on at `resume`.
 struct Frame {
 #ifdef __aarch64__
   [[nodiscard]] long& result() noexcept { return arguments[0]; }
@@ -22,9 +22,13 @@ struct Frame {
   std::array<long, 6> arguments;
   std::array<long, 2> x6_and_x7;
   long number;
-  std::array<long, 21> x9_to_x29;
+  std::array<long, 9> x9_to_x18;  // but for x16
+  std::array<long, 11> x19_to_x29;
+  std::uintptr_t return_address;  // for unwinders, and with x29 it makes a frame record
+  std::array<long, 2> nzcv_and_fpsr;
   const Site* site;
   std::uintptr_t resume;
+  std::array<long, 2> x16_and_x30;  // as the stub pushed them
 #else
   [[nodiscard]] long& result() noexcept { return number; }
 
