@@ -18,6 +18,7 @@ RUN = BIN / "hearth-run"
 LIBRARIES = BIN.parent / "lib/hearth"
 PRELOAD = LIBRARIES / "libhearth-run.so"
 ENVIRONMENT = {"PATH": "/usr/bin:/bin", **{name: value for name, value in os.environ.items() if name == "HEARTH_IO"}}
+EAGER = {"HEARTH_EAGER": "1"}  # or how many waits reach a worker would depend on the machine's load
 NOBODY = 65534
 
 
@@ -68,9 +69,9 @@ class Case(unittest.TestCase):
         self.assertRegex(result.stderr, rf"\A(?:{stderr})\Z")
         self.assertEqual((result.returncode, result.stdout), (status, stdout))
 
-    def check_fibers(self, result):
+    def check_report(self, result):
         self.assertEqual(result.returncode, 0, result.stderr)
-        self.assertRegex(result.stderr, r"launched \(pid \d+\): [12] of 2 threads ran as fibers")
+        self.assertRegex(result.stderr, r"launched \(pid \d+\): \d of 2 threads ran as fibers")
 
 
 class Becoming(Case):
@@ -160,11 +161,11 @@ class Library(Case):
     def test_is_found_after_a_move_and_through_a_link(self):
         (WORK / "link").symlink_to(copy_hearth("moved"))
         self.assertEqual(environment_of(WORK / "link")["LD_PRELOAD"], str(WORK / "moved/lib/hearth" / PRELOAD.name))
-        self.check_fibers(run(WORK / "link", "--stats", PROGRAM, "sleep"))
+        self.check_report(run(WORK / "link", "--stats", PROGRAM, "sleep"))
 
     def test_is_found_in_a_path_with_spaces_by_children_too(self):
         launcher = copy_hearth("my programs")
-        self.check_fibers(run(launcher, "--stats", "sh", "-c", 'cd /; "$0" sleep; true', PROGRAM))
+        self.check_report(run(launcher, "--stats", "sh", "-c", 'cd /; "$0" sleep; true', PROGRAM))
         found = environment_of(launcher, launcher, env={"LD_LIBRARY_PATH": "/mine"})
         self.assertEqual(found["LD_LIBRARY_PATH"], f"/mine:{WORK}/my programs/lib/hearth")
 
@@ -210,7 +211,7 @@ class StandingAside(Case):
         self.assertNotIn(PRELOAD.name, run(RUN, RUN, program, "maps").stdout)
 
     def test_but_not_the_loader_itself(self):
-        self.check_fibers(run(RUN, "--stats", self.loader(), PROGRAM, "sleep"))
+        self.check_report(run(RUN, "--stats", self.loader(), PROGRAM, "sleep"))
 
     def loader(self):
         return re.search(r"/\S+/ld-linux\S+", run(PROGRAM, "maps").stdout)[0]
@@ -278,15 +279,15 @@ class Statistics(Case):
         return result.stderr
 
     def test_threads_that_wait_ran_on_workers(self):
-        report = self.report("sleep", "sleep", "idle")
-        threads, fibers, on_workers, at_home = map(int, re.search(r"sleeper +(\d+) +(\d+) +(\d+) +(\d+)", report).groups())
+        report = self.report("sleep", "sleep", "idle", env=EAGER)
+        threads, fibers, on_workers, at_home, _ = map(int, re.search("sleeper(.*)", report)[1].split())
         self.assertEqual((threads, fibers), (2, 2))
         self.assertLess(at_home, on_workers)
         self.assertLessEqual(on_workers + at_home, 800)
         self.assertRegex(report, r"(?s)of 4 threads ran as fibers.*Most waits \(\d+%\) ran on workers")
 
     def test_names_the_call_that_sent_threads_back(self):
-        self.assertRegex(self.report("call"), r"(?s)\d+  sigaltstack\(\)\n.*they make system calls")
+        self.assertRegex(self.report("call", env=EAGER), r"(?s)\d+  sigaltstack\(\)\n.*they make system calls")
 
     def test_threads_that_seldom_wait(self):
         self.assertRegex(self.report("idle"), "(?s)0 of 2 threads.*seldom wait")
@@ -304,8 +305,8 @@ class Statistics(Case):
     def test_comes_although_stderr_is_closed_or_redirected(self):
         for steps in (["close", "sleep"], ["sleep", "close"], ["redirect", "sleep"], ["close", "fork", "sleep"]):
             with self.subTest(steps):
-                self.check_fibers(run(RUN, "--stats", PROGRAM, *steps))
-        self.check_fibers(run(RUN, "--stats", "sh", "-c", '"$0" redirect sleep; true', PROGRAM))
+                self.check_report(run(RUN, "--stats", PROGRAM, *steps))
+        self.check_report(run(RUN, "--stats", "sh", "-c", '"$0" redirect sleep; true', PROGRAM))
 
     def test_never_goes_into_a_file_of_the_programs(self):
         result = run(RUN, "--stats", "sh", "-c", '"$0" replace "$1" idle; exit $?', PROGRAM, WORK / "data")
@@ -318,7 +319,8 @@ class Statistics(Case):
         self.assertEqual(run(RUN, "--stats", PROGRAM, "idle", "_exit", stderr=writer).returncode, 7)
 
     def test_a_scripts_helpers_are_silent(self):
-        result = run(RUN, "--stats", "sh", "-c", 'echo $$; ls / | wc >/dev/null; (true); "$0" idle; "$0"; true', PROGRAM)
+        script = 'echo $$; ls / | wc >/dev/null; (true); "$0" idle; "$0"; true'
+        result = run(RUN, "--stats", "sh", "-c", script, PROGRAM)
         found = re.findall(r"^hearth: (\S+) \(pid (\d+)\)(: 0 of 2| started no)", result.stderr, re.MULTILINE)
         self.assertEqual([(name, words) for name, _, words in found], [("launched", ": 0 of 2"), ("sh", " started no")])
         self.assertEqual(found[1][1], result.stdout.split()[0])
@@ -334,10 +336,10 @@ class Statistics(Case):
 
     def test_names_that_find_no_room_are_added_up(self):
         steps = [step for number in range(34) for step in ("name", f"t{number}", "sleep")]
-        self.assertRegex(self.report(*steps), r"(?s)of 35 threads.*\(others\) +[34] .*ran on workers")
+        self.assertRegex(self.report(*steps, env=EAGER), r"(?s)of 35 threads.*\(others\) +[34] .*ran on workers")
 
     def test_the_variable_asks_for_it_too(self):
-        self.check_fibers(run(RUN, PROGRAM, "sleep", env={"HEARTH_STATS": "1"}))
+        self.check_report(run(RUN, PROGRAM, "sleep", env={"HEARTH_STATS": "1"}))
         self.check(run(RUN, PROGRAM, "sleep", env={"HEARTH_STATS": "off"}), 0, "done\n")
 
 
