@@ -152,7 +152,7 @@ class FileTransfer {
     const long result =
         is_read_ ? os::system_call(SYS_preadv2, fd, parts.data(), parts.size(), -1, 0, RWF_NOWAIT)
                  : write_without_signal(fd, parts, RWF_NOWAIT);
-    return result == -EOPNOTSUPP || result == -EPIPE ? undecided : result;
+    return result == -EOPNOTSUPP || result == -ENOSYS || result == -EPIPE ? undecided : result;
   }
 
   // Sends that go together wake their receiver once.
