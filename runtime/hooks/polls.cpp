@@ -15,8 +15,6 @@
 namespace hearth::detail {
 namespace {
 
-constexpr timespec no_time{};
-
 // A wait for more would cost more in subscriptions than a kernel thread's does.
 constexpr std::size_t most_interests = 16;
 
@@ -135,7 +133,8 @@ Verdict serve_poll(Call& call) noexcept {
   }
   if (*limit == Duration::zero() && !call.is_under_way) return call.finish(call.make());
   const Verdict verdict = look_until(call, *limit, interests, [&] {
-    return os::system_call(SYS_ppoll, entries.data(), entries.size(), &no_time, nullptr);
+    timespec at_once{};
+    return os::system_call(SYS_ppoll, entries.data(), entries.size(), &at_once, nullptr);
   });
   if (call.number() == SYS_ppoll) write_time_left(call, call.argument<timespec*>(2));
   return verdict;
