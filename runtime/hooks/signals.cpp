@@ -91,11 +91,10 @@ void end_process_by(const siginfo_t& info) noexcept {
   send_to_self(info);
 }
 
-// The kernel keeps only the beginning.
+// These members overlie what tells one timer's or descriptor's signal from another's too.
 bool are_same(const siginfo_t& one, const siginfo_t& other) noexcept {
-  constexpr std::size_t kept = 48;
-  return std::memcmp(&one, &other, kept) ==
-         0;  // NOLINT(*-memory-comparison): it clears the padding
+  return one.si_code == other.si_code && one.si_pid == other.si_pid && one.si_uid == other.si_uid &&
+         one.si_ptr == other.si_ptr;
 }
 
 void restore_order(siginfo_t& info, Deferral& deferral) noexcept {
