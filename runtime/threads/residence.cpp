@@ -118,10 +118,18 @@ bool binds_thread(const Call& call) noexcept {
          number == SYS_pkey_alloc;
 }
 
+// On aarch64, a thread's code cannot go on where one of these differs.
+bool changes_processor_mode(int option) noexcept {
+  return option == PR_PAC_RESET_KEYS || option == PR_PAC_SET_ENABLED_KEYS ||
+         option == PR_SET_TAGGED_ADDR_CTRL || option == PR_SVE_SET_VL;
+}
+
 // Calls that give it something that its offspring inherit too, or that want hearth out of the way.
 const char* objection_to(const Call& call) noexcept {
   switch (call.number()) {
     case SYS_prctl:
+      if (changes_processor_mode(call.argument<int>(0)))
+        return "it gives a thread pointer keys, memory tags or a vector length of its own";
       if (call.argument<int>(0) != PR_SET_SECCOMP) return nullptr;
       [[fallthrough]];
     case SYS_seccomp:
