@@ -265,9 +265,10 @@ bool waits_for_descriptor_or_time(const Call& call) noexcept {
 
 void stop_watching(const Call& call) noexcept {
   const CallKind kind = kind_of(call.number());
-  if (kind != CallKind::read && kind != CallKind::epoll) return;
+  if (kind != CallKind::read && kind != CallKind::write && kind != CallKind::epoll) return;
   const auto fd = call.argument<int>(0);
-  if (Edges* edges = Edges::find(fd)) edges->unwatch(fd);
+  if (Edges* edges = Edges::find(fd); edges != nullptr && edges->is_watched())
+    edges->unwatch(fd, kind == CallKind::write ? Direction::write : Direction::read);
 }
 
 bool is_clone(const Call& call) noexcept { return kind_of(call.number()) == CallKind::clone; }

@@ -20,13 +20,14 @@ namespace {
 
 struct ThreadState {
   Resident* resident = nullptr;
-  Habit habit;
+  std::optional<Habit> habit;  // from its first wait
   bool has_been_away = false;  // since its habit last heard
   bool is_bound = false;       // to its kernel thread, for good
 };
 
 // NOLINTBEGIN(cppcoreguidelines-avoid-non-const-global-variables): a call brings no context
 [[gnu::tls_model("initial-exec")]] constinit thread_local ThreadState thread_state;
+constinit std::atomic<std::int64_t> first_calls_at_home{3};
 constinit bool is_eager = false;  // for tests: threads leave at every wait, whatever it costs
 // NOLINTEND(cppcoreguidelines-avoid-non-const-global-variables)
 
@@ -40,7 +41,7 @@ bool is_on_signal_stack() noexcept {
 void settle_in(ThreadState& self) noexcept {
   self.is_bound = !give_up_rseq();
   if (self.is_bound) return tallies::note(Cause::own_settings, 0);
-  self.resident = Resident::make(is_eager ? nullptr : &self.habit);
+  self.resident = Resident::make(is_eager ? nullptr : &*self.habit);
   if (self.resident != nullptr) tallies::enrol(self.resident->tally);
 }
 
@@ -60,9 +61,10 @@ bool tries_to_leave(const Call& call) noexcept {
   ThreadState& self = thread_state;
   if (os::is_own_thread || self.is_bound || !keeper::is_running() || !may_be_wait(call))
     return false;
-  if (std::exchange(self.has_been_away, false)) self.habit.end_stay();
+  if (!self.habit) self.habit.emplace(first_calls_at_home.load(std::memory_order_relaxed));
+  if (std::exchange(self.has_been_away, false)) self.habit->end_stay();
   const bool is_waiting_for_fiber = !is_eager && self.resident != nullptr && self.resident->is_applying();
-  const bool is_due = is_eager || (self.habit.is_due_to_leave() && !is_waiting_for_fiber);
+  const bool is_due = is_eager || (self.habit->is_due_to_leave() && !is_waiting_for_fiber);
   if (is_due && !is_served_wait(call)) return false;
   if (is_due && self.resident == nullptr) settle_in(self);
   if (self.resident == nullptr) return false;
@@ -84,6 +86,7 @@ bool tries_to_leave(const Call& call) noexcept {
 void end_thread() noexcept {
   if (Resident* resident = std::exchange(thread_state.resident, nullptr)) {
     os::system_call(SYS_prctl, PR_GET_NAME, resident->tally.name.data());
+    first_calls_at_home = thread_state.habit->revise_first_calls(first_calls_at_home);
     tallies::withdraw(resident->tally);
     resident->depart();
   }

@@ -102,7 +102,7 @@ TEST_P(EdgeWaits, ADescriptorStaysInASetOnlyInTheCustodyOfOneWhoWillForgetIt) {
   for (const bool forgets : {false, true, false}) {
     EXPECT_EQ(run([&] { return await_one_edge(pair.interest()); }), detail::no_error);
     EXPECT_EQ(sets_that_hold(fd), 1);
-    forgets ? pair.edges().forget(fd) : pair.edges().unwatch(fd);
+    forgets ? pair.edges().forget(fd) : pair.edges().unwatch(fd, detail::Direction::read);
     EXPECT_EQ(sets_that_hold(fd), 0);
   }
 }
@@ -132,7 +132,7 @@ TEST_P(EdgeWaits, ForgettingWakesEveryWaiterAndUnwatchingStrandsNone) {
     for (auto& each : waiters)
       each = runtime().spawn([&] { return await_one_edge(pair.interest()); });
     hold_until_waiting(runtime(), 50);
-    forgets ? pair.edges().forget(pair.near.get()) : pair.edges().unwatch(pair.near.get());
+    forgets ? pair.edges().forget(pair.near.get()) : pair.edges().unwatch(pair.near.get(), detail::Direction::read);
     if (!forgets) ::shutdown(pair.far.get(), SHUT_WR);
     for (auto& each : waiters) EXPECT_EQ(each.join(), detail::no_error);
   }

@@ -92,9 +92,8 @@ class alignas(64) Edges {
   // Takes a direction out of its epoll set if nobody waits in it. A later wait subscribes again,
   // and so sees what is ready.
   void unwatch(int fd, Direction direction) noexcept;
-  void unwatch(int fd) noexcept {
-    if (!is_subscribed_.load(std::memory_order_relaxed)) return;
-    for (const Direction direction : both_directions) unwatch(fd, direction);
+  [[nodiscard]] bool is_watched() const noexcept {
+    return is_subscribed_.load(std::memory_order_relaxed);
   }
 
   // --- For a Descriptor ---
