@@ -58,8 +58,6 @@ target_link_libraries(hearth_hooks PUBLIC hearth PRIVATE Zydis ${CMAKE_DL_LIBS})
 add_library(hearth_threads
   threads/keeper.cpp threads/report.cpp threads/residence.cpp threads/resident.cpp threads/tally.cpp)
 target_link_libraries(hearth_threads PUBLIC hearth_hooks)
-# Nothing in the program refers to it.
-target_link_options(hearth_threads INTERFACE LINKER:--undefined=hearth_threads_prepare)
 
 foreach(name hooks threads)
   add_library(hearth::${name} ALIAS hearth_${name})

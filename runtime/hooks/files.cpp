@@ -32,7 +32,7 @@ struct alignas(64) File {
 constexpr unsigned most_files = 1U << 17U;
 
 // NOLINTBEGIN(cppcoreguidelines-avoid-non-const-global-variables): numbers are the process's
-constinit std::array<File, most_files> files;
+constinit std::array<File, most_files> files{};
 constinit std::atomic<unsigned> files_touched{0};
 constinit std::atomic<std::uint32_t> option_changes{0};
 // NOLINTEND(cppcoreguidelines-avoid-non-const-global-variables)

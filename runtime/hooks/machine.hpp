@@ -52,8 +52,7 @@ extern "C" {
 [[gnu::visibility("hidden")]] void hearth_own_code_end();
 
 // Calls `function`, and makes a debugger see whichever Frame `*shown` points to as its caller.
-[[gnu::visibility("hidden")]] void hearth_call_beneath(void* argument, void (*function)(void*),
-                                                       const Frame* const* shown);
+void hearth_call_beneath(void* argument, void (*function)(void*), const Frame* const* shown);
 }
 
 // The base of a thread's thread-local storage. The compiler keeps the addresses of thread-locals,
@@ -96,6 +95,6 @@ void undo_disguise(ucontext_t& context, const Disguise& worn) noexcept;
 // Copies all that the kernel saved for a handler into `room`, which begins at a page, so that any
 // thread can return from that handler. Null if it does not fit.
 ucontext_t* copy_context(const ucontext_t& context, std::span<std::byte> room) noexcept;
-extern "C" [[noreturn, gnu::visibility("hidden")]] void hearth_resume_context(ucontext_t& copy);
+extern "C" [[noreturn]] void hearth_resume_context(ucontext_t& copy);
 
 }  // namespace hearth::detail

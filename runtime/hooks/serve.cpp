@@ -165,6 +165,7 @@ Verdict yield(Call& call) noexcept {
   Worker& worker = *Worker::current();
   if (worker.core.remote.waiting() == 0) os::system_call(SYS_sched_yield);
   worker.yield();
+  call.is_under_way = true;
   return call.finish(0);
 }
 

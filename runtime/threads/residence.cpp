@@ -20,14 +20,14 @@ namespace {
 
 struct ThreadState {
   Resident* resident = nullptr;
-  std::optional<Habit> habit;  // from its first wait
+  Habit habit;
+  std::int64_t yields = 0;  // at home, which the kernel does not count as waits
   bool has_been_away = false;  // since its habit last heard
   bool is_bound = false;       // to its kernel thread, for good
 };
 
 // NOLINTBEGIN(cppcoreguidelines-avoid-non-const-global-variables): a call brings no context
 [[gnu::tls_model("initial-exec")]] constinit thread_local ThreadState thread_state;
-constinit std::atomic<std::int64_t> first_calls_at_home{3};
 constinit bool is_eager = false;  // for tests: threads leave at every wait, whatever it costs
 // NOLINTEND(cppcoreguidelines-avoid-non-const-global-variables)
 
@@ -41,13 +41,12 @@ bool is_on_signal_stack() noexcept {
 void settle_in(ThreadState& self) noexcept {
   self.is_bound = !give_up_rseq();
   if (self.is_bound) return tallies::note(Cause::own_settings, 0);
-  self.resident = Resident::make(is_eager ? nullptr : &*self.habit);
+  self.resident = Resident::make(is_eager ? nullptr : &self.habit);
   if (self.resident != nullptr) tallies::enrol(self.resident->tally);
 }
 
 bool has_fiber(Resident& resident) noexcept {
-  if (resident.is_hosted()) return true;
-  if (resident.begin_to_apply()) {
+  if (!resident.is_hosted() && resident.begin_to_apply()) {
     os::system_call(SYS_prctl, PR_GET_NAME, resident.tally.name.data());
     keeper::apply(resident);
   }
@@ -56,27 +55,32 @@ bool has_fiber(Resident& resident) noexcept {
   return resident.is_hosted();
 }
 
+std::int64_t count_switches() noexcept {
+  rusage usage{};
+  os::system_call(SYS_getrusage, RUSAGE_THREAD, &usage);
+  return usage.ru_nvcsw + thread_state.yields;
+}
+
 // If the answer is true, the caller is on a worker.
-bool tries_to_leave(const Call& call) noexcept {
+bool tries_to_leave(ThreadState& self, const Call& call) noexcept {
+  if (std::exchange(self.has_been_away, false)) self.habit.end_stay();
+  if (call.number() == SYS_sched_yield) ++self.yields;
+  if (!is_eager && !self.habit.is_due_to_leave(count_switches)) return false;
+  if (!is_served_wait(call)) return false;
+  if (self.resident == nullptr) settle_in(self);
+  if (self.resident == nullptr || !has_fiber(*self.resident) || is_on_signal_stack()) return false;
+  self.has_been_away = true;
+  if (keeper::has_common_settings()) return self.resident->leave(call);
+  tallies::note(Cause::own_settings, 0);
+  return false;
+}
+
+bool goes_to_worker(const Call& call) noexcept {
   ThreadState& self = thread_state;
   if (os::is_own_thread || self.is_bound || !keeper::is_running() || !may_be_wait(call))
     return false;
-  if (!self.habit) self.habit.emplace(first_calls_at_home.load(std::memory_order_relaxed));
-  if (std::exchange(self.has_been_away, false)) self.habit->end_stay();
-  const bool is_waiting_for_fiber = !is_eager && self.resident != nullptr && self.resident->is_applying();
-  const bool is_due = is_eager || (self.habit->is_due_to_leave() && !is_waiting_for_fiber);
-  if (is_due && !is_served_wait(call)) return false;
-  if (is_due && self.resident == nullptr) settle_in(self);
+  if (tries_to_leave(self, call)) return true;
   if (self.resident == nullptr) return false;
-
-  if (is_due && has_fiber(*self.resident) && !is_on_signal_stack()) {
-    self.has_been_away = true;
-    if (!keeper::has_common_settings()) {
-      tallies::note(Cause::own_settings, 0);
-    } else if (self.resident->leave(call)) {
-      return true;
-    }
-  }
   stop_watching(call);
   Hint<std::uint64_t>& waits = self.resident->tally.waits_at_home;
   waits.set(waits.get() + 1);
@@ -86,7 +90,6 @@ bool tries_to_leave(const Call& call) noexcept {
 void end_thread() noexcept {
   if (Resident* resident = std::exchange(thread_state.resident, nullptr)) {
     os::system_call(SYS_prctl, PR_GET_NAME, resident->tally.name.data());
-    first_calls_at_home = thread_state.habit->revise_first_calls(first_calls_at_home);
     tallies::withdraw(resident->tally);
     resident->depart();
   }
@@ -159,7 +162,7 @@ const char* objection_to(const Call& call) noexcept {
 class ThreadResidence final : public Residence {
  public:
   void on_call(Call& call) noexcept override {
-    tries_to_leave(call) ? this_caller().guest.load()->carry(call) : finish_at_home(call);
+    goes_to_worker(call) ? this_caller().guest.load()->carry(call) : finish_at_home(call);
   }
 
   Duration time_on_workers(pid_t thread) noexcept override {

@@ -31,7 +31,6 @@ class Resident final : public Guest {
 
   // Whether it has a fiber, and whether one has been asked for. The caller must then ask.
   [[nodiscard]] bool is_hosted() const noexcept { return passage_.is_hosted(); }
-  [[nodiscard]] bool is_applying() const noexcept { return has_applied_ && !is_hosted(); }
   bool begin_to_apply() noexcept { return !has_applied_.exchange(true); }
   void end_application() noexcept { has_applied_ = false; }
 

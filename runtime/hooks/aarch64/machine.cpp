@@ -135,7 +135,7 @@ hearth_left:
   .size hearth_entry, . - hearth_entry
 
   .globl hearth_resume_context, hearth_own_code_end, hearth_call_beneath
-  .hidden hearth_resume_context, hearth_own_code_end, hearth_call_beneath
+  .hidden hearth_own_code_end
 hearth_resume_context:
   hint 34
   sub sp, x0, #128

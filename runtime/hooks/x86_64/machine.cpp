@@ -11,7 +11,7 @@
 asm(R"(
   .pushsection .text
   .globl hearth_entry, hearth_entered, hearth_leaving, hearth_left, hearth_call_beneath
-  .hidden hearth_entry, hearth_entered, hearth_leaving, hearth_left, hearth_call_beneath
+  .hidden hearth_entry, hearth_entered, hearth_leaving, hearth_left
 
   .set .Lsite, 56
   .set .Lresume, 64
@@ -106,7 +106,8 @@ hearth_left:
   .size hearth_entry, . - hearth_entry
 
   .globl hearth_resume_context, hearth_own_code_end
-  .hidden hearth_resume_context, hearth_own_code_end
+  .hidden hearth_own_code_end
+  .type hearth_resume_context, @function
 hearth_resume_context:
   movq %rdi, %rsp
   movl $15, %eax
