@@ -130,7 +130,7 @@ class Runtime {
  private:
   friend struct detail::RuntimeAccess;
   friend detail::Fiber& detail::prepare_task(Runtime& runtime, const detail::JobRecipe& recipe);
-  Runtime(const Options& options, const detail::Clock& clock);
+  Runtime(const Options& options, const detail::Clock& clock, bool may_be_dumped);
 
   std::vector<FiberInfo> shutdown_by(detail::Instant until);
 

@@ -12,7 +12,12 @@ struct RuntimeAccess {
   static Scheduler& scheduler(const Runtime& runtime) noexcept { return *runtime.scheduler_; }
 
   static std::unique_ptr<Runtime> with_clock(const Options& options, Clock clock) {
-    return std::unique_ptr<Runtime>{new Runtime{options, clock}};
+    return std::unique_ptr<Runtime>{new Runtime{options, clock, true}};
+  }
+
+  // One that the program does not know of. Nobody will dump it, so its workers leave SIGURG alone.
+  static std::unique_ptr<Runtime> unseen(const Options& options) {
+    return std::unique_ptr<Runtime>{new Runtime{options, Clock{}, false}};
   }
 };
 

@@ -131,9 +131,9 @@ void add_unfinished_run(const Scheduler& scheduler, detail::WorkerId worker,
 
 }  // namespace
 
-Runtime::Runtime(const Options& options) : Runtime{options, detail::Clock{}} {}
+Runtime::Runtime(const Options& options) : Runtime{options, detail::Clock{}, true} {}
 
-Runtime::Runtime(const Options& options, const detail::Clock& clock)
+Runtime::Runtime(const Options& options, const detail::Clock& clock, bool may_be_dumped)
     : state_{std::make_unique<detail::RuntimeState>()} {
   const detail::Settings settings = detail::settings_from(options);
   const detail::os::StartingOwnThreads starting;
@@ -153,6 +153,7 @@ Runtime::Runtime(const Options& options, const detail::Clock& clock)
   Scheduler::Config config{
       .threads = settings.plan.threads,
       .is_pinned = settings.plan.pinned,
+      .may_be_dumped = may_be_dumped,
       .spares = settings.spare_threads,
       .policy = settings.policy,
       .stack_class = settings.stack_class,

@@ -9,6 +9,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <filesystem>
 #include <memory>
 #include <span>
 #include <string_view>
@@ -35,6 +36,7 @@ constexpr unsigned most_files = 1U << 17U;
 constinit std::array<File, most_files> files{};
 constinit std::atomic<unsigned> files_touched{0};
 constinit std::atomic<std::uint32_t> option_changes{0};
+constinit std::atomic<bool> has_signalfd{false};
 // NOLINTEND(cppcoreguidelines-avoid-non-const-global-variables)
 
 File* file_of(int fd) noexcept {
@@ -77,7 +79,7 @@ FileKind classify_socket(int fd, FileTraits& traits) noexcept {
                                                                       : FileKind::other;
 }
 
-// Only its name tells one such file from another, and a signalfd answers for whoever asks.
+// Only its name tells one such file from another.
 FileKind classify_anonymous(int fd) noexcept {
   constexpr std::string_view directory = "/proc/thread-self/fd/";
   std::array<char, 40> path{};
@@ -86,8 +88,9 @@ FileKind classify_anonymous(int fd) noexcept {
   os::system_call(SYS_readlinkat, AT_FDCWD, path.data(), text.data(), text.size() - 1);
   const std::string_view name = text.data();
   if (name == "anon_inode:[eventfd]") return FileKind::eventfd;
-  const bool is_pollable = name == "anon_inode:[eventpoll]" || name == "anon_inode:[timerfd]";
-  return is_pollable ? FileKind::pollable : FileKind::other;
+  if (name == "anon_inode:[timerfd]") return FileKind::timer;
+  if (name == "anon_inode:[signalfd]") note_signalfd();
+  return name == "anon_inode:[eventpoll]" ? FileKind::epoll : FileKind::other;
 }
 
 FileKind classify(int fd, FileTraits& traits) noexcept {
@@ -154,6 +157,16 @@ void note_socket_option(int level, int name) noexcept {
   if (level == SOL_SOCKET && std::ranges::count(waits, name) != 0) ++option_changes;
 }
 
+void note_signalfd() noexcept { has_signalfd = true; }
+
+void look_for_signalfd() {
+  std::error_code unreadable;  // and then no file is known for an epoll set either
+  for (const auto& entry : std::filesystem::directory_iterator{"/proc/thread-self/fd", unreadable})
+    classify_anonymous(std::stoi(entry.path().filename()));
+}
+
+bool may_have_signalfd() noexcept { return has_signalfd; }
+
 bool is_blocking(int fd) noexcept {
   const long flags = os::system_call(SYS_fcntl, fd, F_GETFL);
   return flags >= 0 && (flags & O_NONBLOCK) == 0;
@@ -200,7 +213,19 @@ void FileUse::duplicate() noexcept {
   rlimit limit{};
   os::system_call(SYS_prlimit64, 0, RLIMIT_NOFILE, nullptr, &limit);
   const rlim_t least = std::min<rlim_t>(limit.rlim_cur, FD_SETSIZE) / 2;
-  fd_ = static_cast<int>(std::max(os::system_call(SYS_fcntl, fd_, F_DUPFD_CLOEXEC, least), -1L));
+  const long copy = os::system_call(SYS_fcntl, fd_, F_DUPFD_CLOEXEC, least);
+  fd_ = os::own_descriptors::adopt(static_cast<int>(std::max(copy, -1L)));
+}
+
+void FileUse::hold() noexcept {
+  const QuietLock lock{*lock_};
+  if (fd_ != first_fd_) return;
+  duplicate();
+  if (fd_ < 0) {
+    fd_ = first_fd_;
+  } else {
+    files[static_cast<unsigned>(first_fd_)].uses.remove(*this);
+  }
 }
 
 void FileUse::end() noexcept {
@@ -208,6 +233,7 @@ void FileUse::end() noexcept {
     const QuietLock lock{*lock_};
     if (fd_ == first_fd_) return files[static_cast<unsigned>(fd_)].uses.remove(*this);
   }
+  os::own_descriptors::disown(fd_);
   while_closing(fd_, [this] { return os::system_call(SYS_close, fd_); });
 }
 

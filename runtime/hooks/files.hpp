@@ -19,7 +19,8 @@ enum class FileKind : std::uint8_t {
   socket,  // of the Unix or the Internet domains
   pipe,
   eventfd,
-  pollable,  // an epoll set or a timer
+  timer,
+  epoll,
 };
 
 struct FileTraits {
@@ -36,6 +37,12 @@ FileTraits traits_of(int fd) noexcept;
 
 // Any descriptor of a socket changes its options for all, so all are then asked again.
 void note_socket_option(int level, int name) noexcept;
+
+// A signalfd answers for whichever thread asks, and so does an epoll set that holds one. The second
+// looks for those that were made before the process was patched.
+void note_signalfd() noexcept;
+void look_for_signalfd();
+bool may_have_signalfd() noexcept;
 
 // The flag is not remembered, since other processes may share it.
 bool is_blocking(int fd) noexcept;
@@ -69,6 +76,9 @@ class FileUse {
     const QuietLock guard{*lock_};
     return use(fd_);
   }
+
+  // For a call that goes on at home, where it waits with the number in the kernel's hands.
+  void hold() noexcept;
 
   // For the closer, under the lock.
   void duplicate() noexcept;

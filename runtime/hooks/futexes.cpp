@@ -93,7 +93,10 @@ class FutexCall {
     if (command() == FutexCommand::wake_op) return operate_and_wake(call, waker);
     if (!is_wake()) return requeue(call, waker);
     const long woken = futex_table::wake(word_, at_least_one(value_), bitset_, waker);
-    return call.finish(woken != 0 ? woken : call.make());  // for code that was not patched
+    const long left = at_least_one(value_) - woken;  // for code that was not patched
+    return call.finish(left == 0 ? woken
+                                 : woken + os::system_call(SYS_futex, word_, operation_, left,
+                                                           nullptr, nullptr, bitset_));
   }
 
  private:

@@ -24,39 +24,43 @@ class Interests {
   bool add(int fd, int events) noexcept {
     const FileKind kind = traits_of(fd).kind;
     if (size_ == all_.size() || kind == FileKind::unknown || kind == FileKind::other) return false;
+    if (kind == FileKind::epoll && may_have_signalfd()) return false;
     all_[size_++] = {fd, static_cast<short>(events), {}};
-    return Edges::try_of(fd) != nullptr;
+    return true;
   }
 
-  std::span<const Interest> as_of_now() noexcept {
-    const std::span used = std::span{all_}.first(size_);
-    for (Interest& each : used) each.since = Edges::find(each.fd)->mark();
-    return used;
-  }
+  std::span<Interest> all() noexcept { return std::span{all_}.first(size_); }
 
  private:
   std::array<Interest, most_interests> all_;  // NOLINT(*-member-init): filled as they are added
   std::size_t size_ = 0;
 };
 
+// Before each look.
+void mark(std::span<Interest> interests) noexcept {
+  for (Interest& each : interests) {
+    if (const Edges* edges = Edges::find(each.fd)) each.since = edges->mark();
+  }
+}
+
 void write_time_left(const Call& call, timespec* into) noexcept {
   if (into == nullptr || call.until == never) return;
   *into = os::as_timespec(call.until - current_time());
 }
 
-// `look` makes the call with no wait.
+// `look` marks the interests, and makes the call with no wait.
 template <class Look>
-Verdict look_until(Call& call, Duration limit, Interests& interests, Look look) noexcept {
+Verdict look_until(Call& call, Duration limit, std::span<const Interest> interests,
+                   Look look) noexcept {
   if (!call.is_under_way) {
     if (interruption() != no_error) return Verdict::interrupted;
     if (limit != Duration::max()) call.until = from_now(limit);
   }
   for (;;) {
-    const std::span<const Interest> marked = interests.as_of_now();
     const long ready = look();
     if (ready != 0 && ready != -EINTR) return call.finish(ready);
     if (call.until != never && current_time() >= call.until) return call.finish(0);
-    if (const auto verdict = await(call, marked)) return *verdict;
+    if (const auto verdict = await(call, interests)) return *verdict;
   }
 }
 
@@ -132,7 +136,8 @@ Verdict serve_poll(Call& call) noexcept {
     if (entry.fd >= 0 && !interests.add(entry.fd, entry.events)) return without_interests(call);
   }
   if (*limit == Duration::zero() && !call.is_under_way) return call.finish(call.make());
-  const Verdict verdict = look_until(call, *limit, interests, [&] {
+  const Verdict verdict = look_until(call, *limit, interests.all(), [&] {
+    mark(interests.all());
     timespec at_once{};
     return os::system_call(SYS_ppoll, entries.data(), entries.size(), &at_once, nullptr);
   });
@@ -167,7 +172,8 @@ Verdict serve_select(Call& call) noexcept {
   if (*limit == Duration::zero() && !call.is_under_way) return call.finish(call.make());
 
   std::array<Set, 3> found{};
-  const Verdict verdict = look_until(call, *limit, interests, [&] {
+  const Verdict verdict = look_until(call, *limit, interests.all(), [&] {
+    mark(interests.all());
     found = wanted;
     timespec at_once{};
     return os::system_call(SYS_pselect6, count, found[0].data(), found[1].data(), found[2].data(),
@@ -181,16 +187,25 @@ Verdict serve_select(Call& call) noexcept {
   return verdict;
 }
 
+// Unlike a poll, it holds on to its file.
 Verdict serve_epoll(Call& call) noexcept {
   const std::optional<Duration> limit = limit_of_poll(call);
   const auto set = call.argument<int>(0);
-  if (!limit) return Verdict::kernel;
-  if (*limit == Duration::zero()) return call.finish(call.make());
-  Interests interests;
-  if (!interests.add(set, POLLIN)) return without_interests(call);
-  return look_until(call, *limit, interests, [&] {
-    return os::system_call(SYS_epoll_pwait, set, call.argument<void*>(1), call.argument<int>(2), 0,
-                           nullptr);
+  if (!call.use.has_begun()) {
+    const FileTraits traits = traits_of(set);
+    if (!limit || traits.kind != FileKind::epoll || may_have_signalfd()) return Verdict::kernel;
+    if (*limit == Duration::zero()) return call.finish(call.make());
+    if (!call.use.begin(set, traits)) return Verdict::kernel;
+  }
+  if (call.give_up != nullptr) call.use.hold();
+  Interest interest{set, POLLIN, {}};
+  return look_until(call, limit.value_or(Duration::max()), {&interest, 1}, [&] {
+    return call.use.with_number([&](int fd) {
+      interest.fd = fd;
+      mark({&interest, 1});
+      return os::system_call(SYS_epoll_pwait, fd, call.argument<void*>(1), call.argument<int>(2), 0,
+                             nullptr);
+    });
   });
 }
 
@@ -211,7 +226,7 @@ Verdict serve_sleep(Call& call) noexcept {
       call.until = instant_of(clock, *time);  // again, since the clock may be set back
     if (call.is_under_way && current_time() >= call.until) return call.finish(0);
     if (const auto verdict = await(call, {})) {
-      write_time_left(call, left);
+      if (call.give_up != nullptr) write_time_left(call, left);
       return *verdict;
     }
   }

@@ -33,6 +33,7 @@ enum class CallKind : std::uint8_t {
   close_range,
   duplicate,
   signal_action,
+  signalfd,
   clone,
 };
 
@@ -104,6 +105,8 @@ constexpr CallKind kind_of(long number) noexcept {
       return CallKind::duplicate;
     case SYS_rt_sigaction:
       return CallKind::signal_action;
+    case SYS_signalfd4:
+      return CallKind::signalfd;
     case SYS_clone:
     case SYS_clone3:
       return CallKind::clone;
@@ -249,6 +252,9 @@ Verdict serve_wait(Call& call, CallKind kind) noexcept {
       return call.finish(replace_number(call.argument<int>(1), call));
     case CallKind::signal_action:
       return change_action(call);
+    case CallKind::signalfd:
+      note_signalfd();
+      return Verdict::kernel;
     case CallKind::clone:
       note_clone(call);
       return Verdict::kernel;
@@ -288,8 +294,10 @@ bool is_served_wait(const Call& call) noexcept {
       return is_on_socket_or_pipe(call);
     case CallKind::poll:
     case CallKind::select:
-    case CallKind::epoll:
       return limit_of_poll(call).value_or(Duration::zero()) != Duration::zero();
+    case CallKind::epoll:
+      return !may_have_signalfd() &&
+             limit_of_poll(call).value_or(Duration::zero()) != Duration::zero();
     default:
       return true;
   }

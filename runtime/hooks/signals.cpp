@@ -12,6 +12,7 @@ namespace {
 // second thread, and debuggers pass it in silence. glibc's own come from tgkill(), not from a
 // queue.
 constexpr int poke_signal = 33;
+constexpr std::uint64_t poke_bit = std::uint64_t{1} << (poke_signal - 1);
 constexpr int first_queued_signal = 34;
 
 using Handler = void (*)(int, siginfo_t*, void*);
@@ -27,6 +28,7 @@ struct KernelAction {
 struct Wish {
   std::atomic<Handler> handler{nullptr};
   std::atomic<unsigned long> flags{0};
+  std::atomic<bool> blocks_poke{false};
 };
 
 // NOLINTBEGIN(cppcoreguidelines-avoid-non-const-global-variables): actions are the process's
@@ -55,24 +57,28 @@ bool is_wrapped(int number, Handler handler) noexcept {
   return value != reinterpret_cast<std::uintptr_t>(SIG_IGN) && handler != handle_any;
 }
 
-// A signal that is deferred comes twice, so the kernel must not reset its handler.
+// A signal that is deferred comes twice, so the kernel must not reset its handler. And a poke must
+// not take hearth's own handler for a thread's code.
 long exchange_action(int number, const KernelAction* wanted, KernelAction& before) noexcept {
   constexpr unsigned long own_flags = SA_SIGINFO | SA_RESETHAND;
   const QuietLock lock{wishes_lock};
   Wish& wish = wish_for(number);
   const Handler earlier_handler = wish.handler;
   const unsigned long earlier_flags = wish.flags;
+  const bool blocked_poke = wish.blocks_poke;
   KernelAction given{};
   if (wanted != nullptr) given = *wanted;
   if (wanted != nullptr && is_wrapped(number, given.handler)) {
     wish.handler = std::exchange(given.handler, handle_any);
     wish.flags = std::exchange(given.flags, (given.flags & ~own_flags) | SA_SIGINFO);
+    wish.blocks_poke = (std::exchange(given.mask, given.mask | poke_bit) & poke_bit) != 0;
   }
   const long result = os::system_call(
       SYS_rt_sigaction, number, wanted != nullptr ? &given : nullptr, &before, sizeof given.mask);
   if (result == 0 && before.handler == handle_any) {
     before.handler = earlier_handler;
     before.flags = (before.flags & ~own_flags) | (earlier_flags & own_flags);
+    if (!blocked_poke) before.mask &= ~poke_bit;
   }
   return result;
 }
@@ -119,7 +125,16 @@ bool Signal::is_fault() const noexcept {
   return recurs() || (info_.si_code > 0 && (info_.si_signo == SIGTRAP || info_.si_signo == SIGSYS));
 }
 
-[[gnu::noinline]] void Signal::deliver() {
+// The handler may leave by a jump, and setuid() needs the signal that hearth's own has blocked.
+void Signal::deliver() {
+  if (info_.si_signo != poke_signal && !wish_for(info_.si_signo).blocks_poke &&
+      (mask_in(context_) & poke_bit) == 0) {
+    os::system_call(SYS_rt_sigprocmask, SIG_UNBLOCK, &poke_bit, nullptr, sizeof poke_bit);
+  }
+  run_handler();
+}
+
+[[gnu::noinline]] void Signal::run_handler() {
   Caller& self = this_caller();
   const int number = info_.si_signo;
   const Handler handler = wish_for(number).handler;
@@ -139,7 +154,7 @@ bool Signal::is_fault() const noexcept {
 
 void Signal::deliver_as(ThreadPointer other, ThreadPointer present) {
   load_thread_pointer(other);
-  deliver();
+  run_handler();
   load_thread_pointer(present);
 }
 

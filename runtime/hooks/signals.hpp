@@ -34,6 +34,8 @@ class Signal {
   void defer(Deferral& deferral) noexcept;
 
  private:
+  void run_handler();
+
   siginfo_t& info_;
   ucontext_t& context_;
 };

@@ -190,7 +190,8 @@ class FileTransfer {
   Verdict serve_on_worker() noexcept {
     if (call_.use.has_begun()) return wait_for_the_rest();
     // A loop that never has to wait must still stop at its deadline.
-    if ((is_socket() || is_read_) && interruption() != no_error && may_wait(fd())) return Verdict::interrupted;
+    if ((is_socket() || is_read_) && interruption() != no_error && may_wait(fd()))
+      return Verdict::interrupted;
     const Edges* edges = Edges::try_of(fd());
     if (edges == nullptr) return Verdict::kernel;
     const Interest interest{fd(), is_read_ ? short{POLLIN} : short{POLLOUT}, edges->mark()};
@@ -238,6 +239,7 @@ class FileTransfer {
 
   Verdict go_on_at_home() noexcept {
     const std::atomic<bool>& give_up = *call_.give_up;
+    if (!give_up) call_.use.hold();
     for (;;) {
       const int fd = call_.use.with_number([](int present) { return present; });
       long result = 0;

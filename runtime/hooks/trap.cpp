@@ -57,6 +57,7 @@ std::optional<std::string> patch_process() {
   own_process = os::system_call(SYS_getpid);
   rseq_offset = static_cast<const std::ptrdiff_t*>(::dlsym(RTLD_DEFAULT, "__rseq_offset"));
   find_main_arena();
+  look_for_signalfd();
   const std::array spared{os::system_call_code(),
                           std::span{reinterpret_cast<const std::byte*>(&hearth_entry),
                                     reinterpret_cast<const std::byte*>(&hearth_own_code_end)}};

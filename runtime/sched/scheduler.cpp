@@ -114,7 +114,7 @@ void Scheduler::run_thread(WorkerId id, std::promise<void> ready) noexcept {
       remote(id).poller = config_.make_poller(alarm(topology().seat(id).shard));
     }
     os::make_timeouts_precise();
-    os::allow_inspection();
+    if (config_.may_be_dumped) os::allow_inspection();
     resources(id).thread = ::pthread_self();
     resources(id).thread_id = ::gettid();
     resources(id).probe.attach(!topology().is_spare(id));

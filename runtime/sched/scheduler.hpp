@@ -29,6 +29,7 @@ class Scheduler {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped 
   struct Config {
     std::vector<HardwareThread> threads;
     bool is_pinned = false;
+    bool may_be_dumped = true;
     unsigned spares = 0;
     Policy policy;
     StackClass stack_class{};

@@ -54,6 +54,7 @@ constinit std::array<WorkerWatch, max_workers + max_spare_threads> watches;
 constinit std::atomic<unsigned> watches_in_use{0};
 constinit std::atomic<Resident*> applicants{nullptr};
 constinit std::atomic<pid_t> own_thread{0};  // zero unless it is taking threads
+constinit std::atomic<bool> has_main_ended{false};
 constinit os::Doorbell bell;
 // NOLINTEND(cppcoreguidelines-avoid-non-const-global-variables)
 
@@ -139,8 +140,8 @@ class Keeper {
         while (next != nullptr) start_fiber(scheduler, *std::exchange(next, next->next_applicant));
       });
     }
-    end_process_after_last_thread();
-    return send_hogs_home();
+    const bool must_look_again = end_process_after_last_thread();
+    return send_hogs_home() || must_look_again;
   }
 
   // The program's own runtime is used while it has one.
@@ -152,7 +153,7 @@ class Keeper {
       // NOLINTNEXTLINE(concurrency-mt-unsafe): hearth never sets one
       if (std::getenv("HEARTH_SPARE_THREADS") == nullptr)
         options.spare_threads = usual_spare_threads;
-      runtime_ = std::make_unique<Runtime>(options);
+      runtime_ = RuntimeAccess::unseen(options);
       if (hosts::newest() != nullptr) return;
       reports::say_why_not("HEARTH_SPARE_THREADS is 0, and threads cannot do without them");
     } catch (const std::exception& error) {
@@ -162,15 +163,20 @@ class Keeper {
     own_thread = 0;
   }
 
-  // If main() has ended its thread alone, libc would do this as the last one ends.
-  void end_process_after_last_thread() noexcept {
+  // If main() has ended its thread alone, libc would do this as the last one ends. The counts may
+  // also agree for a moment as a spare fails to start, so the first time it only returns true.
+  bool end_process_after_last_thread() noexcept {
+    if (!has_main_ended || threads_in_process_ == nullptr) return false;
     std::unique_lock making{runtime_mutex_};
     const unsigned own = 1 + (runtime_ ? RuntimeAccess::scheduler(*runtime_).threads() : 0);
     making.unlock();
-    if (threads_in_process_ != nullptr && *threads_in_process_ == own)
+    const bool is_alone = *threads_in_process_ == own;
+    if (std::exchange(was_alone_, is_alone) && is_alone)
       std::exit(0);  // NOLINT(concurrency-mt-unsafe): the program has no thread left
+    return is_alone;
   }
 
+  bool was_alone_ = false;
   std::mutex mutex_;
   bool has_started_ = false;
   const std::atomic<unsigned>* threads_in_process_ = nullptr;
@@ -179,25 +185,20 @@ class Keeper {
   std::unique_ptr<Runtime> runtime_;
 };
 
-// The threads that it starts inherit the mask.
-template <class Action>
-void with_signals_blocked(Action action) noexcept {
-  const std::uint64_t mask = set_mask(helpers_mask);
-  action();
-  set_mask(mask);
-}
-
 }  // namespace
 
+// The threads that it starts inherit the mask. Calls of libc, unlike set_mask(), bring the caller
+// home first.
 void start() noexcept {
   if (is_running()) return;
-  with_signals_blocked([] {
-    try {
-      lasting<Keeper>().start();
-    } catch (const std::exception& error) {
-      reports::say_why_not(os::without_prefix(error));
-    }
-  });
+  std::uint64_t mask = 0;
+  ::syscall(SYS_rt_sigprocmask, SIG_SETMASK, &helpers_mask, &mask, sizeof mask);
+  try {
+    lasting<Keeper>().start();
+  } catch (const std::exception& error) {
+    reports::say_why_not(os::without_prefix(error));
+  }
+  ::syscall(SYS_rt_sigprocmask, SIG_SETMASK, &mask, nullptr, sizeof mask);
 }
 
 void retire(const char* why) noexcept {
@@ -210,6 +211,7 @@ void forget_in_child() noexcept {
   for (WorkerWatch& watch : std::span{watches}.first(watches_in_use.exchange(0)))
     std::construct_at(&watch);
   applicants = nullptr;
+  has_main_ended = false;
   own_thread = 0;
   os::own_descriptors::close_all_in_child();
 }
@@ -243,6 +245,9 @@ WorkerWatch& watch_worker(WorkerId worker, pid_t thread) noexcept {
   return watch;
 }
 
-void note_thread_exit() noexcept { bell.ring(); }
+void note_thread_exit() noexcept {
+  if (os::system_call(SYS_gettid) == os::system_call(SYS_getpid)) has_main_ended = true;
+  if (has_main_ended) bell.ring();
+}
 
 }  // namespace hearth::detail::keeper

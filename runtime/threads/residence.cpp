@@ -20,14 +20,15 @@ namespace {
 
 struct ThreadState {
   Resident* resident = nullptr;
-  Habit habit;
-  std::int64_t yields = 0;  // at home, which the kernel does not count as waits
+  std::optional<Habit> habit;  // from its first wait
+  std::int64_t yields = 0;     // at home, which the kernel does not count as waits
   bool has_been_away = false;  // since its habit last heard
   bool is_bound = false;       // to its kernel thread, for good
 };
 
 // NOLINTBEGIN(cppcoreguidelines-avoid-non-const-global-variables): a call brings no context
 [[gnu::tls_model("initial-exec")]] constinit thread_local ThreadState thread_state;
+constinit std::atomic<std::int64_t> first_spell{Habit::shortest_spell};
 constinit bool is_eager = false;  // for tests: threads leave at every wait, whatever it costs
 // NOLINTEND(cppcoreguidelines-avoid-non-const-global-variables)
 
@@ -41,7 +42,7 @@ bool is_on_signal_stack() noexcept {
 void settle_in(ThreadState& self) noexcept {
   self.is_bound = !give_up_rseq();
   if (self.is_bound) return tallies::note(Cause::own_settings, 0);
-  self.resident = Resident::make(is_eager ? nullptr : &self.habit);
+  self.resident = Resident::make(is_eager ? nullptr : &*self.habit);
   if (self.resident != nullptr) tallies::enrol(self.resident->tally);
 }
 
@@ -63,9 +64,10 @@ std::int64_t count_switches() noexcept {
 
 // If the answer is true, the caller is on a worker.
 bool tries_to_leave(ThreadState& self, const Call& call) noexcept {
-  if (std::exchange(self.has_been_away, false)) self.habit.end_stay();
+  if (!self.habit) self.habit.emplace(first_spell);
+  if (std::exchange(self.has_been_away, false)) self.habit->end_stay();
   if (call.number() == SYS_sched_yield) ++self.yields;
-  if (!is_eager && !self.habit.is_due_to_leave(count_switches)) return false;
+  if (!is_eager && !self.habit->is_due_to_leave(count_switches)) return false;
   if (!is_served_wait(call)) return false;
   if (self.resident == nullptr) settle_in(self);
   if (self.resident == nullptr || !has_fiber(*self.resident) || is_on_signal_stack()) return false;
@@ -90,6 +92,7 @@ bool goes_to_worker(const Call& call) noexcept {
 void end_thread() noexcept {
   if (Resident* resident = std::exchange(thread_state.resident, nullptr)) {
     os::system_call(SYS_prctl, PR_GET_NAME, resident->tally.name.data());
+    if (thread_state.habit) first_spell = thread_state.habit->revise(first_spell);
     tallies::withdraw(resident->tally);
     resident->depart();
   }
