@@ -9,6 +9,7 @@
 
 namespace hearth::detail {
 
+// NOLINTBEGIN(readability-named-parameter)
 void hearth_entry() { std::abort(); }
 void hearth_own_code_end() { std::abort(); }
 void hearth_call_beneath(void*, void (*)(void*), const Frame* const*) { std::abort(); }
@@ -26,6 +27,7 @@ void write_jump(const Window&, const Stub&) noexcept { std::abort(); }
 
 std::span<const std::byte> os::system_call_code() noexcept { std::abort(); }
 std::uintptr_t os::recheck_point(std::uintptr_t) noexcept { std::abort(); }
+// NOLINTEND(readability-named-parameter)
 
 }  // namespace hearth::detail
 #endif

@@ -251,8 +251,9 @@ Disguise disguise(ucontext_t& context) noexcept {
   state.pc = origin->pc;
   if (origin->pushed != 0) {
     state.sp += origin->pushed;
-    state.regs[16] = pointed_to_by<std::uintptr_t>(state.sp - push_bytes);
-    state.regs[30] = pointed_to_by<std::uintptr_t>(state.sp - push_bytes / 2);
+    const auto [x16, x30] = pointed_to_by<std::array<std::uintptr_t, 2>>(state.sp - push_bytes);
+    state.regs[16] = x16;
+    state.regs[30] = x30;
   }
   return worn;
 }
