@@ -12,7 +12,7 @@
 namespace hearth::test {
 namespace {
 
-HEARTH_SUITE(Drivers, 1U);
+HEARTH_HOOKED_SUITE(Drivers, 1U);
 
 class BackEnd {
  public:

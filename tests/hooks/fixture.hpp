@@ -2,7 +2,9 @@
 // that blocked its thread would keep the fiber that is to end it from running, and hang.
 #pragma once
 
+#include <fcntl.h>
 #include <sys/socket.h>
+#include <unistd.h>
 
 #include <array>
 #include <cerrno>
@@ -15,7 +17,20 @@ namespace hearth::test {
 
 using detail::os::Fd;
 
-// In blocking mode.
+// The sanitizers leave no room for the hooks. fallback_test.cpp has what happens instead.
+class Hooked : public Live {
+ protected:
+  void SetUp() override {
+    if (sanitized()) GTEST_SKIP() << "Nothing is patched under a sanitizer.";
+    Live::SetUp();
+  }
+};
+
+#define HEARTH_HOOKED_SUITE(name, ...) \
+  using name = Hooked;                 \
+  INSTANTIATE_TEST_SUITE_P(, name, on_workers(__VA_ARGS__), testing::PrintToStringParamName())
+
+// In blocking mode, as is the next.
 struct SocketPair {
   SocketPair() {
     std::array<int, 2> ends{};
@@ -27,6 +42,27 @@ struct SocketPair {
   Fd near;
   Fd far;
 };
+
+struct PlainPipe {
+  PlainPipe() {
+    std::array<int, 2> ends{};
+    if (::pipe2(ends.data(), O_CLOEXEC) != 0) std::abort();
+    reader = Fd{ends[0]};
+    writer = Fd{ends[1]};
+  }
+
+  Fd reader;
+  Fd writer;
+};
+
+// Runs `work` inside cooperative() on that many fibers at once, and gives each its number.
+template <class Work>
+void cooperate_together(int fibers, Work work) {
+  Scope scope;
+  for (int number = 0; number < fibers; ++number)
+    scope.spawn([&work, number] { cooperative([&] { work(number); }).value(); });
+  scope.join();
+}
 
 // The call's result inside cooperative(), or minus its errno.
 template <class Call>

@@ -4,6 +4,7 @@
 #include <sys/epoll.h>
 #include <sys/select.h>
 #include <sys/uio.h>
+#include <sys/un.h>
 
 #include <functional>
 #include <map>
@@ -14,7 +15,7 @@
 namespace hearth::test {
 namespace {
 
-HEARTH_SUITE(HookedSockets, 1U);
+HEARTH_HOOKED_SUITE(HookedSockets, 1U);
 
 // Each waits for one byte, and returns 1.
 std::map<std::string, std::function<long(int)>> waits_for_input() {
@@ -165,6 +166,79 @@ TEST_P(HookedSockets, ConnectAndAcceptMeetOnOneWorker) {
   });
 }
 
+TEST_P(HookedSockets, AConnectToAFullBacklogEndsAtTheDeadlineOrWhenThereIsRoom) {
+  run([] {
+    const Fd listener{::socket(AF_UNIX, SOCK_STREAM, 0)};
+    sockaddr_un at{AF_UNIX, {}};
+    auto* const address = reinterpret_cast<sockaddr*>(&at);
+    ASSERT_EQ(::bind(listener.get(), address, sizeof at.sun_family), 0);  // the kernel names it
+    socklen_t size = sizeof at;
+    ::getsockname(listener.get(), address, &size);
+    ::listen(listener.get(), 0);
+    const auto connect = [&] {
+      const Fd client{::socket(AF_UNIX, SOCK_STREAM, 0)};
+      return ::connect(client.get(), address, size);
+    };
+    ASSERT_EQ(outcome_of(connect), 0);
+    EXPECT_EQ(interrupted_outcome_of(connect), -ECANCELED);
+    EXPECT_EQ(outcome_of(connect, [&] { const Fd served{::accept(listener.get(), {}, {})}; }), 0);
+  });
+}
+
+TEST_P(HookedSockets, APipesReaderAndWriterWaitAsFibersAndEndAtTheDeadline) {
+  run([] {
+    const PlainPipe pipe;
+    std::vector<char> much(static_cast<std::size_t>(::fcntl(pipe.writer.get(), F_GETPIPE_SZ)) * 2);
+    const auto read = [&] { return ::read(pipe.reader.get(), much.data(), much.size()); };
+    const auto write = [&] { return ::write(pipe.writer.get(), much.data(), much.size()); };
+    EXPECT_EQ(interrupted_outcome_of(read), -ECANCELED);
+    const long taken = outcome_of([&] {
+      const Deadline limit{2ms};
+      return write();
+    });
+    EXPECT_EQ(taken, std::ssize(much) / 2);
+    EXPECT_EQ(interrupted_outcome_of(write), -ECANCELED);
+    const auto drain = [&] {
+      for (long left = taken + std::ssize(much); left > 0;) left -= outcome_of(read);
+    };
+    EXPECT_EQ(outcome_of(write, drain), std::ssize(much));
+  });
+}
+
+// Runs `act` once a fiber on the caller's worker is waiting to read one byte.
+template <class Act>
+std::pair<long, char> read_while(int fd, Act act) {
+  char byte = 0;
+  const long outcome =
+      outcome_of([&] { return ::read(fd, &byte, 1); }, [&] { cooperative(act).value(); });
+  return {outcome, byte};
+}
+
+TEST_P(HookedSockets, AShutdownEndsAReaderHoweverSoonTheCloseFollows) {
+  run([] {
+    SocketPair pair;
+    const auto stop = [&] {
+      ::shutdown(pair.near.get(), SHUT_RDWR);
+      pair.near = {};
+    };
+    EXPECT_EQ(read_while(pair.near.get(), stop).first, 0);
+  });
+}
+
+TEST_P(HookedSockets, AReaderKeepsItsConnectionWhenAnotherTakesTheNumber) {
+  run([] {
+    const SocketPair first;
+    const SocketPair second;
+    const auto replace = [&] {
+      ::dup2(second.near.get(), first.near.get());
+      send_plainly(second.far.get(), "2");
+      send_plainly(first.far.get(), "1");
+    };
+    EXPECT_EQ(read_while(first.near.get(), replace), std::pair(1L, '1'));
+    EXPECT_EQ(read_while(first.near.get(), [] {}), std::pair(1L, '2'));
+  });
+}
+
 TEST_P(HookedSockets, APoolKeepsNoConnectionWhoseWaitWasCutShort) {
   ConnectionPool<SocketPair> pool{[] { return Result<SocketPair>{SocketPair{}}; }, nullptr};
   run([&] {
@@ -182,28 +256,28 @@ TEST_P(HookedSockets, APoolKeepsNoConnectionWhoseWaitWasCutShort) {
   });
 }
 
-TEST_P(HookedSockets, ALoopThatNeverHasToWaitIsStillInterruptedAndGivesWay) {
+TEST_P(HookedSockets, ALoopThatNeverHasToWaitStillEndsAtItsDeadline) {
   run([] {
     const SocketPair pair;
     const Fd set{::epoll_create1(EPOLL_CLOEXEC)};
     epoll_event event{EPOLLOUT, {}};
     ::epoll_ctl(set.get(), EPOLL_CTL_ADD, pair.near.get(), &event);
     const auto loop = [&] {
+      const Deadline limit{2ms};
       while (::epoll_wait(set.get(), &event, 1, -1) == 1) {
       }
       return -1;
     };
-    EXPECT_EQ(interrupted_outcome_of(loop), -ECANCELED);
+    EXPECT_EQ(outcome_of(loop), -ECANCELED);
   });
 }
 
-HEARTH_SUITE(HookedRaces, 2U);
+HEARTH_HOOKED_SUITE(HookedRaces, 2U);
 
 TEST_P(HookedRaces, OfTwoReadersOfAPipeTheLoserStillWaitsAsAFiber) {
-  std::array<int, 2> ends{};
-  ASSERT_EQ(::pipe(ends.data()), 0);
-  const Fd out{ends[0]};
-  const Fd in{ends[1]};
+  const PlainPipe pipe;
+  const Fd& out = pipe.reader;
+  const Fd& in = pipe.writer;
   for (int round = 0; round < scaled(500); ++round) {
     const auto read = [&] {
       char byte = 0;

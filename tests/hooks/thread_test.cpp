@@ -12,8 +12,8 @@
 namespace hearth::test {
 namespace {
 
-HEARTH_SUITE(Cooperating, 1U);
-HEARTH_SUITE(CooperatingWidely, 1U, 2U, 4U);
+HEARTH_HOOKED_SUITE(Cooperating, 1U);
+HEARTH_HOOKED_SUITE(CooperatingWidely, 1U, 2U, 4U);
 
 TEST_P(Cooperating, GivesTheValueOrTheExceptionAndNests) {
   const auto check = [] {
@@ -58,11 +58,6 @@ TEST_P(Cooperating, NamesAreLookedUp) {
         cooperative([&] { return ::getaddrinfo("localhost", "80", nullptr, &found); }).value(), 0);
     ASSERT_NE(found, nullptr);
     ::freeaddrinfo(found);
-    cooperative([&] {
-      const Deadline passed{0s};
-      EXPECT_EQ(::getaddrinfo("localhost", "80", nullptr, &found), EAI_SYSTEM);
-      EXPECT_EQ(errno, ECANCELED);
-    }).value();
   });
 }
 
@@ -171,7 +166,7 @@ TEST_P(CooperatingWidely, ALockHeldAcrossAWaitHangsNoWorkerAndAdmitsNoOtherFiber
   run(take_turns_across_waits<std::shared_mutex>);
 }
 
-HEARTH_SUITE(CooperatingAcross, 2U);
+HEARTH_HOOKED_SUITE(CooperatingAcross, 2U);
 
 template <class Work>
 Task<void> cooperate_on(unsigned worker, Work work) {

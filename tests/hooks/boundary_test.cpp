@@ -1,0 +1,253 @@
+// The identity that a fiber has inside cooperative(), and what crosses into it and out of it.
+#include <pthread.h>
+#include <sys/wait.h>
+
+#include <condition_variable>
+#include <csignal>
+#include <latch>
+#include <set>
+
+#include "hooks/fixture.hpp"
+#include "support/sockets.hpp"
+
+namespace hearth::test {
+namespace {
+
+HEARTH_HOOKED_SUITE(Boundary, 1U, 2U);
+
+// These are never inlined, since a compiler takes both to be constant within a function.
+[[gnu::noinline]] int& own_number() {
+  thread_local int number = 0;
+  asm volatile("");
+  return number;
+}
+
+[[gnu::noinline]] pthread_t own_handle() {
+  asm volatile("");
+  return ::pthread_self();
+}
+
+[[gnu::noinline]] int& own_errno() {
+  asm volatile("");
+  return errno;
+}
+
+TEST_P(Boundary, EachCallHasItsOwnThreadLocalsHandleAndId) {
+  constexpr int fibers = 8;
+  std::array<pthread_t, fibers> handles{};
+  std::array<pid_t, fibers> ids{};
+  std::latch all_inside{fibers};
+  run([&] {
+    cooperate_together(fibers, [&](int number) {
+      const auto place = static_cast<std::size_t>(number);
+      own_number() = number;
+      handles.at(place) = own_handle();
+      ids.at(place) = ::gettid();
+      all_inside.arrive_and_wait();
+      this_fiber::sleep_for(1ms);
+      EXPECT_EQ(own_number(), number);
+      EXPECT_EQ(own_handle(), handles.at(place));
+      EXPECT_EQ(cooperative(::gettid).value(), ids.at(place));
+    });
+  });
+  EXPECT_EQ(std::set(handles.begin(), handles.end()).size(), handles.size());
+  EXPECT_EQ(std::set(ids.begin(), ids.end()).size(), ids.size());
+}
+
+TEST_P(Boundary, TheWorkersThreadLocalsAreLeftAlone) {
+  run([] {
+    const PinGuard here;
+    own_number() = 1;
+    cooperative([] { own_number() = 2; }).value();
+    EXPECT_EQ(own_number(), 1);
+  });
+}
+
+TEST_P(Boundary, ACallThatIsNotServedIsMadeByTheLender) {
+  run([] {
+    cooperative([] {
+      EXPECT_EQ(std::filesystem::read_symlink("/proc/thread-self").filename(),
+                std::to_string(::gettid()));
+    }).value();
+  });
+}
+
+TEST_P(Boundary, ErrnoGoesInAndComesOut) {
+  run([] {
+    cooperative([] {}).value();  // which starts the lender
+    own_errno() = EDOM;
+    cooperative([] {
+      EXPECT_EQ(own_errno(), EDOM);
+      ::access("/dev/null/missing", F_OK);
+    }).value();
+    EXPECT_EQ(own_errno(), ENOTDIR);
+  });
+}
+
+TEST_P(Boundary, AnExceptionInHandIsSeenInsideAndSurvives) {
+  const auto rethrow = [] {
+    ::usleep(100);
+    throw;
+  };
+  run([&] {
+    try {
+      throw std::logic_error{"outer"};
+    } catch (const std::logic_error&) {
+      EXPECT_EQ(message_of<std::logic_error>([&] { return cooperative(rethrow); }), "outer");
+      EXPECT_EQ(message_of<std::logic_error>([] { throw; }), "outer");
+    }
+    EXPECT_EQ(std::current_exception(), nullptr);
+    EXPECT_TRUE(cooperative([] { return std::current_exception() == nullptr; }).value());
+  });
+}
+
+TEST_P(Boundary, ADestructorMayCooperateWhileAnExceptionPasses) {
+  run([] {
+    int in_flight = -1;
+    const auto count = [](int* into) {
+      *into = cooperative([] {
+                ::usleep(100);
+                return std::uncaught_exceptions();
+              }).value();
+    };
+    const auto fail = [&] {
+      const std::unique_ptr<int, decltype(count)> guard{&in_flight};
+      throw std::logic_error{"passing"};
+    };
+    EXPECT_EQ(message_of<std::logic_error>(fail), "passing");
+    EXPECT_EQ(in_flight, 1);
+    EXPECT_EQ(std::uncaught_exceptions(), 0);
+  });
+}
+
+TEST_P(Boundary, FibersThatItStartsDoNotShareItsIdentity) {
+  run([] {
+    cooperative([] {
+      const pid_t own = ::gettid();
+      const auto child = [own] {
+        EXPECT_NE(::gettid(), own);
+        EXPECT_NE(cooperative(::gettid).value(), own);
+      };
+      spawn(child).join();
+      EXPECT_EQ(::gettid(), own);
+      Scope scope;
+      for (int i = 0; i < 4; ++i) scope.spawn(child);
+      scope.join();
+      EXPECT_EQ(::gettid(), own);
+      EXPECT_EQ(
+          message_of<std::logic_error>([] { spawn([] { throw std::logic_error{"x"}; }).join(); }),
+          "x");
+    }).value();
+  });
+}
+
+TEST_P(Boundary, ItIsStillTheSameFiberToHearthsOwnCalls) {
+  run([] {
+    const FiberLocal<int> local;
+    *local = 3;
+    const auto id = this_fiber::id();
+    Channel<int> channel{0};
+    Connection connection;
+    Task<void> echo = spawn(
+        [&] { connection.far.write_all(bytes(std::to_string(channel.recv().value()))).value(); });
+    cooperative([&] {
+      own_number() = 9;
+      channel.send((*local)++).value();
+      EXPECT_EQ(read_text(connection.near).value(), "3");
+      EXPECT_EQ(blocking([] { return 5; }).value(), 5);
+      EXPECT_EQ(this_fiber::id(), id);
+      EXPECT_EQ(own_number(), 9);
+    }).value();
+    echo.join();
+    EXPECT_EQ(*local, 4);
+  });
+}
+
+TEST_P(Boundary, OtherFibersRunWhileItWaitsForACommand) {
+  run([] {
+    const PlainPipe pipe;
+    ::fcntl(pipe.reader.get(), F_SETFD, 0);
+    const std::string command =
+        "read status </dev/fd/" + std::to_string(pipe.reader.get()) + "; exit $status";
+    // NOLINTNEXTLINE(bugprone-command-processor,cert-env33-c,concurrency-mt-unsafe): under test
+    const auto shell = [&] { return std::system(command.c_str()); };
+    EXPECT_EQ(outcome_of(shell, [&] { ::write(pipe.writer.get(), "6\n", 2); }), W_EXITCODE(6, 0));
+  });
+}
+
+TEST_P(Boundary, AForkedChildGoesOnAsAPlainThread) {
+  run([] {
+    const PlainPipe pipe;
+    const auto fork_and_wait = [&] {
+      own_number() = 4;
+      const pid_t child = ::fork();
+      if (char byte = 0; child == 0) {
+        const bool is_well = ::read(pipe.reader.get(), &byte, 1) == 1 && ::usleep(100) == 0 &&
+                             ::gettid() == ::getpid();
+        ::_exit(is_well ? own_number() : 1);
+      }
+      int status = -1;
+      ::waitpid(child, &status, 0);
+      return status;
+    };
+    EXPECT_EQ(outcome_of(fork_and_wait, [&] { ::write(pipe.writer.get(), "x", 1); }),
+              W_EXITCODE(4, 0));
+  });
+}
+
+TEST_P(Boundary, ARaisedSignalIsHandledWithItsIdentityBeforeRaiseReturns) {
+  const auto before = std::signal(SIGUSR1, [](int /*signal*/) { ++own_number(); });
+  run([] {
+    cooperate_together(4, [](int number) {
+      own_number() = number * 10;
+      EXPECT_EQ(std::raise(SIGUSR1), 0);
+      EXPECT_EQ(own_number(), (number * 10) + 1);
+    });
+  });
+  EXPECT_NE(std::signal(SIGUSR1, before), SIG_ERR);
+}
+
+HEARTH_HOOKED_SUITE(BoundaryAcross, 2U);
+
+// The first worker is stuck until the call has ended, so only the second can end it.
+TEST_P(BoundaryAcross, TheFiberMayChangeWorkersInside) {
+  restart_without_spares();
+  run([] {
+    std::atomic<bool> has_moved = false;
+    cooperative([&] {
+      const unsigned first = this_fiber::worker();
+      const pid_t id = ::gettid();
+      own_number() = 6;
+      Task<void> hog = spawn({.worker = first}, [&] { hold_until(has_moved); });
+      while (this_fiber::worker() == first) ::usleep(100);
+      has_moved = true;
+      EXPECT_EQ(::gettid(), id);
+      EXPECT_EQ(own_number(), 6);
+      hog.join();
+    }).value();
+  });
+}
+
+TEST(BoundaryInVirtualTime, SleepsAndTimedWaitsTakeVirtualTime) {
+  if (sanitized()) GTEST_SKIP();
+  Runtime{{.virtual_time = VirtualTime{}}}.run([] {
+    const auto hours_in = [](auto wait) {
+      const auto began = RuntimeClock::now();
+      cooperative(wait).value();
+      return std::chrono::round<std::chrono::hours>(RuntimeClock::now() - began).count();
+    };
+    EXPECT_EQ(hours_in([] { std::this_thread::sleep_for(2h); }), 2);
+    EXPECT_EQ(hours_in([] {
+                std::mutex mutex;
+                std::unique_lock lock{mutex};
+                std::condition_variable{}.wait_for(lock, 3h, [] { return false; });
+              }),
+              3);
+    const Deadline limit{4h};
+    EXPECT_EQ(hours_in([] { EXPECT_EQ(::access("/", F_OK), 0); }), 0);
+    EXPECT_EQ(hours_in([] { ::sleep(86'400); }), 4);  // NOLINT(concurrency-mt-unsafe)
+  });
+}
+
+}  // namespace
+}  // namespace hearth::test
