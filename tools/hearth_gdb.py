@@ -4,8 +4,9 @@ They read the index in runtime/inspect/debugger.cpp, so hearth needs no debug in
 """
 
 import dataclasses
+import re
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, Optional
 
 import gdb
@@ -88,6 +89,12 @@ class Fiber:
 
     def thread(self, pointers: dict[Any, int]) -> Any:
         return next((thread for thread, pointer in pointers.items() if self.holds(pointer)), None)
+
+    def carried_thread(self) -> Any:
+        """Under hearth-run, a thread's own frames are shown beneath its sleeping kernel thread."""
+        named = re.match(r" .thread (\d+) \(", self.name())
+        threads = gdb.selected_inferior().threads()
+        return named and next((thread for thread in threads if thread.ptid[1] == int(named[1])), None)
 
     def state(self, pointers: dict[Any, int]) -> str:
         if thread := self.thread(pointers):
@@ -174,15 +181,18 @@ GRAFT = Graft()
 gdb.unwinder.register_unwinder(None, GRAFT, replace=True)
 
 
-def print_frames_on(fiber: Fiber) -> None:
-    frame, number = gdb.newest_frame(), 0
+def frames() -> Iterator[Any]:
+    frame = gdb.newest_frame()
     while frame is not None:
-        if fiber.holds(int(frame.read_register("sp"))):
-            place = frame.find_sal()
-            source = f" at {place.symtab.filename}:{place.line}" if place.symtab else ""
-            print(f"#{number:<3}{frame.pc():#018x} in {frame.name() or '??'}{source}")
-            number += 1
+        yield frame
         frame = frame.older()
+
+
+def print_frames(chosen: Iterable[Any]) -> None:
+    for number, frame in enumerate(chosen):
+        place = frame.find_sal()
+        source = f" at {place.symtab.filename}:{place.line}" if place.symtab else ""
+        print(f"#{number:<3}{frame.pc():#018x} in {frame.name() or '??'}{source}")
 
 
 def print_backtrace(fiber: Fiber, others: list[Fiber]) -> None:
@@ -202,7 +212,12 @@ def print_backtrace(fiber: Fiber, others: list[Fiber]) -> None:
             GRAFT.newest = (int(newest.read_register("sp")), int(newest.read_register("pc")))
             GRAFT.registers = innermost.saved_registers()
             gdb.invalidate_cached_frames()
-        print_frames_on(fiber)
+        print_frames(frame for frame in frames() if fiber.holds(int(frame.read_register("sp"))))
+        if thread := fiber.carried_thread():
+            print(f"It carries thread {thread.num}:")
+            GRAFT.registers = {}
+            thread.switch()
+            print_frames(frames())
     finally:
         GRAFT.registers = {}
         gdb.invalidate_cached_frames()

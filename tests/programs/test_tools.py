@@ -1,8 +1,9 @@
-"""Fibers under gdb, Valgrind and perf. Takes the name of one's class after the directory."""
+"""Fibers and threads under gdb, Valgrind and perf. Takes the name of one's class after the directory."""
 
 import pathlib
 import re
 import resource
+import shlex
 import tempfile
 import unittest
 
@@ -11,7 +12,7 @@ from servers import BIN, ROOT, run
 DEBUGGEE = BIN / "debuggee"
 
 
-class Gdb(unittest.TestCase):
+class GdbCase(unittest.TestCase):
     def gdb(self, *arguments, first=()):
         commands = [*first, "hearth-fibers", "hearth-bt", "hearth-bt 999", "backtrace"]
         result = run("gdb", "-nx", "-batch", "-iex", "set debuginfod enabled off", "-x", ROOT / "tools/hearth_gdb.py",
@@ -22,6 +23,18 @@ class Gdb(unittest.TestCase):
         self.assertNotIn("Python", result.stderr)
         return result.stdout
 
+    def core_of(self, *command):
+        most = resource.getrlimit(resource.RLIMIT_CORE)[1]
+        if most == 0 or re.search("[|/]", pathlib.Path("/proc/sys/kernel/core_pattern").read_text()):
+            self.skipTest("this system puts no core file in a process's directory")
+        directory = tempfile.TemporaryDirectory()
+        self.addCleanup(directory.cleanup)
+        run(*command, cwd=directory.name, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_CORE, (most, most)))
+        (core,) = pathlib.Path(directory.name).iterdir()
+        return core
+
+
+class Gdb(GdbCase):
     def check(self, text):
         traces = {re.search("'(.*)'", part)[1]: part for part in text.split("\nfiber ")[1:]}
         self.assertEqual(set(traces), {"parent", "runner", r"child\n$(x)"})
@@ -38,14 +51,31 @@ class Gdb(unittest.TestCase):
         self.check(self.gdb("--args", DEBUGGEE, "overflow", first=["run"]))
 
     def test_shows_fibers_in_a_core_file(self):
-        most = resource.getrlimit(resource.RLIMIT_CORE)[1]
-        if most == 0 or re.search("[|/]", pathlib.Path("/proc/sys/kernel/core_pattern").read_text()):
-            self.skipTest("this system puts no core file in a process's directory")
-        with tempfile.TemporaryDirectory() as directory:
-            run(DEBUGGEE, "trap", cwd=directory,
-                preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_CORE, (most, most)))
-            (core,) = pathlib.Path(directory).iterdir()
-            self.check(self.gdb(DEBUGGEE, core))
+        self.check(self.gdb(DEBUGGEE, self.core_of(DEBUGGEE, "trap")))
+
+
+class GdbOnThreads(GdbCase):
+    PROGRAM = BIN / "threaded_debuggee"
+    LAUNCHER = ["env", "HEARTH_EAGER=1", BIN / "hearth-run"]
+    PLACES = {"reader": "reading_here", "sleeper": "sleeping_here", "awaiter": "awaiting_here"}
+
+    def check(self, text):
+        threads, fibers = text.split("\nruntime 1\n")
+        for name, place in self.PLACES.items():
+            whole_stack = rf"(?s){place}.*thread_begins_here"
+            (thread,) = (part for part in threads.split("\nThread ") if place in part)
+            self.assertRegex(thread, whole_stack)
+            self.assertNotIn("corrupt stack", thread)
+            listed, traced = (part for part in ("\n" + fibers).split("\nfiber ") if f"({name})'" in part)
+            self.assertRegex(listed, "waiting for (?!its kernel thread)")  # so the wait is on a worker
+            self.assertRegex(traced, whole_stack)
+
+    def test_shows_waiting_threads_live(self):
+        wrapper = f"set exec-wrapper {shlex.join(map(str, self.LAUNCHER))}"
+        self.check(self.gdb(self.PROGRAM, first=[wrapper, "run", "thread apply all bt"]))
+
+    def test_shows_waiting_threads_in_a_core_file(self):
+        self.check(self.gdb(self.PROGRAM, self.core_of(*self.LAUNCHER, self.PROGRAM), first=["thread apply all bt"]))
 
 
 class Valgrind(unittest.TestCase):
