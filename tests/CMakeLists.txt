@@ -28,7 +28,8 @@ endfunction()
 hearth_tests(unit_tests
   unit/core_test.cpp unit/fit_test.cpp unit/lockfree_test.cpp unit/record_test.cpp unit/steal_test.cpp
   unit/topology_test.cpp unit/values_test.cpp unit/wakeup_test.cpp unit/home_test.cpp unit/kind_test.cpp
-  unit/peer_test.cpp unit/admission_test.cpp unit/load_history_test.cpp)
+  unit/peer_test.cpp unit/admission_test.cpp unit/load_history_test.cpp
+  threads/habit_test.cpp)
 hearth_tests(live_tests
   live/channel_test.cpp live/process_test.cpp live/reservation_test.cpp live/scheduling_test.cpp
   live/settings_test.cpp live/takeover_test.cpp live/task_test.cpp live/tcp_test.cpp
@@ -88,12 +89,21 @@ hearth_tests(interop_tests
   interop/checked_test.cpp interop/coroutine_test.cpp interop/parallel_for_test.cpp
   interop/standard_test.cpp interop/systems_test.cpp interop/virtual_time_test.cpp)
 hearth_tests(asio_tests interop/asio_test.cpp)
-hearth_tests(hooks_tests hooks/socket_test.cpp hooks/thread_test.cpp)
+hearth_tests(hooks_tests
+  hooks/boundary_test.cpp hooks/fallback_test.cpp hooks/library_test.cpp hooks/socket_test.cpp
+  hooks/thread_test.cpp)
 target_link_libraries(hooks_tests PRIVATE hearth::hooks)
 if(TARGET catalog AND TARGET PkgConfig::gateway AND NOT CMAKE_CROSSCOMPILING)
   target_sources(hooks_tests PRIVATE hooks/driver_test.cpp)
   target_link_libraries(hooks_tests PRIVATE catalog PkgConfig::gateway)
   target_compile_definitions(hooks_tests PRIVATE HEARTH_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+endif()
+# It patches its process with an entry of its own, so it takes the patcher without the hooks.
+if(NOT HEARTH_SANITIZE)
+  hearth_tests(patch_tests hooks/patch_test.cpp)
+  target_sources(patch_tests PRIVATE ../runtime/hooks/obstacles.cpp ../runtime/hooks/patch.cpp
+                                     ../runtime/hooks/aarch64/stubs.cpp ../runtime/hooks/x86_64/stubs.cpp)
+  target_link_libraries(patch_tests PRIVATE Zydis ${CMAKE_DL_LIBS})
 endif()
 if(NOT HEARTH_SANITIZE)  # the sanitizers replace operator new themselves
   hearth_tests(allocation_tests live/allocation_test.cpp)
@@ -118,7 +128,8 @@ endif()
 # The protocols' own source, built over the checker's atomics. It links no hearth.
 if(NOT HEARTH_SANITIZE)  # the checker switches stacks behind their backs
   add_executable(model_tests
-    model/checker.cpp model/park_model.cpp model/queue_model.cpp model/wait_model.cpp
+    model/checker.cpp model/park_model.cpp model/passage_model.cpp model/queue_model.cpp
+    model/wait_model.cpp
     ../runtime/fiber/cancel.cpp ../runtime/fiber/claim.cpp ../runtime/io/backend/edges.cpp
     ../runtime/os/error.cpp ../runtime/os/own_descriptors.cpp ../runtime/os/system_call.cpp ../runtime/topology/topology.cpp)
   target_compile_features(model_tests PRIVATE cxx_std_20)
@@ -155,6 +166,11 @@ if(NOT HEARTH_SANITIZE AND NOT CMAKE_CROSSCOMPILING)  # a sanitizer or an emulat
   set_tests_properties(OldKernel.Scale OldKernel.StacksAndIowait PROPERTIES TIMEOUT 200)
   hearth_program(debuggee programs/debuggee.cpp)
   target_compile_options(debuggee PRIVATE -O0)
+  add_executable(threaded_debuggee programs/threaded_debuggee.cpp)
+  target_compile_features(threaded_debuggee PRIVATE cxx_std_20)
+  target_compile_options(threaded_debuggee PRIVATE -O0)
+  target_link_libraries(threaded_debuggee PRIVATE Threads::Threads)
+  hearth_warnings(threaded_debuggee)
 endif()
 
 if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang" AND HEARTH_BUILD_BENCH)
@@ -201,6 +217,7 @@ hearth_script_test(Examples.Curl test_recipes.py TARGET curl_recipe ON_EPOLL_TOO
 hearth_script_test(Examples.Grpc test_recipes.py TARGET grpc_recipe ARGUMENTS Grpc)
 
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+  hearth_script_test(Tools.GdbOnThreads test_tools.py TARGET threaded_debuggee NEEDS gdb ARGUMENTS GdbOnThreads)
   hearth_script_test(Tools.Gdb test_tools.py TARGET debuggee NEEDS gdb ARGUMENTS Gdb)
 endif()
 hearth_script_test(Tools.Valgrind test_tools.py TARGET debuggee NEEDS valgrind ARGUMENTS Valgrind)

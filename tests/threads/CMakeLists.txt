@@ -1,4 +1,4 @@
-# Plain programs that link no hearth. Each runs on the kernel and under hearth-run.
+# The first two are plain programs that link no hearth. Each runs on the kernel and under hearth-run.
 find_package(Threads REQUIRED)
 
 add_executable(differential
@@ -15,3 +15,31 @@ foreach(target differential thread_tests)
   # An optimiser could move arithmetic across a change of rounding mode, or keep a value in a register across a jump.
   target_compile_options(${target} PRIVATE -O0 -Wno-unused-result)
 endforeach()
+
+add_test(NAME Threads.OnTheKernel COMMAND thread_tests --gtest_brief=1)
+set_tests_properties(Threads.OnTheKernel PROPERTIES TIMEOUT 180)
+
+# With HEARTH_EAGER threads move at every wait, whatever that costs, so short tests reach workers too.
+find_program(path_of_python3 python3)
+if(path_of_python3)
+  set(on_workers "${CMAKE_CURRENT_SOURCE_DIR}/on_workers.py")
+  add_test(NAME Threads.ByHabit COMMAND "${on_workers}" $<TARGET_FILE:thread_tests> --gtest_brief=1)
+  set_tests_properties(Threads.ByHabit PROPERTIES TIMEOUT 180)
+  foreach(suffix "" OnEpoll)
+    add_test(NAME Threads.Eager${suffix} COMMAND "${on_workers}" $<TARGET_FILE:thread_tests> --gtest_brief=1)
+    add_test(NAME Threads.Differential${suffix}
+             COMMAND "${path_of_python3}" -B "${CMAKE_CURRENT_SOURCE_DIR}/test_differential.py"
+                     --seeds 8 "${on_workers}" $<TARGET_FILE:differential>)
+    set_tests_properties(Threads.Eager${suffix} Threads.Differential${suffix} PROPERTIES
+                         TIMEOUT 300 ENVIRONMENT HEARTH_EAGER=1)
+  endforeach()
+  set_property(TEST Threads.EagerOnEpoll Threads.DifferentialOnEpoll APPEND PROPERTY ENVIRONMENT HEARTH_IO=epoll)
+else()
+  message(STATUS "Skipping the tests of threads under hearth-run, for want of python3")
+endif()
+
+hearth_tests(mixed_tests mixed_test.cpp)
+target_include_directories(mixed_tests PRIVATE ..)
+target_link_libraries(mixed_tests PRIVATE hearth::threads)
+add_test(NAME Mixed.OnEpoll COMMAND mixed_tests --gtest_brief=1)
+set_tests_properties(Mixed.OnEpoll PROPERTIES TIMEOUT 180 ENVIRONMENT HEARTH_IO=epoll)
