@@ -42,7 +42,7 @@ class Habits : public testing::Test {
     return calls_before_leaving().value_or(patience);
   }
 
-  Habit habit;
+  Habit habit{Habit::shortest_spell};
   int counts = 0;  // each of which is a system call
 
  private:
@@ -88,12 +88,29 @@ TEST_F(Habits, CallsThatNeverWaitSendAThreadHomeAndEachStayBeginsAfresh) {
 
 TEST_F(Habits, WaitsPayForOtherCallsButCannotBeSavedUpWithoutLimit) {
   const auto burst_after = [this](int waits) {
-    habit = {};
+    habit = Habit{Habit::shortest_spell};
     wait_on_a_worker(waits);
     return calls_before_returning();
   };
   EXPECT_GT(burst_after(1), burst_after(0) + 1);
   EXPECT_EQ(burst_after(10'000), burst_after(1000));
+}
+
+TEST_F(Habits, NewThreadsStayAtHomeLongerWhileOthersFibersHaveNotPaid) {
+  std::int64_t spell = Habit::shortest_spell;
+  wait_on_a_worker(1);
+  EXPECT_EQ(habit.revise(spell), 2 * spell);
+  for (int i = 0; i < 70; ++i) spell = habit.revise(spell);
+  EXPECT_EQ(habit.revise(spell), spell);
+
+  wait_on_a_worker(1000);
+  EXPECT_EQ(habit.revise(spell), spell / 2);
+  habit.end_stay();
+  EXPECT_EQ(habit.revise(spell), spell / 2);
+  EXPECT_EQ(habit.revise(Habit::shortest_spell), Habit::shortest_spell);
+
+  habit = Habit{spell};
+  EXPECT_EQ(calls_before_leaving(), spell);
 }
 
 }  // namespace
