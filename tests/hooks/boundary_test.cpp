@@ -78,7 +78,8 @@ TEST_P(Boundary, ErrnoGoesInAndComesOut) {
     own_errno() = EDOM;
     cooperative([] {
       EXPECT_EQ(own_errno(), EDOM);
-      ::access("/dev/null/missing", F_OK);
+      const int result = ::access("/dev/null/missing", F_OK);
+      EXPECT_EQ(result, -1);
     }).value();
     EXPECT_EQ(own_errno(), ENOTDIR);
   });

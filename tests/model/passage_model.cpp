@@ -1,5 +1,6 @@
 // A thread's passage between its kernel thread and its fiber. Each function of Commuter makes the
 // calls that Resident's of the same name makes, in their order. The kernel is played by hand.
+#include <memory>
 #include <mutex>
 #include <optional>
 #include <set>
@@ -44,7 +45,7 @@ class Commuter {
   }
 
   void run_as_fiber() {
-    hang_bell(&*word_);
+    hang_bell(word_.get());
     passage_.open();
     has_opened_ = true;
     for (;;) {
@@ -191,7 +192,7 @@ class Commuter {
 
   // As in Resident.
   Passage passage_;
-  std::optional<WaitWord> word_{std::in_place};
+  std::unique_ptr<WaitWord> word_ = std::make_unique<WaitWord>();
   SpinLock bell_lock_;
   WaitWord* bell_ = nullptr;
   model::Plain context_;  // counts the times that it was saved

@@ -50,8 +50,8 @@ std::jthread start_thread(const char* name, std::function<void()> body) {
 template <class Body>
 void with_eager_threads(Body body) {
   in_own_process([&] {
-    ::setenv("HEARTH_EAGER", "1",
-             1);  // NOLINT(concurrency-mt-unsafe): there is no other thread yet
+    // NOLINTNEXTLINE(concurrency-mt-unsafe): there is no other thread yet
+    ::setenv("HEARTH_EAGER", "1", 1);
     body();
   });
 }
