@@ -56,6 +56,7 @@ asm(R"(
   .p2align 4
 hearth_call:
   .cfi_startproc
+  hint 34  // bti c
   stp x29, x30, [sp, #-16]!
   .cfi_def_cfa_offset 16
   .cfi_offset x29, -16

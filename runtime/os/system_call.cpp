@@ -48,6 +48,7 @@ asm(R"(
   .p2align 4
 hearth_system_call:
   .cfi_startproc
+  hint 34  // bti c
   mov x8, x0
   mov x9, x2
   ldp x4, x5, [x1, #32]

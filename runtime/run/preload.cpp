@@ -3,6 +3,7 @@
 // Its functions go on to the next definition, not to the engine's, since that would pass over a
 // sanitizer's or another preloaded library's.
 #include <dlfcn.h>
+#include <link.h>
 #include <pthread.h>
 #include <sys/syscall.h>
 #include <threads.h>
@@ -71,6 +72,18 @@ Function* next(std::atomic<Function*>& known, const char* name) noexcept {
   return known = function;
 }
 
+// A program that only takes the function's address has an undefined symbol to stand for it.
+bool is_replaced(const char* name) noexcept {
+  Dl_info found{};
+  const ElfW(Sym)* symbol = nullptr;
+  const void* function = ::dlsym(RTLD_DEFAULT, name);
+  ::dladdr1(function, &found, reinterpret_cast<void**>(const_cast<ElfW(Sym)**>(&symbol)),
+            RTLD_DL_SYMENT);
+  Dl_info libc{};
+  ::dladdr(::dlsym(RTLD_DEFAULT, "gnu_get_libc_version"), &libc);
+  return found.dli_fbase != libc.dli_fbase && symbol != nullptr && symbol->st_shndx != SHN_UNDEF;
+}
+
 // A process cannot be patched twice. Under a sanitizer it is not safe even to load the engine,
 // since some misjudge the thread-locals of a library that comes late, and crash at exit.
 const char* obstacle() noexcept {
@@ -79,6 +92,8 @@ const char* obstacle() noexcept {
   if (&linked_tsan != nullptr) return "it is built with ThreadSanitizer";
   if (&linked_msan != nullptr) return "it is built with MemorySanitizer";
   if (&linked_lsan != nullptr) return "it is built with LeakSanitizer";
+  if (is_replaced("free") && !(is_replaced("aligned_alloc") && is_replaced("posix_memalign")))
+    return "it replaces malloc() without aligned_alloc() and posix_memalign()";
   // GCC's static runtimes export only their wrappers, and nothing else wraps this function.
   constexpr const char* wrapped = "__tls_get_addr";
   const bool is_wrapped = ::dlsym(RTLD_DEFAULT, wrapped) != ::dlsym(RTLD_NEXT, wrapped);

@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <sys/resource.h>
 
+#include <climits>
 #include <cstdlib>
 #include <hearth/detail/lasting.hpp>
 #include <hearth/runtime.hpp>
@@ -24,6 +25,11 @@ namespace {
 // A thread that makes no system call for one or two of these goes home. Until then a spare thread
 // stands in for its worker, so a shorter period would only cost more wakeups of the keeper.
 constexpr Duration period = std::chrono::milliseconds{4};
+
+constexpr Duration longest_start = std::chrono::milliseconds{100};
+
+// A program that starts a thread less often than this starts a runtime each time.
+constexpr Duration longest_alone = std::chrono::seconds{1};
 
 // A signal for the process must find one of the program's threads, but a fault is the faulter's.
 constexpr std::uint64_t helpers_mask = [] {
@@ -54,7 +60,8 @@ constinit std::array<WorkerWatch, max_workers + max_spare_threads> watches;
 constinit std::atomic<unsigned> watches_in_use{0};
 constinit std::atomic<Resident*> applicants{nullptr};
 constinit std::atomic<pid_t> own_thread{0};  // zero unless it is taking threads
-constinit std::atomic<bool> has_main_ended{false};
+constinit std::atomic<bool> has_new_thread{false};
+constinit std::atomic<std::uint64_t> mains_last_mask{helpers_mask};  // for the handlers of exit()
 constinit os::Doorbell bell;
 // NOLINTEND(cppcoreguidelines-avoid-non-const-global-variables)
 
@@ -103,45 +110,62 @@ bool send_hogs_home() noexcept {
 
 class Keeper {
  public:
+  // The wait keeps the descriptors that a start needs for a moment out of the program's way. It has
+  // a limit, since a caller in a library's constructor holds the loader's lock, which a start
+  // needs.
   void start() {
     const std::lock_guard lock{mutex_};
-    if (std::exchange(has_started_, true)) return;
+    if (is_retired_ || own_thread != 0) return;
+    if (thread_.joinable()) thread_.join();
     const os::StartingOwnThreads starting;
     os::own_descriptors::keep_high();
     threads_in_process_ =
         static_cast<const std::atomic<unsigned>*>(::dlsym(RTLD_DEFAULT, "__nptl_nthreads"));
-    const auto settle = [this] {
-      os::is_own_thread = true;
-      own_thread = ::gettid();
-      find_host();
-    };
-    thread_.emplace("hearth-keeper", bell, period, settle, [this] { return step(); });
+    has_tried_ = 0;
+    alone_since_ = os::now();
+    thread_ = std::thread{&Keeper::run, this};
+    for (const Instant limit = os::now() + longest_start; has_tried_ == 0 && os::now() < limit;)
+      os::futex_wait(has_tried_, 0, limit);
+    while (own_thread == 0 && has_tried_ == 0) os::nap(period);
   }
 
   // The keeper outlasts the runtime, which waits for threads that only it can send home.
   void retire() noexcept {
     const std::lock_guard lock{mutex_};
-    has_started_ = true;
-    std::unique_ptr<Runtime> ending;
-    {
-      const std::lock_guard making{runtime_mutex_};
-      own_thread = 0;
-      ending = std::move(runtime_);
-    }
-    ending.reset();
-    thread_.reset();
+    is_retired_ = true;
+    end_runtime();
+    must_end_ = true;
+    bell.ring();
+    if (thread_.joinable()) thread_.join();
   }
 
  private:
-  bool step() noexcept {
-    if (Resident* next = applicants.exchange(nullptr)) {
-      find_host();
-      hosts::with_newest([&next](Scheduler* scheduler) {
-        while (next != nullptr) start_fiber(scheduler, *std::exchange(next, next->next_applicant));
+  void run() noexcept {
+    os::is_own_thread = true;
+    os::name_this_thread("hearth-keeper");
+    own_thread = ::gettid();
+    find_host();
+    has_tried_ = 1;
+    os::futex_wake(&has_tried_);
+    for (bool is_over = false; !is_over; os::nap(period)) {
+      bell.wait_unless([&] {
+        admit_applicants();
+        const bool is_busy = send_hogs_home();
+        const bool may_be_needless = count_time_alone();
+        is_over = must_end_ || (may_be_needless && ends_if_needless());
+        return is_over || is_busy || may_be_needless;
       });
     }
-    const bool must_look_again = end_process_after_last_thread();
-    return send_hogs_home() || must_look_again;
+    if (programs_threads() == 0) set_mask(mains_last_mask);
+  }
+
+  void admit_applicants() noexcept {
+    Resident* next = applicants.exchange(nullptr);
+    if (next == nullptr) return;
+    find_host();
+    hosts::with_newest([&next](Scheduler* scheduler) {
+      while (next != nullptr) start_fiber(scheduler, *std::exchange(next, next->next_applicant));
+    });
   }
 
   // The program's own runtime is used while it has one.
@@ -160,27 +184,60 @@ class Keeper {
       reports::say_why_not(os::without_prefix(error));
     }
     runtime_.reset();
+    is_retired_ = must_end_ = true;
     own_thread = 0;
   }
 
-  // If main() has ended its thread alone, libc would do this as the last one ends. The counts may
-  // also agree for a moment as a spare fails to start, so the first time it only returns true.
-  bool end_process_after_last_thread() noexcept {
-    if (!has_main_ended || threads_in_process_ == nullptr) return false;
-    std::unique_lock making{runtime_mutex_};
+  void end_runtime() noexcept {
+    std::unique_ptr<Runtime> ending;
+    const std::lock_guard making{runtime_mutex_};
+    own_thread = 0;
+    ending = std::move(runtime_);
+  }
+
+  [[nodiscard]] unsigned programs_threads() noexcept {
+    if (threads_in_process_ == nullptr) return UINT_MAX;
+    const std::lock_guard making{runtime_mutex_};
     const unsigned own = 1 + (runtime_ ? RuntimeAccess::scheduler(*runtime_).threads() : 0);
-    making.unlock();
-    const bool is_alone = *threads_in_process_ == own;
-    if (std::exchange(was_alone_, is_alone) && is_alone)
-      std::exit(0);  // NOLINT(concurrency-mt-unsafe): the program has no thread left
+    return *threads_in_process_ - own;
+  }
+
+  // Returns whether the program has one thread at most.
+  bool count_time_alone() noexcept {
+    const bool is_alone = programs_threads() <= 1;
+    if (!is_alone || has_new_thread.exchange(false)) alone_since_ = os::now();
     return is_alone;
   }
 
-  bool was_alone_ = false;
-  std::mutex mutex_;
-  bool has_started_ = false;
+  // A program that is down to one thread for good is left as it was found, and one with none must
+  // end: libc does that as the last thread ends, which may be this one. Nobody sends a hog home
+  // while the runtime ends, so that is done first.
+  bool ends_if_needless() noexcept {
+    if (programs_threads() != 0 && os::now() - alone_since_ < longest_alone) return false;
+    const std::unique_lock lock{mutex_, std::try_to_lock};
+    if (!lock) return false;
+    const pid_t self = own_thread.exchange(0);
+    if (has_new_thread) {  // whose maker may have found the keeper running
+      own_thread = self;
+      return false;
+    }
+    do {
+      os::nap(period);
+    } while (send_hogs_home());
+    end_runtime();
+    admit_applicants();
+    return true;
+  }
+
+  std::mutex mutex_;  // for starting and ending the thread
+  std::thread thread_;
+  std::atomic<bool> is_retired_{false};
+  std::atomic<bool> must_end_{false};
+  os::FutexWord has_tried_{0};  // to find a host
+
   const std::atomic<unsigned>* threads_in_process_ = nullptr;
-  std::optional<os::BackgroundThread> thread_;
+  Instant alone_since_;
+
   std::mutex runtime_mutex_;
   std::unique_ptr<Runtime> runtime_;
 };
@@ -190,6 +247,7 @@ class Keeper {
 // The threads that it starts inherit the mask. Calls of libc, unlike set_mask(), bring the caller
 // home first.
 void start() noexcept {
+  has_new_thread = true;
   if (is_running()) return;
   std::uint64_t mask = 0;
   ::syscall(SYS_rt_sigprocmask, SIG_SETMASK, &helpers_mask, &mask, sizeof mask);
@@ -211,7 +269,7 @@ void forget_in_child() noexcept {
   for (WorkerWatch& watch : std::span{watches}.first(watches_in_use.exchange(0)))
     std::construct_at(&watch);
   applicants = nullptr;
-  has_main_ended = false;
+  mains_last_mask = helpers_mask;
   own_thread = 0;
   os::own_descriptors::close_all_in_child();
 }
@@ -246,8 +304,9 @@ WorkerWatch& watch_worker(WorkerId worker, pid_t thread) noexcept {
 }
 
 void note_thread_exit() noexcept {
-  if (os::system_call(SYS_gettid) == os::system_call(SYS_getpid)) has_main_ended = true;
-  if (has_main_ended) bell.ring();
+  if (os::system_call(SYS_gettid) == os::system_call(SYS_getpid))
+    mains_last_mask = set_mask(UINT64_MAX);
+  bell.ring();
 }
 
 }  // namespace hearth::detail::keeper

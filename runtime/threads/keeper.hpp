@@ -32,7 +32,7 @@ struct alignas(os::cache_span) WorkerWatch {
 
 namespace keeper {
 
-// Returns once threads can be hosted, or the user has been told why not.
+// Before each new thread of the program. Starts the keeper and its runtime, unless they are there.
 void start() noexcept;
 
 // Ends the runtime and the keeper for good, and returns once they have gone.

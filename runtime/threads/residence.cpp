@@ -8,6 +8,7 @@
 
 #include "hooks/serve.hpp"
 #include "hooks/trap.hpp"
+#include "os/clock.hpp"
 #include "os/own_descriptors.hpp"
 #include "os/own_thread.hpp"
 #include "threads/habit.hpp"
