@@ -5,7 +5,7 @@ add_executable(differential
   differential.cpp differential_calls.cpp differential_io.cpp differential_waits.cpp differential_walk.cpp)
 add_executable(thread_tests
   cancellation_test.cpp descriptor_test.cpp identity_test.cpp lock_test.cpp main.cpp process_test.cpp
-  signal_test.cpp)
+  rally_test.cpp signal_test.cpp)
 target_link_libraries(thread_tests PRIVATE GTest::gtest)
 
 foreach(target differential thread_tests)
