@@ -120,8 +120,7 @@ if(HEARTH_BUILD_BENCH)
   target_link_libraries(bench_tests PRIVATE hearth_bench_core)
 endif()
 
-# These fault, overflow stacks and call exec() on purpose, which sanitizers and emulators mind.
-if(NOT HEARTH_SANITIZE AND NOT CMAKE_CROSSCOMPILING)
+if(NOT HEARTH_SANITIZE)  # under which hearth leaves threads to the kernel
   add_subdirectory(threads)
 endif()
 

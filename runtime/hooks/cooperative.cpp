@@ -34,7 +34,7 @@ class Loan {
 Result<void> run_on_a_thread(const std::string& why, void (*work)(void*), void* argument) {
   [[maybe_unused]] static const int said = std::fprintf(
       stderr, "hearth: cooperative() runs its calls as blocking() does, since %s\n", why.c_str());
-  return run_blocking([=] { work(argument); });
+  return blocking([=] { work(argument); });
 }
 
 // Never inlined, so that it keeps the address of no thread-local from before.

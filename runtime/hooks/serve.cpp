@@ -227,8 +227,11 @@ Verdict serve_wait(Call& call, CallKind kind) noexcept {
     case CallKind::yield:
       return yield(call);
     case CallKind::read:
-    case CallKind::write: {
-      const Verdict verdict = serve_transfer(call);
+    case CallKind::write:
+    case CallKind::poll:
+    case CallKind::select:
+    case CallKind::epoll: {
+      const Verdict verdict = serve_wait(call, kind);
       if (verdict == Verdict::done && !call.is_under_way) give_way();
       return verdict;
     }

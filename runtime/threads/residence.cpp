@@ -121,7 +121,8 @@ Verdict read_own_usage(Call& call) noexcept {
 bool binds_thread(const Call& call) noexcept {
   const long number = call.number();
 #ifdef SYS_arch_prctl
-  if (number == SYS_arch_prctl) return true;
+  constexpr int reads_shadow_stack_status = 0x5005;  // as each new Runtime does
+  if (number == SYS_arch_prctl) return call.argument<int>(0) != reads_shadow_stack_status;
 #endif
   if (number == SYS_rseq) return call.argument<const void*>(0) != libcs_rseq_area();
   return number == SYS_setfsuid || number == SYS_setfsgid || number == SYS_capset ||

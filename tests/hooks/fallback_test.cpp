@@ -25,6 +25,9 @@ void cooperate_in_every_way() {
                        [&] { ::write(pair.far.get(), "x", 1); }),
             1);
   EXPECT_EQ(cooperative([] { return cooperative([] { return 7; }); }).value(), 7);
+  EXPECT_EQ(message_of<std::logic_error>(
+                [] { return cooperative([] { throw std::logic_error{"own"}; }); }),
+            "own");
   const Deadline passed{0s};
   EXPECT_EQ(cooperative([] { ADD_FAILURE(); }).error(), std::errc::timed_out);
 }

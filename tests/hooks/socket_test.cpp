@@ -256,19 +256,18 @@ TEST_P(HookedSockets, APoolKeepsNoConnectionWhoseWaitWasCutShort) {
   });
 }
 
-TEST_P(HookedSockets, ALoopThatNeverHasToWaitStillEndsAtItsDeadline) {
+TEST_P(HookedSockets, ALoopThatNeverHasToWaitIsStillInterruptedAndGivesWay) {
   run([] {
     const SocketPair pair;
     const Fd set{::epoll_create1(EPOLL_CLOEXEC)};
     epoll_event event{EPOLLOUT, {}};
     ::epoll_ctl(set.get(), EPOLL_CTL_ADD, pair.near.get(), &event);
     const auto loop = [&] {
-      const Deadline limit{2ms};
       while (::epoll_wait(set.get(), &event, 1, -1) == 1) {
       }
       return -1;
     };
-    EXPECT_EQ(outcome_of(loop), -ECANCELED);
+    EXPECT_EQ(interrupted_outcome_of(loop), -ECANCELED);
   });
 }
 

@@ -16,6 +16,19 @@ foreach(target differential thread_tests)
   target_compile_options(${target} PRIVATE -O0 -Wno-unused-result)
 endforeach()
 
+# qemu-user has no robust futexes, turns vfork() into fork(), cannot start a program from a shell,
+# and may abort when a forked child starts threads.
+if(CMAKE_CROSSCOMPILING)
+  add_dependencies(thread_tests hearth_preload)
+  set(beyond_qemu *.ARobustOneTells* *.WhatAPosixSpawnChildDoes* *.AProcessOutlivesItsMainThread*
+                  *.TheChildMayStartThreadsThatForkAgain)
+  list(JOIN beyond_qemu ":" beyond_qemu)
+  gtest_discover_tests(thread_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES
+    TEST_FILTER "-${beyond_qemu}"
+    PROPERTIES TIMEOUT 60 ENVIRONMENT "QEMU_SET_ENV=HEARTH_EAGER=1,LD_PRELOAD=$<TARGET_FILE:hearth_preload>")
+  return()
+endif()
+
 add_test(NAME Threads.OnTheKernel COMMAND thread_tests --gtest_brief=1)
 set_tests_properties(Threads.OnTheKernel PROPERTIES TIMEOUT 180)
 

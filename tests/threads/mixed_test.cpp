@@ -158,7 +158,9 @@ TEST(Mixed, AThreadOnAWorkerMayMakeAndEndARuntime) {
     start_thread("owner", [] {
       for (int i = 0; i < 3; ++i) {
         Runtime runtime;
+        go_to_worker();
         EXPECT_EQ(runtime.run([i] { return i; }), i);
+        go_to_worker();
       }
     }).join();
   });
