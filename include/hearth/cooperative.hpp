@@ -14,19 +14,23 @@ namespace detail {
 Result<void> run_cooperative(void (*work)(void*), void* argument);
 }  // namespace detail
 
-/// Runs `fn` on the calling fiber, where libc's waits then suspend the fiber instead of its thread:
-/// `poll`, `select` and `epoll_wait`; a socket's `connect`, `accept`, reads and writes, with their
-/// timeouts; sleeps; name lookups; and pthread's condition variables and locks. Returns a Result of
-/// the value of `fn`, or its own Result, and lets its exception through.
+/// Runs `fn` on the calling fiber, where its waits in the kernel then suspend the fiber instead of
+/// its worker. Returns a Result of the value of `fn`, or its own Result, and lets its exception
+/// through. Calls nest. On a plain thread `fn` simply runs.
 ///
-/// The fiber stays on its worker meanwhile, so the addresses of `errno` and of thread-locals hold.
-/// Other fibers run there during a wait, and may change a thread-local's value. A `send` with
-/// just `MSG_NOSIGNAL` may wait briefly even on a non-blocking socket, to share a system call.
+/// The fiber borrows a sleeping thread's identity for the call: its thread-locals, `pthread_self()`
+/// and id. They hold though the fiber may move between workers, but the next call may get others.
+/// `errno` passes in and out. A system call that a worker cannot serve, such as a file's, is made
+/// by that thread, at the cost of two wakeups.
 ///
-/// A deadline or cancellation fails this call only before `fn` has started. After that it fails
-/// the waits inside, with `ECANCELED`, or `ETIMEDOUT` from a condition variable, which `fn` reports
-/// in its own way. Discard its connection then, since the reply may still come. A wait for a lock
-/// is not interrupted. Calls nest. On a plain thread `fn` simply runs.
+/// This call fails only before `fn` has started: at a deadline or cancellation, or if no thread can
+/// be started. After that a deadline or cancellation fails the waits for descriptors and for time
+/// with `ECANCELED`, and a condition variable's with `ETIMEDOUT`, which `fn` reports in its own
+/// way. Discard its connection then, since the reply may still come. A wait for a lock, a
+/// semaphore, a future, a file or a child goes on.
+///
+/// Where the process's system calls cannot be patched, as under most sanitizers, `fn` runs as in
+/// blocking(), and nothing ends its waits. The first such call says why on standard error.
 ///
 ///     hearth::Result<PGresult*> rows = hearth::cooperative([&] { return PQexec(db, sql); });
 template <std::invocable F>

@@ -1,6 +1,6 @@
 /// @file
 /// All of hearth's public interface but the adapters and cooperative.hpp, which need more
-/// libraries.
+/// libraries. `hearth::threads` has no header, since linking it is enough.
 #pragma once
 
 #include <hearth/address.hpp>

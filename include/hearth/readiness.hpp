@@ -2,8 +2,11 @@
 /// Waiting on descriptors that another library owns, such as libpq, hiredis or libcurl.
 ///
 /// These change nothing about a descriptor, and report its state as `poll` does: an error or a
-/// hang-up counts as ready. They fail with `std::errc::timed_out` or `operation_canceled`. Closing
-/// a descriptor does not end a wait on it; cancel the waiter first.
+/// hang-up counts as ready. They fail with `std::errc::timed_out` or `operation_canceled`.
+///
+/// Closing one of hearth's own streams ends a fiber's wait on its number, which is then reported as
+/// not open, unless the number has been reused. Do not rely on any other close to end a wait;
+/// cancel the waiter first.
 #pragma once
 
 #include <poll.h>
