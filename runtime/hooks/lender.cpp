@@ -212,7 +212,8 @@ void Lender::refuse(Call& call) noexcept {
 // A fiber that raises a signal expects no other to run on its worker inside the handler. If that
 // ends the process, a debugger also finds the fiber there.
 Lender::Wait Lender::wait_for(const Call& call) const noexcept {
-  if (call.number() == SYS_tgkill && call.argument<pid_t>(1) == thread_) return Wait::holding_worker;
+  if (call.number() == SYS_tgkill && call.argument<pid_t>(1) == thread_)
+    return Wait::holding_worker;
   return waits_for_descriptor_or_time(call) ? Wait::until_deadline : Wait::to_the_end;
 }
 

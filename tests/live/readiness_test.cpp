@@ -132,7 +132,8 @@ TEST_P(EdgeWaits, ForgettingWakesEveryWaiterAndUnwatchingStrandsNone) {
     for (auto& each : waiters)
       each = runtime().spawn([&] { return await_one_edge(pair.interest()); });
     hold_until_waiting(runtime(), 50);
-    forgets ? pair.edges().forget(pair.near.get()) : pair.edges().unwatch(pair.near.get(), detail::Direction::read);
+    forgets ? pair.edges().forget(pair.near.get())
+            : pair.edges().unwatch(pair.near.get(), detail::Direction::read);
     if (!forgets) ::shutdown(pair.far.get(), SHUT_WR);
     for (auto& each : waiters) EXPECT_EQ(each.join(), detail::no_error);
   }
