@@ -71,9 +71,9 @@ void restore_settings(const PutAside& aside) noexcept {
 
 template <class Start, class... Arguments>
 auto start_offspring(Start start, Arguments... arguments) noexcept(noexcept(start(arguments...))) {
-  if (Identity* identity = worn_identity()) {  // whose own thread has no such settings
+  if (worn_identity() != nullptr) {  // whose own thread has no such settings
     decltype(start(arguments...)) outcome{};
-    identity->delegate([&] { outcome = start(arguments...); });
+    worn_identity()->delegate([&] { outcome = start(arguments...); });
     return outcome;
   }
   const PutAside aside = put_settings_aside();

@@ -15,7 +15,7 @@ namespace {
 constexpr Original<"clock_gettime", int(clockid_t, timespec*) noexcept> libc_clock_gettime;
 
 // The first call might otherwise be a signal handler's.
-[[gnu::constructor]] void find_libc_clock() { libc_clock_gettime.find(); }
+[[gnu::constructor]] void find_libc_clock() { decltype(libc_clock_gettime)::find(); }
 
 const VirtualClock* virtual_clock() noexcept {
   const Worker* worker = fiber_worker();
@@ -48,7 +48,7 @@ std::optional<pid_t> thread_of(clockid_t clock) noexcept {
                                            : libc_clock_gettime(clock, time);
   if (failed != 0) return -1;
   Duration more{};
-  if (residence != nullptr) more = residence->time_on_workers(*thread);
+  if (residence != nullptr) more = residence->time_on_workers(thread.value_or(0));
   if (clock == CLOCK_MONOTONIC || clock == CLOCK_REALTIME) more = virtual_lead();
   *time = os::as_timespec(span_of(*time) + more);
   return 0;

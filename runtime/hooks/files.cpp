@@ -13,6 +13,7 @@
 #include <memory>
 #include <span>
 #include <string_view>
+#include <utility>
 
 #include "hooks/call.hpp"
 #include "io/backend/edges.hpp"
@@ -185,7 +186,7 @@ long close_numbers(unsigned first, unsigned last) noexcept {
   for (;;) {
     const std::optional<int> own =
         first <= INT_MAX ? os::own_descriptors::first_from(static_cast<int>(first)) : std::nullopt;
-    if (!own || static_cast<unsigned>(*own) > last) break;
+    if (!own || std::cmp_greater(*own, last)) break;
     const auto gap = static_cast<unsigned>(*own);
     if (gap > first) os::system_call(SYS_close_range, first, gap - 1, 0);
     first = gap + 1;

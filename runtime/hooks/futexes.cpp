@@ -1,11 +1,8 @@
 #include "hooks/futexes.hpp"
 
-#include <link.h>
-
-#include <cstdio>
-
 #include "hooks/clocks.hpp"
 #include "hooks/futex_table.hpp"
+#include "hooks/objects.hpp"
 #include "os/own_thread.hpp"
 #include "sched/wait.hpp"
 
@@ -37,10 +34,7 @@ constexpr std::chrono::milliseconds longest_arena_wait{100};
 constexpr std::chrono::milliseconds longest_plain_wait{5};
 
 // NOLINTNEXTLINE(cppcoreguidelines-avoid-non-const-global-variables): set once, before it is read
-constinit struct {
-  std::uintptr_t begin = 0;
-  std::size_t size = 0;
-} libc_data;
+constinit AddressRange libc_data{};
 
 // The main arena is the only lock in libc's initialised data. Any other is on the first page of its
 // heap, which begins with a pointer to it.
@@ -48,8 +42,7 @@ bool is_arena(const Word* word) noexcept {
   const auto address = reinterpret_cast<std::uintptr_t>(word);
   // NOLINTNEXTLINE(performance-no-int-to-ptr)
   const auto* page = reinterpret_cast<const std::atomic<std::uintptr_t>*>(address / 4096 * 4096);
-  return address - libc_data.begin < libc_data.size ||
-         page->load(std::memory_order_relaxed) == address;
+  return libc_data.contains(address) || page->load(std::memory_order_relaxed) == address;
 }
 
 // A fiber outside cooperative() holds its worker while it waits for a lock. If a suspended fiber
@@ -133,11 +126,12 @@ class FutexCall {
     if (time_ != nullptr && !has_absolute_time() && !call.is_under_way)
       call.until = from_now(span_of(*time_));
     const bool was_under_way = std::exchange(call.is_under_way, true);
+    const timespec* absolute = has_absolute_time() ? time_ : nullptr;
     long result = 0;
     do {
-      if (has_absolute_time()) call.until = instant_of(clock(), *time_);
+      if (absolute != nullptr) call.until = instant_of(clock(), *absolute);
       result = call.give_up == nullptr ? sleep_on_worker(call) : sleep_at_home(call);
-    } while (result == -ETIMEDOUT && has_absolute_time() && !has_passed(clock(), *time_));
+    } while (result == -ETIMEDOUT && absolute != nullptr && !has_passed(clock(), *absolute));
     if (result == -EAGAIN && was_under_way) result = 0;  // it was woken on its way here
     return result == -EINTR ? Verdict::interrupted : call.finish(result);
   }
@@ -195,7 +189,7 @@ class FutexCall {
       const long result = os::system_call_unless(give_up, SYS_futex, &sleeper.woken,
                                                  follows_clock ? operation_ : operation, 0,
                                                  follows_clock ? time_ : time, nullptr, UINT32_MAX);
-      if (result != -ETIMEDOUT && !(result == -EINTR && give_up)) continue;
+      if (result != -ETIMEDOUT && (result != -EINTR || !give_up)) continue;
       if (futex_table::leave(sleeper)) return result;
       while (sleeper.woken.load(std::memory_order_acquire) == 0) os::futex_wait(sleeper.woken, 0);
     }
@@ -237,9 +231,10 @@ class FutexCall {
     const std::array holds{was == bound, was != bound, was<bound, was <= bound, was> bound,
                            was >= bound};
     long woken = futex_table::wake(word_, at_least_one(value_), UINT32_MAX, waker);
-    if (holds[comparison])
+    if (holds[comparison]) {
       woken += futex_table::wake(other, at_least_one(call.argument<std::uint32_t>(3)), UINT32_MAX,
                                  waker);
+    }
     return call.finish(woken);
   }
 
@@ -261,17 +256,14 @@ bool is_bitset_wait(const Call& call) noexcept {
   return call.number() == SYS_futex && FutexCall{call}.command() == FutexCommand::wait_bitset;
 }
 
-void find_main_arena() noexcept {
-  ::dl_iterate_phdr(
-      [](dl_phdr_info* object, std::size_t /*size*/, void* /*argument*/) {
-        if (!std::string_view{object->dlpi_name}.ends_with("/libc.so.6")) return 0;
-        for (const auto& segment : std::span{object->dlpi_phdr, object->dlpi_phnum}) {
-          if (segment.p_type == PT_LOAD && (segment.p_flags & PF_W) != 0)
-            libc_data = {object->dlpi_addr + segment.p_vaddr, segment.p_filesz};
-        }
-        return 1;
-      },
-      nullptr);
+void find_main_arena() {
+  for (const LoadedObject& object : LoadedObject::all()) {
+    for (const LoadedObject::Segment& segment : object.segments) {
+      if (!object.is_libc() || segment.p_type != PT_LOAD || (segment.p_flags & PF_W) == 0) continue;
+      const std::uintptr_t begin = object.range_of(segment).begin;
+      libc_data = {begin, begin + segment.p_filesz};
+    }
+  }
 }
 
 void forget_futexes_in_child() noexcept { futex_table::clear(); }

@@ -20,7 +20,7 @@ bool is_futex_sleep(const Call& call) noexcept;
 bool is_bitset_wait(const Call& call) noexcept;
 
 // Before any call is caught.
-void find_main_arena() noexcept;
+void find_main_arena();
 
 void forget_futexes_in_child() noexcept;
 

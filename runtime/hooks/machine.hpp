@@ -60,7 +60,7 @@ void hearth_call_beneath(void* argument, void (*function)(void*), const Frame* c
 enum class ThreadPointer : std::uintptr_t {};
 
 inline ThreadPointer thread_pointer() noexcept {
-  ThreadPointer pointer{};
+  ThreadPointer pointer{};  // NOLINT(misc-const-correctness): the assembly writes it
 #ifdef __x86_64__
   asm volatile("movq %%fs:0, %0" : "=r"(pointer));
 #elif defined(__aarch64__)

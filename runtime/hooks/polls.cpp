@@ -100,7 +100,8 @@ std::optional<Duration> limit_of_poll(const Call& call) noexcept {
       return has_mask(4) ? std::nullopt : limit_at(call, 3);
     case SYS_pselect6: {
       const auto* mask = call.argument<const void* const*>(5);
-      const bool is_plain = mask == nullptr || (call.can_read(mask) && *mask == nullptr);
+      const bool is_plain =
+          mask == nullptr || (call.can_read(call.argument<const void*>(5)) && *mask == nullptr);
       return is_plain ? limit_at(call, 4) : std::nullopt;
     }
     default:
@@ -216,7 +217,7 @@ Verdict serve_sleep(Call& call) noexcept {
   const auto* time = call.argument<const timespec*>(has_clock ? 2 : 0);
   auto* left = flags == 0 ? call.argument<timespec*>(has_clock ? 3 : 1) : nullptr;
   if ((clock != CLOCK_MONOTONIC && clock != CLOCK_REALTIME) || (flags & ~TIMER_ABSTIME) != 0 ||
-      !call.is_time(time) || !(left == nullptr || call.can_read(left))) {
+      !call.is_time(time) || (left != nullptr && !call.can_read(left))) {
     return Verdict::kernel;
   }
   if (!call.is_under_way && interruption() != no_error) return Verdict::interrupted;

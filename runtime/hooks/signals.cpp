@@ -221,8 +221,8 @@ Verdict change_action(Call& call) noexcept {
   const auto* wanted = call.argument<const KernelAction*>(1);
   auto* earlier = call.argument<KernelAction*>(2);
   if (number < 1 || number >= NSIG || call.argument<std::size_t>(3) != sizeof(std::uint64_t) ||
-      !(wanted == nullptr || call.can_read(wanted)) ||
-      !(earlier == nullptr || call.can_read(earlier))) {
+      (wanted != nullptr && !call.can_read(wanted)) ||
+      (earlier != nullptr && !call.can_read(earlier))) {
     return Verdict::kernel;
   }
   KernelAction before{};

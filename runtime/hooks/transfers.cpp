@@ -6,6 +6,7 @@
 #include <sys/uio.h>
 
 #include <climits>
+#include <utility>
 
 #include "hooks/serve.hpp"
 #include "io/backend/backend.hpp"
@@ -68,9 +69,10 @@ class FileTransfer {
   }
 
   [[nodiscard]] bool is_served() const noexcept {
-    if (!is_socket())
+    if (!is_socket()) {
       return flags_at_ == 0 &&
              (traits_.kind == FileKind::pipe || traits_.kind == FileKind::eventfd);
+    }
     constexpr int of_both = MSG_DONTWAIT | MSG_NOSIGNAL;
     if (!is_read_) return (flags_ & ~(of_both | MSG_MORE | MSG_EOR)) == 0;
     return !traits_.has_low_water_mark &&
@@ -122,7 +124,7 @@ class FileTransfer {
   [[nodiscard]] long try_to_receive_all(int fd) const noexcept {
     int unread = 0;
     os::system_call(SYS_ioctl, fd, FIONREAD, &unread);
-    if (static_cast<std::size_t>(unread) >= size_) return make(fd, MSG_DONTWAIT, os::never_give_up);
+    if (std::cmp_greater_equal(unread, size_)) return make(fd, MSG_DONTWAIT, os::never_give_up);
     return unread == 0 && events_now(fd, POLLIN | POLLPRI) == 0 ? -EAGAIN : undecided;
   }
 
@@ -251,7 +253,7 @@ class FileTransfer {
       result = is_socket()
                    ? send_rest(fd, 0, give_up)
                    : os::system_call_unless(give_up, SYS_write, fd, part.iov_base, part.iov_len);
-      if (count(result) || result != static_cast<long>(part.iov_len)) return end_without_more();
+      if (count(result) || std::cmp_not_equal(result, part.iov_len)) return end_without_more();
     }
   }
 

@@ -274,7 +274,7 @@ void add_verdict(Page& page, const Totals& totals, const Totals::OfName& sum) no
     page << "Its threads mostly compute. hearth speeds up only waits, so there is little to gain.";
   } else if (waits < few_waits) {
     page << "Its threads seldom wait. hearth speeds up only waits, so there is little to gain.";
-  } else if (sum.waits_on_workers > sum.waits_at_home + wakeups_of_return * sum.returns) {
+  } else if (sum.waits_on_workers > sum.waits_at_home + (wakeups_of_return * sum.returns)) {
     page << "Most waits (" << 100 * sum.waits_on_workers / waits
          << "%) ran on workers, which is where hearth can gain.";
   } else {

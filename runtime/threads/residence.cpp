@@ -40,10 +40,10 @@ bool is_on_signal_stack() noexcept {
   return (stack.ss_flags & SS_ONSTACK) != 0;
 }
 
-void settle_in(ThreadState& self) noexcept {
+void settle_in(ThreadState& self, Habit& habit) noexcept {
   self.is_bound = !give_up_rseq();
   if (self.is_bound) return tallies::note(Cause::own_settings, 0);
-  self.resident = Resident::make(is_eager ? nullptr : &*self.habit);
+  self.resident = Resident::make(is_eager ? nullptr : &habit);
   if (self.resident != nullptr) tallies::enrol(self.resident->tally);
 }
 
@@ -70,7 +70,7 @@ bool tries_to_leave(ThreadState& self, const Call& call) noexcept {
   if (call.number() == SYS_sched_yield) ++self.yields;
   if (!is_eager && !self.habit->is_due_to_leave(count_switches)) return false;
   if (!is_served_wait(call)) return false;
-  if (self.resident == nullptr) settle_in(self);
+  if (self.resident == nullptr) settle_in(self, *self.habit);
   if (self.resident == nullptr || !has_fiber(*self.resident) || is_on_signal_stack()) return false;
   self.has_been_away = true;
   if (keeper::has_common_settings()) return self.resident->leave(call);

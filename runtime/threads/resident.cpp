@@ -24,8 +24,6 @@ static_assert(sizeof(Resident) <= context_at);
 // A poke misses if it finds the worker in hearth's own code.
 constexpr Duration poke_again_after = std::chrono::microseconds{200};
 
-constexpr Frame no_frame{};
-
 std::atomic<std::uint32_t>& summons_of(pid_t thread) noexcept {
   static constinit std::array<std::atomic<std::uint32_t>, 4096> all{};
   return all[static_cast<unsigned>(thread) % all.size()];
@@ -43,7 +41,7 @@ Transfer pass_to(SavedContext context, void* message) noexcept {
 
 void summon(pid_t thread) noexcept { ++summons_of(thread); }
 
-Resident::Resident(Habit* habit) noexcept : habit_{habit}, shown_{&no_frame} {
+Resident::Resident(Habit* habit) noexcept : habit_{habit} {
   tally.thread = static_cast<pid_t>(os::system_call(SYS_gettid));
 }
 
@@ -108,7 +106,10 @@ void Resident::come_home() noexcept {
   caller_.guest = nullptr;
   if (interrupted != nullptr) tallies::note(cause_, 0);
   caller_.deferral.take_over(deferral_);
-  if (interrupted == nullptr) contexts::jump_fcontext(context_, nullptr);
+  if (interrupted == nullptr) {
+    contexts::jump_fcontext(context_, nullptr);
+    __builtin_unreachable();
+  }
 
   const bool was_deferred = caller_.deferral.is_active.exchange(false);
   set_mask_in(*interrupted, was_deferred ? caller_.deferral.mask : mask);

@@ -54,8 +54,9 @@ class Resident final : public Guest {
   Resident* next_applicant = nullptr;
 
  private:
+  static constexpr Frame no_frame{};
+
   explicit Resident(Habit* habit) noexcept;
-  ~Resident() = default;
 
   // --- On its kernel thread ---
   [[noreturn]] static void begin_to_sleep(Transfer from) noexcept;
@@ -83,7 +84,7 @@ class Resident final : public Guest {
   SavedContext carriers_base_ = nullptr;  // below which calls are served
   Call* call_ = nullptr;
   Habit* habit_;
-  const Frame* shown_;  // to a debugger, beneath the sleeping kernel thread
+  const Frame* shown_ = &no_frame;  // to a debugger, beneath the sleeping kernel thread
   WorkerWatch* watch_ = nullptr;
   std::atomic<pid_t> worker_thread_{0};  // while its own code runs there
   std::uint32_t summons_ = 0;            // as of leaving
