@@ -17,6 +17,9 @@ namespace hearth::detail {
 
 struct WorkerWatch;
 
+// Only the processors that can run threads as fibers have it.
+extern "C" [[gnu::weak]] void hearth_thread_is_running_on_a_worker();
+
 class Resident final : public Guest {
  public:
   // For the calling thread, with none of libc's locks. Null if there is no memory. With no
@@ -54,7 +57,11 @@ class Resident final : public Guest {
   Resident* next_applicant = nullptr;
 
  private:
-  static constexpr Frame no_frame{};
+  static inline const Frame no_frame = []() noexcept {
+    Frame frame{};
+    frame.return_address = reinterpret_cast<std::uintptr_t>(&hearth_thread_is_running_on_a_worker);
+    return frame;
+  }();
 
   explicit Resident(Habit* habit) noexcept;
 

@@ -128,6 +128,16 @@ hearth_call_beneath:
   ret
   .cfi_endproc
   .size hearth_call_beneath, . - hearth_call_beneath
+
+  # It is never called. A backtrace that is led here shows its name, and ends.
+  .globl hearth_thread_is_running_on_a_worker
+  .type hearth_thread_is_running_on_a_worker, @function
+hearth_thread_is_running_on_a_worker:
+  .cfi_startproc
+  .cfi_undefined rip
+  ud2
+  .cfi_endproc
+  .size hearth_thread_is_running_on_a_worker, . - hearth_thread_is_running_on_a_worker
   .popsection
 )");
 
