@@ -82,10 +82,6 @@ auto start_offspring(Start start, Arguments... arguments) noexcept(noexcept(star
   return outcome;
 }
 
-void announce_thread() noexcept {
-  if (&before_new_thread != nullptr) before_new_thread();
-}
-
 // Calls `exec` with the arguments of an execl() as an array, leaving `rest` after their null.
 template <class Exec>
 int exec_with_list(const char* first, std::va_list& rest, Exec exec) noexcept {
@@ -103,6 +99,10 @@ int exec_with_list(const char* first, std::va_list& rest, Exec exec) noexcept {
 }
 
 }  // namespace
+
+void announce_thread() noexcept {
+  if (&before_new_thread != nullptr) before_new_thread();
+}
 
 void keep_pin_from_offspring(Allowance& allowance, unsigned cpu) noexcept {
   this_threads_pin = {&allowance, cpu};

@@ -137,6 +137,7 @@ Runtime::Runtime(const Options& options, const detail::Clock& clock, bool may_be
     : state_{std::make_unique<detail::RuntimeState>()} {
   const detail::Settings settings = detail::settings_from(options);
   const detail::os::StartingOwnThreads starting;
+  detail::announce_thread();  // a sanitizer's pthread_create() would not
   detail::os::refuse_shadow_stack();
   detail::os::presize_descriptor_table();
   const auto refused_pins = std::make_shared<std::atomic<unsigned>>(0);

@@ -41,6 +41,17 @@ VirtualClock* callers_virtual_clock() noexcept {
   return Worker::current()->scheduler().config().virtual_clock.get();
 }
 
+// AddressSanitizer keeps the bounds of the stack with the thread. Returns those from before.
+std::span<const std::byte> tell_asan_of_stack(std::span<const std::byte> stack) noexcept {
+  if (!sanitizers::has_asan()) return {};
+  void* fake_stack = nullptr;
+  const void* low = nullptr;
+  std::size_t bytes = 0;
+  __sanitizer_start_switch_fiber(&fake_stack, stack.data(), stack.size());
+  __sanitizer_finish_switch_fiber(fake_stack, &low, &bytes);
+  return {static_cast<const std::byte*>(low), bytes};
+}
+
 // Never inlined, since the address is that of whichever identity is on.
 [[gnu::noinline]] void set_errno(int error) noexcept { errno = error; }
 
@@ -141,6 +152,7 @@ void Lender::begin_call() noexcept {
   const Exceptions exceptions = std::exchange(Exceptions::of_this_thread(), {});
   const bool has_virtual_time = callers_virtual_clock() != nullptr;
   put_on();
+  own_stack_ = tell_asan_of_stack({fiber_->stack->low, fiber_->stack->bytes});
   error_ = error;
   exceptions_ = exceptions;
   caller_.has_virtual_time = has_virtual_time;
@@ -150,6 +162,7 @@ void Lender::end_call() noexcept {
   const int error = error_;
   const Exceptions exceptions = std::exchange(exceptions_, {});
   caller_.depth = 0;  // a fault's handler may have left by a jump
+  tell_asan_of_stack(own_stack_);
   take_off();
   set_errno(error);
   Exceptions::of_this_thread() = exceptions;

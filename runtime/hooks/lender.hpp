@@ -68,6 +68,7 @@ class Lender final : public Identity,
   SpinLock storage_lock_;  // held by whichever kernel thread is using its thread-local storage
   Fiber* fiber_ = nullptr;
   ThreadPointer workers_pointer_{};
+  std::span<const std::byte> own_stack_;
   unsigned refusals_ = 0;
   bool was_used_ = true;  // since it last looked; under its shelf's lock
 

@@ -7,7 +7,6 @@
 #include <hearth/detail/lasting.hpp>
 
 #include "api/offspring.hpp"
-#include "fiber/sanitizers.hpp"
 #include "hooks/futexes.hpp"
 #include "hooks/obstacles.hpp"
 #include "hooks/serve.hpp"
@@ -52,7 +51,6 @@ std::uintptr_t end_for_signal(Call& call, const Deferral& deferral) noexcept {
 
 std::optional<std::string> patch_process() {
   if (std::optional<std::string> obstacle = find_obstacle()) return obstacle;
-  if (sanitizers::has_asan()) return "the program is built with AddressSanitizer";
   if (__libc_single_threaded == 0) return "a thread had been started before hearth was loaded";
   own_process = os::system_call(SYS_getpid);
   rseq_offset = static_cast<const std::ptrdiff_t*>(::dlsym(RTLD_DEFAULT, "__rseq_offset"));

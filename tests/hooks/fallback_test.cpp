@@ -15,7 +15,7 @@ void start_a_thread_unseen() {
       reinterpret_cast<decltype(&::pthread_create)>(::dlsym(RTLD_NEXT, "pthread_create"));
   pthread_t thread{};
   ASSERT_EQ(create(&thread, nullptr, [](void* nothing) { return nothing; }, nullptr), 0);
-  ::pthread_join(thread, nullptr);
+  reinterpret_cast<decltype(&::pthread_join)>(::dlsym(RTLD_NEXT, "pthread_join"))(thread, nullptr);
 }
 
 void cooperate_in_every_way() {
@@ -34,7 +34,7 @@ void cooperate_in_every_way() {
 
 TEST(Unpatched, CallsRunOnTheBlockingPoolAndTheReasonIsGivenOnce) {
   in_own_process([] {
-    if (!sanitized()) start_a_thread_unseen();
+    if (!detail::sanitizers::has_tsan()) start_a_thread_unseen();
     testing::internal::CaptureStderr();
     Runtime runtime{{.workers = 1}};
     runtime.run(cooperate_in_every_way);

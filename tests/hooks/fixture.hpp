@@ -10,6 +10,7 @@
 #include <cerrno>
 #include <hearth/cooperative.hpp>
 
+#include "fiber/sanitizers.hpp"
 #include "os/fd.hpp"
 #include "support/live.hpp"
 
@@ -17,11 +18,11 @@ namespace hearth::test {
 
 using detail::os::Fd;
 
-// The sanitizers leave no room for the hooks. fallback_test.cpp has what happens instead.
+// ThreadSanitizer leaves no room for the hooks. fallback_test.cpp has what happens instead.
 class Hooked : public Live {
  protected:
   void SetUp() override {
-    if (sanitized()) GTEST_SKIP() << "Nothing is patched under a sanitizer.";
+    if (detail::sanitizers::has_tsan()) GTEST_SKIP() << "Nothing is patched under ThreadSanitizer.";
     Live::SetUp();
   }
 };
