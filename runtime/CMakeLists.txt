@@ -55,6 +55,8 @@ add_library(hearth_hooks
   hooks/aarch64/machine.cpp hooks/aarch64/stubs.cpp hooks/x86_64/machine.cpp hooks/x86_64/stubs.cpp
   hooks/other_machines.cpp)
 target_link_libraries(hearth_hooks PUBLIC hearth PRIVATE Zydis ${CMAKE_DL_LIBS})
+# These checks make system calls and use thread-locals, in places where the hooks can allow neither.
+target_compile_options(hearth_hooks PRIVATE -fno-sanitize=address,vptr)
 
 add_library(hearth_threads
   threads/keeper.cpp threads/report.cpp threads/residence.cpp threads/resident.cpp threads/tally.cpp)

@@ -9,8 +9,8 @@ namespace hearth::detail {
 // definitions of pthread_create() and the rest out of a static library.
 void keep_pin_from_offspring(Allowance& allowance, unsigned cpu) noexcept;
 
-// Before any thread is started, the first calls the second, which the hooks define if the program has
-// them.
+// Before any thread is started, the first calls the second, which the hooks define if the program
+// has them.
 void announce_thread() noexcept;
 [[gnu::weak]] void before_new_thread() noexcept;
 

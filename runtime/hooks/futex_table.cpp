@@ -82,7 +82,7 @@ bool enter(Sleeper& sleeper, std::uint32_t seen, Place place) noexcept {
   const Word* address = sleeper.address.load(std::memory_order_relaxed);
   Bucket& bucket = bucket_of(address);
   const QuietLock lock{bucket.lock};
-  if (address->load() != seen) return false;
+  if (peek(address) != seen) return false;
   place == Place::first ? bucket.sleepers.push_front(sleeper) : bucket.sleepers.push_back(sleeper);
   sleeper.is_queued = true;
   return true;
@@ -114,7 +114,7 @@ std::optional<long> requeue(const Word* from, const Word* to, long most_woken, l
   const QuietLock first{std::min(&source, &target)->lock};
   std::optional<QuietLock> second;
   if (&source != &target) second.emplace(std::max(&source, &target)->lock);
-  if (seen && from->load() != *seen) return std::nullopt;
+  if (seen && peek(from) != *seen) return std::nullopt;
 
   const long woken = taken.take(source, from, most_woken, UINT32_MAX);
   long moved = 0;

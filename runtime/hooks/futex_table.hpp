@@ -13,6 +13,12 @@ namespace hearth::detail::futex_table {
 
 using Word = std::atomic<std::uint32_t>;
 
+// The word may be a sanitizer's own.
+template <class T>
+[[gnu::no_sanitize_address]] T peek(const std::atomic<T>* word) noexcept {
+  return __atomic_load_n(reinterpret_cast<const T*>(word), __ATOMIC_SEQ_CST);
+}
+
 struct Sleeper {
   Sleeper(const Word* at, std::uint32_t bits) noexcept : address{at}, bitset{bits} {}
 

@@ -42,7 +42,7 @@ bool is_arena(const Word* word) noexcept {
   const auto address = reinterpret_cast<std::uintptr_t>(word);
   // NOLINTNEXTLINE(performance-no-int-to-ptr)
   const auto* page = reinterpret_cast<const std::atomic<std::uintptr_t>*>(address / 4096 * 4096);
-  return libc_data.contains(address) || page->load(std::memory_order_relaxed) == address;
+  return libc_data.contains(address) || futex_table::peek(page) == address;
 }
 
 // A fiber outside cooperative() holds its worker while it waits for a lock. If a suspended fiber
@@ -76,7 +76,7 @@ class FutexCall {
   }
 
   [[nodiscard]] bool is_sleep() const noexcept {
-    return is_wait() && is_served() && word_->load() == value_ && !is_arena(word_);
+    return is_wait() && is_served() && futex_table::peek(word_) == value_ && !is_arena(word_);
   }
 
   Verdict serve(Call& call) const noexcept {

@@ -12,7 +12,6 @@
 #include "hooks/signals.hpp"
 #include "hooks/trap.hpp"
 #include "os/cpu_set.hpp"
-#include "os/own_thread.hpp"
 #include "os/thread.hpp"
 #include "sched/wait.hpp"
 
@@ -77,7 +76,7 @@ Lender& Lender::borrow() {
   Lender* made = nullptr;
   Event is_ready;
   std::thread{[own, &made, &is_ready] {
-    os::is_own_thread = true;
+    become_own_thread();
     os::name_this_thread("hearth-lender");
     give_up_rseq();
     Lender self{own};
@@ -139,6 +138,7 @@ void Lender::as_itself(const std::function<void()>& work) noexcept {
   caller_.deferral.take_over(deferral_);
   if (caller_.deferral.is_active) caller_.deferral.end();
   work();
+  mask_ = current_mask();
   caller_.guest = this;
   caller_.depth = depth;
 }
@@ -161,7 +161,7 @@ void Lender::begin_call() noexcept {
 void Lender::end_call() noexcept {
   const int error = error_;
   const Exceptions exceptions = std::exchange(exceptions_, {});
-  caller_.depth = 0;  // a fault's handler may have left by a jump
+  caller_.depth = 0;  // a handler may have left by a jump
   tell_asan_of_stack(own_stack_);
   take_off();
   set_errno(error);
@@ -184,13 +184,14 @@ void Lender::take_off() noexcept {
 }
 
 void Lender::delegate(const std::function<void()>& work) noexcept {
+  if (os::system_call(SYS_getpid) != process_) return work();  // in the child of a vfork()
   take_off();
-  ask(work, Wait::to_the_end);
+  ask(work, false);
   put_on();
 }
 
 // One that is past its deadline already gets a moment, which is enough unless it has to wait.
-void Lender::ask(const std::function<void()>& work, Wait wait) noexcept {
+void Lender::ask(const std::function<void()>& work, bool may_be_cut_short) noexcept {
   const VirtualClock::Hold hold{callers_virtual_clock()};
   Request request{work};
   request_ = &request;
@@ -198,10 +199,9 @@ void Lender::ask(const std::function<void()>& work, Wait wait) noexcept {
   has_request_ = 1;
   os::futex_wake(&has_request_);
   fiber_->in_blocking_call = true;
-  while (wait == Wait::holding_worker && !request.done.is_set()) os::nap(20us);
-  if (wait != Wait::until_deadline || !request.done.wait()) {
+  if (!may_be_cut_short || !request.done.wait()) {
     const Shield shield;
-    if (wait == Wait::until_deadline && !request.done.wait_for(1ms)) {
+    if (may_be_cut_short && !request.done.wait_for(1ms)) {
       gives_up_ = true;
       poke(thread_);
     }
@@ -222,16 +222,27 @@ void Lender::refuse(Call& call) noexcept {
   call.verdict = call.finish(call.transferred != 0 ? static_cast<long>(call.transferred) : error);
 }
 
-// A fiber that raises a signal expects no other to run on its worker inside the handler. If that
-// ends the process, a debugger also finds the fiber there.
-Lender::Wait Lender::wait_for(const Call& call) const noexcept {
-  if (call.number() == SYS_tgkill && call.argument<pid_t>(1) == thread_)
-    return Wait::holding_worker;
-  return waits_for_descriptor_or_time(call) ? Wait::until_deadline : Wait::to_the_end;
+// A handler that the fiber calls up must run on its stack, which it may leave by a jump, and a
+// debugger must find the fiber if the signal is fatal. So the worker takes it, as this call ends.
+bool Lender::raise_on_worker(const Call& call) noexcept {
+  const auto number = call.argument<int>(2);
+  if (call.number() != SYS_tgkill || call.argument<pid_t>(1) != thread_ || number < 1 ||
+      number >= NSIG)
+    return false;
+  if ((((mask_ | current_mask()) >> (number - 1)) & 1U) != 0) return false;
+  caller_.deferral.mask = set_mask(UINT64_MAX);
+  caller_.deferral.is_active = true;
+  raised_ = number;
+  os::system_call(SYS_tgkill, process_, os::system_call(SYS_gettid), number);
+  return true;
 }
 
 void Lender::carry(Call& call) noexcept {
   if (is_clone(call)) return static_cast<void>(oversee(call, os::never_give_up));
+  if (raise_on_worker(call)) {
+    call.verdict = call.finish(0);
+    return;
+  }
   call.futex_is_interruptible = caller_.is_in_condition && is_bitset_wait(call);
   take_off();
   call.verdict = call.number() == SYS_gettid ? call.finish(thread_) : serve(call);
@@ -241,7 +252,7 @@ void Lender::carry(Call& call) noexcept {
       if (call.verdict == Verdict::kernel) call.verdict = call.finish(call.make(gives_up_));
       if (call.result == -EINTR && gives_up_) call.verdict = Verdict::interrupted;
     };
-    ask(make, wait_for(call));
+    ask(make, waits_for_descriptor_or_time(call));
   }
   if (call.verdict == Verdict::interrupted) refuse(call);
   put_on();
@@ -252,14 +263,17 @@ void Lender::carry(Call& call) noexcept {
 void Lender::on_signal(Signal& signal) {
   if (signal.is_poke()) return;
   if (os::system_call(SYS_gettid) == thread_) return signal.defer(deferral_);
-  if (!signal.is_fault()) return signal.deliver_as(workers_pointer_, own_pointer_);
+  if (!signal.is_fault() && signal.info().si_signo != raised_)
+    return signal.deliver_as(workers_pointer_, own_pointer_);
+  raised_ = 0;
   ++caller_.depth;
   signal.deliver();
   --caller_.depth;
 }
 
-// The child has the worker's one CPU and its timer slack: see api/offspring.cpp.
+// The child has the worker's mask, its one CPU and its timer slack: see api/offspring.cpp.
 void Lender::note_fork() noexcept {
+  set_mask(mask_);
   ::prctl(PR_SET_TIMERSLACK, 0UL);
   if (const std::optional<os::CpuSet> cpus = os::CpuSet::of(thread_))
     cpus->replace_pin_of(::pthread_self());

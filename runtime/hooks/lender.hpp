@@ -36,8 +36,6 @@ class Lender final : public Identity,
   ListLink<Lender> link;  // while it is idle
 
  private:
-  enum class Wait : std::uint8_t { to_the_end, until_deadline, holding_worker };
-
   struct Request {
     const std::function<void()>& work;
     Event done{};
@@ -52,12 +50,14 @@ class Lender final : public Identity,
   void as_itself(const std::function<void()>& work) noexcept;
 
   // --- For the fiber, with the identity off ---
-  void ask(const std::function<void()>& work, Wait wait) noexcept;
-  [[nodiscard]] Wait wait_for(const Call& call) const noexcept;
+  void ask(const std::function<void()>& work, bool may_be_cut_short) noexcept;
   void refuse(Call& call) noexcept;
+
+  bool raise_on_worker(const Call& call) noexcept;
 
   // What its own thread has.
   const ThreadPointer own_pointer_ = thread_pointer();
+  const pid_t process_ = ::getpid();
   const pid_t thread_ = ::gettid();
   Caller& caller_ = this_caller();
   Worker** const current_worker_;
@@ -70,7 +70,9 @@ class Lender final : public Identity,
   ThreadPointer workers_pointer_{};
   std::span<const std::byte> own_stack_;
   unsigned refusals_ = 0;
-  bool was_used_ = true;  // since it last looked; under its shelf's lock
+  std::uint64_t mask_ = 0;  // of its own thread's signals
+  int raised_ = 0;          // a signal that the fiber has sent itself, and is about to handle
+  bool was_used_ = true;    // since it last looked; under its shelf's lock
 
   os::FutexWord has_request_{0};
   Request* request_ = nullptr;

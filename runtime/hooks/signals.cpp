@@ -135,7 +135,8 @@ void Signal::deliver() {
   run_handler();
 }
 
-[[gnu::noinline]] void Signal::run_handler() {
+// As the kernel does, it passes three arguments whichever the handler takes.
+[[gnu::noinline]] __attribute__((no_sanitize("undefined"))) void Signal::run_handler() {
   Caller& self = this_caller();
   const int number = info_.si_signo;
   const Handler handler = wish_for(number).handler;
@@ -208,6 +209,12 @@ std::uint64_t mask_in(const ucontext_t& context) noexcept {
 
 void set_mask_in(ucontext_t& context, std::uint64_t mask) noexcept {
   std::memcpy(&context.uc_sigmask, &mask, sizeof mask);
+}
+
+std::uint64_t current_mask() noexcept {
+  std::uint64_t mask = 0;
+  os::system_call(SYS_rt_sigprocmask, SIG_BLOCK, nullptr, &mask, sizeof mask);
+  return mask;
 }
 
 std::uint64_t set_mask(std::uint64_t mask) noexcept {

@@ -50,6 +50,8 @@ void send_to_self(const siginfo_t& info) noexcept;
 std::uint64_t mask_in(const ucontext_t& context) noexcept;
 void set_mask_in(ucontext_t& context, std::uint64_t mask) noexcept;
 
+std::uint64_t current_mask() noexcept;
+
 // Returns the one before.
 std::uint64_t set_mask(std::uint64_t mask) noexcept;
 

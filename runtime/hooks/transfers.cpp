@@ -214,7 +214,10 @@ class FileTransfer {
   std::optional<Verdict> wait(const Interest& interest) noexcept {
     call_.is_under_way = true;
     const Edges* edges = Edges::find(interest.fd);
-    if (edges == nullptr || (is_socket() && edges->has_ended() && edges->mark() == interest.since))
+    if (edges == nullptr) return Verdict::kernel;
+    const std::size_t side = is_read_ ? 0 : 1;
+    if (is_socket() && edges->has_ended() &&
+        edges->mark().counts[side] == interest.since.counts[side])
       return Verdict::kernel;
     return await(call_, {&interest, 1});
   }

@@ -176,6 +176,7 @@ inline void Descriptor::depart(Wakeups& closers) noexcept {
   if (--users_ != 0 || !closed_.load(std::memory_order_relaxed)) [[likely]] {
     return;
   }
+  const WorkersIdentity under_the_lock{Worker::current()};
   edges_.forget(fd(), closers);
   if (provenance) provenance->before_close(fd(), ending_ == Ending::release);
   if (ending_ != Ending::close) *heir_ = std::move(fd_);

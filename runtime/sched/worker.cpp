@@ -47,10 +47,8 @@ Worker** Worker::pointer_of_this_thread() noexcept { return &hearth_current_work
 template <class... Arguments>
 [[gnu::cold, gnu::noinline]] void Worker::as_itself(void (Worker::*step)(Arguments...) noexcept,
                                                     Arguments... arguments) noexcept {
-  Identity& worn = *identity;
-  worn.take_off();
+  const WorkersIdentity own{this};
   (this->*step)(arguments...);
-  worn.put_on();
 }
 
 inline bool Worker::attach_stack(Fiber& fiber) noexcept {

@@ -130,4 +130,22 @@ class Worker {
   StackCache stacks_;
 };
 
+// For the length of a block, a fiber that wears another thread's identity has its worker's. No call
+// of libc can then suspend it.
+class WorkersIdentity {
+ public:
+  explicit WorkersIdentity(const Worker* worker) noexcept
+      : worn_{worker != nullptr ? worker->identity : nullptr} {
+    if (worn_ != nullptr) worn_->take_off();
+  }
+  WorkersIdentity(const WorkersIdentity&) = delete;
+  WorkersIdentity& operator=(const WorkersIdentity&) = delete;
+  ~WorkersIdentity() {
+    if (worn_ != nullptr) worn_->put_on();
+  }
+
+ private:
+  Identity* worn_;
+};
+
 }  // namespace hearth::detail

@@ -108,6 +108,11 @@ bool send_hogs_home() noexcept {
   return is_active;
 }
 
+const std::atomic<unsigned>* count_of_libcs_threads() noexcept {
+  static const void* const count = ::dlsym(RTLD_DEFAULT, "__nptl_nthreads");
+  return static_cast<const std::atomic<unsigned>*>(count);
+}
+
 class Keeper {
  public:
   // The wait keeps the descriptors that a start needs for a moment out of the program's way. It has
@@ -119,20 +124,24 @@ class Keeper {
     if (thread_.joinable()) thread_.join();
     const os::StartingOwnThreads starting;
     os::own_descriptors::keep_high();
-    threads_in_process_ =
-        static_cast<const std::atomic<unsigned>*>(::dlsym(RTLD_DEFAULT, "__nptl_nthreads"));
     has_tried_ = 0;
-    alone_since_ = os::now();
+    was_alone_ = false;
     thread_ = std::thread{&Keeper::run, this};
     for (const Instant limit = os::now() + longest_start; has_tried_ == 0 && os::now() < limit;)
       os::futex_wait(has_tried_, 0, limit);
     while (own_thread == 0 && has_tried_ == 0) os::nap(period);
   }
 
-  // The keeper outlasts the runtime, which waits for threads that only it can send home.
+  // The keeper outlasts the runtime, which waits for threads that only it can send home. One that
+  // is still starting may be waiting for the caller, and is left to end both.
   void retire() noexcept {
     const std::lock_guard lock{mutex_};
     is_retired_ = true;
+    if (thread_.joinable() && has_tried_ == 0) {
+      own_thread = 0;
+      must_end_ = true;
+      return;
+    }
     end_runtime();
     must_end_ = true;
     bell.ring();
@@ -156,6 +165,7 @@ class Keeper {
         return is_over || is_busy || may_be_needless;
       });
     }
+    end_runtime();
     if (programs_threads() == 0) set_mask(mains_last_mask);
   }
 
@@ -205,7 +215,8 @@ class Keeper {
   // Returns whether the program has one thread at most.
   bool count_time_alone() noexcept {
     const bool is_alone = programs_threads() <= 1;
-    if (!is_alone || has_new_thread.exchange(false)) alone_since_ = os::now();
+    const bool stays_alone = std::exchange(was_alone_, is_alone) && is_alone;
+    if (has_new_thread.exchange(false) || !stays_alone) alone_since_ = os::now();
     return is_alone;
   }
 
@@ -235,7 +246,8 @@ class Keeper {
   std::atomic<bool> must_end_{false};
   os::FutexWord has_tried_{0};  // to find a host
 
-  const std::atomic<unsigned>* threads_in_process_ = nullptr;
+  const std::atomic<unsigned>* threads_in_process_ = count_of_libcs_threads();
+  bool was_alone_ = false;
   Instant alone_since_;
 
   std::mutex runtime_mutex_;

@@ -228,7 +228,8 @@ extern "C" [[gnu::visibility("default")]] void hearth_threads_prepare() noexcept
   [[maybe_unused]] static const bool is_prepared = [] {
     is_eager = std::getenv("HEARTH_EAGER") != nullptr;  // NOLINT(concurrency-mt-unsafe)
     reports::prepare();
-    const std::optional<std::string> refusal = sanitizers::has_asan() ? "it is built with AddressSanitizer" : catch_system_calls();
+    const std::optional<std::string> refusal =
+        sanitizers::has_asan() ? "it is built with AddressSanitizer" : catch_system_calls();
     refusal ? reports::say_why_not(*refusal) : set_residence(thread_residence);
     return true;
   }();
