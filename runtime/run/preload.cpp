@@ -100,8 +100,9 @@ const char* obstacle() noexcept {
   return is_wrapped ? "it is built with a sanitizer" : nullptr;
 }
 
-void* stand_aside(const char* why) noexcept {
-  ::dprintf(STDERR_FILENO, "hearth: this program runs on kernel threads, since %s\n", why);
+void* stand_aside(const char* why, const char* detail = "") noexcept {
+  ::dprintf(STDERR_FILENO, "hearth: this program runs on kernel threads, since %s%s\n", why,
+            detail);
   return nullptr;
 }
 
@@ -118,7 +119,7 @@ void* open_engine() noexcept {
   std::snprintf(path.data(), path.size(), "%.*s%s", length, self.dli_fname, engine_file);
   void* engine = ::dlopen(path.data(), RTLD_NOW | RTLD_LOCAL);
   // NOLINTNEXTLINE(concurrency-mt-unsafe): glibc keeps one message for each thread
-  return engine != nullptr ? engine : stand_aside(::dlerror());
+  return engine != nullptr ? engine : stand_aside("hearth could not be loaded: ", ::dlerror());
 }
 
 // Null if it cannot be loaded. It is also null while it is being loaded, so nobody ever waits here.

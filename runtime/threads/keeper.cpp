@@ -191,7 +191,7 @@ class Keeper {
       if (hosts::newest() != nullptr) return;
       reports::say_why_not("HEARTH_SPARE_THREADS is 0, and threads cannot do without them");
     } catch (const std::exception& error) {
-      reports::say_why_not(os::without_prefix(error));
+      reports::say_why_not("hearth could not start its runtime: " + os::without_prefix(error));
     }
     runtime_.reset();
     is_retired_ = must_end_ = true;
@@ -266,7 +266,8 @@ void start() noexcept {
   try {
     lasting<Keeper>().start();
   } catch (const std::exception& error) {
-    reports::say_why_not(os::without_prefix(error));
+    reports::say_why_not("hearth could not start a thread of its own: " +
+                         os::without_prefix(error));
   }
   ::syscall(SYS_rt_sigprocmask, SIG_SETMASK, &mask, nullptr, sizeof mask);
 }
