@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <cstdlib>
 #include <iostream>
 #include <span>
 #include <stdexcept>
@@ -12,6 +13,7 @@
 #include "run/environment.hpp"
 #include "run/executable.hpp"
 #include "text/text.hpp"
+#include "threads/report.hpp"
 
 namespace hearth::detail {
 namespace {
@@ -57,9 +59,16 @@ int explain_failure(const std::string& name, int error) {
   return error == ENOENT ? not_found : cannot_run;
 }
 
+void check_variables() {
+  static_cast<void>(settings_from(Options{}));
+  const char* value = std::getenv("HEARTH_STATS");  // NOLINT(concurrency-mt-unsafe): one thread
+  if (value != nullptr && !reports::asks_for_statistics(value).has_value())
+    throw std::invalid_argument{"HEARTH_STATS is " + text::quote(value) + ": choose on or off"};
+}
+
 // A null follows `command`.
 int become(std::span<char*> command, bool wants_statistics) {
-  static_cast<void>(settings_from(Options{}));
+  check_variables();
   const std::string name = command.front();
   const std::optional<std::filesystem::path> file = find_program(name);
   if (const auto obstacle = file ? obstacle_in(*file) : std::nullopt) {

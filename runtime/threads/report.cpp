@@ -4,6 +4,7 @@
 
 #include <fcntl.h>
 #include <poll.h>
+#include <pthread.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -31,6 +32,9 @@ constexpr std::chrono::microseconds long_work{500};
 // Less than these is no more than it takes to start a program.
 constexpr std::chrono::milliseconds little_cpu_time{100};
 constexpr std::uint64_t few_waits = 100;
+
+// Nearly every program has this many returns, so they explain nothing.
+constexpr std::uint64_t few_returns = 4;
 
 // One to go home, and one to come back.
 constexpr std::uint64_t wakeups_of_return = 2;
@@ -115,6 +119,9 @@ using Page = Text<8192>;
 class FirstStderr {
  public:
   void keep() noexcept {
+    struct stat status{};
+    os::system_call(SYS_fstat, STDERR_FILENO, &status);
+    has_reader_ = S_ISFIFO(status.st_mode) || S_ISSOCK(status.st_mode);
     file_ = file_of(STDERR_FILENO);
     const int copy = ::fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
     if (copy < 0) return;
@@ -122,8 +129,27 @@ class FirstStderr {
     copy_ = os::own_descriptors::adopt(copy);
   }
 
-  // A forked child loses the copy, as does a process that closes it before it is patched. The
-  // number may then belong to one of the program's files, which must not be written to.
+  // A forked child must not keep a pipe or a socket, whose reader would wait for a daemon to end.
+  // For anything else it needs another copy, since it may close all of hearth's own as it begins.
+  void before_fork() const noexcept {
+    childs_copy =
+        !has_reader_ && has_copy()
+            ? static_cast<int>(os::system_call(SYS_fcntl, copy_, F_DUPFD_CLOEXEC, copy_ / 2))
+            : -1;
+  }
+
+  static void after_fork_in_parent() noexcept {
+    if (childs_copy >= 0) os::system_call(SYS_close, childs_copy);
+  }
+
+  void after_fork_in_child() noexcept {
+    if (has_copy()) os::system_call(SYS_close, copy_);
+    os::own_descriptors::disown(copy_);
+    copy_ = os::own_descriptors::adopt(childs_copy);
+  }
+
+  // A process may close the copy before it is patched. The number may then belong to one of the
+  // program's files, which must not be written to.
   [[nodiscard]] std::optional<int> find() const noexcept {
     for (const int fd : {copy_, STDERR_FILENO}) {
       if (file_ && file_of(fd) == file_) return fd;
@@ -140,7 +166,13 @@ class FirstStderr {
     return std::pair{status.st_dev, status.st_ino};
   }
 
+  [[nodiscard]] bool has_copy() const noexcept { return file_ && file_of(copy_) == file_; }
+
+  // NOLINTNEXTLINE(cppcoreguidelines-avoid-non-const-global-variables): threads may fork at once
+  [[gnu::tls_model("initial-exec")]] static inline constinit thread_local int childs_copy = -1;
+
   File file_;
+  bool has_reader_ = false;
   int copy_ = -1;
 };
 
@@ -154,11 +186,12 @@ constinit std::atomic<bool> has_given_up{false};
 // Another library's constructor may start a thread before this one's has run.
 bool wants_statistics() noexcept {
   static const bool is_wanted = [] {
-    constexpr auto refusals = std::to_array<std::string_view>({"", "off", "0", "false", "no"});
-    const char* value = std::getenv("HEARTH_STATS");  // NOLINT(concurrency-mt-unsafe)
-    if (value == nullptr || text::find_name(value, refusals)) return false;
+    // NOLINTNEXTLINE(concurrency-mt-unsafe): hearth never sets one
+    if (!asks_for_statistics(std::getenv("HEARTH_STATS")).value_or(true)) return false;
     const int error = errno;
     first_stderr.keep();
+    ::pthread_atfork([] { first_stderr.before_fork(); }, FirstStderr::after_fork_in_parent,
+                     [] { first_stderr.after_fork_in_child(); });
     errno = error;
     return true;
   }();
@@ -240,52 +273,72 @@ void add_threads(Page& page, Totals& totals, const Totals::OfName& sum) noexcept
 void add_call_name(Page& page, std::size_t number) noexcept {
   const auto* found = std::ranges::find(call_names, number, &CallName::number);
   found != call_names.end() ? page << found->name << "()" : page << "system call " << number;
+  if (number == SYS_rt_sigprocmask) page << ", mostly as a thread ends or starts another";
+  if (number == SYS_futex)
+    page << " that processes may share, as in a join, std::future or std::barrier";
 }
 
 // It takes the calls out of `totals` as it goes.
 void add_causes(Page& page, Totals& totals) noexcept {
+  struct Row {
+    std::uint64_t count = 0;
+    std::string_view words;  // or none, for a call
+    std::size_t call = 0;
+  };
   constexpr std::size_t width = 12;
   if (std::ranges::max(totals.by_cause) == 0) return;
-  page << "  What sent threads back to their kernel threads, or kept them there:\n";
-  std::array<std::uint64_t, causes> left = totals.by_cause;
-  for (std::size_t shown = 0; shown < most_calls_shown; ++shown) {
+  std::array<Row, causes + most_calls_shown> rows{};
+  for (std::size_t cause = 0; cause < causes; ++cause)
+    rows[cause] = {.count = totals.by_cause[cause], .words = cause_words[cause].row};
+  for (Row& row : std::span{rows}.subspan(causes)) {
     auto* most = std::ranges::max_element(totals.by_call);
-    if (*most == 0) break;
-    page.add_cell(*most, width);
-    add_call_name(page << "  ", static_cast<std::size_t>(most - totals.by_call.begin()));
-    page << "\n";
-    left[static_cast<std::size_t>(Cause::call)] -= std::exchange(*most, 0);
+    row.call = static_cast<std::size_t>(most - totals.by_call.begin());
+    row.count = std::exchange(*most, 0);
+    rows[static_cast<std::size_t>(Cause::call)].count -= row.count;
   }
-  for (std::size_t cause = 0; cause < causes; ++cause) {
-    if (left[cause] == 0) continue;
-    page.add_cell(left[cause], width);
-    page << "  " << cause_words[cause].row << "\n";
+  std::ranges::sort(rows, std::greater{}, &Row::count);
+  page << "  What sent threads back to their kernel threads, or kept them there:\n";
+  for (const Row& row : rows) {
+    if (row.count == 0) break;
+    page.add_cell(row.count, width);
+    page << "  " << row.words;
+    if (row.words.empty()) add_call_name(page, row.call);
+    page << "\n";
   }
 }
 
-void add_verdict(Page& page, const Totals& totals, const Totals::OfName& sum) noexcept {
+// Empty if no cause is common enough. A thread has to go home to end, so that is not counted.
+std::string_view cause_to_blame(const Totals& totals) noexcept {
+  std::array<std::uint64_t, causes> counts = totals.by_cause;
+  counts[static_cast<std::size_t>(Cause::call)] -=
+      std::min<std::uint64_t>(totals.by_call[SYS_rt_sigprocmask], totals.threads);
+  const auto* most = std::ranges::max_element(counts);
+  if (*most <= few_returns) return {};
+  return cause_words[static_cast<std::size_t>(most - counts.begin())].verdict;
+}
+
+void add_verdict(Page& page, const Totals::OfName& sum, std::string_view blamed) noexcept {
   const std::uint64_t waits = sum.waits_on_workers + sum.waits_at_home;
   const std::chrono::microseconds cpu_time = cpu_time_in_user_mode() - cpu_time_at_first;
-  const auto* commonest = std::ranges::max_element(totals.by_cause);
   page << "  ";
   if (has_given_up) {
-    page << "hearth had to stand aside, for the reason that it gave earlier.";
-  } else if (cpu_time >= little_cpu_time && std::cmp_greater(cpu_time / long_work, waits)) {
+    page << "hearth had to stand aside, for the reason that it gave earlier.\n";
+    return;
+  }
+  if (cpu_time >= little_cpu_time && std::cmp_greater(cpu_time / long_work, waits)) {
     page << "Its threads mostly compute. hearth speeds up only waits, so there is little to gain.";
   } else if (waits < few_waits) {
     page << "Its threads seldom wait. hearth speeds up only waits, so there is little to gain.";
   } else if (sum.waits_on_workers > sum.waits_at_home + (wakeups_of_return * sum.returns)) {
     page << "Most waits (" << 100 * sum.waits_on_workers / waits
-         << "%) ran on workers, which is where hearth can gain.";
+         << "%) ran on workers, which is where hearth can gain.\n"
+            "  But threads that only sleep on timers cost more CPU there, since workers spin "
+            "briefly.";
   } else {
-    page << "There is little to gain, since its threads did not stay on workers";
-    if (*commonest != 0) {
-      page << ":\n  "
-           << cause_words[static_cast<std::size_t>(commonest - totals.by_cause.begin())].verdict;
-    }
-    page << ".";
+    page << "There is little to gain, since its threads did not stay on workers"
+         << (blamed.empty() ? "" : ":\n  ") << blamed << ".";
   }
-  page << "\n";
+  page << "\n  A program can also lose a little, so measure it with and without hearth.\n";
 }
 
 void print_statistics(long process) noexcept {
@@ -304,10 +357,13 @@ void print_statistics(long process) noexcept {
             "  Any child of it that starts threads has a report of its own.\n";
   } else {
     const Totals::OfName sum = sum_of(totals);
+    // A thread that was started past hearth's pthread_create() is known only if it has a row.
+    totals.threads = std::max(totals.threads, sum.threads);
+    const std::string_view blamed = cause_to_blame(totals);
     page << ": " << sum.fibers << " of " << totals.threads << " threads ran as fibers.\n";
     add_threads(page, totals, sum);
     add_causes(page, totals);
-    add_verdict(page, totals, sum);
+    add_verdict(page, sum, blamed);
   }
   write_all(*fd, page.view());
 }

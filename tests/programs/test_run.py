@@ -5,10 +5,12 @@ import pathlib
 import re
 import shutil
 import signal
+import socket
 import struct
 import subprocess
 import sys
 import tempfile
+import textwrap
 import unittest
 
 from servers import BIN, ROOT
@@ -50,6 +52,19 @@ def write_program(name, content, mode=0o755):
     path.write_bytes(content if isinstance(content, bytes) else content.encode())
     path.chmod(mode)
     return path
+
+
+def python(script):
+    """A command for the steps that launched.c lacks."""
+    start = """
+import ctypes, os, resource, signal, sys, threading, time
+libc = ctypes.CDLL("libc.so.6")
+def in_thread(body=int):
+    thread = threading.Thread(target=body)
+    thread.start()
+    thread.join()
+"""
+    return [sys.executable, "-c", start + textwrap.dedent(script)]
 
 
 def copy_hearth(name):
@@ -145,7 +160,7 @@ class Failing(Case):
         self.fails(125, 'no option "--stat"', "--stat", "true")
 
     def test_a_bad_setting_is_named_and_nothing_runs(self):
-        for name in ("HEARTH_WORKERS", "HEARTH_IO", "HEARTH_POLICY", "HEARTH_PIN"):
+        for name in ("HEARTH_WORKERS", "HEARTH_IO", "HEARTH_POLICY", "HEARTH_PIN", "HEARTH_CHECKED", "HEARTH_STATS"):
             self.fails(125, f'{name} is "many"', "echo", "ran", env={name: "many"})
 
     def test_a_missing_library_is_named(self):
@@ -185,7 +200,7 @@ class Library(Case):
         launcher = copy_hearth("broken")
         (WORK / "broken/lib/hearth/libhearth-engine.so").write_text("damaged")
         self.check(run(launcher, PROGRAM, "idle", "idle"), 0, "done\n",
-                   "hearth: this program runs on kernel threads, since .*libhearth-engine.so.*\n")
+                   "hearth: this program runs on kernel threads, since hearth could not be loaded: .*engine.so.*\n")
 
 
 class StandingAside(Case):
@@ -195,6 +210,12 @@ class StandingAside(Case):
     def test_a_static_program(self):
         for flag in ("-static", "-static-pie"):
             self.runs_without("it is linked statically", compile_program(f"program{flag}", flag))
+
+    def test_a_lack_of_descriptors_or_threads(self):
+        self.runs_without("hearth could not start its runtime: cannot", "prlimit", "--nofile=5", PROGRAM)
+        huge_stacks = ["prlimit", f"--as={4 << 30}", f"--stack={8 << 30}"]
+        result = run(*huge_stacks, RUN, *python("threading.stack_size(1 << 20); in_thread()"))
+        self.check(result, 0, "", "hearth.* since hearth could not start a thread of its own: Resource.*\n")
 
     def test_a_static_interpreter(self):
         static = compile_program("interpreter", "-static")
@@ -289,6 +310,83 @@ class Statistics(Case):
     def test_names_the_call_that_sent_threads_back(self):
         self.assertRegex(self.report("call", env=EAGER), r"(?s)\d+  sigaltstack\(\)\n.*they make system calls")
 
+    def test_causes_are_explained_and_sorted(self):
+        report = run(RUN, "--stats", *python("""
+            signal.signal(signal.SIGUSR1, lambda *_: None)
+            word = ctypes.c_int()
+            futex = {"x86_64": 202, "aarch64": 98}[os.uname().machine]
+            for _ in range(10):
+                time.sleep(0.001)
+                in_thread()
+                libc.syscall(futex, ctypes.byref(word), 0, 0, ctypes.byref((ctypes.c_long * 2)(0, 1000)))
+            main = threading.get_ident()
+            def interrupt():
+                for _ in range(50):
+                    time.sleep(0.002)
+                    signal.pthread_kill(main, signal.SIGUSR1)
+            in_thread(interrupt)
+            """), env=EAGER).stderr
+        self.assertIn("rt_sigprocmask(), mostly as a thread ends or starts another\n", report)
+        self.assertIn("futex() that processes may share, as in a join", report)
+        self.assertIn("a signal", report)
+        counts = [int(count) for count in re.findall(r"^ +(\d+)  ", report, re.MULTILINE)]
+        self.assertEqual(counts, sorted(counts, reverse=True))
+
+    def test_a_few_returns_are_not_blamed(self):
+        result = run(RUN, "--stats", *python("""
+            in_thread()
+            time.sleep(0.001)
+            file = os.open(sys.executable, os.O_RDONLY)
+            for _ in range(2000):
+                os.read(file, 1)
+            """), env=EAGER)
+        self.assertRegex(result.stderr, r"(?s)1  openat\(\).*did not stay on workers\.\n")
+
+    def test_warns_of_a_loss(self):
+        self.assertRegex(self.report("sleep", env=EAGER), "(?s)sleep on timers cost more CPU.*can also lose a little")
+
+    def test_counts_threads_that_were_started_past_hearth(self):
+        result = run(RUN, "--stats", *python("""
+            in_thread()
+            for _ in range(5):
+                thread = ctypes.c_ulong()
+                libc.pthread_create(ctypes.byref(thread), None, libc.usleep, 1000)
+                libc.pthread_join(thread, None)
+            """), env=EAGER)
+        rows = re.findall(r"^  \S.{15} +(\d+) ", result.stderr, re.MULTILINE)
+        self.assertGreaterEqual(sum(map(int, rows)), 5, result.stderr)
+        self.assertIn(f"of {sum(map(int, rows))} threads", result.stderr)
+
+    def daemons(self):
+        """Each leaves a child with a thread and no standard error, which ends with its standard input."""
+        for first in ("", "in_thread()"):
+            command = python(f"""
+                {first}
+                if os.fork() == 0:
+                    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+                    in_thread()
+                    sys.stdin.read()
+                    print(os.getpid())
+                """)
+            for shell in ([], ["sh", "-c", '"$@"; true', "sh"]):
+                yield [RUN, "--stats", *shell, *command]
+
+    def test_a_daemon_does_not_hold_a_pipe_or_a_socket(self):
+        for command in self.daemons():
+            for reader, writer in (os.pipe(), [end.detach() for end in socket.socketpair()]):
+                with subprocess.Popen(command, env=ENVIRONMENT, stdin=subprocess.PIPE, stdout=subprocess.PIPE,
+                                      stderr=writer) as parent, open(reader) as errors:
+                    os.close(writer)
+                    self.assertIn("hearth:", run("cat", stdin=errors).stdout)
+                    self.assertRegex(parent.communicate()[0], rb"^\d+\n")
+
+    def test_a_daemon_reports_to_a_file(self):
+        for command in self.daemons():
+            with tempfile.TemporaryFile("a+") as log:
+                daemon = run(*command, input="", stderr=log).stdout.strip()
+                log.seek(0)
+                self.assertIn(f"(pid {daemon}): ", log.read())
+
     def test_threads_that_seldom_wait(self):
         self.assertRegex(self.report("idle"), "(?s)0 of 2 threads.*seldom wait")
 
@@ -303,7 +401,7 @@ class Statistics(Case):
                 self.assertIn("started no thread", self.report(end, **options))
 
     def test_comes_although_stderr_is_closed_or_redirected(self):
-        for steps in (["close", "sleep"], ["sleep", "close"], ["redirect", "sleep"], ["close", "fork", "sleep"]):
+        for steps in (["close", "sleep"], ["sleep", "close"], ["redirect", "sleep"], ["fork", "sleep"]):
             with self.subTest(steps):
                 self.check_report(run(RUN, "--stats", PROGRAM, *steps))
         self.check_report(run(RUN, "--stats", "sh", "-c", '"$0" redirect sleep; true', PROGRAM))
@@ -341,6 +439,21 @@ class Statistics(Case):
     def test_the_variable_asks_for_it_too(self):
         self.check_report(run(RUN, PROGRAM, "sleep", env={"HEARTH_STATS": "1"}))
         self.check(run(RUN, PROGRAM, "sleep", env={"HEARTH_STATS": "off"}), 0, "done\n")
+
+
+@unittest.skipUnless(shutil.which("gdb"), "this needs gdb")
+class Debugging(Case):
+    def test_the_home_of_a_running_thread_says_so(self):
+        source = write_program("stop.c", """
+            #include <unistd.h>
+            __attribute__((destructor)) static void stop(void) {
+              for (int i = 0; i < 100; ++i) usleep(100);
+              *(volatile int*)0 = 0;
+            }""", 0o644)
+        result = run("gdb", "-batch", "-nx", "-ex", f"set exec-wrapper {RUN}", "-ex", "run", "-ex", "thread 1",
+                     "-ex", "bt", "--args", compile_program("stop", source), "idle", env=EAGER)
+        self.assertRegex(result.stdout, r"in hearth_thread_is_running_on_a_worker \(\).*\n\Z")
+        self.assertNotIn("Cannot access memory", result.stderr)
 
 
 if __name__ == "__main__":
