@@ -51,7 +51,7 @@ hearth_warnings(hearth)
 add_library(hearth_hooks
   hooks/clocks.cpp hooks/cooperative.cpp hooks/files.cpp hooks/futex_table.cpp hooks/futexes.cpp
   hooks/lender.cpp hooks/obstacles.cpp hooks/patch.cpp hooks/polls.cpp hooks/serve.cpp
-  hooks/signals.cpp hooks/transfers.cpp hooks/trap.cpp
+  hooks/shared_pages.cpp hooks/signals.cpp hooks/transfers.cpp hooks/trap.cpp
   hooks/aarch64/machine.cpp hooks/aarch64/stubs.cpp hooks/x86_64/machine.cpp hooks/x86_64/stubs.cpp
   hooks/other_machines.cpp)
 target_link_libraries(hearth_hooks PUBLIC hearth PRIVATE Zydis ${CMAKE_DL_LIBS})

@@ -29,7 +29,7 @@ Result<void> run_cooperative(void (*work)(void*), void* argument);
 /// way. Discard its connection then, since the reply may still come. A wait for a lock, a
 /// semaphore, a future, a file or a child goes on.
 ///
-/// Where the process's system calls cannot be patched, as under most sanitizers, `fn` runs as in
+/// Where the process's system calls cannot be patched, as under ThreadSanitizer, `fn` runs as in
 /// blocking(), and nothing ends its waits. The first such call says why on standard error.
 ///
 ///     hearth::Result<PGresult*> rows = hearth::cooperative([&] { return PQexec(db, sql); });

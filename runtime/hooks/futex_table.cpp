@@ -21,9 +21,14 @@ constexpr unsigned bucket_bits = 11;
 // NOLINTNEXTLINE(cppcoreguidelines-avoid-non-const-global-variables): addresses are the process's
 constinit std::array<Bucket, 1U << bucket_bits> buckets;
 
-Bucket& bucket_of(const Word* address) noexcept {
+const Word* word_of(Key key) noexcept {
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  return reinterpret_cast<const Word*>(static_cast<std::uintptr_t>(key) / 2 * 2);
+}
+
+Bucket& bucket_of(Key key) noexcept {
   constexpr std::uint64_t golden_ratio = 0x9E37'79B9'7F4A'7C15;
-  return buckets[(reinterpret_cast<std::uintptr_t>(address) * golden_ratio) >> (64 - bucket_bits)];
+  return buckets[(static_cast<std::uintptr_t>(key) * golden_ratio) >> (64 - bucket_bits)];
 }
 
 // Those that have been taken from a bucket. They are woken once its lock is free.
@@ -40,12 +45,11 @@ class Taken {
   }
 
   // A fiber whose time has just run out does not count.
-  long take(Bucket& bucket, const Word* address, long most, std::uint32_t bitset) noexcept {
+  long take(Bucket& bucket, Key key, long most, std::uint32_t bitset) noexcept {
     long count = 0;
     for (Sleeper* next = bucket.sleepers.front(); next != nullptr && count < most;) {
       Sleeper& sleeper = *std::exchange(next, Sleepers::after(*next));
-      if (sleeper.address.load(std::memory_order_relaxed) != address ||
-          (sleeper.bitset & bitset) == 0 ||
+      if (sleeper.key.load(std::memory_order_relaxed) != key || (sleeper.bitset & bitset) == 0 ||
           (sleeper.fiber.context != nullptr && !claim(sleeper.fiber))) {
         continue;
       }
@@ -79,10 +83,10 @@ class Taken {
 }  // namespace
 
 bool enter(Sleeper& sleeper, std::uint32_t seen, Place place) noexcept {
-  const Word* address = sleeper.address.load(std::memory_order_relaxed);
-  Bucket& bucket = bucket_of(address);
+  const Key key = sleeper.key.load(std::memory_order_relaxed);
+  Bucket& bucket = bucket_of(key);
   const QuietLock lock{bucket.lock};
-  if (peek(address) != seen) return false;
+  if (peek(word_of(key)) != seen) return false;
   place == Place::first ? bucket.sleepers.push_front(sleeper) : bucket.sleepers.push_back(sleeper);
   sleeper.is_queued = true;
   return true;
@@ -90,23 +94,23 @@ bool enter(Sleeper& sleeper, std::uint32_t seen, Place place) noexcept {
 
 bool leave(Sleeper& sleeper) noexcept {
   for (;;) {
-    const Word* address = sleeper.address.load(std::memory_order_relaxed);
-    Bucket& bucket = bucket_of(address);
+    const Key key = sleeper.key.load(std::memory_order_relaxed);
+    Bucket& bucket = bucket_of(key);
     const QuietLock lock{bucket.lock};
-    if (sleeper.address.load(std::memory_order_relaxed) != address) continue;
+    if (sleeper.key.load(std::memory_order_relaxed) != key) continue;
     if (sleeper.is_queued) bucket.sleepers.remove(sleeper);
     return std::exchange(sleeper.is_queued, false);
   }
 }
 
-long wake(const Word* address, long most, std::uint32_t bitset, Waker waker) noexcept {
-  Bucket& bucket = bucket_of(address);
+long wake(Key key, long most, std::uint32_t bitset, Waker waker) noexcept {
+  Bucket& bucket = bucket_of(key);
   Taken taken{waker};
   const QuietLock lock{bucket.lock};
-  return taken.take(bucket, address, most, bitset);
+  return taken.take(bucket, key, most, bitset);
 }
 
-std::optional<long> requeue(const Word* from, const Word* to, long most_woken, long most_moved,
+std::optional<long> requeue(Key from, Key to, long most_woken, long most_moved,
                             std::optional<std::uint32_t> seen, Waker waker) noexcept {
   Bucket& source = bucket_of(from);
   Bucket& target = bucket_of(to);
@@ -114,14 +118,14 @@ std::optional<long> requeue(const Word* from, const Word* to, long most_woken, l
   const QuietLock first{std::min(&source, &target)->lock};
   std::optional<QuietLock> second;
   if (&source != &target) second.emplace(std::max(&source, &target)->lock);
-  if (seen && peek(from) != *seen) return std::nullopt;
+  if (seen && peek(word_of(from)) != *seen) return std::nullopt;
 
   const long woken = taken.take(source, from, most_woken, UINT32_MAX);
   long moved = 0;
   for (Sleeper* next = source.sleepers.front(); next != nullptr && moved < most_moved;) {
     Sleeper& sleeper = *std::exchange(next, Sleepers::after(*next));
-    if (sleeper.address.load(std::memory_order_relaxed) != from) continue;
-    sleeper.address.store(to, std::memory_order_relaxed);
+    if (sleeper.key.load(std::memory_order_relaxed) != from) continue;
+    sleeper.key.store(to, std::memory_order_relaxed);
     ++moved;
     if (&source == &target) continue;
     source.sleepers.remove(sleeper);

@@ -19,10 +19,17 @@ template <class T>
   return __atomic_load_n(reinterpret_cast<const T*>(word), __ATOMIC_SEQ_CST);
 }
 
-struct Sleeper {
-  Sleeper(const Word* at, std::uint32_t bits) noexcept : address{at}, bitset{bits} {}
+// As in the kernel, calls that say that a word is private do not meet those that do not.
+enum class Key : std::uintptr_t {};
 
-  std::atomic<const Word*> address;  // which a requeue changes, under both locks
+inline Key key_of(const Word* word, bool is_private) noexcept {
+  return Key{reinterpret_cast<std::uintptr_t>(word) + (is_private ? 0 : 1)};
+}
+
+struct Sleeper {
+  Sleeper(Key at, std::uint32_t bits) noexcept : key{at}, bitset{bits} {}
+
+  std::atomic<Key> key;  // which a requeue changes, under both locks
   std::uint32_t bitset;
   Waiter fiber{Unarmed{}};  // armed if it is one
   os::FutexWord woken{0};   // if it is a kernel thread
@@ -43,10 +50,10 @@ bool leave(Sleeper& sleeper) noexcept;
 enum class Waker : bool { any_thread, running_fiber };
 
 // Each returns how many it has taken.
-long wake(const Word* address, long most, std::uint32_t bitset, Waker waker) noexcept;
+long wake(Key key, long most, std::uint32_t bitset, Waker waker) noexcept;
 
 // Nothing, if the word is not `seen`.
-std::optional<long> requeue(const Word* from, const Word* to, long most_woken, long most_moved,
+std::optional<long> requeue(Key from, Key to, long most_woken, long most_moved,
                             std::optional<std::uint32_t> seen, Waker waker) noexcept;
 
 void clear() noexcept;

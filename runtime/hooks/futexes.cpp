@@ -3,6 +3,7 @@
 #include "hooks/clocks.hpp"
 #include "hooks/futex_table.hpp"
 #include "hooks/objects.hpp"
+#include "hooks/shared_pages.hpp"
 #include "os/own_thread.hpp"
 #include "sched/wait.hpp"
 
@@ -85,8 +86,8 @@ class FutexCall {
     const Waker waker = call.give_up == nullptr ? Waker::running_fiber : Waker::any_thread;
     if (command() == FutexCommand::wake_op) return operate_and_wake(call, waker);
     if (!is_wake()) return requeue(call, waker);
-    const long woken = futex_table::wake(word_, at_least_one(value_), bitset_, waker);
-    const long left = at_least_one(value_) - woken;  // for code that was not patched
+    const long woken = futex_table::wake(key_of(word_), at_least_one(value_), bitset_, waker);
+    const long left = at_least_one(value_) - woken;  // for the waits that the kernel has
     return call.finish(left == 0 ? woken
                                  : woken + os::system_call(SYS_futex, word_, operation_, left,
                                                            nullptr, nullptr, bitset_));
@@ -104,8 +105,25 @@ class FutexCall {
     return command() == FutexCommand::wake || command() == FutexCommand::wake_bitset;
   }
 
+  [[nodiscard]] bool is_private() const noexcept { return (operation_ & private_flag) != 0; }
+  [[nodiscard]] futex_table::Key key_of(const Word* word) const noexcept {
+    return futex_table::key_of(word, is_private());
+  }
+
+  // Another process may use the word. Or it names a thread, at whose end the kernel itself wakes a
+  // join or a robust mutex. A wake goes to both places.
+  [[nodiscard]] bool needs_kernel() const noexcept {
+    constexpr std::uint32_t thread_bits = 0x3FFF'FFFF;
+    if (is_wake()) return false;
+    if (shared_pages::may_include(word_)) return true;
+    if (!is_wait()) return shared_pages::may_include(call_.argument<const void*>(4));
+    const std::uint32_t thread = value_ & thread_bits;
+    return thread != 0 &&
+           os::system_call(SYS_tgkill, os::system_call(SYS_getpid), thread, 0) != -ESRCH;
+  }
+
   [[nodiscard]] bool is_served() const noexcept {
-    if ((operation_ & private_flag) == 0 || !is_aligned(word_) || bitset_ == 0) return false;
+    if (!is_aligned(word_) || bitset_ == 0 || (!is_private() && needs_kernel())) return false;
     if ((operation_ & realtime_flag) != 0 && command() != FutexCommand::wait_bitset) return false;
     if (is_wait()) return call_.can_read(word_) && (time_ == nullptr || call_.is_time(time_));
     if (command() == FutexCommand::compare_and_requeue) return call_.can_read(word_);
@@ -164,7 +182,7 @@ class FutexCall {
   }
 
   [[nodiscard]] long sleep_as_fiber(Instant until, Interrupt interrupt) const noexcept {
-    Sleeper sleeper{word_, bitset_};
+    Sleeper sleeper{key_of(word_), bitset_};
     sleeper.fiber.arm();
     if (!futex_table::enter(sleeper, value_, futex_table::Place::last)) return -EAGAIN;
     const RoutineTimeouts own_limit;
@@ -178,7 +196,7 @@ class FutexCall {
   [[nodiscard]] long sleep_as_thread(Instant until,
                                      const std::atomic<bool>& give_up) const noexcept {
     using futex_table::Place;
-    Sleeper sleeper{word_, bitset_};
+    Sleeper sleeper{key_of(word_), bitset_};
     if (!futex_table::enter(sleeper, value_, os::is_own_thread ? Place::first : Place::last))
       return -EAGAIN;
     const bool follows_clock = has_absolute_time() && !is_time_virtual();
@@ -186,9 +204,9 @@ class FutexCall {
     const timespec* time = until == never ? nullptr : &monotonic;
     const int operation = static_cast<int>(FutexCommand::wait_bitset) | private_flag;
     while (sleeper.woken.load(std::memory_order_acquire) == 0) {
-      const long result = os::system_call_unless(give_up, SYS_futex, &sleeper.woken,
-                                                 follows_clock ? operation_ : operation, 0,
-                                                 follows_clock ? time_ : time, nullptr, UINT32_MAX);
+      const long result = os::system_call_unless(
+          give_up, SYS_futex, &sleeper.woken, follows_clock ? operation_ | private_flag : operation,
+          0, follows_clock ? time_ : time, nullptr, UINT32_MAX);
       if (result != -ETIMEDOUT && (result != -EINTR || !give_up)) continue;
       if (futex_table::leave(sleeper)) return result;
       while (sleeper.woken.load(std::memory_order_acquire) == 0) os::futex_wait(sleeper.woken, 0);
@@ -207,7 +225,8 @@ class FutexCall {
                           ? std::optional{call.argument<std::uint32_t>(5)}
                           : std::nullopt;
     return call.finish(
-        futex_table::requeue(word_, to, most_woken, most_moved, seen, waker).value_or(-EAGAIN));
+        futex_table::requeue(key_of(word_), key_of(to), most_woken, most_moved, seen, waker)
+            .value_or(-EAGAIN));
   }
 
   Verdict operate_and_wake(Call& call, Waker waker) const noexcept {
@@ -230,10 +249,10 @@ class FutexCall {
     const auto was = static_cast<int>(old);
     const std::array holds{was == bound, was != bound, was<bound, was <= bound, was> bound,
                            was >= bound};
-    long woken = futex_table::wake(word_, at_least_one(value_), UINT32_MAX, waker);
+    long woken = futex_table::wake(key_of(word_), at_least_one(value_), UINT32_MAX, waker);
     if (holds[comparison]) {
-      woken += futex_table::wake(other, at_least_one(call.argument<std::uint32_t>(3)), UINT32_MAX,
-                                 waker);
+      woken += futex_table::wake(key_of(other), at_least_one(call.argument<std::uint32_t>(3)),
+                                 UINT32_MAX, waker);
     }
     return call.finish(woken);
   }

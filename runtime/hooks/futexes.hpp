@@ -2,8 +2,8 @@
 //
 // Every lock, condition, semaphore and static guard waits in futex(), so this serves them all and
 // their logic stays their own. Fibers and kernel threads stand in one line, and whoever wakes need
-// not know which it meets. Futexes that may be shared with another process, and those that inherit
-// priority, are the kernel's.
+// not know which it meets. Futexes in memory that another process may share, those that the
+// end of a thread wakes, and those that inherit priority are the kernel's.
 #pragma once
 
 #include "hooks/call.hpp"

@@ -6,6 +6,7 @@
 #include <sys/socket.h>
 
 #include "hooks/futexes.hpp"
+#include "hooks/shared_pages.hpp"
 #include "hooks/signals.hpp"
 #include "io/slow_close.hpp"
 #include "os/own_descriptors.hpp"
@@ -25,6 +26,7 @@ enum class CallKind : std::uint8_t {
   futex,
   yield,
   anywhere,  // it neither waits nor depends on the thread
+  mapping,
   socket_option,
   descriptor_flag,
   connection,
@@ -63,9 +65,11 @@ constexpr CallKind kind_of(long number) noexcept {
       return CallKind::futex;
     case SYS_sched_yield:
       return CallKind::yield;
-    case SYS_brk:
     case SYS_mmap:
     case SYS_mremap:
+    case SYS_shmat:
+      return CallKind::mapping;
+    case SYS_brk:
     case SYS_munmap:
     case SYS_mprotect:
     case SYS_madvise:
@@ -216,6 +220,8 @@ Verdict serve_wait(Call& call, CallKind kind) noexcept {
   switch (const CallKind kind = kind_of(call.number())) {
     case CallKind::anywhere:
       return in_place_if(true);
+    case CallKind::mapping:
+      return call.finish(shared_pages::are_mapped_by(call) ? shared_pages::map(call) : call.make());
     case CallKind::descriptor_flag:
       return in_place_if(is_about_flags(call));
     case CallKind::connection:
@@ -249,6 +255,9 @@ Verdict serve_wait(Call& call, CallKind kind) noexcept {
       return set_socket_option(call);
     case CallKind::close:
       return close_number(call);
+    case CallKind::mapping:
+      return shared_pages::are_mapped_by(call) ? call.finish(shared_pages::map(call))
+                                               : Verdict::kernel;
     case CallKind::close_range:
       return close_range(call);
     case CallKind::duplicate:

@@ -10,6 +10,7 @@
 #include "hooks/futexes.hpp"
 #include "hooks/obstacles.hpp"
 #include "hooks/serve.hpp"
+#include "hooks/shared_pages.hpp"
 #include "hooks/signals.hpp"
 #include "os/own_thread.hpp"
 
@@ -56,6 +57,7 @@ std::optional<std::string> patch_process() {
   rseq_offset = static_cast<const std::ptrdiff_t*>(::dlsym(RTLD_DEFAULT, "__rseq_offset"));
   find_main_arena();
   look_for_signalfd();
+  shared_pages::find_existing();
   const std::array spared{os::system_call_code(),
                           std::span{reinterpret_cast<const std::byte*>(&hearth_entry),
                                     reinterpret_cast<const std::byte*>(&hearth_own_code_end)}};

@@ -327,7 +327,7 @@ class Statistics(Case):
             in_thread(interrupt)
             """), env=EAGER).stderr
         self.assertIn("rt_sigprocmask(), mostly as a thread ends or starts another\n", report)
-        self.assertIn("futex() that processes may share, as in a join", report)
+        self.assertIn("futex() for a join", report)
         self.assertIn("a signal", report)
         counts = [int(count) for count in re.findall(r"^ +(\d+)  ", report, re.MULTILINE)]
         self.assertEqual(counts, sorted(counts, reverse=True))
