@@ -1,5 +1,6 @@
 // Real drivers inside cooperative(), against real servers that each test starts on loopback.
 #include <hiredis/hiredis.h>
+#include <netinet/in.h>
 #include <spawn.h>
 #include <sys/wait.h>
 
@@ -14,11 +15,33 @@ namespace {
 
 HEARTH_HOOKED_SUITE(Drivers, 1U);
 
+// The kernel picks this port for nobody else while it is bound. A server that names it can still
+// have it, since both set SO_REUSEADDR and this socket never listens.
+class ReservedPort {
+ public:
+  ReservedPort() {
+    const int on = 1;
+    auto* const address = reinterpret_cast<sockaddr*>(&address_);
+    socklen_t size = sizeof address_;
+    if (::setsockopt(socket_.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) != 0 ||
+        ::bind(socket_.get(), address, size) != 0 ||
+        ::getsockname(socket_.get(), address, &size) != 0) {
+      throw std::runtime_error{"cannot reserve a port"};
+    }
+  }
+
+  [[nodiscard]] std::uint16_t number() const { return ntohs(address_.sin_port); }
+
+ private:
+  Fd socket_{::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0)};
+  sockaddr_in address_{AF_INET, 0, {htonl(INADDR_LOOPBACK)}, {}};
+};
+
 class BackEnd {
  public:
   explicit BackEnd(std::string kind) {
     std::array<std::string, 4> words{HEARTH_SOURCE_DIR "/scripts/backend.sh", std::move(kind),
-                                     std::to_string(port), directory_.path()};
+                                     std::to_string(port()), directory_.path()};
     std::array<char*, 5> arguments{};
     std::ranges::transform(words, arguments.begin(), [](std::string& word) { return word.data(); });
     if (::posix_spawn(&process_, arguments[0], nullptr, nullptr, arguments.data(), environ) != 0)
@@ -48,9 +71,10 @@ class BackEnd {
     }
   }
 
-  const std::uint16_t port = TcpListener::bind("127.0.0.1:0").value().local_address().port();
+  [[nodiscard]] std::uint16_t port() const { return port_.number(); }
 
  private:
+  ReservedPort port_;
   Scratch directory_;
   pid_t process_ = 0;
   bool has_ended_ = false;
@@ -79,7 +103,7 @@ int as_in_the_manual(const std::string& where, const char* sql) {
 
 TEST_P(Drivers, Libpq) {
   BackEnd server{"postgres"};
-  const std::string where = "host=localhost user=postgres port=" + std::to_string(server.port);
+  const std::string where = "host=localhost user=postgres port=" + std::to_string(server.port());
   if (!server.wait_until_it_takes([&] { return catalog::Database{where}; })) GTEST_SKIP();
   run([&] {
     // Each waits in the server for a lock that a fiber on the same worker holds.
@@ -104,12 +128,12 @@ TEST_P(Drivers, Libpq) {
 
 TEST_P(Drivers, Libmemcached) {
   BackEnd server{"memcached"};
-  if (!server.wait_until_it_takes([&] { return catalog::Cache{server.port}.get("a"); }))
+  if (!server.wait_until_it_takes([&] { return catalog::Cache{server.port()}.get("a"); }))
     GTEST_SKIP();
   run([&] {
     const std::string value(500'000, 'v');
     cooperative([&] {
-      catalog::Cache cache{server.port};
+      catalog::Cache cache{server.port()};
       cache.set("key", value, 1h);
       server.signal(SIGSTOP);
       const auto get = [&] { return cache.get("key") == value ? 1 : 0; };
@@ -117,7 +141,7 @@ TEST_P(Drivers, Libmemcached) {
     }).value();
     server.signal(SIGSTOP);
     EXPECT_TRUE(fails_at_a_deadline([&] {
-      for (catalog::Cache cache{server.port};;) cache.get("key");
+      for (catalog::Cache cache{server.port()};;) cache.get("key");
     }));
   });
 }
@@ -140,11 +164,11 @@ class BlockingRedis {
 
 TEST_P(Drivers, Hiredis) {
   BackEnd server{"redis"};
-  if (!server.wait_until_it_takes([&] { return BlockingRedis{server.port}.command("PING"); }))
+  if (!server.wait_until_it_takes([&] { return BlockingRedis{server.port()}.command("PING"); }))
     GTEST_SKIP();
   run([&] {
-    const auto pop = [&] { return BlockingRedis{server.port}.command("BLPOP list 0"); };
-    const auto push = [&] { return BlockingRedis{server.port}.command("LPUSH list a"); };
+    const auto pop = [&] { return BlockingRedis{server.port()}.command("BLPOP list 0"); };
+    const auto push = [&] { return BlockingRedis{server.port()}.command("LPUSH list a"); };
     EXPECT_EQ(outcome_of(pop, [&] { EXPECT_EQ(outcome_of(push), 1); }), 2);
     EXPECT_TRUE(fails_at_a_deadline(pop));
   });
