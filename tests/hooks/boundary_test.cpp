@@ -3,11 +3,13 @@
 #include <sys/wait.h>
 
 #include <condition_variable>
+#include <csetjmp>
 #include <csignal>
 #include <latch>
 #include <set>
 
 #include "hooks/fixture.hpp"
+#include "support/scratch.hpp"
 #include "support/sockets.hpp"
 
 namespace hearth::test {
@@ -176,6 +178,12 @@ TEST_P(Boundary, OtherFibersRunWhileItWaitsForACommand) {
   });
 }
 
+int status_of(pid_t child) {
+  int status = -1;
+  ::waitpid(child, &status, 0);
+  return status;
+}
+
 TEST_P(Boundary, AForkedChildGoesOnAsAPlainThread) {
   run([] {
     const PlainPipe pipe;
@@ -187,12 +195,84 @@ TEST_P(Boundary, AForkedChildGoesOnAsAPlainThread) {
                              ::gettid() == ::getpid();
         ::_exit(is_well ? own_number() : 1);
       }
-      int status = -1;
-      ::waitpid(child, &status, 0);
-      return status;
+      return status_of(child);
     };
     EXPECT_EQ(outcome_of(fork_and_wait, [&] { ::write(pipe.writer.get(), "x", 1); }),
               W_EXITCODE(4, 0));
+  });
+}
+
+TEST_P(Boundary, AForkedChildHasTheMaskThatWasSetInside) {
+  const auto fork_with_a_signal_blocked = [] {
+    sigset_t mask{};
+    sigset_t before{};
+    ::sigaddset(&mask, SIGUSR2);
+    ::pthread_sigmask(SIG_SETMASK, &mask, &before);
+    const pid_t child = ::fork();
+    ::pthread_sigmask(SIG_SETMASK, &before, &mask);
+    if (child == 0) ::_exit(::sigismember(&mask, SIGUSR2) + (2 * ::sigismember(&mask, SIGHUP)));
+    return status_of(child);
+  };
+  run([&] { EXPECT_EQ(outcome_of(fork_with_a_signal_blocked), W_EXITCODE(1, 0)); });
+}
+
+// If the lender made the child's exec(), the shell would replace the tests, and fail with its
+// status.
+TEST_P(Boundary, AnExecAfterVforkReplacesOnlyTheChild) {
+  const auto run_a_shell = [] {
+    // NOLINTNEXTLINE(bugprone-unsafe-functions, clang-analyzer-security.insecureAPI.vfork)
+    const pid_t child = ::vfork();
+    if (child == 0) {
+      ::execl("/bin/sh", "sh", "-c", "exit 4", nullptr);
+      ::_exit(1);
+    }
+    return status_of(child);
+  };
+  run([&] { EXPECT_EQ(outcome_of(run_a_shell), W_EXITCODE(4, 0)); });
+}
+
+TEST_P(Boundary, ExitEndsAProgramWhoseRuntimeIsStatic) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  const auto leave = [] {
+    ::alarm(20);
+    static Runtime lasting{{.workers = 1}};
+    // NOLINTNEXTLINE(concurrency-mt-unsafe): under test
+    lasting.run([] { cooperative([] { std::exit(7); }).value(); });
+  };
+  EXPECT_EXIT(leave(), testing::ExitedWithCode(7), "");
+}
+
+// NOLINTBEGIN(cert-err52-cpp, modernize-avoid-setjmp-longjmp): the jump is under test
+TEST_P(Boundary, TheHandlerOfARaisedSignalMayLeaveByAJump) {
+  static sigjmp_buf escape;
+  const auto before = std::signal(SIGUSR1, [](int /*signal*/) { ::siglongjmp(escape, 1); });
+  const auto raise_and_escape = [] {
+    if (sigsetjmp(escape, 1) != 0) return 7;
+    return std::raise(SIGUSR1);
+  };
+  run([&] {
+    for (int turn = 0; turn < 2; ++turn) EXPECT_EQ(outcome_of(raise_and_escape), 7);
+    EXPECT_EQ(interrupted_outcome_of([] { return ::usleep(3'600'000'000); }), -ECANCELED);
+  });
+  EXPECT_NE(std::signal(SIGUSR1, before), SIG_ERR);
+}
+// NOLINTEND(cert-err52-cpp, modernize-avoid-setjmp-longjmp)
+
+// The path is removed under the listener's lock, which the acceptor needs as soon as it runs.
+TEST_P(Boundary, AUnixListenerMayBeClosedUnderAnAccept) {
+  run([] {
+    const Scratch directory;
+    const std::string path = directory.path() / "socket";
+    for (const bool is_waiting : {false, true}) {
+      UnixListener listener = UnixListener::bind(path).value();
+      cooperative([&] {
+        Task<bool> acceptor = spawn([&] { return listener.accept().has_value(); });
+        if (is_waiting) this_fiber::sleep_for(1ms);
+        listener.close();
+        EXPECT_FALSE(acceptor.join());
+      }).value();
+      EXPECT_FALSE(std::filesystem::exists(path));
+    }
   });
 }
 

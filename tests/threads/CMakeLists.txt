@@ -4,9 +4,14 @@ find_package(Threads REQUIRED)
 add_executable(differential
   differential.cpp differential_calls.cpp differential_io.cpp differential_waits.cpp differential_walk.cpp)
 add_executable(thread_tests
-  cancellation_test.cpp descriptor_test.cpp identity_test.cpp lock_test.cpp main.cpp process_test.cpp
-  rally_test.cpp signal_test.cpp)
-target_link_libraries(thread_tests PRIVATE GTest::gtest)
+  cancellation_test.cpp descriptor_test.cpp first_thread_test.cpp identity_test.cpp lock_test.cpp main.cpp
+  process_test.cpp rally_test.cpp signal_test.cpp)
+target_link_libraries(thread_tests PRIVATE GTest::gtest ${CMAKE_DL_LIBS})
+
+add_library(loaded_library MODULE loaded_library.cpp)
+add_dependencies(thread_tests loaded_library)
+target_compile_definitions(thread_tests PRIVATE HEARTH_LOADED_LIBRARY="$<TARGET_FILE:loaded_library>")
+target_link_options(thread_tests PRIVATE -rdynamic)  # the library calls back
 
 foreach(target differential thread_tests)
   target_compile_features(${target} PRIVATE cxx_std_20)
@@ -21,7 +26,7 @@ endforeach()
 if(CMAKE_CROSSCOMPILING)
   add_dependencies(thread_tests hearth_preload)
   set(beyond_qemu *.ARobustOneTells* *.WhatAPosixSpawnChildDoes* *.AProcessOutlivesItsMainThread*
-                  *.TheChildMayStartThreadsThatForkAgain)
+                  *.ExitHandlersMayTakeASignal* *.TheChildMayStartThreadsThatForkAgain)
   list(JOIN beyond_qemu ":" beyond_qemu)
   gtest_discover_tests(thread_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES
     TEST_FILTER "-${beyond_qemu}"

@@ -19,17 +19,23 @@ INSTANTIATE_TEST_SUITE_P(, EachStream, testing::Values(Kind::tcp, Kind::unix_str
                            return kind.param == Kind::unix_stream ? "unix" : name(kind.param);
                          });
 
-// Nothing shows that a read has begun to wait. One that began after the number was reused gets the
-// new file's byte, so the test tries again with a longer pause. A wait that follows the number
-// would get that byte every time.
+// Nothing shows that a call has begun to wait. One that began after its number was taken away gets
+// another outcome, so this tries again with a longer pause. A wait that follows the number would
+// get that other outcome every time.
+int outcome_once_in_time(int wanted, const std::function<int(std::chrono::milliseconds)>& attempt) {
+  int got = 0;
+  for (auto pause = 2ms; got != wanted && pause < 3s; pause *= 2) got = attempt(pause);
+  return got;
+}
+
 TEST_P(EachStream, AWaitStaysOnItsFileWhenTheNumberIsClosedAndReused) {
   for (const bool close_first : {false, true}) {
-    int got = 0;
-    for (auto pause = 2ms; got != 'o' && pause < 3s; pause *= 2) {
+    const auto attempt = [&](auto pause) {
+      int got = 0;
       const Channel old(GetParam());
       const Channel next(GetParam());
       const Fd spare(dup(old.in));  // This keeps the write safe if the reader is late.
-      const Thread reader([&] { got = old.get(); });
+      Thread reader([&] { got = old.get(); });
       on_thread([&] {
         nap(pause);
         if (close_first) close(old.in);
@@ -38,9 +44,59 @@ TEST_P(EachStream, AWaitStaysOnItsFileWhenTheNumberIsClosedAndReused) {
         linger();
         old.put('o');
       });
-    }
-    EXPECT_EQ(got, 'o') << "closed first: " << close_first;
+      reader.join();
+      return got;
+    };
+    EXPECT_EQ(outcome_once_in_time('o', attempt), 'o') << "closed first: " << close_first;
   }
+}
+
+Fd epoll_set_of(int fd, uint32_t label) {
+  Fd set(epoll_create1(0));
+  epoll_event event{EPOLLIN, {.u32 = label}};
+  must(epoll_ctl(set, EPOLL_CTL_ADD, fd, &event));
+  return set;
+}
+
+THREAD_TEST(Descriptors, AnEpollWaitKeepsItsSetWhenTheNumberIsClosedAndReused) {
+  for (const bool close_first : {false, true}) {
+    const auto attempt = [&](auto pause) {
+      const Channel channel(Kind::pipe);
+      const Fd old = epoll_set_of(channel.in, 'o');
+      const Fd next = epoll_set_of(channel.in, 'n');
+      epoll_event event{};
+      Thread waiter([&] { epoll_wait(old, &event, 1, -1); });
+      nap(pause);
+      if (close_first) close(old);
+      must(dup2(next, old));
+      linger();
+      channel.put();
+      waiter.join();
+      return static_cast<int>(event.data.u32);
+    };
+    EXPECT_EQ(outcome_once_in_time('o', attempt), 'o') << "closed first: " << close_first;
+  }
+}
+
+// Exits with what a read gives whose number is closed meanwhile, with all those above it.
+[[noreturn]] void read_across_close_range() {
+  alarm(20);
+  _exit(outcome_once_in_time('x', [](auto pause) {
+    Channel channel(Kind::unix_stream);
+    const int higher = channel.out.release();
+    char byte = 0;
+    Thread reader([&] { read(higher, &byte, 1); });
+    nap(pause);
+    closefrom(higher);
+    linger();
+    send(channel.in, "x", 1, MSG_NOSIGNAL);
+    reader.join();
+    return byte;
+  }));
+}
+
+TEST(Descriptors, AWaitOutlastsTheClosingOfARangeThatHasItsNumber) {
+  EXPECT_EXIT(read_across_close_range(), testing::ExitedWithCode('x'), "");
 }
 
 TEST_P(EachStream, ThePeerSeesTheEndAsSoonAsADescriptorThatWasWaitedOnIsClosed) {

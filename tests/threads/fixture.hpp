@@ -28,6 +28,9 @@ namespace threads {
 // With this argument the program does not run tests, but ends its main thread before another.
 inline constexpr const char* end_main_first = "--end-main-first";
 
+// After that one, this makes a handler of exit() raise a signal, whose own handler prints a "!".
+inline constexpr const char* raise_at_exit = "--raise-at-exit";
+
 // Threads that each run the body with their own index, and are joined at the end of the scope.
 class Crowd {
  public:

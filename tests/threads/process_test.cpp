@@ -210,9 +210,17 @@ TEST(Ending, AFatalSignalOnAThreadIsTheStatusOfTheProcess) {
   EXPECT_EXIT(without_core(write_to_nobody), testing::KilledBySignal(SIGPIPE), "");
 }
 
-THREAD_TEST(Ending, AProcessOutlivesItsMainThreadAndEndsWithItsLast) {
+std::string output_when_main_ends_first(const std::string& option = "") {
   const std::string self = std::filesystem::read_symlink("/proc/self/exe");
-  EXPECT_EQ(output_of("timeout -s KILL 15 '" + self + "' " + end_main_first), "last");
+  return output_of("timeout -s KILL 15 '" + self + "' " + end_main_first + " " + option);
+}
+
+THREAD_TEST(Ending, AProcessOutlivesItsMainThreadAndEndsWithItsLast) {
+  EXPECT_EQ(output_when_main_ends_first(), "last");
+}
+
+THREAD_TEST(Ending, ExitHandlersMayTakeASignalAfterTheLastThreadHasEnded) {
+  EXPECT_EQ(output_when_main_ends_first(raise_at_exit), "last!");
 }
 
 THREAD_TEST(Ending, DetachedThreadsLeaveTheProcess) {

@@ -199,6 +199,18 @@ TEST(ProcessSignals, ThatAllThreadsBlockGoToSigwait) {
   on_thread([] { kill(getpid(), SIGTERM); });
 }
 
+// This one is ignored by default, so any thread that failed to block it would discard it.
+TEST(ProcessSignals, SigurgStaysPendingForSigwait) {
+  const Mask blocked(SIG_BLOCK, SIGURG);
+  on_thread([] {
+    kill(getpid(), SIGURG);
+    linger();
+    const sigset_t set = signal_set({SIGURG});
+    const timespec at_once{};
+    EXPECT_EQ(sigtimedwait(&set, nullptr, &at_once), SIGURG);
+  });
+}
+
 THREAD_TEST(Signals, ASignalfdGivesTheReadingThreadItsOwn) {
   const Mask blocked(SIG_BLOCK, SIGUSR1);
   const sigset_t set = signal_set({SIGUSR1});
@@ -212,6 +224,24 @@ THREAD_TEST(Signals, ASignalfdGivesTheReadingThreadItsOwn) {
   });
   linger();
   reader.signal(SIGUSR1);
+}
+
+THREAD_TEST(Signals, ASignalfdInAnEpollSetIsReadyForTheWaitingThreadsOwn) {
+  const Mask blocked(SIG_BLOCK, SIGUSR1);
+  const sigset_t set = signal_set({SIGUSR1});
+  const Fd fd(signalfd(-1, &set, 0));
+  std::atomic<bool> is_watching;
+  const Thread waiter([&] {
+    const Fd epoll(epoll_create1(0));
+    epoll_event event{EPOLLIN, {}};
+    must(epoll_ctl(epoll, EPOLL_CTL_ADD, fd, &event));
+    settle();
+    is_watching = true;
+    EXPECT_EQ(epoll_wait(epoll, &event, 1, -1), 1);
+  });
+  await(is_watching);
+  linger();
+  waiter.signal(SIGUSR1);
 }
 
 THREAD_TEST(Signals, RealTimeOnesArriveInOrderWithTheirValues) {
@@ -286,6 +316,25 @@ THREAD_TEST(Faults, AHandlerMayJumpAwayAgainAndAgain) {
   if (faults < 5) page.byte() = 1;
   EXPECT_EQ(faults, 5);
   EXPECT_FALSE(is_blocked(SIGSEGV));
+}
+
+THREAD_TEST(Faults, AThreadThatHandlesItsOwnKeepsItsMaskWhileSignalsArrive) {
+  const ForbiddenPage page;
+  const Handler mender(
+      SIGSEGV, [](const siginfo_t& info) { mprotect(info.si_addr, 1, PROT_READ | PROT_WRITE); });
+  std::atomic<int> signals;
+  const Handler counter(SIGUSR1, [&](auto&) { ++signals; });
+  std::atomic<bool> is_over;
+  const Thread faulter([&] {
+    while (signals < 500 && !is_blocked(SIGTERM)) {
+      must(mprotect(page.start(), 1, PROT_NONE));
+      settle();
+      page.byte() = 1;
+    }
+    EXPECT_FALSE(is_blocked(SIGTERM));
+    is_over = true;
+  });
+  faulter.signal_until(SIGUSR1, [&] { return is_over.load(); });
 }
 
 class AlternateStack {
