@@ -140,6 +140,7 @@ class Keeper {
     if (thread_.joinable() && has_tried_ == 0) {
       own_thread = 0;
       must_end_ = true;
+      bell.ring();
       return;
     }
     end_runtime();
