@@ -73,7 +73,8 @@ template <class Start, class... Arguments>
 auto start_offspring(Start start, Arguments... arguments) noexcept(noexcept(start(arguments...))) {
   if (worn_identity() != nullptr) {  // whose own thread has no such settings
     decltype(start(arguments...)) outcome{};
-    worn_identity()->delegate([&] { outcome = start(arguments...); });
+    const auto work = [&] { outcome = start(arguments...); };
+    worn_identity()->delegate(std::cref(work));  // after vfork() and exec(), a copy would leak
     return outcome;
   }
   const PutAside aside = put_settings_aside();
