@@ -232,6 +232,7 @@ TEST_P(Boundary, AnExecAfterVforkReplacesOnlyTheChild) {
 }
 
 TEST_P(Boundary, ExitEndsAProgramWhoseRuntimeIsStatic) {
+  if (sanitized()) GTEST_SKIP() << "The leak checker clones a task that shares the identity.";
   GTEST_FLAG_SET(death_test_style, "threadsafe");
   const auto leave = [] {
     ::alarm(20);
