@@ -23,7 +23,7 @@ class Guest {
   // For a signal that finds its thread pointer loaded: on a worker, or on its own kernel thread.
   virtual void on_signal(Signal& signal) = 0;
 
-  // In the child of a fork() that it made on a worker, where it is now at home.
+  // In the child of a fork() or a vfork() that it made on a worker.
   virtual void note_fork() noexcept = 0;
 
  protected:
@@ -47,7 +47,13 @@ struct Deferral {
 };
 
 struct Caller {
-  enum class Clone : std::uint8_t { none, copies_memory, shares_memory };
+  enum class Clone : std::uint8_t {
+    none,
+    copies_memory,
+    borrows_memory,  // while its parent waits
+    has_borrowed,    // the same, after its first call
+    runs_beside,  // in the same memory and with the same thread pointer, as a leak checker's does
+  };
 
   std::uint32_t depth = 0;  // of calls that are in hearth's hands; assembly reads the first two
   Deferral deferral;

@@ -184,7 +184,7 @@ void Lender::take_off() noexcept {
 }
 
 void Lender::delegate(const std::function<void()>& work) noexcept {
-  if (os::system_call(SYS_getpid) != process_) return work();  // in the child of a vfork()
+  if (::getpid() != process_) return work();  // in the child of a vfork(), whose first call this is
   take_off();
   ask(work, false);
   put_on();

@@ -130,8 +130,8 @@ void write_stubs(const SegmentPatch& patch, void (*entry)()) {
   if (!set_protection(range, PROT_READ | PROT_EXEC)) refuse_for_policy();
 }
 
-// A wake that is made unseen would be lost on a wait that was seen. So code is patched wholly or
-// not at all, and nothing is unless libc is.
+// A wake that libc made unseen would be lost, so libc is patched wholly or not at all. Elsewhere a
+// site with no room for a jump is left, as one without unwind tables is.
 void plan_patches(const LoadedObject& object, std::span<const Code> spared,
                   std::vector<SegmentPatch>& patches) {
   const std::size_t earlier = patches.size();
@@ -148,7 +148,7 @@ void plan_patches(const LoadedObject& object, std::span<const Code> spared,
       return std::ranges::any_of(
           spared, [&](Code code) { return window.call - address_of(code.data()) < code.size(); });
     });
-    if (windows.empty() || !awkward.empty()) continue;
+    if (windows.empty()) continue;
     const int protection = PROT_READ | PROT_EXEC | ((segment.p_flags & PF_W) != 0 ? PROT_WRITE : 0);
     if (MappedStubs stubs = map_stubs_near(range, windows.size() * sizeof(Stub))) {
       patches.push_back({range, protection, std::move(windows), std::move(stubs)});

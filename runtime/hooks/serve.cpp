@@ -183,11 +183,17 @@ void note_clone(const Call& call) noexcept {
     flags = *first;
   }
 #ifdef SYS_vfork
-  if (call.number() == SYS_vfork) flags = CLONE_VM;
+  if (call.number() == SYS_vfork) flags = CLONE_VM | CLONE_VFORK;
 #endif
   if ((flags & CLONE_THREAD) != 0) return;
-  this_caller().clone =
-      (flags & CLONE_VM) != 0 ? Caller::Clone::shares_memory : Caller::Clone::copies_memory;
+  using Clone = Caller::Clone;
+  Clone& clone = this_caller().clone;
+  if (clone == Clone::runs_beside && (flags & CLONE_VM) != 0) return;
+  if ((flags & CLONE_VM) == 0) {
+    clone = Clone::copies_memory;
+  } else {
+    clone = (flags & CLONE_VFORK) != 0 ? Clone::borrows_memory : Clone::runs_beside;
+  }
 }
 
 Verdict serve_wait(Call& call, CallKind kind) noexcept {

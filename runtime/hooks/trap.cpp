@@ -31,9 +31,18 @@ constinit const std::ptrdiff_t* rseq_offset = nullptr;
 // One that has a copy has no workers, no waiters, and perhaps some locks that nobody will release.
 [[gnu::cold]] bool shares_parents_memory(Caller& self) noexcept {
   const long process = os::system_call(SYS_getpid);
-  if (process != own_process && self.clone == Caller::Clone::shares_memory) return true;
-  self.clone = Caller::Clone::none;
-  if (std::exchange(own_process, process) == process) return false;
+  using Clone = Caller::Clone;
+  if (process == own_process) {
+    if (self.clone != Clone::runs_beside) self.clone = Clone::none;
+    return false;
+  }
+  if (self.clone == Clone::borrows_memory) {
+    self.clone = Clone::has_borrowed;
+    if (Guest* guest = self.guest) guest->note_fork();
+  }
+  if (self.clone != Clone::copies_memory) return true;
+  self.clone = Clone::none;
+  own_process = process;
   if (Guest* guest = self.guest.exchange(nullptr)) guest->note_fork();
   forget_futexes_in_child();
   forget_files_in_child();

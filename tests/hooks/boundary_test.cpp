@@ -232,7 +232,6 @@ TEST_P(Boundary, AnExecAfterVforkReplacesOnlyTheChild) {
 }
 
 TEST_P(Boundary, ExitEndsAProgramWhoseRuntimeIsStatic) {
-  if (sanitized()) GTEST_SKIP() << "The leak checker clones a task that shares the identity.";
   GTEST_FLAG_SET(death_test_style, "threadsafe");
   const auto leave = [] {
     ::alarm(20);
@@ -311,7 +310,7 @@ TEST_P(BoundaryAcross, TheFiberMayChangeWorkersInside) {
 }
 
 TEST(BoundaryInVirtualTime, SleepsAndTimedWaitsTakeVirtualTime) {
-  if (sanitized()) GTEST_SKIP();
+  if (detail::sanitizers::has_tsan()) GTEST_SKIP();
   Runtime{{.virtual_time = VirtualTime{}}}.run([] {
     const auto hours_in = [](auto wait) {
       const auto began = RuntimeClock::now();
