@@ -313,7 +313,8 @@ class Statistics(Case):
     def test_causes_are_explained_and_sorted(self):
         report = run(RUN, "--stats", *python("""
             signal.signal(signal.SIGUSR1, lambda *_: None)
-            word = ctypes.c_int()
+            import mmap
+            word = ctypes.c_int.from_buffer(mmap.mmap(-1, 4096))
             futex = {"x86_64": 202, "aarch64": 98}[os.uname().machine]
             for _ in range(10):
                 time.sleep(0.001)
