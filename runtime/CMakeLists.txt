@@ -49,7 +49,7 @@ hearth_warnings(hearth)
 
 # These two are opt-in, since they patch the system calls of the program that links them.
 add_library(hearth_hooks
-  hooks/clocks.cpp hooks/cooperative.cpp hooks/files.cpp hooks/futex_table.cpp hooks/futexes.cpp
+  hooks/call.cpp hooks/clocks.cpp hooks/cooperative.cpp hooks/files.cpp hooks/futex_table.cpp hooks/futexes.cpp
   hooks/lender.cpp hooks/obstacles.cpp hooks/patch.cpp hooks/polls.cpp hooks/serve.cpp
   hooks/shared_pages.cpp hooks/signals.cpp hooks/transfers.cpp hooks/trap.cpp
   hooks/aarch64/machine.cpp hooks/aarch64/stubs.cpp hooks/x86_64/machine.cpp hooks/x86_64/stubs.cpp

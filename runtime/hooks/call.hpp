@@ -18,6 +18,10 @@ enum class Verdict : std::uint8_t {
   interrupted,  // by a signal at home, and on a worker by the fiber's cancellation or deadline
 };
 
+// The kernel is asked once for each page, until any memory is unmapped or protected.
+bool is_readable(std::uintptr_t address) noexcept;
+void forget_readable_pages() noexcept;
+
 struct Call {
   explicit Call(Frame& registers) noexcept : frame{registers} {}
 
@@ -43,14 +47,10 @@ struct Call {
   }
 
   // Whether hearth may read what an argument points to. If not, the kernel is left to answer.
-  // rt_sigprocmask() reads its mask before it finds that it has been asked nothing.
   [[nodiscard]] bool can_read(const void* pointer) const noexcept {
     constexpr std::uintptr_t callers_frames = 4096;
-    return reinterpret_cast<std::uintptr_t>(pointer) - reinterpret_cast<std::uintptr_t>(&frame) <
-               callers_frames ||
-           (pointer != nullptr && os::system_call(SYS_rt_sigprocmask, -1,
-                                                  reinterpret_cast<std::uintptr_t>(pointer) / 8 * 8,
-                                                  nullptr, 8) == -EINVAL);
+    const auto address = reinterpret_cast<std::uintptr_t>(pointer);
+    return address - reinterpret_cast<std::uintptr_t>(&frame) < callers_frames || is_readable(address);
   }
 
   [[nodiscard]] bool is_time(const timespec* time) const noexcept {

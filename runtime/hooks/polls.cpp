@@ -52,14 +52,12 @@ void write_time_left(const Call& call, timespec* into) noexcept {
 template <class Look>
 Verdict look_until(Call& call, Duration limit, std::span<const Interest> interests,
                    Look look) noexcept {
-  if (!call.is_under_way) {
-    if (interruption() != no_error) return Verdict::interrupted;
-    if (limit != Duration::max()) call.until = from_now(limit);
-  }
+  if (!call.is_under_way && interruption() != no_error) return Verdict::interrupted;
   for (;;) {
     const long ready = look();
     if (ready != 0 && ready != -EINTR) return call.finish(ready);
     if (call.until != never && current_time() >= call.until) return call.finish(0);
+    if (!call.is_under_way && limit != Duration::max()) call.until = from_now(limit);
     if (const auto verdict = await(call, interests)) return *verdict;
   }
 }

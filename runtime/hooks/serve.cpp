@@ -67,11 +67,11 @@ constexpr CallKind kind_of(long number) noexcept {
       return CallKind::yield;
     case SYS_mmap:
     case SYS_mremap:
+    case SYS_munmap:
+    case SYS_mprotect:
     case SYS_shmat:
       return CallKind::mapping;
     case SYS_brk:
-    case SYS_munmap:
-    case SYS_mprotect:
     case SYS_madvise:
     case SYS_membarrier:
     case SYS_getpid:
@@ -167,6 +167,12 @@ Verdict set_socket_option(Call& call) noexcept {
   return call.finish(result);
 }
 
+Verdict change_mappings(Call& call) noexcept {
+  const long result = shared_pages::are_mapped_by(call) ? shared_pages::map(call) : call.make();
+  forget_readable_pages();
+  return call.finish(result);
+}
+
 // What it waits for may be a thread that is at home, and wants this CPU.
 Verdict yield(Call& call) noexcept {
   Worker& worker = *Worker::current();
@@ -227,7 +233,7 @@ Verdict serve_wait(Call& call, CallKind kind) noexcept {
     case CallKind::anywhere:
       return in_place_if(true);
     case CallKind::mapping:
-      return call.finish(shared_pages::are_mapped_by(call) ? shared_pages::map(call) : call.make());
+      return change_mappings(call);
     case CallKind::descriptor_flag:
       return in_place_if(is_about_flags(call));
     case CallKind::connection:
@@ -262,8 +268,7 @@ Verdict serve_wait(Call& call, CallKind kind) noexcept {
     case CallKind::close:
       return close_number(call);
     case CallKind::mapping:
-      return shared_pages::are_mapped_by(call) ? call.finish(shared_pages::map(call))
-                                               : Verdict::kernel;
+      return change_mappings(call);
     case CallKind::close_range:
       return close_range(call);
     case CallKind::duplicate:

@@ -51,7 +51,8 @@ void find_existing() {
 
 bool are_mapped_by(const Call& call) noexcept {
   if (call.number() == SYS_mmap) return (call.argument<unsigned>(3) & MAP_SHARED) != 0;
-  return call.number() == SYS_shmat || may_include(call.argument<const void*>(0));
+  if (call.number() == SYS_mremap) return may_include(call.argument<const void*>(0));
+  return call.number() == SYS_shmat;
 }
 
 long map(const Call& call) noexcept {

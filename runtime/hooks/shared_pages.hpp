@@ -12,7 +12,7 @@ namespace hearth::detail::shared_pages {
 // Before any call is caught.
 void find_existing();
 
-// For mmap(), mremap() and shmat(). Whether the call maps such memory, and making one that does.
+// Whether the call maps such memory, and making one that does.
 bool are_mapped_by(const Call& call) noexcept;
 long map(const Call& call) noexcept;
 

@@ -27,8 +27,11 @@ class Habit {
     if (is_due_) return true;
     if (calls_ == 0) switches_before_ = count_switches();
     if (++calls_ <= spell_) return false;
-    is_due_ = ((count_switches() - switches_before_) * wait_saves) - spell_ >= passage_costs;
-    if (!is_due_) begin_longer_spell();
+    const std::int64_t forgone = ((count_switches() - switches_before_) * wait_saves) - spell_;
+    forgone_ = std::max<std::int64_t>(forgone_ + forgone, 0);
+    is_due_ = forgone_ >= passage_costs;
+    calls_ = 0;
+    if (forgone <= 0) begin_longer_spell();
     return is_due_;
   }
 
@@ -43,6 +46,7 @@ class Habit {
   // After a stay, or after finding that it cannot leave.
   constexpr void end_stay() noexcept {
     credit_ = passage_costs;
+    forgone_ = 0;
     gained_ += earned_ - passage_costs;
     is_due_ = std::exchange(earned_, 0) >= passage_costs;
     if (is_due_) spell_ = 0;
@@ -78,6 +82,7 @@ class Habit {
   std::int64_t spell_;
   std::int64_t calls_ = 0;
   std::int64_t switches_before_ = 0;
+  std::int64_t forgone_ = 0;  // by being at home
   std::int64_t gained_ = 0;  // by earlier stays
   std::int64_t earned_ = 0;  // in this stay
   int credit_ = passage_costs;

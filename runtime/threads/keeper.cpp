@@ -123,6 +123,7 @@ class Keeper {
     if (is_retired_ || own_thread != 0) return;
     if (thread_.joinable()) thread_.join();
     const os::StartingOwnThreads starting;
+    os::presize_descriptor_table();  // which is quick only while there is one thread
     os::own_descriptors::keep_high();
     has_tried_ = 0;
     was_alone_ = false;
