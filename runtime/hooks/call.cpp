@@ -22,10 +22,12 @@ constinit std::atomic<std::uint64_t> mapping_changes{1};
 bool is_readable(std::uintptr_t address) noexcept {
   const std::uint64_t page = address >> page_bits;
   if (page == 0 || page >> changes_at != 0) return false;
-  const std::uint64_t entry = page | (mapping_changes.load(std::memory_order_relaxed) << changes_at);
+  const std::uint64_t entry =
+      page | (mapping_changes.load(std::memory_order_relaxed) << changes_at);
   std::atomic<std::uint64_t>& known = readable_pages[page % readable_pages.size()];
   if (known.load(std::memory_order_relaxed) == entry) return true;
-  if (os::system_call(SYS_rt_sigprocmask, -1, page << page_bits, nullptr, sizeof entry) != -EINVAL) return false;
+  if (os::system_call(SYS_rt_sigprocmask, -1, page << page_bits, nullptr, sizeof entry) != -EINVAL)
+    return false;
   known.store(entry, std::memory_order_relaxed);
   return true;
 }

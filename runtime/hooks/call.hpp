@@ -50,7 +50,8 @@ struct Call {
   [[nodiscard]] bool can_read(const void* pointer) const noexcept {
     constexpr std::uintptr_t callers_frames = 4096;
     const auto address = reinterpret_cast<std::uintptr_t>(pointer);
-    return address - reinterpret_cast<std::uintptr_t>(&frame) < callers_frames || is_readable(address);
+    return address - reinterpret_cast<std::uintptr_t>(&frame) < callers_frames ||
+           is_readable(address);
   }
 
   [[nodiscard]] bool is_time(const timespec* time) const noexcept {

@@ -301,6 +301,8 @@ void stop_watching(const Call& call) noexcept {
     edges->unwatch(fd, kind == CallKind::write ? Direction::write : Direction::read);
 }
 
+bool is_write(const Call& call) noexcept { return kind_of(call.number()) == CallKind::write; }
+
 bool is_clone(const Call& call) noexcept { return kind_of(call.number()) == CallKind::clone; }
 
 bool may_be_wait(const Call& call) noexcept {

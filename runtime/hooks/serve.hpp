@@ -27,6 +27,8 @@ void stop_watching(const Call& call) noexcept;
 // Whether a deadline may cut it short. A wait for a disk, a lock or a child goes on.
 bool waits_for_descriptor_or_time(const Call& call) noexcept;
 
+bool is_write(const Call& call) noexcept;
+
 // Such a call must be made from its own place in the code, where its child goes on.
 bool is_clone(const Call& call) noexcept;
 

@@ -92,9 +92,9 @@ bool goes_to_worker(const Call& call) noexcept {
 }
 
 void end_thread() noexcept {
+  if (thread_state.habit) first_spell = thread_state.habit->revise(first_spell, count_switches());
   if (Resident* resident = std::exchange(thread_state.resident, nullptr)) {
     os::system_call(SYS_prctl, PR_GET_NAME, resident->tally.name.data());
-    if (thread_state.habit) first_spell = thread_state.habit->revise(first_spell);
     tallies::withdraw(resident->tally);
     resident->depart();
   }

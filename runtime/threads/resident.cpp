@@ -212,11 +212,16 @@ void* Resident::serve_call(void* self) noexcept {
   }
   if (call.is_under_way)
     resident.tally.waits_on_workers.set(resident.tally.waits_on_workers.get() + 1);
-  if (fiber.stopped_at != stopped_before) {
+  const bool has_switched = fiber.stopped_at != stopped_before;
+  if (has_switched) {
     resident.add_time(fiber.stopped_at);
     resident.running_since_ = Worker::current()->core.now();
   }
-  if (resident.habit_ != nullptr && !resident.habit_->note_call(call.is_under_way) && !cause)
+  // Input that arrives while a send waits to go with others has been waited for all the same.
+  const bool is_send = is_write(call);
+  const bool has_waited = call.is_under_way || (!is_send && resident.send_has_switched_);
+  resident.send_has_switched_ = is_send && (has_switched || resident.send_has_switched_);
+  if (resident.habit_ != nullptr && !resident.habit_->note_call(has_waited) && !cause)
     cause = Cause::few_waits;
   if (!cause) return self;
   resident.cause_ = *cause;

@@ -97,7 +97,8 @@ class Resident final : public Guest {
   std::uint32_t summons_ = 0;            // as of leaving
   Instant running_since_;
   Passage passage_;
-  Cause cause_{};  // of its latest return
+  bool send_has_switched_ = false;  // since its last call of another kind
+  Cause cause_{};                   // of its latest return
 
   // Handed over in a passage: where it goes on, after a call or else after a signal.
   SavedContext context_ = nullptr;

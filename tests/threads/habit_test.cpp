@@ -96,21 +96,22 @@ TEST_F(Habits, WaitsPayForOtherCallsButCannotBeSavedUpWithoutLimit) {
   EXPECT_EQ(burst_after(10'000), burst_after(1000));
 }
 
-TEST_F(Habits, NewThreadsStayAtHomeLongerWhileOthersFibersHaveNotPaid) {
+TEST_F(Habits, NewThreadsStayAtHomeLongerWhileOthersLivesWouldNotHavePaidForAFiber) {
   std::int64_t spell = Habit::shortest_spell;
   wait_on_a_worker(1);
-  EXPECT_EQ(habit.revise(spell), 2 * spell);
-  for (int i = 0; i < 70; ++i) spell = habit.revise(spell);
-  EXPECT_EQ(habit.revise(spell), spell);
+  EXPECT_EQ(habit.revise(spell, 0), 2 * spell);
+  for (int i = 0; i < 70; ++i) spell = habit.revise(spell, 0);
+  EXPECT_EQ(habit.revise(spell, 0), spell);
+  EXPECT_EQ(habit.revise(spell, 1000), spell / 2) << "Waits at home count too.";
 
   wait_on_a_worker(1000);
-  EXPECT_EQ(habit.revise(spell), spell / 2);
-  habit.end_stay();
-  EXPECT_EQ(habit.revise(spell), spell / 2);
-  EXPECT_EQ(habit.revise(Habit::shortest_spell), Habit::shortest_spell);
+  EXPECT_EQ(habit.revise(spell, 0), spell / 2);
+  EXPECT_EQ(habit.revise(Habit::shortest_spell, 0), 0);
 
   habit = Habit{spell};
   EXPECT_EQ(calls_before_leaving(), spell);
+  habit = Habit{0};
+  EXPECT_EQ(calls_before_leaving(), 0);
 }
 
 }  // namespace
