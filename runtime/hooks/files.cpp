@@ -23,8 +23,9 @@ namespace hearth::detail {
 namespace {
 
 struct alignas(64) File {
-  SpinLock lock;              // guards the rest
-  std::uint16_t closers = 0;  // that are at work
+  std::atomic<std::uint32_t> drained_before{0};  // the edge of that number
+  SpinLock lock;                                 // guards the rest
+  std::uint16_t closers = 0;                     // that are at work
   std::uint32_t options_as_of = 0;
   FileTraits traits;
   List<FileUse, OwnLink> uses;
@@ -156,6 +157,14 @@ void note_socket_option(int level, int name) noexcept {
   constexpr std::array waits{SO_RCVLOWAT, SO_RCVTIMEO_OLD, SO_SNDTIMEO_OLD, SO_RCVTIMEO_NEW,
                              SO_SNDTIMEO_NEW};
   if (level == SOL_SOCKET && std::ranges::count(waits, name) != 0) ++option_changes;
+}
+
+void note_drained(int fd, std::uint32_t edges) noexcept {
+  file_of(fd)->drained_before.store(edges + 1, std::memory_order_relaxed);
+}
+
+bool is_drained(int fd, std::uint32_t edges) noexcept {
+  return file_of(fd)->drained_before.load(std::memory_order_relaxed) == edges + 1;
 }
 
 void note_signalfd() noexcept { has_signalfd = true; }

@@ -38,6 +38,11 @@ FileTraits traits_of(int fd) noexcept;
 // Any descriptor of a socket changes its options for all, so all are then asked again.
 void note_socket_option(int level, int name) noexcept;
 
+// A read has found no input, with that count of edges. While the count stays the same, whatever
+// comes will be announced by an edge, so a poll for it may wait without looking first.
+void note_drained(int fd, std::uint32_t edges) noexcept;
+bool is_drained(int fd, std::uint32_t edges) noexcept;
+
 // A signalfd answers for whichever thread asks, and so does an epoll set that holds one. The second
 // looks for those that were made before the process was patched.
 void note_signalfd() noexcept;

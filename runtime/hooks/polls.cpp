@@ -31,6 +31,13 @@ class Interests {
 
   std::span<Interest> all() noexcept { return std::span{all_}.first(size_); }
 
+  [[nodiscard]] bool are_drained() noexcept {
+    return std::ranges::all_of(all(), [](const Interest& each) {
+      return (each.events & ~POLLPRI) == POLLIN && is_drained(each.fd, each.since.counts[0]) &&
+             !Edges::find(each.fd)->has_ended();
+    });
+  }
+
  private:
   std::array<Interest, most_interests> all_;  // NOLINT(*-member-init): filled as they are added
   std::size_t size_ = 0;
@@ -137,6 +144,10 @@ Verdict serve_poll(Call& call) noexcept {
   if (*limit == Duration::zero() && !call.is_under_way) return call.finish(call.make());
   const Verdict verdict = look_until(call, *limit, interests.all(), [&] {
     mark(interests.all());
+    if (!call.is_under_way && interests.are_drained()) {
+      for (pollfd& entry : entries) entry.revents = 0;
+      return 0L;
+    }
     timespec at_once{};
     return os::system_call(SYS_ppoll, entries.data(), entries.size(), &at_once, nullptr);
   });

@@ -200,6 +200,7 @@ class FileTransfer {
     const long result = first_attempt();
     if (result == undecided) return Verdict::kernel;
     if (count(result)) return Verdict::done;
+    if (is_read_ && !has_flag(MSG_PEEK)) note_drained(fd(), interest.since.counts[0]);
     if (!may_wait(fd())) return end_without_more();
     // No event announces room for a datagram.
     if (is_socket() && !is_read_ && !traits_.is_stream) return Verdict::kernel;

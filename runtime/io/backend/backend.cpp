@@ -33,7 +33,7 @@ std::array<Edges::Raised, 2> raise_edges(const epoll_event& event) noexcept {
   std::array<Edges::Raised, 2> raised{};
   Edges* edges = edges_of(event);
   if (edges == nullptr) return raised;
-  if ((event.events & (broken_events | EPOLLRDHUP)) != 0) edges->note_end();
+  if ((event.events & (broken_events | EPOLLRDHUP | EPOLLPRI)) != 0) edges->note_end();
   for (const Direction direction : both_directions) {
     if ((event.events & (broken_events | epoll_events_for[index(direction)])) != 0) {
       raised[index(direction)] = edges->raise(direction, event.events);

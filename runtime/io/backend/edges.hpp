@@ -79,7 +79,7 @@ class alignas(64) Edges {
              sides_[1].count.load(std::memory_order_acquire)}};
   }
 
-  // A hang-up or an error is there to be read, though no byte is, and its edge comes only once.
+  // A hang-up, an error or urgent data is there though no byte is, and its edge comes only once.
   [[nodiscard]] bool has_ended() const noexcept {
     return has_ended_.load(std::memory_order_relaxed);
   }
