@@ -88,9 +88,11 @@ class FutexCall {
     if (!is_wake()) return requeue(call, waker);
     const long woken = futex_table::wake(key_of(word_), at_least_one(value_), bitset_, waker);
     const long left = at_least_one(value_) - woken;  // for the waits that the kernel has
-    return call.finish(left == 0 ? woken
-                                 : woken + os::system_call(SYS_futex, word_, operation_, left,
-                                                           nullptr, nullptr, bitset_));
+    if (left == 0) return call.finish(woken);
+    const long more =
+        os::system_call(SYS_futex, word_, operation_, left, nullptr, nullptr, bitset_);
+    // One that was woken may have unmapped the word by now.
+    return call.finish(woken != 0 ? woken + std::max(more, 0L) : more);
   }
 
  private:
@@ -110,12 +112,13 @@ class FutexCall {
     return futex_table::key_of(word, is_private());
   }
 
-  // Another process may use the word. Or it names a thread, at whose end the kernel itself wakes a
-  // join or a robust mutex. A wake goes to both places.
+  // Another process may use the word. Or the kernel itself may wake it as a thread ends: then it
+  // names that thread, or the wait has the form of glibc's join, whose word need not. A wake goes
+  // to both places.
   [[nodiscard]] bool needs_kernel() const noexcept {
     constexpr std::uint32_t thread_bits = 0x3FFF'FFFF;
     if (is_wake()) return false;
-    if (shared_pages::may_include(word_)) return true;
+    if (command() == FutexCommand::wait_bitset || shared_pages::may_include(word_)) return true;
     if (!is_wait()) return shared_pages::may_include(call_.argument<const void*>(4));
     const std::uint32_t thread = value_ & thread_bits;
     return thread != 0 &&

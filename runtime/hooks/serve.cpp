@@ -69,9 +69,11 @@ constexpr CallKind kind_of(long number) noexcept {
     case SYS_mremap:
     case SYS_munmap:
     case SYS_mprotect:
+    case SYS_pkey_mprotect:
+    case SYS_brk:
+    case SYS_shmdt:
     case SYS_shmat:
       return CallKind::mapping;
-    case SYS_brk:
     case SYS_madvise:
     case SYS_membarrier:
     case SYS_getpid:

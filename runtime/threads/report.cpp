@@ -274,7 +274,7 @@ void add_call_name(Page& page, std::size_t number) noexcept {
   const auto* found = std::ranges::find(call_names, number, &CallName::number);
   found != call_names.end() ? page << found->name << "()" : page << "system call " << number;
   if (number == SYS_rt_sigprocmask) page << ", mostly as a thread ends or starts another";
-  if (number == SYS_futex) page << " for a join, a robust mutex or shared memory";
+  if (number == SYS_futex) page << " for a join, a timed future or a shared lock";
 }
 
 // It takes the calls out of `totals` as it goes.
