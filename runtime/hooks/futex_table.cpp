@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <memory>
+#include <optional>
 
 #include "sched/wait.hpp"
 
@@ -110,18 +111,20 @@ long wake(Key key, long most, std::uint32_t bitset, Waker waker) noexcept {
   return taken.take(bucket, key, most, bitset);
 }
 
-std::optional<long> requeue(Key from, Key to, long most_woken, long most_moved,
-                            std::optional<std::uint32_t> seen, Waker waker) noexcept {
+long requeue(Key from, Key to, long most_woken, long most_moved, const std::function<long()>& first,
+             Waker waker) noexcept {
   Bucket& source = bucket_of(from);
   Bucket& target = bucket_of(to);
   Taken taken{waker};
-  const QuietLock first{std::min(&source, &target)->lock};
-  std::optional<QuietLock> second;
-  if (&source != &target) second.emplace(std::max(&source, &target)->lock);
-  if (seen && peek(word_of(from)) != *seen) return std::nullopt;
+  const QuietLock lower{std::min(&source, &target)->lock};
+  std::optional<QuietLock> higher;
+  if (&source != &target) higher.emplace(std::max(&source, &target)->lock);
+  const long elsewhere = first();
+  if (elsewhere < 0) return elsewhere;
 
-  const long woken = taken.take(source, from, most_woken, UINT32_MAX);
-  long moved = 0;
+  long woken = std::min(elsewhere, most_woken);
+  long moved = elsewhere - woken;
+  woken += taken.take(source, from, most_woken - woken, UINT32_MAX);
   for (Sleeper* next = source.sleepers.front(); next != nullptr && moved < most_moved;) {
     Sleeper& sleeper = *std::exchange(next, Sleepers::after(*next));
     if (sleeper.key.load(std::memory_order_relaxed) != from) continue;

@@ -3,8 +3,8 @@
 
 #include <atomic>
 #include <cstdint>
+#include <functional>
 #include <hearth/detail/wait_queue.hpp>
-#include <optional>
 
 #include "hooks/caller.hpp"
 #include "os/futex.hpp"
@@ -52,9 +52,10 @@ enum class Waker : bool { any_thread, running_fiber };
 // Each returns how many it has taken.
 long wake(Key key, long most, std::uint32_t bitset, Waker waker) noexcept;
 
-// Nothing, if the word is not `seen`.
-std::optional<long> requeue(Key from, Key to, long most_woken, long most_moved,
-                            std::optional<std::uint32_t> seen, Waker waker) noexcept;
+// `first` is called while nobody can enter. It returns how many it has taken elsewhere, which count
+// against the limits, or else an error, which is then the answer.
+long requeue(Key from, Key to, long most_woken, long most_moved, const std::function<long()>& first,
+             Waker waker) noexcept;
 
 void clear() noexcept;
 

@@ -85,21 +85,10 @@ class FutexCall {
     if (is_wait()) return wait(call);
     const Waker waker = call.give_up == nullptr ? Waker::running_fiber : Waker::any_thread;
     if (command() == FutexCommand::wake_op) return operate_and_wake(call, waker);
-    if (!is_wake()) return requeue(call, waker);
-    const long woken = futex_table::wake(key_of(word_), at_least_one(value_), bitset_, waker);
-    const long left = at_least_one(value_) - woken;  // for the waits that the kernel has
-    if (left == 0) return call.finish(woken);
-    const long more =
-        os::system_call(SYS_futex, word_, operation_, left, nullptr, nullptr, bitset_);
-    // One that was woken may have unmapped the word by now.
-    return call.finish(woken != 0 ? woken + std::max(more, 0L) : more);
+    return is_wake() ? call.finish(wake(word_, value_, waker)) : requeue(call, waker);
   }
 
  private:
-  static long at_least_one(std::uint32_t count) noexcept {
-    return std::max(static_cast<int>(count), 1);
-  }
-
   [[nodiscard]] bool is_wait() const noexcept {
     return command() == FutexCommand::wait || command() == FutexCommand::wait_bitset;
   }
@@ -113,8 +102,8 @@ class FutexCall {
   }
 
   // Another process may use the word. Or the kernel itself may wake it as a thread ends: then it
-  // names that thread, or the wait has the form of glibc's join, whose word need not. A wake goes
-  // to both places.
+  // names that thread, or the wait has the form of glibc's join, whose word need not. Those who
+  // wake or move waiters therefore look in both places.
   [[nodiscard]] bool needs_kernel() const noexcept {
     constexpr std::uint32_t thread_bits = 0x3FFF'FFFF;
     if (is_wake()) return false;
@@ -129,8 +118,8 @@ class FutexCall {
     if (!is_aligned(word_) || bitset_ == 0 || (!is_private() && needs_kernel())) return false;
     if ((operation_ & realtime_flag) != 0 && command() != FutexCommand::wait_bitset) return false;
     if (is_wait()) return call_.can_read(word_) && (time_ == nullptr || call_.is_time(time_));
-    if (command() == FutexCommand::compare_and_requeue) return call_.can_read(word_);
-    return is_wake() || command() == FutexCommand::requeue || command() == FutexCommand::wake_op;
+    return is_wake() || command() == FutexCommand::requeue ||
+           command() == FutexCommand::compare_and_requeue || command() == FutexCommand::wake_op;
   }
 
   // --- Waiting ---
@@ -217,19 +206,25 @@ class FutexCall {
     return 0;
   }
 
-  // --- The calls that name a second word ---
+  // --- Waking ---
 
+  long wake(const Word* word, std::uint32_t count, Waker waker) const noexcept {
+    const long most = std::max(static_cast<int>(count), 1);
+    const long woken = futex_table::wake(key_of(word), most, bitset_, waker);
+    if (woken == most) return woken;
+    const int operation = static_cast<int>(FutexCommand::wake_bitset) | (operation_ & private_flag);
+    const long more =
+        os::system_call(SYS_futex, word, operation, most - woken, nullptr, nullptr, bitset_);
+    return woken != 0 ? woken + std::max(more, 0L) : more;  // one may have unmapped the word by now
+  }
+
+  // The kernel goes first, and so makes the comparison.
   Verdict requeue(Call& call, Waker waker) const noexcept {
     const auto* to = call.argument<const Word*>(4);
-    const auto most_woken = static_cast<int>(value_);
-    const auto most_moved = call.argument<int>(3);
-    if (!is_aligned(to) || most_woken < 0 || most_moved < 0) return Verdict::kernel;
-    const auto seen = command() == FutexCommand::compare_and_requeue
-                          ? std::optional{call.argument<std::uint32_t>(5)}
-                          : std::nullopt;
-    return call.finish(
-        futex_table::requeue(key_of(word_), key_of(to), most_woken, most_moved, seen, waker)
-            .value_or(-EAGAIN));
+    if (!is_aligned(to)) return Verdict::kernel;
+    return call.finish(futex_table::requeue(
+        key_of(word_), key_of(to), static_cast<int>(value_), call.argument<int>(3),
+        [&call] { return call.make(); }, waker));
   }
 
   Verdict operate_and_wake(Call& call, Waker waker) const noexcept {
@@ -252,11 +247,9 @@ class FutexCall {
     const auto was = static_cast<int>(old);
     const std::array holds{was == bound, was != bound, was<bound, was <= bound, was> bound,
                            was >= bound};
-    long woken = futex_table::wake(key_of(word_), at_least_one(value_), UINT32_MAX, waker);
-    if (holds[comparison]) {
-      woken += futex_table::wake(key_of(other), at_least_one(call.argument<std::uint32_t>(3)),
-                                 UINT32_MAX, waker);
-    }
+    long woken = std::max(wake(word_, value_, waker), 0L);
+    if (holds[comparison])
+      woken += std::max(wake(other, call.argument<std::uint32_t>(3), waker), 0L);
     return call.finish(woken);
   }
 

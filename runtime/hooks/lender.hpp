@@ -14,6 +14,8 @@
 
 namespace hearth::detail {
 
+class Worker;
+
 class Lender final : public Identity,
                      public Guest {  // NOLINT(misc-multiple-inheritance): interfaces
  public:
