@@ -57,6 +57,8 @@ add_library(hearth_hooks
 target_link_libraries(hearth_hooks PUBLIC hearth PRIVATE Zydis ${CMAKE_DL_LIBS})
 # These checks make system calls and use thread-locals, in places where the hooks can allow neither.
 target_compile_options(hearth_hooks PRIVATE -fno-sanitize=address,vptr)
+# clang works out the tables of descriptors and of pages entry by entry.
+target_compile_options(hearth_hooks PRIVATE $<$<CXX_COMPILER_ID:Clang>:-fconstexpr-steps=16777216>)
 
 add_library(hearth_threads
   threads/keeper.cpp threads/report.cpp threads/residence.cpp threads/resident.cpp threads/tally.cpp)

@@ -59,7 +59,11 @@ int explain_failure(const std::string& name, int error) {
   return error == ENOENT ? not_found : cannot_run;
 }
 
+// The check has to look at the machine, which takes as long as the rest of hearth-run.
 void check_variables() {
+  char** each = environ;
+  while (*each != nullptr && !std::string_view{*each}.starts_with("HEARTH_")) ++each;
+  if (*each == nullptr) return;
   static_cast<void>(settings_from(Options{}));
   const char* value = std::getenv("HEARTH_STATS");  // NOLINT(concurrency-mt-unsafe): one thread
   if (value != nullptr && !reports::asks_for_statistics(value).has_value())

@@ -12,7 +12,9 @@
 #include "hooks/stubs.hpp"
 
 #include <Zydis/Zydis.h>
+#include <emmintrin.h>
 
+#include <bit>
 #include <cstring>
 #include <initializer_list>
 #include <string_view>
@@ -25,6 +27,7 @@ using namespace std::string_view_literals;
 
 constexpr std::size_t syscall_size = 2;
 constexpr std::size_t jump_size = 5;
+constexpr std::uint16_t syscall_opcode = 0x050f;
 constexpr std::uint8_t jump_opcode = 0xe9;
 constexpr std::uint8_t int3_opcode = 0xcc;
 
@@ -265,11 +268,25 @@ class Function {
   bool is_wide_ = false;
 };
 
-void for_each_match(AddressRange range, std::string_view pattern, auto visit) {
-  const std::string_view bytes = range.bytes();
-  for (auto at = bytes.find(pattern); at != std::string_view::npos;
-       at = bytes.find(pattern, at + 1))
-    visit(range.begin + at);
+// Each place at which two bytes, as a little-endian word under `mask`, are `pattern`. Their first
+// is far too common for memchr() to be quick.
+void for_each_match(AddressRange range, std::uint16_t pattern, std::uint16_t mask, auto visit) {
+  const auto matches_at = [&](std::uintptr_t at, unsigned byte) {
+    const auto spread = [=](unsigned word) {
+      return _mm_set1_epi8(static_cast<char>(word >> (8 * byte)));
+    };
+    return _mm_cmpeq_epi8(
+        _mm_and_si128(_mm_loadu_si128(pointer_to<const __m128i>(at + byte)), spread(mask)),
+        spread(pattern));
+  };
+  std::uintptr_t at = range.begin;
+  for (; at + sizeof(__m128i) < range.end; at += sizeof(__m128i)) {
+    const __m128i both = _mm_and_si128(matches_at(at, 0), matches_at(at, 1));
+    for (auto bits = static_cast<unsigned>(_mm_movemask_epi8(both)); bits != 0; bits &= bits - 1)
+      visit(at + static_cast<unsigned>(std::countr_zero(bits)));
+  }
+  for (; at + 1 < range.end; ++at)
+    if ((load<std::uint16_t>(at) & mask) == pattern) visit(at);
 }
 
 // Decoding the whole segment would take too long, so this looks for the bytes of long jumps, and
@@ -300,10 +317,8 @@ void add_far_jumps(const Text& text, std::vector<Function>& functions) {
       function.add_entrance(target, source ? &*source : nullptr);
     }
   };
-  for_each_match(range, "\xe9", [&](std::uintptr_t at) { consider(at, jump_size); });
-  for_each_match({range.begin, range.end - 1}, "\x0f", [&](std::uintptr_t at) {
-    if ((load<std::uint8_t>(at + 1) & 0xf0U) == 0x80) consider(at, jump_size + 1);
-  });
+  for_each_match(range, jump_opcode, 0x00ff, [&](std::uintptr_t at) { consider(at, jump_size); });
+  for_each_match(range, 0x800f, 0xf0ff, [&](std::uintptr_t at) { consider(at, jump_size + 1); });
 }
 
 bool is_sigreturn(const Text& text, std::uintptr_t call) noexcept {
@@ -369,7 +384,7 @@ Survey find_windows(const Text& text) {
   Survey found;
   std::vector<x86::Function> functions;
   std::vector<std::pair<std::uintptr_t, std::size_t>> calls;  // each with the index of its function
-  x86::for_each_match(text.range(), "\x0f\x05", [&](std::uintptr_t call) {
+  x86::for_each_match(text.range(), x86::syscall_opcode, 0xffff, [&](std::uintptr_t call) {
     if (x86::is_sigreturn(text, call)) return;
     auto range = text.function_at(call);
     if (!range) range = text.function_at(call - 1);
