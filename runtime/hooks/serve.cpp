@@ -25,7 +25,7 @@ enum class CallKind : std::uint8_t {
   sleep,
   futex,
   yield,
-  anywhere,  // it neither waits nor depends on the thread
+  anywhere,
   mapping,
   socket_option,
   descriptor_flag,
@@ -204,7 +204,7 @@ void note_clone(const Call& call) noexcept {
   }
 }
 
-Verdict serve_wait(Call& call, CallKind kind) noexcept {
+[[gnu::always_inline]] inline Verdict serve_wait(Call& call, CallKind kind) noexcept {
   switch (kind) {
     case CallKind::read:
     case CallKind::write:
@@ -232,8 +232,6 @@ Verdict serve_wait(Call& call, CallKind kind) noexcept {
     return may ? call.finish(call.make()) : Verdict::kernel;
   };
   switch (const CallKind kind = kind_of(call.number())) {
-    case CallKind::anywhere:
-      return in_place_if(true);
     case CallKind::mapping:
       return change_mappings(call);
     case CallKind::descriptor_flag:
@@ -302,6 +300,8 @@ void stop_watching(const Call& call) noexcept {
   if (Edges* edges = Edges::find(fd); edges != nullptr && edges->is_watched())
     edges->unwatch(fd, kind == CallKind::write ? Direction::write : Direction::read);
 }
+
+bool runs_anywhere(long number) noexcept { return kind_of(number) == CallKind::anywhere; }
 
 bool is_write(const Call& call) noexcept { return kind_of(call.number()) == CallKind::write; }
 
