@@ -5,7 +5,8 @@
 #include <memory>
 #include <optional>
 
-#include "sched/wait.hpp"
+#include "io/backend/backend.hpp"
+#include "sched/io_advice.hpp"
 
 namespace hearth::detail::futex_table {
 namespace {
@@ -30,6 +31,12 @@ const Word* word_of(Key key) noexcept {
 Bucket& bucket_of(Key key) noexcept {
   constexpr std::uint64_t golden_ratio = 0x9E37'79B9'7F4A'7C15;
   return buckets[(static_cast<std::uintptr_t>(key) * golden_ratio) >> (64 - bucket_bits)];
+}
+
+bool leave_to_next_poll(const os::FutexWord* word) noexcept {
+  const Worker& worker = *Worker::current();
+  auto* backend = static_cast<Backend*>(poller_of(worker));
+  return backend != nullptr && may_wake_later(worker) && backend->wake_later(word);
 }
 
 // Those that have been taken from a bucket. They are woken once its lock is free.
@@ -67,8 +74,9 @@ class Taken {
     Waiter& waiter = sleeper.fiber;
     if (waiter.context == nullptr) {
       const os::FutexWord* woken = &sleeper.woken;
+      const bool can_wait = waker_ == Waker::running_fiber && !sleeper.is_urgent;
       sleeper.woken.store(1, std::memory_order_release);
-      os::futex_wake(woken);
+      if (!can_wait || !leave_to_next_poll(woken)) os::futex_wake(woken);
     } else if (waker_ == Waker::running_fiber) {
       detail::wake(waiter);
     } else if (auto& fiber = static_cast<Fiber&>(*waiter.context);
@@ -83,12 +91,12 @@ class Taken {
 
 }  // namespace
 
-bool enter(Sleeper& sleeper, std::uint32_t seen, Place place) noexcept {
+bool enter(Sleeper& sleeper, std::uint32_t seen) noexcept {
   const Key key = sleeper.key.load(std::memory_order_relaxed);
   Bucket& bucket = bucket_of(key);
   const QuietLock lock{bucket.lock};
   if (peek(word_of(key)) != seen) return false;
-  place == Place::first ? bucket.sleepers.push_front(sleeper) : bucket.sleepers.push_back(sleeper);
+  sleeper.is_urgent ? bucket.sleepers.push_front(sleeper) : bucket.sleepers.push_back(sleeper);
   sleeper.is_queued = true;
   return true;
 }

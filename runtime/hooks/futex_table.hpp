@@ -33,14 +33,13 @@ struct Sleeper {
   std::uint32_t bitset;
   Waiter fiber{Unarmed{}};  // armed if it is one
   os::FutexWord woken{0};   // if it is a kernel thread
+  bool is_urgent = false;   // it goes first, and is woken with no delay
   bool is_queued = false;
   ListLink<Sleeper> link;
 };
 
-enum class Place : bool { last, first };
-
 // Fails if the word is no longer `seen`.
-bool enter(Sleeper& sleeper, std::uint32_t seen, Place place) noexcept;
+bool enter(Sleeper& sleeper, std::uint32_t seen) noexcept;
 
 // For one that stops waiting of its own accord. Fails if a waker has taken it already.
 bool leave(Sleeper& sleeper) noexcept;

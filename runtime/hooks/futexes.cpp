@@ -176,7 +176,7 @@ class FutexCall {
   [[nodiscard]] long sleep_as_fiber(Instant until, Interrupt interrupt) const noexcept {
     Sleeper sleeper{key_of(word_), bitset_};
     sleeper.fiber.arm();
-    if (!futex_table::enter(sleeper, value_, futex_table::Place::last)) return -EAGAIN;
+    if (!futex_table::enter(sleeper, value_)) return -EAGAIN;
     const RoutineTimeouts own_limit;
     const std::errc error = block(Awaiting::futex, sleeper.fiber, interrupt, until);
     if (error == no_error) return 0;
@@ -187,10 +187,9 @@ class FutexCall {
   // A worker goes first, since those ahead of it might be fibers that it would have to run.
   [[nodiscard]] long sleep_as_thread(Instant until,
                                      const std::atomic<bool>& give_up) const noexcept {
-    using futex_table::Place;
     Sleeper sleeper{key_of(word_), bitset_};
-    if (!futex_table::enter(sleeper, value_, os::is_own_thread ? Place::first : Place::last))
-      return -EAGAIN;
+    sleeper.is_urgent = os::is_own_thread;
+    if (!futex_table::enter(sleeper, value_)) return -EAGAIN;
     const bool follows_clock = has_absolute_time() && !is_time_virtual();
     const timespec monotonic = os::as_timespec(until.time_since_epoch());
     const timespec* time = until == never ? nullptr : &monotonic;

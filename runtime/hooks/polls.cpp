@@ -10,7 +10,8 @@
 
 #include "hooks/clocks.hpp"
 #include "hooks/serve.hpp"
-#include "sched/wait.hpp"
+#include "io/transfer.hpp"
+#include "sched/io_advice.hpp"
 
 namespace hearth::detail {
 namespace {
@@ -26,6 +27,17 @@ class Interests {
     if (size_ == all_.size() || kind == FileKind::unknown || kind == FileKind::other) return false;
     if (kind == FileKind::epoll && may_have_signalfd()) return false;
     all_[size_++] = {fd, static_cast<short>(events), {}};
+    return true;
+  }
+
+  // The same for the first `count` of a set of select()'s.
+  bool add_set(std::span<const std::uint64_t> words, unsigned count, int events) noexcept {
+    for (std::size_t word = 0; word < words.size(); ++word) {
+      for (std::uint64_t bits = words[word]; bits != 0; bits &= bits - 1) {
+        const auto fd = static_cast<int>(64 * word) + std::countr_zero(bits);
+        if (std::cmp_less(fd, count) && !add(fd, events)) return false;
+      }
+    }
     return true;
   }
 
@@ -67,6 +79,14 @@ Verdict look_until(Call& call, Duration limit, std::span<const Interest> interes
     if (!call.is_under_way && limit != Duration::max()) call.until = from_now(limit);
     if (const auto verdict = await(call, interests)) return *verdict;
   }
+}
+
+// A connection has about one edge for each wait.
+void follow(const Interest& input) noexcept {
+  const unsigned waits = input.since.counts[0];
+  if (!wants_incoming_cpu(*Worker::current(), waits)) return;
+  if (const FileTraits traits = traits_of(input.fd); traits.is_stream && !traits.is_unix)
+    report_incoming_cpu(input.fd, waits);
 }
 
 // The kernel takes it from its start. One that had begun gets here only if a descriptor has been
@@ -117,6 +137,7 @@ std::optional<Duration> limit_of_poll(const Call& call) noexcept {
 std::optional<Verdict> await(Call& call, std::span<const Interest> interests) noexcept {
   call.is_under_way = true;
   if (call.give_up == nullptr) {
+    if (interests.size() == 1 && (interests[0].events & POLLIN) != 0) follow(interests[0]);
     const std::errc error = await_edge(interests, Custody::until_forgotten, call.until);
     if (error == std::errc::not_supported) return Verdict::kernel;
     if (error != no_error && interruption() != no_error) return Verdict::interrupted;
@@ -171,13 +192,7 @@ Verdict serve_select(Call& call) noexcept {
     if (given == nullptr) continue;
     if (!call.can_read(given)) return Verdict::kernel;
     std::copy_n(given, words, wanted[set].begin());
-    for (std::size_t word = 0; word < words; ++word) {
-      for (Word bits = given[word]; bits != 0; bits &= bits - 1) {
-        const auto fd = static_cast<int>(64 * word) + std::countr_zero(bits);
-        if (std::cmp_less(fd, count) && !interests.add(fd, events[set]))
-          return without_interests(call);
-      }
-    }
+    if (!interests.add_set({given, words}, count, events[set])) return without_interests(call);
   }
   if (*limit == Duration::zero() && !call.is_under_way) return call.finish(call.make());
 

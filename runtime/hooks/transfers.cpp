@@ -11,7 +11,7 @@
 #include "hooks/serve.hpp"
 #include "io/backend/backend.hpp"
 #include "io/transfer.hpp"
-#include "sched/wait.hpp"
+#include "sched/io_advice.hpp"
 
 namespace hearth::detail {
 namespace {
@@ -191,6 +191,7 @@ class FileTransfer {
 
   Verdict serve_on_worker() noexcept {
     if (call_.use.has_begun()) return wait_for_the_rest();
+    if (is_socket() && is_read_) note_input();
     // A loop that never has to wait must still stop at its deadline.
     if ((is_socket() || is_read_) && interruption() != no_error && may_wait(fd()))
       return Verdict::interrupted;
@@ -273,6 +274,7 @@ class FileTransfer {
 
 }  // namespace
 
-Verdict serve_transfer(Call& call) noexcept { return FileTransfer{call}.serve(); }
+// After a system call the processor mispredicts each return, so it is made from few frames.
+[[gnu::flatten]] Verdict serve_transfer(Call& call) noexcept { return FileTransfer{call}.serve(); }
 
 }  // namespace hearth::detail

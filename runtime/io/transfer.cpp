@@ -36,19 +36,6 @@ IoResult write_and_consume_signal(int fd, std::span<const iovec> parts, int flag
 constexpr std::size_t longest_shared_read = std::size_t{64} << 10U;
 constexpr std::size_t longest_shared_send = std::size_t{16} << 10U;
 
-// Now and then, while the scheduler cares, tells it where a connection's packets arrive.
-void report_incoming_cpu(Descriptor& socket) noexcept {
-  Worker* worker = fiber_worker();
-  if (worker == nullptr || socket.kind() != Descriptor::Kind::tcp ||
-      other_end_of(socket) != nullptr || !wants_incoming_cpu(*worker, ++socket.waits_for_input)) {
-    return;
-  }
-  int cpu = -1;
-  socklen_t size = sizeof cpu;
-  ::getsockopt(socket.fd(), SOL_SOCKET, SO_INCOMING_CPU, &cpu, &size);
-  if (cpu >= 0) worker->consider_following(static_cast<unsigned>(cpu));
-}
-
 IoResult send_now(const Descriptor& socket, const msghdr& message) noexcept {
   const iovec& first = *message.msg_iov;
   constexpr int flags = MSG_NOSIGNAL | MSG_DONTWAIT;
@@ -79,6 +66,15 @@ IoResult write_without_signal(int fd, std::span<const iovec> parts, int rwf_flag
   return result;
 }
 
+void report_incoming_cpu(int socket, unsigned wait) noexcept {
+  Worker* worker = fiber_worker();
+  if (worker == nullptr || !wants_incoming_cpu(*worker, wait)) return;
+  int cpu = -1;
+  socklen_t size = sizeof cpu;
+  ::getsockopt(socket, SOL_SOCKET, SO_INCOMING_CPU, &cpu, &size);
+  if (cpu >= 0) worker->consider_following(static_cast<unsigned>(cpu));
+}
+
 Backend* batch_for(const msghdr& message, bool is_paired) noexcept {
   const Worker* worker = fiber_worker();
   auto* backend = static_cast<Backend*>(worker != nullptr ? poller_of(*worker) : nullptr);
@@ -106,11 +102,13 @@ IoResult receive(Descriptor& stream, std::span<std::byte> buffer) noexcept {
   IoResult result = stream.is_drained() ? -EAGAIN : attempt();
   while (result == -EAGAIN || result == -EINTR) {
     if (result == -EAGAIN) {
-      report_incoming_cpu(stream);
+      if (stream.kind() == Descriptor::Kind::tcp && other_end_of(stream) == nullptr)
+        report_incoming_cpu(stream.fd(), ++stream.waits_for_input);
       result = stream.await(Direction::read, offered);
     }
     if (result == -EAGAIN || result == -EINTR) result = attempt();
   }
+  note_input();
   stream.read_all = result > 0 && reception.left_nothing();
   stream.met_control_record = reception.took_other_than_data();
   return stream.met_control_record ? -EIO : result;

@@ -39,6 +39,10 @@ inline IoResult send(Descriptor& stream, std::span<const std::byte> data) noexce
 // kernel lacks one of the caller's flags for this file.
 IoResult write_without_signal(int fd, std::span<const iovec> parts, int rwf_flags) noexcept;
 
+// Before that wait, of a TCP connection's waits for input. Now and then, while the scheduler cares,
+// it tells it where the packets arrive, and may then return on another worker.
+void report_incoming_cpu(int socket, unsigned wait) noexcept;
+
 class Backend;
 
 // The back end whose next poll should send the calling fiber's message with others', if any.

@@ -1,6 +1,7 @@
 // When to ask the kernel which descriptors are ready, which takes a system call, and for how many.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 
@@ -37,26 +38,51 @@ constexpr bool may_help_poll(Instant asked_at, Instant now) noexcept {
   return now - asked_at >= tuning::takeover_period;
 }
 
-// Whether a fiber leaves a send to the next poll, when others are about to run. That makes many in
-// one system call, and so close together that their receiver is woken once. It pays if the wait
-// goes on fibers that send too. Beside long runs, a series of writes would instead advance by one
-// in each turn of the queue, so a fiber whose wait did not pay starts no batch for a while.
+// What a fiber that is about to send finds on its worker.
+struct SendOutlook {
+  // For how long a batch gathers. Half of the wait that requests have had already shows little.
+  [[nodiscard]] constexpr Duration window() const noexcept {
+    return std::clamp(mean_run * static_cast<Duration::rep>(waiting) / 2,
+                      tuning::shortest_send_window, tuning::longest_send_window);
+  }
+
+  std::size_t waiting;  // fibers
+  Duration mean_run;
+  bool has_batch = false;
+};
+
+// Whether a fiber leaves a send to the next poll. That makes many in one system call, and so close
+// together that their receiver is woken once. The price is another turn in the queue. An answer
+// pays none, since its fiber would next have waited for a request, and then for its turn. But
+// beside long runs a series of writes would advance by one in each turn, so after a wait that was
+// not spent on others' sends, only answers go with others for a while.
 class SendRecord {
  public:
-  // On a worker whose runs are short, an answer to new input is likely to be one of many.
-  constexpr bool starts_batch(bool follows_input, Duration mean_run) noexcept {
-    if (lone_sends_ == 0 || (follows_input && mean_run < tuning::batching_run)) return true;
+  constexpr void note_input() noexcept { has_input_ = true; }
+
+  // For each send.
+  constexpr bool goes_with_others(const SendOutlook& outlook) noexcept {
+    const bool is_answer = has_input_;
+    has_input_ = false;
+    if (!outlook.has_batch && outlook.waiting == 0) return false;
+    const bool is_sure_to_pay =
+        outlook.has_batch ? is_answer || outlook.mean_run < short_run
+                          : is_answer && tuning::least_batch * outlook.mean_run < outlook.window();
+    if (is_sure_to_pay || lone_sends_ == 0) return true;
     --lone_sends_;
     return false;
   }
 
   constexpr void note_batch(unsigned size, Duration waited) noexcept {
-    const bool paid = size > 1 && waited < 2 * size * tuning::batching_run;
+    const bool paid = size > 1 && waited < 2 * size * short_run;
     lone_sends_ = paid ? 0 : tuning::lone_sends;
   }
 
  private:
-  std::uint8_t lone_sends_ = 0;
+  static constexpr Duration short_run = tuning::shortest_send_window / tuning::least_batch;
+
+  std::uint8_t lone_sends_ : 7 = 0;
+  bool has_input_ : 1 = false;  // since its last send
 };
 
 }  // namespace hearth::detail::policy

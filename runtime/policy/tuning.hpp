@@ -202,9 +202,11 @@ inline constexpr Duration io_patience = 4us;
 inline constexpr unsigned poll_batch = 32;
 inline constexpr unsigned overdue_poll_batch = 64;
 inline constexpr std::size_t swamped_queue = 8;
-inline constexpr Duration send_window = 50us;   // for which a batch gathers, while fibers are ready
+// A batch of sends gathers for between these, and is worth starting if so many runs fit. MariaDB.
+inline constexpr Duration shortest_send_window = 50us;
+inline constexpr Duration longest_send_window = 500us;
+inline constexpr int least_batch = 3;
 inline constexpr std::uint8_t lone_sends = 64;  // after a batch that did not pay
-inline constexpr Duration batching_run = 15us;  // only shorter runs win back a batched send's wait
 // A connection asks where its packets arrive at 1 wait in this many: on a shared CPU, and otherwise
 // if there are several LLCs. It goes there if a move costs it no more than this.
 inline constexpr unsigned follow_period = 4;

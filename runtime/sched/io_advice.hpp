@@ -10,20 +10,38 @@ inline void note_draining() noexcept {
   if (Worker* worker = fiber_worker()) worker->core.extend_run();
 }
 
+inline policy::SendOutlook send_outlook(const Worker& worker, bool has_batch) noexcept {
+  const Remote& remote = worker.core.remote;
+  return {remote.waiting(), remote.mean_run.get(), has_batch};
+}
+
+// The caller reads from a socket.
+inline void note_input() noexcept {
+  if (const Worker* worker = fiber_worker()) worker->running()->sending.note_input();
+}
+
 // Whether the running fiber's send should wait to share a system call, as `others_do` already. A
 // handoff to the other end is worth more than a small batch.
 inline bool may_send_with_others(const Worker& worker, bool others_do, bool is_paired) noexcept {
   Fiber& fiber = *worker.running();
-  const Remote& remote = worker.core.remote;
-  if (fiber.priority != Priority::normal) return false;
+  policy::SendOutlook outlook = send_outlook(worker, others_do);
   const bool hands_off = is_paired && policy::wakes_other_end(worker.core.policy(), fiber.record);
-  return others_do ||
-         (remote.waiting() >= (hands_off ? tuning::swamped_queue : 1) &&
-          fiber.sending.starts_batch(fiber.awaiting == Awaiting::read, remote.mean_run.get()));
+  if (hands_off && outlook.waiting < tuning::swamped_queue) outlook.waiting = 0;
+  return fiber.priority == Priority::normal && fiber.sending.goes_with_others(outlook);
 }
 
-// For a batch that the calling fiber starts.
-inline Instant end_of_send_window() noexcept { return current_time() + tuning::send_window; }
+// Whether the running fiber's wakeup of a kernel thread should wait for the next poll. That thread
+// would take the CPU from the fibers that are ready, which may have more work for it. Only a spare
+// could make the wakeup if one of them then held the worker.
+inline bool may_wake_later(const Worker& worker) noexcept {
+  return worker.core.remote.waiting() != 0 && worker.scheduler().config().spares != 0;
+}
+
+// For a batch that the calling fiber starts. No descriptor is polled until it ends.
+inline Instant end_of_batch(bool is_pressing) noexcept {
+  return current_time() + (is_pressing ? tuning::shortest_send_window
+                                       : send_outlook(*Worker::current(), false).window());
+}
 
 // The calling fiber's send has gone in a batch of that many.
 inline void note_batch(unsigned size) noexcept {

@@ -76,7 +76,7 @@ Backend::Backend(std::shared_ptr<EpollSet> set, const os::Alarm& alarm,
   if (ring_entries) ring_ = std::make_unique<Ring>(*ring_entries);
 }
 
-Backend::~Backend() = default;
+Backend::~Backend() { flush(); }
 
 // Nothing interrupts the wait, which lasts no longer than the worker takes to poll.
 IoResult Backend::send_with_others(int socket, const msghdr& message) noexcept {
@@ -85,40 +85,59 @@ IoResult Backend::send_with_others(int socket, const msghdr& message) noexcept {
   wait.fd = wait.context->descriptor = socket;
   wait.from = &message;
   {
-    const std::lock_guard lock{sends_lock_};
+    const std::lock_guard lock{batch_lock_};
     const unsigned before = sends_.load(std::memory_order_relaxed);
     unsent_[before] = &wait;
     sends_.store(before + 1, std::memory_order_relaxed);
-    if (before == 0) {
-      set_->add_interest();
-      poll_at(end_of_send_window());
-    }
-    if (before + 1 == most_sends) poll_at({});
+    if (before == 0)
+      flush_by(end_of_batch(urgent_->interests().load(std::memory_order_relaxed) != 0));
+    if (before + 1 == most_sends) flush_by({});
   }
   static_cast<void>(block(Awaiting::write, wait, Interrupt::none));
   note_batch(wait.batch);
   return wait.result;
 }
 
-void Backend::flush_sends() noexcept {
-  if (!has_sends()) return;
-  std::span<IoWait*> waits;
-  {
-    const std::lock_guard lock{sends_lock_};
-    waits = std::span{transfers_}.first(sends_.exchange(0, std::memory_order_relaxed));
-    std::ranges::copy(std::span{unsent_}.first(waits.size()), waits.begin());
-    set_->drop_interest();
-  }
-  ring_->transfer(waits);
+bool Backend::wake_later(const os::FutexWord* word) noexcept {
+  const std::lock_guard lock{batch_lock_};
+  const unsigned before = wakes_.load(std::memory_order_relaxed);
+  if (before == most_wakes) return false;
+  unwoken_[before] = word;
+  wakes_.store(before + 1, std::memory_order_relaxed);
+  if (before == 0) flush_by(end_of_batch(true));
+  return true;
+}
+
+// Under the batch's lock.
+void Backend::flush_by(Instant time) noexcept {
+  if (batch_due_ == never) set_->add_interest();
+  batch_due_ = std::min(batch_due_, time);
+  poll_at(batch_due_);
+}
+
+// The wakeups come last, since a thread that is woken may take the CPU.
+void Backend::flush() noexcept {
+  if (!has_batch()) return;
+  std::unique_lock lock{batch_lock_};
+  const auto waits = std::span{transfers_}.first(sends_.exchange(0, std::memory_order_relaxed));
+  std::ranges::copy(std::span{unsent_}.first(waits.size()), waits.begin());
+  const auto words = unwoken_;
+  const unsigned wakes = wakes_.exchange(0, std::memory_order_relaxed);
+  batch_due_ = never;
+  set_->drop_interest();
+  lock.unlock();
+
+  if (!waits.empty()) ring_->transfer(waits);
   for (IoWait* wait : waits) {
     wait->batch = static_cast<unsigned>(waits.size());
     Wakeup{}.claim(*wait);
+    has_sent_ = true;
   }
-  has_sent_ = true;
+  std::ranges::for_each(std::span{words}.first(wakes), os::futex_wake);
 }
 
 bool Backend::sleep(Duration limit) noexcept {
-  if (has_sends() || has_urgent_) return true;  // the last poll left them
+  if (has_batch() || has_urgent_) return true;  // the last poll left them
   if (limit == Duration::max()) {
     fetch_from(*set_, tuning::poll_batch, -1);
     return true;
@@ -145,7 +164,7 @@ void Backend::fetch_from(const EpollSet& set, unsigned most, int timeout_ms) noe
 
 // The sends come first, since their peers may be among these sockets.
 void Backend::fetch(unsigned most) noexcept {
-  flush_sends();
+  flush();
   if (most != 0) fetch_from(*set_, most, 0);
   // The urgent set's own event may be among those that were left.
   has_urgent_ |= fetched_ == most && urgent_->interests().load(std::memory_order_relaxed) != 0;
@@ -164,7 +183,7 @@ void Backend::fetch_urgent() noexcept {
 // Each event leads to a few lines that are likely to be cold, one from the other. Fetching them for
 // all events at once overlaps the misses.
 bool Backend::deliver() noexcept {
-  flush_sends();
+  flush();
   fetch_urgent();
   const std::span events = std::span{events_}.first(std::exchange(fetched_, 0));
   for (const epoll_event& event : events) __builtin_prefetch(event.data.ptr, 1);

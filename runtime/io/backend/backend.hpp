@@ -12,6 +12,7 @@
 #include "io/backend/edges.hpp"
 #include "io/backend/epoll_set.hpp"
 #include "os/alarm.hpp"
+#include "os/futex.hpp"
 #include "sched/poller.hpp"
 
 namespace hearth::detail {
@@ -39,11 +40,16 @@ class Backend final : public Poller {
     return sends_.load(std::memory_order_relaxed) != 0;
   }
 
+  // For a fiber on this worker: leaves the wakeup of a kernel thread to the next poll, unless the
+  // answer is false. The word need not last until then.
+  bool wake_later(const os::FutexWord* word) noexcept;
+
   void interrupt() noexcept override { os::signal_eventfd(interrupts_); }
 
  private:
   static constexpr unsigned batch = tuning::overdue_poll_batch;
   static constexpr unsigned most_sends = 32;
+  static constexpr unsigned most_wakes = 16;
 
   Backend(std::shared_ptr<EpollSet> set, const os::Alarm& alarm,
           std::optional<unsigned> ring_entries);
@@ -52,15 +58,24 @@ class Backend final : public Poller {
   void fetch_from(const EpollSet& set, unsigned most, int timeout_ms) noexcept;
   bool deliver() noexcept override;
   void fetch_urgent() noexcept;
-  void flush_sends() noexcept;
+  void flush_by(Instant time) noexcept;
+  void flush() noexcept;
+
+  [[nodiscard]] bool has_batch() const noexcept {
+    return has_sends() || wakes_.load(std::memory_order_relaxed) != 0;
+  }
 
   std::shared_ptr<EpollSet> set_;
   std::shared_ptr<EpollSet> urgent_ = std::make_shared<EpollSet>(set_);
   os::Fd interrupts_;
 
-  SpinLock sends_lock_;
-  std::atomic<unsigned> sends_{0};  // written under that
+  // What is left to the next poll. The counts too are written under the lock.
+  SpinLock batch_lock_;
+  std::atomic<unsigned> sends_{0};
+  std::atomic<unsigned> wakes_{0};
+  Instant batch_due_ = never;
   std::array<IoWait*, most_sends> unsent_{};
+  std::array<const os::FutexWord*, most_wakes> unwoken_{};
 
   // Under the harvest lock.
   std::unique_ptr<Ring> ring_;
