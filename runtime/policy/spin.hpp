@@ -68,6 +68,12 @@ class SpinRecord {
 class Rivalry {
  public:
   [[nodiscard]] bool shares_cpu(Instant now) const noexcept { return now < shared_until_; }
+
+  // Whether it has for some time had far less of the CPU than it wanted.
+  [[nodiscard]] bool is_crowded_out(Instant now) const noexcept {
+    return shares_cpu(now) && shortfall_ > tuning::longest_loss;
+  }
+
   [[nodiscard]] bool is_due(Instant now) const noexcept {
     return now - since_ - parked_ >= tuning::rivalry_period;
   }
@@ -77,10 +83,15 @@ class Rivalry {
   // Returns whether the CPU was shared since the last. One loss alone is most likely a passing
   // daemon or the hypervisor. `visitors`.
   bool sample(Instant now, Duration cpu_time) noexcept {
-    const Duration awake = now - since_ - std::exchange(parked_, {});
-    const Duration lost = awake - (cpu_time - std::exchange(cpu_time_, cpu_time));
+    const Duration parked = std::exchange(parked_, {});
+    const Duration awake = now - since_ - parked;
+    const Duration ran = cpu_time - std::exchange(cpu_time_, cpu_time);
+    const Duration lost = awake - ran;
     const Instant began = std::exchange(since_, now);
-    if (began == Instant{} || lost <= awake / tuning::rival_share) return false;
+    if (began == Instant{}) return false;
+    shortfall_ += std::min(lost, tuning::longest_loss) - (ran * 3 / 2) - parked;
+    shortfall_ = std::clamp(shortfall_, Duration::zero(), 2 * tuning::longest_loss);
+    if (lost <= awake / tuning::rival_share) return false;
     if (began >= std::exchange(suspect_until_, now + tuning::rivalry_memory)) return false;
     shared_until_ = suspect_until_;
     return true;
@@ -92,6 +103,7 @@ class Rivalry {
   Instant shared_until_;
   Duration parked_{};
   Duration cpu_time_{};
+  Duration shortfall_{};  // which grows beside two busy rivals, and shrinks beside one
 };
 
 // When to end a park in time for a timer, or `now` if it is too near to park at all.

@@ -151,6 +151,8 @@ inline constexpr int busy_for_traffic = 4;
 inline constexpr Duration rivalry_period = 2ms;
 inline constexpr int rival_share = 8;
 inline constexpr Duration rivalry_memory = 20ms;
+// One loss counts for at most this, so that it takes two to show that a worker is crowded out.
+inline constexpr Duration longest_loss = 16ms;
 inline constexpr Duration shared_theft_delay = 1ms;
 // No worker spins for a fiber that has slept this long in its last few sleeps. `visitors`.
 inline constexpr Duration too_long_to_spin = 2 * spin_cap;

@@ -16,6 +16,7 @@
 #include "os/own_descriptors.hpp"
 #include "os/own_thread.hpp"
 #include "sched/lifecycle.hpp"
+#include "threads/crowding.hpp"
 #include "threads/report.hpp"
 #include "threads/resident.hpp"
 
@@ -59,10 +60,12 @@ struct ThreadSettings {
 constinit std::array<WorkerWatch, max_workers + max_spare_threads> watches;
 constinit std::atomic<unsigned> watches_in_use{0};
 constinit std::atomic<Resident*> applicants{nullptr};
+constinit os::FutexWord applications{0};     // so far
 constinit std::atomic<pid_t> own_thread{0};  // zero unless it is taking threads
 constinit std::atomic<bool> has_new_thread{false};
 constinit std::atomic<std::uint64_t> mains_last_mask{helpers_mask};  // for the handlers of exit()
 constinit os::Doorbell bell;
+constinit Crowding crowding;
 // NOLINTEND(cppcoreguidelines-avoid-non-const-global-variables)
 
 // A fiber's job, which stands for the application until it is destroyed.
@@ -158,7 +161,7 @@ class Keeper {
     find_host();
     has_tried_ = 1;
     os::futex_wake(&has_tried_);
-    for (bool is_over = false; !is_over; os::nap(period)) {
+    for (bool is_over = false; !is_over; admit_applicants_until(os::now() + period)) {
       bell.wait_unless([&] {
         admit_applicants();
         const bool is_busy = send_hogs_home();
@@ -178,6 +181,14 @@ class Keeper {
     hosts::with_newest([&next](Scheduler* scheduler) {
       while (next != nullptr) start_fiber(scheduler, *std::exchange(next, next->next_applicant));
     });
+  }
+
+  void admit_applicants_until(Instant until) noexcept {
+    do {
+      const std::uint32_t seen = applications;
+      admit_applicants();
+      os::futex_wait(applications, seen, until);
+    } while (os::now() < until);
   }
 
   // The program's own runtime is used while it has one.
@@ -301,10 +312,11 @@ bool has_common_settings() noexcept {
 }
 
 void apply(Resident& resident) noexcept {
-  resident.share();
   resident.next_applicant = applicants;
   while (!applicants.compare_exchange_weak(resident.next_applicant, &resident)) {
   }
+  ++applications;
+  os::futex_wake(&applications);
   bell.ring();
 }
 
@@ -317,6 +329,19 @@ WorkerWatch& watch_worker(WorkerId worker, pid_t thread) noexcept {
   bell.ring();
   return watch;
 }
+
+// While most workers are not, they take the others' fibers.
+void note_crowding(WorkerId worker, unsigned workers, Instant now) noexcept {
+  if (index(worker) >= workers || crowding.keeps_threads_home(now)) return;
+  watches[index(worker)].crowded_at.set(now);
+  const auto is_crowded = [now](const WorkerWatch& watch) {
+    return now - watch.crowded_at.get() < Crowding::memory;
+  };
+  if (2 * std::ranges::count_if(std::span{watches}.first(workers), is_crowded) >= workers)
+    crowding.note(now);
+}
+
+bool keeps_threads_home(Instant now) noexcept { return crowding.keeps_threads_home(now); }
 
 void note_thread_exit() noexcept {
   if (os::system_call(SYS_gettid) == os::system_call(SYS_getpid))

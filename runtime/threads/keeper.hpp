@@ -5,6 +5,8 @@
 
 #include <sys/types.h>
 
+#include <hearth/detail/time.hpp>
+
 #include "lockfree/memory.hpp"
 #include "os/cpu.hpp"
 #include "topology/ids.hpp"
@@ -27,6 +29,7 @@ struct alignas(os::cache_span) WorkerWatch {
   Hint<pid_t> thread;  // the worker's, while a thread's own code runs there
   Hint<std::uint32_t> calls;
   Hint<bool> is_overdue;
+  Hint<Instant> crowded_at;
   std::uint32_t calls_seen = 0;  // the keeper's own
 };
 
@@ -50,11 +53,15 @@ void forget_in_child() noexcept;
 // Whether the caller has the CPUs and the priority that the workers have.
 [[nodiscard]] bool has_common_settings() noexcept;
 
-// Asks for a fiber.
+// Asks for a fiber. The caller has taken a share of the resident for it.
 void apply(Resident& resident) noexcept;
 
 // For a thread's own code, as it begins to run on that worker.
 WorkerWatch& watch_worker(WorkerId worker, pid_t thread) noexcept;
+
+// That worker, of so many, is crowded out. See crowding.hpp.
+void note_crowding(WorkerId worker, unsigned workers, Instant now) noexcept;
+[[nodiscard]] bool keeps_threads_home(Instant now) noexcept;
 
 void note_thread_exit() noexcept;
 

@@ -63,6 +63,8 @@ constexpr auto cause_words = std::to_array<CauseWords>({
     {"an affinity, a priority or other settings of the thread's own",
      "they have CPUs, priorities or other settings of their own"},
     {"long series of reads and writes with no wait", "few of their reads and writes have to wait"},
+    {"busy threads that left the workers little CPU time",
+     "busy threads left the workers little CPU time"},
     {"the end of the runtime that it was on", "the runtime that they were on came to an end"},
 });
 static_assert(cause_words.size() == causes);

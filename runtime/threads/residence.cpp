@@ -24,7 +24,7 @@ struct ThreadState {
   Resident* resident = nullptr;
   std::optional<Habit> habit;  // from its first wait
   std::int64_t yields = 0;     // at home, which the kernel does not count as waits
-  bool has_been_away = false;  // since its habit last heard
+  bool has_tried = false;      // to leave, since its habit last heard
   bool is_bound = false;       // to its kernel thread, for good
 };
 
@@ -48,16 +48,6 @@ void settle_in(ThreadState& self, Habit& habit) noexcept {
   if (self.resident != nullptr) tallies::enrol(self.resident->tally);
 }
 
-bool has_fiber(Resident& resident) noexcept {
-  if (!resident.is_hosted() && resident.begin_to_apply()) {
-    os::system_call(SYS_prctl, PR_GET_NAME, resident.tally.name.data());
-    keeper::apply(resident);
-  }
-  for (int tries = 0; is_eager && tries < 1000 && !resident.is_hosted(); ++tries)
-    os::nap(std::chrono::microseconds{50});
-  return resident.is_hosted();
-}
-
 std::int64_t count_switches() noexcept {
   rusage usage{};
   os::system_call(SYS_getrusage, RUSAGE_THREAD, &usage);
@@ -67,14 +57,15 @@ std::int64_t count_switches() noexcept {
 // If the answer is true, the caller is on a worker.
 bool tries_to_leave(ThreadState& self, const Call& call) noexcept {
   if (!self.habit) self.habit.emplace(first_spell);
-  if (std::exchange(self.has_been_away, false)) self.habit->end_stay();
+  if (std::exchange(self.has_tried, false)) self.habit->end_stay();
   if (call.number() == SYS_sched_yield) ++self.yields;
   if (!is_eager && !self.habit->is_due_to_leave(count_switches)) return false;
-  if (!is_served_wait(call)) return false;
+  if (keeper::keeps_threads_home(os::now()) || !is_served_wait(call)) return false;
   if (self.resident == nullptr) settle_in(self, *self.habit);
-  if (self.resident == nullptr || !has_fiber(*self.resident) || is_on_signal_stack()) return false;
-  self.has_been_away = true;
-  if (keeper::has_common_settings()) return self.resident->leave(call);
+  if (self.resident == nullptr || is_on_signal_stack()) return false;
+  self.has_tried = true;
+  if (keeper::has_common_settings())
+    return self.resident->get_fiber() && self.resident->leave(call);
   tallies::note(Cause::own_settings, 0);
   return false;
 }

@@ -1,6 +1,7 @@
 #include "threads/resident.hpp"
 
 #include <sys/mman.h>
+#include <sys/prctl.h>
 
 #include "hooks/serve.hpp"
 #include "hooks/signals.hpp"
@@ -23,6 +24,9 @@ static_assert(sizeof(Resident) <= context_at);
 
 // A poke misses if it finds the worker in hearth's own code.
 constexpr Duration poke_again_after = std::chrono::microseconds{200};
+
+// The keeper may need a lock that the applicant holds.
+constexpr Duration longest_application = std::chrono::milliseconds{100};
 
 std::atomic<std::uint32_t>& summons_of(pid_t thread) noexcept {
   static constinit std::array<std::atomic<std::uint32_t>, 4096> all{};
@@ -57,6 +61,21 @@ void Resident::release() noexcept {
 }
 
 // --- On its kernel thread ---
+
+// It waits for the answer. A crowd of threads that went on meanwhile would leave the keeper and the
+// workers next to no CPU time, and those who had left first would stand still.
+bool Resident::get_fiber() noexcept {
+  if (application_ == Application::none) {
+    application_ = Application::pending;
+    ++shares_;
+    os::system_call(SYS_prctl, PR_GET_NAME, tally.name.data());
+    keeper::apply(*this);
+    os::system_call_unless(caller_.deferral.is_active, SYS_futex, &application_,
+                           os::futex_wait_private, Application::pending,
+                           os::Timeout{longest_application}.get());
+  }
+  return passage_.is_hosted();
+}
 
 bool Resident::leave(const Call& call) noexcept {
   caller_.guest = this;  // signals are deferred here from now on, not in the Caller
@@ -136,6 +155,11 @@ void Resident::depart() noexcept {
 
 // --- Its fiber ---
 
+void Resident::answer(Application state) noexcept {
+  if (application_.exchange(state) == Application::pending)
+    os::system_call(SYS_futex, &application_, os::futex_wake_private, 1);
+}
+
 void Resident::run_as_fiber() noexcept {
   Fiber& fiber = *Worker::current()->running();
   const auto hang_bell = [this](Fiber* bell) {
@@ -146,6 +170,7 @@ void Resident::run_as_fiber() noexcept {
   fiber.stack->serves_thread = true;
   hang_bell(&fiber);
   passage_.open();
+  answer(Application::granted);
   for (;;) {
     fiber.word.forgive();
     if (passage_.is_away()) {
@@ -198,6 +223,19 @@ std::optional<Cause> Resident::cause_to_return() const noexcept {
   return std::nullopt;
 }
 
+std::optional<Cause> Resident::consult_habit(const Call& call, bool has_switched) noexcept {
+  if (habit_ == nullptr) return std::nullopt;
+  const auto& worker = Worker::current()->core;
+  if (worker.rivalry.is_crowded_out(worker.now()))
+    keeper::note_crowding(worker.id, worker.shared.topology.workers(), worker.now());
+  if (keeper::keeps_threads_home(worker.now())) return Cause::crowded_out;
+  // Input that arrives while a send waits to go with others has been waited for all the same.
+  const bool is_send = is_write(call);
+  const bool has_waited = call.is_under_way || (!is_send && send_has_switched_);
+  send_has_switched_ = is_send && (has_switched || send_has_switched_);
+  return habit_->note_call(has_waited) ? std::nullopt : std::optional{Cause::few_waits};
+}
+
 void* Resident::serve_call(void* self) noexcept {
   Resident& resident = *static_cast<Resident*>(self);
   Call& call = *resident.call_;
@@ -217,12 +255,8 @@ void* Resident::serve_call(void* self) noexcept {
     resident.add_time(fiber.stopped_at);
     resident.running_since_ = Worker::current()->core.now();
   }
-  // Input that arrives while a send waits to go with others has been waited for all the same.
-  const bool is_send = is_write(call);
-  const bool has_waited = call.is_under_way || (!is_send && resident.send_has_switched_);
-  resident.send_has_switched_ = is_send && (has_switched || resident.send_has_switched_);
-  if (resident.habit_ != nullptr && !resident.habit_->note_call(has_waited) && !cause)
-    cause = Cause::few_waits;
+  if (const std::optional<Cause> its_own = resident.consult_habit(call, has_switched); !cause)
+    cause = its_own;
   if (!cause) return self;
   resident.cause_ = *cause;
   return nullptr;

@@ -27,15 +27,12 @@ class Resident final : public Guest {
   static Resident* make(Habit* habit) noexcept;
 
   // The thread has one share, and so does its fiber from the time that it is asked for.
-  void share() noexcept { ++shares_; }
   void release() noexcept;
 
   // --- At home ---
 
-  // Whether it has a fiber, and whether one has been asked for. The caller must then ask.
-  [[nodiscard]] bool is_hosted() const noexcept { return passage_.is_hosted(); }
-  bool begin_to_apply() noexcept { return !has_applied_.exchange(true); }
-  void end_application() noexcept { has_applied_ = false; }
+  // Asks the keeper for one if need be, and returns whether it has one.
+  bool get_fiber() noexcept;
 
   // Returns on a worker, unless the answer is false.
   bool leave(const Call& call) noexcept;
@@ -47,6 +44,9 @@ class Resident final : public Guest {
 
   void run_as_fiber() noexcept;
 
+  // When that has ended, or could not be made.
+  void end_application() noexcept { answer(Application::none); }
+
   // --- Away ---
 
   void carry(Call& call) noexcept override;
@@ -57,6 +57,8 @@ class Resident final : public Guest {
   Resident* next_applicant = nullptr;
 
  private:
+  enum class Application : std::uint32_t { none, pending, granted };
+
   static inline const Frame no_frame = []() noexcept {
     Frame frame{};
     frame.return_address = reinterpret_cast<std::uintptr_t>(&hearth_thread_is_running_on_a_worker);
@@ -64,6 +66,7 @@ class Resident final : public Guest {
   }();
 
   explicit Resident(Habit* habit) noexcept;
+  ~Resident() = default;
 
   // --- On its kernel thread ---
   [[noreturn]] static void begin_to_sleep(Transfer from) noexcept;
@@ -72,9 +75,11 @@ class Resident final : public Guest {
   void ring() noexcept;
 
   // --- On a worker ---
+  void answer(Application state) noexcept;
   void host() noexcept;
   static void* serve_call(void* self) noexcept;
   [[nodiscard]] std::optional<Cause> cause_to_return() const noexcept;
+  std::optional<Cause> consult_habit(const Call& call, bool has_switched) noexcept;
   void add_time(Instant until) noexcept;
   void put_on() noexcept;
   void take_off() noexcept;
@@ -110,7 +115,7 @@ class Resident final : public Guest {
   SpinLock bell_lock_;
   Fiber* bell_ = nullptr;  // the fiber, until it ends
   std::atomic<bool> has_departed_{false};
-  std::atomic<bool> has_applied_{false};
+  std::atomic<Application> application_{Application::none};
   std::atomic<unsigned> shares_{1};
 };
 

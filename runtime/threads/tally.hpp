@@ -20,9 +20,10 @@ enum class Cause : std::uint8_t {
   long_run,      // it computed or spun
   own_settings,  // its affinity or priority, or the like
   few_waits,     // among its calls
+  crowded_out,   // other threads left its worker too little CPU time
   no_runtime,    // the one that it was on is ending
 };
-inline constexpr std::size_t causes = 6;
+inline constexpr std::size_t causes = 7;
 
 using ThreadName = std::array<char, 16>;
 

@@ -6,11 +6,15 @@
 #include <sys/select.h>
 #include <sys/syscall.h>
 
+#include <hearth/cooperative.hpp>
+
+#include "os/clock.hpp"
 #include "os/own_descriptors.hpp"
 #include "support/live.hpp"
 #include "support/sandbox.hpp"
 #include "support/scratch.hpp"
 #include "support/sockets.hpp"
+#include "threads/keeper.hpp"
 #include "threads/support.hpp"
 
 // It has no unwind tables, so it is not patched, and names the kernel thread that really runs it.
@@ -128,6 +132,33 @@ TEST(Mixed, ThreadsAndFibersShareAMutexAndAChannel) {
     runtime.run([&] { consume(0, 2 * rounds); });
     start_thread("consumer", [&] { consume(2 * rounds, 4 * rounds); }).join();
   });
+}
+
+// Another fiber is ready, so the wakeup is left to a poll that the worker never gets to.
+TEST(Mixed, AKernelThreadIsWokenThoughItsWakerThenHoldsTheOnlyWorker) {
+  for (const unsigned spares : {0U, 1U}) {
+    in_own_process([spares] {
+      Runtime runtime{{.workers = 1, .spare_threads = spares}};
+      sem_t posted{};
+      must(::sem_init(&posted, 0, 0));
+      std::atomic<bool> has_woken{false};
+      const auto post_and_spin = [&] {
+        ::sem_post(&posted);
+        while (!has_woken) {
+        }
+      };
+      const auto waker = runtime.spawn([&] {
+        Scope scope;
+        scope.spawn([&] {
+          while (!has_woken) this_fiber::yield();
+        });
+        this_fiber::sleep_for(20ms);
+        cooperative(post_and_spin).value();
+      });
+      EXPECT_EQ(::sem_wait(&posted), 0);
+      has_woken = true;
+    });
+  }
 }
 
 TEST(Mixed, AThreadAndAFiberTalkOverATcpStream) {
@@ -326,6 +357,30 @@ TEST(Mixed, AThreadThatLivesInFilesStaysAtHomeUntilItsWorkChanges) {
       EXPECT_LE(on_workers, rounds / 50);
       go_to_worker();
     }).join();
+  });
+}
+
+TEST(Mixed, ThreadsGoHomeWhileOthersThatComputeCrowdTheirWorkerOut) {
+  in_own_process([] {
+    ::setenv("HEARTH_WORKERS", "1", 1);  // NOLINT(concurrency-mt-unsafe): one thread so far
+    const auto is_crowded = [] { return detail::keeper::keeps_threads_home(detail::os::now()); };
+    const auto compute = [](const std::stop_token& stop) {
+      while (!stop.stop_requested()) {
+      }
+    };
+    std::vector<std::jthread> crowd(4 * std::size_t{std::thread::hardware_concurrency()});
+    for (std::jthread& each : crowd) each = std::jthread{compute};
+    std::atomic<bool> has_seen_it{false};
+    const auto take_turns = [&] {
+      while (!is_crowded() && !has_seen_it) ::sched_yield();
+      has_seen_it = true;
+      const bool was_crowded = is_crowded();
+      ::sched_yield();
+      EXPECT_FALSE(was_crowded && is_on_worker() && is_crowded());
+      for (std::jthread& each : crowd) each.request_stop();
+      go_to_worker();
+    };
+    const std::array pair{start_thread("first", take_turns), start_thread("second", take_turns)};
   });
 }
 

@@ -42,6 +42,32 @@ TEST(Rivalry, IsNotSeenInLossesFarApartButIsInLongTimeSlices) {
   EXPECT_TRUE(rivalry.sample(start + 200ms, 102ms));
 }
 
+// Whether a worker is ever crowded out while it takes turns with so many threads that compute.
+bool is_crowded_out_by(int rivals) {
+  constexpr Duration slice = 3ms;
+  Rivalry rivalry;
+  for (int turn = 0; turn < 1000; ++turn) {
+    const Instant now = start + turn * (rivals + 1) * slice;
+    rivalry.sample(now, turn * slice);
+    if (rivalry.is_crowded_out(now)) return true;
+  }
+  return false;
+}
+
+TEST(Rivalry, CrowdsAWorkerOutBesideTwoBusyThreadsButNotBesideOne) {
+  EXPECT_FALSE(is_crowded_out_by(1));
+  EXPECT_TRUE(is_crowded_out_by(2));
+  EXPECT_TRUE(is_crowded_out_by(100));
+}
+
+TEST(Rivalry, DoesNotTakeOneLongPauseForACrowd) {
+  Rivalry rivalry;
+  rivalry.sample(start, 0ms);
+  rivalry.sample(start + 2ms, 1ms);
+  EXPECT_TRUE(rivalry.sample(start + 1s, 3ms));
+  EXPECT_FALSE(rivalry.is_crowded_out(start + 1s));
+}
+
 // How long worker 0 of one stays awake with nothing to do.
 Duration spin_after_losing(Duration lost) {
   PlainMachine machine{"core:1 pu:1"};
@@ -62,15 +88,41 @@ TEST(Idler, DoesNotSpinOnACpuThatAnotherProcessWants) {
   EXPECT_EQ(spin_after_losing(1ms), 0ns);
 }
 
+constexpr SendOutlook nobody_waiting{.waiting = 0, .mean_run = 2us};
+constexpr SendOutlook a_few_long_runs{.waiting = 2, .mean_run = 100us};
+constexpr SendOutlook many_long_runs{.waiting = 50, .mean_run = 100us};
+
+TEST(Sending, GoesAloneIfNoOtherFiberIsAboutToRun) {
+  SendRecord record;
+  record.note_input();
+  EXPECT_FALSE(record.goes_with_others(nobody_waiting));
+  EXPECT_TRUE(record.goes_with_others(a_few_long_runs));
+}
+
 TEST(Sending, GoesAloneForAWhileAfterABatchThatDidNotPay) {
   SendRecord record;
   record.note_batch(8, 60us);
-  EXPECT_TRUE(record.starts_batch(false, 1ms));
+  EXPECT_TRUE(record.goes_with_others(many_long_runs));
   record.note_batch(2, 1ms);
-  EXPECT_TRUE(record.starts_batch(true, 2us)) << "a short answer";
   unsigned alone = 0;
-  while (!record.starts_batch(true, 1ms)) ++alone;
+  while (!record.goes_with_others(many_long_runs)) ++alone;
   EXPECT_EQ(alone, tuning::lone_sends);
+}
+
+TEST(Sending, OnlyTheFirstWriteOfAnAnswerIsSureToPayForItsWait) {
+  SendRecord record;
+  record.note_batch(2, 1ms);
+  record.note_input();
+  EXPECT_TRUE(record.goes_with_others(many_long_runs));
+  EXPECT_FALSE(record.goes_with_others(many_long_runs));
+  record.note_input();
+  EXPECT_FALSE(record.goes_with_others(a_few_long_runs)) << "too few runs fit in its window";
+}
+
+TEST(Sending, GathersForLongerBehindALongerQueueUpToALimit) {
+  EXPECT_EQ(nobody_waiting.window(), tuning::shortest_send_window);
+  EXPECT_EQ(a_few_long_runs.window(), 100us);
+  EXPECT_EQ(many_long_runs.window(), tuning::longest_send_window);
 }
 
 TEST(Polling, LeavesDescriptorsInTheKernelWhileTheLastOnesFibersWaitButNotForLong) {

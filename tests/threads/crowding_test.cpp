@@ -1,0 +1,37 @@
+#include "threads/crowding.hpp"
+
+#include <gtest/gtest.h>
+
+namespace hearth::detail {
+namespace {
+
+class Crowds : public testing::Test {
+ protected:
+  // Notes a crowd, and lets the time pass for which the threads then stay at home.
+  Duration absence() {
+    const Instant began = now;
+    for (crowding.note(now); crowding.keeps_threads_home(now); now += std::chrono::milliseconds{1})
+      crowding.note(now);
+    return now - began;
+  }
+
+  Crowding crowding;
+  Instant now{std::chrono::hours{1}};
+};
+
+TEST_F(Crowds, KeepThreadsHomeTwiceAsLongEachTimeUpToALimit) {
+  EXPECT_FALSE(crowding.keeps_threads_home(now));
+  for (Duration each = Crowding::shortest_absence; each <= Crowding::longest_absence; each *= 2)
+    EXPECT_EQ(absence(), each);
+  EXPECT_EQ(absence(), Crowding::longest_absence);
+}
+
+TEST_F(Crowds, AreForgottenOnceTheThreadsHaveBeenBackForAWhile) {
+  absence();
+  EXPECT_GT(absence(), Crowding::shortest_absence);
+  now += Crowding::memory;
+  EXPECT_EQ(absence(), Crowding::shortest_absence);
+}
+
+}  // namespace
+}  // namespace hearth::detail
