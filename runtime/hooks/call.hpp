@@ -5,12 +5,25 @@
 #include <ctime>
 #include <hearth/detail/time.hpp>
 #include <type_traits>
+#include <utility>
 
 #include "hooks/files.hpp"
 #include "hooks/machine.hpp"
 #include "os/system_call.hpp"
 
 namespace hearth::detail {
+
+// For how long a call's fiber has not run, in all of its waits. That is no CPU time of the
+// thread's.
+struct Absence {
+  // Between any two switches, and after the last. `stopped_at` is when the fiber's last run ended.
+  void note(Instant stopped_at, Instant now) noexcept {
+    if (std::exchange(last_stop, stopped_at) != stopped_at) length += now - stopped_at;
+  }
+
+  Instant last_stop = never;
+  Duration length{};
+};
 
 enum class Verdict : std::uint8_t {
   kernel,       // it is left to the thread's own kernel thread
@@ -75,6 +88,7 @@ struct Call {
   Instant until = never;
   std::size_t transferred = 0;
   FileUse use;
+  Absence absence;
 };
 
 inline Duration span_of(const timespec& time) noexcept {

@@ -106,9 +106,8 @@ class FutexCall {
   // wake or move waiters therefore look in both places.
   [[nodiscard]] bool needs_kernel() const noexcept {
     constexpr std::uint32_t thread_bits = 0x3FFF'FFFF;
-    if (is_wake()) return false;
+    if (!is_wait()) return false;
     if (command() == FutexCommand::wait_bitset || shared_pages::may_include(word_)) return true;
-    if (!is_wait()) return shared_pages::may_include(call_.argument<const void*>(4));
     const std::uint32_t thread = value_ & thread_bits;
     return thread != 0 &&
            os::system_call(SYS_tgkill, os::system_call(SYS_getpid), thread, 0) != -ESRCH;
@@ -217,13 +216,16 @@ class FutexCall {
     return woken != 0 ? woken + std::max(more, 0L) : more;  // one may have unmapped the word by now
   }
 
-  // The kernel goes first, and so makes the comparison.
+  // The kernel goes first, and so makes the comparison. Another process could not wake those in the
+  // table, so they are woken now rather than moved to a word that it may use.
   Verdict requeue(Call& call, Waker waker) const noexcept {
     const auto* to = call.argument<const Word*>(4);
     if (!is_aligned(to)) return Verdict::kernel;
+    long most_woken = static_cast<int>(value_);
+    long most_moved = call.argument<int>(3);
+    if (!is_private() && shared_pages::may_include(to)) most_woken += std::exchange(most_moved, 0);
     return call.finish(futex_table::requeue(
-        key_of(word_), key_of(to), static_cast<int>(value_), call.argument<int>(3),
-        [&call] { return call.make(); }, waker));
+        key_of(word_), key_of(to), most_woken, most_moved, [&call] { return call.make(); }, waker));
   }
 
   Verdict operate_and_wake(Call& call, Waker waker) const noexcept {

@@ -81,6 +81,11 @@ Verdict look_until(Call& call, Duration limit, std::span<const Interest> interes
   }
 }
 
+void note_absence(Call& call) noexcept {
+  const Worker& worker = *Worker::current();
+  call.absence.note(worker.running()->stopped_at, worker.core.now());
+}
+
 // A connection has about one edge for each wait.
 void follow(const Interest& input) noexcept {
   const unsigned waits = input.since.counts[0];
@@ -137,7 +142,9 @@ std::optional<Duration> limit_of_poll(const Call& call) noexcept {
 std::optional<Verdict> await(Call& call, std::span<const Interest> interests) noexcept {
   call.is_under_way = true;
   if (call.give_up == nullptr) {
+    note_absence(call);
     if (interests.size() == 1 && (interests[0].events & POLLIN) != 0) follow(interests[0]);
+    note_absence(call);
     const std::errc error = await_edge(interests, Custody::until_forgotten, call.until);
     if (error == std::errc::not_supported) return Verdict::kernel;
     if (error != no_error && interruption() != no_error) return Verdict::interrupted;

@@ -26,6 +26,7 @@ enum class CallKind : std::uint8_t {
   futex,
   yield,
   anywhere,
+  random,
   mapping,
   socket_option,
   descriptor_flag,
@@ -78,7 +79,6 @@ constexpr CallKind kind_of(long number) noexcept {
     case SYS_membarrier:
     case SYS_getpid:
     case SYS_getppid:
-    case SYS_getrandom:
     case SYS_uname:
     case SYS_sysinfo:
     case SYS_socket:
@@ -90,6 +90,8 @@ constexpr CallKind kind_of(long number) noexcept {
     case SYS_epoll_ctl:
     case SYS_timerfd_settime:
       return CallKind::anywhere;
+    case SYS_getrandom:
+      return CallKind::random;
     case SYS_setsockopt:
       return CallKind::socket_option;
     case SYS_fcntl:
@@ -232,6 +234,8 @@ void note_clone(const Call& call) noexcept {
     return may ? call.finish(call.make()) : Verdict::kernel;
   };
   switch (const CallKind kind = kind_of(call.number())) {
+    case CallKind::random:  // hearth's own signals to a worker could cut a longer one short
+      return in_place_if(call.argument<std::size_t>(1) <= 256);
     case CallKind::mapping:
       return change_mappings(call);
     case CallKind::descriptor_flag:

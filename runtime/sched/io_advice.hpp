@@ -31,10 +31,11 @@ inline bool may_send_with_others(const Worker& worker, bool others_do, bool is_p
 }
 
 // Whether the running fiber's wakeup of a kernel thread should wait for the next poll. That thread
-// would take the CPU from the fibers that are ready, which may have more work for it. Only a spare
-// could make the wakeup if one of them then held the worker.
+// would take the CPU from the fibers that are ready, which may have more work for it. If one of
+// them then held the worker, it would take a spare, and leave to steal, to make the wakeup.
 inline bool may_wake_later(const Worker& worker) noexcept {
-  return worker.core.remote.waiting() != 0 && worker.scheduler().config().spares != 0;
+  return worker.core.remote.waiting() != 0 && worker.scheduler().config().spares != 0 &&
+         policy::steals(worker.core.policy());
 }
 
 // For a batch that the calling fiber starts. No descriptor is polled until it ends.

@@ -294,6 +294,7 @@ void forget_in_child() noexcept {
   std::construct_at(&lasting<Keeper>());
   for (WorkerWatch& watch : std::span{watches}.first(watches_in_use.exchange(0)))
     std::construct_at(&watch);
+  std::construct_at(&crowding);
   applicants = nullptr;
   mains_last_mask = helpers_mask;
   own_thread = 0;
@@ -331,13 +332,14 @@ WorkerWatch& watch_worker(WorkerId worker, pid_t thread) noexcept {
 }
 
 // While most workers are not, they take the others' fibers.
-void note_crowding(WorkerId worker, unsigned workers, Instant now) noexcept {
+void note_crowding(WorkerId worker, unsigned workers, unsigned off_duty, Instant now) noexcept {
   if (index(worker) >= workers || crowding.keeps_threads_home(now)) return;
   watches[index(worker)].crowded_at.set(now);
   const auto is_crowded = [now](const WorkerWatch& watch) {
     return now - watch.crowded_at.get() < Crowding::memory;
   };
-  if (2 * std::ranges::count_if(std::span{watches}.first(workers), is_crowded) >= workers)
+  if (2 * std::ranges::count_if(std::span{watches}.first(workers), is_crowded) >=
+      workers - off_duty)
     crowding.note(now);
 }
 

@@ -59,8 +59,8 @@ void apply(Resident& resident) noexcept;
 // For a thread's own code, as it begins to run on that worker.
 WorkerWatch& watch_worker(WorkerId worker, pid_t thread) noexcept;
 
-// That worker, of so many, is crowded out. See crowding.hpp.
-void note_crowding(WorkerId worker, unsigned workers, Instant now) noexcept;
+// That worker is crowded out, of so many, some of which are off duty. See crowding.hpp.
+void note_crowding(WorkerId worker, unsigned workers, unsigned off_duty, Instant now) noexcept;
 [[nodiscard]] bool keeps_threads_home(Instant now) noexcept;
 
 void note_thread_exit() noexcept;

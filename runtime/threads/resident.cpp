@@ -227,7 +227,8 @@ std::optional<Cause> Resident::consult_habit(const Call& call, bool has_switched
   if (habit_ == nullptr) return std::nullopt;
   const auto& worker = Worker::current()->core;
   if (worker.rivalry.is_crowded_out(worker.now()))
-    keeper::note_crowding(worker.id, worker.shared.topology.workers(), worker.now());
+    keeper::note_crowding(worker.id, worker.shared.topology.workers(),
+                          worker.shared.surplus_workers(), worker.now());
   if (keeper::keeps_threads_home(worker.now())) return Cause::crowded_out;
   // Input that arrives while a send waits to go with others has been waited for all the same.
   const bool is_send = is_write(call);
@@ -241,10 +242,12 @@ void* Resident::serve_call(void* self) noexcept {
   Call& call = *resident.call_;
   Fiber& fiber = *resident.carrier_;
   const Instant stopped_before = fiber.stopped_at;
+  call.absence = {stopped_before};
   std::optional<Cause> cause = resident.cause_to_return();
   if (resident.watch_->take_overdue()) cause = Cause::long_run;
   while (!cause && call.verdict != Verdict::done) {
     call.verdict = call.number() == SYS_gettid ? call.finish(resident.tally.thread) : serve(call);
+    call.absence.note(fiber.stopped_at, Worker::current()->core.now());
     if (call.verdict == Verdict::interrupted) fiber.word.forgive();
     cause = call.verdict == Verdict::kernel ? Cause::call : resident.cause_to_return();
   }
@@ -252,8 +255,9 @@ void* Resident::serve_call(void* self) noexcept {
     resident.tally.waits_on_workers.set(resident.tally.waits_on_workers.get() + 1);
   const bool has_switched = fiber.stopped_at != stopped_before;
   if (has_switched) {
-    resident.add_time(fiber.stopped_at);
-    resident.running_since_ = Worker::current()->core.now();
+    const Instant now = Worker::current()->core.now();
+    resident.add_time(now - call.absence.length);
+    resident.running_since_ = now;
   }
   if (const std::optional<Cause> its_own = resident.consult_habit(call, has_switched); !cause)
     cause = its_own;

@@ -3,6 +3,7 @@
 #include <sched.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/random.h>
 #include <sys/resource.h>
 #include <ucontext.h>
 
@@ -164,6 +165,21 @@ THREAD_TEST(CpuTime, AdvancesWithTheThreadsOwnWorkOnly) {
   EXPECT_LT(now(CLOCK_THREAD_CPUTIME_ID) - before, worked / 2);
 }
 
+THREAD_TEST(CpuTime, LeavesOutEachOfTheWaitsInOneCall) {
+  const Channel channel(Kind::unix_stream);
+  const std::string bytes(2 << 20, 'x');
+  const Thread reader([&] {
+    std::string part(32 << 10, '\0');
+    for (size_t left = bytes.size(); left != 0; nap(4ms))
+      left -= static_cast<size_t>(must(read(channel.in, part.data(), part.size())));
+  });
+  const auto began = now(CLOCK_MONOTONIC);
+  const auto before = now(CLOCK_THREAD_CPUTIME_ID);
+  settle();
+  EXPECT_EQ(write(channel.out, bytes.data(), bytes.size()), std::ssize(bytes));
+  EXPECT_LT(now(CLOCK_THREAD_CPUTIME_ID) - before, (now(CLOCK_MONOTONIC) - began) / 2);
+}
+
 THREAD_TEST(CpuTime, IsVisibleToOtherThreadsAndToGetrusage) {
   clockid_t clock{};
   ASSERT_EQ(pthread_getcpuclockid(pthread_self(), &clock), 0);
@@ -306,6 +322,15 @@ TEST(Stack, AThreadMayWaitOnAContextOfItsOwn) {
     swapcontext(&outer, &inner);
     EXPECT_EQ(order, "abc");
   });
+}
+
+THREAD_TEST(Randomness, ALongRequestIsFilledWhole) {
+  std::string bytes(1 << 20, '\0');
+  for (int round = 0; round < 10; ++round) {
+    settle();
+    for (int call = 0; call < 5; ++call)
+      ASSERT_EQ(getrandom(bytes.data(), bytes.size(), 0), std::ssize(bytes));
+  }
 }
 
 }  // namespace

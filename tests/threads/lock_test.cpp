@@ -1,5 +1,7 @@
 // Locks, and the other ways in which threads wait for each other.
+#include <linux/futex.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include <future>
@@ -272,6 +274,16 @@ TEST(AtomicWait, PassesATurnBackAndForth) {
       turn.notify_one();
     }
   });
+}
+
+THREAD_TEST(Futex, AWaiterIsFoundByACallWhoseSecondWordIsInSharedMemory) {
+  void* shared_word = mmap(nullptr, 4, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  for (const int operation : {FUTEX_CMP_REQUEUE, FUTEX_WAKE_OP}) {
+    int word = 0;
+    const Thread waiter([&] { EXPECT_EQ(syscall(SYS_futex, &word, FUTEX_WAIT, 0, nullptr), 0); });
+    until([&] { return syscall(SYS_futex, &word, operation, 1, 1L, shared_word, 0) == 1; });
+  }
+  munmap(shared_word, 4);
 }
 
 TEST(Spinning, TheHolderOfASpinLockMayWait) {

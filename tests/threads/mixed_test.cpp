@@ -136,9 +136,11 @@ TEST(Mixed, ThreadsAndFibersShareAMutexAndAChannel) {
 
 // Another fiber is ready, so the wakeup is left to a poll that the worker never gets to.
 TEST(Mixed, AKernelThreadIsWokenThoughItsWakerThenHoldsTheOnlyWorker) {
-  for (const unsigned spares : {0U, 1U}) {
-    in_own_process([spares] {
-      Runtime runtime{{.workers = 1, .spare_threads = spares}};
+  for (const Options& options :
+       {Options{.workers = 1, .spare_threads = 0}, Options{.workers = 1, .spare_threads = 1},
+        Options{.workers = 1, .policy = Policy::parse("never-migrate"), .spare_threads = 1}}) {
+    in_own_process([&] {
+      Runtime runtime{options};
       sem_t posted{};
       must(::sem_init(&posted, 0, 0));
       std::atomic<bool> has_woken{false};
