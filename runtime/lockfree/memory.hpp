@@ -21,7 +21,7 @@ using Word = Memory::template Word<T>;
 template <class T, class Memory = RealMemory>
 class Hint {
  public:
-  Hint() = default;
+  Hint() noexcept = default;
   explicit Hint(T first) noexcept : value_{first} {}
 
   [[nodiscard]] T get() const noexcept { return value_.load(std::memory_order_relaxed); }

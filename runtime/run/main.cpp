@@ -61,7 +61,7 @@ int explain_failure(const std::string& name, int error) {
 
 // The check has to look at the machine, which takes as long as the rest of hearth-run.
 void check_variables() {
-  char** each = environ;
+  char* const* each = environ;
   while (*each != nullptr && !std::string_view{*each}.starts_with("HEARTH_")) ++each;
   if (*each == nullptr) return;
   static_cast<void>(settings_from(Options{}));

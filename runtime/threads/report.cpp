@@ -32,6 +32,7 @@ constexpr std::chrono::microseconds long_work{500};
 // Less than these is no more than it takes to start a program.
 constexpr std::chrono::milliseconds little_cpu_time{100};
 constexpr std::uint64_t few_waits = 100;
+constexpr unsigned many_threads = 100;
 
 // Nearly every program has this many returns, so they explain nothing.
 constexpr std::uint64_t few_returns = 4;
@@ -63,8 +64,8 @@ constexpr auto cause_words = std::to_array<CauseWords>({
     {"an affinity, a priority or other settings of the thread's own",
      "they have CPUs, priorities or other settings of their own"},
     {"long series of reads and writes with no wait", "few of their reads and writes have to wait"},
-    {"busy threads that left the workers little CPU time",
-     "busy threads left the workers little CPU time"},
+    {"busy threads or processes that left the workers little CPU time",
+     "busy threads or processes left the workers little CPU time"},
     {"the end of the runtime that it was on", "the runtime that they were on came to an end"},
 });
 static_assert(cause_words.size() == causes);
@@ -276,6 +277,9 @@ void add_call_name(Page& page, std::size_t number) noexcept {
   const auto* found = std::ranges::find(call_names, number, &CallName::number);
   found != call_names.end() ? page << found->name << "()" : page << "system call " << number;
   if (number == SYS_rt_sigprocmask) page << ", mostly as a thread ends or starts another";
+  if (number == SYS_exit) page << ", as a thread ends";
+  if (number == SYS_recvfrom)
+    page << ", mostly with MSG_WAITALL when only a part or the end has come";
   if (number == SYS_futex) page << " for a join, a timed future or a shared lock";
 }
 
@@ -318,7 +322,8 @@ std::string_view cause_to_blame(const Totals& totals) noexcept {
   return cause_words[static_cast<std::size_t>(most - counts.begin())].verdict;
 }
 
-void add_verdict(Page& page, const Totals::OfName& sum, std::string_view blamed) noexcept {
+void add_verdict(Page& page, unsigned threads, const Totals::OfName& sum,
+                 std::string_view blamed) noexcept {
   const std::uint64_t waits = sum.waits_on_workers + sum.waits_at_home;
   const std::chrono::microseconds cpu_time = cpu_time_in_user_mode() - cpu_time_at_first;
   page << "  ";
@@ -326,7 +331,10 @@ void add_verdict(Page& page, const Totals::OfName& sum, std::string_view blamed)
     page << "hearth had to stand aside, for the reason that it gave earlier.\n";
     return;
   }
-  if (cpu_time >= little_cpu_time && std::cmp_greater(cpu_time / long_work, waits)) {
+  if (threads >= many_threads && sum.fibers < threads / 2 &&
+      std::cmp_less(cpu_time / long_work, threads)) {
+    page << "Its threads end too soon for a move to a worker to pay, so there is little to gain.";
+  } else if (cpu_time >= little_cpu_time && std::cmp_greater(cpu_time / long_work, waits)) {
     page << "Its threads mostly compute. hearth speeds up only waits, so there is little to gain.";
   } else if (waits < few_waits) {
     page << "Its threads seldom wait. hearth speeds up only waits, so there is little to gain.";
@@ -364,8 +372,9 @@ void print_statistics(long process) noexcept {
     page << ": " << sum.fibers << " of " << totals.threads << " threads ran as fibers.\n";
     add_threads(page, totals, sum);
     add_causes(page, totals);
-    add_verdict(page, sum, blamed);
+    add_verdict(page, totals.threads, sum, blamed);
   }
+  page << "\n";
   write_all(*fd, page.view());
 }
 

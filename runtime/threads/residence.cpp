@@ -78,7 +78,7 @@ bool goes_to_worker(const Call& call) noexcept {
   if (self.resident == nullptr) return false;
   stop_watching(call);
   Hint<std::uint64_t>& waits = self.resident->tally.waits_at_home;
-  waits.set(waits.get() + 1);
+  if (is_served_wait(call)) waits.set(waits.get() + 1);
   return false;
 }
 

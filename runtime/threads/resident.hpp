@@ -56,6 +56,9 @@ class Resident final : public Guest {
   Tally tally;
   Resident* next_applicant = nullptr;
 
+ protected:
+  ~Resident() = default;
+
  private:
   enum class Application : std::uint32_t { none, pending, granted };
 
@@ -66,7 +69,6 @@ class Resident final : public Guest {
   }();
 
   explicit Resident(Habit* habit) noexcept;
-  ~Resident() = default;
 
   // --- On its kernel thread ---
   [[noreturn]] static void begin_to_sleep(Transfer from) noexcept;

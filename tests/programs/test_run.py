@@ -336,12 +336,30 @@ class Statistics(Case):
     def test_a_few_returns_are_not_blamed(self):
         result = run(RUN, "--stats", *python("""
             in_thread()
-            time.sleep(0.001)
-            file = os.open(sys.executable, os.O_RDONLY)
+            for _ in range(60):
+                time.sleep(0.001)
+            os.open(sys.executable, os.O_RDONLY)
+            reader, writer = os.pipe()
             for _ in range(2000):
-                os.read(file, 1)
-            """), env=EAGER)
+                os.write(writer, b"x")
+                os.read(reader, 1)
+            """))
         self.assertRegex(result.stderr, r"(?s)1  openat\(\).*did not stay on workers\.\n")
+
+    def test_a_thread_that_writes_a_file_does_not_outvote_those_that_wait(self):
+        report = run(RUN, "--stats", *python("""
+            def log():
+                time.sleep(0.001)
+                with open(os.devnull, "wb", buffering=0) as file:
+                    for _ in range(5000):
+                        file.write(b"x")
+            in_thread(log)
+            in_thread(lambda: [time.sleep(0.0001) for _ in range(1000)])
+            """), env=EAGER).stderr
+        self.assertIn("ran on workers, which is where hearth can gain", report)
+
+    def test_says_when_threads_end_too_soon(self):
+        self.assertIn("Its threads end too soon", self.report(*["idle"] * 200))
 
     def test_warns_of_a_loss(self):
         self.assertRegex(self.report("sleep", env=EAGER), "(?s)sleep on timers cost more CPU.*can also lose a little")
