@@ -5,7 +5,7 @@ find_package(nlohmann_json 3.10 CONFIG REQUIRED)
 # What hearth-bench shares with the peers that are written in C++.
 add_library(hearth_bench_common STATIC
   common/data.cpp common/job.cpp common/placement.cpp common/results.cpp common/statistics.cpp common/units.cpp
-  common/verdict.cpp live/stage.cpp)
+  common/verdict.cpp live/stage.cpp serve/cpus.cpp)
 target_include_directories(hearth_bench_common PUBLIC .)
 target_link_libraries(hearth_bench_common PUBLIC hearth_internals fmt::fmt)
 # A workload's inner loop is a tenth slower if it happens to straddle two cache lines, which would
@@ -19,6 +19,7 @@ add_library(hearth_bench_core STATIC
   peers/native/threads.cpp report/answers.cpp report/prose.cpp
   serve/bout.cpp serve/connection.cpp serve/contender.cpp serve/epoll_server.cpp serve/hearth_server.cpp
   serve/load.cpp serve/thread_server.cpp
+  try/command.cpp try/pattern.cpp try/processes.cpp try/supervisor.cpp try/trial.cpp
   sim/cpu.cpp sim/data_workloads.cpp sim/engine.cpp sim/memory.cpp sim/scene.cpp sim/workloads.cpp
   sim/kernel/balance.cpp sim/kernel/netperf.cpp sim/kernel/system.cpp sim/kernel/wakeup.cpp)
 target_link_libraries(hearth_bench_core PUBLIC hearth_bench_common)
@@ -46,7 +47,7 @@ endif()
 hearth_program(hearth-bench
   cli/csv.cpp cli/demo_command.cpp cli/flags.cpp cli/json.cpp cli/live_commands.cpp cli/main.cpp cli/netperf_command.cpp
   cli/output.cpp cli/read_results.cpp cli/recorder.cpp cli/report_command.cpp cli/serve_command.cpp
-  cli/simulate_command.cpp cli/sweep.cpp cli/topology_command.cpp
+  cli/simulate_command.cpp cli/sweep.cpp cli/topology_command.cpp cli/try_command.cpp
   report/page.cpp report/plots.cpp report/svg.cpp report/tables.cpp)
 target_link_libraries(hearth-bench
   PRIVATE hearth_bench_core CLI11::CLI11 nlohmann_json::nlohmann_json)

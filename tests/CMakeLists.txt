@@ -205,6 +205,7 @@ hearth_script_test(Bench.CommandLine test_bench.py TARGET hearth-bench)
 hearth_script_test(Bench.Studies test_studies.py TARGET hearth-bench)
 if(NOT HEARTH_SANITIZE)  # a sanitized engine cannot be loaded into a plain program
   hearth_script_test(Run.CommandLine test_run.py TARGET hearth-run ARGUMENTS "${CMAKE_CXX_COMPILER}")
+  hearth_script_test(Bench.Try test_try.py TARGET hearth-bench)
 endif()
 hearth_script_test(Examples.Rpc test_examples.py TARGET rpc_server ON_EPOLL_TOO)
 hearth_script_test(Examples.Resp test_resp.py TARGET resp_server ON_EPOLL_TOO

@@ -2,6 +2,9 @@
 
 #include <fmt/format.h>
 
+#include <iomanip>
+#include <sstream>
+
 #include "cli/json.hpp"
 #include "observe/counters.hpp"
 
@@ -12,9 +15,13 @@ std::string cell(double value) { return fmt::format("{}", value); }
 std::string cell(Duration value) { return std::to_string(value.count()); }
 std::string cell(const std::optional<double>& value) { return value ? cell(*value) : ""; }
 
-// The names are hearth-bench's own, and hold nothing to escape but commas.
+// A spreadsheet would take a name that begins with one of these for a formula.
 std::string cell(const std::string& name) {
-  return name.find(',') == std::string::npos ? name : '"' + name + '"';
+  const std::string text = (name.find_first_of("=+-@\t\r") == 0 ? "'" : "") + name;
+  if (text.find_first_of(",\"\r\n") == std::string::npos) return text;
+  std::ostringstream field;
+  field << std::quoted(text, '"', '"');
+  return field.str();
 }
 
 std::string heading() {
@@ -41,9 +48,9 @@ std::string row(const Comparison& comparison, const Series& series, std::size_t 
                                  has_walk ? cell(comparison.walks[round].moved) : "");
   for_each_figure(figures,
                   [&](const char* /*name*/, const auto& value) { line += ',' + cell(value); });
-  line += series.is_peer ? "," : ',' + cell(figures.stats.moved_share());
+  line += series.has_counters ? ',' + cell(figures.stats.moved_share()) : ",";
   for (const auto& count : hearth::detail::counts_in(figures.stats)) {
-    line += series.is_peer ? "," : fmt::format(",{}", *count.value);
+    line += series.has_counters ? fmt::format(",{}", *count.value) : ",";
   }
   return line + "\n";
 }

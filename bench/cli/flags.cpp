@@ -123,9 +123,13 @@ CLI::Option* add_io_flag(CLI::App& command, const std::string& help,
       ->transform(CLI::IsMember({"epoll", "uring"}, CLI::ignore_case));
 }
 
-void add_round_flags(CLI::App& command, unsigned& rounds, Timing& timing) {
+void add_rounds_flag(CLI::App& command, unsigned& rounds) {
   command.add_option("--rounds", rounds, fmt::format("Rounds [{}]", rounds))
       ->check(CLI::Range(1U, 10'000U));
+}
+
+void add_round_flags(CLI::App& command, unsigned& rounds, Timing& timing) {
+  add_rounds_flag(command, rounds);
   add_duration_flag(command, "--duration", "Measured time in a round", timing.measured,
                     std::chrono::milliseconds{1});
   add_duration_flag(command, "--warm-up", "Time before that", timing.warm_up, Duration::zero());

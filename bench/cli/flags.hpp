@@ -45,6 +45,7 @@ void add_machine_flags(CLI::App& command, hearth::Options& options);
 void add_policy_flag(CLI::App& command, std::vector<hearth::Policy>& policies);
 CLI::Option* add_io_flag(CLI::App& command, const std::string& help,
                          const std::function<void(hearth::IoBackend)>& choose);
+void add_rounds_flag(CLI::App& command, unsigned& rounds);
 void add_round_flags(CLI::App& command, unsigned& rounds, Timing& timing);
 void add_duration_flag(CLI::App& command, const std::string& flag, const std::string& help,
                        Duration& into, Duration least);

@@ -25,9 +25,9 @@ Json counters_of(const hearth::Stats& stats) {
 Json entry_for(const Series& series) {
   Json json{{series.is_peer ? "peer" : "policy", series.name}};
   if (!series.version.empty()) json["version"] = series.version;
-  json.update(to_json(series.summary(), !series.is_peer));
+  json.update(to_json(series.summary(), series.has_counters));
   for (const Figures& round : series.rounds)
-    json["rounds"].push_back(to_json(round, !series.is_peer));
+    json["rounds"].push_back(to_json(round, series.has_counters));
   for (const auto& [route, count] : series.migrations) {
     json["migrations"].push_back({{"from", route.first}, {"to", route.second}, {"count", count}});
   }
@@ -73,6 +73,7 @@ Json entry_for(const Comparison& comparison) {
   }
   if (!comparison.skipped.empty()) json["skipped"] = comparison.skipped;
   json["warnings"] = comparison.warnings;
+  if (!comparison.statistics.empty()) json["statistics"] = comparison.statistics;
   return json;
 }
 

@@ -14,6 +14,7 @@
 #include "live/installed.hpp"
 #include "live/peer.hpp"
 #include "sim/scene.hpp"
+#include "try/supervisor.hpp"
 
 namespace {
 
@@ -36,7 +37,12 @@ void list_workloads() {
 }  // namespace
 
 int main(int argc, char** argv) try {
-  CLI::App app{"Measures wakeup locality under hearth's scheduling policies.", "hearth-bench"};
+  std::vector<std::string> words{argv + 1, argv + argc};
+  if (words.size() > 2 && words[0] == bench::supervisor_command)
+    bench::supervise(bench::parse_duration(words[1]), {words.begin() + 2, words.end()});
+
+  CLI::App app{"Measures what hearth gains, on your own server or on its workloads.",
+               "hearth-bench"};
   app.set_version_flag("--version", HEARTH_VERSION);
   app.footer(
       "With no arguments, runs `demo`.\n"
@@ -45,6 +51,7 @@ int main(int argc, char** argv) try {
       bench::manual_page("benchmarks.md").string());
   app.require_subcommand(0, 1);
   bench::add_demo_command(app);
+  bench::add_try_command(app);
   bench::add_live_commands(app);
   bench::add_serve_command(app);
   bench::add_simulate_command(app);
@@ -53,7 +60,6 @@ int main(int argc, char** argv) try {
   bench::add_topology_command(app);
   app.add_subcommand("list", "Describe the workloads and the peers")->callback(list_workloads);
 
-  std::vector<std::string> words{argv + 1, argv + argc};
   const auto is_named = [&](const CLI::App* command) { return command->check_name(words.front()); };
   if (words.empty()) words.emplace_back("demo");
   if (!words.front().starts_with('-') && app.get_subcommands(is_named).empty()) {

@@ -21,6 +21,7 @@ namespace {
 }  // namespace
 
 void print_table(const Table& table) {
+  if (table.size() < 2) return;
   std::vector<std::size_t> widths(table.front().size());
   for (const Row& row : table) {
     for (std::size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], row[i].size());
@@ -40,8 +41,8 @@ void print_paragraph(std::string_view lead, const std::string& text, std::FILE* 
 
 void print_heading(const Comparison& comparison) {
   const std::size_t rounds = comparison.series.front().rounds.size();
-  fmt::print("{}: {}; medians of {} round{}\n", comparison.title(), comparison.runtime, rounds,
-             rounds == 1 ? "" : "s");
+  fmt::print("{}: {}; medians of {} round{}\n", printable(comparison.title()), comparison.runtime,
+             rounds, rounds == 1 ? "" : "s");
   for (const std::string& note : {describe_walks(comparison), describe_versions(comparison)}) {
     if (!note.empty()) fmt::print("  {}\n", note);
   }
@@ -50,7 +51,7 @@ void print_heading(const Comparison& comparison) {
 
 void print_tables(const Comparison& comparison, bool with_decisions) {
   print_table(figures_table(comparison));
-  if (comparison.series.size() > 1) print_table(ratios_table(comparison));
+  print_table(ratios_table(comparison));
   print_table(locality_table(comparison));
   if (with_decisions) print_table(decisions_table(comparison));
 }

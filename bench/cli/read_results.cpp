@@ -113,10 +113,11 @@ Figures figures_in(const Field& field, bool with_counters) {
 
 Series series_in(const Field& field, bool is_peer, unsigned workers) {
   Series series{field[is_peer ? "peer" : "policy"].text(), is_peer};
+  series.has_counters = field.has("counters");
   if (field.has("version")) series.version = field["version"].text();
   for (const Field& round : field.list("rounds"))
-    series.rounds.push_back(figures_in(round, !is_peer));
-  if (series.rounds.empty()) series.rounds.push_back(figures_in(field, !is_peer));
+    series.rounds.push_back(figures_in(round, series.has_counters));
+  if (series.rounds.empty()) series.rounds.push_back(figures_in(field, series.has_counters));
   for (const Field& move : field.list("migrations")) {
     series.migrations[{move["from"].below(workers), move["to"].below(workers)}] =
         move["count"].count();
@@ -168,6 +169,7 @@ Comparison comparison_in(const Field& field, Timing timing) {
     }
   }
   field.require(!comparison.series.empty(), "a result with at least one policy");
+  if (field.has("statistics")) comparison.statistics = field["statistics"].text();
   comparison.skipped = field.texts("skipped");
   for (const Field& warning : field.list("warnings")) comparison.warnings.push_back(warning.text());
   if (!field.has("warnings")) comparison.warnings = shortfalls_in(comparison, timing.measured);

@@ -15,6 +15,7 @@
 #include "cli/output.hpp"
 #include "live/conditions.hpp"
 #include "live/stage.hpp"
+#include "report/prose.hpp"
 
 namespace bench {
 namespace {
@@ -69,7 +70,7 @@ void Recorder::run(const std::function<void()>& all,
 
   for (const Comparison& comparison : results_.comparisons) {
     if (destination_.is_text() || comparison.warnings.empty()) continue;
-    fmt::print(stderr, "On {}:\n", comparison.title());
+    fmt::print(stderr, "On {}:\n", printable(comparison.title()));
     print_warnings(comparison, stderr);
   }
   if (destination_.json) fmt::print("{}", to_text(to_json(results_)));
@@ -85,13 +86,14 @@ void Recorder::measure(const std::string& place,
                        const std::function<void(Comparison&, const GoOn&)>& fill) {
   const Surroundings surroundings;
   Comparison comparison;
+  std::exception_ptr failure;
   try {
     fill(comparison, [&](unsigned finished) {
-      if (finished < rounds_) show_progress(place + comparison.title(), finished);
+      if (finished < rounds_) show_progress(place + printable(comparison.title()), finished);
       return finished < rounds_;
     });
-  } catch (const Interrupted&) {
-    results_.interrupted = true;
+  } catch (const std::exception&) {
+    failure = std::current_exception();
   }
   show_progress("", 0);
   if (!comparison.series.empty()) {
@@ -108,7 +110,7 @@ void Recorder::measure(const std::string& place,
     static_cast<void>(std::fflush(stdout));
     results_.comparisons.push_back(std::move(comparison));
   }
-  if (results_.interrupted) throw Interrupted{};
+  if (failure) std::rethrow_exception(failure);
 }
 
 // A terminal gets a line that is rewritten. A log gets one for each comparison, if the results are

@@ -30,7 +30,7 @@ class Recorder {
   void run(const std::function<void()>& all, const std::function<void(const Results&)>& conclude);
 
   // `fill` adds to the comparison a whole round at a time. `place` goes before its title in the
-  // progress line. Throws Interrupted, once the finished rounds are kept.
+  // progress line. Whatever it throws is passed on, once the finished rounds are kept.
   void measure(const std::string& place, const std::function<void(Comparison&, const GoOn&)>& fill);
 
   const Interrupt interrupt;

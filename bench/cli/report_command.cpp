@@ -40,7 +40,7 @@ void execute_report(const ReportCommand& command) {
 void add_report_command(CLI::App& app) {
   const auto state = std::make_shared<ReportCommand>();
   CLI::App& command = *app.add_subcommand("report", "Turn result files into one page with plots");
-  command.add_option("file", state->files, "JSON from demo, run, compare, serve or simulate")
+  command.add_option("file", state->files, "JSON from demo, try, run, compare, serve or simulate")
       ->required();
   command.add_option("-o,--output", state->output, "The page to write [report.html]")
       ->type_name("FILE");

@@ -19,7 +19,6 @@ using serve::most_connections;
 
 constexpr std::size_t usual_state = std::size_t{64} << 10U;
 constexpr std::chrono::microseconds usual_wait{20};
-constexpr auto cpu_layouts = std::to_array<std::string_view>({"split", "shared"});
 
 // A fixed rate, a share of the first server's full load, or neither for a closed loop.
 struct Offer {
@@ -64,7 +63,7 @@ std::vector<Bout> plan_bouts(const ServeCommand& command) {
       for (const std::size_t reading : or_else(command.readings, {0})) {
         for (const unsigned count : or_else(command.connections, {1, 8, 64, 1000})) {
           for (const Offer& offer : or_else(command.offers, {Offer{}})) {
-            bouts.emplace_back(cpu_layouts[layout], static_cast<serve::Reading>(reading),
+            bouts.emplace_back(serve::Layout::names[layout], static_cast<serve::Reading>(reading),
                                serve::Load{traffic,
                                            count,
                                            offer.rate,
@@ -171,9 +170,10 @@ void add_serve_command(CLI::App& app) {
   add_list("--connections", "N,...", "Connections [1,8,64,1000]", [&s](const std::string& given) {
     s.connections.push_back(static_cast<unsigned>(parse_between(given, 1, most_connections)));
   });
-  add_list(
-      "--cpus", "split|shared,...", "Half of the CPUs each, or all for both [split,shared]",
-      [&s](const std::string& given) { s.layouts.push_back(position_in(cpu_layouts, given)); });
+  add_list("--cpus", "split|shared,...", "Half of the CPUs each, or all for both [split,shared]",
+           [&s](const std::string& given) {
+             s.layouts.push_back(position_in(serve::Layout::names, given));
+           });
   add_list(
       "--reads", "roomy|buffered|exact,...",
       "The handler reads all that has come, through a BufferedReader, or with read_exact [roomy]",

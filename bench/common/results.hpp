@@ -45,6 +45,7 @@ struct Series {
   std::string version{};  // of a peer's runtime
   Migrations migrations{};
   std::vector<Slice> timeline{};
+  bool has_counters = !is_peer;  // in its rounds
 };
 
 struct Comparison {
@@ -67,6 +68,7 @@ struct Comparison {
   std::vector<Series> series;
   std::map<std::string, std::string> skipped;  // peers, and why
   std::vector<std::string> warnings;           // of what may have spoiled the figures
+  std::string statistics;                      // from `hearth-run --stats`, if that gained nothing
 };
 
 struct Results {

@@ -34,7 +34,7 @@ double parse(std::string_view given, const Quantity& quantity) {
   if (error == std::errc{} && number >= 0) {
     for (const Unit& unit : quantity.units) {
       const bool matches = text::find_name({rest, end}, {&unit.name, 1}).has_value();
-      if (matches && number * unit.scale <= quantity.most) return std::round(number * unit.scale);
+      if (matches && number * unit.scale <= quantity.most) return number * unit.scale;
     }
     if (number == 0 && rest == end) return 0;
   }
@@ -54,13 +54,16 @@ std::string format(double value, std::span<const Unit> units) {
 
 constexpr double kib = 1024;
 
+constexpr auto rate_units =
+    std::to_array<Unit>({{"", 1}, {"/s", 1}, {"k", 1e3}, {"k/s", 1e3}, {"m", 1e6}, {"m/s", 1e6}});
+
 }  // namespace
 
 Duration parse_duration(std::string_view text) {
   static constexpr auto units = std::to_array<Unit>(
       {{"ns", 1}, {"us", 1e3}, {"µs", 1e3}, {"μs", 1e3}, {"ms", 1e6}, {"s", 1e9}, {"min", 60e9}});
-  return from_nanos(
-      parse(text, {units, 3600e9, "a time of up to an hour, such as 50us, 20ms or 2s"}));
+  return from_nanos(std::round(
+      parse(text, {units, 3600e9, "a time of up to an hour, such as 50us, 20ms or 2s"})));
 }
 
 std::size_t parse_size(std::string_view text) {
@@ -78,14 +81,19 @@ std::size_t parse_size(std::string_view text) {
                                                      {"gb", gib},
                                                      {"gib", gib}});
   return static_cast<std::size_t>(
-      parse(text, {units, gib, "a size of up to 1 GiB, such as 4096, 256KiB or 2MiB"}));
+      std::round(parse(text, {units, gib, "a size of up to 1 GiB, such as 4096, 256KiB or 2MiB"})));
 }
 
 double parse_rate(std::string_view text) {
-  static constexpr auto units =
-      std::to_array<Unit>({{"", 1}, {"/s", 1}, {"k", 1e3}, {"k/s", 1e3}, {"m", 1e6}, {"m/s", 1e6}});
-  const double rate = parse(text, {units, 1e9, "a rate of up to 1000M, such as 500, 50k or 1.5M"});
+  const double rate =
+      std::round(parse(text, {rate_units, 1e9, "a rate of up to 1000M, such as 500, 50k or 1.5M"}));
   if (rate < 1) throw std::invalid_argument{"a rate must be at least 1 a second"};
+  return rate;
+}
+
+double parse_measured_rate(std::string_view text) {
+  const double rate = parse(text, {rate_units, 1e15, "a number, such as 1234.5, 1,234 or 1.2k"});
+  if (rate < 1e-6) throw std::invalid_argument{"a rate of zero means that nothing was answered"};
   return rate;
 }
 

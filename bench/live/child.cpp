@@ -4,6 +4,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <future>
 #include <utility>
 
 #include "live/installed.hpp"
@@ -24,7 +25,7 @@ std::vector<char*> pointers_to(std::vector<std::string>& texts, char** then = nu
 }  // namespace
 
 Child::Child(std::vector<std::string> words, std::initializer_list<int> descriptors,
-             std::vector<std::string> variables) {
+             std::vector<std::string> variables, const serve::Cpus& cpus) {
   const std::vector<char*> arguments = pointers_to(words);
   const std::vector<char*> environment = pointers_to(variables, environ);
   posix_spawn_file_actions_t actions;
@@ -32,8 +33,13 @@ Child::Child(std::vector<std::string> words, std::initializer_list<int> descript
   for (int number = 0; const int descriptor : descriptors) {
     ::posix_spawn_file_actions_adddup2(&actions, descriptor, number++);
   }
-  const int error =
-      ::posix_spawn(&pid_, arguments[0], &actions, nullptr, arguments.data(), environment.data());
+  // A thread of its own, so that only the child inherits these CPUs.
+  const auto spawn = [&] {
+    serve::use_only(cpus);
+    return ::posix_spawn(&pid_, arguments[0], &actions, nullptr, arguments.data(),
+                         environment.data());
+  };
+  const int error = std::async(std::launch::async, spawn).get();
   ::posix_spawn_file_actions_destroy(&actions);
   if (error == ENOENT) throw Unsupported{how_to_get(words[0])};
   if (error != 0) throw Unsupported{words[0] + ": " + std::generic_category().message(error)};

@@ -7,14 +7,16 @@
 #include <string>
 #include <vector>
 
+#include "serve/cpus.hpp"
+
 namespace bench {
 
 class Child {
  public:
-  // `descriptors` become its 0, 1, 2 and so on, and `variables` go before this process's own. It
-  // inherits the calling thread's CPUs. Throws Unsupported if it cannot start.
+  // `descriptors` become its 0, 1, 2 and so on, and `variables` go before this process's own.
+  // Throws Unsupported if it cannot start.
   Child(std::vector<std::string> words, std::initializer_list<int> descriptors,
-        std::vector<std::string> variables = {});
+        std::vector<std::string> variables = {}, const serve::Cpus& cpus = serve::own_cpus());
   Child(const Child&) = delete;
   Child& operator=(const Child&) = delete;
   ~Child();

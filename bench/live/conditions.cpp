@@ -11,6 +11,7 @@
 #include <sstream>
 
 #include "api/settings.hpp"
+#include "live/stage.hpp"
 #include "os/cpu_quota.hpp"
 #include "serve/cpus.hpp"
 
@@ -27,8 +28,7 @@ constexpr bool built_for_debugging = true;
 double seconds_used_by(int who) {
   rusage usage{};
   ::getrusage(who, &usage);
-  return static_cast<double>(usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) +
-         (static_cast<double>(usage.ru_utime.tv_usec + usage.ru_stime.tv_usec) / 1e6);
+  return seconds(cpu_time_in(usage));
 }
 
 }  // namespace

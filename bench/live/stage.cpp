@@ -63,11 +63,18 @@ std::array<int, 2> open_link(Link link) {
   return ends;
 }
 
-Duration process_cpu_time() noexcept {
+Duration cpu_time_of(pid_t process) noexcept {
   timespec used{};
-  ::clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &used);
+  if (clockid_t clock{}; ::clock_getcpuclockid(process, &clock) == 0) ::clock_gettime(clock, &used);
   return std::chrono::seconds{used.tv_sec} + Duration{used.tv_nsec};
 }
+
+Duration cpu_time_in(const rusage& usage) noexcept {
+  return std::chrono::seconds{usage.ru_utime.tv_sec + usage.ru_stime.tv_sec} +
+         std::chrono::microseconds{usage.ru_utime.tv_usec + usage.ru_stime.tv_usec};
+}
+
+Duration process_cpu_time() noexcept { return cpu_time_of(0); }
 
 double resident_bytes() {
   double pages = 0;

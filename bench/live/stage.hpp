@@ -2,6 +2,7 @@
 #pragma once
 
 #include <netinet/in.h>
+#include <sys/resource.h>
 
 #include <array>
 #include <cstdint>
@@ -72,6 +73,9 @@ enum class Link : std::uint8_t { tcp, udp, pipe, unix_socket };
 // Two blocking descriptors joined to each other. A pipe's first is its reading end.
 std::array<int, 2> open_link(Link link);
 
+// Zero for a process that has ended.
+Duration cpu_time_of(pid_t process) noexcept;
+Duration cpu_time_in(const rusage& usage) noexcept;
 Duration process_cpu_time() noexcept;
 double resident_bytes();
 void raise_descriptor_limit() noexcept;

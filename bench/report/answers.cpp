@@ -82,6 +82,14 @@ std::string answer_to(const Comparison& comparison, std::string_view better, std
   return openings[static_cast<std::size_t>(outcome)] + ' ' + ratios_in_words(comparison);
 }
 
+const Series& threads_in(const Comparison& comparison) {
+  return *std::ranges::find(comparison.series, kernel_threads, &Series::name);
+}
+
+std::optional<Ratio> over_threads(const Comparison& comparison, const Metric& metric) {
+  return ratio_of(comparison.series.front(), threads_in(comparison), metric);
+}
+
 }  // namespace
 
 bool is_a_look(unsigned rounds) noexcept {
@@ -107,6 +115,32 @@ std::string answer_on_serving(const Comparison& comparison) {
   return answer_to(comparison, "hearth's server answers more than threads do.",
                    "hearth's server answers less than threads do.",
                    "hearth's server answers within 5% of what threads do.");
+}
+
+bool gains_on_threads(const Comparison& comparison) {
+  const std::optional<Ratio> ratio = over_threads(comparison, throughput_metric);
+  return ratio && ratio->outcome() == Ratio::Outcome::better;
+}
+
+std::string answer_on_trying(const Comparison& comparison) {
+  constexpr std::array openings{"hearth-run makes it faster.", "hearth-run makes it slower.",
+                                "hearth-run changes its speed by under 5%.",
+                                "No gain is shown, and no loss. More or longer rounds may decide."};
+  const std::optional<Ratio> ratio = over_threads(comparison, throughput_metric);
+  if (!ratio) return "There are no figures to compare.";
+  std::string answer =
+      fmt::format("{} It had {} the throughput of kernel threads",
+                  openings[static_cast<std::size_t>(ratio->outcome())], times(*ratio));
+  if (const std::optional<Ratio> cpu = over_threads(comparison, cpu_metric))
+    answer += fmt::format(", on {} the CPU time a request", times(*cpu));
+  answer += ratio->interval ? ". The ranges are 95% intervals." : ".";
+  if (const double cpus = threads_in(comparison).summary().cpus; cpus < 0.5) {
+    answer += fmt::format(
+        " On threads it kept only {:.2f} of a CPU busy, so something else limits it, such as its "
+        "load or a disk.",
+        cpus);
+  }
+  return answer;
 }
 
 }  // namespace bench

@@ -1,7 +1,8 @@
-// The demo's findings: when a question is answered, and the answer in plain sentences.
+// The findings of `demo` and `try`: when a question is answered, and the answer in plain sentences.
 #pragma once
 
 #include <string>
+#include <string_view>
 
 #include "common/results.hpp"
 
@@ -23,5 +24,13 @@ std::string answer_on_placement(const Comparison& comparison);
 
 // Of hearth's server, threads and a bare epoll loop.
 std::string answer_on_serving(const Comparison& comparison);
+
+// The contender of `try` that runs the same command without hearth-run.
+inline constexpr std::string_view kernel_threads = "threads";
+
+// Whether the first contender is shown to have more throughput than that one.
+bool gains_on_threads(const Comparison& comparison);
+
+std::string answer_on_trying(const Comparison& comparison);
 
 }  // namespace bench

@@ -43,9 +43,11 @@ std::string describe_run(const Results& results) {
   const std::map<std::string, std::string> names{
       {"cpu", "Processor"},     {"hardware_threads", "Hardware threads"}, {"kernel", "Kernel"},
       {"compiler", "Compiler"}, {"hearth", "Version of hearth"},          {"date", "Measured at"}};
-  std::string facts = fmt::format("Each round lasted {}, after a warm-up of {}.",
-                                  format_duration(results.timing.measured),
-                                  format_duration(results.timing.warm_up));
+  std::string facts = results.timing.measured == Duration::zero()
+                          ? "Each round lasted as long as its load."
+                          : fmt::format("Each round lasted {}, after a warm-up of {}.",
+                                        format_duration(results.timing.measured),
+                                        format_duration(results.timing.warm_up));
   for (const auto& [key, value] : results.machine)
     facts += fmt::format(" {}: {}.", names.contains(key) ? names.at(key) : key, value);
   return facts;
@@ -133,9 +135,20 @@ class Writer {
                           describe_walks(comparison), describe_versions(comparison)));
     if (comparison.series.size() > 1) add(ratios_table(comparison));
     add(figures_table(comparison));
+    add_statistics(comparison);
+    if (!comparison.series.front().has_counters) return;
     page.html += "<details><summary>Where the wakeups ran</summary>";
     add(locality_table(comparison));
     page.html += "</details>\n";
+  }
+
+  void add_statistics(const Comparison& comparison) {
+    if (comparison.statistics.empty()) return;
+    element("h4", "What hearth-run --stats says");
+    page.html += "<div><pre>";
+    for (const std::string& line : lines_of(comparison.statistics))
+      page.html += escape(line) + '\n';
+    page.html += "</pre></div>\n";
   }
 
   void add(const Table& table) {

@@ -232,7 +232,7 @@ void Plotter::migrations(const Comparison& comparison) {
   std::vector<std::pair<std::string, Migrations>> maps;
   double most = 0;
   for (const Series& series : comparison.series) {
-    if (series.is_peer) continue;
+    if (!series.has_counters) continue;
     Migrations& map = maps.emplace_back(series.name, Migrations{}).second;
     for (const auto& [route, count] : series.migrations) {
       most = std::max(most,

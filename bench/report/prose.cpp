@@ -7,6 +7,7 @@
 #include <sstream>
 
 #include "common/verdict.hpp"
+#include "text/text.hpp"
 
 namespace bench {
 
@@ -63,6 +64,24 @@ std::string describe_versions(const Comparison& comparison) {
       versions.push_back(series.version);
   }
   return versions.empty() ? "" : "The peers use " + listed(versions) + ".";
+}
+
+std::string printable(std::string_view text) {
+  std::string shown;
+  while (!text.empty()) {
+    const std::size_t length = hearth::detail::text::printable_length(text);
+    const std::string_view stand_in = text.front() == '\t' ? " " : "\uFFFD";
+    shown += length != 0 ? text.substr(0, length) : stand_in;
+    text.remove_prefix(std::max<std::size_t>(length, 1));
+  }
+  return shown;
+}
+
+std::vector<std::string> lines_of(const std::string& text) {
+  std::vector<std::string> lines;
+  std::istringstream rest{text};
+  for (std::string line; std::getline(rest, line);) lines.push_back(line);
+  return lines;
 }
 
 std::vector<std::string> wrapped(std::string_view text, std::size_t width) {

@@ -28,6 +28,11 @@ std::vector<double> move_costs(const Comparison& comparison);
 std::string describe_walks(const Comparison& comparison);
 std::string describe_versions(const Comparison& comparison);
 
+// With a replacement character for each control and each malformed byte, and a space for a tab.
+std::string printable(std::string_view text);
+
+std::vector<std::string> lines_of(const std::string& text);
+
 // Broken between words, into lines of up to `width` bytes unless one word is longer.
 std::vector<std::string> wrapped(std::string_view text, std::size_t width);
 

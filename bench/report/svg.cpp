@@ -7,7 +7,6 @@
 #include <cmath>
 
 #include "report/prose.hpp"
-#include "text/text.hpp"
 
 namespace bench {
 namespace {
@@ -43,16 +42,9 @@ std::vector<double> logarithmic_ticks(double least, double most) {
 
 std::string escape(std::string_view text) {
   std::string safe;
-  while (!text.empty()) {
-    const std::size_t length = hearth::detail::text::printable_length(text);
-    if (length == 0) {
-      safe += "\uFFFD";
-    } else if (std::string_view{"<>&\"'"}.find(text.front()) != std::string_view::npos) {
-      safe += fmt::format("&#{};", int{text.front()});
-    } else {
-      safe += text.substr(0, length);
-    }
-    text.remove_prefix(std::max<std::size_t>(length, 1));
+  for (const char each : printable(text)) {
+    const bool is_markup = std::string_view{"<>&\"'"}.find(each) != std::string_view::npos;
+    safe += is_markup ? fmt::format("&#{};", int{each}) : std::string{each};
   }
   return safe;
 }

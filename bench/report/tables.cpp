@@ -43,7 +43,7 @@ template <class Cells>
 Table for_policies(const Comparison& comparison, Row heading, Cells cells) {
   Table table{std::move(heading)};
   for (const Series& series : comparison.series) {
-    if (series.is_peer) continue;
+    if (!series.has_counters) continue;
     Row& row = table.emplace_back(cells(series.summary().stats));
     row.insert(row.begin(), series.name);
   }
@@ -60,7 +60,7 @@ Table figures_table(const Comparison& comparison) {
     table.push_back(
         {series.name, format_rate(f.throughput), shown(f.p50), shown(f.p99), shown(f.wakeup_p50),
          shown(f.wakeup_p99), shown(f.longest_pause),
-         series.is_peer ? nothing : fmt::format("{:.2f}%", 100 * f.stats.moved_share()),
+         series.has_counters ? fmt::format("{:.2f}%", 100 * f.stats.moved_share()) : nothing,
          shown(f.cpu_per_request),
          f.throughput > 0 ? nothing : fmt::format("{:.3f}%", 100 * f.cpus),
          shown(f.cache_misses.value_or(0)),

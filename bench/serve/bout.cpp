@@ -10,12 +10,8 @@ namespace bench::serve {
 
 Bout::Bout(std::string_view layout, Reading reading, Load load,
            std::optional<unsigned long> percent)
-    : layout_{layout}, reading_{reading}, load_{std::move(load)}, percent_{percent} {
-  load_.cpus = server_cpus_;
-  if (layout == "split") {
-    server_cpus_.resize((server_cpus_.size() + 1) / 2);
-    load_.cpus.erase(load_.cpus.begin(), load_.cpus.begin() + std::ssize(server_cpus_));
-  }
+    : layout_{Layout::named(layout)}, reading_{reading}, load_{std::move(load)}, percent_{percent} {
+  load_.cpus = layout_.client;
   check_fits();
 }
 
@@ -34,17 +30,14 @@ void Bout::check_fits() const {
                                             most_in_flight / load_.traffic.bodies.most)};
   }
   if (load_.data &&
-      load_.data->state * std::max<std::size_t>(load_.connections,
-                                                DataPlan::shards_per_worker * server_cpus_.size()) >
+      load_.data->state * std::max<std::size_t>(load_.connections, DataPlan::shards_per_worker *
+                                                                       layout_.server.size()) >
           most_in_flight) {
     throw std::invalid_argument{"--state times the connections or the shards may be at most " +
                                 format_size(most_in_flight)};
   }
   if (load_.traffic.bursts && (load_.rate || percent_)) {
     throw std::invalid_argument{"`burst` is a closed loop, and takes no --rate"};
-  }
-  if (load_.cpus.empty()) {
-    throw std::invalid_argument{"--cpus split needs two CPUs; choose --cpus shared"};
   }
 }
 
@@ -54,7 +47,7 @@ Comparison Bout::heading() const {
       "serve {}, {}, {} reads",
       std::string{load_.traffic.name} +
           (load_.data ? " of " + format_size(load_.data->state) + load_.data->use.suffix() : ""),
-      layout_, reading_names[static_cast<unsigned>(reading_)]);
+      layout_.name, reading_names[static_cast<unsigned>(reading_)]);
   const std::string count = fmt::format("connections {}", load_.connections);
   comparison.point = {"connections", static_cast<double>(load_.connections), count};
   if (load_.rate) {
@@ -63,9 +56,8 @@ Comparison Bout::heading() const {
     comparison.point = {"rate", *load_.rate,
                         fmt::format("rate {}/s{}", format_rate(*load_.rate), share)};
   }
-  comparison.runtime = fmt::format("the server on CPUs {}, its client on {}",
-                                   fmt::join(server_cpus_, ","), fmt::join(load_.cpus, ","));
-  comparison.shape.workers = static_cast<unsigned>(server_cpus_.size());
+  comparison.runtime = layout_.describe();
+  comparison.shape.workers = static_cast<unsigned>(layout_.server.size());
   if (load_.data) comparison.shape.state = load_.data->state;
   comparison.shape.parameters.handlers = load_.connections;
   comparison.shape.parameters.rate = load_.rate;
@@ -75,7 +67,7 @@ Comparison Bout::heading() const {
 double Bout::full_load_of(const Contender& server, const Interrupt& interrupt) const {
   std::vector<double> rates(5);
   for (double& rate : rates) {
-    rate = server.run(reading_, server_cpus_, load_, interrupt).throughput;
+    rate = server.run(reading_, layout_.server, load_, interrupt).throughput;
   }
   return median(rates);
 }
@@ -93,7 +85,7 @@ void Bout::hold(std::span<const Contender> contenders, const Interrupt& interrup
   const auto run = [&](std::size_t which) {
     const Contender& contender = contenders[which];
     try {
-      return contender.run(reading_, server_cpus_, load_, interrupt);
+      return contender.run(reading_, layout_.server, load_, interrupt);
     } catch (const Unsupported& reason) {
       if (contender.is_peer) throw;
       throw std::runtime_error{

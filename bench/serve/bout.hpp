@@ -27,9 +27,8 @@ class Bout {
   [[nodiscard]] Comparison heading() const;
   [[nodiscard]] double full_load_of(const Contender& server, const Interrupt& interrupt) const;
 
-  std::string_view layout_;
+  Layout layout_;
   Reading reading_;
-  Cpus server_cpus_ = own_cpus();
   Load load_;
   std::optional<unsigned long> percent_;
 };

@@ -5,8 +5,6 @@
 #include <sys/socket.h>
 
 #include <climits>
-#include <ctime>
-#include <future>
 
 #include "live/child.hpp"
 #include "live/installed.hpp"
@@ -37,24 +35,17 @@ class Process {
     control_ = Fd{ends[0]};
     const Fd theirs{ends[1]};
     const Fd listening = std::move(listener_.fd);
-    // A thread of its own, so that only the child inherits these CPUs.
-    std::async(std::launch::async, [&] {
-      use_only(cpus);
-      child_.emplace(
-          std::vector<std::string>{contender.program, std::string{server_command}, contender.name,
-                                   std::string{reading_names[static_cast<unsigned>(reading)]}},
-          std::initializer_list{theirs.get(), theirs.get(), complaints_.get(), listening.get()},
-          contender.variables);
-      ::clock_getcpuclockid(child_->pid(), &cpu_clock_);
-    }).get();
+    child_.emplace(
+        std::vector<std::string>{contender.program, std::string{server_command}, contender.name,
+                                 std::string{reading_names[static_cast<unsigned>(reading)]}},
+        std::initializer_list{theirs.get(), theirs.get(), complaints_.get(), listening.get()},
+        contender.variables, cpus);
   }
 
   [[nodiscard]] const sockaddr_in& address() const noexcept { return listener_.address; }
 
   [[nodiscard]] Sample sample(bool with_stats) const {
-    timespec used{};
-    ::clock_gettime(cpu_clock_, &used);
-    Sample now{Clock::now(), std::chrono::seconds{used.tv_sec} + Duration{used.tv_nsec}, {}};
+    Sample now{Clock::now(), cpu_time_of(child_->pid()), {}};
     if (with_stats && (::send(control_.get(), "?", 1, MSG_NOSIGNAL) != 1 ||
                        ::recv(control_.get(), &now.stats, sizeof now.stats, MSG_WAITALL) <= 0)) {
       throw Unsupported{"it ended"};
@@ -75,7 +66,6 @@ class Process {
   Fd control_;
   Fd complaints_{::memfd_create("complaints", MFD_CLOEXEC)};
   std::optional<Child> child_;
-  clockid_t cpu_clock_{};
 };
 
 }  // namespace

@@ -1,9 +1,10 @@
 // Sets of CPUs, by the kernel's numbers.
 #pragma once
 
-#include <sched.h>
-
+#include <array>
 #include <span>
+#include <string>
+#include <string_view>
 #include <vector>
 
 namespace bench::serve {
@@ -11,21 +12,23 @@ namespace bench::serve {
 using Cpus = std::vector<unsigned>;
 
 // Those of the calling thread.
-inline Cpus own_cpus() {
-  cpu_set_t mask{};
-  ::sched_getaffinity(0, sizeof mask, &mask);
-  Cpus cpus;
-  for (unsigned cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
-    if (CPU_ISSET(cpu, &mask)) cpus.push_back(cpu);
-  }
-  return cpus;
-}
+Cpus own_cpus();
 
 // Confines the calling thread, and the threads and processes that it starts.
-inline void use_only(std::span<const unsigned> cpus) noexcept {
-  cpu_set_t mask{};
-  for (const unsigned cpu : cpus) CPU_SET(cpu, &mask);
-  ::sched_setaffinity(0, sizeof mask, &mask);
-}
+void use_only(std::span<const unsigned> cpus) noexcept;
+
+// Where a server and its client run: on half of the CPUs each, or both on all.
+struct Layout {
+  static constexpr auto names = std::to_array<std::string_view>({"split", "shared"});
+
+  // Throws std::invalid_argument if there are too few CPUs.
+  static Layout named(std::string_view name);
+
+  [[nodiscard]] std::string describe() const;
+
+  std::string_view name = "shared";
+  Cpus server = own_cpus();
+  Cpus client = server;
+};
 
 }  // namespace bench::serve

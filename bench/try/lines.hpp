@@ -1,0 +1,27 @@
+// The lines of a program's output, however much of it there is.
+#pragma once
+
+#include <istream>
+#include <iterator>
+#include <string>
+
+namespace bench {
+
+// The rest of a longer one is dropped, since std::regex takes stack for each character.
+inline constexpr std::size_t longest_line = 8192;
+
+// A carriage return ends a line too, as in a progress meter.
+void for_each_line(std::istream& output, auto visit) {
+  std::string line;
+  for (std::istreambuf_iterator<char> next{output}, end; next != end; ++next) {
+    if (*next == '\n' || *next == '\r') {
+      visit(line);
+      line.clear();
+    } else if (line.size() < longest_line) {
+      line += *next;
+    }
+  }
+  visit(line);
+}
+
+}  // namespace bench

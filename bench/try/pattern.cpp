@@ -1,0 +1,68 @@
+#include "try/pattern.hpp"
+
+#include <fmt/format.h>
+
+#include <optional>
+
+#include "report/prose.hpp"
+#include "text/text.hpp"
+#include "try/lines.hpp"
+
+namespace bench {
+namespace {
+
+// Any other comma might be a decimal point, and stays to be refused.
+std::string without_separators(std::string number) {
+  static const std::regex in_thousands{R"(\s*[1-9]\d{0,2}(,\d{3})+([^,\d][^,]*)?)"};
+  if (std::regex_match(number, in_thousands)) std::erase(number, ',');
+  return number;
+}
+
+// Without a unit, 12.5 is parsed as 12.5 of `unit`.
+Duration parse_time(const std::string& given, std::string_view unit) {
+  const std::string_view number = hearth::detail::text::trim(given);
+  const bool is_bare = number.find_last_of("0123456789.") + 1 == number.size();
+  return parse_duration(fmt::format("{}{}", number, is_bare ? unit : ""));
+}
+
+}  // namespace
+
+Pattern::Pattern(std::string flag, const std::string& text) : flag_{std::move(flag)}, text_{text} {
+  try {
+    expression_.assign(text);
+  } catch (const std::regex_error& error) {
+    throw std::invalid_argument{
+        fmt::format("'{}' is not a regular expression: {}", printable(text), error.what())};
+  }
+  if (expression_.mark_count() == 0) {
+    throw std::invalid_argument{
+        fmt::format("'{}' has no parentheses round the number, as in 'Requests/sec: +([0-9.]+)'",
+                    printable(text))};
+  }
+}
+
+auto Pattern::read(const Command& command, auto parse) const {
+  std::optional<std::string> last;
+  std::ifstream output = command.output();
+  for_each_line(output, [&](const std::string& line) {
+    for (std::sregex_iterator match{line.begin(), line.end(), expression_}, end; match != end;
+         ++match) {
+      last = match->str(1);
+    }
+  });
+  const std::string pattern = fmt::format("{} '{}'", flag_, printable(text_));
+  if (!last) throw command.failure("printed no line that matches " + pattern);
+  try {
+    return parse(without_separators(*last));
+  } catch (const std::invalid_argument& error) {
+    throw command.failure(fmt::format("printed a match for {}, but {}", pattern, error.what()));
+  }
+}
+
+double Pattern::rate_in(const Command& command) const { return read(command, parse_measured_rate); }
+
+Duration Pattern::time_in(const Command& command, std::string_view unit) const {
+  return read(command, [unit](const std::string& given) { return parse_time(given, unit); });
+}
+
+}  // namespace bench

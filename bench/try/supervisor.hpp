@@ -1,0 +1,33 @@
+// The process that stands between hearth-bench and a user's command, so that nothing is left
+// behind.
+//
+// It adopts whatever the command starts, daemons too, and has a session of its own, out of Ctrl-C's
+// reach. Its standard input is a socket to hearth-bench. It sends an Ending there when the command
+// exits, and exits itself when no process is left under it. When the other end is shut down, or is
+// closed because hearth-bench has died, it ends those processes.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "common/units.hpp"
+
+namespace bench {
+
+// `hearth-bench supervise PATIENCE WORDS...`, which is no command for people.
+inline constexpr std::string_view supervisor_command = "supervise";
+
+struct Ending {
+  int status;  // as waitpid() gives it
+  Duration elapsed;
+  Duration cpu;
+};
+
+// The supervisor exits with this if SIGTERM was not enough.
+inline constexpr int had_to_kill = 3;
+
+// `patience` is the time between SIGTERM and SIGKILL.
+[[noreturn]] void supervise(Duration patience, std::vector<std::string> words);
+
+}  // namespace bench

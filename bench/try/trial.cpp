@@ -1,0 +1,151 @@
+#include "try/trial.hpp"
+
+#include <fmt/format.h>
+
+#include "live/stage.hpp"
+#include "try/lines.hpp"
+#include "try/processes.hpp"
+
+namespace bench {
+namespace {
+
+constexpr std::string_view port_mark = "{port}";
+
+// Each of hearth's messages begins with its name, perhaps after a line that the program has not
+// ended, and goes on in indented lines.
+std::string hearths_report_in(std::ifstream output) {
+  constexpr std::size_t longest = 16'384;
+  std::string report;
+  bool is_inside = false;
+  for_each_line(output, [&](const std::string& line) {
+    const std::size_t begin = is_inside && line.starts_with("  ") ? 0 : line.find("hearth: ");
+    is_inside = begin != std::string::npos;
+    if (is_inside && report.size() < longest) report += line.substr(begin) + '\n';
+  });
+  return report;
+}
+
+class Round {
+ public:
+  Round(const Trial& trial, const Entrant& entrant, const Interrupt& interrupt)
+      : trial_{trial},
+        entrant_{entrant},
+        interrupt_{interrupt},
+        subject_{with_port(entrant.line),
+                 {role(trial.load.empty() ? "the program" : "the server"), trial.layout.server,
+                  trial.stop_limit, entrant.launcher}} {}
+
+  void run() {
+    if (trial_.load.empty()) {
+      ending_ = finish(subject_);
+      cpu_ = ending_.cpu;
+      return;
+    }
+    await_server();
+    if (!trial_.before.empty()) {
+      Command before{with_port(trial_.before), as_client("the command of --before")};
+      finish(before);
+    }
+    const Duration cpu_before = cpu_time_under(subject_.root());
+    ending_ = finish(load_.emplace(with_port(trial_.load), as_client("the load")));
+    cpu_ = std::max(cpu_time_under(subject_.root()) - cpu_before, Duration::zero());
+  }
+
+  [[nodiscard]] Figures figures() const {
+    const Command& command = load_ ? *load_ : subject_;
+    const auto time = [&](const std::optional<Pattern>& pattern) {
+      return pattern ? pattern->time_in(command, trial_.time_unit) : Duration::zero();
+    };
+    const Duration took = trial_.took ? trial_.took->time_in(command, "s") : ending_.elapsed;
+    if (took == Duration::zero()) throw command.failure("took too little time to measure");
+    Figures figures;
+    figures.throughput = trial_.rate ? trial_.rate->rate_in(command) : 1 / seconds(took);
+    figures.p50 = time(trial_.p50);
+    figures.p99 = time(trial_.p99);
+    figures.longest_pause = time(trial_.longest_pause);
+    figures.cpus = seconds(cpu_) / seconds(ending_.elapsed);
+    figures.cpu_per_request = from_nanos(1e9 * figures.cpus / figures.throughput);
+    return figures;
+  }
+
+  Command& subject() noexcept { return subject_; }
+
+ private:
+  void await_server() {
+    const auto port =
+        entrant_.line.find(port_mark) != std::string::npos ? std::optional{port_} : std::nullopt;
+    const Instant limit = Clock::now() + trial_.start_limit;
+    while (!listens(subject_.root(), port)) {
+      if (subject_.is_over(interrupt_)) throw subject_.failure("did not start");
+      if (Clock::now() > limit) {
+        throw subject_.failure(fmt::format("did not listen on {} within {} (--start-limit)",
+                                           port ? fmt::format("port {}", *port) : "any socket",
+                                           format_duration(trial_.start_limit)));
+      }
+      interrupt_.wait(Clock::now() + std::chrono::milliseconds{10});
+    }
+  }
+
+  // A client most often fails because its server has, which may take a moment to show.
+  Ending finish(Command& command) {
+    constexpr std::chrono::milliseconds moment{200};
+    const Instant limit = Clock::now() + trial_.load_limit;
+    const bool has_server = &command != &subject_;
+    std::optional<Ending> ending;
+    do {
+      ending = command.wait(std::min(limit, Clock::now() + moment), interrupt_);
+      if (has_server && ending && ending->status != 0)
+        subject_.wait(Clock::now() + moment, interrupt_);
+      if (has_server && subject_.is_over(interrupt_))
+        throw subject_.failure("ended under its load");
+    } while (!ending && Clock::now() < limit);
+
+    if (!ending) {
+      throw command.failure(
+          fmt::format("did not end within {} (--load-limit)", format_duration(trial_.load_limit)));
+    }
+    if (ending->status != 0) throw command.failure("failed");
+    return *ending;
+  }
+
+  [[nodiscard]] std::string with_port(std::string line) const {
+    for (std::size_t at = 0; (at = line.find(port_mark)) != std::string::npos;)
+      line.replace(at, port_mark.size(), std::to_string(port_));
+    return line;
+  }
+
+  [[nodiscard]] std::string role(std::string_view part) const {
+    return fmt::format("with {}, {}", entrant_.name, part);
+  }
+
+  [[nodiscard]] Command::Setting as_client(std::string_view part) const {
+    return {role(part), trial_.layout.client, trial_.stop_limit};
+  }
+
+  const Trial& trial_;
+  const Entrant& entrant_;
+  const Interrupt& interrupt_;
+  std::uint16_t port_ = ntohs(Loopback{SOCK_STREAM}.address.sin_port);
+  Command subject_;
+  std::optional<Command> load_;
+  Ending ending_{};  // of the load, or else of the program
+  Duration cpu_{};   // that the subject used meanwhile
+};
+
+}  // namespace
+
+Trial::Outcome Trial::run(const Entrant& entrant, const Interrupt& interrupt) const {
+  Round round{*this, entrant, interrupt};
+  round.run();
+  return {round.figures(), !round.subject().stop()};
+}
+
+std::string Trial::explain(Entrant entrant, const Interrupt& interrupt) const {
+  entrant.launcher.emplace_back("--stats");
+  Round round{*this, entrant, interrupt};
+  round.run();
+  round.subject().stop();
+  return hearths_report_in(round.subject().output());
+}
+
+}  // namespace bench
