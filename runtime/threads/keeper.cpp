@@ -16,7 +16,6 @@
 #include "os/own_descriptors.hpp"
 #include "os/own_thread.hpp"
 #include "sched/lifecycle.hpp"
-#include "threads/crowding.hpp"
 #include "threads/report.hpp"
 #include "threads/resident.hpp"
 
@@ -65,7 +64,7 @@ constinit std::atomic<pid_t> own_thread{0};  // zero unless it is taking threads
 constinit std::atomic<bool> has_new_thread{false};
 constinit std::atomic<std::uint64_t> mains_last_mask{helpers_mask};  // for the handlers of exit()
 constinit os::Doorbell bell;
-constinit Crowding crowding;
+constinit Crowding the_crowding;
 // NOLINTEND(cppcoreguidelines-avoid-non-const-global-variables)
 
 // A fiber's job, which stands for the application until it is destroyed.
@@ -294,7 +293,7 @@ void forget_in_child() noexcept {
   std::construct_at(&lasting<Keeper>());
   for (WorkerWatch& watch : std::span{watches}.first(watches_in_use.exchange(0)))
     std::construct_at(&watch);
-  std::construct_at(&crowding);
+  std::construct_at(&the_crowding);
   applicants = nullptr;
   mains_last_mask = helpers_mask;
   own_thread = 0;
@@ -333,17 +332,17 @@ WorkerWatch& watch_worker(WorkerId worker, pid_t thread) noexcept {
 
 // While most workers are not, they take the others' fibers.
 void note_crowding(WorkerId worker, unsigned workers, unsigned off_duty, Instant now) noexcept {
-  if (index(worker) >= workers || crowding.keeps_threads_home(now)) return;
+  if (index(worker) >= workers || !the_crowding.is_settled(now)) return;
   watches[index(worker)].crowded_at.set(now);
   const auto is_crowded = [now](const WorkerWatch& watch) {
     return now - watch.crowded_at.get() < Crowding::memory;
   };
   if (2 * std::ranges::count_if(std::span{watches}.first(workers), is_crowded) >=
       workers - off_duty)
-    crowding.note(now);
+    the_crowding.note(now);
 }
 
-bool keeps_threads_home(Instant now) noexcept { return crowding.keeps_threads_home(now); }
+Crowding& crowding() noexcept { return the_crowding; }
 
 void note_thread_exit() noexcept {
   if (os::system_call(SYS_gettid) == os::system_call(SYS_getpid))

@@ -9,6 +9,7 @@
 
 #include "lockfree/memory.hpp"
 #include "os/cpu.hpp"
+#include "threads/crowding.hpp"
 #include "topology/ids.hpp"
 
 namespace hearth::detail {
@@ -61,7 +62,7 @@ WorkerWatch& watch_worker(WorkerId worker, pid_t thread) noexcept;
 
 // That worker is crowded out, of so many, some of which are off duty. See crowding.hpp.
 void note_crowding(WorkerId worker, unsigned workers, unsigned off_duty, Instant now) noexcept;
-[[nodiscard]] bool keeps_threads_home(Instant now) noexcept;
+Crowding& crowding() noexcept;
 
 void note_thread_exit() noexcept;
 

@@ -322,7 +322,7 @@ std::string_view cause_to_blame(const Totals& totals) noexcept {
   return cause_words[static_cast<std::size_t>(most - counts.begin())].verdict;
 }
 
-void add_verdict(Page& page, unsigned threads, const Totals::OfName& sum,
+void add_verdict(Page& page, const Totals& totals, const Totals::OfName& sum,
                  std::string_view blamed) noexcept {
   const std::uint64_t waits = sum.waits_on_workers + sum.waits_at_home;
   const std::chrono::microseconds cpu_time = cpu_time_in_user_mode() - cpu_time_at_first;
@@ -331,7 +331,8 @@ void add_verdict(Page& page, unsigned threads, const Totals::OfName& sum,
     page << "hearth had to stand aside, for the reason that it gave earlier.\n";
     return;
   }
-  if (threads >= many_threads && sum.fibers < threads / 2 &&
+  const unsigned threads = totals.threads;
+  if (threads >= std::max(many_threads, 4 * totals.most_at_once) && sum.fibers < threads / 2 &&
       std::cmp_less(cpu_time / long_work, threads)) {
     page << "Its threads end too soon for a move to a worker to pay, so there is little to gain.";
   } else if (cpu_time >= little_cpu_time && std::cmp_greater(cpu_time / long_work, waits)) {
@@ -372,7 +373,7 @@ void print_statistics(long process) noexcept {
     page << ": " << sum.fibers << " of " << totals.threads << " threads ran as fibers.\n";
     add_threads(page, totals, sum);
     add_causes(page, totals);
-    add_verdict(page, totals.threads, sum, blamed);
+    add_verdict(page, totals, sum, blamed);
   }
   page << "\n";
   write_all(*fd, page.view());

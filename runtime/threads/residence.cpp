@@ -60,13 +60,18 @@ bool tries_to_leave(ThreadState& self, const Call& call) noexcept {
   if (std::exchange(self.has_tried, false)) self.habit->end_stay();
   if (call.number() == SYS_sched_yield) ++self.yields;
   if (!is_eager && !self.habit->is_due_to_leave(count_switches)) return false;
-  if (keeper::keeps_threads_home(os::now()) || !is_served_wait(call)) return false;
+  if (keeper::crowding().keeps_threads_home(os::now()) || !is_served_wait(call)) return false;
   if (self.resident == nullptr) settle_in(self, *self.habit);
   if (self.resident == nullptr || is_on_signal_stack()) return false;
   self.has_tried = true;
-  if (keeper::has_common_settings())
-    return self.resident->get_fiber() && self.resident->leave(call);
-  tallies::note(Cause::own_settings, 0);
+  if (!keeper::has_common_settings()) {
+    tallies::note(Cause::own_settings, 0);
+    return false;
+  }
+  // It is counted here, since a worker that is crowded out would be late in doing so.
+  keeper::crowding().note_leaving(os::now());
+  if (self.resident->get_fiber() && self.resident->leave(call)) return true;
+  keeper::crowding().note_return();
   return false;
 }
 
@@ -90,6 +95,7 @@ void end_thread() noexcept {
     resident->depart();
   }
   thread_state.is_bound = true;
+  if (!os::is_own_thread) tallies::note_end_of_thread();
   keeper::note_thread_exit();
 }
 

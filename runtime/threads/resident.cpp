@@ -190,6 +190,7 @@ void Resident::host() noexcept {
   running_since_ = current_time();
   put_on();
   context_ = pass_to(context_, nullptr).fctx;
+  keeper::crowding().note_return();
   add_time(current_time());
   tally.returns.set(tally.returns.get() + 1);
   passage_.send_home();
@@ -226,10 +227,11 @@ std::optional<Cause> Resident::cause_to_return() const noexcept {
 std::optional<Cause> Resident::consult_habit(const Call& call, bool has_switched) noexcept {
   if (habit_ == nullptr) return std::nullopt;
   const auto& worker = Worker::current()->core;
-  if (worker.rivalry.is_crowded_out(worker.now()))
+  if (worker.rivalry.is_crowded_out(worker.now())) {
     keeper::note_crowding(worker.id, worker.shared.topology.workers(),
                           worker.shared.surplus_workers(), worker.now());
-  if (keeper::keeps_threads_home(worker.now())) return Cause::crowded_out;
+  }
+  if (keeper::crowding().keeps_threads_home(worker.now())) return Cause::crowded_out;
   // Input that arrives while a send waits to go with others has been waited for all the same.
   const bool is_send = is_write(call);
   const bool has_waited = call.is_under_way || (!is_send && send_has_switched_);

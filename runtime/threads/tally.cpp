@@ -38,6 +38,12 @@ constinit Books books;
 void note_new_thread() noexcept {
   const QuietLock lock{books.lock};
   ++books.past.threads;
+  books.past.most_at_once = std::max(books.past.most_at_once, ++books.past.at_once);
+}
+
+void note_end_of_thread() noexcept {
+  const QuietLock lock{books.lock};
+  if (books.past.at_once != 0) --books.past.at_once;  // it may not have been seen to start
 }
 
 void enrol(Tally& tally) noexcept {

@@ -50,7 +50,9 @@ struct Totals {
 
   void add(const Tally& tally) noexcept;
 
-  unsigned threads = 1;              // all that there have been, though some never waited
+  unsigned threads = 1;  // all that there have been, though some never waited
+  unsigned at_once = 1;
+  unsigned most_at_once = 1;
   std::array<OfName, 32> by_name{};  // the last has all that find no room
   std::array<std::uint64_t, causes> by_cause{};
   std::array<std::uint64_t, 512> by_call{};  // by the system call's number
@@ -60,6 +62,7 @@ struct Totals {
 namespace tallies {
 
 void note_new_thread() noexcept;
+void note_end_of_thread() noexcept;
 void enrol(Tally& tally) noexcept;
 void withdraw(Tally& tally) noexcept;
 void note(Cause cause, long call) noexcept;

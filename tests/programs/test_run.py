@@ -360,6 +360,12 @@ class Statistics(Case):
 
     def test_says_when_threads_end_too_soon(self):
         self.assertIn("Its threads end too soon", self.report(*["idle"] * 200))
+        lasting = run(RUN, "--stats", *python("""
+            barrier = threading.Barrier(200)
+            for _ in range(200):
+                threading.Thread(target=barrier.wait).start()
+            """))
+        self.assertRegex(lasting.stderr, "seldom wait|mostly compute|did not stay|Most waits")
 
     def test_warns_of_a_loss(self):
         self.assertRegex(self.report("sleep", env=EAGER), "(?s)sleep on timers cost more CPU.*can also lose a little")

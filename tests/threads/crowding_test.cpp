@@ -26,6 +26,26 @@ TEST_F(Crowds, KeepThreadsHomeTwiceAsLongEachTimeUpToALimit) {
   EXPECT_EQ(absence(), Crowding::longest_absence);
 }
 
+TEST_F(Crowds, DoNotCountWhileMoreAndMoreThreadsAreAway) {
+  for (int thread = 0; thread < 10; ++thread, now += Crowding::settling / 2) {
+    crowding.note_leaving(now);
+    EXPECT_EQ(absence(), Duration::zero());
+  }
+  now += Crowding::settling;
+  crowding.note_return();
+  crowding.note_leaving(now);
+  EXPECT_EQ(absence(), Crowding::shortest_absence) << "one has only taken another's place";
+}
+
+TEST_F(Crowds, DoNotCountWhileASecondBurstLeavesButDoIfTheGrowthNeverEnds) {
+  for (int thread = 0; thread < 100; ++thread) crowding.note_leaving(now);
+  for (int thread = 0; thread < 100; ++thread) crowding.note_return();
+  const Instant began = now += Crowding::memory;
+  for (crowding.note_leaving(now); !crowding.is_settled(now); crowding.note_leaving(now))
+    now += Crowding::settling / 2;
+  EXPECT_EQ(now - began, Crowding::longest_growth);
+}
+
 TEST_F(Crowds, AreForgottenOnceTheThreadsHaveBeenBackForAWhile) {
   absence();
   EXPECT_GT(absence(), Crowding::shortest_absence);

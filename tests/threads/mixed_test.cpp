@@ -365,7 +365,9 @@ TEST(Mixed, AThreadThatLivesInFilesStaysAtHomeUntilItsWorkChanges) {
 TEST(Mixed, ThreadsGoHomeWhileOthersThatComputeCrowdTheirWorkerOut) {
   in_own_process([] {
     ::setenv("HEARTH_WORKERS", "1", 1);  // NOLINT(concurrency-mt-unsafe): one thread so far
-    const auto is_crowded = [] { return detail::keeper::keeps_threads_home(detail::os::now()); };
+    const auto is_crowded = [] {
+      return detail::keeper::crowding().keeps_threads_home(detail::os::now());
+    };
     const auto compute = [](const std::stop_token& stop) {
       while (!stop.stop_requested()) {
       }
