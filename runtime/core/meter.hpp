@@ -8,8 +8,8 @@ namespace hearth::detail::core {
 template <Host H>
 class Meter {
  public:
-  Meter(const Topology& topology, WorkerId id, Remote<H>& remote) noexcept
-      : topology_{topology}, remote_{remote}, id_{id} {}
+  Meter(const Topology& topology, WorkerId id, Remote<H>& remote, const Policy& policy) noexcept
+      : topology_{topology}, remote_{remote}, policy_{policy}, id_{id} {}
 
   // Where the running fiber ran before.
   [[nodiscard]] WorkerId came_from() const noexcept { return came_from_; }
@@ -58,8 +58,8 @@ class Meter {
   // The whole life of a fiber whose last run has lasted that long.
   [[nodiscard]] policy::Ending ending_of(const Entity& fiber, Duration length,
                                          Instant now) const noexcept {
-    policy::Ending ending{fiber.record, fiber.life,
-                          policy::refill_time(topology_.seat(id_).thread)};
+    policy::Ending ending{fiber.record, fiber.life, policy::refill_time(topology_.seat(id_).thread),
+                          policy_};
     note(run_of(fiber, length, now), now, ending.record, ending.life);
     return ending;
   }
@@ -91,9 +91,9 @@ class Meter {
 
   void note(const policy::Run& run, Instant now, policy::FiberRecord& record,
             policy::Life& life) const noexcept {
-    record.note_run(run);
+    record.note_run(run, policy_);
     life.add(run);
-    if (first_wake_ != never) record.note_run_after_wake(now - first_wake_);
+    if (first_wake_ != never) record.note_run_after_wake(now - first_wake_, policy_);
   }
 
   // Follows a high percentile, by large steps up and small ones down. Under the floor it is of no
@@ -120,6 +120,7 @@ class Meter {
 
   const Topology& topology_;
   Remote<H>& remote_;
+  const Policy& policy_;
   WorkerId id_;
   WorkerId came_from_ = no_worker;
   Instant first_wake_ = never;

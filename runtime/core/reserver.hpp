@@ -38,7 +38,7 @@ class Reserver {
   // `fiber` has blocked, and left the worker with nothing to run.
   [[gnu::noinline]] void reserve(const Policy& policy, const H::Fiber& fiber,
                                  Instant now) noexcept {
-    expected_return_ = fiber.record.expected_sleep();
+    expected_return_ = fiber.record.expected_sleep(policy);
     open(policy, policy::claim_of(fiber.key(), fiber.record), &fiber, now);
   }
 

@@ -109,6 +109,11 @@ class RunClock {
   // From the start: every switch, and every call that could give way, reads the clock.
   void never_skip() noexcept { never_skips_ = true; }
 
+  void allow_skipping(bool is_allowed) noexcept {
+    is_skipping_allowed_ = is_allowed;
+    if (!is_allowed) stop_skipping();
+  }
+
   void stop_skipping() noexcept {
     if (std::exchange(first_stride_, 1) == 1) return;
     remote_.demand_clock_read();
@@ -118,8 +123,8 @@ class RunClock {
  private:
   bool may_skip(unsigned reads) noexcept {
     skippable_ += reads;
-    if (first_stride_ == 1 && skippable_ >= tuning::reads_worth_skipping && !never_skips_)
-        [[unlikely]] {
+    if (first_stride_ == 1 && skippable_ >= tuning::reads_worth_skipping && is_skipping_allowed_ &&
+        !never_skips_) [[unlikely]] {
       first_stride_ = tuning::first_stride;
       remote_.skips_reads.store(true);  // before the ring, as park_gate.hpp has it
       monitor_.ring();
@@ -140,6 +145,7 @@ class RunClock {
   unsigned untimed_ = 0;
   unsigned single_runs_ = 0;
   unsigned spans_ = 0;
+  bool is_skipping_allowed_ = true;  // by the policy
   bool never_skips_ = false;
 };
 

@@ -88,14 +88,14 @@ class RunList {
   // For each reading of the clock.
   void review() noexcept {
     if (now_ - served_at_ > tuning::handoff_budget) {
-      set(long_chain, remote_.queued() != 0);
+      set(long_chain, remote_.queued() != 0 && has(policy_, policy::Rule::handoff_budget));
       served_at_ = now_;
     }
     if (now_ >= turn_ends_) {
       auto& queue = remote_.queue(Priority::normal);
       set(backlog, (concerns_ & backlog) == 0 && queue.size() > 1 &&
                        now_ - queue.front_due() > tuning::backlog_limit &&
-                       queue.find(serves_event));
+                       has(policy_, policy::Rule::events_first) && queue.find(serves_event));
       turn_ends_ = now_ + tuning::backlog_turn;
     }
   }

@@ -159,7 +159,7 @@ class Shared {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped by 
   alignas(os::cache_span) Watchdog<Memory> watchdog;
 
  private:
-  using PolicyWords = std::array<std::uint32_t, 5>;
+  using PolicyWords = std::array<std::uint32_t, 6>;
   struct PaddedPolicy {
     Policy policy;
     std::array<std::byte, sizeof(PolicyWords) - sizeof(Policy)> padding{};

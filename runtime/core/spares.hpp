@@ -43,9 +43,8 @@ class Spares {
   // `threads.is_asleep(id)` ask the kernel about a thread.
   template <class Threads>
   bool review(Instant now, Threads& threads) noexcept {
-    const bool steals = policy::steals(shared_.policy());
-    recall_workers(steals);
-    if (!steals || !shared_.has_reserve()) return dismiss_spares();
+    recall_workers(policy::steals(shared_.policy()));
+    if (!policy::calls_spares(shared_.policy()) || !shared_.has_reserve()) return dismiss_spares();
 
     const Census count = take_census(now, threads);
     const unsigned wanted = std::max(count.stuck_workers, std::min(count.stuck_spares, 1U));

@@ -30,7 +30,7 @@ class Worker {
         id{own},
         clock{host, all, remote},
         list{remote, policy_, clock.now()},
-        meter{all.topology, own, remote},
+        meter{all.topology, own, remote, policy_},
         reserver{host, all, own},
         kinds{all.kinds, all.topology.workers()} {
     list.set_closed(all.topology.is_spare(own));
@@ -209,6 +209,7 @@ class Worker {
 
   // The running fiber is draining a burst, and its minimum run is policy::draining_run().
   void extend_run() noexcept {
+    if (!has(policy_, policy::Rule::draining)) return;
     draining_ = running_;
     drains_until_ = clock.span_began() + policy::draining_run(clock.span_began() - running_->due);
   }
@@ -260,6 +261,7 @@ class Worker {
 
   void review_rivalry() noexcept {
     if (shared.topology.is_spare(id)) return;  // which is there to share a CPU
+    if (!has(policy_, policy::Rule::rivalry)) return;
     if (rivalry.is_due(now()) && rivalry.sample(now(), host.cpu_time())) count(Count::shared_cpu);
   }
 
@@ -280,6 +282,7 @@ class Worker {
   [[gnu::cold, gnu::noinline]] void adopt_settings() noexcept {
     version_ = shared.settings_version();
     policy_ = shared.policy();
+    clock.allow_skipping(has(policy_, policy::Rule::clock_skipping));
     host.adopt_settings();
     remote.runs_to_skip.set(0);
     if (const bool dormant = remote.dormant.load(); dormant != list.is_closed()) {
@@ -365,7 +368,8 @@ class Worker {
 
   // What a busy worker does by the clock. Returns whether that took time.
   bool serve(Duration pace) noexcept {
-    const bool took_time = collect(policy::effort_while_busy(list.ahead_of_mark()), pace);
+    const std::size_t ahead = has(policy_, policy::Rule::poll_backoff) ? list.ahead_of_mark() : 0;
+    const bool took_time = collect(policy::effort_while_busy(ahead), pace);
     if (now() < balancer.next_round()) return took_time;
     clock.review();
     list.shrink();

@@ -7,15 +7,16 @@
 #include "hooks/lender.hpp"
 #include "hooks/trap.hpp"
 #include "os/original.hpp"
-#include "sched/wait.hpp"
+#include "sched/io_advice.hpp"
 
 namespace hearth::detail {
 namespace {
 
 class Loan {
  public:
-  Loan(Lender& lender, Scheduler& scheduler) noexcept : lender_{lender}, scheduler_{scheduler} {
-    if (scheduler_.config().spares == 0) ++scheduler_.borrowers;
+  Loan(Lender& lender, Scheduler& scheduler) noexcept
+      : lender_{lender}, scheduler_{scheduler}, is_counted_{!has_spares(*Worker::current())} {
+    if (is_counted_) ++scheduler_.borrowers;
     lender_.begin_call();
   }
   Loan(const Loan&) = delete;
@@ -23,12 +24,13 @@ class Loan {
   ~Loan() {
     lender_.end_call();
     lender_.give_back();
-    if (scheduler_.config().spares == 0) --scheduler_.borrowers;
+    if (is_counted_) --scheduler_.borrowers;
   }
 
  private:
   Lender& lender_;
   Scheduler& scheduler_;
+  bool is_counted_;
 };
 
 Result<void> run_on_a_thread(const std::string& why, void (*work)(void*), void* argument) {

@@ -43,6 +43,7 @@ struct Ending {
   FiberRecord record;
   Life life;
   Duration refill;  // refill_time() of its worker
+  Policy policy{};
 };
 
 class KindRecord {
@@ -53,12 +54,12 @@ class KindRecord {
   void note(const Ending& ending) noexcept {
     const Duration length{ending.life.nanoseconds()};
     if (life_ == Span::zero()) life_ = to_span(length);
-    moves_.note(length, ending.life.farthest_move(), life_, ending.refill);
+    moves_.note(length, ending.life.farthest_move(), life_, ending.refill, ending.policy);
     // One member that was interrupted must not get the runs of all the next ones timed. `skynet`.
     heritage_ = life_ < tuning::brief_run ? FiberRecord{} : ending.record.legacy();
     life_ = blend(life_, without_outlier(length, life_));
     const Duration most = std::min<Duration>(ending.refill, tuning::dearest_move * Duration{life_});
-    heritage_.borrow(moves_.estimate(life_, most), tuning::youth);
+    heritage_.borrow(moves_.estimate(life_, most, ending.policy), tuning::youth);
   }
 
  private:

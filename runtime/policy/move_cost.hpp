@@ -7,6 +7,7 @@
 #include <hearth/detail/time.hpp>
 #include <utility>
 
+#include "policy/rules.hpp"
 #include "policy/tuning.hpp"
 #include "topology/topology.hpp"
 
@@ -47,26 +48,29 @@ constexpr Span blend(Span average, Duration sample, int memory = tuning::memory)
 class MoveCost {
  public:
   // `usual` is the average of all such work, and `refill` the most that a move can cost.
-  void note(Duration length, Distance moved, Duration usual, Duration refill) noexcept {
+  void note(Duration length, Distance moved, Duration usual, Duration refill,
+            const Policy& policy = {}) noexcept {
     if (moved <= Distance::l2) {  // too slight a move to measure a real one by
-      note_warm(without_outlier(length, usual));
+      note_warm(has(policy, Rule::outliers) ? without_outlier(length, usual) : length);
     } else {
-      note_moved(length, moved, refill);
+      note_moved(length, moved, refill, policy);
     }
   }
 
   // Each missing kind of sample is answered with the guess that will produce one. `hog`. The more
   // a move costs, the more seldom one is made to renew the figure. `warm`.
-  [[nodiscard]] Duration estimate(Duration usual, Duration refill) const noexcept {
-    Duration cost = 2 * usual;
+  [[nodiscard]] Duration estimate(Duration usual, Duration refill,
+                                  const Policy& policy = {}) const noexcept {
+    Duration cost = has(policy, Rule::first_guess) ? 2 * usual : Duration::zero();
     if (warm_ != Span::zero()) {
       const auto runs_lost = static_cast<unsigned>(std::max(excess_ / warm_, 1));
       const bool probes = warm_since_move_ / tuning::probe_rarity >= runs_lost ||
                           warm_since_move_ == tuning::rarest_probe;
-      cost = probes ? Span::zero() : excess_;
+      cost = probes && has(policy, Rule::probes) ? Span::zero() : excess_;
     }
     cost = std::min(cost, refill);
-    return cost < usual / tuning::negligible_move ? Duration::zero() : cost;
+    const bool is_negligible = cost < usual / tuning::negligible_move;
+    return is_negligible && has(policy, Rule::negligible_cost) ? Duration::zero() : cost;
   }
 
  private:
@@ -76,7 +80,7 @@ class MoveCost {
   }
 
   // Averaging the excess, not the moved run itself, keeps it true when the work changes.
-  void note_moved(Duration length, Distance moved, Duration refill) noexcept {
+  void note_moved(Duration length, Distance moved, Duration refill, const Policy& policy) noexcept {
     warm_since_move_ = 0;
     if (warm_ == Span::zero()) return;
     const Duration sample =
@@ -84,7 +88,7 @@ class MoveCost {
     // A cost that is too high stops the moves that would correct it, so a leap must come twice.
     // `compute`.
     const Span earlier = std::exchange(leap_, Span::zero());
-    if (sample <= (2 * excess_) + (warm_ / 4)) {
+    if (sample <= (2 * excess_) + (warm_ / 4) || !has(policy, Rule::leaps)) {
       excess_ = to_span(excess_ + ((sample - excess_) / tuning::quick_memory));
     } else if (earlier == Span::zero()) {
       leap_ = to_span(sample);

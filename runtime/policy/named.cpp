@@ -4,12 +4,16 @@
 #include <hearth/policy.hpp>
 #include <stdexcept>
 #include <type_traits>
+#include <utility>
 
+#include "policy/rules.hpp"
 #include "text/text.hpp"
 
 namespace hearth {
 namespace {
 
+using detail::policy::Rule;
+using detail::policy::rule_names;
 using detail::text::quote;
 using Words = std::span<const std::string_view>;
 
@@ -72,25 +76,38 @@ constexpr auto reservations = std::to_array<std::string_view>({"off", "soft", "s
 constexpr auto min_runs = std::to_array<std::string_view>({"off", "fixed", "scaled"});
 constexpr auto groups = std::to_array<std::string_view>({"off", "balance", "wakeup"});
 
-constexpr std::array fields{
-    field<&Policy::placement>("placement", placements),
-    field<&Policy::reservation>("reservation", reservations),
-    field<&Policy::min_run>("min_run", min_runs),
-    field<&Policy::groups>("groups", groups),
-    field<&Policy::handoff>("handoff", switches),
-    field<&Policy::wait_warm>("wait_warm", switches),
-    field<&Policy::siblings>("siblings", switches),
-    field<&Policy::whole_cores>("whole_cores", switches),
-    field<&Policy::fast_cores>("fast_cores", switches),
-    field<&Policy::steal>("steal", switches),
-    field<&Policy::balance>("balance", switches),
-    field<&Policy::spin>("spin", switches),
-    field<&Policy::pack>("pack", switches),
-    field<&Policy::follow>("follow", switches),
-    field<&Policy::kinds>("kinds", switches),
-    field<&Policy::homes>("homes", switches),
-    field<&Policy::pairs>("pairs", switches),
-};
+template <std::size_t number>
+constexpr Field rule() {
+  return {rule_names[number], switches,
+          [](const Policy& p) { return static_cast<std::size_t>(has(p, Rule{number})); },
+          [](Policy& p, std::size_t is_on) {
+            if (has(p, Rule{number}) != (is_on != 0)) p.rules_off[number / 8] ^= 1U << (number % 8);
+          }};
+}
+
+template <std::size_t... rules>
+constexpr auto all_fields(std::index_sequence<rules...> /*numbers*/) {
+  return std::array{field<&Policy::placement>("placement", placements),
+                    field<&Policy::reservation>("reservation", reservations),
+                    field<&Policy::min_run>("min_run", min_runs),
+                    field<&Policy::groups>("groups", groups),
+                    field<&Policy::handoff>("handoff", switches),
+                    field<&Policy::wait_warm>("wait_warm", switches),
+                    field<&Policy::siblings>("siblings", switches),
+                    field<&Policy::whole_cores>("whole_cores", switches),
+                    field<&Policy::fast_cores>("fast_cores", switches),
+                    field<&Policy::steal>("steal", switches),
+                    field<&Policy::balance>("balance", switches),
+                    field<&Policy::spin>("spin", switches),
+                    field<&Policy::pack>("pack", switches),
+                    field<&Policy::follow>("follow", switches),
+                    field<&Policy::kinds>("kinds", switches),
+                    field<&Policy::homes>("homes", switches),
+                    field<&Policy::pairs>("pairs", switches),
+                    rule<rules>()...};
+}
+
+constexpr auto fields = all_fields(std::make_index_sequence<rule_names.size()>{});
 
 std::size_t choose(const std::string& what, std::string_view given, Words choices) {
   if (const auto found = detail::text::find_name(given, choices)) return *found;
@@ -112,6 +129,14 @@ void apply(Policy& policy, std::string_view setting) {
 }
 
 }  // namespace
+
+std::vector<std::string_view> detail::policy::switch_names() {
+  std::vector<std::string_view> names;
+  for (const Field& field : fields) {
+    if (field.choices.front() == "off") names.push_back(field.name);
+  }
+  return names;
+}
 
 Policy Policy::parse(std::string_view text) {
   std::size_t comma = text.find(',');

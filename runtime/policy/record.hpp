@@ -87,8 +87,9 @@ class FiberRecord {
 
   // What a worker may spin for, or zero. Long sleeps shrink the average too, and then it misleads.
   // `visitors`.
-  [[nodiscard]] Duration expected_sleep() const noexcept {
-    return sleeps_.any_of_last(tuning::sleeps_remembered) ? Span::zero() : sleep_;
+  [[nodiscard]] Duration expected_sleep(const Policy& policy = {}) const noexcept {
+    const bool has_slept_long = sleeps_.any_of_last(tuning::sleeps_remembered);
+    return has_slept_long && has(policy, Rule::long_sleeps) ? Span::zero() : sleep_;
   }
 
   void note_sleep(Duration sleep) noexcept {
@@ -98,14 +99,15 @@ class FiberRecord {
 
   // A long one with none shortly before it may be an interrupt, which must not part a pair.
   // `producer-consumer`.
-  void note_run_after_wake(Duration length) noexcept {
+  void note_run_after_wake(Duration length, const Policy& policy = {}) noexcept {
     const bool is_long = length > tuning::about_to_block;
-    if (is_long && !after_wakes_.any_of_last(tuning::memory)) length = tuning::about_to_block;
+    if (is_long && !after_wakes_.any_of_last(tuning::memory) && has(policy, Rule::steady_pairs))
+      length = tuning::about_to_block;
     after_wakes_.add(is_long);
     after_wake_ = blend(after_wake_, without_outlier(length, after_wake_), tuning::quick_memory);
   }
 
-  void note_run(const Run& run) noexcept {
+  void note_run(const Run& run, const Policy& policy = {}) noexcept {
     note_load(run);
     if (borrowed_runs_ == 1) borrowed_ = {};
     if (borrowed_runs_ != 0) --borrowed_runs_;
@@ -113,20 +115,23 @@ class FiberRecord {
     // `tcp-rr`.
     if (run_ == Span::zero()) {
       run_ = std::max(Span{1}, to_span(run.length));
-      return;
+      if (has(policy, Rule::first_run)) return;
     }
-    const Duration usual = std::exchange(run_, blend(run_, without_outlier(run.length, run_)));
+    const Duration counted =
+        has(policy, Rule::outliers) ? without_outlier(run.length, run_) : run.length;
+    const Duration usual = std::exchange(run_, blend(run_, counted));
     // A run far shorter than usual did not reach the fiber's state, so the next one pays for the
     // move. `staged`.
     unpaid_move_ = std::max(unpaid_move_, run.moved);
     const Duration own = run.length - run.visiting;
     // A fiber that does nothing but visit gets no sample, so its last figure must fade. `shards`.
-    if (own < run.visiting / tuning::trivial_run) cost_ /= 2;
-    if (own < run_ / tuning::trivial_run) return;
-    moves_.note(own, std::exchange(unpaid_move_, Distance::same), usual, run.refill);
-    cost_ = to_span(moves_.estimate(run_, run.refill));
+    if (own < run.visiting / tuning::trivial_run && has(policy, Rule::visit_decay)) cost_ /= 2;
+    if (own < run_ / tuning::trivial_run && has(policy, Rule::late_charge)) return;
+    moves_.note(own, std::exchange(unpaid_move_, Distance::same), usual, run.refill, policy);
+    cost_ = to_span(moves_.estimate(run_, run.refill, policy));
     const Duration lost = (move_cost() + tuning::wake_parked) * cycle_.count();
-    const bool waits_often = lost < tuning::load_period * waited_.count();
+    const bool waits_often =
+        lost < tuning::load_period * waited_.count() && has(policy, Rule::tolerance);
     tolerance_us_ = static_cast<std::uint16_t>(waits_often ? lost / waited_ / 1000 : 0);
   }
 

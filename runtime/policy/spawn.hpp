@@ -31,6 +31,7 @@ constexpr bool needs_turn(const Policy& policy, const Birth& birth) noexcept {
 
 constexpr Start beside_spawner(const Policy& policy, const Birth& birth) noexcept {
   if (birth.spawner_has_queue) return {birth.spawner, birth.patience, policy.steal};
+  if (!has(policy, Rule::lone_spawn)) return {birth.spawner, birth.patience};
   return {birth.spawner, std::max(birth.patience, tuning::lone_spawn_patience)};
 }
 

@@ -30,10 +30,11 @@ class SpinRecord {
     if (!policy.spin || shares_cpu) return Duration::zero();
     const bool expects_fiber = expected != Duration::zero() && expected <= tuning::spin_cap;
     if (!expects_fiber) {
-      if (serves_traffic_ && usual_spell_ * tuning::busy_for_traffic > usual_busy_) return {};
+      const bool is_mostly_idle = usual_spell_ * tuning::busy_for_traffic > usual_busy_;
+      if (serves_traffic_ && is_mostly_idle && has(policy, Rule::traffic_spin)) return {};
       if (usual_spell_ > tuning::spin_cap) return tuning::spin_floor;
     }
-    if (spells_to_skip_ > 0) {
+    if (spells_to_skip_ > 0 && has(policy, Rule::spin_backoff)) {
       --spells_to_skip_;
       return tuning::spin_floor;
     }
@@ -108,7 +109,7 @@ class Rivalry {
 
 // When to end a park in time for a timer, or `now` if it is too near to park at all.
 constexpr Instant wake_time_for(const Policy& policy, Instant due, Instant now) noexcept {
-  if (due == never || !policy.spin) return due;
+  if (due == never || !policy.spin || !has(policy, Rule::timer_lead)) return due;
   return due - now <= tuning::timer_lead + tuning::wake_parked ? now : due - tuning::timer_lead;
 }
 

@@ -63,6 +63,10 @@ constexpr bool steals(const Policy& policy) noexcept {
   return policy.steal && policy.placement != Policy::Placement::fixed;
 }
 
+constexpr bool calls_spares(const Policy& policy) noexcept {
+  return steals(policy) && has(policy, Rule::spares);
+}
+
 // A worker that shares its CPU is idle only in name, and its victims may be about to get their own
 // CPUs back. It sees everything this much later.
 constexpr Duration theft_delay(bool shares_cpu) noexcept {
@@ -84,7 +88,8 @@ class Theft {
         thief_{thief},
         victim_{victim},
         distance_{view.topology().distance(thief, victim)},
-        is_reserved_{policy.reservation != Policy::Reservation::off && is_reserved(view, thief)},
+        is_reserved_{policy.reservation != Policy::Reservation::off &&
+                     has(policy, Rule::thief_defers) && is_reserved(view, thief)},
         now_{now} {}
 
   // When a queued fiber's patience runs out: towards the rightful thief, who may be asleep and rely

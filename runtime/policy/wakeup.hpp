@@ -86,7 +86,7 @@ bool handoff_would_evict(const Policy& policy, const V& view, const Wakeup& wake
                          const Waker& waker, Duration saved) noexcept {
   if (policy.reservation == Policy::Reservation::off || waker.record == nullptr ||
       !waker.queue_is_empty || waker.record->short_sleep() == Duration::zero() ||
-      wakeup.record.is_brief()) {
+      wakeup.record.is_brief() || !has(policy, Rule::no_eviction)) {
     return false;
   }
   const Duration overlap = wakeup.record.run() - waker.record->short_sleep();
@@ -157,7 +157,8 @@ WorkerId better_core(const Policy& policy, const V& view, const Wakeup& wakeup, 
 // ever.
 template <View V>
 WorkerId upgrade(const Policy& policy, const V& view, const Wakeup& wakeup) noexcept {
-  if (!policy.balance || wakeup.pinned || policy.placement != Policy::Placement::nearest)
+  if (!policy.balance || !has(policy, Rule::upgrade) || wakeup.pinned ||
+      policy.placement != Policy::Placement::nearest)
     return no_worker;
   const WorkerId last = wakeup.record.last;
   Search search{policy, view, last};
@@ -203,7 +204,8 @@ bool evens(const Policy& policy, const V& view, const Wakeup& wakeup, WorkerId t
 template <View V>
 WorkerId relief(const Policy& policy, const V& view, const Wakeup& wakeup,
                 Search<V>& search) noexcept {
-  if (!policy.balance || wakeup.now - wakeup.due <= wakeup.record.run() / 4 ||
+  if (!policy.balance || !has(policy, Rule::relief) ||
+      wakeup.now - wakeup.due <= wakeup.record.run() / 4 ||
       wakeup.record.tolerance() == Duration::max()) {
     return no_worker;
   }
@@ -238,7 +240,7 @@ WorkerId spinning_instead(const Policy& policy, const V& view, const Wakeup& wak
   const FiberRecord& record = wakeup.record;
   if (!policy.pack || policy.reservation == Policy::Reservation::strict || wakeup.is_own_event ||
       record.run() > tuning::packed_run || record.patience() > tuning::wake_parked ||
-      !view.is_parked(record.last)) {
+      !view.is_parked(record.last) || !has(policy, Rule::spinning_first)) {
     return no_worker;
   }
   const ShardId shard = view.topology().seat(record.last).shard;

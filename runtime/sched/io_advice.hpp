@@ -27,15 +27,21 @@ inline bool may_send_with_others(const Worker& worker, bool others_do, bool is_p
   policy::SendOutlook outlook = send_outlook(worker, others_do);
   const bool hands_off = is_paired && policy::wakes_other_end(worker.core.policy(), fiber.record);
   if (hands_off && outlook.waiting < tuning::swamped_queue) outlook.waiting = 0;
-  return fiber.priority == Priority::normal && fiber.sending.goes_with_others(outlook);
+  return fiber.priority == Priority::normal &&
+         has(worker.core.policy(), policy::Rule::batch_sends) &&
+         fiber.sending.goes_with_others(outlook);
+}
+
+inline bool has_spares(const Worker& worker) noexcept {
+  return worker.scheduler().config().spares != 0 && policy::calls_spares(worker.core.policy());
 }
 
 // Whether the running fiber's wakeup of a kernel thread should wait for the next poll. That thread
 // would take the CPU from the fibers that are ready, which may have more work for it. If one of
-// them then held the worker, it would take a spare, and leave to steal, to make the wakeup.
+// them then held the worker, it might take a spare to make the wakeup.
 inline bool may_wake_later(const Worker& worker) noexcept {
-  return worker.core.remote.waiting() != 0 && worker.scheduler().config().spares != 0 &&
-         policy::steals(worker.core.policy());
+  return worker.core.remote.waiting() != 0 && has_spares(worker) &&
+         has(worker.core.policy(), policy::Rule::batch_wakes);
 }
 
 // For a batch that the calling fiber starts. No descriptor is polled until it ends.

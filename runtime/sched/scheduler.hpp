@@ -139,7 +139,7 @@ class Scheduler {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped 
 
   Hint<bool> has_told_worker_numbers;  // see sync/worker_number.cpp
 
-  std::atomic<unsigned> borrowers{0};  // fibers in cooperative(), if it has no spares
+  std::atomic<unsigned> borrowers{0};  // fibers in cooperative(), if it calls no spares
 
   // Waits that no cancellation can end. drain() notifies them once it has lasted for a second.
   struct {

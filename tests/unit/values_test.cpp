@@ -5,6 +5,7 @@
 #include <limits>
 #include <memory>
 
+#include "policy/rules.hpp"
 #include "support/live.hpp"
 
 namespace hearth::test {
@@ -57,6 +58,17 @@ TEST(PolicyText, IgnoresCaseAndSpacesAndReadsBack) {
   for (const std::string_view name : Policy::names())
     EXPECT_EQ(Policy::parse(name).to_string(), name);
   EXPECT_EQ(Policy::parse("default"), Policy{});
+}
+
+TEST(PolicyText, EachSwitchChangesThePolicyInItsOwnWay) {
+  std::string all = "default";
+  for (const std::string_view name : detail::policy::switch_names()) {
+    const std::string one = "default," + std::string{name} + "=off";
+    EXPECT_EQ(Policy::parse(one).to_string(), one);
+    const Policy before = Policy::parse(all);
+    EXPECT_NE(Policy::parse(all.append(",").append(name).append("=off")), before) << name;
+  }
+  EXPECT_EQ(Policy::parse("default,leaps=off,leaps=off,leaps=on"), Policy{});
 }
 
 TEST(PolicyText, NamesTheFaultAndTheChoices) {

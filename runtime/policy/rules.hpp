@@ -1,0 +1,64 @@
+// The finer rules. Each can be switched off, so that what it is worth can be measured.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <hearth/policy.hpp>
+#include <string_view>
+#include <vector>
+
+namespace hearth::detail::policy {
+
+// docs/scheduler.md describes each under its name.
+enum class Rule : std::uint8_t {
+  late_charge,
+  probes,
+  leaps,
+  negligible_cost,
+  first_guess,
+  tolerance,
+  first_run,
+  outliers,
+  steady_pairs,
+  visit_decay,
+  long_sleeps,
+  no_eviction,
+  thief_defers,
+  relief,
+  upgrade,
+  spinning_first,
+  lone_spawn,
+  handoff_budget,
+  events_first,
+  draining,
+  rivalry,
+  traffic_spin,
+  spin_backoff,
+  timer_lead,
+  clock_skipping,
+  poll_backoff,
+  batch_sends,
+  batch_wakes,
+  spares,
+};
+
+inline constexpr auto rule_names = std::to_array<std::string_view>(
+    {"late_charge",    "probes",       "leaps",          "negligible_cost", "first_guess",
+     "tolerance",      "first_run",    "outliers",       "steady_pairs",    "visit_decay",
+     "long_sleeps",    "no_eviction",  "thief_defers",   "relief",          "upgrade",
+     "spinning_first", "lone_spawn",   "handoff_budget", "events_first",    "draining",
+     "rivalry",        "traffic_spin", "spin_backoff",   "timer_lead",      "clock_skipping",
+     "poll_backoff",   "batch_sends",  "batch_wakes",    "spares"});
+
+static_assert(rule_names.size() == static_cast<std::size_t>(Rule::spares) + 1 &&
+              rule_names.size() <= 8 * sizeof(Policy::rules_off));
+
+constexpr bool has(const Policy& policy, Rule rule) noexcept {
+  const auto number = static_cast<unsigned>(rule);
+  return (policy.rules_off[number / 8] & (1U << (number % 8))) == 0;
+}
+
+// All the fields that Policy::parse() can set to `off`, these rules among them.
+std::vector<std::string_view> switch_names();
+
+}  // namespace hearth::detail::policy
