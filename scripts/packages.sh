@@ -26,7 +26,7 @@ packages_for() {
       echo libstdc++-12-dev libboost-context-dev libdw-dev libhwloc-dev liburing-dev libssl-dev libhiredis-dev \
         libgtest-dev libgmock-dev librapidcheck-dev "$(packages_for bench)"
       ;;
-    python) echo python3 gnuplot-nox ;;
+    python) echo python3 git ;;
     suites) echo python3 g++ make perl iproute2 xz-utils ;;
     go) echo golang-go ;;
     cargo) echo cargo ;;

@@ -202,6 +202,7 @@ function(hearth_script_test name script)
 endfunction()
 
 hearth_script_test(Bench.CommandLine test_bench.py TARGET hearth-bench)
+hearth_script_test(Bench.Load test_load.py TARGET hearth-bench)
 hearth_script_test(Bench.Studies test_studies.py TARGET hearth-bench)
 if(NOT HEARTH_SANITIZE)  # a sanitized engine cannot be loaded into a plain program
   hearth_script_test(Run.CommandLine test_run.py TARGET hearth-run ARGUMENTS "${CMAKE_CXX_COMPILER}")

@@ -17,7 +17,7 @@ std::string cell(const std::optional<double>& value) { return value ? cell(*valu
 
 // A spreadsheet would take a name that begins with one of these for a formula.
 std::string cell(const std::string& name) {
-  const std::string text = (name.find_first_of("=+-@\t\r") == 0 ? "'" : "") + name;
+  std::string text = (name.find_first_of("=+-@\t\r") == 0 ? "'" : "") + name;
   if (text.find_first_of(",\"\r\n") == std::string::npos) return text;
   std::ostringstream field;
   field << std::quoted(text, '"', '"');

@@ -7,6 +7,7 @@
 #include "cli/flags.hpp"
 #include "cli/output.hpp"
 #include "cli/recorder.hpp"
+#include "live/comparison.hpp"
 #include "report/answers.hpp"
 #include "serve/bout.hpp"
 
@@ -33,13 +34,13 @@ void measure_placement(const Interrupt& interrupt, const GoOn& go_on, Comparison
 }
 
 void measure_serving(const Interrupt& interrupt, const GoOn& go_on, Comparison& result) {
-  using serve::Contender;
-  const std::array servers{Contender::hearth({}, std::nullopt),
-                           Contender::of(find_named(serve::rivals, "peer", "threads")),
-                           Contender::of(find_named(serve::rivals, "peer", "bare-epoll"))};
+  using serve::Server;
+  const std::array servers{Server::hearth({}, std::nullopt),
+                           Server::of(find_named(peers(), "peer", "threads")),
+                           Server::of(find_named(peers(), "peer", "bare-epoll"))};
   const auto connections =
       static_cast<unsigned>(std::clamp<std::size_t>(8 * serve::own_cpus().size(), 64, 512));
-  serve::Bout{"shared", {}, {serve::traffics.front(), connections, {}, demo_timing, {}}}.hold(
+  serve::Bout{"shared", {}, {serve::traffics.front(), connections, {}, demo_timing}}.hold(
       servers, interrupt, go_on, result);
 }
 
@@ -71,7 +72,7 @@ void conclude_demo(const Results& results) {
 }
 
 void execute_demo(const DemoCommand& command) {
-  Recorder recorder{command.destination, demo_timing, last_look};
+  Recorder recorder{command.destination, demo_timing, {last_look}};
   recorder.run(
       [&] {
         ask("1. Does it pay to keep a fiber on the worker whose cache holds its data? Handlers "

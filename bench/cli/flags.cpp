@@ -123,13 +123,20 @@ CLI::Option* add_io_flag(CLI::App& command, const std::string& help,
       ->transform(CLI::IsMember({"epoll", "uring"}, CLI::ignore_case));
 }
 
-void add_rounds_flag(CLI::App& command, unsigned& rounds) {
-  command.add_option("--rounds", rounds, fmt::format("Rounds [{}]", rounds))
-      ->check(CLI::Range(1U, 10'000U));
+void add_peer_flag(CLI::App& command, Peer::Role role, std::vector<Peer>& chosen) {
+  const auto add = [role, &chosen](const std::string& given) {
+    const bool is_all = given == "all";
+    for (const Peer& peer : is_all ? peers() : std::span{&find_named(peers(), "peer", given), 1}) {
+      if ((!is_all || peer.suits(role)) && std::ranges::count(chosen, peer.name, &Peer::name) == 0)
+        chosen.push_back(peer);
+    }
+  };
+  add_parsed(command, "--peer", "NAME|all,...", "Rivals, as `list` names them", add)
+      ->take_all()
+      ->delimiter(',');
 }
 
-void add_round_flags(CLI::App& command, unsigned& rounds, Timing& timing) {
-  add_rounds_flag(command, rounds);
+void add_timing_flags(CLI::App& command, Timing& timing) {
   add_duration_flag(command, "--duration", "Measured time in a round", timing.measured,
                     std::chrono::milliseconds{1});
   add_duration_flag(command, "--warm-up", "Time before that", timing.warm_up, Duration::zero());

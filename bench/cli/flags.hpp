@@ -1,6 +1,8 @@
 // Flags that several commands share.
 #pragma once
 
+#include <fmt/format.h>
+
 #include <CLI/CLI.hpp>
 #include <hearth/options.hpp>
 #include <ranges>
@@ -9,6 +11,7 @@
 #include <vector>
 
 #include "common/results.hpp"
+#include "live/peer.hpp"
 #include "text/text.hpp"
 
 namespace bench {
@@ -45,12 +48,20 @@ void add_machine_flags(CLI::App& command, hearth::Options& options);
 void add_policy_flag(CLI::App& command, std::vector<hearth::Policy>& policies);
 CLI::Option* add_io_flag(CLI::App& command, const std::string& help,
                          const std::function<void(hearth::IoBackend)>& choose);
-void add_rounds_flag(CLI::App& command, unsigned& rounds);
-void add_round_flags(CLI::App& command, unsigned& rounds, Timing& timing);
+void add_peer_flag(CLI::App& command, Peer::Role role, std::vector<Peer>& chosen);
+void add_timing_flags(CLI::App& command, Timing& timing);
 void add_duration_flag(CLI::App& command, const std::string& flag, const std::string& help,
                        Duration& into, Duration least);
 
 std::vector<hearth::Policy> named_policies();
+
+template <class Choices>
+std::string describe_each(const std::string& heading, const Choices& choices) {
+  std::string text = heading + ":\n";
+  for (const auto& choice : choices)
+    text += fmt::format("  {:<22}{}\n", choice.name, choice.description);
+  return text;
+}
 
 // Throws std::invalid_argument, with the choices.
 template <class Choices>

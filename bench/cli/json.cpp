@@ -1,6 +1,6 @@
 #include "cli/json.hpp"
 
-#include "common/verdict.hpp"
+#include "common/target.hpp"
 #include "observe/counters.hpp"
 
 namespace bench {
@@ -70,6 +70,13 @@ Json entry_for(const Comparison& comparison) {
     if (const Series& first = comparison.series.front(); &series != &first)
       entry.update(entry_for(Verdict{first, series}));
     json[series.is_peer ? "peers" : "policies"].push_back(std::move(entry));
+  }
+  for (const std::string& text : comparison.targets) {
+    const Target target{text};
+    json["targets"].push_back({{"target", text},
+                               {"rival", target.rival},
+                               {"figure", target.metric.key},
+                               {"outcome", target.outcome(comparison)}});
   }
   if (!comparison.skipped.empty()) json["skipped"] = comparison.skipped;
   json["warnings"] = comparison.warnings;

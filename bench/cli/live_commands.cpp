@@ -20,7 +20,7 @@ struct LiveCommand {
   Experiment experiment{{}, {}, {}, {}, {30ms, 100ms}};
   Sweep sweep;
   Destination destination;
-  unsigned rounds = 1;
+  Schedule schedule{1};
 };
 
 void run_workload(const LiveCommand& command, const Workload& workload, const std::string& place,
@@ -55,7 +55,7 @@ std::vector<Workload> choose_workloads(const LiveCommand& command) {
 }
 
 void execute_live(const LiveCommand& command) {
-  Recorder recorder{command.destination, command.experiment.timing, command.rounds};
+  Recorder recorder{command.destination, command.experiment.timing, command.schedule};
   const std::vector<Workload> chosen = choose_workloads(command);
   recorder.run(
       [&] {
@@ -74,29 +74,17 @@ void save_trace(const std::filesystem::path& directory, const Comparison& compar
   write_file(directory / (name + ".trace.json"), json);
 }
 
-void add_peer_flag(CLI::App& command, std::vector<Peer>& chosen) {
-  const auto add = [&chosen](const std::string& given) {
-    for (const Peer& peer :
-         given == "all" ? peers() : std::span{&find_named(peers(), "peer", given), 1}) {
-      if (std::ranges::count(chosen, peer.name, &Peer::name) == 0) chosen.push_back(peer);
-    }
-  };
-  add_parsed(command, "--peer", "NAME|all",
-             "Another runtime, as `list` names them. May be repeated", add)
-      ->take_all();
-}
-
 // `usual` supplies the policies when none is named.
 template <class Usual>
 void add_command(CLI::App& app, const std::string& name, const std::string& help, unsigned rounds,
                  Usual usual) {
   const auto state = std::make_shared<LiveCommand>();
   Experiment& experiment = state->experiment;
-  state->rounds = rounds;
+  state->schedule.rounds = rounds;
   CLI::App& command = *app.add_subcommand(name, help);
   command.add_option("workload", state->workloads, "Workloads, as `list` names them [all]");
   add_policy_flag(command, experiment.policies);
-  add_peer_flag(command, experiment.peers);
+  add_peer_flag(command, Peer::Role::jobs, experiment.peers);
   add_machine_flags(command, experiment.options);
   add_parameter_flags(command, experiment.parameters);
   add_parameter_flag(command, experiment.parameters, "rate", "RATE",
@@ -105,7 +93,8 @@ void add_command(CLI::App& app, const std::string& name, const std::string& help
              [state](const std::string& given) { state->sweep = Sweep{given}; });
   add_io_flag(command, "The I/O back end",
               [state](hearth::IoBackend io) { state->experiment.options.io = io; });
-  add_round_flags(command, state->rounds, experiment.timing);
+  state->schedule.add_flags(command);
+  add_timing_flags(command, experiment.timing);
   add_parsed(command, "--trace", "DIRECTORY",
              "Also trace each policy, for Perfetto and the report's timeline",
              [state](const std::string& directory) {

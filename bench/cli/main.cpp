@@ -10,9 +10,11 @@
 #include <vector>
 
 #include "cli/commands.hpp"
+#include "cli/output.hpp"
 #include "live/catalogue.hpp"
 #include "live/installed.hpp"
 #include "live/peer.hpp"
+#include "policy/rules.hpp"
 #include "sim/scene.hpp"
 #include "try/supervisor.hpp"
 
@@ -27,11 +29,19 @@ void list_workloads() {
     fmt::print("  {:<22}{}{}\n", workload.name, workload.description,
                is_modelled ? "" : " (live only)");
   }
+  for (const bench::sim::Workload& workload : modelled) {
+    if (std::ranges::count(bench::live_workloads(), workload.name, &bench::Workload::name) == 0)
+      fmt::print("  {:<22}{} (simulated only)\n", workload.name, workload.description);
+  }
   fmt::print("\nPeers\n");
   for (const bench::Peer& peer : bench::peers()) {
-    fmt::print("  {:<22}{}{}\n", peer.name, peer.description,
-               exists(peer.path()) ? "" : " (not built)");
+    constexpr std::array commands{"compare", "serve", "compare and serve"};
+    fmt::print("  {:<22}in {}: {}{}\n", peer.name, commands[static_cast<std::size_t>(peer.role)],
+               peer.description, exists(peer.path()) ? "" : " (not built)");
   }
+  fmt::print("\nSwitches, as in --policy default,NAME=off\n");
+  bench::print_paragraph("  ",
+                         fmt::format("{}", fmt::join(hearth::detail::policy::switch_names(), " ")));
 }
 
 }  // namespace
@@ -54,6 +64,7 @@ int main(int argc, char** argv) try {
   bench::add_try_command(app);
   bench::add_live_commands(app);
   bench::add_serve_command(app);
+  bench::add_load_command(app);
   bench::add_simulate_command(app);
   bench::add_netperf_command(app);
   bench::add_report_command(app);

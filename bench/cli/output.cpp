@@ -7,7 +7,6 @@
 #include <fstream>
 #include <stdexcept>
 
-#include "common/verdict.hpp"
 #include "report/prose.hpp"
 
 namespace bench {
@@ -58,8 +57,8 @@ void print_tables(const Comparison& comparison, bool with_decisions) {
 
 void print_comparison(const Comparison& comparison, bool with_decisions) {
   print_tables(comparison, with_decisions);
-  for (const Series& other : std::span{comparison.series}.subspan(1))
-    print_paragraph("  ", verdict_sentence(comparison.series.front(), other));
+  for (const std::string& sentence : verdicts_on(comparison))
+    print_paragraph("  ", printable(sentence));
   if (comparison.series.size() > 1) fmt::print("\n");
 }
 

@@ -6,6 +6,7 @@
 #include <stdexcept>
 
 #include "cli/json.hpp"
+#include "common/target.hpp"
 #include "live/conditions.hpp"
 #include "observe/counters.hpp"
 
@@ -171,6 +172,10 @@ Comparison comparison_in(const Field& field, Timing timing) {
   field.require(!comparison.series.empty(), "a result with at least one policy");
   if (field.has("statistics")) comparison.statistics = field["statistics"].text();
   comparison.skipped = field.texts("skipped");
+  for (const Field& target : field.list("targets")) {
+    static_cast<void>(
+        Target{comparison.targets.emplace_back(target["target"].text())}.outcome(comparison));
+  }
   for (const Field& warning : field.list("warnings")) comparison.warnings.push_back(warning.text());
   if (!field.has("warnings")) comparison.warnings = shortfalls_in(comparison, timing.measured);
   return comparison;
@@ -233,7 +238,7 @@ Results read_results(const std::filesystem::path& file) try {
   const std::string_view what = error.what();
   throw std::runtime_error{
       fmt::format("{}: it is not JSON: {:.200}", file.string(), what.substr(what.find(' ') + 1))};
-} catch (const std::runtime_error& error) {
+} catch (const std::exception& error) {
   throw std::runtime_error{file.string() + ": " + error.what()};
 }
 

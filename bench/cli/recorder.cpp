@@ -5,14 +5,17 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
+#include <bit>
 #include <cstdio>
 #include <fstream>
 #include <thread>
 
 #include "cli/commands.hpp"
 #include "cli/csv.hpp"
+#include "cli/flags.hpp"
 #include "cli/json.hpp"
 #include "cli/output.hpp"
+#include "common/target.hpp"
 #include "live/conditions.hpp"
 #include "live/stage.hpp"
 #include "report/prose.hpp"
@@ -46,9 +49,34 @@ void Destination::add_flags(CLI::App& command) {
       ->type_name("FILE");
 }
 
-Recorder::Recorder(Destination destination, Timing timing, unsigned rounds)
+void Schedule::add_flags(CLI::App& command) {
+  const CLI::Range sensible{1U, 10'000U};
+  command.add_option("--rounds", rounds, fmt::format("Rounds [{}]", rounds))->check(sensible);
+  add_parsed(command, "--target", "FIGURE/RIVAL>=RATIO",
+             "Such as 'p99/threads<=1.2'. Rounds are added until it is decided. May be repeated",
+             [this](const std::string& given) {
+               static_cast<void>(Target{given});
+               targets.push_back(given);
+             })
+      ->take_all();
+  command.add_option("--most-rounds", most_rounds, "The limit on that [48]")->check(sensible);
+}
+
+bool Schedule::wants_more(unsigned finished, const Comparison& comparison) const {
+  if (finished == 0) return true;
+  const auto is_open = [&](const std::string& text) {
+    const Target target{text};
+    return target.outcome(comparison) == Target::not_shown &&
+           !comparison.skipped.contains(target.rival);
+  };
+  const bool is_undecided = std::ranges::count_if(targets, is_open) != 0;
+  const bool is_a_look = finished % rounds == 0 && std::has_single_bit(finished / rounds);
+  return finished < rounds || (finished < most_rounds && (is_undecided || !is_a_look));
+}
+
+Recorder::Recorder(Destination destination, Timing timing, Schedule schedule)
     : destination_{std::move(destination)},
-      rounds_{rounds},
+      schedule_{std::move(schedule)},
       results_{false, false, describe_machine(), timing, {}} {
   raise_descriptor_limit();
   if (!destination_.file.empty()) check_writable(destination_.file);
@@ -60,7 +88,8 @@ void Recorder::run(const std::function<void()>& all,
   try {
     all();
   } catch (const Interrupted&) {
-    fmt::print(stderr, "Interrupted; the rounds that finished are kept.\n");
+    fmt::print(stderr, "Interrupted{}.\n",
+               results_.comparisons.empty() ? "" : "; the rounds that finished are kept");
     failure = std::make_exception_ptr(CLI::RuntimeError{interrupted_status});
   } catch (const std::exception&) {
     if (results_.comparisons.empty()) throw;
@@ -89,8 +118,10 @@ void Recorder::measure(const std::string& place,
   std::exception_ptr failure;
   try {
     fill(comparison, [&](unsigned finished) {
-      if (finished < rounds_) show_progress(place + printable(comparison.title()), finished);
-      return finished < rounds_;
+      comparison.targets = schedule_.targets;
+      const bool goes_on = schedule_.wants_more(finished, comparison);
+      if (goes_on) show_progress(place + printable(comparison.title()), finished);
+      return goes_on;
     });
   } catch (const std::exception&) {
     failure = std::current_exception();
@@ -118,8 +149,11 @@ void Recorder::measure(const std::string& place,
 void Recorder::show_progress(const std::string& what, unsigned round) const {
   if (::isatty(STDERR_FILENO) != 0) {
     fmt::print(stderr, "\r\033[K");
-    const char* bound = destination_.brief ? "at most " : "";
-    if (!what.empty()) fmt::print(stderr, "{}: round {} of {}{}", what, round + 1, bound, rounds_);
+    const bool has_extra = round >= schedule_.rounds;
+    if (what.empty()) return;
+    fmt::print(stderr, "{}: round {} of {}{}", what, round + 1,
+               destination_.brief || has_extra ? "at most " : "",
+               has_extra ? schedule_.most_rounds : schedule_.rounds);
   } else if (round == 0 && !what.empty() && !destination_.is_text()) {
     fmt::print(stderr, "{}\n", what);
   }

@@ -5,7 +5,8 @@
 #include <functional>
 #include <string>
 
-#include "live/comparison.hpp"
+#include "live/interrupt.hpp"
+#include "live/rounds.hpp"
 
 namespace bench {
 
@@ -20,10 +21,22 @@ struct Destination {
   bool brief = false;  // only each contender's own figures
 };
 
+// How many rounds a comparison gets.
+struct Schedule {
+  void add_flags(CLI::App& command);
+
+  // While a target is undecided, the rounds are doubled.
+  [[nodiscard]] bool wants_more(unsigned finished, const Comparison& comparison) const;
+
+  unsigned rounds;
+  unsigned most_rounds = 48;
+  std::vector<std::string> targets{};
+};
+
 class Recorder {
  public:
   // Throws std::runtime_error if the file could not be written.
-  Recorder(Destination destination, Timing timing, unsigned rounds);
+  Recorder(Destination destination, Timing timing, Schedule schedule);
 
   // Runs `all`, which calls measure(), and then prints and saves whatever was measured. `conclude`
   // follows results that are text.
@@ -39,7 +52,7 @@ class Recorder {
   void show_progress(const std::string& what, unsigned round) const;
 
   Destination destination_;
-  unsigned rounds_;
+  Schedule schedule_;
   Results results_;
 };
 

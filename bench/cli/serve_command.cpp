@@ -7,6 +7,8 @@
 #include "cli/flags.hpp"
 #include "cli/output.hpp"
 #include "cli/recorder.hpp"
+#include "live/calibration.hpp"
+#include "live/work.hpp"
 #include "serve/bout.hpp"
 #include "serve/servers.hpp"
 
@@ -14,8 +16,8 @@ namespace bench {
 namespace {
 
 using serve::Bout;
-using serve::Contender;
 using serve::most_connections;
+using serve::Server;
 
 constexpr std::size_t usual_state = std::size_t{64} << 10U;
 constexpr std::chrono::microseconds usual_wait{20};
@@ -34,9 +36,10 @@ struct ServeCommand {
   std::vector<Offer> offers;
   std::vector<hearth::Policy> policies;
   std::vector<std::optional<hearth::IoBackend>> backends;
-  std::vector<Contender> others;
+  std::vector<Peer> peers;
+  std::vector<Server> other_builds;
   Parameters data;  // of the traffic that has some
-  unsigned rounds = 7;
+  Schedule schedule{7};
   Timing timing{std::chrono::milliseconds{40}, std::chrono::milliseconds{150}};
   Destination destination;
 };
@@ -46,12 +49,17 @@ std::vector<T> or_else(const std::vector<T>& given, const std::vector<T>& usual)
   return given.empty() ? usual : given;
 }
 
-std::optional<DataPlan> plan_for(const serve::Traffic& traffic, const Parameters& parameters) {
-  const auto* found = std::ranges::find(data_workloads, traffic.name, &DataWorkload::name);
-  if (found == data_workloads.end()) return std::nullopt;
-  return found->plan({.parameters = parameters,
-                      .state = parameters.state.value_or(usual_state),
-                      .run = usual_wait});
+std::optional<DataPlan> plan_for(const serve::Traffic& traffic, unsigned connections,
+                                 const Parameters& given) {
+  if (!traffic.work) return std::nullopt;
+  DataPlan plan{*traffic.work, usual_state, given.think.value_or(usual_wait)};
+  if (plan.has_shards()) plan.use = given.use;
+  if (plan.suits_threads()) {
+    plan.state = traffic.l2s_of_state * l2_bytes(hearth::Runtime{{.workers = 1}}) / connections;
+    plan.steps_per_ns = Arithmetic::measure_steps_per_ns();
+  }
+  plan.state = given.state.value_or(plan.state);
+  return plan;
 }
 
 std::vector<Bout> plan_bouts(const ServeCommand& command) {
@@ -59,9 +67,11 @@ std::vector<Bout> plan_bouts(const ServeCommand& command) {
       serve::own_cpus().size() > 1 ? std::vector<std::size_t>{0, 1} : std::vector<std::size_t>{1};
   std::vector<Bout> bouts;
   for (const serve::Traffic& traffic : or_else(command.traffics, {serve::traffics.front()})) {
+    const auto usual_counts = traffic.connections != 0 ? std::vector{traffic.connections}
+                                                       : std::vector{1U, 8U, 64U, 1000U};
     for (const std::size_t layout : or_else(command.layouts, usual_layouts)) {
       for (const std::size_t reading : or_else(command.readings, {0})) {
-        for (const unsigned count : or_else(command.connections, {1, 8, 64, 1000})) {
+        for (const unsigned count : or_else(command.connections, usual_counts)) {
           for (const Offer& offer : or_else(command.offers, {Offer{}})) {
             bouts.emplace_back(serve::Layout::names[layout], static_cast<serve::Reading>(reading),
                                serve::Load{traffic,
@@ -69,7 +79,7 @@ std::vector<Bout> plan_bouts(const ServeCommand& command) {
                                            offer.rate,
                                            command.timing,
                                            {},
-                                           plan_for(traffic, command.data)},
+                                           plan_for(traffic, count, command.data)},
                                offer.percent);
           }
         }
@@ -79,36 +89,34 @@ std::vector<Bout> plan_bouts(const ServeCommand& command) {
   return bouts;
 }
 
-std::vector<Contender> contenders_of(const ServeCommand& command) {
-  std::vector<Contender> all;
+// With no rival given, they are those that are built in and can serve the first traffic.
+std::vector<Server> servers_of(const ServeCommand& command) {
+  std::vector<Server> all;
   for (const hearth::Policy& policy : or_else(command.policies, {hearth::Policy{}})) {
     for (const auto io : or_else(command.backends, {std::nullopt})) {
-      all.push_back(Contender::hearth(policy, io));
+      all.push_back(Server::hearth(policy, io));
     }
   }
-  const bool is_alone = all.size() == 1;
-  all.insert(all.end(), command.others.begin(), command.others.end());
-  const bool has_data = std::ranges::any_of(command.traffics, [&](const serve::Traffic& traffic) {
-    return plan_for(traffic, command.data).has_value();
-  });
-  for (const serve::Rival& rival : serve::rivals) {
-    if (is_alone && command.others.empty() && rival.program.empty() &&
-        (rival.name == "by-hand") == has_data)
-      all.push_back(Contender::of(rival));
-  }
+  for (const Peer& peer : command.peers) all.push_back(Server::of(peer));
+  all.insert(all.end(), command.other_builds.begin(), command.other_builds.end());
+  if (all.size() > 1) return all;
+  const auto work = command.traffics.empty() ? std::nullopt : command.traffics.front().work;
+  if (!work) all.push_back(Server::of(find_named(peers(), "peer", "bare-epoll")));
+  const bool suits_threads = !work || DataPlan{*work}.suits_threads();
+  all.push_back(Server::of(find_named(peers(), "peer", suits_threads ? "threads" : "by-hand")));
   return all;
 }
 
 void execute_serve(const ServeCommand& command) {
-  Recorder recorder{command.destination, command.timing, command.rounds};
+  Recorder recorder{command.destination, command.timing, command.schedule};
   std::vector<Bout> bouts = plan_bouts(command);
-  const std::vector<Contender> contenders = contenders_of(command);
+  const std::vector<Server> servers = servers_of(command);
   recorder.run(
       [&] {
         for (std::size_t i = 0; i < bouts.size(); ++i) {
           recorder.measure(fmt::format("[{}/{}] ", i + 1, bouts.size()),
                            [&](Comparison& result, const GoOn& go_on) {
-                             bouts[i].hold(contenders, recorder.interrupt, go_on, result);
+                             bouts[i].hold(servers, recorder.interrupt, go_on, result);
                            });
         }
       },
@@ -125,15 +133,7 @@ Offer parse_offer(std::string_view given) {
   }
 }
 
-template <class Choices>
-std::string describe_each(const std::string& heading, const Choices& choices) {
-  std::string text = heading + ":\n";
-  for (const auto& choice : choices)
-    text += fmt::format("  {:<12}{}\n", choice.name, choice.description);
-  return text;
-}
-
-// The other side of serve/protocol.hpp, which is no command for people.
+// The other side of serve/echo.hpp, which is no command for people.
 void add_server_command(CLI::App& app) {
   const auto words = std::make_shared<std::pair<std::string, std::string>>();
   CLI::App& command = *app.add_subcommand(std::string{serve::server_command})->group("");
@@ -156,8 +156,7 @@ void add_serve_command(CLI::App& app) {
   CLI::App& command =
       *app.add_subcommand("serve", "Compare servers that a client in another process loads");
   command.footer("Flags that take a list run every combination.\n\n" +
-                 describe_each("Traffic", serve::traffics) + "\n" +
-                 describe_each("Peers", serve::rivals));
+                 describe_each("Traffic", serve::traffics));
   const auto add_list = [&](const char* flag, const char* type, const char* help, auto read) {
     return add_parsed(command, flag, type, help, read)->take_all()->delimiter(',');
   };
@@ -167,9 +166,11 @@ void add_serve_command(CLI::App& app) {
            })
       ->expected(0, -1)
       ->allow_extra_args();
-  add_list("--connections", "N,...", "Connections [1,8,64,1000]", [&s](const std::string& given) {
-    s.connections.push_back(static_cast<unsigned>(parse_between(given, 1, most_connections)));
-  });
+  add_list(
+      "--connections", "N,...", "Connections [as below, or 1,8,64,1000]",
+      [&s](const std::string& given) {
+        s.connections.push_back(static_cast<unsigned>(parse_between(given, 1, most_connections)));
+      });
   add_list("--cpus", "split|shared,...", "Half of the CPUs each, or all for both [split,shared]",
            [&s](const std::string& given) {
              s.layouts.push_back(position_in(serve::Layout::names, given));
@@ -183,7 +184,8 @@ void add_serve_command(CLI::App& app) {
   add_list("--rate", "RATE|PERCENT%,...",
            "An open loop: requests a second, or a share of the first server's full load",
            [&s](const std::string& given) { s.offers.push_back(parse_offer(given)); });
-  add_parameter_flag(command, s.data, "state", "SIZE", "Of a session or a shard [64KiB]");
+  add_parameter_flag(command, s.data, "state", "SIZE",
+                     "Of a session or a shard [as below, or 64KiB]");
   add_parameter_flag(command, s.data, "think", "TIME",
                      "The back end's mean time in `per-request` [20us]");
   add_data_flags(command, s.data.use);
@@ -192,20 +194,14 @@ void add_serve_command(CLI::App& app) {
               [&s](hearth::IoBackend io) { s.backends.emplace_back(io); })
       ->take_all()
       ->delimiter(',');
-  add_list("--peer", "NAME|all,...", "Other servers, from the list below [bare-epoll,threads]",
-           [&s](const std::string& given) {
-             for (const serve::Rival& rival :
-                  given == "all" ? std::span<const serve::Rival>{serve::rivals}
-                                 : std::span{&find_named(serve::rivals, "peer", given), 1}) {
-               if (std::ranges::count(s.others, rival.name, &Contender::label) == 0)
-                 s.others.push_back(Contender::of(rival));
-             }
-           });
-  add_parsed(command, "--against", "PROGRAM", "Another build's hearth-bench, as a peer",
-             [&s](const std::string& given) { s.others.push_back(Contender::other_build(given)); })
+  add_peer_flag(command, Peer::Role::server, s.peers);
+  add_parsed(
+      command, "--against", "PROGRAM", "Another build's hearth-bench, as a peer",
+      [&s](const std::string& given) { s.other_builds.push_back(Server::other_build(given)); })
       ->take_all()
       ->check(CLI::ExistingFile);
-  add_round_flags(command, s.rounds, s.timing);
+  s.schedule.add_flags(command);
+  add_timing_flags(command, s.timing);
   s.destination.add_flags(command);
   command.callback([state] { execute_serve(*state); });
   add_server_command(app);

@@ -8,6 +8,7 @@
 #include "cli/flags.hpp"
 #include "cli/output.hpp"
 #include "cli/recorder.hpp"
+#include "common/target.hpp"
 #include "live/installed.hpp"
 #include "report/answers.hpp"
 #include "report/prose.hpp"
@@ -18,26 +19,38 @@ namespace {
 
 struct TryCommand {
   std::string server;
+  std::string load;
   std::string title;
   std::string launcher = beside_self("hearth-run");
   std::vector<hearth::Policy> policies;
   std::vector<Entrant> rivals;
   Trial trial;
-  unsigned rounds = 6;
+  bool is_ported = false;
+  std::string rivals_load;
+  Schedule schedule{6};
   Destination destination;
 };
 
-// Those under hearth-run come first, and then the same command on kernel threads.
+// Those on hearth come first, and then the same command on kernel threads.
 std::vector<Entrant> entrants_of(const TryCommand& command) {
+  const Entrant own{command.is_ported ? "hearth" : "hearth-run",
+                    command.server,
+                    command.load,
+                    command.is_ported ? Launcher{} : Launcher{command.launcher},
+                    true,
+                    !command.is_ported};
   std::vector<Entrant> all;
   for (const hearth::Policy& policy : command.policies) {
-    all.push_back({"hearth-run " + policy.to_string(),
-                   command.server,
-                   {"HEARTH_POLICY=" + policy.to_string(), command.launcher}});
+    Entrant& variant = all.emplace_back(own);
+    variant.name += ' ' + policy.to_string();
+    variant.launcher.insert(variant.launcher.begin(), "HEARTH_POLICY=" + policy.to_string());
   }
-  if (all.empty()) all.push_back({"hearth-run", command.server, {command.launcher}});
-  all.push_back({std::string{kernel_threads}, command.server});
-  all.insert(all.end(), command.rivals.begin(), command.rivals.end());
+  if (all.empty()) all.push_back(own);
+  if (!command.is_ported) all.push_back({std::string{kernel_threads}, own.line, own.load});
+  for (const Entrant& rival : command.rivals) {
+    all.push_back(
+        {rival.name, rival.line, command.rivals_load.empty() ? own.load : command.rivals_load});
+  }
   for (const Entrant& entrant : all) {
     if (std::ranges::count(all, entrant.name, &Entrant::name) > 1)
       throw std::invalid_argument{"two contenders have the name " + entrant.name};
@@ -49,9 +62,9 @@ Comparison heading_of(const TryCommand& command) {
   const Trial& trial = command.trial;
   Comparison comparison;
   comparison.workload = command.title.empty() ? command.server : command.title;
-  comparison.runtime =
-      trial.load.empty() ? fmt::format("by itself on CPUs {}", fmt::join(trial.layout.server, ","))
-                         : trial.layout.describe();
+  comparison.runtime = command.load.empty() ? fmt::format("by itself on CPUs {}",
+                                                          fmt::join(trial.layout.server, ","))
+                                            : trial.layout.describe();
   comparison.shape.workers = static_cast<unsigned>(trial.layout.server.size());
   return comparison;
 }
@@ -60,10 +73,9 @@ Comparison heading_of(const TryCommand& command) {
 std::string statistics_of(const Entrant& entrant, const Trial& trial, const Interrupt& interrupt) {
   std::string report = trial.explain(entrant, interrupt);
   if (!report.empty()) return report;
-  return "There is no report. hearth-run cannot enter a program that is linked statically, is\n"
-         "setuid, or is started with another LD_PRELOAD. A program also prints no report if it "
-         "has\n"
-         "to be killed, or sends its standard error elsewhere.\n";
+  return "There is no report. The server starts no thread, sends its standard error elsewhere, "
+         "had\n"
+         "to be killed, or is one that hearth-run cannot enter, such as a statically linked one.\n";
 }
 
 void hold_trials(const TryCommand& command, const Interrupt& interrupt, const GoOn& go_on,
@@ -71,24 +83,23 @@ void hold_trials(const TryCommand& command, const Interrupt& interrupt, const Go
   const Trial& trial = command.trial;
   const std::vector<Entrant> entrants = entrants_of(command);
   result = heading_of(command);
-  std::vector<Series> all;
+  std::vector<Contender> all;
   all.reserve(entrants.size());
-  for (const Entrant& entrant : entrants)
+  for (const Entrant& entrant : entrants) {
+    const auto run = [&](unsigned /*round*/, Series& /*own*/) {
+      const Trial::Outcome outcome = trial.run(entrant, interrupt);
+      for (const std::string& warning : outcome.warnings) {
+        if (std::ranges::count(result.warnings, warning) == 0) result.warnings.push_back(warning);
+      }
+      return outcome.figures;
+    };
     all.push_back(
-        {.name = entrant.name, .is_peer = entrant.launcher.empty(), .has_counters = false});
-  const auto run = [&](std::size_t which) {
-    const Trial::Outcome outcome = trial.run(entrants[which], interrupt);
-    const std::string warning =
-        fmt::format("With {}, the server had to be killed {} after SIGTERM (--stop-limit).",
-                    entrants[which].name, format_duration(trial.stop_limit));
-    if (outcome.was_killed && std::ranges::count(result.warnings, warning) == 0)
-      result.warnings.push_back(warning);
-    return outcome.figures;
-  };
+        {{.name = entrant.name, .is_peer = !entrant.is_on_hearth, .has_counters = false}, run});
+  }
   // Kernel threads go first, so that a mistake in a command is not put down to hearth.
-  const auto first = static_cast<unsigned>(std::ranges::count(all, false, &Series::is_peer));
-  for (unsigned round = 0; go_on(round); ++round) play_round(first + round, all, run, result);
-  if (!gains_on_threads(result))
+  hold_rounds(std::move(all), go_on, result,
+              static_cast<std::size_t>(std::ranges::count(entrants, true, &Entrant::is_on_hearth)));
+  if (!command.is_ported && !gains_on_threads(result))
     result.statistics = statistics_of(entrants.front(), trial, interrupt);
 }
 
@@ -103,16 +114,21 @@ void conclude_trials(const Results& results) {
 }
 
 void execute_try(const TryCommand& command) {
-  if (::access(command.launcher.c_str(), X_OK) != 0)
+  if (!command.is_ported && ::access(command.launcher.c_str(), X_OK) != 0)
     throw std::system_error{errno, std::generic_category(), "cannot run " + command.launcher};
-  Recorder recorder{command.destination, {}, command.rounds};
+  for (const std::string& text : command.schedule.targets) {
+    const std::string_view word = Target{text}.metric.word;
+    if ((word == "p50" && !command.trial.p50) || (word == "p99" && !command.trial.p99))
+      throw std::invalid_argument{fmt::format("the target {} needs --{}", text, word)};
+  }
+  Recorder recorder{command.destination, {}, command.schedule};
   recorder.run(
       [&] {
         recorder.measure("", [&](Comparison& result, const GoOn& go_on) {
           hold_trials(command, recorder.interrupt, go_on, result);
         });
       },
-      conclude_trials);
+      command.is_ported ? print_conclusion : conclude_trials);
 }
 
 std::string command_in(const std::string& given) {
@@ -122,7 +138,7 @@ std::string command_in(const std::string& given) {
 
 Entrant rival_in(const std::string& given) {
   const std::size_t equals = given.find('=');
-  if (equals == 0 || equals == std::string::npos)
+  if (equals == 0 || equals == std::string::npos || given.find('/') < equals)
     throw std::invalid_argument{hearth::detail::text::quote(given) + " is not NAME=COMMAND"};
   return {given.substr(0, equals), command_in(given.substr(equals + 1))};
 }
@@ -134,8 +150,7 @@ void add_command_flags(CLI::App& command, TryCommand& state) {
   };
   add("--server", "Starts the server, or with no --load runs a program to its end", state.server)
       ->required();
-  CLI::Option* load =
-      add("--load", "Loads the server for a few seconds, and ends", state.trial.load);
+  CLI::Option* load = add("--load", "Loads the server for a few seconds, and ends", state.load);
   add("--before", "Runs before each load and is not measured, such as a warm-up",
       state.trial.before)
       ->needs(load);
@@ -143,6 +158,9 @@ void add_command_flags(CLI::App& command, TryCommand& state) {
              "Another server, which runs without hearth-run. May be repeated",
              [&state](const std::string& given) { state.rivals.push_back(rival_in(given)); })
       ->take_all();
+  add("--rivals-load", "Takes the place of --load for those", state.rivals_load)->needs(load);
+  command.add_flag("--ported", state.is_ported,
+                   "The server links hearth, so it runs as it is, beside its rivals alone");
   add_policy_flag(command, state.policies);
   add_parsed(command, "--cpus", "split|shared", "Half of the CPUs each, or all for both [shared]",
              [&state](const std::string& given) {
@@ -163,7 +181,9 @@ void add_pattern_flags(CLI::App& command, Trial& trial) {
   add("--p50", "Finds the median latency", trial.p50);
   add("--p99", "Finds the 99th percentile", trial.p99);
   add("--longest-pause", "Finds the longest wait", trial.longest_pause);
-  command.add_option("--time-unit", trial.time_unit, "Of those three, if they have none [ms]")
+  add("--cpu-time", "Finds the CPU time a request [that of all the server's processes]",
+      trial.cpu_time);
+  command.add_option("--time-unit", trial.time_unit, "Of those four, if they have none [ms]")
       ->check(CLI::IsMember({"ns", "us", "ms", "s"}));
 }
 
@@ -181,7 +201,7 @@ void add_try_command(CLI::App& app) {
       "    --load 'wrk -d2s http://127.0.0.1:{port}/' --rate 'Requests/sec: +([0-9.]+)'");
   add_command_flags(command, *state);
   add_pattern_flags(command, trial);
-  add_rounds_flag(command, state->rounds);
+  state->schedule.add_flags(command);
   constexpr std::chrono::milliseconds least{1};
   add_duration_flag(command, "--start-limit", "For the server to listen", trial.start_limit, least);
   add_duration_flag(command, "--load-limit", "For the load to end", trial.load_limit, least);

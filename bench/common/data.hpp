@@ -29,7 +29,13 @@ struct DataUse {
 };
 
 struct DataPlan {
-  enum class Request : std::uint8_t { per_request, shards, fan_out };
+  enum class Request : std::uint8_t { per_request, shards, fan_out, session, uneven };
+
+  // The last two need no fibers.
+  [[nodiscard]] bool suits_threads() const noexcept { return request >= Request::session; }
+  [[nodiscard]] bool has_shards() const noexcept {
+    return request == Request::shards || request == Request::fan_out;
+  }
 
   static constexpr unsigned shards_per_worker = 3;
   static constexpr unsigned fan_out = 3;
@@ -41,6 +47,7 @@ struct DataPlan {
   // The rival: a long-lived fiber in `per-request`, and otherwise one pinned to each shard's
   // worker.
   bool by_hand = false;
+  double steps_per_ns = 1;  // of Arithmetic
 };
 
 struct DataWorkload {

@@ -1,5 +1,7 @@
 #include "common/job.hpp"
 
+#include <fmt/format.h>
+
 #include <cmath>
 #include <iostream>
 #include <stdexcept>
@@ -42,15 +44,20 @@ Job read_job(std::istream& in) {
 void write_figures(std::ostream& out, const Figures& f) {
   out << f.throughput << ' ' << f.background << ' ' << f.p50.count() << ' ' << f.p90.count() << ' '
       << f.p99.count() << ' ' << f.p999.count() << ' ' << f.longest_pause.count() << ' ' << f.cpus
-      << ' ' << f.bytes_per_task.value_or(0) << ' ' << f.wakeup_p50.count() << ' '
-      << f.wakeup_p99.count() << '\n';
+      << ' ' << f.bytes_per_task.value_or(0) << '\n';
+}
+
+std::string as_lines(const Figures& figures) {
+  return fmt::format("requests/s {:.1f}\np50 {}\np99 {}\nlongest pause {}\n", figures.throughput,
+                     format_duration(figures.p50), format_duration(figures.p99),
+                     format_duration(figures.longest_pause));
 }
 
 Figures read_figures(std::istream& in) {
   Figures f;
   double bytes = 0;
   in >> f.throughput >> f.background >> f.p50 >> f.p90 >> f.p99 >> f.p999 >> f.longest_pause >>
-      f.cpus >> bytes >> f.wakeup_p50 >> f.wakeup_p99;
+      f.cpus >> bytes;
   if (!in) throw std::runtime_error{"its answer was not a line of figures"};
   if (bytes > 0) f.bytes_per_task = bytes;
   if (f.throughput > 0) f.cpu_per_request = from_nanos(f.cpus / f.throughput * 1e9);

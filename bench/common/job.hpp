@@ -38,6 +38,9 @@ Job read_job(std::istream& in);
 void write_figures(std::ostream& out, const Figures& figures);
 Figures read_figures(std::istream& in);
 
+// The throughput and the latencies, a line each, as a load prints them for `hearth-bench try`.
+std::string as_lines(const Figures& figures);
+
 // It exits with this status, and says why, if it has no such program.
 inline constexpr int cannot_run = 3;
 

@@ -68,6 +68,7 @@ struct Comparison {
   std::vector<Series> series;
   std::map<std::string, std::string> skipped;  // peers, and why
   std::vector<std::string> warnings;           // of what may have spoiled the figures
+  std::vector<std::string> targets;            // as Target reads them
   std::string statistics;                      // from `hearth-run --stats`, if that gained nothing
 };
 

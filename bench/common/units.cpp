@@ -92,9 +92,7 @@ double parse_rate(std::string_view text) {
 }
 
 double parse_measured_rate(std::string_view text) {
-  const double rate = parse(text, {rate_units, 1e15, "a number, such as 1234.5, 1,234 or 1.2k"});
-  if (rate < 1e-6) throw std::invalid_argument{"a rate of zero means that nothing was answered"};
-  return rate;
+  return parse(text, {rate_units, 1e15, "a number, such as 1234.5, 1,234 or 1.2k"});
 }
 
 std::string format_duration(Duration duration) {

@@ -21,7 +21,7 @@ std::size_t parse_size(std::string_view text);
 // "50000", "50k", "1.5M": a number of requests a second, from 1. Throws std::invalid_argument.
 double parse_rate(std::string_view text);
 
-// The same, as a program reports it: any above zero, and not rounded.
+// The same, as a program reports it: from zero, and not rounded.
 double parse_measured_rate(std::string_view text);
 
 std::string format_duration(Duration duration);

@@ -23,7 +23,12 @@ std::optional<Ratio> ratio_of(const Series& first, const Series& other, const Me
     const double own = metric.of(first.rounds[i]);
     const double base = metric.of(other.rounds[i]);
     if (first.rounds[i].throughput == 0 && other.rounds[i].throughput == 0) continue;
-    if (base > 0 && (own > 0 || metric.more_is_better)) ratios.push_back(own / base);
+    constexpr double cost_of_no_answer = 1e6;
+    if (base > 0 && (own > 0 || metric.more_is_better)) {
+      ratios.push_back(own / base);
+    } else if (base > 0 && first.rounds[i].throughput == 0) {
+      ratios.push_back(cost_of_no_answer);
+    }
   }
   if (ratios.empty()) return std::nullopt;
   return Ratio{metric, median(ratios), median_interval(ratios, error)};
@@ -77,8 +82,8 @@ std::string verdict_sentence(const Series& first, const Series& other) {
     multiples.reserve(verdict.ratios.size());
     for (const Ratio& ratio : verdict.ratios)
       multiples.push_back(fmt::format("{:.2f} times the {}", ratio.median, ratio.metric.name));
-    return fmt::format("Against {}, {} had {}. An interval takes 6 live rounds.", other.name,
-                       first.name, listed(multiples));
+    return fmt::format("Against {}, {} had {}. An interval takes 6 rounds.", other.name, first.name,
+                       listed(multiples));
   }
   if (verdict.standing() == Verdict::Standing::not_shown)
     return fmt::format("Against {}, no difference is shown: {}.", other.name, verdict.in_words());

@@ -15,7 +15,8 @@ namespace bench {
 
 struct Metric {
   std::string_view name;
-  std::string_view key;  // in a result file
+  std::string_view word;  // in a target
+  std::string_view key;   // in a result file
   double (*of)(const Figures&);
   bool more_is_better = false;
 };
@@ -26,18 +27,19 @@ double latency_of(const Figures& figures) {
   return nanos(figures.throughput > 0 ? figures.*Quantile : figures.longest_pause);
 }
 
-inline constexpr Metric throughput_metric{"throughput", "throughput",
+inline constexpr Metric throughput_metric{"throughput", "throughput", "throughput",
                                           [](const Figures& f) { return f.throughput; }, true};
-inline constexpr Metric p99_metric{"p99 latency", "p99_ns", latency_of<&Figures::p99>};
-inline constexpr Metric cpu_metric{"CPU a request", "cpu_per_request_ns",
+inline constexpr Metric p99_metric{"p99 latency", "p99", "p99_ns", latency_of<&Figures::p99>};
+inline constexpr Metric cpu_metric{"CPU a request", "cpu", "cpu_per_request_ns",
                                    [](const Figures& f) { return nanos(f.cpu_per_request); }};
 inline constexpr auto metrics = std::to_array<Metric>({
     throughput_metric,
-    {"p50 latency", "p50_ns", latency_of<&Figures::p50>},
+    {"p50 latency", "p50", "p50_ns", latency_of<&Figures::p50>},
     p99_metric,
     cpu_metric,
-    {"background work", "background", [](const Figures& f) { return f.background; }, true},
-    {"memory a task", "bytes_per_task",
+    {"background work", "background", "background", [](const Figures& f) { return f.background; },
+     true},
+    {"memory a task", "memory", "bytes_per_task",
      [](const Figures& f) { return f.bytes_per_task.value_or(0); }},
 });
 

@@ -16,12 +16,10 @@ constexpr std::size_t kib = 1024;
 
 // Refuses, before allocating any of it, a job that would bring the machine to swap.
 void check_memory(const Job& job) {
-  if (job.program == "skynet") return;
   const std::size_t each = job.program == "parked" ? 8 * kib : job.state + (16 * kib);
-  std::size_t needed =
-      each * (job.count + job.hogs) * (job.program.starts_with("hackbench") ? 40 : 1);
+  std::size_t needed = each * (job.count + job.hogs);
   if (job.data) {
-    const bool has_sessions = job.data->request == DataPlan::Request::per_request;
+    const bool has_sessions = !job.data->has_shards();
     needed +=
         job.data->state * (has_sessions ? job.count : DataPlan::shards_per_worker * job.workers);
   }
@@ -30,19 +28,6 @@ void check_memory(const Job& job) {
     throw std::invalid_argument{"this needs " + format_size(needed) +
                                 ", which is more than half of this machine's memory"};
   }
-}
-
-// Without --state, the server of a pair has none.
-Outline pairs_on(const std::string& program) {
-  return [program](const Shape& shape) {
-    return Job{program, shape.count(100), 0, shape.parameters.state.value_or(0),
-               shape.parameters.think.value_or(0ns)};
-  };
-}
-
-// `warm` without timers, which are coarse in most runtimes: a client computes instead of sleeping.
-Job warm_tcp(const Shape& shape) {
-  return {"tcp-rr", shape.count(150), 0, shape.state, shape.parameters.think.value_or(shape.run)};
 }
 
 Job staged(const Shape& shape) {
@@ -59,21 +44,12 @@ Job service(const Shape& shape) {
   return {"service", shape.count(1600), 0, shape.state, shape.parameters.think.value_or(shape.run)};
 }
 
-// A group counts as its 40 fibers towards the load.
-Outline hackbench_on(const std::string& program) {
-  return [program](const Shape& shape) {
-    return Job{program, shape.parameters.handlers.value_or(std::max(1U, shape.count(100) / 40))};
-  };
-}
-
-Outline sized(const std::string& program, double load, std::size_t state, Duration work = {}) {
+Outline sized(const std::string& program, std::size_t state) {
   return [=](const Shape& shape) {
-    return Job{program, shape.count(load), 0, shape.parameters.state.value_or(state),
-               shape.parameters.think.value_or(work)};
+    return Job{program, shape.count(100), 0, shape.parameters.state.value_or(state),
+               shape.parameters.think.value_or(0ns)};
   };
 }
-
-Job build(const Shape& shape) { return {"build", shape.count(50), 0, shape.state, 100us}; }
 
 Outline counted(const std::string& program, unsigned usual, Duration work = {}) {
   return [=](const Shape& shape) {
@@ -118,29 +94,16 @@ std::vector<Workload> live_workloads() {
   }
   all.insert(
       all.end(),
-      {{"warm-tcp", "warm handlers that sockets wake, not timers", warm_tcp, true},
-       {"staged", "warm handlers that wait four times for each request", staged},
+      {{"staged", "warm handlers that wait four times for each request", staged},
        {"mixed", "batch fibers with warm state beside TCP pairs", mixed, true},
        {"service", "many clients of one service fiber", service, true},
-       {"tcp-rr", "one-byte requests and responses over loopback", pairs_on("tcp-rr"), true},
-       {"udp-rr", "the same over UDP", pairs_on("udp-rr"), true},
-       {"tbench", "file-server traffic over loopback", pairs_on("tbench"), true},
-       {"hackbench", "groups of 20 senders and 20 receivers, on channels",
-        hackbench_on("hackbench")},
-       {"hackbench-pipes", "the same on pipes", hackbench_on("hackbench-pipes")},
-       {"hackbench-sockets", "the same on sockets", hackbench_on("hackbench-sockets")},
-       {"schbench", "a messenger wakes workers that sleep, then multiply matrices",
-        sized("schbench", 100, 256 * kib, 100us)},
+       {"tcp-rr", "one-byte requests and responses over loopback", sized("tcp-rr", 0), true},
        {"producer-consumer", "a consumer reads the lines that its producer just wrote",
-        sized("producer-consumer", 100, 16 * kib)},
-       {"stream", "fibers bound by memory bandwidth", sized("stream", 100, 48 * kib * kib)},
-       {"build", "fewer compute fibers than hardware threads", build},
+        sized("producer-consumer", 16 * kib)},
        {"yield", "fibers that only yield", counted("yield", 2)},
        {"ping-pong", "pairs that pass a number back and forth on channels",
         counted("ping-pong", 1)},
        {"spawn", "empty fibers, spawned --handlers at a time and joined", counted("spawn", 1)},
-       {"skynet", "a tree of a million leaves, ten to a node, run once",
-        counted("skynet", 1'000'000)},
        {"sleep", "how late a 50 us sleep ends", counted("sleep", 1, 50us)},
        {"parked", "the memory of 100,000 waiting fibers, run once", counted("parked", 100'000)},
        {"idle", "the CPU time of a runtime with nothing to do", counted("sleep", 1, 1h)}});

@@ -1,5 +1,4 @@
-// Policies and peers compared in short interleaved rounds, so that the machine's noise falls on all
-// alike.
+// Policies and peers compared on a workload that runs in one process.
 #pragma once
 
 #include <functional>
@@ -10,11 +9,9 @@
 #include "live/catalogue.hpp"
 #include "live/interrupt.hpp"
 #include "live/peer.hpp"
+#include "live/rounds.hpp"
 
 namespace bench {
-
-// Is told how many rounds have finished, and says whether to run another.
-using GoOn = std::function<bool(unsigned)>;
 
 struct Experiment {
   hearth::Options options;
@@ -25,11 +22,6 @@ struct Experiment {
   // If set, each policy is run once more under a trace, which this receives.
   std::function<void(const Comparison&, const Series&, const std::string& json)> on_trace{};
 };
-
-// Runs each of `all` once, by its position, in an order that rotates with the rounds, and then
-// copies them to `result`. One that throws Unsupported is skipped from then on.
-void play_round(unsigned round, std::vector<Series>& all,
-                const std::function<Figures(std::size_t)>& run, Comparison& result);
 
 // The sizes that the parameters come to on this machine.
 Shape calibrate(const Experiment& experiment);

@@ -6,13 +6,22 @@ namespace bench {
 
 DataService::DataService(const DataPlan& plan, unsigned workers)
     : plan_{plan}, picker_{plan.use.keys, DataPlan::shards_per_worker * workers} {
-  if (plan.request == DataPlan::Request::per_request) return;
+  if (!plan.has_shards()) return;
   for (unsigned i = 0; i < DataPlan::shards_per_worker * workers; ++i) {
     shards_.emplace_back(plan.state, i, workers);
   }
 }
 
 std::optional<Instant> DataService::serve(Session& session) {
+  using namespace std::chrono_literals;
+  if (plan_.request == DataPlan::Request::session) {
+    session.state.walk();
+    return std::nullopt;
+  }
+  if (plan_.request == DataPlan::Request::uneven) {
+    Arithmetic{plan_.steps_per_ns}.run(++requests_ % 300 == 0 ? 10ms : 5us);
+    return std::nullopt;
+  }
   if (plan_.request == DataPlan::Request::per_request) {
     const Instant due = Clock::now() + session.random.exponential(plan_.wait);
     const auto handle = [&] {

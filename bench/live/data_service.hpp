@@ -1,6 +1,7 @@
 // What a request does in the workloads of common/data.hpp, written as a user of hearth would.
 #pragma once
 
+#include <atomic>
 #include <deque>
 #include <hearth/hearth.hpp>
 
@@ -14,8 +15,7 @@ class DataService {
   // One client's own.
   struct Session {
     Session(const DataPlan& plan, std::uint64_t seed)
-        : random{seed},
-          state{plan.request == DataPlan::Request::per_request ? plan.state : 0, seed} {}
+        : random{seed}, state{plan.has_shards() ? 0 : plan.state, seed} {}
 
     Random random;
     WorkingSet state;
@@ -23,7 +23,9 @@ class DataService {
 
   DataService(const DataPlan& plan, unsigned workers);
 
-  // On a fiber. Returns when the request fell due, if that was after a wait within it.
+  [[nodiscard]] const DataPlan& plan() const noexcept { return plan_; }
+
+  // Returns when the request fell due, if that was after a wait within it.
   std::optional<Instant> serve(Session& session);
 
  private:
@@ -45,6 +47,7 @@ class DataService {
   DataPlan plan_;
   std::deque<Shard> shards_;
   ShardPicker picker_;
+  std::atomic<unsigned> requests_{0};
 };
 
 }  // namespace bench

@@ -17,16 +17,20 @@ namespace {
 
 using hearth::detail::os::Fd;
 
+using enum Peer::Role;
+
 constexpr auto known_peers = std::to_array<Peer>({
-    {"go", "hearth-peer-go", "goroutines", true},
-    {"tokio", "hearth-peer-tokio", "Tokio's multi-threaded runtime", true},
-    {"boost-fiber", "hearth-peer-native", "Boost.Fiber, round-robin on pinned threads"},
-    {"boost-fiber-stealing", "hearth-peer-native", "Boost.Fiber, work-stealing and spinning"},
-    {threads_peer, this_program, "a thread for each task, placed by the kernel"},
-    {"by-hand", "",
-     "hearth, with a pinned fiber for each shard, or long-lived ones in `per-request`"},
-    {"bare-uring", "hearth-peer-native", "an io_uring loop on each worker, with no tasks"},
-    {"bare-epoll", "hearth-peer-native", "an epoll loop on each worker, with no tasks"},
+    {threads_peer, jobs, "", "a thread for each task, placed by the kernel"},
+    {"boost-fiber", jobs, "hearth-peer-native", "Boost.Fiber, round-robin on pinned threads"},
+    {"boost-fiber-stealing", jobs, "hearth-peer-native", "Boost.Fiber, work-stealing and spinning"},
+    {"by-hand", both, "",
+     "hearth, with a pinned fiber for each shard, or no new one in `per-request`"},
+    {"threads", server, "", "a thread for each connection"},
+    {"bare-epoll", server, "", "an epoll loop on each CPU, with no tasks; always reads roomily"},
+    {"bare-uring", server, "hearth-peer-native", "a deferred io_uring loop on each CPU; likewise"},
+    {"asio", server, "hearth-peer-native", "Boost.Asio, with a context on each CPU; likewise"},
+    {"go", server, "hearth-peer-go", "a goroutine for each connection"},
+    {"tokio", server, "hearth-peer-tokio", "a Tokio task for each connection"},
 });
 
 Fd as_file(const std::string& text) {
@@ -69,6 +73,7 @@ std::filesystem::path Peer::path() const {
 }
 
 Figures Peer::run(const Job& job, const Interrupt& interrupt) const {
+  if (!suits(jobs)) throw Unsupported{"it runs only in `serve`"};
   if (job.data) throw Unsupported{"only hearth runs this workload"};
   std::ostringstream input;
   write_job(input, job);
@@ -77,11 +82,10 @@ Figures Peer::run(const Job& job, const Interrupt& interrupt) const {
   return read_figures(line);
 }
 
-std::string version_of(std::string_view program, std::string_view name,
-                       const Interrupt& interrupt) try {
-  if (program.empty() || program == this_program) return {};
-  return output_of({beside_self(program), "--version", std::string{name}}, "",
-                   Clock::now() + overtime, interrupt);
+std::string Peer::version(const Interrupt& interrupt) const try {
+  if (program.empty()) return {};
+  return output_of({path(), "--version", std::string{name}}, "", Clock::now() + overtime,
+                   interrupt);
 } catch (const Unsupported&) {
   return {};  // its first round will say why
 }

@@ -1,4 +1,4 @@
-// The runtimes that hearth is compared with. Each runs a job in a process of its own.
+// The runtimes and servers that hearth is compared with. Each runs in a process of its own.
 #pragma once
 
 #include <filesystem>
@@ -12,6 +12,16 @@
 namespace bench {
 
 struct Peer {
+  // Whether it runs the jobs of `compare`, or is a server for `serve`.
+  enum class Role : std::uint8_t { jobs, server, both };
+
+  [[nodiscard]] bool suits(Role wanted) const noexcept {
+    return role == wanted || role == Role::both;
+  }
+
+  // Of the runtime that it uses. Empty if there is none.
+  [[nodiscard]] std::string version(const Interrupt& interrupt) const;
+
   // Beside hearth-bench.
   [[nodiscard]] std::filesystem::path path() const;
 
@@ -19,17 +29,14 @@ struct Peer {
   [[nodiscard]] Figures run(const Job& job, const Interrupt& interrupt) const;
 
   std::string_view name;
-  std::string_view program;
+  Role role;
+  std::string_view program;  // or none, for hearth-bench itself
   std::string_view description;
-  bool has_coarse_timers = false;  // which round a sleep up to about a millisecond
 };
 
 // hearth-bench runs this one itself, as a command of that name.
 inline constexpr std::string_view threads_peer = "pthreads";
 
 std::span<const Peer> peers() noexcept;
-
-// Of the runtime that a program beside hearth-bench uses for the peer of that name. Empty if none.
-std::string version_of(std::string_view program, std::string_view name, const Interrupt& interrupt);
 
 }  // namespace bench

@@ -1,10 +1,9 @@
 // The programs, written once for every runtime in C++. A runtime `R` supplies:
 //
 //   sleep_until(time), yield(), maybe_yield()   false once the caller should stop
-//   spawn(fn)                                   something with join(), which returns fn's value
+//   spawn(fn)                                   something with join()
 //   Channel<T>{capacity}                        send(value), recv() and close(), as hearth's
-//   Socket{descriptor, link}                    write_all(bytes); read(buffer), which is 0 on
-//   failure
+//   Socket{descriptor}                          write_all(bytes); read(buffer), 0 on failure
 #pragma once
 
 #include <algorithm>
@@ -23,25 +22,11 @@ class Programs {
  public:
   static void prepare(Stage& stage) {
     const std::map<std::string_view, void (*)(Stage&)> all{
-        {"handlers", handlers},
-        {"tcp-rr", [](Stage& s) { pairs(s, Link::tcp, one_byte, s.job.state); }},
-        {"udp-rr", [](Stage& s) { pairs(s, Link::udp, one_byte, s.job.state); }},
-        {"tbench", [](Stage& s) { pairs(s, Link::tcp, file_server, s.job.state); }},
-        {"staged", staged},
-        {"mixed", mixed},
-        {"service", service},
-        {"hackbench", hackbench_on_channels},
-        {"hackbench-pipes", [](Stage& s) { hackbench_on(s, Link::pipe); }},
-        {"hackbench-sockets", [](Stage& s) { hackbench_on(s, Link::unix_socket); }},
-        {"schbench", schbench},
-        {"producer-consumer", producer_consumer},
-        {"stream", stream},
-        {"build", build},
-        {"yield", yield},
-        {"ping-pong", ping_pong},
-        {"spawn", spawn},
-        {"skynet", skynet},
-        {"sleep", sleep},
+        {"handlers", handlers}, {"tcp-rr", [](Stage& s) { pairs(s, s.job.state); }},
+        {"staged", staged},     {"mixed", mixed},
+        {"service", service},   {"producer-consumer", producer_consumer},
+        {"yield", yield},       {"ping-pong", ping_pong},
+        {"spawn", spawn},       {"sleep", sleep},
         {"parked", parked}};
     all.at(stage.job.program)(stage);
   }
@@ -138,44 +123,20 @@ class Programs {
 
   // --- Over sockets ---
 
-  struct Exchange {
-    std::size_t request;
-    std::size_t response;
-  };
-
-  static constexpr std::size_t transfer = 16384;
-  static constexpr std::array<Exchange, 2> one_byte{{{1, 1}, {1, 1}}};
-  static constexpr std::array<Exchange, 2> file_server{{{59, 59 + transfer}, {59 + transfer, 55}}};
-
-  static bool take(Socket& socket, std::span<std::byte> buffer, std::size_t size) {
-    for (std::size_t count = 0; size > 0; size -= std::min(size, count)) {
-      count = socket.read(buffer);
-      if (count == 0) return false;
-    }
-    return true;
-  }
-
-  // The two ends take the `exchanges` in turn. The server walks its state for each.
-  static void pairs(Stage& stage, Link link, std::array<Exchange, 2> exchanges,
-                    std::size_t state_bytes) {
-    const std::vector<std::byte> room(exchanges[0].response + 63);
+  // The server walks its state for each byte that it echoes.
+  static void pairs(Stage& stage, std::size_t state_bytes) {
+    using Room = std::array<std::byte, 64>;
     for (unsigned i = 0; i < stage.job.count; ++i) {
-      const std::array<int, 2> ends = open_link(link);
-      auto& near = stage.make<Socket>(ends[0], link);
-      auto& far = stage.make<Socket>(ends[1], link);
-      add_caller(stage, i, [&near, exchanges, buffer = room, turn = 0U]() mutable {
-        const Exchange& exchange = exchanges[turn++ % 2];
-        return near.write_all(std::span{buffer}.first(exchange.request)) &&
-               take(near, buffer, exchange.response);
+      const std::array<int, 2> ends = open_link(Link::tcp);
+      add_caller(stage, i, [&near = stage.make<Socket>(ends[0]), room = Room{}]() mutable {
+        return near.write_all(std::span{room}.first(1)) && near.read(room) != 0;
       });
-      stage.add(i,
-                [&far, &state = stage.make_state(state_bytes), exchanges, buffer = room]() mutable {
-                  for (unsigned turn = 0; take(far, buffer, exchanges[turn % 2].request); ++turn) {
-                    state.walk();
-                    if (!far.write_all(std::span{buffer}.first(exchanges[turn % 2].response)))
-                      break;
-                  }
-                });
+      stage.add(i, [&far = stage.make<Socket>(ends[1]), &state = stage.make_state(state_bytes)] {
+        for (Room room{}; far.read(room) != 0;) {
+          state.walk();
+          if (!far.write_all(std::span{room}.first(1))) break;
+        }
+      });
     }
   }
 
@@ -187,71 +148,7 @@ class Programs {
                  return R::maybe_yield();
                });
     }
-    pairs(stage, Link::tcp, one_byte, 0);
-  }
-
-  // --- hackbench: each of a group's senders writes to each of its receivers in turn ---
-
-  struct Message {
-    Instant sent;
-    std::array<char, 92> filler{};
-  };
-
-  template <class Make, class Send, class Receive>
-  static void hackbench(Stage& stage, Make make, Send send, Receive receive) {
-    constexpr unsigned side = 20;
-    for (unsigned group = 0; group < stage.job.count; ++group) {
-      std::vector<decltype(make().second)> outlets;
-      for (unsigned i = 0; i < side; ++i) {
-        const auto [inlet, outlet] = make();
-        outlets.push_back(outlet);
-        stage.add(i, [&client = stage.tally.add_client(), from = inlet, receive] {
-          for (Message message; receive(*from, message);)
-            client.answered(message.sent, Clock::now());
-        });
-      }
-      for (unsigned i = 0; i < side; ++i) {
-        stage.add(i, [outlets, send] {
-          for (unsigned to = 0; send(*outlets[to % side], Message{Clock::now()});) ++to;
-        });
-      }
-    }
-  }
-
-  static void hackbench_on_channels(Stage& stage) {
-    using Wire = Channel<Message>;
-    hackbench(
-        stage,
-        [&] {
-          Wire* wire = &stage.make<Wire>(64U);
-          return std::pair{wire, wire};
-        },
-        [](Wire& wire, const Message& message) { return static_cast<bool>(wire.send(message)); },
-        [](Wire& wire, Message& message) {
-          const auto received = wire.recv();
-          if (received) message = *received;
-          return static_cast<bool>(received);
-        });
-  }
-
-  static void hackbench_on(Stage& stage, Link link) {
-    constexpr std::size_t size = 100;
-    hackbench(
-        stage,
-        [&] {
-          const std::array<int, 2> ends = open_link(link);
-          return std::pair{&stage.make<Socket>(ends[0], link), &stage.make<Socket>(ends[1], link)};
-        },
-        [](Socket& socket, const Message& message) {
-          return socket.write_all(std::as_bytes(std::span{&message, 1}).first(size));
-        },
-        [](Socket& socket, Message& message) {
-          auto rest = std::as_writable_bytes(std::span{&message, 1}).first(size);
-          for (std::size_t count = 1; count != 0 && !rest.empty(); rest = rest.subspan(count)) {
-            count = socket.read(rest);
-          }
-          return rest.empty();
-        });
+    pairs(stage, 0);
   }
 
   // --- Over channels ---
@@ -272,29 +169,6 @@ class Programs {
     }
   }
 
-  // A request runs from the messenger's wakeup to the end of the work. The wakeup alone is timed
-  // too.
-  static void schbench(Stage& stage) {
-    auto& idle = stage.make<Channel<Channel<Instant>*>>(stage.job.count);
-    stage.add(0, [&idle] {
-      while (const auto worker = idle.recv()) (*worker)->send(Clock::now());
-    });
-    for (unsigned i = 0; i < stage.job.count; ++i) {
-      stage.add(i, [&, &client = stage.tally.add_client(), &wakeups = stage.tally.add_wakeups(),
-                    &wake = stage.make<Channel<Instant>>(1U),
-                    &matrices = stage.make<Arrays>(stage.job.state)] {
-        while (idle.send(&wake)) {
-          const auto woken = wake.recv();
-          const Instant now = Clock::now();
-          if (!woken || !R::sleep_until(now + stage.job.work)) break;
-          wakeups.answered(*woken, now);
-          matrices.multiply();
-          client.answered(*woken, Clock::now());
-        }
-      });
-    }
-  }
-
   static void producer_consumer(Stage& stage) {
     for (unsigned i = 0; i < stage.job.count; ++i) {
       WorkingSet& lines = stage.make_state(stage.job.state);
@@ -307,32 +181,6 @@ class Programs {
       });
       stage.add(i, [&] {
         for (; full.recv(); empty.send(true)) lines.read();
-      });
-    }
-  }
-
-  // --- Computing in pieces, with a short sleep now and then, as at a barrier ---
-
-  template <class Piece>
-  static void add_stepwise(Stage& stage, unsigned party, Piece piece) {
-    add_loop(stage, party, stage.tally.add_client(), 1, [piece, done = 0U]() mutable {
-      piece();
-      return ++done % 20 == 0 ? R::sleep_until(Clock::now() + std::chrono::microseconds{20})
-                              : R::maybe_yield();
-    });
-  }
-
-  static void stream(Stage& stage) {
-    for (unsigned i = 0; i < stage.job.count; ++i) {
-      add_stepwise(stage, i, [&arrays = stage.make<Arrays>(stage.job.state)] { arrays.stream(); });
-    }
-  }
-
-  static void build(Stage& stage) {
-    for (unsigned i = 0; i < stage.job.count; ++i) {
-      add_stepwise(stage, i, [&stage, &state = stage.make_state(stage.job.state)] {
-        state.walk();
-        stage.arithmetic.run(stage.job.work);
       });
     }
   }
@@ -375,28 +223,6 @@ class Programs {
       }
       return R::maybe_yield();
     });
-  }
-
-  static std::uint64_t sum_of(std::uint64_t first, std::uint64_t size) {
-    if (size <= 1) return first * size;
-    const auto child = [&](std::uint64_t i) {
-      const std::uint64_t from = size * i / 10;
-      return R::spawn(
-          [at = first + from, n = (size * (i + 1) / 10) - from] { return sum_of(at, n); });
-    };
-    std::array children{child(0), child(1), child(2), child(3), child(4),
-                        child(5), child(6), child(7), child(8), child(9)};
-    std::uint64_t sum = 0;
-    for (auto& task : children) sum += task.join();
-    return sum;
-  }
-
-  static void skynet(Stage& stage) {
-    stage.once = [leaves = std::uint64_t{stage.job.count}] {
-      return time_once(leaves, [&] {
-        if (sum_of(0, leaves) != leaves * (leaves - 1) / 2) throw std::runtime_error{"a wrong sum"};
-      });
-    };
   }
 
   static void sleep(Stage& stage) {

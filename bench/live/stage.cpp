@@ -25,7 +25,7 @@ int must(int result) {
 }
 
 std::array<int, 2> open_tcp() {
-  Loopback listener{SOCK_STREAM};
+  Loopback listener;
   must(::listen(listener.fd.get(), 1));
   Fd near{must(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0))};
   must(::connect(near.get(), listener.where(), listener.size));
@@ -41,7 +41,7 @@ std::array<int, 2> open_tcp() {
 
 }  // namespace
 
-Loopback::Loopback(int type) : fd{must(::socket(AF_INET, type | SOCK_CLOEXEC, 0))} {
+Loopback::Loopback() : fd{must(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0))} {
   address.sin_family = AF_INET;
   address.sin_addr.s_addr = htonl(INADDR_LOOPBACK);
   must(::bind(fd.get(), where(), size));
@@ -51,13 +51,6 @@ Loopback::Loopback(int type) : fd{must(::socket(AF_INET, type | SOCK_CLOEXEC, 0)
 std::array<int, 2> open_link(Link link) {
   std::array<int, 2> ends{};
   if (link == Link::tcp) return open_tcp();
-  if (link == Link::udp) {
-    Loopback near{SOCK_DGRAM};
-    Loopback far{SOCK_DGRAM};
-    must(::connect(near.fd.get(), far.where(), far.size));
-    must(::connect(far.fd.get(), near.where(), near.size));
-    return {near.fd.release(), far.fd.release()};
-  }
   must(link == Link::pipe ? ::pipe2(ends.data(), O_CLOEXEC)
                           : ::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()));
   return ends;

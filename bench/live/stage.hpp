@@ -60,7 +60,7 @@ class Stage {
 
 // A socket that is bound to a free port.
 struct Loopback {
-  explicit Loopback(int type);
+  Loopback();
   sockaddr* where() noexcept { return reinterpret_cast<sockaddr*>(&address); }
 
   hearth::detail::os::Fd fd;
@@ -68,7 +68,7 @@ struct Loopback {
   socklen_t size = sizeof address;
 };
 
-enum class Link : std::uint8_t { tcp, udp, pipe, unix_socket };
+enum class Link : std::uint8_t { tcp, pipe, unix_socket };
 
 // Two blocking descriptors joined to each other. A pipe's first is its reading end.
 std::array<int, 2> open_link(Link link);

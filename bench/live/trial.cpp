@@ -16,29 +16,13 @@ struct OnHearth {
   template <class T>
   using Channel = hearth::Channel<T>;
 
-  class Socket {
-   public:
-    Socket(int descriptor, Link link) : is_udp_{link == Link::udp} {
-      if (is_udp_) {
-        udp_ = hearth::UdpSocket::adopt(descriptor).value();
-      } else {
-        stream_ = hearth::Stream::adopt(descriptor).value();
-      }
-    }
+  struct Socket {
+    explicit Socket(int descriptor) : stream{hearth::Stream::adopt(descriptor).value()} {}
 
-    bool write_all(std::span<const std::byte> data) {
-      return (is_udp_ ? udp_.send(data) : stream_.write_all(data)).has_value();
-    }
+    bool write_all(std::span<const std::byte> data) { return stream.write_all(data).has_value(); }
+    std::size_t read(std::span<std::byte> buffer) { return stream.read(buffer).value_or(0); }
 
-    std::size_t read(std::span<std::byte> buffer) {
-      return is_udp_ ? udp_.recv(buffer).value_or(hearth::Datagram{}).size
-                     : stream_.read(buffer).value_or(0);
-    }
-
-   private:
-    bool is_udp_;
-    hearth::UdpSocket udp_;
-    hearth::Stream stream_;
+    hearth::Stream stream;
   };
 
   static bool sleep_until(Instant time) {

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <algorithm>
-#include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <vector>
@@ -49,41 +48,6 @@ class WorkingSet {
   };
 
   std::vector<Line> lines_;
-};
-
-// Three arrays that share `bytes` between them.
-class Arrays {
- public:
-  explicit Arrays(std::size_t bytes)
-      : size_{std::max<std::size_t>(bytes / 24, 1)}, all_(3 * size_, 1) {}
-
-  // schbench's product of two square matrices.
-  void multiply() noexcept {
-    const auto side = static_cast<std::size_t>(std::sqrt(size_));
-    for (std::size_t row = 0; row < side; ++row) {
-      for (std::size_t column = 0; column < side; ++column) {
-        std::uint64_t sum = 0;
-        for (std::size_t k = 0; k < side; ++k) {
-          sum += all_[(row * side) + k] * all_[size_ + (k * side) + column];
-        }
-        all_[(2 * size_) + (row * side) + column] = sum;
-      }
-    }
-    asm volatile("" : : : "memory");
-  }
-
-  // STREAM's triad, over the next 256 KiB or so.
-  void stream() noexcept {
-    const std::size_t end = std::min(at_ + 10'922, size_);
-    for (std::size_t i = at_; i < end; ++i) all_[i] = all_[size_ + i] + (3 * all_[(2 * size_) + i]);
-    at_ = end % size_;
-    asm volatile("" : : : "memory");
-  }
-
- private:
-  std::size_t size_;
-  std::size_t at_ = 0;
-  std::vector<std::uint64_t> all_;
 };
 
 // A fixed amount of arithmetic rather than a wait on the clock, so that time lost to others shows.

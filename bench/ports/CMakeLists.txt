@@ -1,6 +1,7 @@
-# The example servers as they were before their ports, and a load client. `ports` builds them.
+# The programs that the studies run besides hearth-bench. The target `ports` builds them all.
 add_custom_target(ports)
 
+# An example as it was before its port, or another program with its libraries.
 function(port_program target example)
   if(TARGET ${example})
     hearth_program(${target} EXCLUDE_FROM_ALL ${ARGN})
@@ -13,24 +14,10 @@ endfunction()
 port_program(thrift_threaded thrift_leaf thrift_threaded.cpp
   ../../examples/thrift/corpus.cpp ../../examples/thrift/index.cpp)
 port_program(http_threaded http_gateway http_threaded.cpp ../../examples/http/handler.cpp)
-port_program(port_load resp_server load.cpp)
-target_link_libraries(port_load PRIVATE hearth_bench_common)
-
-# What `./dev services` needs. The service on threads has no hooks.
-if(TARGET catalog)
-  foreach(program catalog_threaded driver_calls hook_cost open_load uneven_server)
-    hearth_program(${program} EXCLUDE_FROM_ALL ${program}.cpp)
-    target_link_libraries(${program} PRIVATE catalog hearth_bench_common)
-  endforeach()
-  target_link_libraries(driver_calls PRIVATE hearth::hooks)
-  target_link_libraries(hook_cost PRIVATE hearth::hooks ${CMAKE_DL_LIBS})
-  add_custom_target(services)
-  add_dependencies(services catalog_server catalog_threaded driver_calls hook_cost open_load port_load
-                   uneven_server)
+port_program(driver_calls catalog_server driver_calls.cpp)
+if(TARGET driver_calls)
+  target_link_libraries(driver_calls PRIVATE hearth_bench_common)
 endif()
-
-# What `./dev unmodified` needs.
-add_custom_target(unmodified)
 
 # A server that knows nothing of hearth, and does not link it.
 function(unmodified_server target library)
@@ -39,6 +26,7 @@ function(unmodified_server target library)
   target_compile_features(${target} PRIVATE cxx_std_20)
   target_link_libraries(${target} PRIVATE ${library})
   hearth_warnings(${target})
+  add_dependencies(ports ${target})
 endfunction()
 
 example_needs(httplib "the cpp-httplib benchmark" cpp-httplib)
@@ -56,10 +44,5 @@ if(TARGET relay_generated)
   unmodified_server(grpc_threaded relay_optimised)
   hearth_program(grpc_load EXCLUDE_FROM_ALL grpc_load.cpp)
   target_link_libraries(grpc_load PRIVATE relay_optimised example_support hearth_bench_common)
+  add_dependencies(ports grpc_load)
 endif()
-
-foreach(program hearth-run grpc_load grpc_threaded httplib_threaded port_load thrift_leaf thrift_threaded)
-  if(TARGET ${program})
-    add_dependencies(unmodified ${program})
-  endif()
-endforeach()

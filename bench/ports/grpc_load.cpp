@@ -2,11 +2,11 @@
 // many messages as the server does. So that it is not the bottleneck, it does all of its work on
 // one thread, from one completion queue.
 #include <deque>
-#include <future>
+#include <iostream>
 #include <utility>
 
+#include "common/job.hpp"
 #include "common/service.hpp"
-#include "ports/closed_loop.hpp"
 #include "ports/relay_addresses.hpp"
 
 namespace {
@@ -109,12 +109,10 @@ class Caller : public Operation {
 
 int main(int argc, char** argv) try {
   std::size_t port = 50051;
-  std::size_t pid = 0;
   std::size_t calls = 64;
   std::chrono::milliseconds duration = 500ms;
-  example::CommandLine flags{"Calls grpc_threaded, answers as its back ends, and prints JSON."};
+  example::CommandLine flags{"Calls grpc_threaded, and answers as its back ends."};
   flags.add("port", "the server's", port, 1, 65535);
-  flags.add("pid", "its process, for its CPU time (default: this one)", pid, 1, INT32_MAX);
   flags.add("calls", "how many to keep in flight", calls, 1, 10'000);
   flags.add("duration-ms", "the measured time, after half as long again", duration);
   if (!flags.parse(argc, argv)) return 0;
@@ -129,8 +127,8 @@ int main(int argc, char** argv) try {
   if (!back_ends) throw std::runtime_error{"the back ends cannot listen"};
 
   Load load{relay::stub_for(relay::front_end(port)), *queue};
-  load.tally.window = bench::window_of(duration);
-  auto cpus = std::async(std::launch::async, bench::cpus_used, pid, load.tally.window);
+  const bench::Instant begin = Clock::now() + (duration / 2);
+  load.tally.window = {begin, begin + duration};
   std::deque<Answerer> answerers;
   std::deque<Caller> callers;
   while (callers.size() < calls) {
@@ -147,7 +145,7 @@ int main(int argc, char** argv) try {
   while (queue->Next(&tag, &ok)) {
   }
   if (!load.failure.empty()) throw std::runtime_error{load.failure};
-  bench::print_json(load.tally.figures(cpus.get(), {}));
+  std::cout << bench::as_lines(load.tally.figures(0, {}));
   return 0;
 } catch (const std::exception& error) {
   return example::complain("grpc_load", error);

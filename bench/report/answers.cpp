@@ -123,9 +123,10 @@ bool gains_on_threads(const Comparison& comparison) {
 }
 
 std::string answer_on_trying(const Comparison& comparison) {
-  constexpr std::array openings{"hearth-run makes it faster.", "hearth-run makes it slower.",
-                                "hearth-run changes its speed by under 5%.",
-                                "No gain is shown, and no loss. More or longer rounds may decide."};
+  constexpr std::array openings{
+      "hearth-run makes it faster.", "hearth-run makes it slower.",
+      "hearth-run changes its speed by under 5%.",
+      "No gain in throughput is shown. More or longer rounds may decide."};
   const std::optional<Ratio> ratio = over_threads(comparison, throughput_metric);
   if (!ratio) return "There are no figures to compare.";
   std::string answer =
@@ -133,8 +134,12 @@ std::string answer_on_trying(const Comparison& comparison) {
                   openings[static_cast<std::size_t>(ratio->outcome())], times(*ratio));
   if (const std::optional<Ratio> cpu = over_threads(comparison, cpu_metric))
     answer += fmt::format(", on {} the CPU time a request", times(*cpu));
-  answer += ratio->interval ? ". The ranges are 95% intervals." : ".";
-  if (const double cpus = threads_in(comparison).summary().cpus; cpus < 0.5) {
+  answer += ratio->interval ? ". These are medians of paired rounds, with 95% intervals." : ".";
+  if (const auto p99 = over_threads(comparison, p99_metric);
+      p99 && p99->outcome() == Ratio::Outcome::worse)
+    answer += fmt::format(" Its p99 latency was worse, at {} theirs.", times(*p99));
+  if (const double cpus = threads_in(comparison).summary().cpus;
+      cpus < 0.5 && comparison.warnings.empty()) {
     answer += fmt::format(
         " On threads it kept only {:.2f} of a CPU busy, so something else limits it, such as its "
         "load or a disk.",

@@ -119,8 +119,7 @@ class Writer {
   void add_sentences(const Comparison& comparison) {
     if (comparison.series.size() == 1)
       element("p", comparison.series.front().name + " ran alone, so there is nothing to compare.");
-    for (const Series& other : std::span{comparison.series}.subspan(1))
-      element("p", verdict_sentence(comparison.series.front(), other));
+    for (const std::string& sentence : verdicts_on(comparison)) element("p", sentence);
     for (const auto& [peer, why] : comparison.skipped)
       paragraph("warning", fmt::format("Skipped {}: {}", peer, why));
     for (const std::string& warning : comparison.warnings) paragraph("warning", warning);

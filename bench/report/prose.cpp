@@ -6,7 +6,7 @@
 #include <map>
 #include <sstream>
 
-#include "common/verdict.hpp"
+#include "common/target.hpp"
 #include "text/text.hpp"
 
 namespace bench {
@@ -35,6 +35,15 @@ std::vector<std::string> summary_of(std::span<const Comparison> comparisons) {
   return sentences;
 }
 
+std::vector<std::string> verdicts_on(const Comparison& comparison) {
+  std::vector<std::string> sentences;
+  for (const Series& other : std::span{comparison.series}.subspan(1))
+    sentences.push_back(verdict_sentence(comparison.series.front(), other));
+  for (const std::string& target : comparison.targets)
+    sentences.push_back(Target{target}.sentence(comparison));
+  return sentences;
+}
+
 std::vector<double> move_costs(const Comparison& comparison) {
   std::vector<double> ratios;
   ratios.reserve(comparison.walks.size());
@@ -45,7 +54,8 @@ std::vector<double> move_costs(const Comparison& comparison) {
 
 std::string describe_walks(const Comparison& comparison) {
   if (comparison.walks.empty()) return {};
-  if (comparison.shape.workers == 1) return "With one worker, no fiber can move.";
+  if (comparison.shape.workers == 1 && !comparison.workload.starts_with("serve"))
+    return "With one worker, no fiber can move.";
   std::vector<double> warm;
   warm.reserve(comparison.walks.size());
   for (const WalkCost& walk : comparison.walks) warm.push_back(nanos(walk.warm));

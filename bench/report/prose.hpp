@@ -21,6 +21,9 @@ inline constexpr std::string_view legend =
 // on.
 std::vector<std::string> summary_of(std::span<const Comparison> comparisons);
 
+// A sentence for each rival, and then one for each target.
+std::vector<std::string> verdicts_on(const Comparison& comparison);
+
 // How many times as long a walk took after a move, in each round.
 std::vector<double> move_costs(const Comparison& comparison);
 

@@ -4,6 +4,7 @@
 #include <sys/resource.h>
 
 #include "common/statistics.hpp"
+#include "live/calibration.hpp"
 #include "live/stage.hpp"
 
 namespace bench::serve {
@@ -43,11 +44,13 @@ void Bout::check_fits() const {
 
 Comparison Bout::heading() const {
   Comparison comparison;
-  comparison.workload = fmt::format(
-      "serve {}, {}, {} reads",
-      std::string{load_.traffic.name} +
-          (load_.data ? " of " + format_size(load_.data->state) + load_.data->use.suffix() : ""),
-      layout_.name, reading_names[static_cast<unsigned>(reading_)]);
+  comparison.workload =
+      fmt::format("serve {}, {}, {} reads",
+                  std::string{load_.traffic.name} +
+                      (load_.data && load_.data->state != 0
+                           ? " of " + format_size(load_.data->state) + load_.data->use.suffix()
+                           : ""),
+                  layout_.name, reading_names[static_cast<unsigned>(reading_)]);
   const std::string count = fmt::format("connections {}", load_.connections);
   comparison.point = {"connections", static_cast<double>(load_.connections), count};
   if (load_.rate) {
@@ -64,7 +67,7 @@ Comparison Bout::heading() const {
   return comparison;
 }
 
-double Bout::full_load_of(const Contender& server, const Interrupt& interrupt) const {
+double Bout::full_load_of(const Server& server, const Interrupt& interrupt) const {
   std::vector<double> rates(5);
   for (double& rate : rates) {
     rate = server.run(reading_, layout_.server, load_, interrupt).throughput;
@@ -72,27 +75,33 @@ double Bout::full_load_of(const Contender& server, const Interrupt& interrupt) c
   return median(rates);
 }
 
-void Bout::hold(std::span<const Contender> contenders, const Interrupt& interrupt,
-                const GoOn& go_on, Comparison& result) {
+void Bout::hold(std::span<const Server> servers, const Interrupt& interrupt, const GoOn& go_on,
+                Comparison& result) {
   if (percent_) {
-    const double full = full_load_of(contenders.front(), interrupt);
+    const double full = full_load_of(servers.front(), interrupt);
     load_.rate = std::max(1.0, full * static_cast<double>(*percent_) / 100);
   }
   result = heading();
-  std::vector<Series> all;
-  all.reserve(contenders.size());
-  for (const Contender& contender : contenders) all.push_back(contender.no_rounds(interrupt));
-  const auto run = [&](std::size_t which) {
-    const Contender& contender = contenders[which];
-    try {
-      return contender.run(reading_, layout_.server, load_, interrupt);
-    } catch (const Unsupported& reason) {
-      if (contender.is_peer) throw;
-      throw std::runtime_error{
-          fmt::format("hearth's server ({}): {}", contender.label, reason.what())};
-    }
-  };
-  for (unsigned round = 0; go_on(round); ++round, ++load_.seed) play_round(round, all, run, result);
+  std::vector<Contender> all;
+  all.reserve(servers.size());
+  for (const Server& server : servers) {
+    const auto run = [&](unsigned round, Series& /*own*/) {
+      load_.seed = 1 + round;
+      try {
+        return server.run(reading_, layout_.server, load_, interrupt);
+      } catch (const Unsupported& reason) {
+        if (server.is_peer) throw;
+        throw std::runtime_error{
+            fmt::format("hearth's server ({}): {}", server.label, reason.what())};
+      }
+    };
+    all.push_back(
+        {{server.label, server.is_peer, {}, server.peer ? server.peer->version(interrupt) : ""},
+         run});
+  }
+  if (result.shape.state == 0) return hold_rounds(std::move(all), go_on, result);
+  hearth::Runtime probe;
+  hold_rounds(std::move(all), with_walks(go_on, probe, result), result);
 }
 
 }  // namespace bench::serve

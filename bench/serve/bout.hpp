@@ -4,12 +4,10 @@
 #include <span>
 #include <string_view>
 
-#include "live/comparison.hpp"
-#include "serve/contender.hpp"
+#include "live/rounds.hpp"
+#include "serve/server.hpp"
 
 namespace bench::serve {
-
-inline constexpr unsigned long most_connections = 25'000;  // a client has about 28,000 ports
 
 class Bout {
  public:
@@ -19,13 +17,13 @@ class Bout {
        std::optional<unsigned long> percent = std::nullopt);
 
   // Adds to `result` a whole round at a time.
-  void hold(std::span<const Contender> contenders, const Interrupt& interrupt, const GoOn& go_on,
+  void hold(std::span<const Server> servers, const Interrupt& interrupt, const GoOn& go_on,
             Comparison& result);
 
  private:
   void check_fits() const;
   [[nodiscard]] Comparison heading() const;
-  [[nodiscard]] double full_load_of(const Contender& server, const Interrupt& interrupt) const;
+  [[nodiscard]] double full_load_of(const Server& server, const Interrupt& interrupt) const;
 
   Layout layout_;
   Reading reading_;

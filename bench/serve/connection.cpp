@@ -4,20 +4,19 @@
 #include <sys/socket.h>
 
 #include <cerrno>
-#include <cstring>
 
 #include "live/stage.hpp"
-#include "serve/protocol.hpp"
+#include "serve/echo.hpp"
 
 namespace bench::serve {
 namespace {
 
 // A body is a random stretch of this, so no two are likely to be alike.
-std::span<const std::byte> noise() {
+std::string_view noise() {
   constexpr std::size_t offsets = 16384;
-  static const std::vector<std::byte> bytes = [] {
-    std::vector<std::byte> made(longest_body + offsets);
-    for (Random random{1}; std::byte & byte : made) byte = static_cast<std::byte>(random.next());
+  static const std::string bytes = [] {
+    std::string made(longest_body + offsets, '\0');
+    for (Random random{1}; char& byte : made) byte = static_cast<char>(random.next());
     return made;
   }();
   return bytes;
@@ -45,18 +44,14 @@ void Connection::open(const sockaddr_in& server) {
 }
 
 void Connection::ask(Instant due, BodySizes sizes, Random& random) {
-  if (echoed_ >= bytes_.size() - echoed_) {
-    bytes_.erase(bytes_.begin(), bytes_.begin() + static_cast<std::ptrdiff_t>(echoed_));
-    for (Request& request : requests_) request.end -= echoed_;
-    sent_ -= std::exchange(echoed_, 0);
+  const std::size_t before = bytes_.size();
+  bytes_ += protocol_->request;
+  if (protocol_->request.empty()) {
+    const std::size_t size = sizes.least + random.below(sizes.most - sizes.least + 1);
+    for (std::size_t i = 0; i < prefix_bytes; ++i) bytes_ += static_cast<char>(size >> (8 * i));
+    bytes_ += noise().substr(random.below(noise().size() - longest_body), size);
   }
-  const std::size_t size = sizes.least + random.below(sizes.most - sizes.least + 1);
-  for (std::size_t i = 0; i < prefix_bytes; ++i) {
-    bytes_.push_back(static_cast<std::byte>(size >> (8 * i)));
-  }
-  const std::span body = noise().subspan(random.below(noise().size() - longest_body), size);
-  bytes_.insert(bytes_.end(), body.begin(), body.end());
-  requests_.push_back({due, bytes_.size()});
+  requests_.push_back({due, bytes_.size() - before});
 }
 
 void Connection::flush() {
@@ -66,22 +61,48 @@ void Connection::flush() {
   sent_ += static_cast<std::size_t>(std::max(count, 0L));
 }
 
-void Connection::receive(std::span<std::byte> scratch, std::vector<Instant>& answered) {
+void Connection::receive(std::span<char> scratch, std::vector<Answer>& answers) {
   for (std::size_t size = scratch.size(); size == scratch.size();) {
     const long count = ::recv(fd(), scratch.data(), scratch.size(), 0);
     if (count < 0 && errno == EAGAIN) break;
     if (count < 0) give_up("an answer could not be read");
     if (count == 0) throw Unsupported{"it closed a connection"};
     size = static_cast<std::size_t>(count);
-    if (size > sent_ - echoed_ || std::memcmp(scratch.data(), &bytes_[echoed_], size) != 0) {
-      throw Unsupported{"it gave a wrong answer"};
+    std::string_view received{scratch.data(), size};
+    if (partial_answer_.empty()) {
+      partial_answer_ = take_answers(received, answers);
+    } else {
+      received = take_answers(partial_answer_ += received, answers);
+      partial_answer_.erase(0, partial_answer_.size() - received.size());
     }
-    echoed_ += size;
   }
-  std::erase_if(requests_, [&](const Request& request) {
-    if (request.end <= echoed_) answered.push_back(request.due);
-    return request.end <= echoed_;
-  });
+}
+
+std::string_view Connection::take_answers(std::string_view received, std::vector<Answer>& answers) {
+  auto request = requests_.begin();
+  std::size_t asked = 0;
+  for (; !received.empty(); asked += request++->size) {
+    if (request == requests_.end()) throw Unsupported{"it gave a wrong answer"};
+    const std::size_t size = protocol_->answer_size(received);
+    if (size == 0 || size > received.size()) break;
+    const bool is_good =
+        asked + request->size <= sent_ &&
+        is_right(std::string_view{bytes_}.substr(asked, request->size), received.substr(0, size));
+    if (!is_good && !protocol_->may_refuse) throw Unsupported{"it gave a wrong answer"};
+    answers.push_back({request->due, !is_good});
+    received.remove_prefix(size);
+  }
+  requests_.erase(requests_.begin(), request);
+  bytes_.erase(0, asked);
+  sent_ -= std::min(sent_, asked);
+  return received;
+}
+
+bool Connection::is_right(std::string_view request, std::string_view answer) {
+  if (protocol_->request.empty()) return answer == request;
+  if (first_answer_.empty() && answer.find(protocol_->expected) != std::string_view::npos)
+    first_answer_ = answer;
+  return answer == first_answer_;
 }
 
 }  // namespace bench::serve

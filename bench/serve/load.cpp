@@ -50,11 +50,9 @@ class Loop {
       if (load_.traffic.bursts && now >= cues_.begin.load()) {
         while (clients_.size() < std::size_t{2} * share_) add(cues_.begin);
       }
-      for (; next_arrival_ <= now; next_arrival_ += random_.exponential(mean_gap_)) {
-        Client& client = clients_[random_.below(share_)];
-        client.held.push_back(next_arrival_);
-        top_up(client, now);
-      }
+      for (; next_arrival_ <= now; next_arrival_ += random_.exponential(mean_gap_))
+        arrivals_.push_back(next_arrival_);
+      send_arrivals(now);
       poll(std::min(next_arrival_ - Clock::now(), look_up_period));
     }
     const Instant end = std::min(cues_.end.load(), Clock::now());
@@ -68,17 +66,16 @@ class Loop {
  private:
   struct Client {
     Connection connection;
-    std::vector<Instant> held;  // due in an open loop, and not yet asked
     Instant waiting_since = never;
     bool is_proven = false;
     bool is_late = false;  // of a burst
   };
 
   void add(Instant due) {
-    Client& client = clients_.emplace_back();
+    Client& client = clients_.emplace_back(Client{Connection{load_.protocol}});
     client.is_late = clients_.size() > share_;
-    client.held.push_back(due);
-    top_up(client, due);
+    load_.is_cold ? connect(client) : ask(client, due, due);
+    client.connection.flush();
   }
 
   void start(Instant now) {
@@ -86,21 +83,32 @@ class Loop {
       mean_gap_ = from_nanos(1e9 * load_.connections / share_ / *load_.rate);
       next_arrival_ = now;
     }
-    for (Client& client : clients_) top_up(client, now);
+    for (Client& client : clients_) {
+      for (unsigned i = 0; i < load_.traffic.depth; ++i) free_up(client, now);
+      client.connection.flush();
+    }
   }
 
-  void top_up(Client& client, Instant now) {
-    Connection& connection = client.connection;
-    const bool is_closed_loop = has_started_ && !load_.rate && !client.is_late;
-    while (connection.unanswered() < load_.traffic.depth &&
-           (is_closed_loop || !client.held.empty())) {
-      if (connection.fd() < 0 || load_.traffic.reconnects) connect(client);
-      connection.ask(client.held.empty() ? now : client.held.front(), load_.traffic.bodies,
-                     random_);
-      if (!client.held.empty()) client.held.erase(client.held.begin());
-      client.waiting_since = std::min(client.waiting_since, now);
+  // The client has room for one more request.
+  void free_up(Client& client, Instant now) {
+    if (!has_started_ || client.is_late) return;
+    load_.rate ? free_.push_back(&client) : ask(client, now, now);
+  }
+
+  void send_arrivals(Instant now) {
+    for (; !arrivals_.empty() && !free_.empty(); arrivals_.pop_front()) {
+      if (now - arrivals_.front() > 10 * load_.deadline) continue;
+      Client& client = *std::exchange(free_[random_.below(free_.size())], free_.back());
+      free_.pop_back();
+      ask(client, arrivals_.front(), now);
+      client.connection.flush();
     }
-    connection.flush();
+  }
+
+  void ask(Client& client, Instant due, Instant now) {
+    if (client.connection.fd() < 0 || load_.traffic.reconnects) connect(client);
+    client.connection.ask(due, load_.traffic.bodies, random_);
+    client.waiting_since = std::min(client.waiting_since, now);
   }
 
   void connect(Client& client) {
@@ -125,22 +133,24 @@ class Loop {
       answered_.clear();
       if ((event.events & EPOLLIN) != 0) client.connection.receive(scratch_, answered_);
       const Instant now = Clock::now();
-      for (const Instant due : answered_) count_answer(client, due, now);
-      top_up(client, now);
+      for (const Connection::Answer& answer : answered_) count_answer(client, answer, now);
+      for (std::size_t i = 0; i < answered_.size(); ++i) free_up(client, now);
+      client.connection.flush();
+      if ((load_.is_cold || !answered_.empty()) && !std::exchange(client.is_proven, true)) {
+        ++proven_;
+        --cues_.unproven;
+      }
     }
   }
 
-  void count_answer(Client& client, Instant due, Instant now) {
+  void count_answer(Client& client, const Connection::Answer& answer, Instant now) {
     if (client.is_late == load_.traffic.bursts && now >= cues_.begin.load() &&
         now < cues_.end.load()) {
-      latencies.add(now - due);
+      if (!answer.is_refusal && now - answer.due <= load_.deadline) latencies.add(now - answer.due);
       last_counted = now;
       note_pause(client, now);
     }
     client.waiting_since = client.connection.unanswered() != 0 ? now : never;
-    if (std::exchange(client.is_proven, true)) return;
-    ++proven_;
-    --cues_.unproven;
   }
 
   void note_pause(const Client& client, Instant now) {
@@ -162,8 +172,10 @@ class Loop {
   Duration mean_gap_{};
   Instant next_arrival_ = never;
   std::array<epoll_event, batch> events_{};
-  std::vector<std::byte> scratch_ = std::vector<std::byte>(256 << 10);
-  std::vector<Instant> answered_;
+  std::deque<Instant> arrivals_;  // that wait for a connection
+  std::vector<Client*> free_;     // once for each request that it has room for
+  std::string scratch_ = std::string(256 << 10, '\0');
+  std::vector<Connection::Answer> answered_;
 };
 
 // Runs the loops, and ends them however the conductor leaves.

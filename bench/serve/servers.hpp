@@ -1,20 +1,16 @@
-// The servers that hearth-bench itself can be. protocol.hpp says how they are started.
+// The servers that hearth-bench itself can be. echo.hpp says how they are started.
 #pragma once
 
 #include <unistd.h>
 
 #include <cstdlib>
 
-#include "common/data.hpp"
-#include "serve/protocol.hpp"
+#include "serve/echo.hpp"
 
 namespace bench::serve {
 
 // Answers each byte on standard input with its hearth::Stats, as they lie in memory.
 [[noreturn]] void serve_on_hearth(Reading reading);
-
-// The setting of its environment with which that does some work before each answer.
-std::string plan_variable(const DataPlan& plan);
 
 [[noreturn]] void serve_on_threads(Reading reading);
 [[noreturn]] void serve_on_bare_epoll();

@@ -5,6 +5,7 @@
 
 #include "os/fd.hpp"
 #include "serve/servers.hpp"
+#include "serve/work.hpp"
 
 namespace bench::serve {
 namespace {
@@ -24,17 +25,23 @@ struct BlockingStream {
     return ::send(socket.get(), data.data(), data.size(), MSG_NOSIGNAL) == std::ssize(data);
   }
 
+  [[nodiscard]] int native_handle() const noexcept { return socket.get(); }
+
   hearth::detail::os::Fd socket;
 };
 
 }  // namespace
 
 void serve_on_threads(Reading reading) {
-  std::thread{[reading] {
+  std::optional<DataService> service;
+  if (const std::optional<DataPlan> plan = given_plan()) service.emplace(*plan, 1);
+  std::thread{[&] {
     for (;;) {
       BlockingStream stream{hearth::detail::os::Fd{::accept(listener_fd, nullptr, nullptr)}};
       if (!stream.socket) continue;
-      std::thread{[reading, own = std::move(stream)]() mutable { answer(own, reading); }}.detach();
+      std::thread{[&, own = std::move(stream)]() mutable {
+        answer_with_work(own, reading, service);
+      }}.detach();
     }
   }}.detach();
   run_until_input_ends();

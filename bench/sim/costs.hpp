@@ -50,7 +50,6 @@ struct Costs {
   Duration tcp_send = 5us;        // measured: with `tcp_receive`, half of a `tcp-rr` round trip on
   Duration tcp_receive = 2200ns;  // one worker; the split between them is assumed
   Duration interrupt = 2500ns;    // measured: what each leg adds when the ends are on two workers
-  double udp_share = 0.7;         // assumed: of TCP's cost
   double pipe_share = 0.2;        // assumed
 
   // For a line last written at that distance.

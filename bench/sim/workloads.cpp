@@ -36,7 +36,6 @@ struct Wire {
 };
 
 struct Protocol {
-  double share = 1;  // of TCP's cost
   std::size_t payload = 0;
   std::size_t server_state = 0;
 };
@@ -50,19 +49,16 @@ constexpr std::size_t endpoint_bytes = 8 * kib;
 Program endpoint(Scene& scene, Client* client, Wire in, Wire out, Protocol protocol) {
   Random random{scene.next_seed()};
   Object& state = scene.object(endpoint_bytes + (client == nullptr ? protocol.server_state : 0));
-  const auto cost = [&](Duration tcp) {
-    return jitter(random, from_nanos(nanos(tcp) * protocol.share));
-  };
   const Access access = protocol.payload > 0 ? Access::streaming : Access::dependent;
   for (bool speaks = client != nullptr;; speaks = true) {
     const Instant sent = scene.now();
     if (speaks) {
-      co_yield Work{cost(scene.engine.costs().tcp_send), &state};
+      co_yield Work{jitter(random, scene.engine.costs().tcp_send), &state};
       co_yield Work{{}, &out.packet, access};
       co_yield Send{&out.mailbox};
     }
     co_yield Receive{&in.mailbox};
-    co_yield Work{cost(scene.engine.costs().tcp_receive), &in.packet, access};
+    co_yield Work{jitter(random, scene.engine.costs().tcp_receive), &in.packet, access};
     if (client != nullptr) client->answered(sent, scene.now());
   }
 }
@@ -83,7 +79,6 @@ void add_pairs(Scene& scene, Protocol protocol) {
 void tcp_rr(Scene& scene) {
   add_pairs(scene, {.server_state = scene.shape.parameters.state.value_or(0)});
 }
-void udp_rr(Scene& scene) { add_pairs(scene, {.share = scene.engine.costs().udp_share}); }
 
 // Reads and writes alternate, so on average half of a 16 KiB transfer goes each way.
 void tbench(Scene& scene) { add_pairs(scene, {.payload = 8 * kib}); }
@@ -284,14 +279,11 @@ std::vector<Workload> workloads() {
       {{"mixed", "batch fibers with warm state beside TCP pairs", mixed},
        {"service", "many clients of one service fiber", service},
        {"tcp-rr", "one-byte requests and responses over loopback", tcp_rr},
-       {"udp-rr", "the same over UDP", udp_rr},
        {"tbench", "file-server traffic over loopback", tbench},
        {"hackbench", "groups of 20 senders and 20 receivers, on channels",
         [](Scene& scene) { hackbench(scene, Medium::channel); }},
        {"hackbench-pipes", "the same on pipes",
         [](Scene& scene) { hackbench(scene, Medium::pipe); }},
-       {"hackbench-sockets", "the same on sockets",
-        [](Scene& scene) { hackbench(scene, Medium::socket); }},
        {"schbench", "a messenger wakes workers that sleep, then multiply matrices", schbench},
        {"producer-consumer", "a consumer reads the lines that its producer just wrote",
         producer_consumer},

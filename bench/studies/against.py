@@ -1,76 +1,71 @@
-"""Compares this build with another, such as a release's, in interleaved rounds. Needs an idle machine.
+"""This build beside another. As a script it takes the directory of that one's programs, and fails at a loss."""
 
-A ratio is this build's speed over the other's. One whose whole interval lies below the target is a loss.
-"""
-
-import functools
-import json
+import argparse
 import pathlib
 import subprocess
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
-from findings import Finding, Study, at_least, each, parser_for
-from study import BENCH, interleaved
+import services
+from instructions import PATHS, count_instructions
+from report import measure, ratios
+from services import built, ported
+from study import BIN, OWN_LOAD, ROOT, Row, load, table
 
-TARGET = 0.97
-# These measure lateness, memory and CPU time rather than a rate.
-NO_RATE = {"sleep", "parked", "idle"}
-MORE_SHAPES = ["ping-pong --handlers=8", "ping-pong --handlers=64", "spawn --workers=1",
-               "spawn --workers=1 --handlers=1000", "tcp-rr --handlers=1", "tcp-rr --handlers=64"]
-
-Measure = Callable[[pathlib.Path], float]
-
-
-def output(*command: object) -> str:
-    return subprocess.run(list(map(str, command)), check=True, capture_output=True, text=True, timeout=300).stdout
+RELEASES = {"0.1.0": "a25029e", "0.2.0": "af0938a"}
+WORKLOADS = ["warm", "skew", "per-request", "shards"]
+IN_THE_FIRST = [path for path in PATHS if path != "echo"]
 
 
-def workload(arguments: str) -> Measure:
-    def measure(programs: pathlib.Path) -> float:
-        flags = ["--policy=default", "--rounds=1", "--duration=60ms", "--warm-up=20ms", "--json"]
-        document = json.loads(output(programs / "hearth-bench", "compare", *arguments.split(), *flags))
-        return float(document["results"][0]["policies"][0]["throughput"])
-
-    return measure
-
-
-def micro(name: str) -> Measure:
-    def measure(programs: pathlib.Path) -> float:
-        flags = [f"--benchmark_filter=^{name}$", "--benchmark_min_time=0.05", "--benchmark_format=json"]
-        return 1 / float(json.loads(output(programs / "hearth-micro", *flags))["benchmarks"][0]["real_time"])
-
-    return measure
+def release(version: str, *targets: str) -> pathlib.Path:
+    """Builds the targets from git's history, with today's hot_paths, and returns the directory of their programs."""
+    directory = ROOT / "build" / version
+    script = """mkdir -p "$1/source"; git archive "$2" | tar -xC "$1/source"; cd "$1"
+        printf '%s\\n' "add_executable(hot_paths $3)" 'target_link_libraries(hot_paths hearth)' >>source/CMakeLists.txt
+        cmake -S source -G Ninja -DCMAKE_UNITY_BUILD=ON -DCMAKE_UNITY_BUILD_BATCH_SIZE=0 -DBUILD_TESTING=OFF \\
+            -DCMAKE_RUNTIME_OUTPUT_DIRECTORY="$1/bin"
+        cmake --build . --parallel 2 --target "${@:4}" """
+    if not all((directory / "bin" / target).exists() for target in targets):
+        subprocess.run(["bash", "-euc", script, "release", directory, RELEASES[version],
+                        f'"{ROOT}/bench/micro/hot_paths.cpp"', *targets], cwd=ROOT, stdout=sys.stderr, check=True)
+    return directory / "bin"
 
 
-def all_measures(programs: pathlib.Path) -> dict[str, Measure]:
-    listed = output(programs / "hearth-bench", "list").split("\n\n")[0].splitlines()
-    names = [line.split()[0] for line in listed if line.startswith(" ")]
-    micros = output(programs / "hearth-micro", "--benchmark_list_tests").split()
-    return {
-        **{name: workload(name) for name in names + MORE_SHAPES if name not in NO_RATE},
-        **{name: micro(name) for name in micros if "boost" not in name},
-    }
+def beside(name: str, command: str, label: str, other: pathlib.Path, least: float, *more: str) -> Row:
+    return Row(name, ported(built(command), f"{label}={built(command, other)}", *more),
+               [f"throughput/{label}>={least}"])
 
 
-def compare(name: str, measure: Measure, other: pathlib.Path, rounds: int) -> Iterator[Finding]:
-    builds = {"this": pathlib.Path(BENCH).parent, "other": other}
-    speeds = interleaved({which: functools.partial(measure, programs) for which, programs in builds.items()}, rounds)
-    yield Finding(name, "speed", [own / theirs for own, theirs in zip(speeds["this"], speeds["other"])],
-                  at_least(TARGET), "the other build")
+def workloads(label: str, other: pathlib.Path) -> Iterator[Row]:
+    for workload in WORKLOADS:
+        yield beside(workload, f"hearth-bench run {workload} --rounds 1 --warm-up 60ms --json", label, other, 0.95,
+                     "--rate", r'"throughput": ([^,]+)')
 
 
-def main() -> int:
-    parser = parser_for(__doc__)
-    parser.add_argument("other", type=pathlib.Path, help="the directory of the other build's programs")
-    parser.add_argument("names", nargs="*", help="only those whose names begin with one of these")
-    options = parser.parse_intermixed_args()
-    ours, theirs = all_measures(pathlib.Path(BENCH).parent), all_measures(options.other)
-    cases = [(name, measure, options.other) for name, measure in ours.items()
-             if name in theirs and name.startswith(tuple(options.names or [""]))]
-    found = Study("against", each(compare, cases), ["speed over the other build"]).run(options)
-    return 1 if any(finding.verdict == "missed" for finding in found) else 0
+def releases() -> Iterator[Row]:
+    first = release("0.1.0", "hot_paths")
+    for path in IN_THE_FIRST:
+        yield beside(path, f"hot_paths {path} 2000000", "0.1.0", first, 1, *OWN_LOAD[:2])
+    last = release("0.2.0", "hearth-bench", "thrift_leaf", "http_gateway", "driver_calls")
+    yield from workloads("0.2.0", last)
+    for name, protocol, port, _ in services.examples():
+        yield beside(f"{name}, split, 64", f"{port} --port {{port}}", "0.2.0", last, 0.95,
+                     "--load", load(protocol, 64), "--cpus=split", *OWN_LOAD)
+    with services.back_ends() as flags:
+        for name, calls in services.driver_calls(flags):
+            yield beside(name, calls, "0.2.0", last, 0.95, *services.DRIVER_CALLS)
+
+
+def instructions() -> str:
+    programs = [BIN / "hot_paths", release("0.1.0", "hot_paths") / "hot_paths"]
+    return table(["Instructions", "Now", "In 0.1.0"],
+                 [[path, *(f"{count_instructions(program, path):.0f}" for program in programs)]
+                  for path in IN_THE_FIRST])
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("other", type=pathlib.Path)
+    results = [measure(row)["results"][0] for row in workloads("the other", parser.parse_args().other.resolve())]
+    print(ratios(results))
+    sys.exit(any(target["outcome"] == "missed" for result in results for target in result["targets"]))

@@ -122,25 +122,26 @@ def sql(server: Server, statements: str) -> str:
     return subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True, timeout=PATIENCE_S).stdout
 
 
-def sysbench(server: Server, *arguments: str, test: str = "oltp_read_write") -> list[str]:
+def sysbench(port: int | str, *arguments: str, test: str = "oltp_read_write") -> list[str]:
     """The command that loads MariaDB, given arguments such as "--threads=64", "--time=10" and "run"."""
     scripts = USR / "share/sysbench"
     return ["env", f"LUA_PATH={scripts}/?.lua", str(USR / "bin/sysbench"), f"{scripts}/{test}.lua",
-            "--mysql-host=127.0.0.1", f"--mysql-port={server.port}", "--mysql-user=root", f"--tables={TABLES}",
+            "--mysql-host=127.0.0.1", f"--mysql-port={port}", "--mysql-user=root", f"--tables={TABLES}",
             f"--table-size={ROWS}", *arguments]
 
 
+def mariadb_command(data: pathlib.Path, port: int | str) -> list[str]:
+    return [str(USR / "sbin/mariadbd"), "--no-defaults", f"--basedir={USR}", f"--datadir={data}", f"--tmpdir={data}",
+            f"--socket={data}/socket", "--bind-address=127.0.0.1", f"--port={port}", "--skip-name-resolve",
+            "--max-connections=1100", "--max-prepared-stmt-count=100000", "--innodb-buffer-pool-size=512M",
+            "--innodb-flush-log-at-trx-commit=0", *(["--user=root"] if os.geteuid() == 0 else [])]
+
+
 @contextlib.contextmanager
-def mariadb_on(data: pathlib.Path, launcher: Sequence[str] = (), cpus: Sequence[int] = (),
-               flags: Sequence[str] = (), log: pathlib.Path = FETCHED / "mariadb.log") -> Iterator[Server]:
-    """Runs MariaDB on the directory `data`. "--thread-handling=pool-of-threads" among `flags` chooses its own pool."""
+def mariadb_on(data: pathlib.Path, launcher: Sequence[str] = (),
+               log: pathlib.Path = FETCHED / "mariadb.log") -> Iterator[Server]:
     port = free_port()
-    command = [*on_cpus(cpus), *launcher, str(USR / "sbin/mariadbd"), "--no-defaults", f"--basedir={USR}",
-               f"--datadir={data}", f"--tmpdir={data}", f"--socket={data}/socket", "--bind-address=127.0.0.1",
-               f"--port={port}", "--skip-name-resolve", "--max-connections=1100", "--max-prepared-stmt-count=100000",
-               "--innodb-buffer-pool-size=512M", "--innodb-flush-log-at-trx-commit=0",
-               *(["--user=root"] if os.geteuid() == 0 else []), *flags]
-    with serving(command, port, log) as server:
+    with serving([*launcher, *mariadb_command(data, port)], port, log) as server:
         sql(server, "SELECT 1")  # It listens before it is ready.
         yield server
 
@@ -157,7 +158,7 @@ def prepared_database() -> pathlib.Path:
                            stdout=subprocess.DEVNULL, check=True)
             with mariadb_on(partial) as server:
                 sql(server, "CREATE DATABASE sbtest")
-                subprocess.run(sysbench(server, "prepare"), stdout=subprocess.DEVNULL, check=True)
+                subprocess.run(sysbench(server.port, "prepare"), stdout=subprocess.DEVNULL, check=True)
             partial.rename(prepared)
     return prepared
 
@@ -167,10 +168,3 @@ def fresh_database() -> Iterator[pathlib.Path]:
     """A copy of sysbench's tables, in memory so that no disk sets the pace."""
     with tempfile.TemporaryDirectory(prefix="hearth-mariadb-", dir="/dev/shm") as directory:
         yield pathlib.Path(shutil.copytree(prepared_database(), f"{directory}/data"))
-
-
-@contextlib.contextmanager
-def mariadb(launcher: Sequence[str] = (), cpus: Sequence[int] = (), flags: Sequence[str] = ()) -> Iterator[Server]:
-    """As mariadb_on, with a fresh database."""
-    with fresh_database() as data, mariadb_on(data, launcher, cpus, flags) as server:
-        yield server

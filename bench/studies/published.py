@@ -1,29 +1,32 @@
 """Repeats published Linux and FreeBSD experiments in the simulator."""
 
-from study import SIXTEEN_LLCS, TWO_SOCKETS, bench, change, in_parallel, simulate, table
+from collections.abc import Iterator, Mapping
+
+from machines import SIXTEEN_LLCS, TWO_SOCKETS, simulate
+from study import bench, change, in_parallel, table
 
 LOADS = [25, 50, 75, 100, 125, 150, 175, 200]
 BRIEF = {"warm_up": "4ms", "duration": "4ms"}
 
 
-def sis_cache_cell(flags: dict[str, object]) -> str:
-    found = bench(["sis-cache"], [], **flags)
+def sis_cache_cell(flags: Mapping[str, object]) -> str:
+    found = bench("sis-cache", **flags)
     off, on = found["without"], found["with"]
     return f"{change(on['throughput'], off['throughput'])}; {off['moved_share']:.0%} → {on['moved_share']:.1%}"
 
 
-def sis_cache() -> None:
+def sis_cache() -> Iterator[str]:
     counts = [168, 224, 280]
     times: dict[str, dict[str, object]] = {
         "2 µs": {}, "10 µs": {"idle_exit": "10us"}, "10 µs, and a race of 1 µs": {"idle_exit": "10us", "race": "1us"}}
-    print("Simulated Linux: throughput with SIS_CACHE, and wakeups moved without → with.\n")
-    table(["An idle CPU wakes in", *(f"{count} pairs" for count in counts)],
-          [[name, *in_parallel(sis_cache_cell, [{**flags, "pairs": count} for count in counts])]
-           for name, flags in times.items()])
+    yield "Simulated Linux: throughput with SIS_CACHE, and wakeups moved without → with.\n"
+    yield table(["An idle CPU wakes in", *(f"{count} pairs" for count in counts)],
+                [[name, *in_parallel(sis_cache_cell, [flags | {"pairs": count} for count in counts])]
+                 for name, flags in times.items()])
     conditions = ["strict", "scan-limit", "pull", "sync", "idle-balance"]
-    table(["Left out", "224 pairs, at 10 µs"],
-          zip([f"`{name}`" for name in conditions],
-              in_parallel(sis_cache_cell, [{"idle_exit": "10us", "without": name} for name in conditions])))
+    yield table(["Left out", "224 pairs, at 10 µs"],
+                zip([f"`{name}`" for name in conditions],
+                    in_parallel(sis_cache_cell, [{"idle_exit": "10us", "without": name} for name in conditions])))
 
 
 def reservation_row(workload: str, topology: str, name: str) -> list[str]:
@@ -59,22 +62,26 @@ def groups_row(case: tuple[str, str, str, int]) -> list[str]:
     return [f"`{workload}` × {handlers}, {name}", *cells]
 
 
-def main() -> None:
-    sis_cache()
+def parts() -> Iterator[str]:
+    yield from sis_cache()
     machines = [(TWO_SOCKETS, "2 LLCs"), (SIXTEEN_LLCS, "16 LLCs")]
-    print("Simulated: `reserve-only` against `previous-first`, and wakeups moved without → with.\n")
+    yield "Simulated: `reserve-only` against `previous-first`, and wakeups moved without → with.\n"
     rows = [reservation_row(w, *machine) for machine in machines for w in ("tcp-rr", "tbench")]
     rows.append(reservation_row("schbench", *machines[1]))
-    table(["Load", *(f"{load}%" for load in LOADS)], rows)
+    yield table(["Load", *(f"{load}%" for load in LOADS)], rows)
 
-    print("Simulated: `build` with whole cores first, against without.\n")
-    table(["Load", "`previous-first`", "`default`"], in_parallel(whole_cores_row, [25, 50, 75]))
+    yield "Simulated: `build` with whole cores first, against without.\n"
+    yield table(["Load", "`previous-first`", "`default`"], in_parallel(whole_cores_row, [25, 50, 75]))
 
-    print("Simulated: groups against `groups=off`.\n")
+    yield "Simulated: groups against `groups=off`.\n"
     sizes = [("hackbench-pipes", 1), ("hackbench-pipes", 4), ("schbench", 32), ("stream", 8), ("stream", 32)]
     cases = [(w, *machine, count) for machine in machines for w, count in sizes]
-    table(["Workload", "At wakeup", "At balance"], in_parallel(groups_row, cases))
+    yield table(["Workload", "At wakeup", "At balance"], in_parallel(groups_row, cases))
+
+
+def tables() -> str:
+    return "\n".join(parts())
 
 
 if __name__ == "__main__":
-    main()
+    print(tables())

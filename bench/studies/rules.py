@@ -1,58 +1,68 @@
-"""Simulates what each of the scheduler's rules is worth, the reservation above all."""
+"""What it costs to switch each of the scheduler's rules off, on live servers and in the simulator."""
 
+import argparse
+import subprocess
 from collections.abc import Sequence
 
-from study import SETTLING, SIXTEEN_LLCS, change, cores, in_parallel, simulate, table
-
-SMT = "pack:2 [numa] l3:2(size=32MiB) l2:8(size=512KiB) core:1 pu:2"
-MACHINES = {"1 LLC of 32": cores(1, 32), "4 LLCs of 8": cores(4, 8), "4 LLCs of 8, SMT": SMT,
-            "4 LLCs of 4, SMT": SMT.replace("l2:8", "l2:4"), "16 LLCs of 8, SMT": SIXTEEN_LLCS}
-BRIEF = {"warm_up": "10ms", "duration": "10ms"}
-RULES = ["reservation=off", "reservation=strict", "handoff=off", "wait_warm=off", "siblings=off",
-         "whole_cores=off", "steal=off", "balance=off", "spin=off", "groups=off", "min_run=scaled",
-         "pack=off", "kinds=off", "homes=off", "pairs=off"]
-CASES = [("warm", 150), ("visitors", 86), ("hog", 100), ("skew", 100), ("compute", 150),
-         ("erratic", 150), ("mixed", 100), ("tcp-rr", 100), ("producer-consumer", 50), ("build", 50),
-         ("per-request", 150), ("fan-out", 100)]
+from machines import SETTLING, cores, simulate
+from study import BENCH, BIN, OWN_LOAD, Json, bench, change, in_parallel, load, policy_flags, publish, table
 
 
-def visitors() -> None:
-    policies = ["previous-first", "reserve-only", "default,reservation=off", "default"]
-    results = simulate("visitors", cores(1, 56), policies, seeds=3, handlers=48, **BRIEF)
-    print("Simulated: `visitors`, 48 handlers on 56 workers.\n")
-    table(["Policy", "Requests/s", "Moved", "p99"],
-          [[f"`{policy}`", f"{r['throughput'] / 1e6:.2f}M", f"{r['moved_share']:.2%}", f"{r['p99_ns'] / 1000:.0f} µs"]
-           for policy, r in zip(policies, results)])
+def serve(words: str, timing: str = "--warm-up 30ms --duration 70ms") -> list[str]:
+    return f"serve {words} {timing}".split()
 
 
-def worth(rule: str, cases: Sequence[tuple[str, str, int]]) -> None:
-    def row(case: tuple[str, str, int]) -> list[str]:
-        workload, machine, load = case
-        on, off = simulate(workload, MACHINES[machine], ["default", f"default,{rule}"], seeds=5, load=load, **BRIEF)
-        return [f"`{workload}` at {load}%", machine, change(on["throughput"], off["throughput"]),
-                change(on["p99_ns"], off["p99_ns"]), f"{off['moved_share']:.1%} → {on['moved_share']:.1%}"]
+# Each server's figure, and how to measure it. The client is another process.
+SERVERS: dict[str, tuple[str, Sequence[str]]] = {
+    "echo, split, 64": ("throughput", serve("--cpus split --connections 64")),
+    "echo, shared, 8": ("throughput", serve("--cpus shared --connections 8")),
+    "sessions, shared": ("throughput", serve("sessions --cpus shared")),
+    "a crowd, split": ("throughput", serve("crowd --cpus split")),
+    "shards, shared, 64": ("throughput", serve("shards --cpus shared --connections 64")),
+    "Thrift under hearth-run, shared, 64": ("throughput", [
+        "try", "--server", f"'{BIN}/thrift_threaded' --port {{port}}", *OWN_LOAD,
+        "--load", load("thrift", 64, "--warm-up 60ms --duration 100ms")]),
+    "CPU a request at a light load": ("cpu_per_request_ns", serve("--cpus shared --connections 64 --rate 20k")),
+    "p99 beside long requests": ("p99_ns", serve("uneven --cpus split --rate 10k", "--warm-up 100ms --duration 150ms")),
+}
+MACHINE = cores(2, 8, 2)
+LOADS = {"warm": 150, "visitors": 86, "hog": 100, "skew": 100, "compute": 150, "mixed": 100, "service": 100,
+         "tcp-rr": 100, "schbench": 50, "producer-consumer": 50, "build": 50, "per-request": 150, "fan-out": 100}
 
-    print(f"Simulated: `default` against `{rule}`, as medians of five seeds.\n")
-    table(["Workload", "Machine", "Throughput", "p99", "Moved"], in_parallel(row, cases))
+
+def live_cell(ratio: Json | None) -> str:
+    """The ratio is the default policy's figure over this one's."""
+    if ratio is None:
+        return "n/a"
+    text = change(1, ratio["median"])
+    return f"**{text}**" if ratio["outcome"] in ("better", "worse") else text
 
 
-def each_rule() -> None:
-    def column(case: tuple[str, int]) -> list[str]:
-        policies = ["default", *(f"default,{rule}" for rule in RULES)]
-        usual, *others = simulate(case[0], SMT, policies, load=case[1], duration="10ms",
-                                  warm_up=SETTLING.get(case[0], "10ms"))
+def tables(rounds: int) -> str:
+    listed = subprocess.run([BENCH, "list"], stdout=subprocess.PIPE, text=True, check=True).stdout
+    switches = listed.rpartition("=off")[2].split()
+    policies = ["default", *(f"default,{switch}=off" for switch in switches)]
+
+    def live(figure: str, words: Sequence[str]) -> list[str]:
+        result, = bench(*words, *policy_flags(policies), rounds=rounds)["results"]
+        return [live_cell(other["ratios"].get(figure)) for other in result["policies"][1:]]
+
+    def simulated(workload: str) -> list[str]:
+        usual, *others = simulate(workload, MACHINE, policies, load=LOADS[workload], duration="10ms",
+                                  warm_up=SETTLING.get(workload, "10ms"))
         return [change(other["throughput"], usual["throughput"]) for other in others]
 
-    print("Simulated: throughput with one rule changed, on 4 LLCs of 8 cores with 2 threads each.\n")
-    table(["Change", *(f"`{workload}`" for workload, _ in CASES)],
-          zip([f"`{rule}`" for rule in RULES], *in_parallel(column, CASES)))
+    names = [f"`{switch}`" for switch in switches]
+    return "\n".join([
+        table(["Live, without", *SERVERS], zip(names, *(live(*server) for server in SERVERS.values()))),
+        table(["Simulated, without", *(f"`{name}`" for name in LOADS)], zip(names, *in_parallel(simulated, LOADS)))])
 
 
 if __name__ == "__main__":
-    visitors()
-    worth("reservation=off", [("hog", "1 LLC of 32", 60), ("visitors", "1 LLC of 32", 25),
-                              ("schbench", "4 LLCs of 8, SMT", 50), ("schbench", "4 LLCs of 4, SMT", 25),
-                              ("warm", "1 LLC of 32", 100), ("hackbench", "1 LLC of 32", 100)])
-    worth("groups=off", [("schbench", "4 LLCs of 4, SMT", 25), ("hackbench-pipes", "4 LLCs of 8", 100),
-                         ("stream", "4 LLCs of 8", 60), ("stream", "16 LLCs of 8, SMT", 12)])
-    each_rule()
+    parser = argparse.ArgumentParser(prog="./dev ablation", description=__doc__)
+    parser.add_argument("--rounds", type=int, default=9)
+    parser.add_argument("--publish", action="store_true", help="rewrite the manual's tables")
+    options = parser.parse_args()
+    print(text := tables(options.rounds))
+    if options.publish:
+        publish("ablation", text)

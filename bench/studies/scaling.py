@@ -1,6 +1,7 @@
 """Simulates the scheduler's own cost for each wakeup on 256 workers, against its cost on 8."""
 
-from study import PLACEMENT, bench, cores, in_parallel, table
+from machines import PLACEMENT, cores, simulate
+from study import in_parallel, table
 
 SMALL = cores(1, 8)
 LARGE = {"32 LLCs": "pack:2 [numa] " + cores(16, 8), "2 LLCs": "pack:2 [numa] " + cores(1, 128)}
@@ -9,7 +10,7 @@ LOADS = [25, 100]
 
 def cost(workload: str, load: int, topology: str) -> int:
     duration = "100ms" if topology == SMALL else "4ms"
-    run = bench(["simulate", workload], ["default"], topology=topology, load=load, warm_up="8ms", duration=duration)
+    run, = simulate(workload, topology, ["default"], load=load, warm_up="8ms", duration=duration)
     return int(run["each_wakeup"]["scheduler_ns"])
 
 
@@ -21,7 +22,10 @@ def row(workload: str) -> list[str]:
     return cells
 
 
+def tables() -> str:
+    return table(["Simulated", *(name for load in LOADS for name in (f"8, at {load}%", *LARGE))],
+                 in_parallel(row, [*PLACEMENT, "tcp-rr", "producer-consumer", "schbench"]))
+
+
 if __name__ == "__main__":
-    print("Simulated: the scheduler's time for each wakeup on 8 workers, and on 256 as a multiple of that.\n")
-    table(["Workload", *(name for load in LOADS for name in (f"8, at {load}%", *LARGE))],
-          in_parallel(row, [*PLACEMENT, "tcp-rr", "producer-consumer", "schbench"]))
+    print(tables())

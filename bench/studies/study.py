@@ -1,65 +1,64 @@
-"""What the studies share: running hearth-bench, printing tables and saving them."""
+"""What the studies share. hearth-bench runs the rounds and judges them, and this asks for them and shows the results."""
 
 import concurrent.futures
-import csv
+import dataclasses
 import json
-import math
 import os
 import pathlib
-import statistics
+import re
 import subprocess
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
 
 ROOT = pathlib.Path(__file__).resolve().parents[2]
 BENCH = os.environ.get("HEARTH_BENCH", str(ROOT / "build/release/bin/hearth-bench"))
-
-PLACEMENT = ["warm", "visitors", "hog", "skew", "compute", "erratic"]
-DATA = ["per-request", "shards", "fan-out"]
-# Simulated warm-ups. Each of a worker's homes must try both of its ways before the figures settle.
-SETTLING = {"shards": "100ms", "fan-out": "100ms"}
-BASELINES = ["previous-first", "any-idle", "never-migrate"]
-
-# Sapphire Rapids and Zen 3, the shapes of the machines in the published experiments.
-TWO_SOCKETS = "pack:2 [numa] l3:1(size=105MiB) l2:56(size=2MiB) core:1 pu:2"
-SIXTEEN_LLCS = "pack:2 [numa] l3:8(size=32MiB) l2:8(size=512KiB) core:1 pu:2"
+BIN = pathlib.Path(BENCH).parent
 
 Json = dict[str, Any]
 Item = TypeVar("Item")
 Answer = TypeVar("Answer")
 
+# How `hearth-bench try` reads what `hearth-bench load` prints.
+OWN_LOAD = ["--rate", r"^requests/s (.*)", "--p50", r"^p50 (.*)", "--p99", r"^p99 (.*)",
+            "--longest-pause", r"^longest pause (.*)"]
 
-def cores(llcs: int, each: int) -> str:
-    """A machine without SMT."""
-    return f"l3:{llcs}(size=32MiB) l2:{each}(size=512KiB) core:1 pu:1"
+
+@dataclasses.dataclass(frozen=True)
+class Row:
+    """One comparison, with the words that hearth-bench needs for it."""
+
+    name: str
+    words: Sequence[str]
+    targets: Sequence[str] = ()
+    rounds: int = 6
+    most_rounds: int = 24
+    in_every_round: bool = False  # An interval of six rounds runs from the worst to the best.
+
+    def arguments(self) -> list[str]:
+        return [*self.words, f"--rounds={self.rounds}", f"--most-rounds={self.most_rounds}",
+                *(f"--target={target}" for target in self.targets)]
 
 
-def bench(arguments: Sequence[str], policies: Iterable[str], **flags: object) -> Json:
-    command = [BENCH, *arguments, "--json", *(f"--policy={policy}" for policy in policies)]
-    command += [f"--{name.replace('_', '-')}={value}" for name, value in flags.items()]
+def bench(*arguments: str, **flags: object) -> Json:
+    command = [BENCH, *arguments, "--json", *(f"--{name.replace('_', '-')}={value}" for name, value in flags.items())]
     document: Json = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
     return document
 
 
-def simulate(
-    workload: str, topology: str, policies: Sequence[str], seeds: int = 1, **flags: object
-) -> list[dict[str, float]]:
-    """Each policy's figures, as medians over the seeds."""
-    runs = [
-        bench(["simulate", workload], policies, topology=topology, seed=seed + 1, **flags)["policies"]
-        for seed in range(seeds)
-    ]
-    return [
-        {
-            figure: statistics.median(run[which][figure] for run in runs)
-            for figure in ("throughput", "moved_share", "p99_ns", "background")
-        }
-        for which in range(len(policies))
-    ]
+def policy_flags(policies: Iterable[str]) -> list[str]:
+    return [f"--policy={policy}" for policy in policies]
+
+
+def load(protocol: str, connections: int, flags: str = "--warm-up 200ms --duration 400ms") -> str:
+    return f"'{BENCH}' load {protocol} --port {{port}} --connections {connections} {flags}"
+
+
+def contenders(result: Json) -> dict[str, Json]:
+    return {each.get("policy") or each["peer"]: each for each in result["policies"] + result.get("peers", [])}
 
 
 def in_parallel(function: Callable[[Item], Answer], items: Iterable[Item]) -> list[Answer]:
-    with concurrent.futures.ThreadPoolExecutor(os.cpu_count()) as pool:
+    with concurrent.futures.ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         return list(pool.map(function, items))
 
 
@@ -67,33 +66,13 @@ def change(new: float, old: float) -> str:
     return f"{new / old - 1:+.0%}" if old else "n/a"
 
 
-def interval(ratios: Sequence[float]) -> tuple[float, float] | None:
-    """The median's 95% interval, as bench/common/statistics.cpp works it out, given enough ratios."""
-    ordered, count = sorted(ratios), len(ratios)
-    rank = sum(sum(math.comb(count, k) for k in range(r + 1)) <= 0.025 * 2**count for r in range(count))
-    return (ordered[rank - 1], ordered[-rank]) if rank else None
+def table(heading: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    return "".join(f"| {' | '.join(row)} |\n" for row in [heading, ["---"] * len(heading), *rows])
 
 
-def entries(result: Json) -> dict[str, Json]:
-    return {entry.get("policy") or entry["peer"]: entry for entry in result["policies"] + result.get("peers", [])}
-
-
-def interleaved(ways: Mapping[str, Callable[[], Answer]], rounds: int) -> dict[str, list[Answer]]:
-    """Each way's answer in each round, in an order that rotates."""
-    names = list(ways)
-    answers: dict[str, list[Answer]] = {name: [] for name in names}
-    for number in range(rounds):
-        for name in names[number % len(names):] + names[:number % len(names)]:
-            answers[name].append(ways[name]())
-    return answers
-
-
-def table(heading: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    for row in [heading, ["---"] * len(heading), *rows]:
-        print("| " + " | ".join(row) + " |")
-    print(flush=True)
-
-
-def save_csv(file: pathlib.Path, heading: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    with file.open("w", encoding="utf-8", newline="") as out:
-        csv.writer(out, lineterminator="\n").writerows([heading, *rows])
+def publish(name: str, text: str) -> None:
+    """Puts the text in the manual, between the comments `<!-- NAME -->` and `<!-- end -->`."""
+    marked = re.compile(f"(?<=<!-- {name} -->\n).*?(?=<!-- end -->)", re.DOTALL)
+    page, = (page for page in ROOT.glob("docs/**/*.md") if marked.search(page.read_text(encoding="utf-8")))
+    page.write_text(marked.sub(lambda _: f"\n{text}\n", page.read_text(encoding="utf-8"), count=1),
+                    encoding="utf-8")

@@ -4,15 +4,17 @@ What a move costs varies from round to round on a virtual machine, so each round
 the walk times measured in it. The figures are medians over the rounds.
 """
 
+import functools
 import statistics
 
-from study import BASELINES, PLACEMENT, Json, bench, cores, simulate, table
+from machines import BASELINES, PLACEMENT, cores, simulate
+from study import Json, bench, in_parallel, policy_flags, table
 
 POLICIES = ["default", "reserve-only", *BASELINES]
 ROUNDS = 31
 
 
-def simulate_round(result: Json, walk: Json) -> list[dict[str, float]]:
+def simulate_round(result: Json, walk: Json) -> list[Json]:
     state = result["shape"]["state_bytes"]
     lines = state / 64
     return simulate(
@@ -27,7 +29,7 @@ def simulate_round(result: Json, walk: Json) -> list[dict[str, float]]:
     )
 
 
-def cell(live: list[Json], simulated: list[dict[str, float]]) -> str:
+def cell(live: list[Json], simulated: list[Json]) -> str:
     pairs = list(zip(live, simulated))
     error = statistics.median(s["throughput"] / max(r["throughput"], 1) - 1 for r, s in pairs)
     points = statistics.median(100 * (s["moved_share"] - r["moved_share"]) for r, s in pairs)
@@ -35,19 +37,18 @@ def cell(live: list[Json], simulated: list[dict[str, float]]) -> str:
     return text if abs(error) <= 0.15 and abs(points) <= 10 else f"**{text} (miss)**"
 
 
-def main() -> None:
-    live = bench(["compare", *PLACEMENT], POLICIES, workers=2, rounds=ROUNDS, duration="60ms")
+def tables() -> str:
+    live = bench("compare", *PLACEMENT, *policy_flags(POLICIES), workers=2, rounds=ROUNDS, duration="60ms")
     rows = []
     for result in live["results"]:
-        rounds = [simulate_round(result, walk) for walk in result["walks"]]
+        rounds = in_parallel(functools.partial(simulate_round, result), result["walks"])
         cells = [
             cell(series["rounds"], [figures[which] for figures in rounds])
             for which, series in enumerate(result["policies"])
         ]
         rows.append([f"`{result['workload']}`", *cells])
-    print("Simulated against live: error in throughput, and in points of the share moved.\n")
-    table(["Workload", *(f"`{policy}`" for policy in POLICIES)], rows)
+    return table(["Simulated against live", *(f"`{policy}`" for policy in POLICIES)], rows)
 
 
 if __name__ == "__main__":
-    main()
+    print(tables())

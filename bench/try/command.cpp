@@ -43,7 +43,6 @@ Command::Command(const std::string& line, Setting setting) : role_{std::move(set
   if (!output_) throw std::system_error{errno, std::generic_category(), "a temporary file"};
   const int output = ::fileno(output_.get());
   ::fcntl(output, F_SETFD, FD_CLOEXEC);
-  ::fcntl(output, F_SETFL, O_APPEND);
   const std::array<int, 2> ends = open_link(Link::unix_socket);
   control_ = hearth::detail::os::Fd{ends[0]};
   const hearth::detail::os::Fd theirs{ends[1]};
@@ -52,8 +51,9 @@ Command::Command(const std::string& line, Setting setting) : role_{std::move(set
                                  fmt::format("{}ns", setting.stop_limit.count()), "/usr/bin/env"};
   words.insert(words.end(), setting.launcher.begin(), setting.launcher.end());
   words.insert(words.end(), {"bash", "-c", line});
-  supervisor_.emplace(std::move(words), std::initializer_list{theirs.get(), output, output},
-                      std::vector<std::string>{}, setting.cpus);
+  supervisor_ =
+      std::make_unique<Child>(std::move(words), std::initializer_list{theirs.get(), output, output},
+                              std::vector<std::string>{}, setting.cpus);
 }
 
 std::optional<Ending> Command::wait(Instant time, const Interrupt& interrupt) {
@@ -61,6 +61,7 @@ std::optional<Ending> Command::wait(Instant time, const Interrupt& interrupt) {
   Ending ending{};
   if (::recv(control_.get(), &ending, sizeof ending, MSG_WAITALL) != sizeof ending)
     throw failure("has lost its supervisor");
+  if (ending.has_lost_output) throw failure("printed more than a temporary file had room for");
   return ending_ = ending;
 }
 
@@ -81,7 +82,8 @@ std::ifstream Command::output() const {
 }
 
 std::runtime_error Command::failure(const std::string& what) const {
-  const std::string ending = ending_ ? how_it_ended(ending_->status) + ' ' : "";
+  const std::string ending =
+      ending_ && ending_->status != 0 ? how_it_ended(ending_->status) + ' ' : "";
   return std::runtime_error{
       fmt::format("{} {}. {}{}", role_, what, ending, last_lines_of(output()))};
 }

@@ -55,7 +55,7 @@ class Command {
   std::string role_;
   std::unique_ptr<std::FILE, int (*)(std::FILE*)> output_{std::tmpfile(), std::fclose};
   hearth::detail::os::Fd control_;
-  std::optional<Child> supervisor_;
+  std::unique_ptr<Child> supervisor_;
   std::optional<Ending> ending_;
 };
 

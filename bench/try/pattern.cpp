@@ -11,6 +11,14 @@
 namespace bench {
 namespace {
 
+// A group such as ([0-9.]+) stops short of the unit in "1.2ms", and of the thousands in "12,345".
+std::string rest_of_number(const std::string& after) {
+  static const std::regex rest{R"(((,\d{3})+(\.\d+)?(?!,?\d))?((k|K|M|ns|us|µs|ms|s)\b)?)"};
+  std::smatch found;
+  return std::regex_search(after, found, rest, std::regex_constants::match_continuous) ? found.str()
+                                                                                       : "";
+}
+
 // Any other comma might be a decimal point, and stays to be refused.
 std::string without_separators(std::string number) {
   static const std::regex in_thousands{R"(\s*[1-9]\d{0,2}(,\d{3})+([^,\d][^,]*)?)"};
@@ -48,6 +56,7 @@ auto Pattern::read(const Command& command, auto parse) const {
     for (std::sregex_iterator match{line.begin(), line.end(), expression_}, end; match != end;
          ++match) {
       last = match->str(1);
+      if ((*match)[1].second == (*match)[0].second) *last += rest_of_number(match->suffix());
     }
   });
   const std::string pattern = fmt::format("{} '{}'", flag_, printable(text_));

@@ -37,6 +37,12 @@ std::vector<std::filesystem::path> entries_of(const std::filesystem::path& direc
   return entries;
 }
 
+std::string text_in(pid_t process, std::string_view file) {
+  std::string text;
+  std::getline(std::ifstream{fmt::format("/proc/{}/{}", process, file)}, text, '\0');
+  return text;
+}
+
 struct ProcessStatus {
   pid_t parent = 0;
   Duration children_cpu{};
@@ -45,8 +51,7 @@ struct ProcessStatus {
 // The columns are counted from the end of the name, which may hold any character.
 ProcessStatus status_of(pid_t process) {
   enum Column : std::uint8_t { parent = 1, children_user = 13, children_system = 14 };
-  std::string text;
-  std::getline(std::ifstream{fmt::format("/proc/{}/stat", process)}, text, '\0');
+  const std::string text = text_in(process, "stat");
   const Columns columns = columns_of(text.substr(text.rfind(')') + 1));
   if (columns.size() <= children_system) return {};
   const long ticks = std::stol(columns[children_user]) + std::stol(columns[children_system]);
@@ -105,6 +110,14 @@ Duration cpu_time_under(pid_t root) {
   for (const pid_t process : processes_under(root))
     total += cpu_time_of(process) + status_of(process).children_cpu;
   return total;
+}
+
+bool any_loads(pid_t root, std::string_view library) {
+  return std::ranges::any_of(processes_under(root), [library](pid_t process) {
+    const std::string maps = text_in(process, "maps");
+    return text_in(process, "comm") != "bash\n" &&
+           (maps.empty() || maps.find(library) != std::string::npos);
+  });
 }
 
 bool listens(pid_t root, std::optional<std::uint16_t> port) {

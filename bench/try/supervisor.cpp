@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <poll.h>
+#include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
@@ -10,8 +11,10 @@
 
 #include <algorithm>
 #include <array>
+#include <climits>
 #include <csignal>
 #include <cstdlib>
+#include <iostream>
 #include <thread>
 
 #include "live/child.hpp"
@@ -25,17 +28,22 @@ namespace {
 class Supervisor {
  public:
   explicit Supervisor(std::vector<std::string> words)
-      : command_{std::move(words), {nothing_.get()}} {}
+      : command_{std::move(words), {nothing_.get(), pipe_[1], pipe_[1]}} {}
 
   void wait_for_end_or_order() {
     sigset_t signals;
     sigfillset(&signals);
     ::pthread_sigmask(SIG_SETMASK, &signals, nullptr);
-    const hearth::detail::os::Fd pending{::signalfd(-1, &signals, 0)};
-    std::array<pollfd, 2> watched{{{STDIN_FILENO, POLLIN, 0}, {pending.get(), POLLIN, 0}}};
+    const hearth::detail::os::Fd pending{::signalfd(-1, &signals, SFD_NONBLOCK)};
+    std::array<pollfd, 3> watched{
+        {{STDIN_FILENO, POLLIN, 0}, {pending.get(), POLLIN, 0}, {pipe_[0], POLLIN, 0}}};
     for (signalfd_siginfo signal{}; has_processes();) {
-      ::poll(watched.data(), watched.size(), -1);
-      if (watched[0].revents != 0 || ::read(pending.get(), &signal, sizeof signal) < 0) return;
+      // A server that logs each request must not wake this process each time.
+      if (!was_little_ || ::poll(watched.data(), 2, 2) == 0)
+        ::poll(watched.data(), watched.size(), -1);
+      if (watched[0].revents != 0) return;
+      while (::read(pending.get(), &signal, sizeof signal) > 0) {
+      }
     }
   }
 
@@ -53,20 +61,34 @@ class Supervisor {
   }
 
  private:
+  // Given the file itself, a command could empty it with `>/dev/stderr`.
+  void copy_output() {
+    int size = 0;
+    ::ioctl(pipe_[0], FIONREAD, &size);
+    std::string piece(static_cast<std::size_t>(size), '\0');
+    if (::read(pipe_[0], piece.data(), piece.size()) != size || !(std::cout << piece << std::flush))
+      has_lost_output_ = true;
+    was_little_ = size < PIPE_BUF;
+  }
+
   // Waits for those that have ended.
   bool has_processes() {
     for (;;) {
       int status = 0;
       rusage usage{};
       const pid_t ended = ::wait4(-1, &status, WNOHANG, &usage);
+      copy_output();
       if (ended <= 0) return ended == 0;
       if (ended != command_.pid()) continue;
-      const Ending ending{status, Clock::now() - began_, cpu_time_in(usage)};
+      const Ending ending{status, Clock::now() - began_, cpu_time_in(usage), has_lost_output_};
       ::send(STDIN_FILENO, &ending, sizeof ending, MSG_NOSIGNAL);
     }
   }
 
   hearth::detail::os::Fd nothing_{::open("/dev/null", O_RDONLY | O_CLOEXEC)};
+  std::array<int, 2> pipe_ = open_link(Link::pipe);
+  bool was_little_ = false;
+  bool has_lost_output_ = false;
   Instant began_ = Clock::now();
   Child command_;
 };

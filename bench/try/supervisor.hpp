@@ -22,6 +22,7 @@ struct Ending {
   int status;  // as waitpid() gives it
   Duration elapsed;
   Duration cpu;
+  bool has_lost_output;
 };
 
 // The supervisor exits with this if SIGTERM was not enough.

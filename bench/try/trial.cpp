@@ -12,14 +12,14 @@ namespace {
 constexpr std::string_view port_mark = "{port}";
 
 // Each of hearth's messages begins with its name, perhaps after a line that the program has not
-// ended, and goes on in indented lines.
+// ended, and goes on in indented lines. That on the command's own shell says nothing.
 std::string hearths_report_in(std::ifstream output) {
   constexpr std::size_t longest = 16'384;
   std::string report;
   bool is_inside = false;
   for_each_line(output, [&](const std::string& line) {
     const std::size_t begin = is_inside && line.starts_with("  ") ? 0 : line.find("hearth: ");
-    is_inside = begin != std::string::npos;
+    is_inside = begin != std::string::npos && !line.substr(begin).starts_with("hearth: bash (");
     if (is_inside && report.size() < longest) report += line.substr(begin) + '\n';
   });
   return report;
@@ -32,11 +32,11 @@ class Round {
         entrant_{entrant},
         interrupt_{interrupt},
         subject_{with_port(entrant.line),
-                 {role(trial.load.empty() ? "the program" : "the server"), trial.layout.server,
+                 {role(entrant.load.empty() ? "the program" : "the server"), trial.layout.server,
                   trial.stop_limit, entrant.launcher}} {}
 
   void run() {
-    if (trial_.load.empty()) {
+    if (entrant_.load.empty()) {
       ending_ = finish(subject_);
       cpu_ = ending_.cpu;
       return;
@@ -47,8 +47,14 @@ class Round {
       finish(before);
     }
     const Duration cpu_before = cpu_time_under(subject_.root());
-    ending_ = finish(load_.emplace(with_port(trial_.load), as_client("the load")));
+    ending_ = finish(load_.emplace(with_port(entrant_.load), as_client("the load")));
     cpu_ = std::max(cpu_time_under(subject_.root()) - cpu_before, Duration::zero());
+    if (!is_listening()) throw subject_.failure("stopped listening under its load");
+    if (entrant_.is_launched && !any_loads(subject_.root(), "libhearth-run")) {
+      warnings.emplace_back(
+          "The server ran without hearth, so it is compared with itself. It is linked statically, "
+          "is setuid, or was started without LD_PRELOAD.");
+    }
   }
 
   [[nodiscard]] Figures figures() const {
@@ -60,27 +66,50 @@ class Round {
     if (took == Duration::zero()) throw command.failure("took too little time to measure");
     Figures figures;
     figures.throughput = trial_.rate ? trial_.rate->rate_in(command) : 1 / seconds(took);
+    // On hearth that is a finding, and anywhere else a mistake.
+    if (figures.throughput == 0 && !entrant_.is_on_hearth)
+      throw command.failure("printed a rate of zero, so nothing was answered");
     figures.p50 = time(trial_.p50);
     figures.p99 = time(trial_.p99);
     figures.longest_pause = time(trial_.longest_pause);
     figures.cpus = seconds(cpu_) / seconds(ending_.elapsed);
-    figures.cpu_per_request = from_nanos(1e9 * figures.cpus / figures.throughput);
+    if (figures.throughput < 1e-6) return figures;
+    figures.cpu_per_request = trial_.cpu_time ? time(trial_.cpu_time)
+                                              : from_nanos(1e9 * figures.cpus / figures.throughput);
     return figures;
   }
 
-  Command& subject() noexcept { return subject_; }
+  // Returns what hearth has printed.
+  std::string stop() {
+    if (!subject_.stop()) {
+      warnings.push_back(
+          fmt::format("With {}, the server had to be killed {} after SIGTERM (--stop-limit).",
+                      entrant_.name, format_duration(trial_.stop_limit)));
+    }
+    interrupt_.wait({});
+    return hearths_report_in(subject_.output());
+  }
+
+  std::vector<std::string> warnings;
 
  private:
+  [[nodiscard]] bool knows_port() const {
+    return entrant_.line.find(port_mark) != std::string::npos;
+  }
+
+  [[nodiscard]] bool is_listening() const {
+    return listens(subject_.root(), knows_port() ? std::optional{port_} : std::nullopt);
+  }
+
   void await_server() {
-    const auto port =
-        entrant_.line.find(port_mark) != std::string::npos ? std::optional{port_} : std::nullopt;
     const Instant limit = Clock::now() + trial_.start_limit;
-    while (!listens(subject_.root(), port)) {
+    while (!is_listening()) {
       if (subject_.is_over(interrupt_)) throw subject_.failure("did not start");
       if (Clock::now() > limit) {
-        throw subject_.failure(fmt::format("did not listen on {} within {} (--start-limit)",
-                                           port ? fmt::format("port {}", *port) : "any socket",
-                                           format_duration(trial_.start_limit)));
+        throw subject_.failure(
+            fmt::format("did not listen on {} within {} (--start-limit)",
+                        knows_port() ? fmt::format("port {}", port_) : "any socket",
+                        format_duration(trial_.start_limit)));
       }
       interrupt_.wait(Clock::now() + std::chrono::milliseconds{10});
     }
@@ -125,7 +154,7 @@ class Round {
   const Trial& trial_;
   const Entrant& entrant_;
   const Interrupt& interrupt_;
-  std::uint16_t port_ = ntohs(Loopback{SOCK_STREAM}.address.sin_port);
+  std::uint16_t port_ = ntohs(Loopback{}.address.sin_port);
   Command subject_;
   std::optional<Command> load_;
   Ending ending_{};  // of the load, or else of the program
@@ -137,15 +166,16 @@ class Round {
 Trial::Outcome Trial::run(const Entrant& entrant, const Interrupt& interrupt) const {
   Round round{*this, entrant, interrupt};
   round.run();
-  return {round.figures(), !round.subject().stop()};
+  const Figures figures = round.figures();
+  round.stop();
+  return {figures, round.warnings};
 }
 
 std::string Trial::explain(Entrant entrant, const Interrupt& interrupt) const {
   entrant.launcher.emplace_back("--stats");
   Round round{*this, entrant, interrupt};
   round.run();
-  round.subject().stop();
-  return hearths_report_in(round.subject().output());
+  return round.stop();
 }
 
 }  // namespace bench

@@ -13,14 +13,17 @@ namespace bench {
 struct Entrant {
   std::string name;
   std::string line;
+  std::string load{};  // or none, for a program that makes its own work
   Launcher launcher{};
+  bool is_on_hearth = false;
+  bool is_launched = false;  // by hearth-run
 };
 
 // In its commands, {port} stands for a free port.
 struct Trial {
   struct Outcome {
     Figures figures;
-    bool was_killed = false;
+    std::vector<std::string> warnings;
   };
 
   // The server is started anew. Throws std::runtime_error if a command fails.
@@ -29,7 +32,6 @@ struct Trial {
   // The same, for what `hearth-run --stats` prints. It is empty if there was nothing.
   [[nodiscard]] std::string explain(Entrant entrant, const Interrupt& interrupt) const;
 
-  std::string load;  // or empty, for a program that makes its own work
   std::string before;
   serve::Layout layout;
 
@@ -39,6 +41,7 @@ struct Trial {
   std::optional<Pattern> p50;
   std::optional<Pattern> p99;
   std::optional<Pattern> longest_pause;
+  std::optional<Pattern> cpu_time;
   std::string time_unit = "ms";
 
   Duration start_limit = std::chrono::seconds{30};

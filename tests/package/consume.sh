@@ -75,7 +75,7 @@ if [[ $way == installed ]]; then
 
   if [[ -e $build/bin/hearth-bench ]]; then  # its advice leads to files that were installed
     [[ -f $("$work/prefix/bin/hearth-bench" --help | sed -n 's/^The manual: //p') ]]
-    advice=$("$work/prefix/bin/hearth-bench" yield --peer go --rounds 1 --duration 1ms)
+    advice=$("$work/prefix/bin/hearth-bench" serve --peer go --cpus shared --connections 1 --rounds 1 --duration 1ms)
     [[ $advice =~ cd\ \'($work/prefix/[^\']*) && -f ${BASH_REMATCH[1]}/go.mod ]]
   fi
 elif [[ $way == debian ]]; then

@@ -47,6 +47,15 @@ class Serve(unittest.TestCase):
                 self.assertRegex(why, "not built|needs the io_uring|nothing to place")
         self.assertLess(found[-2]["policies"][0]["throughput"], 4000)
 
+    def test_threads_do_the_work_of_sessions_too_and_a_bare_loop_is_skipped(self):
+        found = served("sessions", "crowd", "uneven", "--peer", "threads,bare-epoll,pthreads")
+        self.assertEqual(found[1]["shape"]["state_bytes"] // found[0]["shape"]["state_bytes"], 4)
+        self.assertEqual([len(result.get("walks", [])) for result in found], [1, 1, 0])
+        for result in found:
+            self.assertGreater(result["peers"][0]["throughput"], 0)
+            self.assertEqual(result["skipped"], {"bare-epoll": "it does not serve this traffic",
+                                                 "pthreads": "it runs only in `compare`"})
+
     def test_writes_a_row_for_each_server_as_csv(self):
         done = bench("serve", "--csv", "--cpus", "shared", "--connections", "2", "--rounds", "1", "--peer", "threads")
         rows = list(csv.DictReader(done.stdout.splitlines()))
@@ -105,13 +114,15 @@ class Warnings(unittest.TestCase):
 class Live(unittest.TestCase):
     def test_runs_every_workload_on_hearth_and_on_each_peer_that_is_built(self):
         found = results("--policy", "default", "--peer", "all", "--handlers", "2", "--state", "16KiB")
-        self.assertEqual([result["workload"] for result in found], list(listed(0)))
+        self.assertEqual([result["workload"] for result in found],
+                         [name for name, line in listed(0).items() if "simulated only" not in line])
         for result in found:
             entries = result["policies"] + result.get("peers", [])
-            self.assertEqual(len(entries) + len(result.get("skipped", {})), 1 + len(listed(1)))
+            self.assertEqual(len(entries) + len(result.get("skipped", {})),
+                             1 + sum("in compare" in line for line in listed(1).values()))
             self.assertEqual(sum(e["throughput"] for e in entries) > 0, result["workload"] != "idle")
             for why in result.get("skipped", {}).values():
-                self.assertRegex(why, "not built|no I/O|only tcp-rr|only hearth|by hand|needs the io_uring")
+                self.assertRegex(why, "not built|no I/O|only hearth|by hand")
 
     def test_counts_where_wakeups_went_under_every_policy(self):
         (result,) = results("warm", "--topology", "l3:2 core:1 pu:1")
@@ -130,7 +141,7 @@ class Live(unittest.TestCase):
         self.assertEqual((slow["contender"], slow["sweep_value"], fast["sweep_value"]),
                          ("default,spin=off", "50", "2000"))
         self.assertLess(float(slow["throughput"]), 1000)
-        loads = [result["sweep"]["value"] for result in results("build", "--sweep", "load", "--policy=default")]
+        loads = [result["sweep"]["value"] for result in results("producer-consumer", "--sweep", "load", "--policy=default")]
         self.assertEqual(loads, [50, 100, 150, 200])
 
     def test_ctrl_c_keeps_what_finished(self):
@@ -161,7 +172,9 @@ class Live(unittest.TestCase):
             (["yield", "--rate", "5k"], "no open loop"),
             (["warm", "--sweep", "colour"], "choose handlers"),
             (["warm", "--sweep", "think=5us,soon"], "such as 50us"),
-            (["warm", "--peer", "erlang"], "choose go, tokio"),
+            (["warm", "--peer", "erlang"], "choose pthreads, boost-fiber"),
+            (["warm", "--target", "speed>1"], "is not like throughput/threads>=1.3"),
+            (["warm", "--target", "cpu/go<=1"], "cpu/go<=1 names no rival"),
             (["warm", "--output", "/nowhere/at/all.json"], "No such file"),
             (["warm", "--topology", "missing.xml"], "No such file"),
         ]:

@@ -1,34 +1,42 @@
-"""The studies' verdicts on their targets."""
+"""The studies' tables. Takes the directory that holds hearth-bench. Asserts on no speed."""
 
+import json
+import os
+import pathlib
+import subprocess
 import sys
+import tempfile
 import unittest
 
-from servers import ROOT
-
-sys.path.append(str(ROOT / "bench/studies"))
-
-from findings import Finding, at_least, at_most, ratios, settle  # noqa: E402
+BIN = pathlib.Path(sys.argv.pop(1))
+ROOT = pathlib.Path(__file__).resolve().parents[2]
+os.environ["HEARTH_BENCH"] = str(BIN / "hearth-bench")
 
 
-class Verdicts(unittest.TestCase):
-    def test_a_target_is_met_only_if_the_interval_supports_it(self):
-        around_two = [1.9, 1.95, 2.1, 2.2, 2.2, 2.3, 2.4]
-        for target, verdict in [(at_least(1.9), "met"), (at_least(2), "not shown"), (at_least(2.5), "missed"),
-                                (at_most(2.4), "met"), (at_most(2.3), "not shown"), (at_most(1.8), "missed")]:
-            self.assertEqual(Finding("a", "speed", around_two, target).verdict, verdict, target)
-        self.assertEqual(Finding("a", "speed", [9] * 5, at_least(1)).verdict, "not shown")
+def measure(*arguments):
+    return subprocess.run([sys.executable, "-B", ROOT / "bench/studies/measure.py", *arguments], capture_output=True,
+                          text=True, timeout=150, check=False)
 
-    def test_a_round_with_no_answer_meets_no_limit_on_latency(self):
-        (found,) = ratios("a", [{"p99_ns": 0}] * 7, "b", [{"p99_ns": 5}] * 7, {"p99_ns": at_most(1)})
-        self.assertEqual(found.verdict, "missed")
 
-    def test_only_an_undecided_target_gets_more_rounds(self):
-        def measure(rounds):
-            yield Finding("a", "speed", [2.0] * rounds, at_least(1))
+class Measure(unittest.TestCase):
+    def test_a_row_gives_a_table_a_result_file_and_a_report(self):
+        with tempfile.TemporaryDirectory() as directory:
+            done = measure("serving", "--only", "sessions, shared, 4", "--rounds=1", "--most-rounds=1", "--keep", directory)
+            self.assertRegex(done.stdout, r"\| threads \| [\d.]+ \| [\d.]+ \| [\d.]+ \| throughput ≥ 1.1: not shown \|")
+            result, = json.loads((pathlib.Path(directory) / "serving.json").read_text())["results"]
+            self.assertEqual(result["workload"], "sessions, shared, 4")
+            self.assertIn("is not shown", (pathlib.Path(directory) / "report.html").read_text())
 
-        for first, total in [(3, 20), (7, 7)]:
-            (found,) = settle(measure, first, 20)
-            self.assertEqual((len(found.values), found.verdict), (total, "met"))
+    def test_the_manual_has_a_place_for_each_study(self):
+        refusal = measure("nothing").stderr
+        names = [*refusal.partition("choose from ")[2].strip().split(", "), "ablation"]
+        self.assertGreater(len(names), 10)
+        manual = "".join(page.read_text() for page in ROOT.glob("docs/**/*.md"))
+        for name in names:
+            self.assertEqual(manual.count(f"<!-- {name} -->\n"), 1, name)
+
+    def test_only_whole_studies_are_published(self):
+        self.assertIn("whole studies", measure("--publish", "--only", "xz").stderr)
 
 
 if __name__ == "__main__":

@@ -109,14 +109,30 @@ class Verdicts(Case):
         self.assertEqual([each["throughput"] for each in result["policies"][0]["rounds"]], [300] * 6)
         self.assertEqual(result["peers"][0]["first_over_this"], {"median": 1.5, "low": 1.5, "high": 1.5})
 
+    def test_rounds_are_doubled_while_a_target_is_undecided(self):
+        steady, rising = "echo rate 1${LD_PRELOAD:+0}", "echo >>runs; echo rate $(wc -l <runs)"
+        for program, target, outcome, rounds in [(steady, ">=9", "met", 8), (steady, "<=9", "missed", 8),
+                                                 (rising, ">=1", "not shown", 11)]:
+            result = self.result("--target", f"throughput/threads{target}", "--most-rounds=11", server=program,
+                                 load=None, rounds=4)
+            self.assertEqual((result["targets"][0]["outcome"], len(result["peers"][0]["rounds"])), (outcome, rounds))
+
+    def test_a_ported_server_runs_as_it_is_beside_its_rivals(self):
+        result = self.result("--ported", "--rival", f"original={SERVE}", "--rivals-load", "echo rate 50")
+        self.assertEqual([(each.get("policy") or each["peer"], each["throughput"])
+                          for each in result["policies"] + result["peers"]], [("hearth", 200), ("original", 50)])
+
     def test_no_gain_is_explained_also_in_the_report(self):
         output = self.output("-o", "result.json", load=f"{ASK}; echo rate 7")
-        self.assertRegex(output, r"(?s)No gain is shown.*of 2 threads ran as fibers.*little to gain")
+        self.assertRegex(output, r"(?s)No gain in throughput is shown.*of 2 threads ran as fibers.*little to gain")
         subprocess.run([BENCH, "report", "result.json"], cwd=self.work, check=True, capture_output=True, timeout=100)
         self.assertIn("of 2 threads ran as fibers", (self.work / "report.html").read_text())
 
-    def test_a_missing_report_is_explained(self):
-        self.assertIn("There is no report", self.output(server=f"env -i {SERVE}"))
+    def test_a_server_that_hearth_did_not_enter_is_named(self):
+        self.assertRegex(self.output(server=f"env -i {SERVE}"), "(?s)ran without hearth.*There is no report")
+
+    def test_a_report_that_went_elsewhere_is_not_taken_for_the_shells(self):
+        self.assertIn("sends its standard error elsewhere", self.output(server=f"{SERVE} >log 2>&1"))
 
     def test_contenders_take_turns_and_threads_go_first(self):
         self.output("--policy", "default", "--policy", "never-migrate", "--rival", f"other=HEARTH_POLICY=rival {SERVE}",
@@ -167,6 +183,17 @@ class Patterns(Case):
                               (b"rate 5\n" + b"noise\n" * 100_000, 5)]:
             self.assertEqual(self.figures(printed)["throughput"], rate, printed[:30])
 
+    def test_a_group_that_stops_short_still_gives_the_whole_number(self):
+        for printed, rate in [(b"rate 12,345.5", 12345.5), (b"rate 1.5k", 1500), (b"rate \x1b[32m7\x1b[0m, 8", 7)]:
+            found = self.figures(printed + b"\nmedian 72.5us", "--p50", "median ([0-9.]+)", rate="rate ([0-9.]+)")
+            self.assertEqual((found["throughput"], found["p50_ns"]), (rate, 72500))
+
+    def test_a_pattern_that_goes_on_past_its_group_is_taken_at_its_word(self):
+        self.assertEqual(self.figures(b"950,120", rate=r"^(\d+),")["throughput"], 950)
+
+    def test_writing_to_dev_stderr_loses_nothing(self):
+        self.assertEqual(self.result(server="echo rate 5; echo bye >/dev/stderr", load=None)["peers"][0]["throughput"], 5)
+
     def test_latencies_have_their_own_unit_or_the_given_one(self):
         found = self.figures(b"rate 1 a 1.5ms b 2.5 c 3 s", "--p50", r"a (\S+)", "--p99", r"b (\S+)",
                              "--longest-pause", "c (.*)", "--time-unit", "us")
@@ -198,6 +225,15 @@ class Failures(Case):
     def test_a_server_that_dies_under_its_load_is_blamed(self):
         self.assertRegex(self.complaint(server=f"echo $$ >pid; echo up; exec {SERVE}", load="kill -ABRT $(<pid); sleep 100"),
                          "(?s)the server ended under its load.*Aborted.*up")
+
+    def test_so_is_one_whose_script_outlives_it(self):
+        self.assertIn("stopped listening", self.complaint(server=f"{SERVE} & echo $! >pid; wait; sleep 100",
+                                                          load="kill $(<pid); tail --pid $(<pid) -s0.05 -f /dev/null"))
+
+    def test_a_target_that_cannot_be_judged_is_refused_before_anything_runs(self):
+        for target, why in [("throughput/pool>=1", "names no rival; there are threads"), ("p99/threads<=1", "needs --p99")]:
+            self.assertIn(why, self.complaint("--target", target, server="touch ran"))
+        self.assertFalse((self.work / "ran").exists())
 
     def test_a_load_that_fails_or_hangs(self):
         self.assertRegex(self.complaint(load="seq 100; exit 4"), r"(?s)the load failed.*status 4.*:\n  81\n.*100\n$")

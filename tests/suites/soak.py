@@ -5,7 +5,6 @@ import concurrent.futures
 import contextlib
 import functools
 import http.client
-import json
 import os
 import pathlib
 import random
@@ -20,9 +19,8 @@ from typing import NamedTuple
 
 import programs
 from programs import Failure, Server, free_port, serving, sql
-from study import BENCH
+from study import BIN
 
-BIN = pathlib.Path(BENCH).parent
 STALL_S = 30  # without an answer, after which a server has hung
 CLIENTS = 64
 
@@ -102,8 +100,8 @@ def call_grpc(server: Server, seconds: int) -> int:
         measured_s = min(remaining, 10) / 1.5  # It warms up for half as long again.
         command = [str(BIN / "grpc_load"), f"--port={server.port}", f"--calls={CLIENTS}",
                    f"--duration-ms={int(1000 * measured_s)}"]
-        figures = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True, timeout=10 + STALL_S).stdout)
-        answers += figures["throughput"] * measured_s
+        report = subprocess.run(command, stdout=subprocess.PIPE, check=True, timeout=10 + STALL_S).stdout
+        answers += float(report.split()[1]) * measured_s
     return int(answers)
 
 
@@ -118,7 +116,7 @@ def transact(server: Server, seconds: int) -> int:
         expect(sql(server, f"SELECT COUNT(*), SUM(id) FROM {table}"),
                f"{programs.ROWS}\t{sum(range(programs.ROWS + 1))}\n")
 
-    command = programs.sysbench(server, "--threads=512", f"--time={seconds}", "--verbosity=1", "run")
+    command = programs.sysbench(server.port, "--threads=512", f"--time={seconds}", "--verbosity=1", "run")
     committed, progressed = 0, time.monotonic()
     with subprocess.Popen(command) as load:
         try:

@@ -39,7 +39,8 @@ class Nptl(Suite):
         names = output_of([*make, "list"]).split()
         built = [name for name in names if (self.directory / "bin" / name).exists()]
         print(f"nptl: {len(names) - len(built)} of {len(names)} tests do not build outside glibc. See {log}")
-        return built
+        # That one joins a detached thread after its end, which works only while glibc happens to cache its stack.
+        return [name for name in built if name != "tst-thrd-detach"]
 
     def command(self, batch: Sequence[str], launcher: Sequence[str]) -> list[str]:
         program = str(self.directory / "bin" / batch[0])

@@ -4,6 +4,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include "common/target.hpp"
 #include "live/conditions.hpp"
 #include "report/answers.hpp"
 
@@ -64,6 +65,22 @@ TEST(Verdicts, GiveNoCreditForTheLatencyOfNoAnswers) {
   EXPECT_EQ(standing_of({.throughput = 0, .p50 = 0}), Standing::behind);
   const Series silent = rounds_of("silent", {.throughput = 0, .p50 = 0});
   EXPECT_EQ((Verdict{rounds_of("a", {}), silent}.standing()), Standing::ahead);
+}
+
+TEST(Targets, AreDecidedOnlyByTheWholeInterval) {
+  const Comparison found = against_the_usual({.throughput = 2000, .p50 = 500, .spread = 0.1});
+  const auto outcome = [&](const char* text) { return Target{text}.outcome(found); };
+  EXPECT_EQ(outcome("throughput/previous-first>=1.7"), "met");
+  EXPECT_EQ(outcome("throughput/previous-first>=2"), "not shown");
+  EXPECT_EQ(outcome("throughput/previous-first>=2.3"), "missed");
+  EXPECT_EQ(outcome("p50/previous-first<=0.6"), "met");
+  EXPECT_EQ(outcome("p50/previous-first<=0.4"), "missed");
+  EXPECT_EQ(Target{"throughput/previous-first>=1"}.outcome(against_the_usual({9000}, 5)),
+            "not shown");
+}
+
+TEST(Targets, OnLatencyAreNotMetByGivingNoAnswers) {
+  EXPECT_EQ(Target{"p50/previous-first<=1"}.outcome(against_the_usual({0, 0})), "missed");
 }
 
 TEST(DemoAnswers, ComeWhenTheIntervalDecides) {

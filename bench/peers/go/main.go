@@ -1,70 +1,92 @@
-// The Go peer. bench/common/job.hpp describes its input and output.
+// The Go server of `hearth-bench serve`, which bench/serve/echo.hpp describes.
 package main
 
 import (
 	"bufio"
+	"encoding/binary"
 	"fmt"
+	"io"
+	"log"
+	"net"
 	"os"
 	"runtime"
 	"strings"
-	"time"
 )
 
-type handler struct{ state, compute, think, isClient, insteadOfWalk int64 }
+const prefixBytes = 4
 
-var job struct {
-	program                                                  string
-	workers, count, hogs, state, work, interval, seed, steps int64
-	warmUp, measured                                         int64
-	handlers                                                 []handler
-}
+func messageSize(bytes []byte) int { return prefixBytes + int(binary.LittleEndian.Uint32(bytes)) }
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		os.Exit(1)
-	}
-	return value
-}
-
-func readJob() {
-	in := bufio.NewReader(os.Stdin)
-	must(fmt.Fscan(in, &job.program, &job.workers, &job.count, &job.hogs, &job.state, &job.work,
-		&job.interval, &job.seed, &job.steps, &job.warmUp, &job.measured))
+func answerRoomy(conn net.Conn) {
+	buffer, filled := make([]byte, 4096), 0
 	for {
-		var h handler
-		if _, err := fmt.Fscan(in, &h.state, &h.compute, &h.think, &h.isClient, &h.insteadOfWalk); err != nil {
+		if filled == len(buffer) {
+			buffer = append(buffer, make([]byte, filled)...)
+		}
+		count, err := conn.Read(buffer[filled:])
+		if err != nil {
 			return
 		}
-		job.handlers = append(job.handlers, h)
+		filled += count
+		whole := 0
+		for filled-whole >= prefixBytes && filled-whole >= messageSize(buffer[whole:]) {
+			whole += messageSize(buffer[whole:])
+		}
+		if whole == 0 {
+			continue
+		}
+		if _, err := conn.Write(buffer[:whole]); err != nil {
+			return
+		}
+		filled = copy(buffer, buffer[whole:filled])
 	}
 }
 
-var actors []func()
+func answerEach(in io.Reader, out io.Writer) {
+	for buffer := make([]byte, 4096); ; {
+		if _, err := io.ReadFull(in, buffer[:prefixBytes]); err != nil {
+			return
+		}
+		size := messageSize(buffer)
+		if size > len(buffer) {
+			buffer = append(buffer, make([]byte, size-len(buffer))...)
+		}
+		if _, err := io.ReadFull(in, buffer[prefixBytes:size]); err != nil {
+			return
+		}
+		if _, err := out.Write(buffer[:size]); err != nil {
+			return
+		}
+	}
+}
 
-func add(actor func()) { actors = append(actors, actor) }
+func answer(conn net.Conn, reading string) {
+	defer conn.Close()
+	switch reading {
+	case "roomy":
+		answerRoomy(conn)
+	case "buffered":
+		answerEach(bufio.NewReader(conn), conn)
+	default:
+		answerEach(conn, conn)
+	}
+}
 
 func main() {
-	if len(os.Args) > 1 && os.Args[1] == "--version" {
+	if len(os.Args) != 4 {
 		fmt.Println("Go", strings.TrimPrefix(runtime.Version(), "go"))
 		return
 	}
-	if len(os.Args) == 4 && os.Args[1] == "serve-as" {
-		serve(os.Args[3])
-		return
+	listener, err := net.FileListener(os.NewFile(3, "listener"))
+	if err != nil {
+		log.Fatal(err)
 	}
-	readJob()
-	runtime.GOMAXPROCS(int(job.workers))
-	programs[job.program]()
-	begin = now() + job.warmUp
-	end = begin + job.measured
-	for _, actor := range actors {
-		go actor()
-	}
-	sleepUntil(begin)
-	cpu, began := cpuTime(), now()
-	sleepUntil(end)
-	cpus := float64(cpuTime()-cpu) / float64(now()-began)
-	time.Sleep(time.Millisecond) // for the last counts to land
-	report(cpus)
+	go func() {
+		for {
+			if conn, err := listener.Accept(); err == nil {
+				go answer(conn, os.Args[3])
+			}
+		}
+	}()
+	io.Copy(io.Discard, os.Stdin)
 }

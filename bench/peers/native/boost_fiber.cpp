@@ -38,7 +38,7 @@ struct OnBoostFiber {
   };
 
   struct Socket {
-    Socket(int /*descriptor*/, Link /*link*/) { throw Unsupported{"Boost.Fiber has no I/O"}; }
+    explicit Socket(int /*descriptor*/) { throw Unsupported{"Boost.Fiber has no I/O"}; }
 
     static bool write_all(std::span<const std::byte> /*data*/) { return false; }
     static std::size_t read(std::span<std::byte> /*buffer*/) { return 0; }
@@ -66,26 +66,16 @@ struct OnBoostFiber {
     }
   }
 
-  // One with a value runs first, or a tree would need a stack for every leaf at once.
   template <class F>
   static auto spawn(F fn) {
-    if constexpr (std::is_void_v<std::invoke_result_t<F>>) {
-      return fibers::fiber{std::allocator_arg, stacks(), std::move(fn)};
-    } else {
-      struct Task {
-        auto join() { return result.get(); }
-
-        fibers::future<std::invoke_result_t<F>> result;
-      };
-      return Task{
-          fibers::async(fibers::launch::dispatch, std::allocator_arg, stacks(), std::move(fn))};
-    }
+    return fibers::fiber{std::allocator_arg, stacks(), std::move(fn)};
   }
 };
 
 template <bool stealing>
 void run_worker(Stage& stage, unsigned worker) {
-  confine(worker, 1);
+  const serve::Cpus cpus = serve::own_cpus();
+  serve::use_only({&cpus[worker % cpus.size()], 1});
   if (stealing) fibers::use_scheduling_algorithm<fibers::algo::work_stealing>(stage.job.workers);
   if (stage.once && worker == 0) fibers::fiber{[&] { finish(stage.once()); }}.detach();
   for (const Stage::Actor& actor : stage.actors) {

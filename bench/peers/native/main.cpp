@@ -4,7 +4,7 @@
 #include <string_view>
 
 #include "peers/native/peers.hpp"
-#include "serve/protocol.hpp"
+#include "serve/echo.hpp"
 
 int main(int argc, char** argv) try {
   if (argc == 3 && argv[1] == std::string_view{"--version"}) {
@@ -20,8 +20,6 @@ int main(int argc, char** argv) try {
   return bench::run_as_peer([name](bench::Stage& stage) {
     if (name == "boost-fiber") bench::run_on_boost_fiber(stage, false);
     if (name == "boost-fiber-stealing") bench::run_on_boost_fiber(stage, true);
-    if (name == "bare-uring") bench::run_on_bare_uring(stage);
-    if (name == "bare-epoll") bench::run_on_bare_epoll(stage);
     throw bench::Unsupported{"there is no such peer"};
   });
 } catch (const std::exception& error) {

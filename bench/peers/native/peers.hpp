@@ -1,8 +1,6 @@
 // Each of these runs a stage's job, prints the figures, and ends the process.
 #pragma once
 
-#include <sched.h>
-
 #include <cstdlib>
 #include <functional>
 #include <iostream>
@@ -10,13 +8,12 @@
 
 #include "live/stage.hpp"
 #include "os/thread.hpp"
+#include "serve/cpus.hpp"
 
 namespace bench {
 
 [[noreturn]] void run_on_threads(Stage& stage);
 [[noreturn]] void run_on_boost_fiber(Stage& stage, bool stealing);
-[[noreturn]] void run_on_bare_uring(Stage& stage);
-[[noreturn]] void run_on_bare_epoll(Stage& stage);
 
 // These are servers for `hearth-bench serve` instead.
 [[noreturn]] void serve_on_asio();
@@ -61,18 +58,6 @@ template <class Start>
   std::this_thread::sleep_for(std::chrono::milliseconds{1});  // for the last counts to land
   finish(stage.tally.figures(
       seconds(last.first - first.first) / seconds(last.second - first.second), {}));
-}
-
-// Confines this thread, and those that it starts, to `count` of its CPUs from the `first`.
-inline void confine(unsigned first, unsigned count) {
-  cpu_set_t allowed;
-  ::sched_getaffinity(0, sizeof allowed, &allowed);
-  const auto total = static_cast<unsigned>(CPU_COUNT(&allowed));
-  for (unsigned cpu = 0, seen = 0; cpu < CPU_SETSIZE; ++cpu) {
-    if (!CPU_ISSET(cpu, &allowed)) continue;
-    if ((seen++ + total - (first % total)) % total >= count) CPU_CLR(cpu, &allowed);
-  }
-  ::sched_setaffinity(0, sizeof allowed, &allowed);
 }
 
 }  // namespace bench

@@ -3,7 +3,6 @@
 
 #include <condition_variable>
 #include <deque>
-#include <future>
 #include <mutex>
 #include <optional>
 
@@ -55,7 +54,7 @@ struct OnThreads {
   };
 
   struct Socket {
-    Socket(int descriptor, Link /*link*/) : fd{descriptor} {}
+    explicit Socket(int descriptor) : fd{descriptor} {}
 
     bool write_all(std::span<const std::byte> data) const {
       return ::write(fd, data.data(), data.size()) == std::ssize(data);
@@ -78,12 +77,7 @@ struct OnThreads {
 
   template <class F>
   static auto spawn(F fn) {
-    struct Task {
-      auto join() { return result.get(); }
-
-      std::future<std::invoke_result_t<F>> result;
-    };
-    return Task{std::async(std::launch::async, std::move(fn))};
+    return std::jthread{std::move(fn)};
   }
 };
 
@@ -92,7 +86,9 @@ struct OnThreads {
 void run_on_threads(Stage& stage) {
   if (stage.job.count > 20'000) throw Unsupported{"that is too many threads"};
   Programs<OnThreads>::prepare(stage);
-  confine(0, stage.job.workers);
+  serve::Cpus cpus = serve::own_cpus();
+  cpus.resize(std::min<std::size_t>(cpus.size(), stage.job.workers));
+  serve::use_only(cpus);
   if (stage.once) finish(stage.once());
   measure(stage, [&] {
     for (const Stage::Actor& actor : stage.actors) std::thread{std::cref(actor.run)}.detach();

@@ -1,63 +1,62 @@
-//! The Tokio peer. bench/common/job.hpp describes its input and output.
+//! The Tokio server of `hearth-bench serve`, which bench/serve/echo.hpp describes.
 
-mod links;
-mod programs;
-mod serve;
-mod tally;
-mod work;
+use std::io::Result;
+use std::os::unix::io::FromRawFd;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
+use tokio::net::{TcpListener, TcpStream};
 
-use std::io::Read;
+const PREFIX: usize = 4;
 
-#[derive(Clone, Copy)]
-pub struct Handler {
-    pub state: u64,
-    pub compute: u64,
-    pub think: u64,
-    pub is_client: bool,
-    pub instead_of_walk: u64,
+fn message_size(bytes: &[u8]) -> usize {
+    PREFIX + u32::from_le_bytes([bytes[0], bytes[1], bytes[2], bytes[3]]) as usize
 }
 
-pub struct Job {
-    pub program: String,
-    pub workers: u64,
-    pub count: u64,
-    pub hogs: u64,
-    pub state: u64,
-    pub work: u64,
-    pub interval: u64,
-    pub seed: u64,
-    pub steps_per_ms: u64,
-    pub warm_up: u64,
-    pub measured: u64,
-    pub handlers: Vec<Handler>,
+async fn answer_roomy(mut stream: TcpStream) -> Result<()> {
+    let (mut buffer, mut filled) = (vec![0; 4096], 0);
+    loop {
+        if filled == buffer.len() {
+            buffer.resize(2 * filled, 0);
+        }
+        match stream.read(&mut buffer[filled..]).await? {
+            0 => return Ok(()),
+            count => filled += count,
+        }
+        let mut whole = 0;
+        while filled - whole >= PREFIX && filled - whole >= message_size(&buffer[whole..]) {
+            whole += message_size(&buffer[whole..]);
+        }
+        if whole != 0 {
+            stream.write_all(&buffer[..whole]).await?;
+            buffer.copy_within(whole..filled, 0);
+            filled -= whole;
+        }
+    }
 }
 
-fn read_job() -> Job {
-    let mut text = String::new();
-    std::io::stdin().read_to_string(&mut text).expect("a job");
-    let mut words = text.split_whitespace();
-    let program = words.next().expect("a program").to_owned();
-    let n: Vec<u64> = words.map(|word| word.parse().expect("a number")).collect();
-    let handler = |h: &[u64]| Handler {
-        state: h[0],
-        compute: h[1],
-        think: h[2],
-        is_client: h[3] != 0,
-        instead_of_walk: h[4],
-    };
-    Job {
-        program,
-        workers: n[0],
-        count: n[1],
-        hogs: n[2],
-        state: n[3],
-        work: n[4],
-        interval: n[5],
-        seed: n[6],
-        steps_per_ms: n[7],
-        warm_up: n[8],
-        measured: n[9],
-        handlers: n[10..].chunks(5).map(handler).collect(),
+async fn answer_each(mut stream: impl AsyncRead + AsyncWrite + Unpin) -> Result<()> {
+    let mut buffer = vec![0; 4096];
+    loop {
+        stream.read_exact(&mut buffer[..PREFIX]).await?;
+        let size = message_size(&buffer);
+        if size > buffer.len() {
+            buffer.resize(size, 0);
+        }
+        stream.read_exact(&mut buffer[PREFIX..size]).await?;
+        stream.write_all(&buffer[..size]).await?;
+    }
+}
+
+async fn accept(reading: String) -> Result<()> {
+    let inherited = unsafe { std::net::TcpListener::from_raw_fd(3) };
+    inherited.set_nonblocking(true)?;
+    let listener = TcpListener::from_std(inherited)?;
+    loop {
+        let Ok((stream, _)) = listener.accept().await else { continue };
+        match reading.as_str() {
+            "roomy" => tokio::spawn(answer_roomy(stream)),
+            "buffered" => tokio::spawn(answer_each(BufReader::new(stream))),
+            _ => tokio::spawn(answer_each(stream)),
+        };
     }
 }
 
@@ -67,29 +66,11 @@ fn tokio_version() -> Option<&'static str> {
 }
 
 fn main() {
-    if std::env::args().nth(1).as_deref() == Some("--version") {
+    let Some(reading) = std::env::args().nth(3) else {
         return println!("Tokio {}", tokio_version().expect("Tokio in the lock file"));
-    }
-    if std::env::args().nth(1).as_deref() == Some("serve-as") {
-        serve::serve(std::env::args().nth(3).expect("a way of reading"));
-    }
-    let job: &'static Job = Box::leak(Box::new(read_job()));
-    unsafe { libc::prctl(libc::PR_SET_TIMERSLACK, 1) };
-    let runtime = tokio::runtime::Builder::new_multi_thread()
-        .worker_threads(job.workers as usize)
-        .enable_all()
-        .build()
-        .expect("a runtime");
-    let _inside = runtime.enter();
-    let mut stage = programs::Stage::new(job);
-    stage.prepare();
-    if let Some(once) = stage.once {
-        runtime.block_on(runtime.spawn(once)).expect("it to finish");
-    } else {
-        let actors = stage.actors;
-        stage.tally.measure(job, || {
-            runtime.spawn(async { actors.into_iter().map(tokio::spawn).for_each(drop) });
-        });
-    }
+    };
+    let runtime = tokio::runtime::Runtime::new().expect("a runtime");
+    runtime.spawn(accept(reading));
+    std::io::copy(&mut std::io::stdin(), &mut std::io::sink()).expect("its input to end");
     std::process::exit(0);
 }

@@ -1,16 +1,17 @@
-#include "serve/contender.hpp"
+#include "serve/server.hpp"
 
 #include <netinet/tcp.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
 
 #include <climits>
+#include <memory>
 
 #include "live/child.hpp"
 #include "live/installed.hpp"
 #include "live/peer.hpp"
 #include "live/stage.hpp"
-#include "serve/servers.hpp"
+#include "serve/work.hpp"
 #include "text/text.hpp"
 
 namespace bench::serve {
@@ -26,7 +27,7 @@ struct Sample {
 
 class Process {
  public:
-  Process(const Contender& contender, Reading reading, const Cpus& cpus) {
+  Process(const Server& server, Reading reading, const Cpus& cpus) {
     // Connections inherit no-delay, so no server has to ask for it.
     const int on = 1;
     ::setsockopt(listener_.fd.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
@@ -35,11 +36,11 @@ class Process {
     control_ = Fd{ends[0]};
     const Fd theirs{ends[1]};
     const Fd listening = std::move(listener_.fd);
-    child_.emplace(
-        std::vector<std::string>{contender.program, std::string{server_command}, contender.name,
+    child_ = std::make_unique<Child>(
+        std::vector<std::string>{server.program, std::string{server_command}, server.name,
                                  std::string{reading_names[static_cast<unsigned>(reading)]}},
         std::initializer_list{theirs.get(), theirs.get(), complaints_.get(), listening.get()},
-        contender.variables, cpus);
+        server.variables, cpus);
   }
 
   [[nodiscard]] const sockaddr_in& address() const noexcept { return listener_.address; }
@@ -62,20 +63,20 @@ class Process {
   }
 
  private:
-  Loopback listener_{SOCK_STREAM};
+  Loopback listener_;
   Fd control_;
   Fd complaints_{::memfd_create("complaints", MFD_CLOEXEC)};
-  std::optional<Child> child_;
+  std::unique_ptr<Child> child_;
 };
 
 }  // namespace
 
-Contender Contender::hearth(const hearth::Policy& policy, std::optional<hearth::IoBackend> io) {
-  Contender own{policy.to_string(),
-                std::string{this_program},
-                "hearth",
-                {"HEARTH_POLICY=" + policy.to_string()},
-                false};
+Server Server::hearth(const hearth::Policy& policy, std::optional<hearth::IoBackend> io) {
+  Server own{policy.to_string(),
+             std::string{this_program},
+             "hearth",
+             {"HEARTH_POLICY=" + policy.to_string()},
+             false};
   if (io) {
     const std::string name = io == hearth::IoBackend::uring ? "uring" : "epoll";
     own.label += " on " + name;
@@ -84,39 +85,34 @@ Contender Contender::hearth(const hearth::Policy& policy, std::optional<hearth::
   return own;
 }
 
-Contender Contender::other_build(const std::filesystem::path& hearth_bench) {
+Server Server::other_build(const std::filesystem::path& hearth_bench) {
   return {hearth_bench, absolute(hearth_bench), "hearth"};
 }
 
-Contender Contender::of(const Rival& rival) {
-  return {.label = std::string{rival.name},
-          .program = beside_self(rival.program.empty() ? this_program : rival.program),
-          .name = std::string{rival.name},
-          .is_rival = true};
+Server Server::of(const Peer& peer) {
+  return {std::string{peer.name}, peer.path(), std::string{peer.name}, {}, true, peer};
 }
 
-Series Contender::no_rounds(const Interrupt& interrupt) const {
-  return {label, is_peer, {}, is_rival ? version_of(program, name, interrupt) : ""};
-}
-
-Figures Contender::run(Reading reading, const Cpus& cpus, const Load& load,
-                       const Interrupt& interrupt) const {
-  Contender told = *this;
+Figures Server::run(Reading reading, const Cpus& cpus, const Load& load,
+                    const Interrupt& interrupt) const {
+  if (peer && !peer->suits(Peer::Role::server)) throw Unsupported{"it runs only in `compare`"};
+  if (name == "by-hand" && (!load.data || load.data->suits_threads()))
+    throw Unsupported{"this traffic has nothing to place by hand"};
+  Server told = *this;
   if (std::optional<DataPlan> plan = load.data) {
     plan->by_hand = name == "by-hand";
-    if (!plan->by_hand && name != "hearth") throw Unsupported{"only hearth serves this traffic"};
+    if (!plan->by_hand && name != "hearth" && (name != "threads" || !plan->suits_threads()))
+      throw Unsupported{"it does not serve this traffic"};
     told.variables.push_back(plan_variable(*plan));
-  } else if (name == "by-hand") {
-    throw Unsupported{"this traffic has nothing to place by hand"};
   }
-  const Process server{told, reading, cpus};
+  const Process process{told, reading, cpus};
   std::vector<Sample> samples;
   Figures figures;
   try {
-    figures = apply(load, server.address(), interrupt,
-                    [&] { samples.push_back(server.sample(!is_peer)); });
+    figures = apply(load, process.address(), interrupt,
+                    [&] { samples.push_back(process.sample(!is_peer)); });
   } catch (const Unsupported&) {
-    const std::string said = server.complaint();
+    const std::string said = process.complaint();
     if (said.empty()) throw;
     throw Unsupported{"it failed, saying " + hearth::detail::text::quote(said)};
   }
