@@ -120,6 +120,15 @@ class FileTransfer {
                                   flags_ | more | MSG_NOSIGNAL);
   }
 
+  // If a seqpacket socket is reset during a read that may not wait, the kernel reports its end,
+  // where one that waits looks for the error again.
+  [[nodiscard]] long try_to_receive(int fd) const noexcept {
+    const long result = make(fd, MSG_DONTWAIT, os::never_give_up);
+    const bool missed_error =
+        result == 0 && traits_.is_unix && !traits_.is_stream && (events_now(fd, 0) & POLLERR) != 0;
+    return missed_error ? make(fd, MSG_DONTWAIT, os::never_give_up) : result;
+  }
+
   // It is served if all of it is there, or nothing yet.
   [[nodiscard]] long try_to_receive_all(int fd) const noexcept {
     int unread = 0;
@@ -131,7 +140,7 @@ class FileTransfer {
   // SIGPIPE is for the kernel to send, to the right thread.
   [[nodiscard]] long try_socket(int fd) const noexcept {
     if (is_read_ && has_flag(MSG_WAITALL) && traits_.is_stream) return try_to_receive_all(fd);
-    if (is_read_) return make(fd, MSG_DONTWAIT, os::never_give_up);
+    if (is_read_) return try_to_receive(fd);
     if (call_.transferred != 0) return send_rest(fd, MSG_DONTWAIT, os::never_give_up);
     const long sent = make(fd, MSG_DONTWAIT | MSG_NOSIGNAL, os::never_give_up);
     return sent == -EPIPE && !has_flag(MSG_NOSIGNAL) ? undecided : sent;
