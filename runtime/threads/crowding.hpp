@@ -37,7 +37,7 @@ class Crowding {
 
   // Once half have gone, any that come next are growth again.
   void note_return() noexcept {
-    if (const unsigned away = --away_; away < most_away_.get() / 2) most_away_.set(away);
+    if (const unsigned away = --away_; away <= most_away_.get() / 2) most_away_.set(away);
   }
 
   [[nodiscard]] bool keeps_threads_home(Instant now) const noexcept { return now < until_.get(); }
