@@ -71,7 +71,9 @@ FileKind classify_socket(int fd, FileTraits& traits) noexcept {
   const int domain = option_of<int>(fd, SO_DOMAIN);
   traits.is_unix = domain == AF_UNIX;
   if (traits.is_unix) {
-    traits.is_stream = option_of<int>(fd, SO_TYPE) == SOCK_STREAM;
+    const int type = option_of<int>(fd, SO_TYPE);
+    traits.is_stream = type == SOCK_STREAM;
+    traits.is_seqpacket = type == SOCK_SEQPACKET;
     return FileKind::socket;
   }
   const int protocol = option_of<int>(fd, SO_PROTOCOL);

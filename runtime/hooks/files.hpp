@@ -28,6 +28,7 @@ struct FileTraits {
   bool is_storage = false;
   bool is_stream = false;
   bool is_unix = false;
+  bool is_seqpacket = false;
   bool has_low_water_mark = false;
   std::uint32_t closes = 0;            // of its number so far
   std::array<Duration, 2> timeouts{};  // by Direction, where zero is none

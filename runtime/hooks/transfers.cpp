@@ -75,7 +75,9 @@ class FileTransfer {
     }
     constexpr int of_both = MSG_DONTWAIT | MSG_NOSIGNAL;
     if (!is_read_) return (flags_ & ~(of_both | MSG_MORE | MSG_EOR)) == 0;
-    return !traits_.has_low_water_mark &&
+    // A read of a seqpacket socket that may not wait can report its end and miss a last message or
+    // a reset. That cannot be told from an empty message, so no second try would mend it.
+    return !traits_.has_low_water_mark && !traits_.is_seqpacket &&
            (flags_ & ~(of_both | MSG_PEEK | MSG_TRUNC | MSG_CMSG_CLOEXEC | MSG_WAITALL)) == 0;
   }
 
@@ -120,15 +122,6 @@ class FileTransfer {
                                   flags_ | more | MSG_NOSIGNAL);
   }
 
-  // If a seqpacket socket is reset during a read that may not wait, the kernel reports its end,
-  // where one that waits looks for the error again.
-  [[nodiscard]] long try_to_receive(int fd) const noexcept {
-    const long result = make(fd, MSG_DONTWAIT, os::never_give_up);
-    const bool missed_error =
-        result == 0 && traits_.is_unix && !traits_.is_stream && (events_now(fd, 0) & POLLERR) != 0;
-    return missed_error ? make(fd, MSG_DONTWAIT, os::never_give_up) : result;
-  }
-
   // It is served if all of it is there, or nothing yet.
   [[nodiscard]] long try_to_receive_all(int fd) const noexcept {
     int unread = 0;
@@ -140,7 +133,7 @@ class FileTransfer {
   // SIGPIPE is for the kernel to send, to the right thread.
   [[nodiscard]] long try_socket(int fd) const noexcept {
     if (is_read_ && has_flag(MSG_WAITALL) && traits_.is_stream) return try_to_receive_all(fd);
-    if (is_read_) return try_to_receive(fd);
+    if (is_read_) return make(fd, MSG_DONTWAIT, os::never_give_up);
     if (call_.transferred != 0) return send_rest(fd, MSG_DONTWAIT, os::never_give_up);
     const long sent = make(fd, MSG_DONTWAIT | MSG_NOSIGNAL, os::never_give_up);
     return sent == -EPIPE && !has_flag(MSG_NOSIGNAL) ? undecided : sent;
