@@ -70,18 +70,22 @@ bool Gate::waits_too_long(const Arrival& arrival) noexcept {
   }
   if (s_.now < s_.sheds_until) return queued > std::max<Seconds>(tuning::default_aim, s_.inside);
   // The waits in a burst rise until it has gone, so only the queue's length shows that it drains.
+  // A wait through a stall shows nothing, since the queue had no chance to drain.
   const Seconds longest = patience(tuning::default_budget / 2);
-  if (queued < longest / 2) s_.calm_queue = arrival.queue_length;
-  return queued > longest && arrival.queue_length > s_.calm_queue * 5 / 4;
+  const Seconds watched = std::min<Seconds>(queued, s_.now - s_.resumed_at);
+  if (watched < longest / 2) s_.calm_queue = arrival.queue_length;
+  return watched > longest && arrival.queue_length > s_.calm_queue * 5 / 4;
 }
 
 void Gate::advance(Instant now) noexcept {
   // Callers read the clock before they take the lock, so it may seem to go back a little.
-  if (now < s_.now - 1s || now - s_.now > patience(tuning::longest_silence)) {
+  const Seconds silence = now - s_.now;
+  if (silence < -1s || silence > patience(tuning::longest_silence)) {
     s_ = {};
     period_ += 2;
     ++round_;
   }
+  if (silence > patience(tuning::default_budget / 4)) s_.resumed_at = now;
   s_.now = now;
   if (now >= s_.sheds_until) s_.limit = none;
   if (s_.round.closed != never) review_round();

@@ -79,6 +79,7 @@ class Gate {
   // Everything that a jump of the clock makes void.
   struct State {
     Instant now, admitted_at, aged_at, sheds_until, next_trial;
+    Instant resumed_at;                   // after a silence in which nothing came or went
     std::array<unsigned, 2> in_flight{};  // admitted in this period, and in the one before
     std::size_t calm_queue = 0;           // the run queue's length when its wait was last short
     double rate = 0;                      // of admissions, over about a second

@@ -65,8 +65,7 @@ class RespServer(Contract, Case):
             self.assertIn(expected, result.stdout, words)
 
     def test_loses_no_write_under_redis_benchmark(self):
-        # A stall of the machine can make the server refuse a request, at which redis-benchmark gives up.
-        port = self.serve("--admission", "off").port
+        port = self.serve().port
         for depth in (1, 16):
             result = run("redis-benchmark", "-p", port, "-n", 4000, "-P", depth, "-c", 25, "--csv",
                          "-t", "ping,set,get,incr,lpush")

@@ -89,6 +89,25 @@ TEST(Gates, ABurstThatDrainsIsNotRefused) {
   }
 }
 
+TEST(Gates, AQueueThatWaitedThroughAStallIsRefusedOnlyIfItGoesOnGrowing) {
+  for (const detail::Duration stall : {400ms, 700ms, 3000ms}) {
+    const Instant start{24h};
+    Gate gate;
+    const auto ask = [&](detail::Duration time, std::size_t queue_length) {
+      Pass pass;
+      const Verdict verdict =
+          gate.enter({.now = start + time, .queued = time, .queue_length = queue_length}, pass);
+      if (verdict == Verdict::admitted) gate.leave(pass, start + time);
+      return verdict;
+    };
+    ask(0ms, 0);
+    for (int step = 0; step < 5; ++step)
+      EXPECT_EQ(ask(stall + (step * 100ms), 25), Verdict::admitted) << step;
+    EXPECT_EQ(ask(stall + 600ms, 25), Verdict::admitted);
+    EXPECT_EQ(ask(stall + 700ms, 50), Verdict::workers_busy);
+  }
+}
+
 TEST(Gates, ABurstAfterALullIsNotRefused) {
   const Shape shape{.limit = nothing, .servers = 1};
   EXPECT_EQ((Model{shape, {{2, 0.1}, {0.002, 1000}, {1, 0.1}}, 7}.between(0, 3).refused), 0);
