@@ -12,7 +12,7 @@ add_library(hearth
   io/socket/resolve.cpp io/socket/socket.cpp io/socket/tcp.cpp io/socket/udp.cpp io/socket/unix.cpp
   observe/counters.cpp observe/metrics.cpp observe/prometheus.cpp observe/trace.cpp
   observe/trace_json.cpp
-  os/cpu_quota.cpp os/error.cpp os/mapping.cpp os/original.cpp os/own_descriptors.cpp os/spin_lock.cpp os/system_call.cpp
+  os/birthplace.cpp os/cpu_quota.cpp os/error.cpp os/mapping.cpp os/original.cpp os/own_descriptors.cpp os/spin_lock.cpp os/system_call.cpp
   policy/admission.cpp policy/named.cpp
   sched/checks.cpp sched/group.cpp sched/heritage.cpp sched/lifecycle.cpp sched/scheduler.cpp
   sched/spare_caller.cpp sched/visit.cpp sched/wait.cpp sched/worker.cpp

@@ -64,7 +64,7 @@ void Engine::run_fiber(Worker& w, Fiber& fiber) {
   constexpr int lines_of_a_fiber = 4;  // its stack and its control block, which move with it
   Cpu& cpu = *Cpu::current;
   cpu.spend(&Account::switching, costs().fiber_switch);
-  const Duration each = costs().transfer(shared_.topology.distance(w.meter.came_from(), w.id));
+  const Duration each = costs().transfer(shared_.topology.distance(w.came_from(), w.id));
   cpu.spend(&Account::working, lines_of_a_fiber * each);
   fiber.awaits_socket = false;
   if (const auto packet = std::exchange(fiber.packet, {}); packet && packet->from != w.id) {

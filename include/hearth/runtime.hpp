@@ -58,7 +58,7 @@ class Runtime {
   /// Starts `fn` as a fiber. Throws as hearth::spawn() does, but works on any thread.
   template <detail::Spawnable F>
   [[nodiscard]] Task<detail::ResultOf<F>> spawn(const SpawnOptions& options, F&& fn) {
-    return detail::TaskFactory::spawn(scheduler_, options, std::forward<F>(fn));
+    return detail::TaskFactory::spawn(scheduler_, &options, std::forward<F>(fn));
   }
 
   /// Starts `fn` with the default options.

@@ -13,16 +13,17 @@ namespace hearth {
 /// Counts since the runtime started. Subtract two snapshots to measure an interval. A snapshot of a
 /// busy runtime is not atomic, so its totals may disagree by the few events under way.
 struct Stats {
-  /// Where woken fibers were sent, by the rule that decided. The fields add up to Stats::wakeups.
+  /// Where woken fibers were sent, by the choice that cost least. The fields add up to
+  /// Stats::wakeups.
   struct Decisions {
-    std::uint64_t handoff = 0;        ///< rule 1: next on the waker's worker
-    std::uint64_t last_worker = 0;    ///< rule 2: its idle last worker
-    std::uint64_t better_core = 0;    ///< rules 2 and 3: a wholly idle or faster core instead
-    std::uint64_t sibling = 0;        ///< rule 3: an idle SMT sibling
-    std::uint64_t waited = 0;         ///< rule 4: waits for its busy last worker
-    std::uint64_t searched = 0;       ///< rule 5: an idle worker found by the search
-    std::uint64_t took_reserved = 0;  ///< rule 6: a worker reserved for another fiber
-    std::uint64_t queued = 0;         ///< rule 7: no worker was free
+    std::uint64_t handoff = 0;        ///< next on the waker's worker
+    std::uint64_t last_worker = 0;    ///< its idle last worker
+    std::uint64_t better_core = 0;    ///< a wholly idle or faster core instead
+    std::uint64_t sibling = 0;        ///< an idle SMT sibling
+    std::uint64_t waited = 0;         ///< waits for its busy last worker
+    std::uint64_t searched = 0;       ///< an idle worker found by the search
+    std::uint64_t took_reserved = 0;  ///< a worker reserved for another fiber
+    std::uint64_t queued = 0;         ///< no worker was free
     std::uint64_t pinned = 0;         ///< it may not move
     std::uint64_t group = 0;          ///< into its group's preferred cache
   };

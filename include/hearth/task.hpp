@@ -18,8 +18,8 @@ namespace detail {
 
 class Scheduler;
 
-// A null scheduler means that of the calling fiber.
-Fiber* spawn_task(Scheduler* scheduler, const SpawnOptions& options, const JobRecipe& recipe);
+// A null scheduler means that of the calling fiber, and null options the defaults.
+Fiber* spawn_task(Scheduler* scheduler, const SpawnOptions* options, const JobRecipe& recipe);
 Job& join_task(Fiber* fiber);
 void undo_join(Fiber& fiber) noexcept;
 void detach_task(Fiber& fiber) noexcept;
@@ -117,7 +117,7 @@ struct detail::TaskFactory {
   }
 
   template <class F>
-  static Task<ResultOf<F>> spawn(Scheduler* scheduler, const SpawnOptions& options, F&& fn) {
+  static Task<ResultOf<F>> spawn(Scheduler* scheduler, const SpawnOptions* options, F&& fn) {
     JobSource<ResultOf<F>, F> source{std::forward<F>(fn)};
     return Task<ResultOf<F>>{spawn_task(scheduler, options, source.recipe())};
   }
@@ -131,13 +131,13 @@ struct detail::TaskFactory {
 /// for stacks.
 template <detail::Spawnable F>
 [[nodiscard]] Task<detail::ResultOf<F>> spawn(const SpawnOptions& options, F&& fn) {
-  return detail::TaskFactory::spawn(nullptr, options, std::forward<F>(fn));
+  return detail::TaskFactory::spawn(nullptr, &options, std::forward<F>(fn));
 }
 
 /// Starts `fn` with the default options.
 template <detail::Spawnable F>
 [[nodiscard]] Task<detail::ResultOf<F>> spawn(F&& fn) {
-  return hearth::spawn(SpawnOptions{}, std::forward<F>(fn));
+  return detail::TaskFactory::spawn(nullptr, nullptr, std::forward<F>(fn));
 }
 
 /// Waits until one of the tasks has ended, even in failure, cancels the others, and returns the

@@ -6,7 +6,9 @@
 #include <mutex>
 
 #include "core/home.hpp"
-#include "core/placer.hpp"
+#include "core/line_probe.hpp"
+#include "core/meter.hpp"
+#include "core/reserver.hpp"
 #include "policy/steal.hpp"
 
 namespace hearth::detail::core {
@@ -17,7 +19,8 @@ class Homing {
   using Fiber = H::Fiber;
   using Home = core::Home<typename H::Memory>;
 
-  explicit Homing(Worker<H>& worker) noexcept : w_{worker} {}
+  Homing(Local<H>& worker, Meter<H>& meter, Reserver<H>& reserver) noexcept
+      : w_{worker}, meter_{meter}, reserver_{reserver} {}
 
   // For the running fiber, or for a new one that it spawns.
   policy::Route route(const Fiber& fiber, Home& home, bool is_new = false) noexcept {
@@ -27,21 +30,21 @@ class Homing {
     if (is_stuck(w_.shared, home, to, w_.now())) return {};
     const policy::Visitor visitor{
         fiber.record, w_.id, is_new || w_.remote.waiting() != 0,
-        w_.line_probe.cost() * (is_new ? tuning::spawn_hop_lines : tuning::visit_hop_lines)};
+        line_probe_.cost() * (is_new ? tuning::spawn_hop_lines : tuning::visit_hop_lines)};
     return policy::route_visit(w_.busy_view(), home.advice(), to, visitor, w_.now());
   }
 
   // What it cost to bring the running fiber, if it was spawned with a home.
   [[nodiscard]] Duration hop_of_spawn() const noexcept {
-    const Distance distance = w_.shared.topology.distance(w_.meter.came_from(), w_.id);
-    return policy::scale_by(distance, w_.line_probe.cost() * tuning::spawn_hop_lines);
+    const Distance distance = w_.shared.topology.distance(meter_.came_from(), w_.id);
+    return policy::scale_by(distance, line_probe_.cost() * tuning::spawn_hop_lines);
   }
 
   // The running fiber is about to be moved by that route.
   void set_out(Home& home) noexcept {
     Fiber& fiber = *w_.running();
     w_.count(Count::went_home);
-    if (fiber.left == no_worker && !w_.shared.topology.is_spare(w_.id)) fiber.left = w_.id;
+    if (fiber.left == no_worker && !w_.is_spare()) fiber.left = w_.id;
     fiber.is_at_home = true;
     fiber.home = &home;
   }
@@ -67,9 +70,9 @@ class Homing {
     bool is_typical = true;
     bool is_return = false;
     const bool at_home = stay.gathered && is_here(home);
-    w_.meter.add_visit(length, at_home || !stay.gathered);
+    meter_.add_visit(length, at_home || !stay.gathered);
     if (stay.gathered) {
-      if (at_home) w_.reserver.note_visit(policy::key_of(&home), advice.gap, advice.stake);
+      if (at_home) reserver_.note_visit({policy::key_of(&home), advice.gap, advice.stake});
       is_return = at_home && home.data.get() == Whereabouts::away;
       is_typical = at_home && !is_return;
       if (!is_typical) home.data.set(at_home ? Whereabouts::home : Whereabouts::away);
@@ -77,10 +80,10 @@ class Homing {
     if (stay.weight != 0 || (is_return && stay.is_timed)) {
       // A wait, most likely for the data's lock, costs about what a hop does.
       const int lines = waits() != stay.waits ? tuning::visit_hop_lines : 0;
-      learn(home,
-            {length, stay.hop + (lines * w_.line_probe.cost()), stay.weight, stay.gathered,
-             is_typical},
-            is_return);
+      learn(
+          home,
+          {length, stay.hop + (lines * line_probe_.cost()), stay.weight, stay.gathered, is_typical},
+          is_return);
     }
   }
 
@@ -97,9 +100,9 @@ class Homing {
     const Duration usual = home.visit.get();
     if (usual == Duration::zero()) return 1;
     const Duration length = std::clamp(usual, spacing / tuning::longest_visit_stride, spacing);
-    w_.unsampled_visits += length;
-    if (w_.unsampled_visits < spacing) return 0;
-    w_.unsampled_visits -= spacing;
+    unsampled_visits_ += length;
+    if (unsampled_visits_ < spacing) return 0;
+    unsampled_visits_ -= spacing;
     return static_cast<unsigned>(spacing / length);
   }
 
@@ -118,7 +121,7 @@ class Homing {
     const std::unique_lock lock{home.lock, std::try_to_lock};
     if (!lock) return;
     const Instant now = w_.now();
-    w_.line_probe.probe_if_due(w_.host, w_.shared, w_.id, now);
+    line_probe_.probe_if_due(w_.host, w_.shared, w_.id, now);
     if (sample.gathered && home.worker.get() == w_.id) {
       home.record.note_queue(w_.remote.mean_run.get() *
                              static_cast<Duration::rep>(w_.remote.queued()));
@@ -163,7 +166,11 @@ class Homing {
                                     [&] { return remote.is_busy() ? 1 : 0; });
   }
 
-  Worker<H>& w_;
+  Local<H>& w_;
+  Meter<H>& meter_;
+  Reserver<H>& reserver_;
+  LineProbe line_probe_;
+  Duration unsampled_visits_{};  // about how long they took, since one was timed
 };
 
 }  // namespace hearth::detail::core

@@ -5,12 +5,13 @@
 // simulated one, so a figure or a property from the simulator is one of the code that servers run.
 //
 //   shared.hpp     what all workers share, and remote.hpp the part of one that others may touch
-//   worker.hpp     one worker's state, which joins its parts:
-//     run_list     chooses the next fiber
-//     run_clock    decides when to read the clock, and meter turns readings into records
+//   local.hpp      one worker's own state, with its run_list and run_clock. These work on it:
+//     meter        turns readings of the clock into records
 //     reserver     keeps the worker for the fiber that left it
+//     homing       takes visits to their homes
 //     placer       sends woken and new fibers to workers
 //     thief        takes other workers' fibers, timers and I/O
+//   worker.hpp     joins those into the steps from one fiber to the next
 //   idler.hpp      spins, searches and parks
 //   spares.hpp     calls and dismisses spare threads, for the host's watchdog thread
 //
@@ -30,6 +31,7 @@
 #include "policy/io.hpp"
 #include "policy/kind.hpp"
 #include "policy/pair.hpp"
+#include "policy/warmth.hpp"
 
 namespace hearth::detail::core {
 
@@ -55,9 +57,12 @@ struct Entity {
   bool waits_out_window = false;
   bool is_at_home = false;  // it waits for a home's worker, which evening out loads must not undo
   bool awaits_socket = false;
+  bool goes_first = false;  // in its worker's queue, from its wakeup to the end of that run
   policy::Partner partner;
+  policy::Partner packet_source;
   policy::KindId kind = policy::no_kind;  // while it may teach one
   policy::Life life;
+  policy::Allowance allowance;
   WorkerId left = no_worker;              // for a home, since its last wait for a socket
   Hint<WorkerId> children_at{no_worker};  // where the latest began or ended
   Hint<std::uint32_t> spawn_position;     // in its spawner's queue

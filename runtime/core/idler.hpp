@@ -18,16 +18,13 @@ class Idler {
 
   // One idle spell. Returns null when the scheduler stops.
   H::Fiber* wait_for_work() noexcept {
-    w_.enter(State::idle);
-    const Instant began = w_.clock.read();
-    remote_.idle_since.set(began);
-    w_.reserver.reserve_for_home(w_.policy(), began);
-    w_.review_rivalry();
-    const bool shares_cpu = is_spare() || w_.rivalry.shares_cpu(began);
-    spell_ = {
-        .spin_until = began + spin_.begin(w_.policy(), w_.reserver.expected_return(), shares_cpu),
-        .look_at = began,
-        .look_far_at = began + tuning::far_look_period};
+    const Duration expected = w_.begin_idling();
+    const Instant began = w_.now();
+    const bool shares_cpu = w_.is_spare() || w_.shares_cpu();
+    spell_ = {.spin_until = began + spin_.begin(w_.policy(), expected, shares_cpu),
+              .look_at = began,
+              .look_far_at = began + tuning::far_look_period,
+              .expects_fiber = expected != Duration::zero()};
     // Whatever left the worker idle has just polled, and so does a park.
     for (auto effort = policy::Effort::thrifty;; w_.clock.read()) {
       w_.collect(std::exchange(effort, policy::Effort::thrifty));
@@ -35,7 +32,6 @@ class Idler {
         go_busy(began);
         return fiber;
       }
-      w_.reserver.lapse(w_.now());
       if (shared_.is_stopping()) return nullptr;
       const bool spinning = keeps_spinning();
       if (look_around(!spinning)) continue;
@@ -54,6 +50,7 @@ class Idler {
     Instant spin_until;
     Instant look_at;
     Instant look_far_at;
+    bool expects_fiber = false;
     Instant next_ripe = never;  // when something that the last look left may be taken
     bool is_searching = false;
     bool has_waited_for_ripe = false;  // since it last parked
@@ -70,13 +67,13 @@ class Idler {
       spell_.spin_until = w_.now();
       return false;
     }
-    spell_.is_searching = spell_.is_searching ||
-                          (!w_.rivalry.shares_cpu(w_.now()) &&
-                           shared_.idle_set.begin_search(w_.seat, tuning::searchers_per_shard));
+    spell_.is_searching =
+        spell_.is_searching ||
+        (!w_.shares_cpu() && shared_.idle_set.begin_search(w_.seat, tuning::searchers_per_shard));
     spell_.look_at =
         w_.now() + (spell_.is_searching ? tuning::look_period : tuning::slow_look_period);
     if (policy::steals(w_.policy()) && search(victim, about_to_park)) return true;
-    if (!spell_.is_searching && w_.reserver.expected_return() == Duration::zero()) {
+    if (!spell_.is_searching && !spell_.expects_fiber) {
       spell_.spin_until = w_.now();
     }
     // Again at each look, since a waker may have claimed this worker for a fiber that was then
@@ -86,10 +83,10 @@ class Idler {
   }
 
   bool search(WorkerId victim, bool about_to_park) noexcept {
-    Thief<H> thief{w_};
+    Thief<H> thief = w_.thief();
     bool found = victim != no_worker && thief.answer_call(victim);
-    if (is_spare() && about_to_park)
-      found |= Thief{w_}.relieve_stuck({0, shared_.seats_built()}, tuning::spare_after);
+    if (w_.is_spare() && about_to_park)
+      found |= w_.thief().relieve_stuck({0, shared_.seats_built()}, tuning::spare_after);
     const auto sweep = [&](ShardId shard) {
       found |= thief.sweep(shard);
       spell_.has_swept = true;
@@ -105,8 +102,6 @@ class Idler {
     return found;
   }
 
-  [[nodiscard]] bool is_spare() const noexcept { return shared_.topology.is_spare(w_.id); }
-
   void stop_searching() noexcept {
     if (std::exchange(spell_.is_searching, false)) shared_.idle_set.end_search(w_.seat);
   }
@@ -117,11 +112,9 @@ class Idler {
     const Instant now = w_.now();
     const Policy& policy = w_.policy();
     if (now < spell_.spin_until) return true;
-    if (policy::wake_time_for(policy, remote_.timers.next_due(), now) <= now) return true;
-    if (spell_.has_waited_for_ripe || !policy.spin ||
-        policy::wake_time_for(policy, spell_.next_ripe, now) > now) {
+    if (policy::is_worth_spinning_for(policy, remote_.timers.next_due(), now)) return true;
+    if (spell_.has_waited_for_ripe || !policy::is_worth_spinning_for(policy, spell_.next_ripe, now))
       return false;
-    }
     spell_.has_waited_for_ripe = true;
     spell_.spin_until = spell_.look_at = spell_.next_ripe;
     return true;
@@ -131,7 +124,7 @@ class Idler {
   [[nodiscard]] Instant next_alarm() const noexcept {
     const auto if_ahead = [this](Instant time) { return time > w_.now() ? time : never; };
     return std::min({spell_.look_at, remote_.timers.next_due(), if_ahead(spell_.spin_until),
-                     if_ahead(w_.reserver.current().until)});
+                     if_ahead(remote_.reserved_until.get())});
   }
 
   void park() noexcept {
@@ -139,17 +132,14 @@ class Idler {
     require<H>(w_.remote.next.empty(), "a worker would park on a runnable fiber");
     stop_searching();
     w_.clock.stop_skipping();
-    if (!policy::keeps_while_parked(w_.policy(), w_.reserver.current())) w_.reserver.give_up(now);
     if (spin_.usual_spell() > w_.alarm().period / 2)
       shared_.watch.stand_down(w_.id, now, w_.alarm());
-    Instant alarm = policy::own_alarm(w_.policy(), remote_.timers.next_due(), w_.reserver.current(),
-                                      remote_.queued() != 0, now);
+    Instant alarm = policy::own_alarm(w_.policy(), remote_.timers.next_due(),
+                                      remote_.reserved_until.get(), now);
     {
       [[maybe_unused]] const auto exclusive = remote_.poller->exclude_others();
-      w_.enter(State::parked);
       heed_alarm();
-      remote_.gate.close();
-      shared_.watch.begin_park(w_.id);
+      w_.begin_park();
       may_be_watcher_ = true;
       alarm = std::min(alarm, alarm_as_watcher(now));
       if (alarm > now && remote_.inbox.empty() && remote_.victim.load() == no_worker &&
@@ -159,12 +149,8 @@ class Idler {
         spell_.has_waited_for_ripe = spell_.has_swept = false;
         remote_.poller->wait(alarm == never ? Duration::max() : alarm - now);
       }
-      shared_.watch.end_park(w_.id);
-      remote_.gate.open();
-      w_.enter(State::idle);
-      spell_.look_at = w_.clock.read();
-      w_.rivalry.add_parked(w_.now() - now);
-      w_.finish_wait();
+      w_.end_park();
+      spell_.look_at = w_.now();
       heed_alarm();
     }
     w_.host.unparked();
@@ -184,19 +170,15 @@ class Idler {
       return never;
     }
     Instant sweep = shared_.watch.volunteer(w_.id, now, far_needed_);
-    if (is_spare()) sweep = std::min(sweep, now + tuning::watch_period);
-    const Instant ripe = policy::wake_time_for(w_.policy(), spell_.next_ripe, now);
+    if (w_.is_spare()) sweep = std::min(sweep, now + tuning::watch_period);
+    const Instant ripe = spell_.next_ripe;
     return spell_.has_swept && ripe > now ? std::min(sweep, ripe) : sweep;
   }
 
   void go_busy(Instant began) noexcept {
-    spin_.end({w_.now() - began, began - remote_.busy_since.get(), spell_.has_parked,
-               w_.served_io_at() >= began});
-    w_.enter(State::switching);
-    remote_.run_should_end.set(w_.now());
-    remote_.attended_at.set(w_.now());
-    remote_.busy_since.set(w_.now());
-    remote_.idle_since.set(never);
+    const Duration busy_before = began - remote_.busy_since.get();
+    const bool has_served_io = w_.end_idling();
+    spin_.end({w_.now() - began, busy_before, has_served_io});
     stop_searching();
     shared_.idle_set.claim(w_.seat);
     if (!spell_.has_parked) w_.count(Count::spins);

@@ -24,6 +24,9 @@ class Meter {
     if (now != never) {
       remote_.run_should_end.set(now + fiber.record.run());
       if (was_woken) remote_.counters.add_delay(now - fiber.due);
+      is_cold_start_ = was_woken && !fiber.goes_first &&
+                       policy::is_cold_start(policy_, fiber.record, now - fiber.due);
+      if (is_cold_start_) cold_starts_.begin(fiber.allowance);
     }
     first_wake_ = never;
     visiting_ = {};
@@ -38,6 +41,7 @@ class Meter {
       const policy::Run run = run_of(*ended, span.length, now);
       waited = run.waited;
       note(run, now, ended->record, ended->life);
+      settle_allowance(*ended, run.length);
     } else {
       waited = span.length * static_cast<Duration::rep>(remote_.queued());
     }
@@ -93,7 +97,16 @@ class Meter {
             policy::Life& life) const noexcept {
     record.note_run(run, policy_);
     life.add(run);
-    if (first_wake_ != never) record.note_run_after_wake(now - first_wake_, policy_);
+    if (first_wake_ != never) record.note_run_after_wake(now - first_wake_);
+  }
+
+  void settle_allowance(Entity& fiber, Duration run) noexcept {
+    fiber.goes_first = false;
+    if (is_cold_start_) {
+      cold_starts_.end(run, fiber.allowance);
+    } else if (fiber.allowance.is_left()) {
+      cold_starts_.spend(run, fiber.allowance);
+    }
   }
 
   // Follows a high percentile, by large steps up and small ones down. Under the floor it is of no
@@ -126,6 +139,8 @@ class Meter {
   Instant first_wake_ = never;
   Duration visiting_{};
   Duration long_run_{};
+  policy::ColdStarts cold_starts_;
+  bool is_cold_start_ = false;  // the run that began last, if that was at a known time
   policy::LoadMeter load_;
   policy::LoadMeter own_work_;
 };

@@ -2,16 +2,17 @@
 #pragma once
 
 #include "core/group.hpp"
-#include "core/home.hpp"
-#include "core/state.hpp"
-#include "core/view.hpp"
+#include "core/homing.hpp"
+#include "core/local.hpp"
+#include "core/meter.hpp"
 #include "policy/spawn.hpp"
 #include "policy/wakeup.hpp"
 
 namespace hearth::detail::core {
 
+// A sleep with no reading of the clock in it teaches nothing.
 inline void end_sleep(Entity& fiber, Instant due) noexcept {
-  fiber.record.note_sleep(due - fiber.stopped_at);
+  if (due != fiber.stopped_at) fiber.record.note_sleep(due - fiber.stopped_at);
   fiber.due = std::max(due, fiber.stopped_at);
   fiber.was_woken = true;
 }
@@ -34,6 +35,9 @@ template <Host H>
       policy::secure(policy, view, wakeup, policy::place(policy, view, wakeup),
                      [&view](WorkerId worker) { return view.shared.claim(worker); });
   fiber.is_at_home = fiber.is_at_home && to.worker == fiber.record.last;
+  fiber.goes_first =
+      to.worker == fiber.record.last &&
+      policy::goes_first(fiber.record, fiber.allowance, wakeup.now - fiber.stopped_at);
   fiber.waits_out_window = policy::waits_out_window(policy, to.reason);
   if (host.is_tracing()) [[unlikely]] {
     const Instant now = wakeup.now;
@@ -80,35 +84,39 @@ void place_from_outside(const H& host, Shared<H>& shared, Counters& counters,
   shared.send(to.worker, fiber, to.patience);
 }
 
-template <Host H>
-class Worker;
-
 // Places fibers from a worker's own thread.
 template <Host H>
 class Placer {
  public:
   using Fiber = H::Fiber;
 
-  explicit Placer(Worker<H>& worker) noexcept : w_{worker} {}
+  Placer(Local<H>& worker, Meter<H>& meter, Homing<H>& homing) noexcept
+      : w_{worker},
+        meter_{meter},
+        homing_{homing},
+        kinds_{worker.shared.kinds, worker.shared.topology.workers()} {}
 
   // For a fiber whose wait has been ended. The commonest handoff needs no view of the machine.
   [[gnu::always_inline]] void wake(Fiber& fiber) noexcept {
-    if (w_.state() != State::running || w_.meter.first_wake() != never || w_.balancer.is_due() ||
-        !w_.running()->record.is_brief() || !w_.remote.next.empty() || w_.host.is_tracing() ||
-        fiber.priority != Priority::normal || fiber.group || fiber.home != nullptr ||
-        !policy::is_plain_handoff(w_.policy(), w_.id, w_.running()->record, fiber.record)) {
-      return wake_by_the_rules(fiber);
+    Local<H>& worker = w_;
+    if (worker.state() != State::running || meter_.first_wake() != never || balance_is_due_ ||
+        !worker.running()->record.is_brief() || !worker.remote.next.empty() ||
+        worker.host.is_tracing() || fiber.priority != Priority::normal || fiber.group ||
+        fiber.home != nullptr ||
+        !policy::is_plain_handoff(worker.policy(), worker.id, worker.running()->record,
+                                  fiber.record)) {
+      return wake_by_cost(fiber);
     }
-    w_.meter.set_first_wake(w_.now());
-    end_sleep(fiber, w_.now());
-    fiber.serves_event |= w_.running()->serves_event;
-    w_.count(count_of(policy::Reason::handoff));
-    w_.list.push_next(fiber, policy::Terms{});
+    meter_.set_first_wake(worker.now());
+    end_sleep(fiber, worker.now());
+    fiber.serves_event |= worker.running()->serves_event;
+    worker.count(count_of(policy::Reason::handoff));
+    worker.list.push_next(fiber, policy::Terms{});
   }
 
   // The running fiber has sent to a socket of this process, and leaves the reader to epoll.
   void note_unseen_wake() noexcept {
-    if (w_.meter.first_wake() == never) w_.meter.set_first_wake(w_.clock.read());
+    if (meter_.first_wake() == never) meter_.set_first_wake(w_.clock.read());
   }
 
   // For one that has no waker, and whose wait ended at `due`.
@@ -125,22 +133,11 @@ class Placer {
       w_.clock.read();
     }
     fiber.due = fiber.stopped_at = w_.now();
-    const auto& queue = w_.remote.queue(fiber.priority);
-    if (fiber.home != nullptr && start_at_home(fiber)) [[unlikely]] {
-      return;
+    if (fiber.home != nullptr || fiber.pinned || fiber.group ||
+        w_.policy().placement == Policy::Placement::fixed) [[unlikely]] {
+      return start_with_care(fiber);
     }
-    const policy::Birth birth{
-        .spawner = w_.id, .spawner_has_queue = queue.size() != 0, .patience = inherit(fiber)};
-    policy::Start start = policy::beside_spawner(w_.policy(), birth);
-    if (fiber.pinned || fiber.group || w_.policy().placement == Policy::Placement::fixed)
-        [[unlikely]] {
-      start = choose_start(w_.policy(), w_.busy_view(), fiber, birth);
-      if (start.worker != w_.id) return w_.shared.send_cold(start.worker, fiber);
-    }
-    fiber.record.last = w_.id;
-    fiber.spawn_position.set(static_cast<std::uint32_t>(queue.end()));
-    w_.list.push(fiber, start.patience);
-    if (start.call_thief && w_.shared.topology.workers() > 1) call_thief();
+    start_here(fiber, policy::beside_spawner(w_.policy(), birth_of(fiber)));
   }
 
   // For a new fiber whose data is known to be there. It waits about as long as a wake takes.
@@ -149,26 +146,44 @@ class Placer {
     fiber.due = fiber.stopped_at = w_.clock.read();
     fiber.record.last = worker;
     if (worker != w_.id) return w_.shared.send_cold(worker, fiber);
-    fiber.spawn_position.set(static_cast<std::uint32_t>(w_.remote.queue(fiber.priority).end()));
-    w_.list.push(fiber, tuning::wake_grace);
+    queue_new(fiber, tuning::wake_grace);
   }
 
   // A child of that fiber's has ended here, which is now where their common data is.
   void end_child_of(Fiber& parent) noexcept {
     parent.children_at.set(w_.id);
-    if (parent.record.mostly_borrows() && !parent.pinned && !w_.shared.topology.is_spare(w_.id)) {
+    if (parent.record.mostly_borrows() && !parent.pinned && !w_.is_spare()) {
       parent.record.last = w_.id;
     }
   }
 
   // Asks an idle worker, if there is one, to share this one's queue.
-  void call_thief() noexcept {
+  [[gnu::noinline]] void call_thief() noexcept {
     const WorkerId thief = policy::nearest_idle(w_.policy(), w_.busy_view(), w_.id);
     if (thief != no_worker) w_.shared.call_thief(thief, w_.id);
   }
 
   [[gnu::noinline]] void drain_inbox() noexcept {
     w_.remote.inbox.drain([this](Fiber& fiber) { accept(fiber, fiber.patience); });
+  }
+
+  // Its own or another worker's.
+  void fire_timers(Remote<H>& owner) noexcept {
+    owner.timers.fire(w_.now(), [this](Fiber& fiber, Instant due) { place(fiber, due); });
+  }
+
+  // The next wakeup may move its fiber for a lasting gain.
+  void begin_balance_period() noexcept { balance_is_due_ = true; }
+
+  // A fiber that ends young, in a run that is being timed, teaches its kind.
+  [[gnu::noinline]] void end_timed_life(const Fiber& fiber) noexcept {
+    if (!fiber.record.is_brief()) w_.remote.runs_to_skip.set(0);
+    const bool moved = fiber.life.has_moved() || meter_.came_from() != w_.id;
+    if (!w_.policy().kinds || !fiber.life.is_young() ||
+        !kinds_.wants_sample(fiber.kind, moved, w_.now()))
+      return;
+    const Duration length = w_.clock.read() - w_.clock.span_began();
+    kinds_.teach(fiber.kind, meter_.ending_of(fiber, length, w_.now()), w_.now());
   }
 
   // A dormant worker passes on its fibers, until it comes to one that must stay.
@@ -184,6 +199,29 @@ class Placer {
   }
 
  private:
+  [[gnu::always_inline]] void queue_new(Fiber& fiber, Duration patience) noexcept {
+    fiber.record.last = w_.id;
+    fiber.spawn_position.set(static_cast<std::uint32_t>(w_.remote.queue(fiber.priority).end()));
+    w_.list.push(fiber, patience);
+  }
+
+  [[gnu::always_inline]] policy::Birth birth_of(Fiber& fiber) noexcept {
+    return {.spawner = w_.id,
+            .spawner_has_queue = w_.remote.queue(fiber.priority).size() != 0,
+            .patience = inherit(fiber)};
+  }
+
+  [[gnu::always_inline]] void start_here(Fiber& fiber, const policy::Start& start) noexcept {
+    queue_new(fiber, start.patience);
+    if (start.call_thief && w_.shared.topology.workers() > 1) call_thief();
+  }
+
+  [[gnu::noinline]] void start_with_care(Fiber& fiber) noexcept {
+    if (fiber.home != nullptr && start_at_home(fiber)) return;
+    const policy::Start start = choose_start(w_.policy(), w_.busy_view(), fiber, birth_of(fiber));
+    start.worker == w_.id ? start_here(fiber, start) : w_.shared.send_cold(start.worker, fiber);
+  }
+
   // Returns the patience with which the new fiber waits here. Its data is most likely where its
   // spawner's last child was, so the spawner is as loath to move as it is.
   [[gnu::always_inline]] Duration inherit(Fiber& fiber) noexcept {
@@ -193,7 +231,7 @@ class Placer {
       if (before != no_worker) fiber.life.note_move(w_.shared.topology.distance(before, w_.id));
       spawner->children_at.set(w_.id);
     }
-    if (!w_.kinds.bequeath(fiber.kind, fiber.record, w_.now())) return {};
+    if (!kinds_.bequeath(fiber.kind, fiber.record, w_.now())) return {};
     w_.count(Count::inherited);
     spawner->record.borrow(fiber.record.move_cost(), tuning::youth);
     const Duration patience = policy::patience_of(w_.policy(), fiber.record);
@@ -201,8 +239,8 @@ class Placer {
     return wait < patience ? patience : Duration::zero();
   }
 
-  [[gnu::noinline]] bool start_at_home(Fiber& fiber) noexcept {
-    const policy::Route route = w_.homing().route(fiber, *fiber.home, true);
+  bool start_at_home(Fiber& fiber) noexcept {
+    const policy::Route route = homing_.route(fiber, *fiber.home, true);
     if (route.worker == no_worker) return false;
     fiber.is_at_home = true;
     fiber.record.last = w_.id;
@@ -210,18 +248,17 @@ class Placer {
       w_.count(Count::went_home);
       w_.shared.send_warm(route.worker, fiber, route.patience);
     } else {
-      fiber.spawn_position.set(static_cast<std::uint32_t>(w_.remote.queue(fiber.priority).end()));
-      w_.list.push(fiber, route.patience);
+      queue_new(fiber, route.patience);
     }
     return true;
   }
 
-  [[gnu::noinline]] void wake_by_the_rules(Fiber& fiber) noexcept {
+  [[gnu::noinline]] void wake_by_cost(Fiber& fiber) noexcept {
     const bool is_running = w_.state() == State::running;
     if (is_running) [[likely]] {
-      const bool is_first = w_.meter.first_wake() == never;
+      const bool is_first = meter_.first_wake() == never;
       if (!is_first || !w_.running()->record.is_brief()) w_.clock.read();
-      if (is_first) w_.meter.set_first_wake(w_.now());
+      if (is_first) meter_.set_first_wake(w_.now());
     } else if (w_.state() != State::exiting) {
       return place(fiber, w_.now());
     } else {
@@ -241,7 +278,7 @@ class Placer {
 
   [[gnu::always_inline]] void carry_out(Fiber& fiber, policy::Wakeup& wakeup,
                                         bool is_by_fiber) noexcept {
-    wakeup.balance_is_due = w_.balancer.take_due();
+    wakeup.balance_is_due = std::exchange(balance_is_due_, false);
     const policy::Placement placement =
         choose_worker(w_.host, w_.policy(), w_.view(), fiber, wakeup);
     w_.count(count_of(placement.reason));
@@ -259,8 +296,7 @@ class Placer {
       w_.shared.send(placement.worker, fiber, placement.patience);
       // Waking a worker takes longer than a waker may run and still count as about to block. Left
       // in its record, one remote wake would rule out the handoffs that make the next unnecessary.
-      if (wakeup.waker && w_.meter.first_wake() == wakeup.now)
-        w_.meter.set_first_wake(w_.clock.read());
+      if (wakeup.waker && meter_.first_wake() == wakeup.now) meter_.set_first_wake(w_.clock.read());
     }
   }
 
@@ -274,7 +310,11 @@ class Placer {
     }
   }
 
-  Worker<H>& w_;
+  Local<H>& w_;
+  Meter<H>& meter_;
+  Homing<H>& homing_;
+  bool balance_is_due_ = false;
+  KindCache<typename H::Memory> kinds_;
 };
 
 }  // namespace hearth::detail::core

@@ -1,91 +1,79 @@
 // Carries out policy/reservation.hpp for one worker, and shows its reservation to the others.
 #pragma once
 
-#include "core/shared.hpp"
+#include "core/local.hpp"
 
 namespace hearth::detail::core {
 
 template <Host H>
 class Reserver {
  public:
-  Reserver(H& host, Shared<H>& shared, WorkerId id) noexcept
-      : host_{host},
-        idle_set_{shared.idle_set},
-        remote_{shared.remote(id)},
-        seat_{shared.topology.seat(id)} {}
-
-  [[nodiscard]] const policy::Reservation& current() const noexcept { return book_.current(); }
-
-  // How soon the fiber that last left the worker idle should be back, or zero.
-  [[nodiscard]] Duration expected_return() const noexcept { return expected_return_; }
-  void expect_nobody() noexcept { expected_return_ = {}; }
-
-  // A home of this worker's has been visited, and expects its next visit after `gap`.
-  void note_visit(policy::FiberKey home, Duration gap, Duration stake) noexcept {
-    visited_ = {home, gap, stake};
-  }
-
-  // The worker has nothing to run.
-  void reserve_for_home(const Policy& policy, Instant now) noexcept {
-    const policy::Claim claim = std::exchange(visited_, {});
-    if (claim.owner == policy::FiberKey::none || claim.absence == Duration::zero()) return;
-    if (expected_return_ == Duration::zero() || claim.absence < expected_return_) {
-      expected_return_ = claim.absence;
-    }
-    open(policy, claim, nullptr, now);
-  }
+  explicit Reserver(Local<H>& worker) noexcept : w_{worker} {}
 
   // `fiber` has blocked, and left the worker with nothing to run.
-  [[gnu::noinline]] void reserve(const Policy& policy, const H::Fiber& fiber,
-                                 Instant now) noexcept {
-    expected_return_ = fiber.record.expected_sleep(policy);
-    open(policy, policy::claim_of(fiber.key(), fiber.record), &fiber, now);
+  [[gnu::noinline]] void reserve(const H::Fiber& fiber) noexcept {
+    expected_return_ = fiber.record.expected_sleep(w_.policy());
+    open(policy::claim_of(fiber.key(), fiber.record), &fiber);
+  }
+
+  // One has left it for good.
+  void expect_nobody() noexcept { expected_return_ = {}; }
+
+  // A home of this worker's has been visited, and expects another visit.
+  void note_visit(const policy::Claim& home) noexcept { visited_ = home; }
+
+  // Returns how soon that fiber or visit should come, or zero.
+  Duration begin_idling() noexcept {
+    const policy::Claim home = std::exchange(visited_, {});
+    if (home.absence == Duration::zero()) return expected_return_;
+    open(home, nullptr);
+    if (expected_return_ == Duration::zero() || home.absence < expected_return_)
+      expected_return_ = home.absence;
+    return expected_return_;
   }
 
   // `fiber` is about to run.
-  void admit(const H::Fiber& fiber, Instant now) noexcept {
-    if (!book_.is_open()) return;
-    const bool is_for_its_home = policy::key_of(fiber.home) == current().owner;
-    publish(book_.admit(is_for_its_home ? current().owner : fiber.key(), fiber.due, now), now);
+  void admit(const H::Fiber& fiber) noexcept {
+    if (book_.is_open()) decide(fiber);
   }
 
-  void lapse(Instant now) noexcept {
-    if (book_.is_open() && !current().holds(now)) publish(book_.lapse(now), now);
-  }
-
-  void give_up(Instant now) noexcept {
-    if (book_.is_open()) publish(book_.lapse(current().until), now);
+  void lapse() noexcept {
+    if (book_.is_open() && !book_.current().holds(w_.now())) publish(book_.lapse(w_.now()));
   }
 
  private:
-  void open(const Policy& policy, const policy::Claim& claim, const H::Fiber* fiber,
-            Instant now) noexcept {
-    if (!book_.reserve(policy, claim, now)) return;
-    remote_.counters.add(Count::reservations_made);
-    if (host_.is_tracing()) {
-      host_.trace({TraceEvent::Kind::reservation, unknown_fiber, now, current().until}, fiber);
+  void open(const policy::Claim& claim, const H::Fiber* fiber) noexcept {
+    if (!book_.reserve(w_.policy(), claim, w_.now())) return;
+    w_.count(Count::reservations_made);
+    if (w_.host.is_tracing()) {
+      const Instant until = book_.current().until;
+      w_.host.trace({TraceEvent::Kind::reservation, unknown_fiber, w_.now(), until}, fiber);
     }
-    publish(policy::Outcome::none, now);
+    publish(policy::Outcome::none);
   }
 
-  [[gnu::noinline]] void publish(policy::Outcome outcome, Instant now) noexcept {
-    remote_.reserved_until.set(current().until);
-    remote_.reserved_for.set(current().owner);
-    remote_.reserved_stake.set(current().stake);
+  [[gnu::noinline]] void decide(const H::Fiber& fiber) noexcept {
+    const policy::FiberKey owner = book_.current().owner;
+    const bool is_for_its_home = policy::key_of(fiber.home) == owner;
+    publish(book_.admit(is_for_its_home ? owner : fiber.key(), fiber.due, w_.now()));
+  }
+
+  [[gnu::noinline]] void publish(policy::Outcome outcome) noexcept {
+    w_.remote.reserved_until.set(book_.current().until);
+    w_.remote.reserved_for.set(book_.current().owner);
+    w_.remote.reserved_stake.set(book_.current().stake);
     if (std::exchange(is_listed_, book_.is_open()) != book_.is_open()) {
-      idle_set_.set_reserved(seat_, is_listed_);
+      w_.shared.idle_set.set_reserved(w_.seat, is_listed_);
     }
     if (outcome == policy::Outcome::none) return;
-    remote_.counters.add(count_of(outcome));
-    if (host_.is_tracing()) {
-      host_.trace({.kind = TraceEvent::Kind::outcome, .begin = now, .outcome = outcome}, nullptr);
+    w_.count(count_of(outcome));
+    if (w_.host.is_tracing()) {
+      w_.host.trace({.kind = TraceEvent::Kind::outcome, .begin = w_.now(), .outcome = outcome},
+                    nullptr);
     }
   }
 
-  H& host_;
-  IdleSet<typename H::Memory>& idle_set_;
-  Remote<H>& remote_;
-  const Seat& seat_;
+  Local<H>& w_;
   policy::ReservationBook book_;
   Duration expected_return_{};
   policy::Claim visited_;

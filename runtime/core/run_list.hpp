@@ -14,9 +14,9 @@ namespace hearth::detail::core {
 template <class Fiber>
 [[gnu::always_inline]] inline policy::Terms terms_of(const Policy& policy, const Fiber& fiber,
                                                      Duration patience, Instant now) noexcept {
-  const policy::Terms terms{fiber.record, patience, preferred_llc(policy, fiber, now),
-                            fiber.serves_event};
-  return fiber.is_at_home ? terms.without_load() : terms;
+  // Evening out loads must not undo a journey to a home.
+  return {patience, fiber.is_at_home ? policy::Burden{} : fiber.record.burden(),
+          preferred_llc(policy, fiber, now), fiber.serves_event, fiber.goes_first};
 }
 
 template <Host H>
@@ -29,11 +29,11 @@ class RunList {
       : remote_{remote}, policy_{policy}, now_{now} {}
 
   [[gnu::always_inline]] void push(Fiber& fiber, Duration patience) noexcept {
-    if (fiber.priority != Priority::normal) concerns_ |= priorities;
-    const policy::Offer offer{fiber.due, terms_of(policy_, fiber, patience, now_)};
-    if (!remote_.queue(fiber.priority).push(fiber, offer, fiber.pinned)) [[unlikely]] {
-      remote_.inbox.push(fiber, fiber.pinned ? never : fiber.due);  // which needs no memory
+    if (fiber.priority != Priority::normal || fiber.goes_first || fiber.is_at_home || fiber.group)
+        [[unlikely]] {
+      return push_with_care(fiber, patience);
     }
+    enqueue(fiber, patience);
   }
 
   // The next slot must be empty.
@@ -95,7 +95,8 @@ class RunList {
       auto& queue = remote_.queue(Priority::normal);
       set(backlog, (concerns_ & backlog) == 0 && queue.size() > 1 &&
                        now_ - queue.front_due() > tuning::backlog_limit &&
-                       has(policy_, policy::Rule::events_first) && queue.find(serves_event));
+                       has(policy_, policy::Rule::events_first) &&
+                       queue.first_due(Mark::serves_event));
       turn_ends_ = now_ + tuning::backlog_turn;
     }
   }
@@ -112,15 +113,8 @@ class RunList {
     auto& queue = remote_.queue(fiber.priority);
     Instant due = queue.size() != 0 ? queue.front_due() : now;
     if (fiber.priority == Priority::normal && fiber.serves_event)
-      due = queue.find(serves_event) ? queue.found_due() : now;
+      due = queue.first_due(Mark::serves_event).value_or(now);
     return now - std::min(due, now) + (fiber.due == stole_at_ ? stolen_wait_ : Duration{});
-  }
-
-  // Notes where the queue ends, and tells how much of that part is left.
-  void mark_end() noexcept { mark_ = remote_.queue(Priority::normal).end(); }
-  [[nodiscard]] std::size_t ahead_of_mark() const noexcept {
-    const auto& queue = remote_.queue(Priority::normal);
-    return mark_ > queue.front() ? std::min(mark_ - queue.front(), queue.size()) : 0;
   }
 
   // Now and then, and before each park.
@@ -158,16 +152,32 @@ class RunList {
   policy::Dice dice;
 
  private:
+  using Mark = policy::Mark;
+
   enum Concern : unsigned {
     priorities = 1,  // fibers of other priorities than normal may be waiting
     long_chain = 2,  // handoffs have kept the queue waiting for their whole budget
     backlog = 4,     // the queue is slow, and in this turn those that serve events go first
     closed = 8,
     shuffled = 16,
+    warm_fibers = 32,  // some that go first may be waiting
   };
 
   void set(Concern concern, bool on) noexcept {
     concerns_ = on ? concerns_ | concern : concerns_ & ~concern;
+  }
+
+  [[gnu::always_inline]] void enqueue(Fiber& fiber, Duration patience) noexcept {
+    const policy::Offer offer{fiber.due, terms_of(policy_, fiber, patience, now_)};
+    if (!remote_.queue(fiber.priority).push(fiber, offer, fiber.pinned)) [[unlikely]] {
+      remote_.inbox.push(fiber, fiber.pinned ? never : fiber.due);  // which needs no memory
+    }
+  }
+
+  [[gnu::noinline]] void push_with_care(Fiber& fiber, Duration patience) noexcept {
+    if (fiber.priority != Priority::normal) concerns_ |= priorities;
+    if (fiber.goes_first) concerns_ |= warm_fibers;
+    enqueue(fiber, patience);
   }
 
   [[gnu::noinline]] Fiber* pop_with_care() noexcept {
@@ -194,8 +204,12 @@ class RunList {
 
   Fiber* pop_at(Priority priority) noexcept {
     auto& queue = remote_.queue(priority);
+    if (priority == Priority::normal && (concerns_ & warm_fibers) != 0) {
+      if (Fiber* fiber = queue.take_first(Mark::is_warm)) return fiber;
+      set(warm_fibers, false);
+    }
     if (priority == Priority::normal && (concerns_ & backlog) != 0) {
-      if (Fiber* fiber = queue.find(serves_event) ? queue.take_found() : nullptr) return fiber;
+      if (Fiber* fiber = queue.take_first(Mark::serves_event)) return fiber;
       set(backlog, false);
     }
     if ((concerns_ & shuffled) != 0) {
@@ -207,8 +221,6 @@ class RunList {
     return queue.pop();
   }
 
-  static bool serves_event(const policy::Offer& offer) { return offer.terms.serves_event(); }
-
   Remote<H>& remote_;
   const Policy& policy_;
   const Instant& now_;
@@ -216,7 +228,6 @@ class RunList {
   Priority next_priority_ = Priority::normal;
   Instant served_at_;  // when the queues last had a turn
   Instant turn_ends_;
-  std::size_t mark_ = 0;
   policy::PriorityPicker picker_;
   Instant stole_at_;
   Duration stolen_wait_{};

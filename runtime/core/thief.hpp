@@ -7,15 +7,16 @@
 namespace hearth::detail::core {
 
 // One look at other workers, as of the worker's latest clock reading. Each call returns whether it
-// found anything, which is then in the worker's own queue or has been placed by the wakeup rules.
+// found anything, which is then in the worker's own queue or has been placed as a wakeup.
 template <Host H>
 class Thief {
  public:
-  explicit Thief(Worker<H>& worker) noexcept
+  Thief(Local<H>& worker, Placer<H>& placer) noexcept
       : w_{worker},
+        placer_{placer},
         view_{worker.view()},
         now_{worker.now()},
-        delay_{policy::theft_delay(worker.rivalry.shares_cpu(now_))} {}
+        delay_{policy::theft_delay(worker.shares_cpu())} {}
 
   // A few busy workers, nearest first.
   bool look_nearby(unsigned round, bool far) noexcept {
@@ -43,6 +44,7 @@ class Thief {
     for (unsigned position = 0; position <= highest(shard.all); ++position) {
       found |= look_at(shard.worker_at(position));
     }
+    end_stale_reservations(id);
     return found;
   }
 
@@ -58,11 +60,22 @@ class Thief {
     return found;
   }
 
-  // For a busy worker: takes one fiber if that evens a lasting imbalance.
-  void even_out(WorkerId victim) noexcept {
-    const Theft theft{w_.policy(), view_, w_.id, victim, now_};
+  // For a busy worker, once a balance period. It takes one fiber from a partner if that evens a
+  // lasting imbalance. No balance has a spare as its partner, and a spare is there for stuck
+  // workers.
+  void balance(unsigned round) noexcept {
+    Shared<H>& shared = w_.shared;
+    relieve_stuck({w_.is_spare() ? 0 : shared.topology.workers(), shared.seats_built()},
+                  tuning::spare_after);
+    if (w_.is_spare() || w_.policy().placement == Policy::Placement::fixed) return;
+    const WorkerId partner = policy::balance_partner(shared.topology, w_.id, round);
+    if (partner == no_worker) return;
     role_ = Role::balancing;
-    steal_queued(theft, victim, tuning::look_depth);
+    if (w_.policy().balance)
+      steal_queued({w_.policy(), view_, w_.id, partner, now_}, partner, tuning::look_depth);
+    if (!shared.remote(partner).is_stuck(now_)) return;
+    relieve_stuck({index(partner), index(partner) + 1}, tuning::stuck_after);
+    if (shared.has_reserve() && !shared.watch.has_parked_worker()) shared.watchdog.ring(w_.host);
   }
 
   // The earliest time at which something that it had to leave may be taken.
@@ -71,6 +84,15 @@ class Thief {
  private:
   using Fiber = H::Fiber;
   using Theft = policy::Theft<View<H>>;
+
+  // A worker that is asleep cannot withdraw its own.
+  void end_stale_reservations(ShardId id) noexcept {
+    for (Mask left = view_.reserved(id) & view_.parked(id); left != 0; left &= left - 1) {
+      const WorkerId asleep = view_.topology().shard(id).worker_at(policy::first_from(left, 0));
+      if (!view_.reservation(asleep).holds(now_))
+        w_.shared.idle_set.set_reserved(view_.topology().seat(asleep), false);
+    }
+  }
 
   bool visit(WorkerId victim, std::size_t depth) noexcept {
     if (index(victim) >= w_.shared.seats_built()) return false;
@@ -86,12 +108,12 @@ class Thief {
            steal_next(theft, victim) || served;
   }
 
-  // These are wakeups, not thefts: the rules decide where each fiber goes.
+  // These are wakeups, not thefts: their costs decide where each fiber goes.
   bool serve_events(const Theft& theft, Remote<H>& victim) noexcept {
     bool served = false;
     if (is_ripe(theft.timer_ripens(victim.timers.next_offer()))) {
       w_.count(Count::stole_timers);
-      w_.fire_timers(victim);
+      placer_.fire_timers(victim);
       served = true;
     }
     if (victim.poller->is_in_use() &&
@@ -124,7 +146,7 @@ class Thief {
             keep(fiber, impatient ? Count::stole_impatient : evening);
             return ++taken < most && impatient && !is_last;
           });
-      if (taken > 1 || (taken == 1 && queue.size() != 0 && impatient)) w_.placer().call_thief();
+      if (taken > 1 || (taken == 1 && queue.size() != 0 && impatient)) placer_.call_thief();
       if (taken != 0) return true;
     }
     return false;
@@ -145,7 +167,7 @@ class Thief {
         keep(fiber, Count::stole_impatient);
       }
     });
-    if (ripe > 1) w_.placer().call_thief();
+    if (ripe > 1) placer_.call_thief();
     return ripe != 0;
   }
 
@@ -180,7 +202,7 @@ class Thief {
   bool is_mine(const Theft& theft, WorkerId victim) noexcept {
     if (deferred_) return false;
     const bool has_work = role_ == Role::last_resort ||
-                          (w_.remote.waiting() != 0 && !w_.reserver.current().holds(now_));
+                          (w_.remote.waiting() != 0 && !view_.reservation(w_.id).holds(now_));
     const WorkerId thief = has_work ? theft.another_thief() : theft.rightful_thief();
     if (thief == w_.id || (thief == no_worker && role_ == Role::last_resort)) return true;
     if (thief != no_worker) w_.shared.call_thief(thief, victim);
@@ -192,57 +214,19 @@ class Thief {
   // patience only keeps it from being stolen straight back.
   void keep(Fiber& fiber, Count reason) noexcept {
     w_.count(reason);
-    fiber.waits_out_window = false;
+    fiber.waits_out_window = fiber.goes_first = false;
     w_.list.note_theft(std::exchange(fiber.due, now_), now_);
     w_.list.push(fiber, tuning::handoff_patience);
   }
 
-  Worker<H>& w_;
+  Local<H>& w_;
+  Placer<H>& placer_;
   View<H> view_;
   Instant now_;
   Duration delay_;
   Instant next_ripe_ = never;
   bool deferred_ = false;  // this victim's fibers were left to another thief
   enum class Role : std::uint8_t { idle, balancing, last_resort } role_ = Role::idle;
-};
-
-// The slow period of a worker that may never be idle.
-class Balancer {
- public:
-  // Whether the next wakeup is the first of a period, which may move its fiber for lasting gain.
-  [[nodiscard]] bool is_due() const noexcept { return wakeup_is_due_; }
-  bool take_due() noexcept { return std::exchange(wakeup_is_due_, false); }
-
-  [[nodiscard]] Instant next_round() const noexcept { return next_round_; }
-
-  template <Host H>
-  [[gnu::noinline]] void run(Worker<H>& worker) noexcept {
-    const Policy& policy = worker.policy();
-    auto& shared = worker.shared;
-    const Topology& topology = shared.topology;
-    const bool is_spare = topology.is_spare(worker.id);
-    next_round_ = worker.now() + (is_spare ? tuning::watch_period : tuning::balance_period);
-    wakeup_is_due_ = true;
-    worker.review_rivalry();
-    if (worker.list.is_closed()) return;
-
-    // A spare is there for the stuck workers, and no balance has a spare as its partner.
-    Thief{worker}.relieve_stuck({is_spare ? 0 : topology.workers(), shared.seats_built()},
-                                tuning::spare_after);
-    if (is_spare) return;
-    const WorkerId partner = policy::balance_partner(topology, worker.id, round_++);
-    if (partner == no_worker || policy.placement == Policy::Placement::fixed) return;
-    if (policy.balance) Thief{worker}.even_out(partner);
-    if (!shared.remote(partner).is_stuck(worker.now())) return;
-    Thief{worker}.relieve_stuck({index(partner), index(partner) + 1}, tuning::stuck_after);
-    if (shared.has_reserve() && !shared.watch.has_parked_worker())
-      shared.watchdog.ring(worker.host);
-  }
-
- private:
-  Instant next_round_;
-  unsigned round_ = 0;
-  bool wakeup_is_due_ = false;
 };
 
 }  // namespace hearth::detail::core

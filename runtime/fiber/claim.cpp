@@ -13,7 +13,7 @@ bool claim(Waiter& waiter) noexcept {
   return true;
 }
 
-void wake(Waiter& waiter) noexcept {
+[[gnu::flatten]] void wake(Waiter& waiter) noexcept {
   Context& context = *waiter.context;
   if (waiter.parked || context.word.finish_claim()) resume(context);
 }

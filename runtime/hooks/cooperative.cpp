@@ -7,7 +7,7 @@
 #include "hooks/lender.hpp"
 #include "hooks/trap.hpp"
 #include "os/original.hpp"
-#include "sched/io_advice.hpp"
+#include "sched/wait.hpp"
 
 namespace hearth::detail {
 namespace {
@@ -15,7 +15,7 @@ namespace {
 class Loan {
  public:
   Loan(Lender& lender, Scheduler& scheduler) noexcept
-      : lender_{lender}, scheduler_{scheduler}, is_counted_{!has_spares(*Worker::current())} {
+      : lender_{lender}, scheduler_{scheduler}, is_counted_{!Worker::current()->has_spares()} {
     if (is_counted_) ++scheduler_.borrowers;
     lender_.begin_call();
   }

@@ -6,7 +6,7 @@
 #include <optional>
 
 #include "io/backend/backend.hpp"
-#include "sched/io_advice.hpp"
+#include "sched/wait.hpp"
 
 namespace hearth::detail::futex_table {
 namespace {
@@ -33,10 +33,13 @@ Bucket& bucket_of(Key key) noexcept {
   return buckets[(static_cast<std::uintptr_t>(key) * golden_ratio) >> (64 - bucket_bits)];
 }
 
+// The kernel thread would take the CPU from the fibers that are ready, which may have more work for
+// it. If one of them then holds the worker, it takes a spare to make the wakeup.
 bool leave_to_next_poll(const os::FutexWord* word) noexcept {
   const Worker& worker = *Worker::current();
-  auto* backend = static_cast<Backend*>(poller_of(worker));
-  return backend != nullptr && may_wake_later(worker) && backend->wake_later(word);
+  auto* backend = Backend::of(worker);
+  return backend != nullptr && worker.core.remote.waiting() != 0 && worker.has_spares() &&
+         has(worker.core.policy(), policy::Rule::batch_wakes) && backend->wake_later(word);
 }
 
 // Those that have been taken from a bucket. They are woken once its lock is free.

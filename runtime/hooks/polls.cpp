@@ -11,7 +11,7 @@
 #include "hooks/clocks.hpp"
 #include "hooks/serve.hpp"
 #include "io/transfer.hpp"
-#include "sched/io_advice.hpp"
+#include "sched/wait.hpp"
 
 namespace hearth::detail {
 namespace {
@@ -89,7 +89,7 @@ void note_absence(Call& call) noexcept {
 // A connection has about one edge for each wait.
 void follow(const Interest& input) noexcept {
   const unsigned waits = input.since.counts[0];
-  if (!wants_incoming_cpu(*Worker::current(), waits)) return;
+  if (!Worker::current()->core.may_follow_packets(waits)) return;
   if (const FileTraits traits = traits_of(input.fd); traits.is_stream && !traits.is_unix)
     report_incoming_cpu(input.fd, waits);
 }

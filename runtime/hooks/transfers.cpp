@@ -11,7 +11,7 @@
 #include "hooks/serve.hpp"
 #include "io/backend/backend.hpp"
 #include "io/transfer.hpp"
-#include "sched/io_advice.hpp"
+#include "sched/wait.hpp"
 
 namespace hearth::detail {
 namespace {
@@ -193,7 +193,7 @@ class FileTransfer {
 
   Verdict serve_on_worker() noexcept {
     if (call_.use.has_begun()) return wait_for_the_rest();
-    if (is_socket() && is_read_) note_input();
+    if (is_socket() && is_read_) Worker::current()->running()->sending.note_input();
     // A loop that never has to wait must still stop at its deadline.
     if ((is_socket() || is_read_) && interruption() != no_error && may_wait(fd()))
       return Verdict::interrupted;

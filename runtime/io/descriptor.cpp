@@ -10,10 +10,10 @@
 
 #include "io/backend/backend.hpp"
 #include "io/slow_close.hpp"
+#include "io/socket_wait.hpp"
+#include "os/birthplace.hpp"
 #include "os/clock.hpp"
 #include "os/error.hpp"
-#include "os/generation.hpp"
-#include "sched/io_advice.hpp"
 #include "sync/thread_pool.hpp"
 
 namespace hearth::detail {
@@ -29,8 +29,8 @@ constexpr std::chrono::milliseconds close_check_period{10};
 // forked child has a table of its own.
 void make_room_for_many_descriptors() noexcept try {
   constexpr rlim_t many = 65'536;  // half a megabyte of the kernel's memory
-  static constinit std::atomic<unsigned> done_in{UINT_MAX};
-  const unsigned process = os::generation();
+  static constinit std::atomic<unsigned> done_in{0};
+  const unsigned process = os::process_number();
   if (done_in.load(std::memory_order_relaxed) == process || done_in.exchange(process) == process)
     return;
   const Worker* worker = fiber_worker();
@@ -196,7 +196,7 @@ IoResult Descriptor::await(Direction direction, msghdr* into) noexcept {
   const SocketWait place{*worker};
   IoWait wait;
   wait.fd = fd();
-  wait.set = &static_cast<Backend&>(place.poller()).set(is_urgent(*worker));
+  wait.set = &place.set();
   wait.descriptor = this;
   wait.into = into;
   const std::errc error = edges_.await(direction, wait);

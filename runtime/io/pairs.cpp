@@ -4,7 +4,7 @@
 #include <atomic>
 
 #include "io/socket/native_address.hpp"
-#include "sched/io_advice.hpp"
+#include "sched/wait.hpp"
 
 namespace hearth::detail {
 namespace {
@@ -43,9 +43,11 @@ void look_for_other_end(const Descriptor& socket) noexcept {
 
 void wake_other_end(const Descriptor& end) noexcept {
   Edges* other = other_end_of(end);
-  if (other == nullptr) return;
-  IoWait* wait = wakes_other_end() ? other->claim_reader() : nullptr;
-  wait != nullptr ? wake(*wait) : note_unseen_wake();
+  Worker* worker = other != nullptr ? fiber_worker() : nullptr;
+  if (worker == nullptr || worker->scheduler().is_in_forked_child()) return;
+  const bool wakes = policy::wakes_other_end(worker->core.policy(), worker->running()->record);
+  IoWait* wait = wakes ? other->claim_reader() : nullptr;
+  wait != nullptr ? wake(*wait) : worker->core.placer().note_unseen_wake();
 }
 
 }  // namespace hearth::detail

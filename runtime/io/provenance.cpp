@@ -7,7 +7,7 @@
 
 namespace hearth::detail {
 
-bool Provenance::is_inherited() const noexcept { return generation_ != os::generation(); }
+bool Provenance::is_inherited() const noexcept { return birthplace_.is_left(); }
 
 void Provenance::note_adopted(bool found_nonblocking, bool changed) noexcept {
   found_nonblocking_ = found_nonblocking;

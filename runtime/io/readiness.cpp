@@ -9,9 +9,9 @@
 #include <type_traits>
 
 #include "io/backend/backend.hpp"
+#include "io/socket_wait.hpp"
 #include "os/clock.hpp"
 #include "os/error.hpp"
-#include "sched/io_advice.hpp"
 
 namespace hearth {
 namespace detail {
@@ -61,9 +61,7 @@ bool concerns(const Interest& interest, Direction direction) noexcept {
 class Watcher {
  public:
   Watcher(const Worker& worker, std::span<EdgeWatch> room) noexcept
-      : place_{worker},
-        set_{static_cast<Backend&>(place_.poller()).set(is_urgent(worker))},
-        room_{room} {}
+      : place_{worker}, set_{place_.set()}, room_{room} {}
   Watcher(const Watcher&) = delete;
   Watcher& operator=(const Watcher&) = delete;
   ~Watcher() {

@@ -9,7 +9,7 @@
 #include "io/pairs.hpp"
 #include "io/reception.hpp"
 #include "os/error.hpp"
-#include "sched/io_advice.hpp"
+#include "sched/wait.hpp"
 
 namespace hearth::detail {
 namespace {
@@ -68,7 +68,7 @@ IoResult write_without_signal(int fd, std::span<const iovec> parts, int rwf_flag
 
 void report_incoming_cpu(int socket, unsigned wait) noexcept {
   Worker* worker = fiber_worker();
-  if (worker == nullptr || !wants_incoming_cpu(*worker, wait)) return;
+  if (worker == nullptr || !worker->core.may_follow_packets(wait)) return;
   int cpu = -1;
   socklen_t size = sizeof cpu;
   ::getsockopt(socket, SOL_SOCKET, SO_INCOMING_CPU, &cpu, &size);
@@ -77,13 +77,24 @@ void report_incoming_cpu(int socket, unsigned wait) noexcept {
 
 Backend* batch_for(const msghdr& message, bool is_paired) noexcept {
   const Worker* worker = fiber_worker();
-  auto* backend = static_cast<Backend*>(worker != nullptr ? poller_of(*worker) : nullptr);
+  Backend* backend = worker != nullptr ? Backend::of(*worker) : nullptr;
   if (backend == nullptr) return nullptr;
   std::size_t size = 0;
   for (const iovec& part : std::span{message.msg_iov, message.msg_iovlen}) size += part.iov_len;
-  const bool may =
-      size <= longest_shared_send && may_send_with_others(*worker, backend->has_sends(), is_paired);
-  return may ? backend : nullptr;
+  Fiber& fiber = *worker->running();
+  const Policy& policy = worker->core.policy();
+  // A fiber with an allowance must be answered again before it grows cold.
+  if (size > longest_shared_send || fiber.priority != Priority::normal ||
+      fiber.allowance.is_left() || !has(policy, policy::Rule::batch_sends)) {
+    return nullptr;
+  }
+  const Remote& remote = worker->core.remote;
+  policy::SendOutlook outlook{remote.waiting(), remote.mean_run.get(), backend->has_sends()};
+  // A handoff to the other end is worth more than a small batch.
+  if (is_paired && policy::wakes_other_end(policy, fiber.record) &&
+      outlook.waiting < tuning::swamped_queue)
+    outlook.waiting = 0;
+  return fiber.sending.goes_with_others(outlook) ? backend : nullptr;
 }
 
 IoResult receive(Descriptor& stream, std::span<std::byte> buffer) noexcept {
@@ -108,7 +119,7 @@ IoResult receive(Descriptor& stream, std::span<std::byte> buffer) noexcept {
     }
     if (result == -EAGAIN || result == -EINTR) result = attempt();
   }
-  note_input();
+  if (const Worker* worker = fiber_worker()) worker->running()->sending.note_input();
   stream.read_all = result > 0 && reception.left_nothing();
   stream.met_control_record = reception.took_other_than_data();
   return stream.met_control_record ? -EIO : result;

@@ -51,13 +51,15 @@ class IdleSet {
     with_idle_.remove_unless(shard, [&] { return shards_[index(shard)].idle.load() != 0; });
   }
 
-  // Only a seat's own worker calls the rest. It knows its own bits, since to read the line before
-  // writing it would fetch it twice.
+  // A seat's own worker knows its bit, since to read the line before writing it would fetch it
+  // twice. Another may clear it once the window has ended. If the worker has just made a new
+  // reservation, that one then goes unheeded.
   void set_reserved(const Seat& seat, bool on) noexcept {
     set(shards_[index(seat.shard)].reserved, seat, on);
   }
 
-  // Fails if `most` of the shard's workers are searching already.
+  // Only a seat's own worker calls the rest. This fails if `most` of the shard's workers are
+  // searching already.
   bool begin_search(const Seat& seat, int most) noexcept {
     auto& searching = shards_[index(seat.shard)].searching;
     for (Mask seen = searching.load(std::memory_order_relaxed); std::popcount(seen) < most;) {

@@ -7,11 +7,13 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <new>
+#include <optional>
 #include <utility>
 
 #include "lockfree/rings.hpp"
@@ -43,6 +45,10 @@ class RunQueue {
     if (tail - head_.load(std::memory_order_relaxed) > rings_.own().mask && !make_room())
         [[unlikely]] {
       return false;
+    }
+    // take_at() may have drawn the tail back past where a search stopped.
+    for (const policy::Mark mark : {policy::Mark::serves_event, policy::Mark::is_warm}) {
+      if (offer.terms.has(mark)) found_[index(mark)] = std::min(found_[index(mark)], tail);
     }
     add_kept(1);
     rings_.own().at(tail).put(item, offer, pinned);
@@ -79,7 +85,6 @@ class RunQueue {
     if (((position ^ (tail - 1)) & rings_.own().mask) == 0) --tail;  // reading it back would stall
     while (tail != head && rings_.own().at(tail - 1).empty()) --tail;
     tail_.store(tail, std::memory_order_release);
-    found_ = std::min(found_, tail);
     skip_holes();
     return true;
   }
@@ -89,25 +94,21 @@ class RunQueue {
     return rings_.own().at(head_.load(std::memory_order_relaxed)).offer().due;
   }
 
-  // Owner only. Whether `wanted` accepts any item's offer. It goes on from where the last call
-  // stopped, so each item is passed over once, and `wanted` must not change.
-  template <class Wanted>
-  bool find(Wanted wanted) noexcept {
-    for (found_ = std::max(found_, head_.load(std::memory_order_relaxed)); found_ < end();
-         ++found_) {
-      if (!rings_.own().at(found_).empty() && wanted(rings_.own().at(found_).offer())) return true;
-    }
-    return false;
+  // Owner only: about when the first item with that mark fell due, if there is one.
+  std::optional<Instant> first_due(policy::Mark mark) noexcept {
+    const auto* slot = find(mark);
+    return slot != nullptr ? std::optional{slot->offer().due} : std::nullopt;
   }
 
-  // Owner only: about when the item just found fell due.
-  [[nodiscard]] Instant found_due() const noexcept { return rings_.own().at(found_).offer().due; }
-
-  // Owner only. Takes out of turn the item just found, unless a thief has.
-  T* take_found() noexcept {
-    T* item = rings_.own().at(found_).take();
-    if (item != nullptr) add_kept(-1);
-    return item;
+  // Owner only. Takes that item out of turn.
+  T* take_first(policy::Mark mark) noexcept {
+    while (auto* slot = find(mark)) {
+      if (T* item = slot->take()) {
+        add_kept(-1);
+        return item;
+      }
+    }
+    return nullptr;
   }
 
   // Shows a thief the offers of up to `depth` items from the front. Each that `wanted` accepts and
@@ -142,6 +143,16 @@ class RunQueue {
 
  private:
   using Ring = SlotRing<T, Memory>;
+
+  // It goes on from where the last search for this mark stopped, so each item is passed over once.
+  Slot<T, Memory>* find(policy::Mark mark) noexcept {
+    Position& at = found_[index(mark)];
+    for (at = std::max(at, front()); at < end(); ++at) {
+      auto& slot = rings_.own().at(at);
+      if (!slot.empty() && slot.offer().terms.has(mark)) return &slot;
+    }
+    return nullptr;
+  }
 
   // Returns how many items it met, or the most that there can be if `taken` stopped it.
   template <class Wanted, class Taken>
@@ -198,7 +209,7 @@ class RunQueue {
   Word<Position, Memory> tail_{0};
   Word<std::size_t, Memory> kept_{0};  // pushed, less those that the owner took
   Word<std::size_t, Memory> stolen_{0};
-  Position found_ = 0;
+  std::array<Position, policy::mark_count> found_{};
 };
 
 }  // namespace hearth::detail

@@ -75,9 +75,4 @@ std::size_t resident_pages(std::span<std::byte> range) noexcept {
       std::ranges::count_if(seen, [](unsigned state) { return (state & 1U) != 0; }));
 }
 
-ForkDetector::ForkDetector() : page_{1} {
-  ::madvise(page_.data(), 1, MADV_WIPEONFORK);
-  *page_.data() = std::byte{1};
-}
-
 }  // namespace hearth::detail::os

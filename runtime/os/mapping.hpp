@@ -30,15 +30,4 @@ void release_pages(std::span<std::byte> range) noexcept;
 // How many of them have memory, of the highest few thousand. The range begins at a page.
 std::size_t resident_pages(std::span<std::byte> range) noexcept;
 
-// Tells whether this is a child of the process that made it, at the cost of one load.
-class ForkDetector {
- public:
-  ForkDetector();
-
-  [[nodiscard]] bool forked() const noexcept { return *page_.data() == std::byte{0}; }
-
- private:
-  Mapping page_;
-};
-
 }  // namespace hearth::detail::os

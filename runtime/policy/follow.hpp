@@ -11,36 +11,43 @@
 
 #include <hearth/policy.hpp>
 
-#include "policy/record.hpp"
+#include "policy/pair.hpp"
 #include "policy/search.hpp"
 
 namespace hearth::detail::policy {
 
 struct Follower {
+  [[nodiscard]] unsigned period() const noexcept {
+    return shares_cpu ? tuning::follow_period : tuning::far_follow_period;
+  }
+
   const FiberRecord& record;
   WorkerId here;
   bool shares_cpu;
+  Partner& source;  // of its packets
 };
 
 // Whether it is worth a system call, at that wait for input, to find out where they arrive.
 inline bool may_follow_packets(const Policy& policy, const Topology& topology,
                                const Follower& fiber, unsigned wait) noexcept {
-  const bool is_due =
-      fiber.shares_cpu || (topology.llcs() > 1 && wait % tuning::far_follow_period == 0);
-  return is_due && policy.follow && policy.placement == Policy::Placement::nearest &&
-         fiber.record.move_cost() <= tuning::followed_move;
+  return wait % fiber.period() == 0 && (fiber.shares_cpu || topology.llcs() > 1) && policy.follow &&
+         policy.placement == Policy::Placement::nearest;
 }
 
-// Where it goes, if anywhere. All packets may arrive on one CPU, which must not get all the work.
+// Where it goes, if anywhere. It moves once staying apart has cost as much as the move, as one end
+// of a pair does. All packets may arrive on one CPU, which must not get all the work.
 template <View V>
 WorkerId follow_packets(const Policy& policy, const V& view, const Follower& fiber,
                         WorkerId arrival, Instant now) noexcept {
-  if (arrival == fiber.here) return no_worker;
+  const Duration lost =
+      fiber.period() * fiber.source.note_message_from(FiberKey{index(arrival) + 1});
+  const Distance distance = view.topology().distance(fiber.here, arrival);
+  if (arrival == fiber.here || lost < fiber.record.move_cost(distance)) return no_worker;
   const Load here = view.load(fiber.here, now);
   if (fiber.shares_cpu) {
     return view.load(arrival, now) <= (here * 3 / 2) + (full_load / 2) ? arrival : no_worker;
   }
-  if (view.topology().distance(fiber.here, arrival) <= Distance::llc) return no_worker;
+  if (distance <= Distance::llc) return no_worker;
   const WorkerId to = Search{policy, view, arrival}.in_llc();
   if (to == no_worker) return no_worker;
   const Load there = view.load(to, now) + fiber.record.load();

@@ -10,27 +10,13 @@
 namespace hearth::detail::policy {
 
 enum class Effort : std::uint8_t {
-  swamped,   // the fibers that the last poll woke have yet to run
   thrifty,   // other fibers are ready to run
   thorough,  // there is nothing better to do
 };
 
-// `ahead` is how far from the front of the queue the last of those fibers is.
-constexpr Effort effort_while_busy(std::size_t ahead) noexcept {
-  return ahead >= tuning::swamped_queue ? Effort::swamped : Effort::thrifty;
-}
-
 // `horizon` is when the worker expects its next chance.
-constexpr bool must_poll(Effort effort, Instant asked_at, Instant horizon) noexcept {
-  return effort == Effort::thorough || horizon - asked_at >= tuning::busy_poll_period;
-}
-
-// How many ready descriptors a poll takes, besides the urgent ones. The rest are best left in the
-// kernel until their turn is near, so that what a poll touches for a fiber is still cached when
-// that runs. If the queue is slow, though, they must get their share of it.
-constexpr unsigned poll_size(Effort effort, Duration since_any_were_taken) noexcept {
-  if (effort != Effort::swamped) return tuning::poll_batch;
-  return since_any_were_taken < tuning::backlog_limit ? 0 : tuning::overdue_poll_batch;
+constexpr bool is_poll_due(Instant asked_at, Instant horizon) noexcept {
+  return horizon - asked_at >= tuning::busy_poll_period;
 }
 
 // For a worker other than the descriptors' own.

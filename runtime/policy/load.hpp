@@ -21,6 +21,31 @@ constexpr Load load_of(Duration demand, Duration over) noexcept {
   return static_cast<Load>(std::min<double>(share, most_fibers) * full_load);
 }
 
+// What it means to a worker to have a fiber, in two bytes that a thief can be shown.
+class Burden {
+ public:
+  Burden() = default;  // of a fiber that only its patience lets go
+  constexpr Burden(Load load, Duration tolerance) noexcept
+      : load_{static_cast<std::uint8_t>((std::min(load, full_load) + (load_unit / 2)) / load_unit)},
+        tolerance_{static_cast<std::uint8_t>(
+            tolerance < tuning::load_period ? 1 + (tolerance / tolerance_unit) : 0)} {}
+
+  [[nodiscard]] constexpr Load load() const noexcept { return load_ * load_unit; }
+
+  // How long another worker must have been idle for this fiber to have waited, meanwhile, as long
+  // as a move there would have taken. It is the maximum if the fiber seldom waits. `hog`.
+  [[nodiscard]] constexpr Duration tolerance() const noexcept {
+    return tolerance_ == 0 ? Duration::max() : tolerance_ * tolerance_unit;
+  }
+
+ private:
+  static constexpr Load load_unit = full_load / 128;
+  static constexpr Duration tolerance_unit = tuning::load_period / 250;
+
+  std::uint8_t load_ = 0;
+  std::uint8_t tolerance_ = 0;
+};
+
 // Whether moving a fiber would leave the two workers closer, with a margin against moving it back.
 constexpr bool evens_load(Load from, Load to, Load fiber) noexcept {
   return fiber > 0 && to + (fiber * tuning::balance_margin_halves / 2) < from;

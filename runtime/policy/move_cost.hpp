@@ -53,22 +53,15 @@ class MoveCost {
     if (moved <= Distance::l2) {  // too slight a move to measure a real one by
       note_warm(has(policy, Rule::outliers) ? without_outlier(length, usual) : length);
     } else {
-      note_moved(length, moved, refill, policy);
+      note_moved(length, moved, refill);
     }
   }
 
-  // Each missing kind of sample is answered with the guess that will produce one. `hog`. The more
-  // a move costs, the more seldom one is made to renew the figure. `warm`.
+  // Each missing kind of sample is answered with the guess that will produce one.
   [[nodiscard]] Duration estimate(Duration usual, Duration refill,
                                   const Policy& policy = {}) const noexcept {
-    Duration cost = has(policy, Rule::first_guess) ? 2 * usual : Duration::zero();
-    if (warm_ != Span::zero()) {
-      const auto runs_lost = static_cast<unsigned>(std::max(excess_ / warm_, 1));
-      const bool probes = warm_since_move_ / tuning::probe_rarity >= runs_lost ||
-                          warm_since_move_ == tuning::rarest_probe;
-      cost = probes && has(policy, Rule::probes) ? Span::zero() : excess_;
-    }
-    cost = std::min(cost, refill);
+    const bool guesses = warm_ == Span::zero() && has(policy, Rule::first_guess);
+    const Duration cost = std::min(guesses ? 2 * usual : Duration{excess_}, refill);
     const bool is_negligible = cost < usual / tuning::negligible_move;
     return is_negligible && has(policy, Rule::negligible_cost) ? Duration::zero() : cost;
   }
@@ -76,31 +69,18 @@ class MoveCost {
  private:
   void note_warm(Duration length) noexcept {
     warm_ = std::max(Span{1}, warm_ != Span::zero() ? blend(warm_, length) : to_span(length));
-    if (warm_since_move_ < tuning::rarest_probe) ++warm_since_move_;
   }
 
   // Averaging the excess, not the moved run itself, keeps it true when the work changes.
-  void note_moved(Duration length, Distance moved, Duration refill, const Policy& policy) noexcept {
-    warm_since_move_ = 0;
+  void note_moved(Duration length, Distance moved, Duration refill) noexcept {
     if (warm_ == Span::zero()) return;
-    const Duration sample =
-        std::min((length - warm_) * 4 / tuning::move_quarters[index(moved)], refill);
-    // A cost that is too high stops the moves that would correct it, so a leap must come twice.
-    // `compute`.
-    const Span earlier = std::exchange(leap_, Span::zero());
-    if (sample <= (2 * excess_) + (warm_ / 4) || !has(policy, Rule::leaps)) {
-      excess_ = to_span(excess_ + ((sample - excess_) / tuning::quick_memory));
-    } else if (earlier == Span::zero()) {
-      leap_ = to_span(sample);
-    } else {
-      excess_ = std::min(earlier, to_span(sample));
-    }
+    const Duration excess = (length - warm_) * 4 / tuning::move_quarters[index(moved)];
+    const Duration sample = std::min(without_outlier(excess, warm_ + excess_), refill);
+    excess_ = to_span(excess_ + ((sample - excess_) / tuning::quick_memory));
   }
 
   Span warm_{};    // work that did not follow a move
   Span excess_{};  // over that, of work that did
-  Span leap_{};    // a far larger excess, seen once
-  std::uint16_t warm_since_move_ = 0;
 };
 
 }  // namespace hearth::detail::policy

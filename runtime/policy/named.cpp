@@ -27,7 +27,8 @@ constexpr Policy previous_first{.reservation = Policy::Reservation::off,
                                 .follow = false,
                                 .kinds = false,
                                 .homes = false,
-                                .pairs = false};
+                                .pairs = false,
+                                .warm_first = false};
 
 constexpr Policy reserve_only() {
   Policy policy = previous_first;
@@ -104,6 +105,7 @@ constexpr auto all_fields(std::index_sequence<rules...> /*numbers*/) {
                     field<&Policy::kinds>("kinds", switches),
                     field<&Policy::homes>("homes", switches),
                     field<&Policy::pairs>("pairs", switches),
+                    field<&Policy::warm_first>("warm_first", switches),
                     rule<rules>()...};
 }
 

@@ -11,44 +11,29 @@ namespace hearth::detail::policy {
 
 // docs/scheduler.md describes each under its name.
 enum class Rule : std::uint8_t {
-  late_charge,
-  probes,
-  leaps,
   negligible_cost,
   first_guess,
   tolerance,
   first_run,
   outliers,
-  steady_pairs,
   visit_decay,
   long_sleeps,
-  no_eviction,
   thief_defers,
-  relief,
-  upgrade,
-  spinning_first,
-  lone_spawn,
   handoff_budget,
   events_first,
   draining,
   rivalry,
   traffic_spin,
-  spin_backoff,
-  timer_lead,
   clock_skipping,
-  poll_backoff,
   batch_sends,
   batch_wakes,
   spares,
 };
 
 inline constexpr auto rule_names = std::to_array<std::string_view>(
-    {"late_charge",    "probes",       "leaps",          "negligible_cost", "first_guess",
-     "tolerance",      "first_run",    "outliers",       "steady_pairs",    "visit_decay",
-     "long_sleeps",    "no_eviction",  "thief_defers",   "relief",          "upgrade",
-     "spinning_first", "lone_spawn",   "handoff_budget", "events_first",    "draining",
-     "rivalry",        "traffic_spin", "spin_backoff",   "timer_lead",      "clock_skipping",
-     "poll_backoff",   "batch_sends",  "batch_wakes",    "spares"});
+    {"negligible_cost", "first_guess", "tolerance", "first_run", "outliers", "visit_decay",
+     "long_sleeps", "thief_defers", "handoff_budget", "events_first", "draining", "rivalry",
+     "traffic_spin", "clock_skipping", "batch_sends", "batch_wakes", "spares"});
 
 static_assert(rule_names.size() == static_cast<std::size_t>(Rule::spares) + 1 &&
               rule_names.size() <= 8 * sizeof(Policy::rules_off));

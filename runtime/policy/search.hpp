@@ -33,19 +33,8 @@ class Search {
 
   // The first worker that was passed over because it is reserved.
   [[nodiscard]] WorkerId remembered() const noexcept { return remembered_; }
-  void remember(WorkerId worker) noexcept {
-    if (remembered_ == no_worker) remembered_ = worker;
-  }
 
   [[nodiscard]] bool origin_is_idle() const noexcept { return (home_.idle & origin_.self) != 0; }
-  [[nodiscard]] bool origin_is_reserved() const noexcept {
-    return (home_.idle & ~home_.free & origin_.self) != 0;
-  }
-
-  // Whether a thread of the origin's core other than `worker`'s is running a fiber.
-  [[nodiscard]] bool has_busy_sibling(WorkerId worker) const noexcept {
-    return (origin_.core & ~home_.idle & ~topology_.seat(worker).self) != 0;
-  }
 
   WorkerId sibling() noexcept { return choose(home_, origin_.core & ~origin_.self, false); }
 
@@ -70,14 +59,6 @@ class Search {
       if (near != no_worker) return near;
     }
     return whole_core_first([&](bool whole) { return among(own_shard().llc_shards, whole); });
-  }
-
-  // The same, as if the origin were busy.
-  [[nodiscard]] WorkerId other_in_llc() const noexcept {
-    Search without = *this;
-    without.home_.idle &= ~origin_.self;
-    without.home_.free &= ~origin_.self;
-    return without.in_llc();
   }
 
   WorkerId beyond_llc() noexcept { return search_beyond_llc(false); }
@@ -105,8 +86,9 @@ class Search {
   WorkerId choose(const Vacancies& vacancies, Mask within, bool whole) noexcept {
     if ((vacancies.idle & within) == 0) return no_worker;
     const Shard& shard = topology_.shard(vacancies.shard);
-    if (const Mask held = vacancies.idle & ~vacancies.free & within; held != 0) {
-      remember(shard.worker_at(first_from(held, origin_.position)));
+    if (const Mask held = vacancies.idle & ~vacancies.free & within;
+        held != 0 && remembered_ == no_worker) {
+      remembered_ = shard.worker_at(first_from(held, origin_.position));
     }
     // A reserved sibling is about to be busy, so its core is not wholly idle.
     Mask candidates = within & (whole ? shard.whole_cores(vacancies.free) : vacancies.free);

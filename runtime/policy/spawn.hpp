@@ -29,10 +29,10 @@ constexpr bool needs_turn(const Policy& policy, const Birth& birth) noexcept {
          birth.gather_in != no_llc;
 }
 
+// A lone new fiber is next to run, as a handoff is: its spawner often joins it at once.
 constexpr Start beside_spawner(const Policy& policy, const Birth& birth) noexcept {
   if (birth.spawner_has_queue) return {birth.spawner, birth.patience, policy.steal};
-  if (!has(policy, Rule::lone_spawn)) return {birth.spawner, birth.patience};
-  return {birth.spawner, std::max(birth.patience, tuning::lone_spawn_patience)};
+  return {birth.spawner, std::max(birth.patience, tuning::handoff_patience)};
 }
 
 template <View V>

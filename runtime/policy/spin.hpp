@@ -5,7 +5,7 @@
 #include <hearth/policy.hpp>
 #include <utility>
 
-#include "policy/reservation.hpp"
+#include "policy/rules.hpp"
 #include "policy/tuning.hpp"
 
 namespace hearth::detail::policy {
@@ -13,8 +13,7 @@ namespace hearth::detail::policy {
 // One idle spell that is over.
 struct Idleness {
   Duration length;
-  Duration busy_before;  // since the spell before it
-  bool parked = false;
+  Duration busy_before;           // since the spell before it
   bool ended_by_traffic = false;  // on the worker's own sockets
 };
 
@@ -25,8 +24,8 @@ class SpinRecord {
  public:
   // How long to spin in a new idle spell. `expected` is the short-sleep average of the fiber that
   // has just left, or zero.
-  Duration begin(const Policy& policy, Duration expected, bool shares_cpu) noexcept {
-    long_spin_ = false;
+  [[nodiscard]] Duration begin(const Policy& policy, Duration expected,
+                               bool shares_cpu) const noexcept {
     if (!policy.spin || shares_cpu) return Duration::zero();
     const bool expects_fiber = expected != Duration::zero() && expected <= tuning::spin_cap;
     if (!expects_fiber) {
@@ -34,24 +33,14 @@ class SpinRecord {
       if (serves_traffic_ && is_mostly_idle && has(policy, Rule::traffic_spin)) return {};
       if (usual_spell_ > tuning::spin_cap) return tuning::spin_floor;
     }
-    if (spells_to_skip_ > 0 && has(policy, Rule::spin_backoff)) {
-      --spells_to_skip_;
-      return tuning::spin_floor;
-    }
-    long_spin_ = true;
     return tuning::spin_cap;
   }
 
-  // Spins that keep failing although spells are short mean that the spinning itself is in the way:
-  // the waker needs this CPU. Each failure in a row therefore doubles a pause.
   void end(const Idleness& spell) noexcept {
     usual_spell_ += (std::min(spell.length, 4 * tuning::spin_cap) - usual_spell_) / tuning::memory;
     usual_busy_ +=
         (std::min(spell.busy_before, 4 * tuning::spin_cap) - usual_busy_) / tuning::memory;
     serves_traffic_ = spell.ended_by_traffic;
-    if (!long_spin_) return;
-    failures_ = spell.parked ? std::min(failures_ + 1, tuning::spin_backoff_limit + 1) : 0;
-    spells_to_skip_ = failures_ < 2 ? 0 : 1U << (failures_ - 1);
   }
 
   [[nodiscard]] Duration usual_spell() const noexcept { return usual_spell_; }
@@ -59,9 +48,6 @@ class SpinRecord {
  private:
   Duration usual_spell_{};
   Duration usual_busy_{};
-  unsigned failures_ = 0;
-  unsigned spells_to_skip_ = 0;
-  bool long_spin_ = false;
   bool serves_traffic_ = false;
 };
 
@@ -107,28 +93,17 @@ class Rivalry {
   Duration shortfall_{};  // which grows beside two busy rivals, and shrinks beside one
 };
 
-// When to end a park in time for a timer, or `now` if it is too near to park at all.
-constexpr Instant wake_time_for(const Policy& policy, Instant due, Instant now) noexcept {
-  if (due == never || !policy.spin || !has(policy, Rule::timer_lead)) return due;
-  return due - now <= tuning::timer_lead + tuning::wake_parked ? now : due - tuning::timer_lead;
+// Whether that time is too near to park until then.
+constexpr bool is_worth_spinning_for(const Policy& policy, Instant due, Instant now) noexcept {
+  return due <= now || (policy.spin && due - now <= 2 * tuning::wake_parked);
 }
 
-// A parked worker must wake to end its reservation, which costs more than a small stake. A policy
-// that does not weigh the costs of moves keeps it regardless.
-inline bool keeps_while_parked(const Policy& policy, const Reservation& reservation) noexcept {
-  return !policy.wait_warm || policy.reservation == Policy::Reservation::strict ||
-         reservation.stake > tuning::wake_parked;
-}
-
-// When a parking worker must wake for its own sake. A reserved one wakes to withdraw its
-// reservation, so that searches can trust the bitmap, unless its timer follows closely and no fiber
-// is held back.
-inline Instant own_alarm(const Policy& policy, Instant timer, const Reservation& reservation,
-                         bool holds_fibers_back, Instant now) noexcept {
-  const Instant alarm = wake_time_for(policy, timer, now);
-  const bool window_matters = reservation.holds(now) &&
-                              (holds_fibers_back || timer - reservation.until >= tuning::spin_cap);
-  return window_matters ? std::min(alarm, reservation.until) : alarm;
+// When a parking worker must wake for its own sake. To set a timer costs more than most
+// reservations save, so only one that keeps others off altogether is worth a wake to withdraw it.
+inline Instant own_alarm(const Policy& policy, Instant timer, Instant reserved_until,
+                         Instant now) noexcept {
+  const bool bars = policy.reservation == Policy::Reservation::strict && now < reserved_until;
+  return bars ? std::min(timer, reserved_until) : timer;
 }
 
 }  // namespace hearth::detail::policy

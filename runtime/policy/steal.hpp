@@ -13,44 +13,34 @@
 
 namespace hearth::detail::policy {
 
+// Why a worker may take a fiber from its queue out of turn.
+enum class Mark : std::uint8_t { serves_event, is_warm };
+
+inline constexpr unsigned mark_count = index(Mark::is_warm) + 1;
+
 // What a thief needs to know of a waiting fiber. It fits one word, so that it can be published
 // beside the fiber and read without touching it.
 class Terms {
  public:
   Terms() = default;
-  [[gnu::always_inline]] Terms(const FiberRecord& record, Duration patience, LlcId preferred,
-                               bool for_event = false) noexcept
-      : patience_{(static_cast<std::uint32_t>(to_span(patience).count()) << 1U) |
-                  (for_event ? 1U : 0U)},
-        load_{static_cast<std::uint8_t>(record.load() / load_unit)},
-        tolerance_{static_cast<std::uint8_t>(
-            std::min<Duration::rep>(record.tolerance() / tolerance_unit, endless))},
+  Terms(Duration patience, Burden burden, LlcId preferred, bool serves_event = false,
+        bool is_warm = false) noexcept
+      : patience_{(static_cast<std::uint32_t>(to_span(patience).count()) << mark_count) |
+                  (serves_event ? bit_of(Mark::serves_event) : 0) |
+                  (is_warm ? bit_of(Mark::is_warm) : 0)},
+        burden_{burden},
         preferred_{preferred} {}
 
-  // For a fiber that only its patience lets go.
-  [[nodiscard]] Terms without_load() const noexcept {
-    Terms terms = *this;
-    terms.load_ = 0;
-    terms.tolerance_ = endless;
-    return terms;
-  }
-
-  [[nodiscard]] Duration patience() const noexcept { return Duration{patience_ >> 1U}; }
-  [[nodiscard]] bool serves_event() const noexcept { return (patience_ & 1U) != 0; }
-  [[nodiscard]] Load load() const noexcept { return load_ * load_unit; }
+  [[nodiscard]] Duration patience() const noexcept { return Duration{patience_ >> mark_count}; }
+  [[nodiscard]] bool has(Mark mark) const noexcept { return (patience_ & bit_of(mark)) != 0; }
+  [[nodiscard]] Burden burden() const noexcept { return burden_; }
   [[nodiscard]] LlcId preferred() const noexcept { return preferred_; }
-  [[nodiscard]] Duration tolerance() const noexcept {
-    return tolerance_ == endless ? Duration::max() : (tolerance_ + 1) * tolerance_unit;
-  }
 
  private:
-  static constexpr Load load_unit = 8;
-  static constexpr Duration tolerance_unit{4096};
-  static constexpr std::uint8_t endless = 255;
+  static constexpr std::uint32_t bit_of(Mark mark) noexcept { return 1U << index(mark); }
 
-  std::uint32_t patience_ = 0;  // in nanoseconds, above the bit for serves_event()
-  std::uint8_t load_ = 0;
-  std::uint8_t tolerance_ = endless;
+  std::uint32_t patience_ = 0;  // in nanoseconds, above a bit for each Mark
+  Burden burden_;
   LlcId preferred_ = no_llc;
 };
 
@@ -116,8 +106,8 @@ class Theft {
     if (offer.terms.preferred() == llc_of(victim_) && llc_of(thief_) != llc_of(victim_))
       return false;
     const Duration tolerance =
-        distance_ <= Distance::llc ? offer.terms.tolerance() : Duration::max();
-    return is_imbalance(view_, victim_, thief_, offer.terms.load(), tolerance, now_);
+        distance_ <= Distance::llc ? offer.terms.burden().tolerance() : Duration::max();
+    return is_imbalance(view_, victim_, thief_, offer.terms.burden().load(), tolerance, now_);
   }
 
   // The same for the fiber that the victim would run next.
@@ -125,9 +115,9 @@ class Theft {
     return std::max(patience_ends(offer), offer.due + tuning::handoff_patience);
   }
 
-  // When to fire the victim's next timer for it: as it falls due, unless rule 4 would only send its
-  // fiber back to wait there. Later timers are hidden behind this one, which limits that delay. One
-  // that the victim should be free in time for is `never`, so that no thief stays awake for it.
+  // When to fire the victim's next timer for it: as it falls due, unless its wakeup would only send
+  // the fiber back to wait there. Later timers are hidden behind this one, which limits that delay.
+  // One that the victim should be free in time for is `never`, so that no thief stays awake for it.
   [[nodiscard]] Instant timer_ripens(const Offer& offer) const noexcept {
     if (offer.due - now_ >= tuning::watch_period) return never;
     const Duration wait = now_ + view_.backlog(victim_, now_) - std::max(now_, offer.due);

@@ -19,10 +19,9 @@ inline constexpr Duration wake_parked = 10us;     // the same after a park of te
 // Few fibers fill their whole cache with such a chain.
 inline constexpr Duration line_refill = 32ns;
 inline constexpr unsigned assumed_l2 = 512 * 1024;  // bytes, where hwloc reports none
-// A run takes this many eighths longer beside a busy SMT sibling, or on a slow core. Not measured:
-// two siblings are commonly reported to do 1.2 to 1.4 times the work of one.
-inline constexpr int smt_slowdown_eighths = 4;
-inline constexpr int slow_core_eighths = 4;
+// A run takes longer by 1 part in this many beside a busy SMT sibling, or on a slow core. Not
+// measured: two siblings are commonly reported to do 1.2 to 1.4 times the work of one.
+inline constexpr int slowdown_share = 2;
 // A move at each Distance, in quarters of one within the LLC. Only that across LLCs is measured.
 inline constexpr std::array move_quarters{0, 0, 1, 4, 16, 24};
 
@@ -34,13 +33,16 @@ inline constexpr Duration short_sleep = 500us;  // longer ones halve the average
 // A run counts for at most this many times the average, plus the allowance. `tcp-rr`.
 inline constexpr int outlier_factor = 4;
 inline constexpr Duration outlier_allowance = 8us;
-inline constexpr int trivial_run = 8;  // under 1 in this many of a run touches no state. `staged`
-// After a number of warm runs a fiber may move again, to renew its move cost. Such moves stay under
-// 1 in `probe_rarity`, both of its wakeups and of its run time, up to a limit. `warm`.
-inline constexpr unsigned probe_rarity = 512;
-inline constexpr unsigned rarest_probe = 16384;
 // A move that costs under 1 in this many of a run starts no chain, and is worth no wait. `compute`.
 inline constexpr int negligible_move = 8;
+
+// --- Warm fibers first, chosen by `serve crowd` ---
+
+// A core takes about this long to replace what its cache holds, so a shorter wait leaves a fiber
+// warm. With less, short queues would be reordered for nothing.
+inline constexpr Duration cold_after = 200us;
+// The cold starts over which their cost is averaged. While it is cheap, one in so many is tested.
+inline constexpr int cold_start_memory = 32;
 
 // --- Kinds and homes, chosen by `per-request`, `shards` and `fan-out` ---
 
@@ -98,8 +100,6 @@ inline constexpr Duration handoff_budget = 50us;
 // The least patience of a fiber that is next to run. It must exceed `untimed_span`, by which its
 // due time may be stale. Ping-pong.
 inline constexpr Duration handoff_patience = 8us;
-// The patience of a lone new fiber, whose spawner often joins it at once. Spawn and join.
-inline constexpr Duration lone_spawn_patience = 5us;
 inline constexpr Duration wake_grace = 50us;  // more patience for an idle worker: its slowest wake
 inline constexpr int reserved_thief_delay = 2;         // times a fiber's patience. `visitors`
 inline constexpr Duration hidden_timer_delay = 100us;  // a thief leaves a due timer no longer
@@ -154,13 +154,9 @@ inline constexpr Duration rivalry_memory = 20ms;
 // One loss counts for at most this, so that it takes two to show that a worker is crowded out.
 inline constexpr Duration longest_loss = 16ms;
 inline constexpr Duration shared_theft_delay = 1ms;
-// No worker spins for a fiber that has slept this long in its last few sleeps. `visitors`.
-inline constexpr Duration too_long_to_spin = 2 * spin_cap;
-inline constexpr unsigned sleeps_remembered = 3;
-// The most idle spells that repeated fruitless spins can switch spinning off for, as a power of 2.
-inline constexpr unsigned spin_backoff_limit = 6;
-// A timed park ends this much early, about the kernel's overshoot, and the worker spins the rest.
-inline constexpr Duration timer_lead = 10us;
+// No worker spins for a fiber that has slept long in its last so many sleeps. At a light load that
+// saves a third of the CPU time.
+inline constexpr std::uint8_t sleeps_remembered = 3;
 // Each look at a busy worker costs it a cache miss. `warm`, `compute` and `hog`, simulated.
 inline constexpr int searchers_per_shard = 2;
 inline constexpr Duration look_period = 1us;
@@ -200,9 +196,7 @@ inline constexpr Duration trim_period = 1s;  // memory unneeded for this long go
 
 // How long a run may keep a worker from its I/O before another serves that.
 inline constexpr Duration io_patience = 4us;
-// The descriptors that a poll takes, and how few of their fibers are left when it takes more.
-inline constexpr unsigned poll_batch = 32;
-inline constexpr unsigned overdue_poll_batch = 64;
+inline constexpr unsigned poll_batch = 64;  // the most descriptors that one poll takes
 inline constexpr std::size_t swamped_queue = 8;
 // A batch of sends gathers for between these, and is worth starting if so many runs fit. MariaDB.
 inline constexpr Duration shortest_send_window = 50us;
@@ -210,10 +204,9 @@ inline constexpr Duration longest_send_window = 500us;
 inline constexpr int least_batch = 3;
 inline constexpr std::uint8_t lone_sends = 64;  // after a batch that did not pay
 // A connection asks where its packets arrive at 1 wait in this many: on a shared CPU, and otherwise
-// if there are several LLCs. It goes there if a move costs it no more than this.
+// if there are several LLCs.
 inline constexpr unsigned follow_period = 4;
 inline constexpr unsigned far_follow_period = 64;
-inline constexpr Duration followed_move = 50us;
 // What a message costs more when its ends are on two workers, and the most messages that a move to
 // the other end may take to repay. `tcp-rr`.
 inline constexpr Duration crossing = 2500ns;

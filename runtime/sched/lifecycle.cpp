@@ -107,10 +107,14 @@ Gravity gravity_of_exception(const Fiber& fiber) noexcept {
                                                       : Gravity::exception;
 }
 
+[[gnu::cold, gnu::noinline]] void report_failure_of(Fiber& fiber) noexcept {
+  report(std::exchange(fiber.failure, {}));
+}
+
 // Runs user code, which may wait.
-void discard_outcome(Fiber& fiber) noexcept {
+inline void discard_outcome(Fiber& fiber) noexcept {
   fiber.job->~Job();
-  if (fiber.failure.exception && !fiber.lost_race) report(std::exchange(fiber.failure, {}));
+  if (fiber.failure.exception && !fiber.lost_race) report_failure_of(fiber);
 }
 
 // Scopes on the heap can outlive the fiber that made them.
@@ -135,7 +139,7 @@ Worker& withdraw(Fiber& fiber) noexcept {
   return *Worker::current();
 }
 
-void leave(Worker& worker) noexcept {
+[[gnu::always_inline]] inline void leave(Worker& worker) noexcept {
   worker.core.begin_exit();
   worker.scheduler().release_fiber();
   worker.core.count(Count::finished);
@@ -229,7 +233,7 @@ void throw_forked() {
       "hearth: this runtime was created before fork(), and has no workers in the child"};
 }
 
-Fiber& create_fiber(Scheduler& scheduler, Worker* worker, const SpawnOptions& options,
+Fiber& create_fiber(Scheduler& scheduler, Worker* worker, const SpawnOptions* options,
                     const JobRecipe& recipe) {
   if (scheduler.is_in_forked_child()) throw_forked();
   const std::size_t offset = (sizeof(Fiber) + recipe.alignment - 1) & ~(recipe.alignment - 1);
@@ -243,7 +247,7 @@ Fiber& create_fiber(Scheduler& scheduler, Worker* worker, const SpawnOptions& op
   fiber.lineage = (spawner != nullptr ? *spawner : current_context()).lineage;
   bool is_admitted = false;
   try {
-    if (!are_default(options)) apply(options, scheduler, fiber);
+    if (options != nullptr && !are_default(*options)) apply(*options, scheduler, fiber);
     if (fiber.lineage.has_heritage) [[unlikely]] {
       bequeath(fiber);
     }
@@ -259,7 +263,7 @@ Fiber& create_fiber(Scheduler& scheduler, Worker* worker, const SpawnOptions& op
 }
 
 Fiber& create_fiber_with_stack(Scheduler& scheduler, const JobRecipe& recipe) {
-  Fiber& fiber = create_fiber(scheduler, Worker::current(), {}, recipe);
+  Fiber& fiber = create_fiber(scheduler, Worker::current(), nullptr, recipe);
   try {
     if (Worker* worker = Worker::current();
         worker != nullptr && &worker->scheduler() == &scheduler) {

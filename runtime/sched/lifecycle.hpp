@@ -12,7 +12,7 @@ class Worker;
 
 // Builds a fiber that has yet to be launched. `worker` is the caller's, if it has one. Throws
 // std::invalid_argument for a bad option, and whatever allocating or building the job throws.
-Fiber& create_fiber(Scheduler& scheduler, Worker* worker, const SpawnOptions& options,
+Fiber& create_fiber(Scheduler& scheduler, Worker* worker, const SpawnOptions* options,
                     const JobRecipe& recipe);
 
 // The same with the default options, for a fiber whose failure to start nobody would hear of. It

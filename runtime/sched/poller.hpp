@@ -34,14 +34,13 @@ class Poller {
   // Wakes the fibers whose descriptors are ready, unless another worker is doing so. `horizon` is
   // when the next poll is expected. Returns whether it woke any.
   bool poll(policy::Effort effort, Instant now, Instant horizon) noexcept {
-    if (effort != policy::Effort::thorough && now < gathers_until_) return false;
-    if (!policy::must_poll(effort, asked_at_.load(std::memory_order_relaxed), horizon))
+    const bool ends_batch = effort == policy::Effort::thorough || now >= batch_due();
+    if (!ends_batch && !policy::is_poll_due(asked_at_.load(std::memory_order_relaxed), horizon))
       return false;
     const std::unique_lock lock{harvest_lock_, std::try_to_lock};
     if (!lock) return false;
-    const unsigned size = policy::poll_size(effort, now - took_at_);
-    fetch(size);
-    if (size != 0) took_at_ = now;
+    if (ends_batch) flush();  // first, since the peers of its sends may be among the descriptors
+    fetch();
     asked_at_.store(now, std::memory_order_relaxed);
     return deliver();
   }
@@ -64,7 +63,7 @@ class Poller {
 
   // Wakes the fibers that the wait found ready.
   bool finish_wait(Instant now) noexcept {
-    took_at_ = now;
+    flush();
     asked_at_.store(now, std::memory_order_relaxed);
     return deliver();
   }
@@ -78,26 +77,26 @@ class Poller {
  protected:
   void note_alarm() noexcept { has_rung_ = true; }
 
-  // For the owner: its next poll is due at that time, or when it has nothing else to run.
-  void poll_at(Instant time) noexcept {
-    gathers_until_ = time;
-    asked_at_.store({}, std::memory_order_relaxed);
+  // When the calls that fibers have left to it must be made, or `never`. They are made sooner if
+  // the worker has nothing else to run.
+  [[nodiscard]] Instant batch_due() const noexcept {
+    return batch_due_.load(std::memory_order_relaxed);
   }
+  void set_batch_due(Instant time) noexcept { batch_due_.store(time, std::memory_order_relaxed); }
 
  private:
   // A wait in real time. Returns false if all of it passed.
   virtual bool sleep(Duration limit) noexcept = 0;
 
-  // As wait() does, but at once, and for up to `most` descriptors besides the urgent ones.
-  virtual void fetch(unsigned most) noexcept = 0;
+  virtual void flush() noexcept = 0;  // the batch
+  virtual void fetch() noexcept = 0;  // as wait() does, but at once
   virtual bool deliver() noexcept = 0;
 
   const Atomic<unsigned>& interests_;
   std::atomic<Instant> asked_at_{};
-  Instant gathers_until_;  // which only the owner's own, less thorough polls read
+  std::atomic<Instant> batch_due_{never};
   SpinLock harvest_lock_;
-  bool has_rung_ = false;  // this and the next are under that lock
-  Instant took_at_;
+  bool has_rung_ = false;  // under that lock
   VirtualClock* virtual_clock_ = nullptr;
 };
 

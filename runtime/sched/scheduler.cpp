@@ -188,7 +188,7 @@ void Scheduler::stop() noexcept {
 
 // --- Other threads ---
 
-void Scheduler::place_from_outside(Fiber& fiber) noexcept {
+[[gnu::noinline]] void Scheduler::place_from_outside(Fiber& fiber) noexcept {
   if (is_in_forked_child()) return;  // its worker does not exist here
   Entrance& entrance = entrances_[static_cast<unsigned>(::sched_getcpu()) % entrances_.size()];
   ++entrance.inside;

@@ -21,7 +21,8 @@ class SparePoller final : public Poller {
     os::futex_wait(is_interrupted_, 0, later_by(os::now(), limit));
     return is_interrupted_.exchange(0) != 0;
   }
-  void fetch(unsigned /*most*/) noexcept override {}
+  void flush() noexcept override {}
+  void fetch() noexcept override {}
   bool deliver() noexcept override { return false; }
 
   static inline const Atomic<unsigned> no_interests{0};

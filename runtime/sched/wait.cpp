@@ -53,6 +53,11 @@ bool park_thread(ThreadContext& self, Ticket ticket, bool interruptible, Instant
   return expired;
 }
 
+[[gnu::noinline]] void resume_thread(os::FutexWord& resumed) noexcept {
+  resumed.store(1, std::memory_order_release);
+  ::syscall(SYS_futex, &resumed, os::futex_wake_private, 1);
+}
+
 [[gnu::noinline]] bool block_fiber_until(Worker& worker, Ticket ticket, bool interruptible,
                                          Instant until) noexcept {
   core::Timer timer = worker.core.timer_for(ticket, until);
@@ -61,6 +66,14 @@ bool park_thread(ThreadContext& self, Ticket ticket, bool interruptible, Instant
   worker.park(ticket, interruptible);
   if (!timer.fired) timers.remove(timer);
   return timer.fired;
+}
+
+[[gnu::noinline]] std::errc look_for_interruption() noexcept {
+  Context& self = current_context();
+  if (self.is_cancelled()) return note_cut_short(self, std::errc::operation_canceled);
+  if (self.deadline != never && current_time() >= self.deadline)
+    return note_cut_short(self, std::errc::timed_out);
+  return no_error;
 }
 
 // Fails unless the waiter is simply tied.
@@ -99,11 +112,10 @@ Instant current_time() noexcept {
 }
 
 std::errc interruption() noexcept {
-  Context& self = current_context();
-  if (self.is_cancelled()) return note_cut_short(self, std::errc::operation_canceled);
-  if (self.deadline != never && current_time() >= self.deadline)
-    return note_cut_short(self, std::errc::timed_out);
-  return no_error;
+  const Worker* worker = Worker::current();
+  const Context* self = worker != nullptr ? worker->running() : nullptr;
+  const bool is_free = self != nullptr && !self->word.is_cancelled() && self->deadline == never;
+  return is_free ? no_error : look_for_interruption();
 }
 
 std::errc note_cut_short(Context& self, std::errc why) noexcept {
@@ -201,12 +213,7 @@ void WaitQueue::abandon(SpinLock& lock) noexcept {
 }
 
 void resume(Context& context) noexcept {
-  if (!context.is_fiber) [[unlikely]] {
-    os::FutexWord* resumed = &static_cast<ThreadContext&>(context).resumed;
-    resumed->store(1, std::memory_order_release);
-    ::syscall(SYS_futex, resumed, os::futex_wake_private, 1);
-    return;
-  }
+  if (!context.is_fiber) return resume_thread(static_cast<ThreadContext&>(context).resumed);
   auto& fiber = static_cast<Fiber&>(context);
   Worker* worker = Worker::current();
   if (worker != nullptr && &worker->scheduler() == fiber.scheduler) [[likely]] {

@@ -78,13 +78,12 @@ inline bool Worker::attach_stack(Fiber& fiber) noexcept {
     Fiber& fiber = *departure.fiber;
     fiber.saved = transfer.fctx;
     if (departure.kind == Kind::yield) return worker.core.requeue(fiber);
-    if (departure.kind == Kind::move) [[unlikely]] {
+    if (departure.kind == Kind::park &&
+        fiber.word.park(departure.ticket, departure.is_interruptible))
+      return;
+    if (departure.kind == Kind::move)
       return worker.core.end_move(fiber, departure.to, departure.patience);
-    }
-    if (departure.kind == Kind::wakeup ||
-        !fiber.word.park(departure.ticket, departure.kind != Kind::park)) {
-      worker.core.placer().place(fiber, worker.core.now(), fiber.serves_event);
-    }
+    worker.core.placer().place(fiber, worker.core.now(), fiber.serves_event);
   }
 }
 
@@ -107,7 +106,8 @@ void Worker::park(Ticket ticket, bool interruptible) noexcept {
   Fiber& fiber = *running();
   if (identity != nullptr) return as_itself(&Worker::park, ticket, interruptible);
   Fiber* next = core.block();
-  departure_.kind = interruptible ? Departure::Kind::interruptible_park : Departure::Kind::park;
+  departure_.kind = Departure::Kind::park;
+  departure_.is_interruptible = interruptible;
   departure_.ticket = ticket;
   departure_.fiber = &fiber;
   leave_for(next);

@@ -46,7 +46,10 @@ class Worker {
   static Worker** pointer_of_this_thread() noexcept;
 
   [[nodiscard]] Scheduler& scheduler() const noexcept { return core.host.scheduler(); }
-  [[nodiscard]] bool is_spare() const noexcept { return core.shared.topology.is_spare(core.id); }
+  [[nodiscard]] bool is_spare() const noexcept { return core.is_spare(); }
+  [[nodiscard]] bool has_spares() const noexcept {
+    return scheduler().config().spares != 0 && policy::calls_spares(core.policy());
+  }
   [[nodiscard]] Fiber* running() const noexcept { return core.running(); }
   std::uint64_t new_fiber_id() noexcept { return std::exchange(next_id_, next_id_ + id_step_); }
 
@@ -60,7 +63,7 @@ class Worker {
 
   // The child of a fiber that forks shares this worker's ring or epoll set with its parent.
   void refuse_if_forked() const noexcept {
-    if (scheduler().is_in_forked_child()) [[unlikely]] {
+    if (birthplace_.is_left()) [[unlikely]] {
       os::die("a fiber called fork(), and the child went on to use the runtime instead of exec()");
     }
   }
@@ -99,10 +102,11 @@ class Worker {
 
  private:
   struct Departure {
-    enum class Kind : std::uint8_t { home, park, interruptible_park, wakeup, move, yield, exit };
+    enum class Kind : std::uint8_t { home, park, wakeup, move, yield, exit };
 
     Kind kind = Kind::home;
-    WorkerId to{};  // of a move, as is the next
+    bool is_interruptible = false;  // of a park, as is the ticket
+    WorkerId to{};                  // of a move, as is the next
     policy::Span patience{};
     Ticket ticket{};
     Fiber* fiber = nullptr;
@@ -122,6 +126,7 @@ class Worker {
   bool attach_stack(Fiber& fiber) noexcept;
   void consider_giving_way() noexcept;
 
+  os::Birthplace birthplace_;
   unsigned id_step_ = scheduler().id_step();
   std::uint64_t next_id_ = index(core.id) + 2;
   Departure departure_;

@@ -16,7 +16,7 @@
 #include <thread>
 
 #include "fiber/cancel.hpp"
-#include "os/generation.hpp"
+#include "os/birthplace.hpp"
 #include "sched/heritage.hpp"
 #include "sched/wait.hpp"
 
@@ -172,7 +172,7 @@ class PoolCore::State {
   // of them, and a forked child does not have those of its parent.
   bool close() noexcept {
     const Shield shield;
-    if (generation_ == os::generation() && !is_overtaken_by_exit(was_made_in_exit_)) {
+    if (!birthplace_.is_left() && !is_overtaken_by_exit(was_made_in_exit_)) {
       cancel_attempts();
       static_cast<void>(unfinished_.wait());
     }
@@ -540,7 +540,7 @@ class PoolCore::State {
   std::size_t max_waiters_;
   Duration max_idle_time_;
   Duration max_connect_time_;
-  unsigned generation_ = os::generation();
+  os::Birthplace birthplace_;
   bool was_made_in_exit_ = current_context().lineage.is_exiting;
   WaitGroup unfinished_;  // counts every Attempt that exists
 

@@ -60,7 +60,7 @@ std::errc take_place(ScopeState& scope) noexcept {
 
 Fiber& create_child(ScopeState& scope, bool holds_place, const SpawnOptions& options,
                     const detail::JobRecipe& recipe) try {
-  return detail::create_fiber(*scope.scheduler, detail::Worker::current(), options, recipe);
+  return detail::create_fiber(*scope.scheduler, detail::Worker::current(), &options, recipe);
 } catch (...) {
   detail::Wakeups woken;
   const std::lock_guard lock{scope.lock};

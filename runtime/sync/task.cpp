@@ -23,7 +23,7 @@ void check_joinable(const Fiber* fiber, const Context& self) {
 }
 
 // Returns false in a forked child, where the fiber will never finish.
-bool wait_until_finished(Fiber& fiber, Interrupt interrupt) noexcept {
+[[gnu::noinline]] bool wait_until_finished(Fiber& fiber, Interrupt interrupt) noexcept {
   for (;;) {
     std::unique_lock lock{fiber.lock};
     if (fiber.finished) {
@@ -61,7 +61,7 @@ inline bool run_as_call(Worker& worker, Fiber& task) noexcept {
 
 }  // namespace
 
-Fiber* spawn_task(Scheduler* scheduler, const SpawnOptions& options, const JobRecipe& recipe) {
+Fiber* spawn_task(Scheduler* scheduler, const SpawnOptions* options, const JobRecipe& recipe) {
   Worker* worker = scheduler != nullptr ? Worker::current() : &require_fiber("hearth::spawn()");
   Fiber& fiber = create_fiber(scheduler != nullptr ? *scheduler : worker->scheduler(), worker,
                               options, recipe);
@@ -71,7 +71,7 @@ Fiber* spawn_task(Scheduler* scheduler, const SpawnOptions& options, const JobRe
 }
 
 Fiber& prepare_task(Runtime& runtime, const JobRecipe& recipe) {
-  return create_fiber(*runtime.scheduler_, Worker::current(), {}, recipe);
+  return create_fiber(*runtime.scheduler_, Worker::current(), nullptr, recipe);
 }
 
 void launch_detached(Fiber& fiber) noexcept {

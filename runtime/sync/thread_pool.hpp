@@ -27,8 +27,8 @@
 #include <optional>
 #include <thread>
 
+#include "os/birthplace.hpp"
 #include "os/float_mode.hpp"
-#include "os/generation.hpp"
 
 namespace hearth::detail {
 
@@ -65,7 +65,7 @@ class ThreadPool : public std::enable_shared_from_this<ThreadPool> {
   void trace_descent(Call& call) const;
 
   // Whether it was made before a fork, in which case only stats() may be called.
-  [[nodiscard]] bool is_inherited() const noexcept { return generation_ != os::generation(); }
+  [[nodiscard]] bool is_inherited() const noexcept { return birthplace_.is_left(); }
 
   enum class Prospect : bool { waits_its_turn, has_a_thread };
 
@@ -112,7 +112,7 @@ class ThreadPool : public std::enable_shared_from_this<ThreadPool> {
   void retire(std::unique_lock<std::mutex>& lock) noexcept;
   void stop(std::unique_lock<std::mutex>& lock, bool waits) noexcept;
 
-  unsigned generation_ = os::generation();
+  os::Birthplace birthplace_;
   std::uint64_t origin_key_;  // these two are its own in Heritage::origins
   std::uint64_t root_key_;
   bool is_strict_;

@@ -227,7 +227,7 @@ std::optional<Cause> Resident::cause_to_return() const noexcept {
 std::optional<Cause> Resident::consult_habit(const Call& call, bool has_switched) noexcept {
   if (habit_ == nullptr) return std::nullopt;
   const auto& worker = Worker::current()->core;
-  if (worker.rivalry.is_crowded_out(worker.now())) {
+  if (worker.rivalry().is_crowded_out(worker.now())) {
     keeper::note_crowding(worker.id, worker.shared.topology.workers(),
                           worker.shared.surplus_workers(), worker.now());
   }

@@ -8,7 +8,6 @@
 namespace hearth::test {
 namespace {
 
-using core::State;
 using PlainFiber = PlainHost::Fiber;
 
 constexpr const char* one_core = "core:1 pu:1";
@@ -54,6 +53,17 @@ TEST_F(RunList, SendsAHandoffToTheBackOnceTheChainIsOverBudget) {
   pass(tuning::handoff_budget + 1ns);
   EXPECT_EQ(list.pop(), queued);
   EXPECT_EQ(list.pop(), next);
+}
+
+TEST_F(RunList, GivesWarmFibersFirstAndInTheirOwnOrder) {
+  const auto queue_warm = [&] {
+    PlainFiber& fiber = machine.new_fiber();
+    fiber.goes_first = true;
+    list.push(fiber, {});
+    return &fiber;
+  };
+  const std::array fibers{queue(), queue_warm(), queue(), queue_warm()};
+  for (const unsigned turn : {1U, 3U, 0U, 2U}) EXPECT_EQ(list.pop(), fibers[turn]);
 }
 
 TEST_F(RunList, InABacklogLetsEventsGoFirstInEveryOtherTurn) {
@@ -137,23 +147,39 @@ TEST(Thief, TakesAFiberWhenItsPatienceEndsAndSaysWhenThatWillBe) {
   machine.run_new_fiber(0);
   PlainFiber& queued = machine.new_fiber();
   machine[0].list.push(queued, 40us);
-  core::Thief early{machine[1]};
+  core::Thief early = machine[1].thief();
   EXPECT_FALSE(early.look_at(w(0)));
   EXPECT_EQ(early.next_ripe(), start + 40us);
   machine.host.time += 40us;
   machine[1].clock.read();
-  EXPECT_TRUE(core::Thief{machine[1]}.look_at(w(0)));
+  EXPECT_TRUE(machine[1].thief().look_at(w(0)));
   EXPECT_EQ(machine[1].pick_when_idle(), &queued);
+}
+
+TEST(Thief, WithdrawsTheReservationOfAParkedWorkerOnceItsWindowIsOver) {
+  PlainMachine machine{two_cores};
+  machine.run_new_fiber(0).record = trained({.sleep = 100us});
+  ASSERT_EQ(machine[0].block(), nullptr);
+  machine[0].begin_idling();
+  machine[0].begin_park();
+  const auto reserved_after = [&](Duration span) {
+    machine.host.time += span;
+    machine[1].clock.read();
+    machine[1].thief().sweep({});
+    return machine.shared.idle_set.reserved({});
+  };
+  EXPECT_EQ(reserved_after(50us), bit(0));
+  EXPECT_EQ(reserved_after(50us), 0U);
 }
 
 TEST(Balancer, RelievesAStuckWorkerWhenNoneIsIdle) {
   PlainMachine machine{two_cores};
   machine.run_new_fiber(0);
-  const PlainFiber& busy = machine.run_new_fiber(1);
+  PlainFiber& busy = machine.run_new_fiber(1);
   PlainFiber& stranded = machine.new_fiber();
   machine[0].list.push(stranded, {});
   ASSERT_EQ(machine[1].yield(), &busy) << "the other is not stuck yet";
-  machine[1].enter(State::running);
+  machine[1].begin_run(busy);
   machine.host.time += tuning::balance_period;
   EXPECT_EQ(machine[1].yield(), &stranded);
 }
@@ -401,7 +427,7 @@ TEST(WorkerState, ChangesOnlyInOrder) {
   GTEST_FLAG_SET(death_test_style, "threadsafe");
   PlainMachine machine{one_core};
   machine.run_new_fiber(0);
-  EXPECT_DEATH(machine[0].enter(State::parked), "out of order");
+  EXPECT_DEATH(machine[0].begin_park(), "out of order");
   EXPECT_DEATH(machine.run_new_fiber(0), "out of order");
 }
 

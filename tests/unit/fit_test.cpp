@@ -12,7 +12,7 @@ using testing::ElementsAre;
 TEST(Spinning, IsForTrafficOnlyWhereItAddsLittleToTheCpuTime) {
   const auto after = [](Duration busy, bool for_traffic) {
     SpinRecord spin;
-    for (int i = 0; i < 40; ++i) spin.end({15us, busy, false, for_traffic});
+    for (int i = 0; i < 40; ++i) spin.end({15us, busy, for_traffic});
     return spin;
   };
   EXPECT_EQ(after(10us, true).begin({}, {}, false), 0ns);
@@ -72,8 +72,8 @@ TEST(Rivalry, DoesNotTakeOneLongPauseForACrowd) {
 Duration spin_after_losing(Duration lost) {
   PlainMachine machine{"core:1 pu:1"};
   for (int period = 0; period < 2; ++period) {
-    machine[0].clock.read();
-    machine[0].review_rivalry();
+    machine[0].begin_idling();
+    machine[0].end_idling();
     machine.host.time += tuning::rivalry_period;
     machine.host.lost += lost;
   }
@@ -123,12 +123,6 @@ TEST(Sending, GathersForLongerBehindALongerQueueUpToALimit) {
   EXPECT_EQ(nobody_waiting.window(), tuning::shortest_send_window);
   EXPECT_EQ(a_few_long_runs.window(), 100us);
   EXPECT_EQ(many_long_runs.window(), tuning::longest_send_window);
-}
-
-TEST(Polling, LeavesDescriptorsInTheKernelWhileTheLastOnesFibersWaitButNotForLong) {
-  EXPECT_EQ(poll_size(effort_while_busy(1), 0us), tuning::poll_batch);
-  EXPECT_EQ(poll_size(effort_while_busy(tuning::poll_batch), 100us), 0U);
-  EXPECT_GT(poll_size(effort_while_busy(tuning::poll_batch), tuning::backlog_limit), 0U);
 }
 
 struct Packing : testing::Test {

@@ -128,7 +128,7 @@ TEST(Homes, LoseTheirVisitorsOneByOneButAllAtOnceIfTheirWorkerIsStuck) {
     }
     machine.host.time += wait;
     machine[1].clock.read();
-    core::Thief{machine[1]}.look_at(w(0));
+    machine[1].thief().look_at(w(0));
     return machine[1].remote.waiting();
   };
   EXPECT_EQ(taken_after(100us), 1U);
@@ -143,15 +143,15 @@ TEST(Homes, GoToEveryCoreBeforeASecondThreadOfAny) {
 
 TEST(LineProbe, MeasuresOnlyALineThatTheNeighbourHasWritten) {
   PlainMachine machine{"l3:1 core:2 pu:1"};
+  std::array<core::LineProbe, 2> probes;
   const auto probe = [&](unsigned worker) {
     machine.host.time += tuning::line_probe_period;
-    machine[worker].line_probe.probe_if_due(machine.host, machine.shared, w(worker),
-                                            machine.host.time);
+    probes[worker].probe_if_due(machine.host, machine.shared, w(worker), machine.host.time);
   };
   for (int i = 0; i < 50; ++i) probe(0);
-  EXPECT_EQ(machine[0].line_probe.cost(), tuning::line_refill);
+  EXPECT_EQ(probes[0].cost(), tuning::line_refill);
   for (unsigned i = 0; i < 100; ++i) probe(i % 2);
-  EXPECT_EQ(machine[0].line_probe.cost(), 0ns) << "this host's clock stands still";
+  EXPECT_EQ(probes[0].cost(), 0ns) << "this host's clock stands still";
 }
 
 }  // namespace

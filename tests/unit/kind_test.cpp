@@ -22,10 +22,15 @@ void teach(KindRecord& kind, Duration warm, Duration moved) {
   }
 }
 
+// An average comes near its samples, but never quite reaches them.
+Duration cost_of(const FiberRecord& record) {
+  return std::chrono::round<std::chrono::microseconds>(record.move_cost());
+}
+
 TEST(Kind, LearnsWhatAMoveCostsFromWholeLives) {
   KindRecord stateful;
   teach(stateful, 10us, 40us);
-  EXPECT_EQ(stateful.heritage().move_cost(), 30us);
+  EXPECT_EQ(cost_of(stateful.heritage()), 30us);
   KindRecord stateless;
   teach(stateless, 10us, 10us);
   EXPECT_EQ(stateless.heritage().move_cost(), 0us);
@@ -48,7 +53,7 @@ TEST(Kind, AFiberThatLivesOnGoesByItsOwnRecord) {
   EXPECT_TRUE(core::take_over(kind.heritage(), record));
   EXPECT_EQ(record.last, w(3));
   for (unsigned i = 0; i < tuning::youth; ++i) {
-    EXPECT_EQ(record.move_cost(), 30us);
+    EXPECT_EQ(cost_of(record), 30us);
     record.note_run({.length = 10us});
   }
   EXPECT_EQ(record.move_cost(), 0us);
@@ -74,10 +79,10 @@ TEST(Kinds, OneWorkersLessonsReachAnotherWithinTheRefreshPeriod) {
   FiberRecord record;
   EXPECT_FALSE(pupil.bequeath(kind, record, start));
   teacher.teach(kind, life_of(10us), start);
-  for (int i = 0; i < 2; ++i) teacher.teach(kind, life_of(40us, Distance::llc), start);
+  for (int i = 0; i < 40; ++i) teacher.teach(kind, life_of(40us, Distance::llc), start);
   EXPECT_FALSE(pupil.bequeath(kind, record, start)) << "a spawn reads no shared line";
   EXPECT_TRUE(pupil.bequeath(kind, record, start + tuning::kind_refresh));
-  EXPECT_EQ(record.move_cost(), 30us);
+  EXPECT_EQ(cost_of(record), 30us);
 }
 
 }  // namespace

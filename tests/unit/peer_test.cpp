@@ -12,11 +12,12 @@ namespace {
 // The fiber is on worker 0, and workers 2 and 3 are under the other LLC.
 struct Following : testing::Test {
   WorkerId followed(unsigned arrival, bool shares_cpu) {
-    return follow_packets({}, machine, {record, w(0), shares_cpu}, w(arrival), start);
+    return follow_packets({}, machine, {record, w(0), shares_cpu, source}, w(arrival), start);
   }
 
   Model machine{"l3:2 core:2 pu:1"};
   FiberRecord record = trained({.sleep = 100us});
+  Partner source;
 };
 
 TEST_F(Following, OnASharedCpuGoesToTheVeryCpuWhileThatLeavesTheLoadsNear) {
@@ -38,17 +39,28 @@ TEST_F(Following, OtherwiseGoesOnlyToAnotherLlcThatHasRoom) {
 }
 
 TEST_F(Following, AsksSeldomAndOnlyWhereTheAnswerCouldMatter) {
-  const auto asks = [](const Policy& policy, const Model& model, const FiberRecord& fiber) {
+  const auto asks = [&](const Policy& policy, const Model& model) {
     unsigned count = 0;
     for (unsigned wait = 0; wait < 2 * tuning::far_follow_period; ++wait) {
-      if (may_follow_packets(policy, model.topology(), {fiber, w(0), false}, wait)) ++count;
+      if (may_follow_packets(policy, model.topology(), {record, w(0), false, source}, wait))
+        ++count;
     }
     return count;
   };
-  EXPECT_EQ(asks({}, machine, record), 2U);
-  EXPECT_EQ(asks({}, Model{"l3:1 core:4 pu:1"}, record), 0U);
-  EXPECT_EQ(asks({.follow = false}, machine, record), 0U);
-  EXPECT_EQ(asks({}, machine, trained({.move_cost = 2 * tuning::followed_move})), 0U);
+  EXPECT_EQ(asks({}, machine), 2U);
+  EXPECT_EQ(asks({}, Model{"l3:1 core:4 pu:1"}), 0U);
+  EXPECT_EQ(asks({.follow = false}, machine), 0U);
+}
+
+TEST_F(Following, MovesOnceStayingApartHasCostAsMuchAsTheMove) {
+  record = trained({.move_cost = 100us, .sleep = 100us});
+  for (unsigned look = 0; look < 100; ++look)
+    EXPECT_EQ(followed(look % 2, true), no_worker) << "its packets have no one source";
+  int looks = 1;
+  for (source = {}; followed(1, true) == no_worker && looks < 100;) ++looks;
+  EXPECT_NEAR(looks,
+              static_cast<double>(record.move_cost() / (tuning::follow_period * tuning::crossing)),
+              1);
 }
 
 TEST(Pairing, AReaderMovesToItsSenderOnceStayingApartHasCostAsMuch) {
@@ -65,7 +77,7 @@ TEST(Pairing, AReaderMovesToItsSenderOnceStayingApartHasCostAsMuch) {
     EXPECT_FALSE(comes_to(FiberKey{2 + (i % 2)})) << "two senders";
   int messages = 1;
   while (!comes_to(FiberKey{9}) && messages < 100) ++messages;
-  EXPECT_NEAR(messages, static_cast<double>(reader.move_cost() / tuning::crossing), 1);
+  EXPECT_NEAR(messages, static_cast<double>(reader.patience() / tuning::crossing), 1);
 }
 
 TEST(Pairing, ASenderThatRunsOnLeavesItsReaderToThePoller) {

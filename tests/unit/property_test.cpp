@@ -162,7 +162,7 @@ TEST(Property, AReservationNeitherOutlivesItsWindowNorShrinksBeforeItsOwnerRetur
   });
 }
 
-TEST(Property, SearchesSeeAReservationEndWithItsWindow) {
+TEST(Property, AWorkerThatIsAwakeWithdrawsItsReservationWithItsWindow) {
   check([] {
     World world;
     sim::Engine& engine = world.scene.engine;
@@ -175,8 +175,9 @@ TEST(Property, SearchesSeeAReservationEndWithItsWindow) {
       engine.run_until(engine.now() + 10us);
       const auto& set = engine.shared().idle_set;
       for (const SimWorker& worker : world.workers()) {
-        if ((set.reserved(worker.seat.shard) & set.idle(worker.seat.shard) & worker.seat.self) == 0)
-          continue;
+        const ShardId shard = worker.seat.shard;
+        const Mask awake = set.idle(shard) & ~engine.shared().watch.parked(shard);
+        if ((set.reserved(shard) & awake & worker.seat.self) == 0) continue;
         RC_ASSERT(engine.now() <=
                   window_ends[index(worker.id)] + tuning::spin_cap + world.costs.long_park_wake);
       }

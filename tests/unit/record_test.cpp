@@ -31,24 +31,6 @@ TEST(MoveCost, IsTheExcessOfAMovedRunScaledByDistance) {
   EXPECT_EQ(trained({.run = 10us, .move_cost = -3us}).move_cost(), 0ns);
 }
 
-TEST(MoveCost, IsFoundEvenIfTheRunAfterEachMoveIsTrivial) {
-  FiberRecord record;
-  for (int i = 0; i < 200; ++i) {
-    const bool moves = i % 4 == 3;
-    record.note_run({.length = 200ns, .moved = moves ? Distance::llc : Distance::same});
-    record.note_run({.length = moves ? 130us : 100us});
-  }
-  EXPECT_NEAR(micros(record.move_cost()), 30, 1);
-}
-
-TEST(MoveCost, IsNotRaisedByOneOutlierButIsByTwo) {
-  FiberRecord record = trained({.run = 10us});
-  record.note_run({.length = 70us, .moved = Distance::llc});
-  EXPECT_EQ(record.move_cost(), 0us);
-  record.note_run({.length = 70us, .moved = Distance::llc});
-  EXPECT_GT(record.move_cost(), 10us);
-}
-
 TEST(ShortSleep, IsNotSpunForSoonAfterALongOne) {
   FiberRecord record = trained({.sleep = 10us});
   record.note_sleep(1ms);
@@ -72,16 +54,6 @@ TEST(MoveCost, GuessesSoAsToGetTheMissingSample) {
   }
   EXPECT_EQ(always_moved.move_cost(), 80us);
   EXPECT_EQ(never_moved.move_cost(), 0us);
-}
-
-TEST(MoveCost, IsSampledAgainNowAndThen) {
-  FiberRecord record = trained({.run = 10us, .move_cost = 30us});
-  int runs = 0;
-  for (; record.move_cost() > 0ns && runs < 100'000; ++runs) record.note_run({.length = 10us});
-  EXPECT_GT(runs, 500);
-  EXPECT_LT(runs, 20'000);
-  record.note_run({.length = 40us, .moved = Distance::llc});
-  EXPECT_NEAR(micros(record.move_cost()), 30, 1);
 }
 
 TEST(MoveCost, ShrugsOffOnePreemptedRun) {
@@ -135,20 +107,9 @@ TEST(Spinning, CoversShortSpellsOnly) {
   SpinRecord spin;
   EXPECT_EQ(spin.begin({}, 10us, false), tuning::spin_cap);
   EXPECT_EQ(spin.begin(Policy::parse("default,spin=off"), 10us, false), 0ns);
-  for (int i = 0; i < 20; ++i) spin.end({5ms, 10us, true});
+  for (int i = 0; i < 20; ++i) spin.end({5ms, 10us});
   EXPECT_EQ(spin.begin({}, 300us, false), tuning::spin_floor);
   EXPECT_EQ(spin.begin({}, 10us, false), tuning::spin_cap);
-}
-
-TEST(Spinning, BacksOffWhereItDoesNotPay) {
-  SpinRecord spin;
-  int long_spins = 0;
-  for (int i = 0; i < 1000; ++i) {
-    if (spin.begin({}, 10us, false) == tuning::spin_cap) ++long_spins;
-    spin.end({20us, 10us, true});
-  }
-  EXPECT_GT(long_spins, 5);
-  EXPECT_LT(long_spins, 30);
 }
 
 TEST(MinimumRun, IsFixedOrScaledByTheQueue) {

@@ -13,7 +13,7 @@ constexpr const char* two_packages = "pack:2 [numa] l3:1 core:4 pu:2";
 constexpr Policy usual{};
 
 Offer offer(Duration patience, LlcId preferred = no_llc) {
-  return {start, {trained({.sleep = 10us}), patience, preferred}};
+  return {start, {patience, trained({.sleep = 10us}).burden(), preferred}};
 }
 
 Theft<Model> theft(const Model& model, unsigned thief, const Policy& policy = usual) {

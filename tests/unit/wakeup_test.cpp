@@ -14,75 +14,64 @@ constexpr const char* flat = "l3:1 core:4 pu:1";
 constexpr const char* smt = "l3:1 core:4 pu:2";                      // siblings are 2n and 2n + 1
 constexpr const char* deep = "pack:2 [numa] l3:2 l2:2 core:2 pu:1";  // L2s of 2, LLCs of 4
 
-using Choice = std::pair<unsigned, Reason>;
+using Decision = std::pair<unsigned, Reason>;
 
-Choice decide(const Model& model, const detail::policy::Wakeup& wakeup,
-              std::string_view policy = "default") {
+Decision decide(const Model& model, const detail::policy::Wakeup& wakeup,
+                std::string_view policy = "default") {
   const Placement placement = place(Policy::parse(policy), model, wakeup);
   return {index(placement.worker), placement.reason};
 }
 
-Choice decide(const Model& model, const Habits& habits, std::string_view policy = "default") {
+Decision decide(const Model& model, const Habits& habits, std::string_view policy = "default") {
   return decide(model, detail::policy::Wakeup{me, trained(habits), model.now, model.now}, policy);
 }
 
-Choice woken_by(const Model& model, const FiberRecord& waker, const Habits& habits,
-                std::string_view policy = "default") {
+Decision woken_by(const Model& model, const FiberRecord& waker, const Habits& habits,
+                  std::string_view policy = "default") {
   return decide(model, {me, trained(habits), model.now, model.now, waker.last, Waker{&waker, true}},
                 policy);
 }
 
-TEST(Rule1, HandsOffAFiberThatHasNothingToLose) {
+TEST(Handoff, HandsOffAFiberThatHasNothingToLose) {
   Model model{flat};
   model.make_idle({1, 2});
-  EXPECT_EQ(woken_by(model, trained({.last = 0}), {.last = 1}), Choice(0, Reason::handoff));
+  EXPECT_EQ(woken_by(model, trained({.last = 0}), {.last = 1}), Decision(0, Reason::handoff));
   EXPECT_EQ(woken_by(model, trained({.last = 0}), {.last = 1}, "default,handoff=off"),
-            Choice(1, Reason::last_worker));
+            Decision(1, Reason::last_worker));
 }
 
-TEST(Rule1, WeighsTheMoveAgainstTheRemoteWake) {
+TEST(Handoff, WeighsTheMoveAgainstTheRemoteWake) {
   Model model{flat};
   model.make_idle({1});
   const Habits wakee{.last = 1, .move_cost = 4us};
-  EXPECT_EQ(woken_by(model, trained({.last = 0}), wakee), Choice(1, Reason::last_worker));
+  EXPECT_EQ(woken_by(model, trained({.last = 0}), wakee), Decision(1, Reason::last_worker));
   model[1].parked = true;
-  EXPECT_EQ(woken_by(model, trained({.last = 0}), wakee), Choice(0, Reason::handoff));
+  EXPECT_EQ(woken_by(model, trained({.last = 0}), wakee), Decision(0, Reason::handoff));
 }
 
-TEST(Rule1, NeedsAWakerThatIsAboutToBlock) {
+TEST(Handoff, NeedsAWakerThatIsAboutToBlock) {
   Model model{flat};
   model.make_idle({1});
   FiberRecord waker = trained({.last = 0});
   for (int i = 0; i < 8; ++i) waker.note_run_after_wake(50us);
-  EXPECT_EQ(woken_by(model, waker, {.last = 1}), Choice(1, Reason::last_worker));
+  EXPECT_EQ(woken_by(model, waker, {.last = 1}), Decision(1, Reason::last_worker));
 }
 
-TEST(Rule1, AWakerThatWasInterruptedOnceStillHandsOff) {
-  Model model{flat};
-  model.make_idle({1});
-  FiberRecord waker = trained({.last = 0});
-  for (int i = 0; i < 30; ++i) waker.note_run_after_wake(tuning::brief_run);
-  waker.note_run_after_wake(1ms);
-  EXPECT_EQ(woken_by(model, waker, {.last = 0}), Choice(0, Reason::handoff));
-  waker.note_run_after_wake(1ms);
-  EXPECT_EQ(woken_by(model, waker, {.last = 0}), Choice(1, Reason::searched));
-}
-
-TEST(Rule1, ABriefWakeeEvictsNobody) {
+TEST(Handoff, ABriefWakeeEvictsNobody) {
   Model model{flat};
   model.make_idle({1});
   const FiberRecord waker = trained({.last = 0, .move_cost = 40us, .sleep = 16ns});
-  EXPECT_EQ(woken_by(model, waker, {.last = 0, .run = 800ns}), Choice(0, Reason::handoff));
-  EXPECT_EQ(woken_by(model, waker, {.last = 0, .run = 5us}), Choice(1, Reason::searched));
+  EXPECT_EQ(woken_by(model, waker, {.last = 0, .run = 800ns}), Decision(0, Reason::handoff));
+  EXPECT_EQ(woken_by(model, waker, {.last = 0, .run = 5us}), Decision(1, Reason::searched));
 }
 
-TEST(Rule1, ItsShortcutAgreesWithTheFullRule) {
+TEST(Handoff, ItsShortcutAgreesWithTheComparison) {
   Model model{flat};
   model.make_idle({1, 2});
   const FiberRecord waker = trained({.last = 0, .move_cost = 40us, .sleep = 1ns});
   const Habits brief{.last = 0, .run = tuning::wake_spinning};
   EXPECT_TRUE(is_plain_handoff({}, w(0), waker, trained(brief)));
-  EXPECT_EQ(woken_by(model, waker, brief), Choice(0, Reason::handoff));
+  EXPECT_EQ(woken_by(model, waker, brief), Decision(0, Reason::handoff));
   EXPECT_FALSE(is_plain_handoff({}, w(0), waker, trained({.last = 1, .run = brief.run})));
   EXPECT_FALSE(is_plain_handoff({}, w(0), waker, trained({.last = 0})));
 }
@@ -103,155 +92,161 @@ TEST(Spawning, FromAThreadGivesEachCoreOneBeforeAnyHasTwo) {
   EXPECT_EQ(cores.size(), 4U);
 }
 
-TEST(Rule2, PassesOverAParkedWorkerForASpinningOneIfThereIsLittleToLose) {
+TEST(LastWorker, PassesOverAParkedWorkerForASpinningOneIfThereIsLittleToLose) {
   Model model{flat};
   model.make_idle({1, 3});
-  EXPECT_EQ(decide(model, {.last = 3}), Choice(3, Reason::last_worker));
+  EXPECT_EQ(decide(model, {.last = 3}), Decision(3, Reason::last_worker));
   model[3].parked = true;
-  EXPECT_EQ(decide(model, {.last = 3}), Choice(1, Reason::searched));
-  EXPECT_EQ(decide(model, {.last = 3}, "default,pack=off"), Choice(3, Reason::last_worker));
-  EXPECT_EQ(decide(model, {.last = 3, .move_cost = 20us}), Choice(3, Reason::last_worker));
+  EXPECT_EQ(decide(model, {.last = 3}), Decision(1, Reason::searched));
+  EXPECT_EQ(decide(model, {.last = 3}, "default,pack=off"), Decision(3, Reason::last_worker));
+  EXPECT_EQ(decide(model, {.last = 3, .move_cost = 20us}), Decision(3, Reason::last_worker));
   model.reserve(1, someone_else);
-  EXPECT_EQ(decide(model, {.last = 3}), Choice(3, Reason::last_worker));
+  EXPECT_EQ(decide(model, {.last = 3}), Decision(3, Reason::last_worker));
 }
 
-TEST(Rule2, ReturnsToItsIdleLastWorker) {
+TEST(LastWorker, ReturnsToItsIdleLastWorker) {
   Model model{flat};
   model.make_idle({0, 1, 2, 3});
-  EXPECT_EQ(decide(model, {.last = 2}), Choice(2, Reason::last_worker));
+  EXPECT_EQ(decide(model, {.last = 2}), Decision(2, Reason::last_worker));
 }
 
-TEST(Rule2, TheOwnerReturnsToItsReservedWorker) {
+TEST(LastWorker, TheOwnerReturnsToItsReservedWorker) {
   Model model{flat};
   model.make_idle({0});
   model.reserve(2, me);
-  EXPECT_EQ(decide(model, {.last = 2, .run = 400us}), Choice(2, Reason::last_worker));
+  EXPECT_EQ(decide(model, {.last = 2, .run = 400us}), Decision(2, Reason::last_worker));
 }
 
-TEST(Rule2, UsesAnothersReservedWorkerIfDoneInTimeOrWithMoreToLose) {
+TEST(LastWorker, UsesAnothersReservedWorkerIfDoneInTimeOrWithMoreToLose) {
   Model model{flat};
   model.make_idle({0});
   model.reserve(2, someone_else, 20us, 30us);
-  EXPECT_EQ(decide(model, {.last = 2, .run = 15us}), Choice(2, Reason::last_worker));
+  EXPECT_EQ(decide(model, {.last = 2, .run = 15us}), Decision(2, Reason::last_worker));
   EXPECT_EQ(decide(model, {.last = 2, .run = 100us, .move_cost = 40us}),
-            Choice(2, Reason::last_worker));
+            Decision(2, Reason::last_worker));
 }
 
-TEST(Rule2, LeavesABusyCoreOnlyIfTheRunRepaysTheMove) {
+TEST(LastWorker, LeavesABusyCoreOnlyIfTheRunRepaysTheMove) {
   Model model{smt};
   model.make_idle({0, 2, 6, 7});
-  EXPECT_EQ(decide(model, {.run = 200us, .move_cost = 20us}), Choice(6, Reason::better_core));
-  EXPECT_EQ(decide(model, {.run = 20us, .move_cost = 20us}), Choice(0, Reason::last_worker));
+  EXPECT_EQ(decide(model, {.run = 200us, .move_cost = 20us}), Decision(6, Reason::better_core));
+  EXPECT_EQ(decide(model, {.run = 20us, .move_cost = 20us}), Decision(0, Reason::last_worker));
   EXPECT_EQ(decide(model, {.run = 200us}, "default,whole_cores=off"),
-            Choice(0, Reason::last_worker));
+            Decision(0, Reason::last_worker));
 }
 
-TEST(Rule2, StaysOnAWhollyIdleCore) {
+TEST(LastWorker, StaysOnAWhollyIdleCore) {
   Model model{smt};
   model.make_idle({2, 3, 6, 7});
-  EXPECT_EQ(decide(model, {.last = 7, .run = 200us}), Choice(7, Reason::last_worker));
+  EXPECT_EQ(decide(model, {.last = 7, .run = 200us}), Decision(7, Reason::last_worker));
 }
 
-TEST(Rule3, TakesTheSiblingUnlessAWholeCoreRepays) {
+TEST(Sibling, TakesTheSiblingUnlessAWholeCoreRepays) {
   Model model{smt};
   model.make_idle({1, 4, 5});
+  EXPECT_EQ(decide(model, {.run = 20us, .move_cost = 20us}), Decision(1, Reason::sibling));
+  EXPECT_EQ(decide(model, {.run = 200us, .move_cost = 20us}), Decision(4, Reason::better_core));
   model[0].backlog = 1us;
-  EXPECT_EQ(decide(model, {.run = 20us, .move_cost = 20us}), Choice(1, Reason::sibling));
-  EXPECT_EQ(decide(model, {.run = 200us, .move_cost = 20us}), Choice(4, Reason::better_core));
+  EXPECT_EQ(decide(model, {.run = 20us, .move_cost = 20us}), Decision(0, Reason::waited))
+      << "the wait is shorter than sharing the core would make the run";
 }
 
-TEST(Rule3, PassesOverAReservedSibling) {
+TEST(Sibling, PassesOverAReservedSibling) {
   Model model{smt};
   model.make_idle({4});
   model.reserve(1, someone_else);
-  EXPECT_EQ(decide(model, Habits{}), Choice(4, Reason::searched));
+  EXPECT_EQ(decide(model, Habits{}), Decision(4, Reason::searched));
 }
 
-TEST(Rule4, WaitsForAShortBacklogOnly) {
+TEST(WaitingForWarmth, WaitsForAShortBacklogOnly) {
   Model model{flat};
   model.make_idle({1});
   const Habits warm{.move_cost = 30us};
   model[0].backlog = 10us;
-  EXPECT_EQ(decide(model, warm), Choice(0, Reason::waited));
-  EXPECT_EQ(decide(model, warm, "default,wait_warm=off"), Choice(1, Reason::searched));
-  EXPECT_EQ(decide(model, Habits{}), Choice(1, Reason::searched));
+  EXPECT_EQ(decide(model, warm), Decision(0, Reason::waited));
+  EXPECT_EQ(decide(model, warm, "default,wait_warm=off"), Decision(1, Reason::searched));
+  EXPECT_EQ(decide(model, Habits{}), Decision(1, Reason::searched));
   model[0].backlog = 500us;
-  EXPECT_EQ(decide(model, warm), Choice(1, Reason::searched));
+  EXPECT_EQ(decide(model, warm), Decision(1, Reason::searched));
 }
 
-TEST(Rule4, WaitsLongerWhenTheAlternativeIsFar) {
+TEST(WaitingForWarmth, WaitsLongerWhenTheAlternativeIsFar) {
   Model model{deep};
   model[0].backlog = 100us;
   model.make_idle({12});
-  EXPECT_EQ(decide(model, {.move_cost = 30us}), Choice(0, Reason::waited));
+  EXPECT_EQ(decide(model, {.move_cost = 30us}), Decision(0, Reason::waited));
   model.make_idle({3});
-  EXPECT_EQ(decide(model, {.move_cost = 30us}), Choice(3, Reason::searched));
+  EXPECT_EQ(decide(model, {.move_cost = 30us}), Decision(3, Reason::searched));
 }
 
-TEST(Rule4, CountsPatienceFromTheDueTime) {
+TEST(WaitingForWarmth, CountsPatienceFromTheDueTime) {
   Model model{flat};
   model.make_idle({1});
   model[0].backlog = 10us;
   const FiberRecord record = trained({.move_cost = 30us});
-  EXPECT_EQ(decide(model, {me, record, model.now - 200us, model.now}), Choice(1, Reason::searched));
+  EXPECT_EQ(decide(model, {me, record, model.now - 200us, model.now}),
+            Decision(1, Reason::searched));
 }
 
-TEST(Rule4, GivesWayToALastingImbalance) {
+TEST(WaitingForWarmth, GivesWayToALastingImbalance) {
   Model model{flat};
   model.make_idle({1});
   model[0].backlog = 10us;
   model[0].load = 2 * full_load;
   const Habits heavy{.move_cost = 30us, .sleep = 1us};
-  EXPECT_EQ(decide(model, heavy), Choice(1, Reason::searched));
-  EXPECT_EQ(decide(model, heavy, "default,balance=off"), Choice(0, Reason::waited));
+  EXPECT_EQ(decide(model, heavy), Decision(1, Reason::searched));
+  EXPECT_EQ(decide(model, heavy, "default,balance=off"), Decision(0, Reason::waited));
   model[1].load = full_load;
-  EXPECT_EQ(decide(model, heavy), Choice(0, Reason::waited));
+  EXPECT_EQ(decide(model, heavy), Decision(0, Reason::waited));
 }
 
-TEST(Rule4, AFiberThatOftenWaitsMovesToALongIdleWorker) {
+TEST(WaitingForWarmth, AFiberThatOftenWaitsMovesToALongIdleWorker) {
   Model model{flat};
   model.make_idle({1});
   model[0].backlog = 10us;
   const Habits crowded{.move_cost = 30us, .sleep = 10us, .waited = 5us};
   model[1].idle_for = 20us;
-  EXPECT_EQ(decide(model, crowded), Choice(0, Reason::waited));
+  EXPECT_EQ(decide(model, crowded), Decision(0, Reason::waited));
   model[1].idle_for = 1ms;
-  EXPECT_EQ(decide(model, crowded), Choice(1, Reason::searched));
-  EXPECT_EQ(decide(model, {.move_cost = 30us, .sleep = 10us}), Choice(0, Reason::waited));
+  EXPECT_EQ(decide(model, crowded), Decision(1, Reason::searched));
+  EXPECT_EQ(decide(model, {.move_cost = 30us, .sleep = 10us}), Decision(0, Reason::waited));
 }
 
-TEST(Rule5, SearchesOutwardLevelByLevel) {
+TEST(Searching, SearchesOutwardLevelByLevel) {
   Model model{deep};
   for (const unsigned nearer : {9U, 1U, 4U, 6U}) {  // machine, node, LLC and L2, seen from 7
     model.make_idle({nearer});
-    EXPECT_EQ(decide(model, {.last = 7}), Choice(nearer, Reason::searched));
+    EXPECT_EQ(decide(model, {.last = 7}), Decision(nearer, Reason::searched));
   }
 }
 
-TEST(Rule5, PrefersAWholeCoreToANearerIdleThread) {
+TEST(Searching, PrefersAWholeCoreToANearerIdleThread) {
   Model model{smt};
   model.make_idle({2, 6, 7});
-  EXPECT_EQ(decide(model, Habits{}), Choice(6, Reason::searched));
-  EXPECT_EQ(decide(model, Habits{}, "default,whole_cores=off"), Choice(2, Reason::searched));
+  EXPECT_EQ(decide(model, Habits{}), Decision(6, Reason::searched));
+  EXPECT_EQ(decide(model, Habits{}, "default,whole_cores=off"), Decision(2, Reason::searched));
 }
 
-TEST(Rule5, SkipsReservedWorkersUntilTheirWindowEnds) {
+TEST(Searching, SkipsReservedWorkersUntilTheirWindowEnds) {
   Model model{flat};
   model.make_idle({3});
   model.reserve(1, someone_else, 100us);
-  EXPECT_EQ(decide(model, Habits{}), Choice(3, Reason::searched));
-  EXPECT_EQ(decide(model, Habits{}, "default,reservation=off"), Choice(1, Reason::searched));
+  EXPECT_EQ(decide(model, Habits{}), Decision(3, Reason::searched));
+  EXPECT_EQ(decide(model, Habits{}, "default,reservation=off"), Decision(1, Reason::searched));
   model.now += 100us;
-  EXPECT_EQ(decide(model, Habits{}), Choice(1, Reason::searched));
+  EXPECT_EQ(decide(model, Habits{}), Decision(1, Reason::searched));
 }
 
-TEST(Rule4, CountsWhatTheOwnerOfAReservedWorkerWouldLose) {
+TEST(WaitingForWarmth, CountsWhatTheOwnerOfAReservedWorkerWouldLose) {
   Model model{flat};
-  model[0].backlog = 100us;
-  model.reserve(1, someone_else, 100us, 0us);
-  EXPECT_EQ(decide(model, {.move_cost = 30us}), Choice(1, Reason::took_reserved));
+  model[0].backlog = 80us;
+  model.reserve(1, someone_else, 10us, 0us);
+  EXPECT_EQ(decide(model, {.move_cost = 30us}), Decision(1, Reason::took_reserved));
   model.reserve(1, someone_else, 100us, 50us);
-  EXPECT_EQ(decide(model, {.move_cost = 30us}), Choice(0, Reason::waited));
+  EXPECT_EQ(decide(model, {.move_cost = 30us}), Decision(1, Reason::took_reserved))
+      << "it is gone before the owner returns";
+  model.reserve(1, someone_else, 10us, 50us);
+  EXPECT_EQ(decide(model, {.move_cost = 30us}), Decision(0, Reason::waited));
 }
 
 TEST(Balance, MovesShortRunsOffASharedCoreOnceAPeriod) {
@@ -260,18 +255,18 @@ TEST(Balance, MovesShortRunsOffASharedCoreOnceAPeriod) {
   model[6].idle_for = 1s;
   const FiberRecord record = trained({.run = 2us, .move_cost = 2us, .sleep = 2us});
   detail::policy::Wakeup wakeup{me, record, model.now, model.now, w(0), Waker{&record, true}};
-  EXPECT_EQ(decide(model, wakeup), Choice(0, Reason::handoff));
+  EXPECT_EQ(decide(model, wakeup), Decision(0, Reason::handoff));
   wakeup.balance_is_due = true;
-  EXPECT_EQ(decide(model, wakeup), Choice(6, Reason::better_core));
+  EXPECT_EQ(decide(model, wakeup), Decision(6, Reason::better_core));
 }
 
-TEST(Rule5, CoversAnLlcOfMoreThan64Workers) {
+TEST(Searching, CoversAnLlcOfMoreThan64Workers) {
   Model model{"pack:2 l3:1 core:56 pu:2"};
   model.make_idle({100, 112, 113});
-  EXPECT_EQ(decide(model, {.last = 3}), Choice(100, Reason::searched));
+  EXPECT_EQ(decide(model, {.last = 3}), Decision(100, Reason::searched));
 }
 
-TEST(Rule5, ReadsNoMoreOfALargeMachineThanOfASmallOne) {
+TEST(Searching, ReadsNoMoreOfALargeMachineThanOfASmallOne) {
   const auto reads = [](const char* description) {
     Model model{description};
     model.make_idle({model.topology().workers() - 1});
@@ -281,37 +276,37 @@ TEST(Rule5, ReadsNoMoreOfALargeMachineThanOfASmallOne) {
   EXPECT_EQ(reads("l3:64 core:2 pu:2"), reads("l3:2 core:2 pu:2"));
 }
 
-TEST(Rule5, PrefersFasterCores) {
+TEST(Searching, PrefersFasterCores) {
   std::vector<HardwareThread> threads;
   for (unsigned i = 0; i < 4; ++i) threads.push_back({.cpu = i, .core = i, .speed = i / 3});
   Model model{threads};
   model.make_idle({1, 2, 3});
-  EXPECT_EQ(decide(model, Habits{}), Choice(3, Reason::searched));
-  EXPECT_EQ(decide(model, Habits{}, "default,fast_cores=off"), Choice(1, Reason::searched));
+  EXPECT_EQ(decide(model, Habits{}), Decision(3, Reason::searched));
+  EXPECT_EQ(decide(model, Habits{}, "default,fast_cores=off"), Decision(1, Reason::searched));
   EXPECT_EQ(decide(model, {.last = 1, .run = 200us, .move_cost = 20us}),
-            Choice(3, Reason::better_core));
+            Decision(3, Reason::better_core));
   EXPECT_EQ(decide(model, {.last = 1, .run = 20us, .move_cost = 20us}),
-            Choice(1, Reason::last_worker));
+            Decision(1, Reason::last_worker));
 }
 
-TEST(Rule6, TakesAReservedWorkerBeforeLeavingTheLlcUnlessStrict) {
+TEST(ReservedWorker, TakesAReservedWorkerBeforeLeavingTheLlcUnlessStrict) {
   Model model{deep};
   model.make_idle({5});
   model.reserve(2, someone_else);
-  EXPECT_EQ(decide(model, Habits{}), Choice(2, Reason::took_reserved));
-  EXPECT_EQ(decide(model, Habits{}, "default,reservation=strict"), Choice(5, Reason::searched));
+  EXPECT_EQ(decide(model, Habits{}), Decision(2, Reason::took_reserved));
+  EXPECT_EQ(decide(model, Habits{}, "default,reservation=strict"), Decision(5, Reason::searched));
 }
 
-TEST(Rule7, QueuesOnItsLastWorker) {
+TEST(NobodyIdle, QueuesOnItsLastWorker) {
   const Model model{flat};
-  EXPECT_EQ(decide(model, {.last = 2}), Choice(2, Reason::queued));
+  EXPECT_EQ(decide(model, {.last = 2}), Decision(2, Reason::queued));
 }
 
-TEST(Rule7, UnderStrictWaitsOutAnothersWindow) {
+TEST(NobodyIdle, UnderStrictWaitsOutAnothersWindow) {
   Model model{flat};
   model.reserve(2, someone_else, 20us);
   EXPECT_EQ(decide(model, {.last = 2, .run = 100us}, "default,reservation=strict"),
-            Choice(2, Reason::queued));
+            Decision(2, Reason::queued));
   EXPECT_TRUE(waits_out_window(Policy::parse("default,reservation=strict"), Reason::queued));
   EXPECT_FALSE(waits_out_window(Policy{}, Reason::queued));
 }
@@ -320,12 +315,12 @@ TEST(ReservationHole, AWakeeIsNotPulledOntoAWorkerThatItsWakerWillWantBack) {
   Model model{flat};
   const FiberRecord waker = trained({.last = 0, .move_cost = 40us, .sleep = 10us});
   const Habits long_runner{.last = 1, .run = 200us};
-  EXPECT_EQ(woken_by(model, waker, long_runner), Choice(0, Reason::handoff));
+  EXPECT_EQ(woken_by(model, waker, long_runner), Decision(0, Reason::handoff));
   model.make_idle({2});
-  EXPECT_EQ(woken_by(model, waker, long_runner), Choice(2, Reason::searched));
+  EXPECT_EQ(woken_by(model, waker, long_runner), Decision(2, Reason::searched));
   EXPECT_EQ(woken_by(model, waker, long_runner, "default,reservation=off"),
-            Choice(0, Reason::handoff));
-  EXPECT_EQ(woken_by(model, waker, {.last = 1, .run = 5us}), Choice(0, Reason::handoff));
+            Decision(0, Reason::handoff));
+  EXPECT_EQ(woken_by(model, waker, {.last = 1, .run = 5us}), Decision(0, Reason::handoff));
 }
 
 TEST(ReservationHole, AnotherFibersClaimOnTheSameLastWorkerYields) {
@@ -333,8 +328,8 @@ TEST(ReservationHole, AnotherFibersClaimOnTheSameLastWorkerYields) {
   model.make_idle({3});
   model.reserve(2, someone_else, 20us, 30us);
   const Habits rival{.last = 2, .run = 100us, .move_cost = 5us};
-  EXPECT_EQ(decide(model, rival), Choice(3, Reason::searched));
-  EXPECT_EQ(decide(model, rival, "default,reservation=off"), Choice(2, Reason::last_worker));
+  EXPECT_EQ(decide(model, rival), Decision(3, Reason::searched));
+  EXPECT_EQ(decide(model, rival, "default,reservation=off"), Decision(2, Reason::last_worker));
 }
 
 TEST(Baselines, DifferOnlyAsTheirNamesSay) {
@@ -343,12 +338,12 @@ TEST(Baselines, DifferOnlyAsTheirNamesSay) {
   model.make_idle({3});
   model.reserve(1, someone_else);
   const Habits warm{.move_cost = 30us};
-  EXPECT_EQ(decide(model, warm, "previous-first"), Choice(1, Reason::searched));
-  EXPECT_EQ(decide(model, warm, "reserve-only"), Choice(3, Reason::searched));
-  EXPECT_EQ(decide(model, warm, "never-migrate"), Choice(0, Reason::pinned));
+  EXPECT_EQ(decide(model, warm, "previous-first"), Decision(1, Reason::searched));
+  EXPECT_EQ(decide(model, warm, "reserve-only"), Decision(3, Reason::searched));
+  EXPECT_EQ(decide(model, warm, "never-migrate"), Decision(0, Reason::pinned));
   const FiberRecord record = trained({.last = 1});
   EXPECT_EQ(decide(model, {me, record, model.now, model.now, w(3)}, "any-idle"),
-            Choice(3, Reason::searched));
+            Decision(3, Reason::searched));
 }
 
 TEST(Pinning, OverridesEveryRule) {
@@ -357,7 +352,7 @@ TEST(Pinning, OverridesEveryRule) {
   const FiberRecord waker = trained({.last = 0});
   const FiberRecord record = trained({.last = 1});
   EXPECT_EQ(decide(model, {me, record, model.now, model.now, w(0), Waker{&waker, true}, true}),
-            Choice(1, Reason::pinned));
+            Decision(1, Reason::pinned));
 }
 
 TEST(Gathering, MovesAMemberToAnIdleWorkerInThePreferredLlc) {
@@ -366,9 +361,9 @@ TEST(Gathering, MovesAMemberToAnIdleWorkerInThePreferredLlc) {
   const FiberRecord record = trained({});
   detail::policy::Wakeup wakeup{me, record, model.now, model.now};
   wakeup.gather_in = LlcId{2};
-  EXPECT_EQ(decide(model, wakeup), Choice(0, Reason::last_worker));
+  EXPECT_EQ(decide(model, wakeup), Decision(0, Reason::last_worker));
   model.make_idle({10});
-  EXPECT_EQ(decide(model, wakeup), Choice(10, Reason::group));
+  EXPECT_EQ(decide(model, wakeup), Decision(10, Reason::group));
   EXPECT_EQ(place_new(Policy{}, model, {.spawner = w(1), .gather_in = LlcId{2}}).worker, w(10));
 }
 

@@ -57,11 +57,7 @@ class KnownHolder {
     if (may_be_checked()) holder_.store(&current_context(), std::memory_order_relaxed);
   }
 
-  void forget() noexcept {
-    if (may_be_checked()) [[unlikely]] {
-      holder_.store(nullptr, std::memory_order_relaxed);
-    }
-  }
+  void forget() noexcept { holder_.store(nullptr, std::memory_order_relaxed); }
 
   // Ends the process if the caller is a checked fiber, and the holder.
   void refuse_caller() const noexcept { refuse_if_caller(holder_.load(std::memory_order_relaxed)); }

@@ -45,8 +45,7 @@ class LockCore {
 
   void release(Hold hold) noexcept {
     for (std::uint32_t seen = hold; seen != (hold | barred);) {
-      if (state_.compare_exchange_weak(seen, seen - hold, std::memory_order_release,
-                                       std::memory_order_relaxed)) [[likely]] {
+      if (swap(seen, seen - hold, std::memory_order_release)) [[likely]] {
         return;
       }
     }
@@ -64,12 +63,17 @@ class LockCore {
     return (state & (hold == shared ? exclusive : ~barred)) == 0;
   }
 
+  bool swap(std::uint32_t& seen, std::uint32_t next, std::memory_order order) noexcept {
+    return state_.compare_exchange_weak(seen, next, order, std::memory_order_relaxed);
+  }
+
   bool enter(Hold hold) noexcept {
-    for (std::uint32_t seen = 0; (seen & barred) == 0 && has_room(seen, hold);) {
-      if (state_.compare_exchange_weak(seen, seen + hold, std::memory_order_acquire,
-                                       std::memory_order_relaxed)) [[likely]] {
-        return true;
-      }
+    std::uint32_t seen = 0;
+    if (swap(seen, hold, std::memory_order_acquire)) [[likely]] {
+      return true;
+    }
+    while ((seen & barred) == 0 && has_room(seen, hold)) {
+      if (swap(seen, seen + hold, std::memory_order_acquire)) return true;
     }
     return false;
   }

@@ -12,7 +12,7 @@
 #include "io/backend/subscription.hpp"
 #include "os/clock.hpp"
 #include "os/error.hpp"
-#include "sched/io_advice.hpp"
+#include "sched/wait.hpp"
 
 namespace hearth::detail {
 namespace {
@@ -78,6 +78,11 @@ Backend::Backend(std::shared_ptr<EpollSet> set, const os::Alarm& alarm,
 
 Backend::~Backend() { flush(); }
 
+Backend* Backend::of(const Worker& worker) noexcept {
+  worker.refuse_if_forked();
+  return worker.is_spare() ? nullptr : static_cast<Backend*>(worker.core.remote.poller.get());
+}
+
 // Nothing interrupts the wait, which lasts no longer than the worker takes to poll.
 IoResult Backend::send_with_others(int socket, const msghdr& message) noexcept {
   if (!ring_ || sends_.load(std::memory_order_relaxed) == most_sends) return -EAGAIN;
@@ -89,12 +94,16 @@ IoResult Backend::send_with_others(int socket, const msghdr& message) noexcept {
     const unsigned before = sends_.load(std::memory_order_relaxed);
     unsent_[before] = &wait;
     sends_.store(before + 1, std::memory_order_relaxed);
-    if (before == 0)
-      flush_by(end_of_batch(urgent_->interests().load(std::memory_order_relaxed) != 0));
+    if (before == 0) {
+      const Remote& remote = Worker::current()->core.remote;
+      flush_by(current_time() +
+               policy::SendOutlook{remote.waiting(), remote.mean_run.get()}.window());
+    }
     if (before + 1 == most_sends) flush_by({});
   }
   static_cast<void>(block(Awaiting::write, wait, Interrupt::none));
-  note_batch(wait.batch);
+  auto& fiber = static_cast<Fiber&>(*wait.context);
+  fiber.sending.note_batch(wait.batch, Worker::current()->core.now() - fiber.stopped_at);
   return wait.result;
 }
 
@@ -104,15 +113,14 @@ bool Backend::wake_later(const os::FutexWord* word) noexcept {
   if (before == most_wakes) return false;
   unwoken_[before] = word;
   wakes_.store(before + 1, std::memory_order_relaxed);
-  if (before == 0) flush_by(end_of_batch(true));
+  if (before == 0) flush_by(current_time() + tuning::shortest_send_window);
   return true;
 }
 
 // Under the batch's lock.
 void Backend::flush_by(Instant time) noexcept {
-  if (batch_due_ == never) set_->add_interest();
-  batch_due_ = std::min(batch_due_, time);
-  poll_at(batch_due_);
+  if (batch_due() == never) set_->add_interest();
+  set_batch_due(std::min(batch_due(), time));
 }
 
 // The wakeups come last, since a thread that is woken may take the CPU.
@@ -123,7 +131,7 @@ void Backend::flush() noexcept {
   std::ranges::copy(std::span{unsent_}.first(waits.size()), waits.begin());
   const auto words = unwoken_;
   const unsigned wakes = wakes_.exchange(0, std::memory_order_relaxed);
-  batch_due_ = never;
+  set_batch_due(never);
   set_->drop_interest();
   lock.unlock();
 
@@ -139,13 +147,13 @@ void Backend::flush() noexcept {
 bool Backend::sleep(Duration limit) noexcept {
   if (has_batch() || has_urgent_) return true;  // the last poll left them
   if (limit == Duration::max()) {
-    fetch_from(*set_, tuning::poll_batch, -1);
+    fetch_from(*set_, batch, -1);
     return true;
   }
   const os::Timeout timeout{limit};
   if (has_pwait2_) {
-    const long count = os::checked(::syscall(SYS_epoll_pwait2, set_->fd(), events_.data(),
-                                             tuning::poll_batch, timeout.get(), nullptr, 0));
+    const long count = os::checked(
+        ::syscall(SYS_epoll_pwait2, set_->fd(), events_.data(), batch, timeout.get(), nullptr, 0));
     fetched_ = static_cast<std::size_t>(std::max(count, 0L));
     has_pwait2_ = count != -ENOSYS && count != -EPERM;
     return count != 0;
@@ -153,7 +161,7 @@ bool Backend::sleep(Duration limit) noexcept {
   // Before Linux 5.11, epoll's own timeouts are whole milliseconds.
   pollfd whole_set{set_->fd(), POLLIN, 0};
   const int ready = ::ppoll(&whole_set, 1, timeout.get(), nullptr);
-  if (ready > 0) fetch_from(*set_, tuning::poll_batch, 0);
+  if (ready > 0) fetch_from(*set_, batch, 0);
   return ready != 0;
 }
 
@@ -162,12 +170,10 @@ void Backend::fetch_from(const EpollSet& set, unsigned most, int timeout_ms) noe
   fetched_ += static_cast<std::size_t>(std::max(count, 0));
 }
 
-// The sends come first, since their peers may be among these sockets.
-void Backend::fetch(unsigned most) noexcept {
-  flush();
-  if (most != 0) fetch_from(*set_, most, 0);
+void Backend::fetch() noexcept {
+  fetch_from(*set_, batch, 0);
   // The urgent set's own event may be among those that were left.
-  has_urgent_ |= fetched_ == most && urgent_->interests().load(std::memory_order_relaxed) != 0;
+  has_urgent_ |= fetched_ == batch && urgent_->interests().load(std::memory_order_relaxed) != 0;
 }
 
 void Backend::fetch_urgent() noexcept {
@@ -183,7 +189,6 @@ void Backend::fetch_urgent() noexcept {
 // Each event leads to a few lines that are likely to be cold, one from the other. Fetching them for
 // all events at once overlaps the misses.
 bool Backend::deliver() noexcept {
-  flush();
   fetch_urgent();
   const std::span events = std::span{events_}.first(std::exchange(fetched_, 0));
   for (const epoll_event& event : events) __builtin_prefetch(event.data.ptr, 1);

@@ -18,6 +18,7 @@
 namespace hearth::detail {
 
 class Ring;
+class Worker;
 
 class Backend final : public Poller {
  public:
@@ -26,6 +27,9 @@ class Backend final : public Poller {
   Backend(const Backend&) = delete;
   Backend& operator=(const Backend&) = delete;
   ~Backend() override;
+
+  // Null on a spare, which has none.
+  static Backend* of(const Worker& worker) noexcept;
 
   // An urgent descriptor is seen without going through all those that were ready before it.
   [[nodiscard]] const std::shared_ptr<EpollSet>& set(bool is_urgent) const noexcept {
@@ -47,19 +51,19 @@ class Backend final : public Poller {
   void interrupt() noexcept override { os::signal_eventfd(interrupts_); }
 
  private:
-  static constexpr unsigned batch = tuning::overdue_poll_batch;
+  static constexpr unsigned batch = tuning::poll_batch;
   static constexpr unsigned most_sends = 32;
   static constexpr unsigned most_wakes = 16;
 
   Backend(std::shared_ptr<EpollSet> set, const os::Alarm& alarm,
           std::optional<unsigned> ring_entries);
   bool sleep(Duration limit) noexcept override;
-  void fetch(unsigned most) noexcept override;
+  void fetch() noexcept override;
   void fetch_from(const EpollSet& set, unsigned most, int timeout_ms) noexcept;
   bool deliver() noexcept override;
   void fetch_urgent() noexcept;
   void flush_by(Instant time) noexcept;
-  void flush() noexcept;
+  void flush() noexcept override;
 
   [[nodiscard]] bool has_batch() const noexcept {
     return has_sends() || wakes_.load(std::memory_order_relaxed) != 0;
@@ -73,7 +77,6 @@ class Backend final : public Poller {
   SpinLock batch_lock_;
   std::atomic<unsigned> sends_{0};
   std::atomic<unsigned> wakes_{0};
-  Instant batch_due_ = never;
   std::array<IoWait*, most_sends> unsent_{};
   std::array<const os::FutexWord*, most_wakes> unwoken_{};
 

@@ -5,7 +5,7 @@
 
 #include "io/transfer.hpp"
 #include "os/error.hpp"
-#include "sched/io_advice.hpp"
+#include "sched/wait.hpp"
 
 namespace hearth::detail {
 namespace {
@@ -61,7 +61,7 @@ Result<Socket> accept(Descriptor* listener, NativeAddress& peer, Patience patien
   IoResult fd = listener->exhausted ? -EAGAIN : take_queued(*listener, peer);
   if (fd == -EAGAIN && patience == Patience::waits) fd = wait_for_connection(*listener, peer);
   if (fd < 0) return error_of(fd);
-  note_draining();
+  if (Worker* worker = fiber_worker()) worker->core.extend_run();
   return std::make_unique<Descriptor>(os::Fd{static_cast<int>(fd)}, listener->kind());
 }
 

@@ -1,0 +1,27 @@
+// Tells a forked child from its parent, with no system call.
+#pragma once
+
+#include <atomic>
+
+namespace hearth::detail::os {
+
+// Differs from that of every ancestor of this process, and is never zero. The first call throws
+// std::system_error if it cannot have a page of memory.
+unsigned process_number();
+
+// The process in which its owner was made.
+class Birthplace {
+ public:
+  Birthplace();  // throws as process_number() does
+
+  // Whether this is a child of that process, however it was forked.
+  [[nodiscard]] bool is_left() const noexcept {
+    return current_->load(std::memory_order_relaxed) != number_;
+  }
+
+ private:
+  const std::atomic<unsigned>* current_;
+  unsigned number_;
+};
+
+}  // namespace hearth::detail::os

@@ -1,0 +1,134 @@
+// The order in which one worker serves a crowd of clients whose states outgrow its cache.
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <deque>
+#include <map>
+#include <vector>
+
+#include "support/host.hpp"
+
+namespace hearth::test {
+namespace {
+
+struct Crowd {
+  unsigned clients = 32;
+  Duration warm_run = 10us;
+  Duration cold_run = 60us;
+  Duration absence = 5us;  // from an answer to that client's next request
+  std::string_view policy = "default";
+};
+
+// The cache holds the states of the last few clients that were served.
+class CrowdedWorker {
+ public:
+  explicit CrowdedWorker(const Crowd& crowd) : crowd_{crowd} {
+    machine_.shared.store_policy(Policy::parse(crowd.policy));
+    machine_.shared.announce_settings();
+    worker_.adopt_settings();
+    for (unsigned i = 0; i < crowd.clients; ++i) {
+      Client& client = machine_.new_fiber();
+      client.record.last = w(0);
+      asleep_.push_back({&client, now()});
+    }
+    for (const Instant end = now() + 2s; now() < end;) step();
+  }
+
+  std::vector<const core::Entity*> order;
+  Duration longest_wait{};
+
+ private:
+  using Client = PlainHost::Fiber;
+
+  struct Request {
+    Client* client;
+    Instant due;
+  };
+
+  [[nodiscard]] Instant now() const { return machine_.host.time; }
+
+  void step() {
+    worker_.clock.restart();
+    for (; !asleep_.empty() && asleep_.front().due <= now(); asleep_.pop_front())
+      worker_.placer().place(*asleep_.front().client, asleep_.front().due);
+    Client* client = next_ != nullptr ? next_ : worker_.choose_next();
+    if (client == nullptr) {
+      machine_.host.time = asleep_.front().due;
+      return;
+    }
+    longest_wait = std::max(longest_wait, now() - client->due);
+    worker_.begin_run(*client);
+    machine_.host.time += is_cached(*client) ? crowd_.warm_run : crowd_.cold_run;
+    order.push_back(client);
+    next_ = worker_.block();
+    worker_.vacate();
+    asleep_.push_back({client, now() + crowd_.absence});
+  }
+
+  bool is_cached(const Client& client) {
+    constexpr std::size_t capacity = 6;
+    const bool was_there = std::erase(cache_, &client) != 0;
+    cache_.push_back(&client);
+    if (cache_.size() > capacity) cache_.pop_front();
+    return was_there;
+  }
+
+  Crowd crowd_;
+  PlainMachine machine_{"core:1 pu:1"};
+  PlainMachine::Worker& worker_ = machine_[0];
+  Client* next_ = nullptr;
+  std::deque<Request> asleep_;
+  std::deque<const Client*> cache_;
+};
+
+Crowd in_order_of_arrival(Crowd crowd) {
+  crowd.policy = "default,warm_first=off";
+  return crowd;
+}
+
+double gain_of(const Crowd& crowd) {
+  return static_cast<double>(CrowdedWorker{crowd}.order.size()) /
+         static_cast<double>(CrowdedWorker{in_order_of_arrival(crowd)}.order.size());
+}
+
+TEST(WarmFirst, ServesACrowdFasterThanTheOrderOfArrival) { EXPECT_GT(gain_of({}), 2); }
+
+TEST(WarmFirst, KeepsNoClientWaitingForMoreThanTwoRounds) {
+  for (const unsigned clients : {12U, 32U, 200U}) {
+    for (const Duration cold_run : {25us, 60us, 400us}) {
+      const Crowd crowd{.clients = clients, .cold_run = cold_run};
+      EXPECT_LE(CrowdedWorker{crowd}.longest_wait, 2 * clients * cold_run)
+          << clients << " clients with cold runs of " << cold_run.count() << " ns";
+    }
+  }
+}
+
+TEST(WarmFirst, GivesEveryClientAShare) {
+  const Crowd crowd;
+  std::map<const core::Entity*, std::size_t> served;
+  for (const core::Entity* client : CrowdedWorker{crowd}.order) ++served[client];
+  const std::size_t turns = CrowdedWorker{in_order_of_arrival(crowd)}.order.size() / crowd.clients;
+  ASSERT_EQ(served.size(), crowd.clients);
+  for (const auto& [client, requests] : served) EXPECT_GE(requests, turns / 2);
+}
+
+TEST(WarmFirst, KeepsTheOrderOfArrivalForIndependentRequestsAndUnderTheBaselines) {
+  const auto is_round_robin = [](const Crowd& crowd) {
+    const CrowdedWorker worker{crowd};
+    return std::equal(worker.order.begin() + crowd.clients, worker.order.end(),
+                      worker.order.begin());
+  };
+  EXPECT_FALSE(is_round_robin({}));
+  EXPECT_TRUE(is_round_robin({.absence = 2 * tuning::short_sleep}));
+  for (const std::string_view baseline : {"previous-first", "any-idle", "never-migrate"})
+    EXPECT_TRUE(is_round_robin({.policy = baseline})) << baseline;
+}
+
+TEST(WarmFirst, HardlyLengthensARoundWhenAColdStartIsCheap) {
+  const Crowd crowd{.warm_run = 28us, .cold_run = 30us};
+  EXPECT_LE(CrowdedWorker{crowd}.longest_wait,
+            CrowdedWorker{in_order_of_arrival(crowd)}.longest_wait * 11 / 10);
+}
+
+}  // namespace
+}  // namespace hearth::test
