@@ -11,8 +11,8 @@
 namespace hearth::detail::core {
 
 // A sleep with no reading of the clock in it teaches nothing.
-inline void end_sleep(Entity& fiber, Instant due) noexcept {
-  if (due != fiber.stopped_at) fiber.record.note_sleep(due - fiber.stopped_at);
+inline void end_sleep(Entity& fiber, Instant due, Duration sleep) noexcept {
+  if (sleep != Duration::zero()) fiber.record.note_sleep(sleep);
   fiber.due = std::max(due, fiber.stopped_at);
   fiber.was_woken = true;
 }
@@ -23,7 +23,8 @@ template <Host H>
                                                               const View<H>& view,
                                                               typename H::Fiber& fiber,
                                                               policy::Wakeup& wakeup) noexcept {
-  end_sleep(fiber, wakeup.due);
+  const Duration sleep = policy::sleep_within(wakeup.due - fiber.stopped_at, wakeup.unseen);
+  end_sleep(fiber, wakeup.due, sleep);
   wakeup.pinned = fiber.pinned;
   if (fiber.home != nullptr) [[unlikely]] {
     turn_homeward(policy, view.shared, fiber, wakeup.now);
@@ -37,7 +38,7 @@ template <Host H>
   fiber.is_at_home = fiber.is_at_home && to.worker == fiber.record.last;
   fiber.goes_first =
       to.worker == fiber.record.last &&
-      policy::goes_first(fiber.record, fiber.allowance, wakeup.now - fiber.stopped_at);
+      policy::goes_first(fiber.record, fiber.allowance, sleep);
   fiber.waits_out_window = policy::waits_out_window(policy, to.reason);
   if (host.is_tracing()) [[unlikely]] {
     const Instant now = wakeup.now;
@@ -108,7 +109,7 @@ class Placer {
       return wake_by_cost(fiber);
     }
     meter_.set_first_wake(worker.now());
-    end_sleep(fiber, worker.now());
+    end_sleep(fiber, worker.now(), worker.now() - fiber.stopped_at);
     fiber.serves_event |= worker.running()->serves_event;
     worker.count(count_of(policy::Reason::handoff));
     worker.list.push_next(fiber, policy::Terms{});
@@ -120,9 +121,10 @@ class Placer {
   }
 
   // For one that has no waker, and whose wait ended at `due`.
-  [[gnu::noinline]] void place(Fiber& fiber, Instant due, bool serves_event = true) noexcept {
+  [[gnu::noinline]] void place(Fiber& fiber, Instant due, bool serves_event = true, Duration unseen = {}) noexcept {
     fiber.serves_event = serves_event;
     policy::Wakeup wakeup{fiber.key(), fiber.record, due, w_.now(), w_.id};
+    wakeup.unseen = unseen;
     wakeup.is_own_event = serves_event && fiber.record.last == w_.id;
     carry_out(fiber, wakeup, false);
   }
@@ -260,7 +262,7 @@ class Placer {
       if (!is_first || !w_.running()->record.is_brief()) w_.clock.read();
       if (is_first) meter_.set_first_wake(w_.now());
     } else if (w_.state() != State::exiting) {
-      return place(fiber, w_.now());
+      return place(fiber, w_.now(), true, w_.state() == State::idle ? Duration{} : meter_.last_span());
     } else {
       if (!w_.clock.has_untimed_runs()) w_.clock.read();
       end_child_of(fiber);

@@ -51,7 +51,7 @@ class HomeRecord {
     dwelt_ += length;
     if (sample.is_typical) {
       // The first samples find the caches as the other way left them, and are soon forgotten.
-      samples_ = std::min(samples_ + 1, 2U * tuning::home_memory);
+      samples_ = std::min(samples_ + 1, 2U * tuning::long_memory);
       mean = blend(mean, length, std::max(1, static_cast<int>(samples_) / 2));
       loss_ = std::max(loss_ + length - other, Duration::zero());
     }

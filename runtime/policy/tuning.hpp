@@ -29,6 +29,7 @@ inline constexpr std::array move_quarters{0, 0, 1, 4, 16, 24};
 
 inline constexpr int memory = 8;  // an average moves 1 in this many of the way. From SIS_CACHE
 inline constexpr int quick_memory = 4;  // where samples are rare, or must show soon. Ping-pong
+inline constexpr int long_memory = 32;  // where they vary widely, as visits and cold starts do
 inline constexpr Duration short_sleep = 500us;  // longer ones halve the average. From SIS_CACHE
 // A run counts for at most this many times the average, plus the allowance. `tcp-rr`.
 inline constexpr int outlier_factor = 4;
@@ -41,8 +42,8 @@ inline constexpr int negligible_move = 8;
 // A core takes about this long to replace what its cache holds, so a shorter wait leaves a fiber
 // warm. With less, short queues would be reordered for nothing.
 inline constexpr Duration cold_after = 200us;
-// The cold starts over which their cost is averaged. While it is cheap, one in so many is tested.
-inline constexpr int cold_start_memory = 32;
+// A cold start earns at most this much of its length. The rest is for the polls of the extra runs.
+inline constexpr int allowance_quarters = 3;
 
 // --- Kinds and homes, chosen by `per-request`, `shards` and `fan-out` ---
 
@@ -57,7 +58,6 @@ inline constexpr Duration kind_refresh = 1ms;
 // A worker times one visit in this much time spent on them, or in so many.
 inline constexpr Duration visit_sample_spacing = 16us;
 inline constexpr int longest_visit_stride = 64;
-inline constexpr int home_memory = 32;  // visits vary more than a fiber's runs do
 // Sending a fiber to a home costs as much as fetching so many lines: a new one, and one with a
 // stack.
 inline constexpr int spawn_hop_lines = 16;
@@ -172,7 +172,8 @@ inline constexpr Duration watch_linger = 1ms;
 
 inline constexpr Duration fixed_min_run = 100us;                          // `mixed`
 inline constexpr std::array<Duration, 3> scaled_min_runs{1ms, 3ms, 6ms};  // as proposed for Linux
-inline constexpr Duration longest_draining_run = 10ms;                    // `serve burst`
+// An accept loop beside 300 busy connections has a p99 eight times as long without it.
+inline constexpr Duration longest_draining_run = 10ms;
 // Once a queue's front has waited this long, fibers that serve events go first in every other turn.
 inline constexpr Duration backlog_limit = 1ms;
 inline constexpr Duration backlog_turn = 100us;

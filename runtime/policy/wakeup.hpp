@@ -152,12 +152,12 @@ class Choice {
     if (best_.reason != Reason::last_worker || costs_.waking(last_) <= tuning::wake_spinning)
       return;
     const ShardId shard = view_.topology().seat(last_).shard;
-    const Mask spinning = view_.idle(shard) & ~view_.parked(shard) & ~view_.reserved(shard);
-    if (spinning != 0) {
-      weigh({.worker = view_.topology().shard(shard).worker_at(first_from(spinning, 0)),
-             .reason = Reason::searched,
-             .packs = true});
-    }
+    const Mask spinning = view_.idle(shard) & ~view_.parked(shard);
+    if (spinning == 0) return;
+    const WorkerId first = view_.topology().shard(shard).worker_at(first_from(spinning, 0));
+    weigh({.worker = first,
+           .reason = is_reserved(view_, first) ? Reason::took_reserved : Reason::searched,
+           .packs = true});
   }
 
   // A fiber that waits is as patient as its best alternative is dear. A thief scales that by its

@@ -4,10 +4,10 @@
 // worst there is: each state has been evicted just before its turn. A fiber that has just had its
 // turn is warm, though, and if it wakes again soon it can run for a fraction of the cost.
 //
-// So each *cold start*, which is a run after a long wait in the queue, earns the time that it lost
-// to the cold cache, and the worker hands that time out as *allowances*. A fiber with an allowance
-// goes ahead of the queue until it has spent it. Nothing else is spent, and a run cannot lose more
-// than its length, so the runs of one round of the queue take at most twice as long.
+// So each *cold start*, which is a run after a long wait in the queue, earns twice the time that it
+// lost to the cold cache, and the worker hands that time out as *allowances*. A fiber with an
+// allowance goes ahead of the queue until it has spent it. Nothing else is spent, and a run earns
+// less than its own length, so a round of the queue takes at most twice as long.
 #pragma once
 
 #include <algorithm>
@@ -28,11 +28,17 @@ class Allowance {
   Span cold_run_{};  // until a warm one has been compared with it
 };
 
-// For a fiber that has woken on its last worker after that long. The runs of a brief one are not
-// all timed, so it would never spend its allowance.
-inline bool goes_first(const FiberRecord& record, const Allowance& allowance,
-                       Duration absence) noexcept {
-  return allowance.is_left() && absence < tuning::short_sleep && !record.is_brief();
+// A busy worker may have left an event `unseen` for a whole run, which must not turn a short sleep
+// into a long one.
+constexpr Duration sleep_within(Duration absence, Duration unseen) noexcept {
+  constexpr Duration longest_short = tuning::short_sleep - Duration{1};
+  return absence - unseen <= longest_short ? std::min(absence, longest_short) : absence;
+}
+
+// For a fiber that has woken on its last worker. The runs of a brief one are not all timed, so it
+// would never spend its allowance.
+inline bool goes_first(const FiberRecord& record, const Allowance& allowance, Duration sleep) noexcept {
+  return allowance.is_left() && sleep < tuning::short_sleep && !record.is_brief();
 }
 
 // For one that has taken its turn. An allowance is of no use to one that never sleeps briefly.
@@ -45,21 +51,22 @@ inline bool is_cold_start(const Policy& policy, const FiberRecord& record,
 // One worker's. A single fiber starts cold too seldom to learn the cost by itself.
 class ColdStarts {
  public:
-  // The fiber gets what earlier ones have earned, if that is enough for a run.
+  // The fiber gets what earlier ones have earned, if that is enough for half a warm run.
   void begin(Allowance& allowance) noexcept {
     allowance = {};
-    if (earned_ > (cold_run_ - loss_) / 2) allowance.left_ = to_span(std::exchange(earned_, {}));
+    if (earned_ > (usual_ - loss_in(usual_)) / 2) allowance.left_ = to_span(std::exchange(earned_, {}));
   }
 
-  // A fiber that goes first sends by itself, and so may have to wake its receiver. A cold start
-  // that loses less than a wake is not worth avoiding. A few fibers still go first then, to show a
-  // change.
+  // A fiber that goes first sends by itself, and so may have to wake its receiver. A cold start that
+  // loses less than a wake is not worth avoiding. A few fibers still go first then, to show a change.
   void end(Duration length, Allowance& allowance) noexcept {
+    const Duration counted = without_outlier(length, usual_);
+    usual_ = blend(usual_, counted);
     if (allowance.is_left()) allowance.cold_run_ = to_span(length);
     if (length < tuning::wake_parked) return;
-    const Duration counted = without_outlier(length, cold_run_);
-    earned_ += loss_ < tuning::wake_parked ? counted / tuning::cold_start_memory
-                                           : counted * loss_.count() / cold_run_.count();
+    earned_ += loss_in(usual_) < tuning::wake_parked
+                   ? counted / tuning::long_memory
+                   : std::min(2 * loss_in(counted), counted * tuning::allowance_quarters / 4);
   }
 
   // For any other run of a fiber that has an allowance. Later ones pay for what it overspends.
@@ -67,21 +74,25 @@ class ColdStarts {
     allowance.left_ -= to_span(length);
     if (!allowance.is_left()) earned_ += std::exchange(allowance.left_, {});
     // A run far shorter than the cold one may not have reached the fiber's state.
-    const bool is_telling = length > allowance.cold_run_ / tuning::memory || !allowance.is_left();
+    const bool is_telling = length > allowance.cold_run_ / tuning::long_memory || !allowance.is_left();
     if (allowance.cold_run_ != Span::zero() && is_telling)
       compare(std::exchange(allowance.cold_run_, {}), length);
   }
 
  private:
-  void compare(Duration cold, Duration warm) noexcept {
-    const Span counted = to_span(without_outlier(cold, cold_run_));
-    const Span loss = counted - to_span(without_outlier(warm, cold_run_));
-    cold_run_ += (counted - cold_run_) / tuning::cold_start_memory;
-    loss_ += (loss - loss_) / tuning::cold_start_memory;
+  [[nodiscard]] Duration loss_in(Duration cold_run) const noexcept {
+    return cold_run * lost_share_ / full_load;
   }
 
-  Span cold_run_{};  // on average, as is the next
-  Span loss_{};      // by which it exceeds the same fiber's next run
+  // Runs that differ for other reasons cancel out, and one that was interrupted counts for little.
+  void compare(Duration cold, Duration warm) noexcept {
+    comparisons_ = std::min(comparisons_ + 1, tuning::long_memory);
+    lost_share_ += (load_of(cold - warm, std::max(cold, warm)) - lost_share_) / comparisons_;
+  }
+
+  Span usual_{};         // the length of a cold start
+  Load lost_share_ = 0;  // of that, against the same fiber's next run
+  int comparisons_ = 0;
   Duration earned_{};
 };
 

@@ -120,7 +120,7 @@ TEST(Meter, GivesAFiberItsRunsAndItsMoves) {
   machine.host.time += 30us;
   ASSERT_EQ(machine[0].block(), nullptr);
   EXPECT_EQ(fiber.record.run(), 30us);
-  core::end_sleep(fiber, machine.host.time + 80us);
+  core::end_sleep(fiber, machine.host.time + 80us, 80us);
   machine[1].begin_run(fiber);
   EXPECT_EQ(fiber.stats().short_sleep, 10us);
   EXPECT_EQ(fiber.stats().moves, 1U);

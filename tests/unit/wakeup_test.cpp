@@ -100,8 +100,11 @@ TEST(LastWorker, PassesOverAParkedWorkerForASpinningOneIfThereIsLittleToLose) {
   EXPECT_EQ(decide(model, {.last = 3}), Decision(1, Reason::searched));
   EXPECT_EQ(decide(model, {.last = 3}, "default,pack=off"), Decision(3, Reason::last_worker));
   EXPECT_EQ(decide(model, {.last = 3, .move_cost = 20us}), Decision(3, Reason::last_worker));
-  model.reserve(1, someone_else);
-  EXPECT_EQ(decide(model, {.last = 3}), Decision(3, Reason::last_worker));
+  model.reserve(1, someone_else, 100us);
+  EXPECT_EQ(decide(model, {.last = 3, .run = 30us}), Decision(1, Reason::took_reserved));
+  model.reserve(1, someone_else, 10us);
+  EXPECT_EQ(decide(model, {.last = 3, .run = 30us}), Decision(3, Reason::last_worker))
+      << "the owner would wait for longer than the wake takes";
 }
 
 TEST(LastWorker, ReturnsToItsIdleLastWorker) {

@@ -50,7 +50,7 @@ class CrowdedWorker {
   void step() {
     worker_.clock.restart();
     for (; !asleep_.empty() && asleep_.front().due <= now(); asleep_.pop_front())
-      worker_.placer().place(*asleep_.front().client, asleep_.front().due);
+      worker_.placer().wake(*asleep_.front().client);
     Client* client = next_ != nullptr ? next_ : worker_.choose_next();
     if (client == nullptr) {
       machine_.host.time = asleep_.front().due;
@@ -91,7 +91,10 @@ double gain_of(const Crowd& crowd) {
          static_cast<double>(CrowdedWorker{in_order_of_arrival(crowd)}.order.size());
 }
 
-TEST(WarmFirst, ServesACrowdFasterThanTheOrderOfArrival) { EXPECT_GT(gain_of({}), 2); }
+TEST(WarmFirst, ServesACrowdFasterThanTheOrderOfArrival) {
+  for (const Duration cold_run : {60us, 400us, 2000us})
+    EXPECT_GT(gain_of({.warm_run = cold_run / 6, .cold_run = cold_run}), 2) << cold_run.count();
+}
 
 TEST(WarmFirst, KeepsNoClientWaitingForMoreThanTwoRounds) {
   for (const unsigned clients : {12U, 32U, 200U}) {
