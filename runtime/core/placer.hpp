@@ -37,8 +37,7 @@ template <Host H>
                      [&view](WorkerId worker) { return view.shared.claim(worker); });
   fiber.is_at_home = fiber.is_at_home && to.worker == fiber.record.last;
   fiber.goes_first =
-      to.worker == fiber.record.last &&
-      policy::goes_first(fiber.record, fiber.allowance, sleep);
+      to.worker == fiber.record.last && policy::goes_first(fiber.record, fiber.allowance, sleep);
   fiber.waits_out_window = policy::waits_out_window(policy, to.reason);
   if (host.is_tracing()) [[unlikely]] {
     const Instant now = wakeup.now;
@@ -121,7 +120,8 @@ class Placer {
   }
 
   // For one that has no waker, and whose wait ended at `due`.
-  [[gnu::noinline]] void place(Fiber& fiber, Instant due, bool serves_event = true, Duration unseen = {}) noexcept {
+  [[gnu::noinline]] void place(Fiber& fiber, Instant due, bool serves_event = true,
+                               Duration unseen = {}) noexcept {
     fiber.serves_event = serves_event;
     policy::Wakeup wakeup{fiber.key(), fiber.record, due, w_.now(), w_.id};
     wakeup.unseen = unseen;
@@ -262,7 +262,8 @@ class Placer {
       if (!is_first || !w_.running()->record.is_brief()) w_.clock.read();
       if (is_first) meter_.set_first_wake(w_.now());
     } else if (w_.state() != State::exiting) {
-      return place(fiber, w_.now(), true, w_.state() == State::idle ? Duration{} : meter_.last_span());
+      return place(fiber, w_.now(), true,
+                   w_.state() == State::idle ? Duration{} : meter_.last_span());
     } else {
       if (!w_.clock.has_untimed_runs()) w_.clock.read();
       end_child_of(fiber);

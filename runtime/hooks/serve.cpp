@@ -254,7 +254,10 @@ void note_clone(const Call& call) noexcept {
     case CallKind::select:
     case CallKind::epoll: {
       const Verdict verdict = serve_wait(call, kind);
-      if (verdict == Verdict::done && !call.is_under_way) give_way();
+      if (verdict == Verdict::done) {
+        const bool is_answer = is_write(call) && Worker::current()->running()->sending.end_output();
+        if (!call.is_under_way && !is_answer) give_way();
+      }
       return verdict;
     }
     default:

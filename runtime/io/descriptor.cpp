@@ -57,10 +57,13 @@ Descriptor::Turn::Turn(Descriptor* descriptor, Direction direction, Use use) noe
 }
 
 Descriptor::Turn::~Turn() {
-  // A call that has waited has given way already.
-  const bool has_waited = current_context().word.ticket() != first_ticket_;
   if (error_ == no_error) descriptor_->leave(direction_, use_);
-  if (!has_waited) give_way();
+  Worker* worker = fiber_worker();
+  if (worker == nullptr) return;
+  Fiber& self = *worker->running();
+  const bool is_answer = direction_ == Direction::write && self.sending.end_output();
+  // A call that has waited has given way already.
+  if (self.word.ticket() == first_ticket_ && !is_answer) worker->give_way();
 }
 
 Descriptor::Hold::Hold(Descriptor* descriptor) noexcept {

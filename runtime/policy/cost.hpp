@@ -33,7 +33,7 @@ struct Wakeup {
   bool pinned = false;
   LlcId gather_in = no_llc;     // its group's preferred LLC, if that counts for this wakeup
   bool is_own_event = false;    // a timer or I/O, served by its last worker
-  Duration unseen{};  // for how long before `due` its I/O may have been ready
+  Duration unseen{};            // for how long before `due` its I/O may have been ready
   bool balance_is_due = false;  // the first wakeup that `here` places in a balance period
 };
 

@@ -46,14 +46,21 @@ class SendRecord {
  public:
   constexpr void note_input() noexcept { has_input_ = true; }
 
+  // At the end of a call that writes. Returns whether it was an answer. That call does not give
+  // way, since its fiber is most likely about to wait, and would then take another turn only to do
+  // so.
+  constexpr bool end_output() noexcept {
+    const bool was_answer = has_input_;
+    has_input_ = false;
+    return was_answer;
+  }
+
   // For each send.
   constexpr bool goes_with_others(const SendOutlook& outlook) noexcept {
-    const bool is_answer = has_input_;
-    has_input_ = false;
     if (!outlook.has_batch && outlook.waiting == 0) return false;
     const bool is_sure_to_pay =
-        outlook.has_batch ? is_answer || outlook.mean_run < short_run
-                          : is_answer && tuning::least_batch * outlook.mean_run < outlook.window();
+        outlook.has_batch ? has_input_ || outlook.mean_run < short_run
+                          : has_input_ && tuning::least_batch * outlook.mean_run < outlook.window();
     if (is_sure_to_pay || lone_sends_ == 0) return true;
     --lone_sends_;
     return false;
@@ -68,7 +75,7 @@ class SendRecord {
   static constexpr Duration short_run = tuning::shortest_send_window / tuning::least_batch;
 
   std::uint8_t lone_sends_ : 7 = 0;
-  bool has_input_ : 1 = false;  // since its last send
+  bool has_input_ : 1 = false;  // since it last wrote
 };
 
 }  // namespace hearth::detail::policy

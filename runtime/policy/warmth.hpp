@@ -37,7 +37,8 @@ constexpr Duration sleep_within(Duration absence, Duration unseen) noexcept {
 
 // For a fiber that has woken on its last worker. The runs of a brief one are not all timed, so it
 // would never spend its allowance.
-inline bool goes_first(const FiberRecord& record, const Allowance& allowance, Duration sleep) noexcept {
+inline bool goes_first(const FiberRecord& record, const Allowance& allowance,
+                       Duration sleep) noexcept {
   return allowance.is_left() && sleep < tuning::short_sleep && !record.is_brief();
 }
 
@@ -54,11 +55,13 @@ class ColdStarts {
   // The fiber gets what earlier ones have earned, if that is enough for half a warm run.
   void begin(Allowance& allowance) noexcept {
     allowance = {};
-    if (earned_ > (usual_ - loss_in(usual_)) / 2) allowance.left_ = to_span(std::exchange(earned_, {}));
+    if (earned_ > (usual_ - loss_in(usual_)) / 2)
+      allowance.left_ = to_span(std::exchange(earned_, {}));
   }
 
-  // A fiber that goes first sends by itself, and so may have to wake its receiver. A cold start that
-  // loses less than a wake is not worth avoiding. A few fibers still go first then, to show a change.
+  // A fiber that goes first sends by itself, and so may have to wake its receiver. A cold start
+  // that loses less than a wake is not worth avoiding. A few fibers still go first then, to show a
+  // change.
   void end(Duration length, Allowance& allowance) noexcept {
     const Duration counted = without_outlier(length, usual_);
     usual_ = blend(usual_, counted);
@@ -74,7 +77,8 @@ class ColdStarts {
     allowance.left_ -= to_span(length);
     if (!allowance.is_left()) earned_ += std::exchange(allowance.left_, {});
     // A run far shorter than the cold one may not have reached the fiber's state.
-    const bool is_telling = length > allowance.cold_run_ / tuning::long_memory || !allowance.is_left();
+    const bool is_telling =
+        length > allowance.cold_run_ / tuning::long_memory || !allowance.is_left();
     if (allowance.cold_run_ != Span::zero() && is_telling)
       compare(std::exchange(allowance.cold_run_, {}), length);
   }

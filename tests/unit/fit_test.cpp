@@ -114,7 +114,9 @@ TEST(Sending, OnlyTheFirstWriteOfAnAnswerIsSureToPayForItsWait) {
   record.note_batch(2, 1ms);
   record.note_input();
   EXPECT_TRUE(record.goes_with_others(many_long_runs));
+  EXPECT_TRUE(record.end_output());
   EXPECT_FALSE(record.goes_with_others(many_long_runs));
+  EXPECT_FALSE(record.end_output());
   record.note_input();
   EXPECT_FALSE(record.goes_with_others(a_few_long_runs)) << "too few runs fit in its window";
 }
