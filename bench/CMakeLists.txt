@@ -4,8 +4,8 @@ find_package(nlohmann_json 3.10 CONFIG REQUIRED)
 
 # What hearth-bench shares with the peers that are written in C++.
 add_library(hearth_bench_common STATIC
-  common/data.cpp common/job.cpp common/placement.cpp common/results.cpp common/statistics.cpp common/target.cpp
-  common/units.cpp common/verdict.cpp live/stage.cpp serve/cpus.cpp)
+  common/results.cpp common/statistics.cpp common/target.cpp common/units.cpp common/verdict.cpp common/workloads.cpp
+  live/stage.cpp serve/cpus.cpp)
 target_include_directories(hearth_bench_common PUBLIC .)
 target_link_libraries(hearth_bench_common PUBLIC hearth_internals fmt::fmt)
 # A workload's inner loop is a tenth slower if it happens to straddle two cache lines, which would
@@ -14,11 +14,11 @@ target_compile_options(hearth_bench_common PUBLIC $<$<CXX_COMPILER_ID:GNU>:-fali
 hearth_warnings(hearth_bench_common)
 
 add_library(hearth_bench_core STATIC
-  live/calibration.cpp live/catalogue.cpp live/child.cpp live/comparison.cpp live/interrupt.cpp
-  live/conditions.cpp live/data_service.cpp live/installed.cpp live/peer.cpp live/rounds.cpp live/trial.cpp
+  live/calibration.cpp live/child.cpp live/comparison.cpp live/contender.cpp live/interrupt.cpp
+  live/conditions.cpp live/data_service.cpp live/installed.cpp live/match.cpp live/trial.cpp
   peers/native/threads.cpp report/answers.cpp report/prose.cpp
   serve/bout.cpp serve/connection.cpp serve/epoll_server.cpp serve/hearth_server.cpp serve/load.cpp
-  serve/protocols.cpp serve/server.cpp serve/thread_server.cpp serve/work.cpp
+  serve/protocols.cpp serve/thread_server.cpp serve/work.cpp
   try/command.cpp try/pattern.cpp try/processes.cpp try/supervisor.cpp try/trial.cpp
   sim/cpu.cpp sim/data_workloads.cpp sim/engine.cpp sim/memory.cpp sim/scene.cpp sim/workloads.cpp
   sim/kernel/balance.cpp sim/kernel/netperf.cpp sim/kernel/system.cpp sim/kernel/wakeup.cpp)
@@ -46,7 +46,7 @@ endif()
 
 hearth_program(hearth-bench
   cli/csv.cpp cli/demo_command.cpp cli/flags.cpp cli/json.cpp cli/live_commands.cpp cli/load_command.cpp cli/main.cpp
-  cli/netperf_command.cpp cli/output.cpp cli/read_results.cpp cli/recorder.cpp cli/report_command.cpp cli/serve_command.cpp
+  cli/netperf_command.cpp cli/output.cpp cli/recorder.cpp cli/report_command.cpp cli/serve_command.cpp
   cli/simulate_command.cpp cli/sweep.cpp cli/topology_command.cpp cli/try_command.cpp
   report/page.cpp report/plots.cpp report/svg.cpp report/tables.cpp)
 target_link_libraries(hearth-bench
@@ -64,11 +64,8 @@ if(HEARTH_BUILD_MICRO)
     hearth_program(hearth-micro micro/mutex.cpp micro/placement.cpp micro/small_writes.cpp micro/timer.cpp)
     target_link_libraries(hearth-micro
       PRIVATE hearth_bench_common benchmark::benchmark_main Boost::fiber)
-    hearth_program(hearth-peer-native
-      peers/native/asio_server.cpp peers/native/boost_fiber.cpp peers/native/main.cpp
-      peers/native/uring_server.cpp)
-    target_link_libraries(hearth-peer-native
-      PRIVATE hearth_bench_common Boost::fiber PkgConfig::hearth_uring)
+    hearth_program(hearth-peer-native peers/native/asio_server.cpp peers/native/boost_fiber.cpp peers/native/main.cpp)
+    target_link_libraries(hearth-peer-native PRIVATE hearth_bench_common Boost::fiber)
     target_compile_options(hearth-peer-native PRIVATE -Wno-deprecated-declarations)  # in Boost 1.74
   else()
     message(STATUS "Skipping hearth-micro and the C++ peers, for want of Google Benchmark and Boost.Fiber")

@@ -3,9 +3,9 @@
 #include <fmt/format.h>
 
 #include <iomanip>
+#include <ranges>
 #include <sstream>
 
-#include "cli/json.hpp"
 #include "observe/counters.hpp"
 
 namespace bench {
@@ -24,45 +24,42 @@ std::string cell(const std::string& name) {
   return field.str();
 }
 
-std::string heading() {
-  std::string line =
-      "workload,sweep_parameter,sweep_value,workers,contender,round,walk_warm_ns,walk_moved_ns";
-  const Figures none;
-  for_each_figure(
-      none, [&](const char* name, const auto& /*value*/) { line += fmt::format(",{}", name); });
-  line += ",moved_share";
-  for (const auto& count : hearth::detail::counts_in(none.stats)) {
-    line += fmt::format(",{}{}{}", count.group, count.group.empty() ? "" : "_", count.name);
-  }
-  return line + "\n";
-}
-
-std::string row(const Comparison& comparison, const Series& series, std::size_t round) {
+// Each column's name, and its cell in one round's row.
+std::vector<std::pair<std::string, std::string>> columns_of(const Comparison& comparison,
+                                                            const Series& series,
+                                                            std::size_t round) {
   const auto& point = comparison.point;
   const bool has_walk = round < comparison.walks.size();
+  std::vector<std::pair<std::string, std::string>> columns{
+      {"workload", cell(comparison.workload)},
+      {"sweep_parameter", point ? point->parameter : ""},
+      {"sweep_value", point ? cell(point->value) : ""},
+      {"workers", cell(comparison.shape.workers)},
+      {"contender", cell(series.name)},
+      {"round", std::to_string(round + 1)},
+      {"walk_warm_ns", has_walk ? cell(comparison.walks[round].warm) : ""},
+      {"walk_moved_ns", has_walk ? cell(comparison.walks[round].moved) : ""}};
   const Figures& figures = series.rounds[round];
-  std::string line = fmt::format("{},{},{},{},{},{},{},{}", cell(comparison.workload),
-                                 point ? point->parameter : "", point ? cell(point->value) : "",
-                                 comparison.shape.workers, cell(series.name), round + 1,
-                                 has_walk ? cell(comparison.walks[round].warm) : "",
-                                 has_walk ? cell(comparison.walks[round].moved) : "");
-  for_each_figure(figures,
-                  [&](const char* /*name*/, const auto& value) { line += ',' + cell(value); });
-  line += series.has_counters ? ',' + cell(figures.stats.moved_share()) : ",";
-  for (const auto& count : hearth::detail::counts_in(figures.stats)) {
-    line += series.has_counters ? fmt::format(",{}", *count.value) : ",";
+  for_each_figure(
+      [&](const char* name, auto figure) { columns.emplace_back(name, cell(figures.*figure)); });
+  columns.emplace_back("moved_share", series.has_counters ? cell(figures.stats.moved_share()) : "");
+  for (const auto& [group, name, value] : hearth::detail::counts_in(figures.stats)) {
+    columns.emplace_back(fmt::format("{}{}{}", group, group.empty() ? "" : "_", name),
+                         series.has_counters ? std::to_string(*value) : "");
   }
-  return line + "\n";
+  return columns;
 }
+
+std::string line_of(const auto& cells) { return fmt::format("{}\n", fmt::join(cells, ",")); }
 
 }  // namespace
 
 std::string to_csv(const Results& results) {
-  std::string text = heading();
+  std::string text = line_of(columns_of({}, {"", false, {Figures{}}}, 0) | std::views::keys);
   for (const Comparison& comparison : results.comparisons) {
     for (const Series& series : comparison.series) {
       for (std::size_t round = 0; round < series.rounds.size(); ++round)
-        text += row(comparison, series, round);
+        text += line_of(columns_of(comparison, series, round) | std::views::values);
     }
   }
   return text;

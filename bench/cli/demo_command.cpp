@@ -1,8 +1,4 @@
 // hearth-bench demo: two questions, each measured until it is answered or its time is up.
-#include <fmt/format.h>
-
-#include <memory>
-
 #include "cli/commands.hpp"
 #include "cli/flags.hpp"
 #include "cli/output.hpp"
@@ -16,49 +12,36 @@ namespace {
 
 constexpr Timing demo_timing{std::chrono::milliseconds{20}, std::chrono::milliseconds{40}};
 
-struct DemoCommand {
-  Duration time = std::chrono::seconds{25};
-  Destination destination{.brief = true};
+Match on_placement(const Interrupt& interrupt) {
+  const std::vector contenders{Contender::of({}),
+                               Contender::of(hearth::Policy::parse("previous-first")),
+                               Contender::named(threads_peer)};
+  return compare(find_named(workloads(), "workload", "warm"), {{}, contenders, {}, demo_timing},
+                 interrupt);
+}
+
+Match on_serving(const Interrupt& interrupt) {
+  const auto cpus = static_cast<unsigned>(serve::own_cpus().size());
+  const serve::Bout bout{{.connections = std::clamp(8 * cpus, 64U, 512U), .timing = demo_timing}};
+  bout.check();
+  return bout.among(
+      {Contender::of({}), Contender::named("threads"), Contender::named("bare-epoll")}, interrupt);
+}
+
+struct Question {
+  const char* text;
+  Match (*match)(const Interrupt&);
 };
 
-using Measure = std::function<void(const Interrupt&, const GoOn&, Comparison&)>;
-
-void measure_placement(const Interrupt& interrupt, const GoOn& go_on, Comparison& result) {
-  const Experiment experiment{
-      .options = {},
-      .policies = {hearth::Policy{}, hearth::Policy::parse("previous-first")},
-      .peers = {find_named(peers(), "peer", threads_peer)},
-      .parameters = {},
-      .timing = demo_timing};
-  compare(find_named(live_workloads(), "workload", "warm"), experiment, interrupt, go_on, result);
-}
-
-void measure_serving(const Interrupt& interrupt, const GoOn& go_on, Comparison& result) {
-  using serve::Server;
-  const std::array servers{Server::hearth({}, std::nullopt),
-                           Server::of(find_named(peers(), "peer", "threads")),
-                           Server::of(find_named(peers(), "peer", "bare-epoll"))};
-  const auto connections =
-      static_cast<unsigned>(std::clamp<std::size_t>(8 * serve::own_cpus().size(), 64, 512));
-  serve::Bout{"shared", {}, {serve::traffics.front(), connections, {}, demo_timing}}.hold(
-      servers, interrupt, go_on, result);
-}
-
-void ask(const std::string& question, const Measure& measure, const DemoCommand& command,
-         Recorder& recorder) {
-  if (command.destination.is_text()) {
-    print_paragraph("", question);
-    static_cast<void>(std::fflush(stdout));
-  }
-  const Instant limit = Clock::now() + command.time;
-  recorder.measure("", [&](Comparison& result, const GoOn& has_rounds_left) {
-    const auto go_on = [&](unsigned rounds) {
-      if (rounds > 0 && Clock::now() >= limit) return false;
-      return !(is_a_look(rounds) && is_answered(result)) && has_rounds_left(rounds);
-    };
-    measure(recorder.interrupt, go_on, result);
-  });
-}
+constexpr auto questions = std::to_array<Question>({
+    {"1. Does it pay to keep a fiber on the worker whose cache holds its data? Handlers walk their "
+     "own state between short sleeps: under hearth's default policy, under one that moves a fiber "
+     "whenever its worker is busy, and on real threads.",
+     on_placement},
+    {"2. Is it a fast server? A client in another process loads an echo server: with a fiber for "
+     "each connection, a thread for each, and a bare epoll loop.",
+     on_serving},
+});
 
 void conclude_demo(const Results& results) {
   const std::vector<Comparison>& found = results.comparisons;
@@ -71,32 +54,32 @@ void conclude_demo(const Results& results) {
   fmt::print("\n`hearth-bench --help` has more.\n");
 }
 
-void execute_demo(const DemoCommand& command) {
-  Recorder recorder{command.destination, demo_timing, {last_look}};
-  recorder.run(
-      [&] {
-        ask("1. Does it pay to keep a fiber on the worker whose cache holds its data? Handlers "
-            "walk their own state between short sleeps: under hearth's default policy, under one "
-            "that moves a fiber whenever its worker is busy, and on real threads.",
-            measure_placement, command, recorder);
-        ask("2. Is it a fast server? A client in another process loads an echo server: with a "
-            "fiber for each connection, a thread for each, and a bare epoll loop.",
-            measure_serving, command, recorder);
-      },
-      conclude_demo);
-}
+struct DemoCommand {
+  explicit DemoCommand(CLI::App& command) {
+    add_duration_flag(command, "--time", "The most to spend on each of its two questions",
+                      schedule.time);
+    destination.add_flags(command);
+    command.remove_option(command.get_option("--decisions"));
+  }
+
+  void execute() const {
+    Recorder recorder{destination, demo_timing, schedule};
+    const auto ask = [&](std::size_t i) {
+      if (destination.is_text()) print_paragraph("", questions[i].text);
+      static_cast<void>(std::fflush(stdout));
+      recorder.measure(questions[i].match(recorder.interrupt));
+    };
+    recorder.run(questions.size(), ask, conclude_demo);
+  }
+
+  Schedule schedule{first_look, last_look, {}, is_answered, std::chrono::seconds{25}};
+  Destination destination{.brief = true};
+};
 
 }  // namespace
 
 void add_demo_command(CLI::App& app) {
-  const auto state = std::make_shared<DemoCommand>();
-  CLI::App& command =
-      *app.add_subcommand("demo", "Say in a few sentences what hearth gains on this machine");
-  add_duration_flag(command, "--time", "The most to spend on each of its two questions",
-                    state->time, std::chrono::milliseconds{1});
-  state->destination.add_flags(command);
-  command.remove_option(command.get_option("--decisions"));
-  command.callback([state] { execute_demo(*state); });
+  add_command<DemoCommand>(app, "demo", "Say in a few sentences what hearth gains on this machine");
 }
 
 }  // namespace bench

@@ -1,70 +1,14 @@
-#include <fmt/format.h>
-
-#include <hearth/runtime.hpp>
-#include <memory>
-
+// hearth-bench run and compare: workloads in one process.
 #include "cli/commands.hpp"
 #include "cli/flags.hpp"
 #include "cli/output.hpp"
 #include "cli/recorder.hpp"
 #include "cli/sweep.hpp"
+#include "live/comparison.hpp"
 #include "peers/native/peers.hpp"
 
 namespace bench {
 namespace {
-
-using namespace std::chrono_literals;
-
-struct LiveCommand {
-  std::vector<std::string> workloads;
-  Experiment experiment{{}, {}, {}, {}, {30ms, 100ms}};
-  Sweep sweep;
-  Destination destination;
-  Schedule schedule{1};
-};
-
-void run_workload(const LiveCommand& command, const Workload& workload, const std::string& place,
-                  Recorder& recorder) {
-  Experiment experiment = command.experiment;
-  for (const Setting& setting : command.sweep.settings(workload, experiment, recorder.interrupt)) {
-    experiment.parameters = setting.parameters;
-    recorder.measure(place, [&](Comparison& comparison, const GoOn& go_on) {
-      comparison.point = setting.point;
-      compare(workload, experiment, recorder.interrupt, go_on, comparison);
-    });
-  }
-}
-
-// Without names: every workload that these settings suit. With them, a mistake is refused at once.
-std::vector<Workload> choose_workloads(const LiveCommand& command) {
-  const std::vector<Workload> known = live_workloads();
-  const Shape shape = calibrate(command.experiment);
-  std::vector<Workload> chosen;
-  for (const std::string& name : command.workloads) {
-    command.sweep.check(chosen.emplace_back(find_named(known, "workload", name)), shape);
-  }
-  for (const Workload& workload : command.workloads.empty() ? known : std::vector<Workload>{}) {
-    try {
-      command.sweep.check(workload, shape);
-      chosen.push_back(workload);
-    } catch (const std::invalid_argument& reason) {
-      fmt::print(stderr, "Skipping {}: {}\n", workload.name, reason.what());
-    }
-  }
-  return chosen;
-}
-
-void execute_live(const LiveCommand& command) {
-  Recorder recorder{command.destination, command.experiment.timing, command.schedule};
-  const std::vector<Workload> chosen = choose_workloads(command);
-  recorder.run(
-      [&] {
-        for (std::size_t i = 0; i < chosen.size(); ++i) {
-          run_workload(command, chosen[i], fmt::format("[{}/{}] ", i + 1, chosen.size()), recorder);
-        }
-      },
-      print_conclusion);
-}
 
 void save_trace(const std::filesystem::path& directory, const Comparison& comparison,
                 const Series& series, const std::string& json) {
@@ -74,60 +18,115 @@ void save_trace(const std::filesystem::path& directory, const Comparison& compar
   write_file(directory / (name + ".trace.json"), json);
 }
 
-// `usual` supplies the policies when none is named.
-template <class Usual>
-void add_command(CLI::App& app, const std::string& name, const std::string& help, unsigned rounds,
-                 Usual usual) {
-  const auto state = std::make_shared<LiveCommand>();
-  Experiment& experiment = state->experiment;
-  state->schedule.rounds = rounds;
-  CLI::App& command = *app.add_subcommand(name, help);
-  command.add_option("workload", state->workloads, "Workloads, as `list` names them [all]");
-  add_policy_flag(command, experiment.policies);
-  add_peer_flag(command, Peer::Role::jobs, experiment.peers);
-  add_machine_flags(command, experiment.options);
-  add_parameter_flags(command, experiment.parameters);
-  add_parameter_flag(command, experiment.parameters, "rate", "RATE",
-                     "Offer this many requests a second in an open loop, such as 50k");
-  add_parsed(command, "--sweep", "NAME[=VALUE,...]", "Run at each value of one of those parameters",
-             [state](const std::string& given) { state->sweep = Sweep{given}; });
-  add_io_flag(command, "The I/O back end",
-              [state](hearth::IoBackend io) { state->experiment.options.io = io; });
-  state->schedule.add_flags(command);
-  add_timing_flags(command, experiment.timing);
-  add_parsed(command, "--trace", "DIRECTORY",
-             "Also trace each policy, for Perfetto and the report's timeline",
-             [state](const std::string& directory) {
-               std::filesystem::create_directories(directory);
-               state->experiment.on_trace = std::bind_front(save_trace, directory);
-             });
-  state->destination.add_flags(command);
-  command.callback([state, usual] {
-    if (state->experiment.policies.empty()) state->experiment.policies = usual(*state);
-    execute_live(*state);
-  });
-}
+struct LiveCommand {
+  LiveCommand(CLI::App& command, unsigned rounds)
+      : compares{command.check_name("compare")}, schedule{rounds} {
+    command.add_option("workload", names, "Workloads, as `list` names them [all]");
+    add_policy_flag(command, experiment.contenders);
+    add_peer_flag(command, Contender::Role::jobs, rivals);
+    add_machine_flags(command, experiment.options);
+    add_parameter_flags(command, experiment.parameters);
+    add_parameter_flag(command, experiment.parameters, "rate", "RATE",
+                       "Offer this many requests a second in an open loop, such as 50k");
+    add_value(command, "--sweep", "NAME[=VALUE,...]",
+              "Run at each value of one of those parameters", sweep,
+              [](const std::string& given) { return Sweep{given}; });
+    add_value(command, "--io", "epoll|uring", "The I/O back end", experiment.options.io, parse_io);
+    schedule.add_flags(command);
+    add_timing_flags(command, experiment.timing);
+    add_parsed(command, "--trace", "DIRECTORY",
+               "Also trace each policy, for Perfetto and the report's timeline",
+               [this](const std::string& directory) {
+                 std::filesystem::create_directories(directory);
+                 experiment.on_trace = std::bind_front(save_trace, directory);
+               });
+    destination.add_flags(command);
+  }
 
-std::vector<hearth::Policy> policy_in_force(const LiveCommand& /*command*/) {
-  return {hearth::Runtime{hearth::Options{.workers = 1}}.policy()};
-}
+  void execute() {
+    Recorder recorder{destination, experiment.timing, schedule};
+    if (experiment.contenders.empty()) experiment.contenders = usual_policies();
+    experiment.contenders.insert(experiment.contenders.end(), rivals.begin(), rivals.end());
+    const std::vector<Workload> chosen = choose_workloads();
+    recorder.run(
+        chosen.size(), [&](std::size_t i) { run_workload(chosen[i], recorder); }, print_conclusion);
+  }
 
-std::vector<hearth::Policy> rivals(const LiveCommand& command) {
-  if (!command.experiment.peers.empty()) return policy_in_force(command);
-  std::vector<hearth::Policy> policies = named_policies();
-  policies.insert(policies.begin() + 1, hearth::Policy::parse("default,reservation=off"));
-  return policies;
-}
+  // Every named one if there is nothing else to compare, and otherwise the one in force.
+  [[nodiscard]] std::vector<Contender> usual_policies() const {
+    if (!compares || !rivals.empty())
+      return {Contender::of(hearth::Runtime{{.workers = 1}}.policy())};
+    std::vector<Contender> policies = named_policies();
+    policies.insert(policies.begin() + 1,
+                    Contender::of(hearth::Policy::parse("default,reservation=off")));
+    return policies;
+  }
+
+  // Without names: every workload that these settings suit. With them, a mistake is refused at
+  // once.
+  std::vector<Workload> choose_workloads() {
+    const hearth::Runtime probe{experiment.options};
+    workers = probe.workers();
+    const std::vector<Workload> known = workloads(Workload::Runs::live);
+    std::vector<Workload> wanted = names.empty() ? known : std::vector<Workload>{};
+    for (const std::string& name : names) wanted.push_back(find_named(known, "workload", name));
+    std::vector<Workload> chosen;
+    for (const Workload& workload : wanted) {
+      try {
+        for (const Setting& setting :
+             sweep.settings(experiment.parameters, workers, [] { return 1; }))
+          check(workload, setting.parameters, probe);
+        chosen.push_back(workload);
+      } catch (const std::invalid_argument& reason) {
+        if (!names.empty()) throw;
+        fmt::print(stderr, "Skipping {}: {}\n", workload.name, reason.what());
+      }
+    }
+    return chosen;
+  }
+
+  void run_workload(const Workload& workload, Recorder& recorder) const {
+    Experiment own = experiment;
+    const auto closed_loop = [&] {
+      own.parameters.rate.reset();
+      return compare(workload, own, recorder.interrupt).full_load(recorder.interrupt);
+    };
+    for (const Setting& setting : sweep.settings(experiment.parameters, workers, closed_loop)) {
+      own.parameters = setting.parameters;
+      Match match = compare(workload, own, recorder.interrupt);
+      match.result.point = setting.point;
+      recorder.measure(std::move(match));
+    }
+  }
+
+  bool compares;
+  Schedule schedule;
+  std::vector<std::string> names;
+  std::vector<Contender> rivals;
+  Experiment experiment{
+      {}, {}, {}, {std::chrono::milliseconds{30}, std::chrono::milliseconds{100}}};
+  Sweep sweep;
+  Destination destination;
+  unsigned workers = 0;
+};
+
+struct ThreadsCommand {
+  explicit ThreadsCommand(CLI::App& command) {
+    command.group("")->add_option("workload", workload);
+  }
+
+  void execute() const { throw CLI::RuntimeError{run_as_peer(workload, run_on_threads)}; }
+
+  std::string workload;
+};
 
 }  // namespace
 
 void add_live_commands(CLI::App& app) {
-  add_command(app, "run", "Run workloads under one policy", 5, policy_in_force);
-  add_command(app, "compare",
-              "Run workloads under every named policy, or beside peers, interleaved", 11, rivals);
-  app.add_subcommand(std::string{threads_peer})->group("")->callback([] {
-    throw CLI::RuntimeError{run_as_peer(run_on_threads)};
-  });
+  add_command<LiveCommand>(app, "run", "Run workloads under one policy", 5U);
+  add_command<LiveCommand>(
+      app, "compare", "Run workloads under every named policy, or beside peers, interleaved", 11U);
+  add_command<ThreadsCommand>(app, threads_peer, "The peer of that name, which is not for people");
 }
 
 }  // namespace bench

@@ -11,30 +11,23 @@
 
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
-#include "live/catalogue.hpp"
+#include "common/workloads.hpp"
+#include "live/contender.hpp"
 #include "live/installed.hpp"
-#include "live/peer.hpp"
 #include "policy/rules.hpp"
-#include "sim/scene.hpp"
 #include "try/supervisor.hpp"
 
 namespace {
 
 void list_workloads() {
-  const std::vector<bench::sim::Workload> modelled = bench::sim::workloads();
   fmt::print("Workloads\n");
-  for (const bench::Workload& workload : bench::live_workloads()) {
-    const bool is_modelled =
-        std::ranges::count(modelled, workload.name, &bench::sim::Workload::name) != 0;
+  for (const bench::Workload& workload : bench::workloads()) {
+    constexpr std::array notes{" (live only)", " (simulated only)", ""};
     fmt::print("  {:<22}{}{}\n", workload.name, workload.description,
-               is_modelled ? "" : " (live only)");
-  }
-  for (const bench::sim::Workload& workload : modelled) {
-    if (std::ranges::count(bench::live_workloads(), workload.name, &bench::Workload::name) == 0)
-      fmt::print("  {:<22}{} (simulated only)\n", workload.name, workload.description);
+               notes[static_cast<std::size_t>(workload.runs)]);
   }
   fmt::print("\nPeers\n");
-  for (const bench::Peer& peer : bench::peers()) {
+  for (const bench::Contender& peer : bench::peers()) {
     constexpr std::array commands{"compare", "serve", "compare and serve"};
     fmt::print("  {:<22}in {}: {}{}\n", peer.name, commands[static_cast<std::size_t>(peer.role)],
                peer.description, exists(peer.path()) ? "" : " (not built)");

@@ -15,7 +15,6 @@
 #include "cli/flags.hpp"
 #include "cli/json.hpp"
 #include "cli/output.hpp"
-#include "common/target.hpp"
 #include "live/conditions.hpp"
 #include "live/stage.hpp"
 #include "report/prose.hpp"
@@ -52,24 +51,19 @@ void Destination::add_flags(CLI::App& command) {
 void Schedule::add_flags(CLI::App& command) {
   const CLI::Range sensible{1U, 10'000U};
   command.add_option("--rounds", rounds, fmt::format("Rounds [{}]", rounds))->check(sensible);
-  add_parsed(command, "--target", "FIGURE/RIVAL>=RATIO",
-             "Such as 'p99/threads<=1.2'. Rounds are added until it is decided. May be repeated",
-             [this](const std::string& given) {
-               static_cast<void>(Target{given});
-               targets.push_back(given);
-             })
-      ->take_all();
+  add_value(command, "--target", "FIGURE/RIVAL>=RATIO",
+            "Such as 'p99/threads<=1.2'. Rounds are added until it is decided. May be repeated",
+            targets, [](const std::string& given) { return Target{given}; });
   command.add_option("--most-rounds", most_rounds, "The limit on that [48]")->check(sensible);
 }
 
 bool Schedule::wants_more(unsigned finished, const Comparison& comparison) const {
-  if (finished == 0) return true;
-  const auto is_open = [&](const std::string& text) {
-    const Target target{text};
+  const auto is_open = [&](const Target& target) {
     return target.outcome(comparison) == Target::not_shown &&
            !comparison.skipped.contains(target.rival);
   };
-  const bool is_undecided = std::ranges::count_if(targets, is_open) != 0;
+  const bool is_undecided = std::ranges::count_if(targets, is_open) != 0 ||
+                            (is_answered != nullptr && !is_answered(comparison));
   const bool is_a_look = finished % rounds == 0 && std::has_single_bit(finished / rounds);
   return finished < rounds || (finished < most_rounds && (is_undecided || !is_a_look));
 }
@@ -82,11 +76,14 @@ Recorder::Recorder(Destination destination, Timing timing, Schedule schedule)
   if (!destination_.file.empty()) check_writable(destination_.file);
 }
 
-void Recorder::run(const std::function<void()>& all,
+void Recorder::run(std::size_t steps, const std::function<void(std::size_t)>& step,
                    const std::function<void(const Results&)>& conclude) {
   std::exception_ptr failure;
   try {
-    all();
+    for (std::size_t i = 0; i < steps; ++i) {
+      if (steps > 1) place_ = fmt::format("[{}/{}] ", i + 1, steps);
+      step(i);
+    }
   } catch (const Interrupted&) {
     fmt::print(stderr, "Interrupted{}.\n",
                results_.comparisons.empty() ? "" : "; the rounds that finished are kept");
@@ -102,25 +99,26 @@ void Recorder::run(const std::function<void()>& all,
     fmt::print(stderr, "On {}:\n", printable(comparison.title()));
     print_warnings(comparison, stderr);
   }
-  if (destination_.json) fmt::print("{}", to_text(to_json(results_)));
+  if (destination_.json) fmt::print("{}", to_json(results_));
   if (destination_.csv) fmt::print("{}", to_csv(results_));
   if (destination_.is_text()) conclude(results_);
   if (const std::string& file = destination_.file; !file.empty() && !results_.comparisons.empty()) {
-    write_file(file, file.ends_with(".csv") ? to_csv(results_) : to_text(to_json(results_)));
+    write_file(file, file.ends_with(".csv") ? to_csv(results_) : to_json(results_));
   }
   if (failure) std::rethrow_exception(failure);
 }
 
-void Recorder::measure(const std::string& place,
-                       const std::function<void(Comparison&, const GoOn&)>& fill) {
+void Recorder::measure(Match match) {
   const Surroundings surroundings;
-  Comparison comparison;
+  const Instant began = Clock::now();
+  Comparison& comparison = match.result;
+  for (const Target& target : schedule_.targets) comparison.targets.push_back(target.text);
   std::exception_ptr failure;
   try {
-    fill(comparison, [&](unsigned finished) {
-      comparison.targets = schedule_.targets;
-      const bool goes_on = schedule_.wants_more(finished, comparison);
-      if (goes_on) show_progress(place + printable(comparison.title()), finished);
+    match.hold(interrupt, [&](unsigned finished) {
+      const bool goes_on = finished == 0 || (Clock::now() - began < schedule_.time &&
+                                             schedule_.wants_more(finished, comparison));
+      if (goes_on) show_progress(place_ + printable(comparison.title()), finished);
       return goes_on;
     });
   } catch (const std::exception&) {
@@ -149,10 +147,9 @@ void Recorder::measure(const std::string& place,
 void Recorder::show_progress(const std::string& what, unsigned round) const {
   if (::isatty(STDERR_FILENO) != 0) {
     fmt::print(stderr, "\r\033[K");
-    const bool has_extra = round >= schedule_.rounds;
+    const bool has_extra = round >= schedule_.rounds || schedule_.is_answered != nullptr;
     if (what.empty()) return;
-    fmt::print(stderr, "{}: round {} of {}{}", what, round + 1,
-               destination_.brief || has_extra ? "at most " : "",
+    fmt::print(stderr, "{}: round {} of {}{}", what, round + 1, has_extra ? "at most " : "",
                has_extra ? schedule_.most_rounds : schedule_.rounds);
   } else if (round == 0 && !what.empty() && !destination_.is_text()) {
     fmt::print(stderr, "{}\n", what);

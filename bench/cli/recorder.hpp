@@ -5,8 +5,8 @@
 #include <functional>
 #include <string>
 
-#include "live/interrupt.hpp"
-#include "live/rounds.hpp"
+#include "common/target.hpp"
+#include "live/match.hpp"
 
 namespace bench {
 
@@ -25,12 +25,14 @@ struct Destination {
 struct Schedule {
   void add_flags(CLI::App& command);
 
-  // While a target is undecided, the rounds are doubled.
+  // While a target or the question is undecided, the rounds are doubled.
   [[nodiscard]] bool wants_more(unsigned finished, const Comparison& comparison) const;
 
   unsigned rounds;
   unsigned most_rounds = 48;
-  std::vector<std::string> targets{};
+  std::vector<Target> targets{};
+  bool (*is_answered)(const Comparison&) = nullptr;  // the question, if there is one
+  Duration time = Duration::max();                   // after which no round begins
 };
 
 class Recorder {
@@ -38,13 +40,13 @@ class Recorder {
   // Throws std::runtime_error if the file could not be written.
   Recorder(Destination destination, Timing timing, Schedule schedule);
 
-  // Runs `all`, which calls measure(), and then prints and saves whatever was measured. `conclude`
-  // follows results that are text.
-  void run(const std::function<void()>& all, const std::function<void(const Results&)>& conclude);
+  // Runs so many steps, each of which calls measure(), and then prints and saves whatever was
+  // measured. `conclude` follows results that are text.
+  void run(std::size_t steps, const std::function<void(std::size_t)>& step,
+           const std::function<void(const Results&)>& conclude);
 
-  // `fill` adds to the comparison a whole round at a time. `place` goes before its title in the
-  // progress line. Whatever it throws is passed on, once the finished rounds are kept.
-  void measure(const std::string& place, const std::function<void(Comparison&, const GoOn&)>& fill);
+  // Whatever the match throws is passed on, once the finished rounds are kept.
+  void measure(Match match);
 
   const Interrupt interrupt;
 
@@ -54,6 +56,7 @@ class Recorder {
   Destination destination_;
   Schedule schedule_;
   Results results_;
+  std::string place_;  // among the steps
 };
 
 }  // namespace bench

@@ -1,8 +1,6 @@
-#include <fmt/format.h>
-
-#include <memory>
-
+// hearth-bench report: result files as a page.
 #include "cli/commands.hpp"
+#include "cli/flags.hpp"
 #include "cli/json.hpp"
 #include "cli/output.hpp"
 #include "report/page.hpp"
@@ -11,42 +9,38 @@ namespace bench {
 namespace {
 
 struct ReportCommand {
-  std::vector<std::string> files;
+  explicit ReportCommand(CLI::App& command) {
+    command.add_option("file", names, "JSON from demo, try, run, compare, serve or simulate")
+        ->required();
+    command.add_option("-o,--output", output, "The page to write [report.html]")->type_name("FILE");
+    command.add_option("--plots", plots, "Also save each plot here as SVG")->type_name("DIRECTORY");
+  }
+
+  void execute() const {
+    std::vector<ResultFile> files;
+    for (const std::filesystem::path file : names) {
+      files.push_back({file.filename().string(), read_results(file)});
+      if (std::filesystem::exists(output) && equivalent(file, output))
+        throw std::runtime_error{"the page would overwrite " + file.string()};
+    }
+    const Page page = make_page(files);
+    write_file(output, page.html);
+    fmt::print("Wrote {}\n", output);
+    if (plots.empty()) return;
+    std::filesystem::create_directories(plots);
+    for (std::size_t number = 0; const Plot& plot : page.plots)
+      write_file(fmt::format("{}/{:03}-{}.svg", plots, ++number, plot.kind), plot.svg);
+  }
+
+  std::vector<std::string> names;
   std::string output = "report.html";
   std::string plots;
 };
 
-void execute_report(const ReportCommand& command) {
-  std::vector<ResultFile> files;
-  for (const std::filesystem::path file : command.files) {
-    files.push_back({file.filename().string(), read_results(file)});
-    if (std::filesystem::exists(command.output) && equivalent(file, command.output)) {
-      throw std::runtime_error{"the page would overwrite " + file.string()};
-    }
-  }
-  const Page page = make_page(files);
-  write_file(command.output, page.html);
-  fmt::print("Wrote {}\n", command.output);
-  if (command.plots.empty()) return;
-  std::filesystem::create_directories(command.plots);
-  for (std::size_t i = 0; i < page.plots.size(); ++i) {
-    write_file(fmt::format("{}/{:03}-{}.svg", command.plots, i + 1, page.plots[i].kind),
-               page.plots[i].svg);
-  }
-}
-
 }  // namespace
 
 void add_report_command(CLI::App& app) {
-  const auto state = std::make_shared<ReportCommand>();
-  CLI::App& command = *app.add_subcommand("report", "Turn result files into one page with plots");
-  command.add_option("file", state->files, "JSON from demo, try, run, compare, serve or simulate")
-      ->required();
-  command.add_option("-o,--output", state->output, "The page to write [report.html]")
-      ->type_name("FILE");
-  command.add_option("--plots", state->plots, "Also save each plot here as SVG")
-      ->type_name("DIRECTORY");
-  command.callback([state] { execute_report(*state); });
+  add_command<ReportCommand>(app, "report", "Turn result files into one page with plots");
 }
 
 }  // namespace bench

@@ -1,11 +1,12 @@
 // The points at which one workload is run.
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "live/comparison.hpp"
+#include "common/results.hpp"
 
 namespace bench {
 
@@ -22,13 +23,9 @@ class Sweep {
   // "NAME=VALUE,VALUE", or a name alone for its usual values. Throws std::invalid_argument.
   explicit Sweep(const std::string& text);
 
-  // The usual rates are shares of what the first policy answers in a closed loop, which this runs.
-  [[nodiscard]] std::vector<Setting> settings(const Workload& workload,
-                                              const Experiment& experiment,
-                                              const Interrupt& interrupt) const;
-
-  // Throws as Workload::job() would at any of the points named.
-  void check(const Workload& workload, Shape shape) const;
+  // The usual rates are shares of `full_load`, which is called only for those.
+  [[nodiscard]] std::vector<Setting> settings(const Parameters& given, unsigned workers,
+                                              const std::function<double()>& full_load) const;
 
  private:
   [[nodiscard]] Setting at(Parameters parameters, const std::string& value) const;

@@ -10,7 +10,6 @@
 
 #include "common/figures.hpp"
 #include "common/shape.hpp"
-#include "common/tally.hpp"
 
 namespace bench {
 
@@ -34,6 +33,15 @@ struct Slice {
 inline constexpr Duration timeline_length = std::chrono::microseconds{500};
 inline constexpr unsigned timeline_workers = 8;
 
+// The simulated CPUs' time for each wakeup, outside the fibers.
+struct WakeupCost {
+  Duration scheduler;  // the sum of the next three
+  Duration switching;
+  Duration sharing;
+  Duration waking;
+  Duration spinning;
+};
+
 // One policy's or one peer's rounds.
 struct Series {
   // The median of each figure, and the counters of the round with the median share moved.
@@ -46,6 +54,8 @@ struct Series {
   Migrations migrations{};
   std::vector<Slice> timeline{};
   bool has_counters = !is_peer;  // in its rounds
+  std::uint64_t events = 0;      // that were simulated
+  WakeupCost each_wakeup{};      // if there were any
 };
 
 struct Comparison {
@@ -61,15 +71,15 @@ struct Comparison {
   }
 
   std::string workload;
-  std::optional<Point> point;
-  std::string runtime;  // as Runtime::describe() gives it, less the policy
+  std::string runtime;  // as Runtime::describe() gives it, less the policy; or a simulated topology
   Shape shape;
-  std::vector<WalkCost> walks;  // one for each round
-  std::vector<Series> series;
-  std::map<std::string, std::string> skipped;  // peers, and why
-  std::vector<std::string> warnings;           // of what may have spoiled the figures
-  std::vector<std::string> targets;            // as Target reads them
-  std::string statistics;                      // from `hearth-run --stats`, if that gained nothing
+  std::optional<Point> point{};
+  std::vector<WalkCost> walks{};  // one for each round
+  std::vector<Series> series{};
+  std::map<std::string, std::string> skipped{};  // peers, and why
+  std::vector<std::string> warnings{};           // of what may have spoiled the figures
+  std::vector<std::string> targets{};            // as Target reads them
+  std::string statistics{};  // from `hearth-run --stats`, if that gained nothing
 };
 
 struct Results {

@@ -7,12 +7,27 @@
 #include <cstdint>
 #include <optional>
 
-#include "common/data.hpp"
 #include "common/units.hpp"
 
 namespace bench {
 
 inline constexpr std::size_t line_bytes = 64;
+
+struct Window {
+  [[nodiscard]] bool contains(Instant time) const noexcept { return time >= begin && time < end; }
+
+  Instant begin;
+  Instant end;
+};
+
+struct Timing {
+  [[nodiscard]] Window from(Instant start) const noexcept {
+    return {start + warm_up, start + warm_up + measured};
+  }
+
+  Duration warm_up;
+  Duration measured;
+};
 
 // Unset fields take each workload's own default.
 struct Parameters {
@@ -23,7 +38,7 @@ struct Parameters {
   std::optional<Duration> think;
   std::optional<double> rate;  // requests a second, offered whether or not they are answered
   std::uint64_t seed = 1;
-  DataUse use{};
+  bool only_reads = false;  // of a shard
 };
 
 struct Shape {
@@ -36,8 +51,10 @@ struct Shape {
 
   Parameters parameters;
   unsigned workers = 1;
-  std::size_t state = 0;  // of one handler: a quarter of L2 unless set
-  Duration run{};         // to walk that much state on a warm worker
+  std::size_t state = 0;    // of one handler: a quarter of L2 unless set
+  Duration run{};           // to walk that much state on a warm worker
+  double steps_per_ns = 1;  // of Arithmetic
+  Timing timing{};
 };
 
 }  // namespace bench

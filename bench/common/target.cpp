@@ -10,7 +10,7 @@
 
 namespace bench {
 
-Target::Target(const std::string& text) {
+Target::Target(std::string given) : text{std::move(given)} {
   static const std::regex form{R"((\w+)/(.+)([<>])=(\d{1,9}(\.\d{1,9})?))"};
   constexpr std::size_t longest = 1000;
   std::smatch parts;

@@ -10,7 +10,7 @@ namespace bench {
 class Target {
  public:
   // Such as "throughput/threads>=1.3" or "p99/threads<=1". Throws std::invalid_argument.
-  explicit Target(const std::string& text);
+  explicit Target(std::string given);
 
   // It is "met" or "missed" only if the whole interval lies on one side, and else "not shown".
   // Throws std::invalid_argument if there is no such rival.
@@ -20,6 +20,7 @@ class Target {
 
   static constexpr std::string_view not_shown = "not shown";
 
+  std::string text;
   Metric metric;
   std::string rival;
   bool is_ceiling;

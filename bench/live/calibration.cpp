@@ -39,13 +39,6 @@ WalkCost measure_walk(hearth::Runtime& runtime, std::size_t bytes) {
   return {from_nanos(median(warm)), from_nanos(median(moved))};
 }
 
-GoOn with_walks(const GoOn& go_on, hearth::Runtime& runtime, Comparison& result) {
-  return [&](unsigned finished) {
-    if (finished != 0) result.walks.push_back(measure_walk(runtime, result.shape.state));
-    return go_on(finished);
-  };
-}
-
 std::size_t l2_bytes(const hearth::Runtime& runtime) noexcept {
   namespace detail = hearth::detail;
   const detail::Topology& topology = detail::RuntimeAccess::scheduler(runtime).topology();

@@ -3,30 +3,46 @@
 
 #include <sys/types.h>
 
-#include <initializer_list>
+#include <fstream>
 #include <string>
 #include <vector>
 
+#include "live/stage.hpp"
 #include "serve/cpus.hpp"
 
 namespace bench {
 
+// `descriptors` become its 0, 1, 2 and so on, and `variables` go before this process's own. Throws
+// Unsupported if it cannot start.
+pid_t spawn(std::vector<std::string> words, const std::vector<int>& descriptors,
+            std::vector<std::string> variables = {}, const serve::Cpus& cpus = serve::own_cpus());
+
+// Its standard input is a socket to this process, and all that it prints goes to one file.
 class Child {
  public:
-  // `descriptors` become its 0, 1, 2 and so on, and `variables` go before this process's own.
-  // Throws Unsupported if it cannot start.
-  Child(std::vector<std::string> words, std::initializer_list<int> descriptors,
-        std::vector<std::string> variables = {}, const serve::Cpus& cpus = serve::own_cpus());
+  // A `listener` becomes its descriptor 3.
+  explicit Child(std::vector<std::string> words, std::vector<std::string> variables = {},
+                 const serve::Cpus& cpus = serve::own_cpus(), hearth::detail::os::Fd listener = {});
   Child(const Child&) = delete;
   Child& operator=(const Child&) = delete;
   ~Child();
 
   [[nodiscard]] pid_t pid() const noexcept { return pid_; }
+  [[nodiscard]] int socket() const noexcept { return socket_.get(); }
 
   // Returns its status, as waitpid() gives it.
   int wait() noexcept;
 
+  // All of that file, and its first few lines.
+  [[nodiscard]] std::ifstream output() const;
+  [[nodiscard]] std::string first_words() const;
+
+  // An error that quotes those.
+  [[nodiscard]] Unsupported complaint() const;
+
  private:
+  hearth::detail::os::Fd output_;
+  hearth::detail::os::Fd socket_;
   pid_t pid_ = 0;
 };
 

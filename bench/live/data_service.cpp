@@ -4,8 +4,7 @@
 
 namespace bench {
 
-DataService::DataService(const DataPlan& plan, unsigned workers)
-    : plan_{plan}, picker_{plan.use.keys, DataPlan::shards_per_worker * workers} {
+DataService::DataService(const DataPlan& plan, unsigned workers) : plan_{plan} {
   if (!plan.has_shards()) return;
   for (unsigned i = 0; i < DataPlan::shards_per_worker * workers; ++i) {
     shards_.emplace_back(plan.state, i, workers);
@@ -30,7 +29,7 @@ std::optional<Instant> DataService::serve(Session& session) {
     plan_.by_hand ? handle() : hearth::spawn(handle).join();
     return due;
   }
-  const unsigned first = picker_.pick(session.random);
+  const std::size_t first = pick_shard(session.random, shards_.size());
   if (plan_.request == DataPlan::Request::fan_out) {
     hearth::Scope scope;
     for (unsigned i = 0; i < DataPlan::fan_out; ++i) {
@@ -47,7 +46,7 @@ std::optional<Instant> DataService::serve(Session& session) {
 }
 
 void DataService::use(Shard& shard) const {
-  if (plan_.use.only_reads) {
+  if (plan_.only_reads) {
     const std::shared_lock lock{shard.readers};
     shard.data.read();
   } else {

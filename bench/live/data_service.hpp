@@ -46,7 +46,6 @@ class DataService {
 
   DataPlan plan_;
   std::deque<Shard> shards_;
-  ShardPicker picker_;
   std::atomic<unsigned> requests_{0};
 };
 

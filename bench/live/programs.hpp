@@ -2,12 +2,11 @@
 //
 //   sleep_until(time), yield(), maybe_yield()   false once the caller should stop
 //   spawn(fn)                                   something with join()
-//   Channel<T>{capacity}                        send(value), recv() and close(), as hearth's
+//   Channel<T>{capacity}                        send(value) and recv(), as hearth's
 //   Socket{descriptor}                          write_all(bytes); read(buffer), 0 on failure
 #pragma once
 
 #include <algorithm>
-#include <atomic>
 #include <map>
 #include <span>
 #include <string_view>
@@ -22,27 +21,30 @@ class Programs {
  public:
   static void prepare(Stage& stage) {
     const std::map<std::string_view, void (*)(Stage&)> all{
-        {"handlers", handlers}, {"tcp-rr", [](Stage& s) { pairs(s, s.job.state); }},
-        {"staged", staged},     {"mixed", mixed},
-        {"service", service},   {"producer-consumer", producer_consumer},
-        {"yield", yield},       {"ping-pong", ping_pong},
-        {"spawn", spawn},       {"sleep", sleep},
-        {"parked", parked}};
-    all.at(stage.job.program)(stage);
+        {"tcp-rr", [](Stage& s) { pairs(s, s.job.state); }},
+        {"staged", staged},
+        {"mixed", mixed},
+        {"yield", yield},
+        {"ping-pong", ping_pong},
+        {"spawn", spawn},
+        {"idle", idle}};
+    stage.job.handlers.empty() ? all.at(stage.job.name)(stage) : handlers(stage);
   }
 
  private:
   template <class T>
   using Channel = R::template Channel<T>;
   using Socket = R::Socket;
-  using Signal = Channel<bool>;
 
   static constexpr unsigned batch = 256;  // of operations too quick to time one by one
 
   // When a client's next request is due: at once, or in an open loop on a schedule of its own.
   class Pace {
    public:
-    explicit Pace(Stage& stage) : interval_{stage.job.interval}, random_{stage.next_seed()} {}
+    explicit Pace(Stage& stage) : random_{stage.next_seed()} {
+      if (const std::optional<double> rate = stage.job.shape.parameters.rate)
+        interval_ = std::max(Duration{1}, from_nanos(1e9 * stage.job.count / *rate));
+    }
 
     [[nodiscard]] bool is_open_loop() const noexcept { return interval_ != Duration::zero(); }
 
@@ -54,7 +56,7 @@ class Programs {
     Instant due{};
 
    private:
-    Duration interval_;
+    Duration interval_{};  // between its requests, on average
     Random random_;
   };
 
@@ -68,20 +70,6 @@ class Programs {
         client.answered(std::exchange(began, now), now, operations);
       }
     });
-  }
-
-  // Makes each `call` when it is due, and then computes for the job's `work`.
-  template <class Call>
-  static void add_caller(Stage& stage, unsigned party, Call call) {
-    stage.add(party,
-              [&stage, &client = stage.tally.add_client(), pace = Pace{stage}, call]() mutable {
-                for (Instant now = Clock::now(); pace.wait(now) && call();) {
-                  client.answered(pace.due, now = Clock::now());
-                  if (stage.job.work == Duration::zero()) continue;
-                  stage.arithmetic.run(stage.job.work);
-                  now = Clock::now();
-                }
-              });
   }
 
   // A request waits for one back end after another, and only then walks its state.
@@ -123,13 +111,21 @@ class Programs {
 
   // --- Over sockets ---
 
-  // The server walks its state for each byte that it echoes.
+  // The server walks its state for each byte that it echoes. After each answer, the client computes
+  // for the job's `work`.
   static void pairs(Stage& stage, std::size_t state_bytes) {
     using Room = std::array<std::byte, 64>;
     for (unsigned i = 0; i < stage.job.count; ++i) {
       const std::array<int, 2> ends = open_link(Link::tcp);
-      add_caller(stage, i, [&near = stage.make<Socket>(ends[0]), room = Room{}]() mutable {
-        return near.write_all(std::span{room}.first(1)) && near.read(room) != 0;
+      stage.add(i, [&stage, &near = stage.make<Socket>(ends[0]), &client = stage.tally.add_client(),
+                    pace = Pace{stage}, room = Room{}]() mutable {
+        for (Instant now = Clock::now();
+             pace.wait(now) && near.write_all(std::span{room}.first(1)) && near.read(room) != 0;) {
+          client.answered(pace.due, now = Clock::now());
+          if (stage.job.work == Duration::zero()) continue;
+          stage.arithmetic.run(stage.job.work);
+          now = Clock::now();
+        }
       });
       stage.add(i, [&far = stage.make<Socket>(ends[1]), &state = stage.make_state(state_bytes)] {
         for (Room room{}; far.read(room) != 0;) {
@@ -149,40 +145,6 @@ class Programs {
                });
     }
     pairs(stage, 0);
-  }
-
-  // --- Over channels ---
-
-  // The service never runs out of requests, so only the minimum run lets its worker's clients in.
-  static void service(Stage& stage) {
-    auto& requests = stage.make<Channel<Signal*>>(stage.job.count);
-    stage.add(0, [&requests, &state = stage.make_state(stage.job.state)] {
-      while (const auto reply = requests.recv()) {
-        state.walk();
-        (*reply)->send(true);
-      }
-    });
-    for (unsigned i = 0; i < stage.job.count; ++i) {
-      add_caller(stage, i + 1, [&requests, &reply = stage.make<Signal>(1U)] {
-        return requests.send(&reply) && reply.recv();
-      });
-    }
-  }
-
-  static void producer_consumer(Stage& stage) {
-    for (unsigned i = 0; i < stage.job.count; ++i) {
-      WorkingSet& lines = stage.make_state(stage.job.state);
-      auto& full = stage.make<Signal>(1U);
-      auto& empty = stage.make<Signal>(1U);
-      add_loop(stage, i, stage.tally.add_client(), 1, [&] {
-        stage.arithmetic.run(stage.job.work);
-        lines.walk();
-        return full.send(true) && empty.recv();
-      });
-      stage.add(i, [&] {
-        for (; full.recv(); empty.send(true)) lines.read();
-      });
-    }
   }
 
   // --- The runtime's own operations ---
@@ -225,38 +187,9 @@ class Programs {
     });
   }
 
-  static void sleep(Stage& stage) {
-    for (unsigned i = 0; i < stage.job.count; ++i) {
-      stage.add(i, [&client = stage.tally.add_client(), length = stage.job.work] {
-        for (Instant due; R::sleep_until(due = Clock::now() + length);) {
-          client.answered(due, Clock::now());
-        }
-      });
-    }
-  }
-
-  static void parked(Stage& stage) {
-    stage.once = [count = stage.job.count] {
-      Signal gate{1};
-      std::atomic<unsigned> arrived{0};
-      const auto spawn_one = [&] {
-        return R::spawn([&] {
-          ++arrived;
-          gate.recv();
-        });
-      };
-      std::vector<decltype(spawn_one())> tasks;
-      tasks.reserve(count);
-      const double before = resident_bytes();
-      Figures figures = time_once(count, [&] {
-        while (tasks.size() < count) tasks.push_back(spawn_one());
-        while (arrived < count) R::sleep_until(Clock::now() + std::chrono::milliseconds{1});
-      });
-      figures.bytes_per_task = (resident_bytes() - before) / count;
-      gate.close();
-      for (auto& task : tasks) task.join();
-      return figures;
-    };
+  static void idle(Stage& stage) {
+    for (unsigned i = 0; i < stage.job.count; ++i)
+      stage.add(i, [] { R::sleep_until(Clock::now() + std::chrono::hours{2}); });
   }
 };
 

@@ -9,7 +9,6 @@
 
 #include <cerrno>
 #include <ctime>
-#include <fstream>
 #include <system_error>
 
 #include "os/fd.hpp"
@@ -30,12 +29,8 @@ std::array<int, 2> open_tcp() {
   Fd near{must(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0))};
   must(::connect(near.get(), listener.where(), listener.size));
   Fd far{must(::accept4(listener.fd.get(), nullptr, nullptr, SOCK_CLOEXEC))};
-  const int on = 1;
-  const linger reset{1, 0};  // so that no port is left in TIME_WAIT
-  for (const int fd : {near.get(), far.get()}) {
-    ::setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
-    ::setsockopt(fd, SOL_SOCKET, SO_LINGER, &reset, sizeof reset);
-  }
+  prepare_tcp(near.get());
+  prepare_tcp(far.get());
   return {near.release(), far.release()};
 }
 
@@ -56,6 +51,13 @@ std::array<int, 2> open_link(Link link) {
   return ends;
 }
 
+void prepare_tcp(int socket) noexcept {
+  const int on = 1;
+  const linger reset{1, 0};
+  ::setsockopt(socket, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
+  ::setsockopt(socket, SOL_SOCKET, SO_LINGER, &reset, sizeof reset);
+}
+
 Duration cpu_time_of(pid_t process) noexcept {
   timespec used{};
   if (clockid_t clock{}; ::clock_getcpuclockid(process, &clock) == 0) ::clock_gettime(clock, &used);
@@ -69,31 +71,11 @@ Duration cpu_time_in(const rusage& usage) noexcept {
 
 Duration process_cpu_time() noexcept { return cpu_time_of(0); }
 
-double resident_bytes() {
-  double pages = 0;
-  std::ifstream{"/proc/self/statm"} >> pages >> pages;
-  return pages * ::getpagesize();
-}
-
 void raise_descriptor_limit() noexcept {
   rlimit limit{};
   ::getrlimit(RLIMIT_NOFILE, &limit);
   limit.rlim_cur = limit.rlim_max;
   ::setrlimit(RLIMIT_NOFILE, &limit);
-}
-
-Figures time_once(std::uint64_t count, const std::function<void()>& work) {
-  const Duration cpu_before = process_cpu_time();
-  const Instant began = Clock::now();
-  work();
-  const Duration took = Clock::now() - began;
-  const Duration cpu = process_cpu_time() - cpu_before;
-  Figures figures;
-  figures.throughput = static_cast<double>(count) / seconds(took);
-  figures.p50 = figures.p90 = figures.p99 = figures.p999 = figures.longest_pause = took;
-  figures.cpus = seconds(cpu) / seconds(took);
-  figures.cpu_per_request = cpu / count;
-  return figures;
 }
 
 }  // namespace bench

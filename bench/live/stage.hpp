@@ -3,6 +3,7 @@
 
 #include <netinet/in.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
 
 #include <array>
 #include <cstdint>
@@ -12,7 +13,7 @@
 #include <vector>
 
 #include "common/job.hpp"
-#include "common/random.hpp"
+#include "common/tally.hpp"
 #include "live/work.hpp"
 #include "os/fd.hpp"
 
@@ -22,6 +23,9 @@ struct Unsupported : std::runtime_error {
   using runtime_error::runtime_error;
 };
 
+// A peer exits with this status, and says why, if that is what stopped it.
+inline constexpr int cannot_run = 3;
+
 class Stage {
  public:
   struct Actor {
@@ -29,7 +33,7 @@ class Stage {
     std::function<void()> run;
   };
 
-  explicit Stage(const Job& given) : job{given}, arithmetic{given.steps_per_ns} {}
+  explicit Stage(const Job& given) : job{given}, arithmetic{given.shape.steps_per_ns} {}
 
   // An object that lasts as long as the stage.
   template <class T, class... Arguments>
@@ -44,14 +48,13 @@ class Stage {
   }
 
   WorkingSet& make_state(std::size_t bytes) { return make<WorkingSet>(bytes, next_seed()); }
-  std::uint64_t next_seed() noexcept { return (job.seed << 32U) + seeds_++; }
+  std::uint64_t next_seed() noexcept { return (job.shape.parameters.seed << 32U) + seeds_++; }
   void add(unsigned party, std::function<void()> run) { actors.push_back({party, std::move(run)}); }
 
   const Job& job;
   Arithmetic arithmetic;
   Tally tally;
-  std::vector<Actor> actors;      // each runs until a call fails, or the process ends
-  std::function<Figures()> once;  // instead of those: a fixed amount of work, which times itself
+  std::vector<Actor> actors;  // each runs until a call fails, or the process ends
 
  private:
   std::vector<std::shared_ptr<void>> props_;
@@ -73,14 +76,25 @@ enum class Link : std::uint8_t { tcp, pipe, unix_socket };
 // Two blocking descriptors joined to each other. A pipe's first is its reading end.
 std::array<int, 2> open_link(Link link);
 
+// Turns Nagle's algorithm off, and has a close reset it, so that no port is left in TIME_WAIT.
+void prepare_tcp(int socket) noexcept;
+
+// These pass a value, as it lies in memory, between programs of one build.
+bool transmit(int socket, const auto& value) noexcept {
+  return ::send(socket, &value, sizeof value, MSG_NOSIGNAL) == sizeof value;
+}
+
+template <class T>
+std::optional<T> receive(int socket) noexcept {
+  T value{};
+  if (::recv(socket, &value, sizeof value, MSG_WAITALL) != sizeof value) return std::nullopt;
+  return value;
+}
+
 // Zero for a process that has ended.
 Duration cpu_time_of(pid_t process) noexcept;
 Duration cpu_time_in(const rusage& usage) noexcept;
 Duration process_cpu_time() noexcept;
-double resident_bytes();
 void raise_descriptor_limit() noexcept;
-
-// Measures `work`, which does `count` operations.
-Figures time_once(std::uint64_t count, const std::function<void()>& work);
 
 }  // namespace bench

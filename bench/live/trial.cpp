@@ -42,7 +42,7 @@ struct OnHearth {
 };
 
 void add_data_clients(Stage& stage, const DataPlan& plan) {
-  auto& service = stage.make<DataService>(plan, stage.job.workers);
+  auto& service = stage.make<DataService>(plan, stage.job.shape.workers);
   for (unsigned i = 0; i < stage.job.count; ++i) {
     stage.add(i, [&, &client = stage.tally.add_client(),
                   &session = stage.make<DataService::Session>(plan, stage.next_seed())] {
@@ -117,13 +117,9 @@ Traced trace_trial(const Job& job, const hearth::Options& options, const Interru
   prepare(stage);
   hearth::Runtime runtime{options};
   const hearth::Task<void> actors = start_actors(runtime, stage);
-  interrupt.wait(Clock::now() + job.timing.warm_up);
+  interrupt.wait(Clock::now() + job.shape.timing.warm_up);
   runtime.start_trace();
-  if (stage.once) {
-    runtime.run(stage.once);
-  } else {
-    interrupt.wait(Clock::now() + job.timing.measured);
-  }
+  interrupt.wait(Clock::now() + job.shape.timing.measured);
   const Instant end = Clock::now();
   const auto tracks =
       hearth::detail::RuntimeAccess::scheduler(runtime).exchange_trace(nullptr)->finish();
@@ -132,36 +128,31 @@ Traced trace_trial(const Job& job, const hearth::Options& options, const Interru
 
 Figures run_trial(const Job& job, const hearth::Options& options, const Interrupt& interrupt,
                   Migrations& migrations) {
-  ::malloc_trim(0);  // or an earlier trial's memory would pass for free in this one
+  ::malloc_trim(0);  // so that no trial inherits the pages of an earlier one
   Stage stage{job};
   prepare(stage);
   const EventCounter counter;
   hearth::Runtime runtime{options};
-  Window& window = stage.tally.window;
-  window.begin = Clock::now() + (stage.once ? Duration::zero() : job.timing.warm_up);
-  window.end = window.begin + job.timing.measured;
+  const Window& window = stage.tally.window = job.shape.timing.from(Clock::now());
 
   hearth::Task<void> actors = start_actors(runtime, stage);
   interrupt.wait(window.begin);
   const Snapshot first{runtime, counter};
-  Figures figures = stage.once ? runtime.run(stage.once) : Figures{};
-  if (!stage.once) interrupt.wait(window.end);
+  interrupt.wait(window.end);
   const Snapshot last{runtime, counter};
   const double length = seconds(last.time - first.time);
-  if (!stage.once) {
-    actors.cancel();
-    actors.join();
-    figures = stage.tally.figures(seconds(last.cpu - first.cpu) / length, {});
-  }
+  actors.cancel();
+  actors.join();
 
-  figures.stats = last.stats - first.stats;
+  Figures figures =
+      stage.tally.figures(seconds(last.cpu - first.cpu) / length, last.stats - first.stats);
   if (first.cache_misses && last.cache_misses && figures.throughput > 0) {
     figures.cache_misses = static_cast<double>(*last.cache_misses - *first.cache_misses) /
                            (figures.throughput * length);
   }
   for (unsigned i = 0; i < last.arrivals.size(); ++i) {
     const std::uint32_t count = last.arrivals[i] - first.arrivals[i];
-    if (count != 0) migrations[{i % job.workers, i / job.workers}] += count;
+    if (count != 0) migrations[{i % job.shape.workers, i / job.shape.workers}] += count;
   }
   return figures;
 }

@@ -25,13 +25,8 @@ Call connect(const std::string& driver, const catalog::Settings& settings) {
     return [cache] { return cache->get("key") == "value"; };
   }
   if (driver != "postgres") throw std::invalid_argument{"--driver takes postgres or memcached"};
-  const std::string sql =
-      settings.query_time == 0ms
-          ? "SELECT 42"
-          : fmt::format("SELECT 42 FROM pg_sleep({} / 1000.0)", settings.query_time.count());
-  return [database = std::make_shared<catalog::Database>(settings.postgres), sql] {
-    return database->query(sql) == "42";
-  };
+  const auto database = std::make_shared<catalog::Database>(settings.postgres);
+  return [database, sql = std::string{"SELECT 42"}] { return database->query(sql) == "42"; };
 }
 
 struct Caller {
@@ -76,12 +71,12 @@ int main(int argc, char** argv) try {
   example::CommandLine flags{"Calls one driver over and over, and prints JSON."};
   settings.add_flags(flags);
   flags.add("driver", "postgres or memcached", driver);
-  flags.add("way", "cooperative, blocking or threads", way);
+  flags.add("way", "cooperative or threads", way);
   flags.add("connections", "how many to open", count, 1, 10'000);
   flags.add("duration-ms", "the measured time, after half as long again", duration);
   if (!flags.parse(argc, argv)) return 0;
-  if (way != "cooperative" && way != "blocking" && way != "threads")
-    throw std::invalid_argument{"--way takes cooperative, blocking or threads"};
+  if (way != "cooperative" && way != "threads")
+    throw std::invalid_argument{"--way takes cooperative or threads"};
   example::raise_descriptor_limit();
 
   std::vector<Caller> callers(count);
@@ -89,10 +84,8 @@ int main(int argc, char** argv) try {
   std::atomic<bool> is_over = false;
   std::optional<hearth::Runtime> runtime;
   if (way != "threads") runtime.emplace();
-  hearth::BlockingPool pool{{.name = driver, .threads = static_cast<unsigned>(count)}};
-  const auto make = [&, plainly = !runtime, cooperates = way == "cooperative"](const Call& call) {
-    if (plainly) return call();
-    return (cooperates ? hearth::cooperative(call) : pool.run(call)).value();
+  const auto make = [plainly = !runtime](const Call& call) {
+    return plainly ? call() : hearth::cooperative(call).value();
   };
   std::vector<std::future<void>> threads;
   std::vector<hearth::Task<void>> fibers;

@@ -5,8 +5,8 @@
 #include <iostream>
 #include <utility>
 
-#include "common/job.hpp"
 #include "common/service.hpp"
+#include "common/tally.hpp"
 #include "ports/relay_addresses.hpp"
 
 namespace {
@@ -127,8 +127,7 @@ int main(int argc, char** argv) try {
   if (!back_ends) throw std::runtime_error{"the back ends cannot listen"};
 
   Load load{relay::stub_for(relay::front_end(port)), *queue};
-  const bench::Instant begin = Clock::now() + (duration / 2);
-  load.tally.window = {begin, begin + duration};
+  load.tally.window = bench::Timing{duration / 2, duration}.from(Clock::now());
   std::deque<Answerer> answerers;
   std::deque<Caller> callers;
   while (callers.size() < calls) {

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <bit>
 
 #include "common/verdict.hpp"
 #include "report/prose.hpp"
@@ -91,10 +90,6 @@ std::optional<Ratio> over_threads(const Comparison& comparison, const Metric& me
 }
 
 }  // namespace
-
-bool is_a_look(unsigned rounds) noexcept {
-  return rounds % first_look == 0 && std::has_single_bit(rounds / first_look);
-}
 
 bool is_answered(const Comparison& comparison) {
   const std::optional<Ratio> ratio = throughput_over(comparison, 1);

@@ -14,8 +14,6 @@ inline constexpr unsigned first_look = 24;
 inline constexpr unsigned last_look = 192;
 inline constexpr double error_at_each_look = 0.01;
 
-bool is_a_look(unsigned rounds) noexcept;
-
 // Whether the interval decides between the throughputs of the first two contenders.
 bool is_answered(const Comparison& comparison);
 

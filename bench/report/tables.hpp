@@ -21,4 +21,7 @@ Table ratios_table(const Comparison& comparison);
 Table locality_table(const Comparison& comparison);
 Table decisions_table(const Comparison& comparison);
 
+// Of the simulated scheduler.
+Table costs_table(const Comparison& comparison);
+
 }  // namespace bench

@@ -1,107 +1,120 @@
 #include "serve/bout.hpp"
 
 #include <fmt/format.h>
-#include <sys/resource.h>
+#include <netinet/tcp.h>
 
-#include "common/statistics.hpp"
-#include "live/calibration.hpp"
-#include "live/stage.hpp"
+#include <climits>
+
+#include "live/child.hpp"
+#include "serve/work.hpp"
 
 namespace bench::serve {
+namespace {
 
-Bout::Bout(std::string_view layout, Reading reading, Load load,
-           std::optional<unsigned long> percent)
-    : layout_{Layout::named(layout)}, reading_{reading}, load_{std::move(load)}, percent_{percent} {
-  load_.cpus = layout_.client;
-  check_fits();
+Comparison heading_of(const Bout& bout) {
+  const Load& load = bout.load;
+  Shape shape{.parameters = {}, .workers = static_cast<unsigned>(bout.layout.server.size())};
+  shape.parameters.handlers = load.connections;
+  shape.parameters.rate = load.rate;
+  std::string title = fmt::format("serve {}", bout.traffic.name);
+  if (bout.data && bout.data->state != 0) {
+    shape.state = bout.data->state;
+    title += " of " + format_size(shape.state) + bout.data->suffix();
+  }
+  title += fmt::format(", {}, {} reads", bout.layout.name, name_of(bout.reading));
+  Comparison::Point point{"connections", static_cast<double>(load.connections),
+                          fmt::format("connections {}", load.connections)};
+  if (load.rate) {
+    title += ", " + point.label;
+    const std::string share = bout.percent ? fmt::format(" ({}%)", *bout.percent) : "";
+    point = {"rate", *load.rate, fmt::format("rate {}/s{}", format_rate(*load.rate), share)};
+  }
+  return {title, bout.layout.describe(), shape, point};
 }
 
-void Bout::check_fits() const {
-  constexpr std::size_t most_in_flight = std::size_t{1} << 30U;
-  const unsigned sockets = load_.connections * (load_.traffic.bursts ? 2 : 1);
+// Throws Unsupported if the server cannot do that work.
+std::vector<std::string> variables_for(const Contender& server, std::optional<DataPlan> plan) {
+  if (!server.suits(Contender::Role::server)) throw Unsupported{"it runs only in `compare`"};
+  if (server.name == "by-hand" && (!plan || plan->suits_threads()))
+    throw Unsupported{"this traffic has nothing to place by hand"};
+  std::vector<std::string> variables = server.variables;
+  if (!plan) return variables;
+  if (!server.is_hearth && (server.name != "threads" || !plan->suits_threads()))
+    throw Unsupported{"it does not serve this traffic"};
+  plan->by_hand = server.name == "by-hand";
+  variables.push_back(plan_variable(*plan));
+  return variables;
+}
+
+struct Sample {
+  Sample(const Child& server, bool with_stats) : cpu{cpu_time_of(server.pid())} {
+    if (!with_stats) return;
+    transmit(server.socket(), '?');
+    const std::optional<hearth::Stats> answer = receive<hearth::Stats>(server.socket());
+    if (!answer) throw Unsupported{"it ended"};
+    stats = *answer;
+  }
+
+  Instant time = Clock::now();
+  Duration cpu;
+  hearth::Stats stats;
+};
+
+Figures run_server(Bout bout, const Interrupt& interrupt, const Turn& turn) {
+  const Contender& server = turn.contender;
+  bout.load.cpus = bout.layout.client;
+  bout.load.seed += turn.round;
+  // Connections inherit no-delay, so no server has to ask for it.
+  Loopback listener;
+  const int on = 1;
+  ::setsockopt(listener.fd.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
+  ::listen(listener.fd.get(), INT_MAX);
+  const Child child{{server.path(), server_command, server.is_hearth ? "hearth" : server.name,
+                     std::string{name_of(bout.reading)}},
+                    variables_for(server, bout.data),
+                    bout.layout.server,
+                    std::move(listener.fd)};
+  try {
+    std::vector<Sample> samples;
+    Figures figures = apply(bout.load, listener.address, interrupt,
+                            [&] { samples.emplace_back(child, !server.is_peer()); });
+    const Sample& first = samples.front();
+    const Sample& last = samples.back();
+    figures.stats = last.stats - first.stats;
+    figures.set_cpus(seconds(last.cpu - first.cpu) / seconds(last.time - first.time));
+    return figures;
+  } catch (const Unsupported&) {
+    if (child.first_words().empty()) throw;
+    throw child.complaint();
+  }
+}
+
+}  // namespace
+
+void Bout::check() const {
+  constexpr std::size_t most_state = std::size_t{1} << 30U;
   rlimit limit{};
   ::getrlimit(RLIMIT_NOFILE, &limit);
-  if (sockets > most_connections || sockets + 100 > limit.rlim_cur) {
-    throw std::invalid_argument{
-        fmt::format("{} connections are too many: the most is {}, and `ulimit -Hn` is {}", sockets,
-                    most_connections, limit.rlim_max)};
+  if (load.connections + 100 > limit.rlim_cur) {
+    throw std::invalid_argument{fmt::format("{} connections are too many: `ulimit -Hn` is {}",
+                                            load.connections, limit.rlim_max)};
   }
-  if (load_.connections * load_.traffic.bodies.most > most_in_flight) {
-    throw std::invalid_argument{fmt::format("`{}` takes at most {} connections", load_.traffic.name,
-                                            most_in_flight / load_.traffic.bodies.most)};
-  }
-  if (load_.data &&
-      load_.data->state * std::max<std::size_t>(load_.connections, DataPlan::shards_per_worker *
-                                                                       layout_.server.size()) >
-          most_in_flight) {
+  if (data &&
+      data->bytes(load.connections, static_cast<unsigned>(layout.server.size())) > most_state) {
     throw std::invalid_argument{"--state times the connections or the shards may be at most " +
-                                format_size(most_in_flight)};
-  }
-  if (load_.traffic.bursts && (load_.rate || percent_)) {
-    throw std::invalid_argument{"`burst` is a closed loop, and takes no --rate"};
+                                format_size(most_state)};
   }
 }
 
-Comparison Bout::heading() const {
-  Comparison comparison;
-  comparison.workload =
-      fmt::format("serve {}, {}, {} reads",
-                  std::string{load_.traffic.name} +
-                      (load_.data && load_.data->state != 0
-                           ? " of " + format_size(load_.data->state) + load_.data->use.suffix()
-                           : ""),
-                  layout_.name, reading_names[static_cast<unsigned>(reading_)]);
-  const std::string count = fmt::format("connections {}", load_.connections);
-  comparison.point = {"connections", static_cast<double>(load_.connections), count};
-  if (load_.rate) {
-    comparison.workload += ", " + count;
-    const std::string share = percent_ ? fmt::format(" ({}%)", *percent_) : "";
-    comparison.point = {"rate", *load_.rate,
-                        fmt::format("rate {}/s{}", format_rate(*load_.rate), share)};
+Match Bout::among(const std::vector<Contender>& servers, const Interrupt& interrupt) const {
+  Match match{heading_of(*this), servers, std::bind_front(run_server, *this, std::cref(interrupt))};
+  if (percent && !load.rate) {
+    Bout open = *this;
+    open.load.rate = std::max(1.0, match.full_load(interrupt) * *percent / 100);
+    return open.among(servers, interrupt);
   }
-  comparison.runtime = layout_.describe();
-  comparison.shape.workers = static_cast<unsigned>(layout_.server.size());
-  if (load_.data) comparison.shape.state = load_.data->state;
-  comparison.shape.parameters.handlers = load_.connections;
-  comparison.shape.parameters.rate = load_.rate;
-  return comparison;
-}
-
-double Bout::full_load_of(const Server& server, const Interrupt& interrupt) const {
-  std::vector<double> rates(5);
-  for (double& rate : rates) {
-    rate = server.run(reading_, layout_.server, load_, interrupt).throughput;
-  }
-  return median(rates);
-}
-
-void Bout::hold(std::span<const Server> servers, const Interrupt& interrupt, const GoOn& go_on,
-                Comparison& result) {
-  if (percent_) {
-    const double full = full_load_of(servers.front(), interrupt);
-    load_.rate = std::max(1.0, full * static_cast<double>(*percent_) / 100);
-  }
-  result = heading();
-  std::vector<Contender> all;
-  all.reserve(servers.size());
-  for (const Server& server : servers) {
-    const auto run = [&](unsigned round, Series& /*own*/) {
-      load_.seed = 1 + round;
-      try {
-        return server.run(reading_, layout_.server, load_, interrupt);
-      } catch (const Unsupported& reason) {
-        if (server.is_peer) throw;
-        throw std::runtime_error{
-            fmt::format("hearth's server ({}): {}", server.label, reason.what())};
-      }
-    };
-    all.push_back(
-        {{server.label, server.is_peer, {}, server.peer ? server.peer->version(interrupt) : ""},
-         run});
-  }
-  if (result.shape.state == 0) return hold_rounds(std::move(all), go_on, result);
-  hearth::Runtime probe;
-  hold_rounds(std::move(all), with_walks(go_on, probe, result), result);
+  if (match.result.shape.state != 0) match.probe = std::make_shared<hearth::Runtime>();
+  return match;
 }
 
 }  // namespace bench::serve

@@ -1,34 +1,48 @@
-// One comparison of servers: where they run, and the load that each gets.
+// One comparison of servers, each of which is started anew for each round.
 #pragma once
 
-#include <span>
-#include <string_view>
-
-#include "live/rounds.hpp"
-#include "serve/server.hpp"
+#include "common/data.hpp"
+#include "live/match.hpp"
+#include "serve/echo.hpp"
+#include "serve/load.hpp"
 
 namespace bench::serve {
 
-class Bout {
- public:
-  // The layout is "split" or "shared", and sets the load's CPUs. `percent` offers that share of the
-  // first server's full load. Throws std::invalid_argument if it does not fit this machine.
-  Bout(std::string_view layout, Reading reading, Load load,
-       std::optional<unsigned long> percent = std::nullopt);
+struct Traffic {
+  std::string_view name;
+  std::string_view description;
+  std::optional<DataPlan::Request> work{};  // that the server does before each answer
+  unsigned connections = 0;                 // unless others are given; zero for a range
+  std::size_t l2s_of_state = 0;             // among all the sessions, likewise
+};
 
-  // Adds to `result` a whole round at a time.
-  void hold(std::span<const Server> servers, const Interrupt& interrupt, const GoOn& go_on,
-            Comparison& result);
+inline constexpr auto traffics = std::to_array<Traffic>({
+    {"echo", "one request at a time on each connection, of 16 to 512 bytes"},
+    {"sessions", "`echo`, and a walk of the connection's own state; 4 share the size of an L2",
+     DataPlan::Request::session, 4, 1},
+    {"crowd", "the same, but 64 share four times that", DataPlan::Request::session, 64, 4},
+    {"uneven", "`echo` on 200, and 5 us of computing, or 10 ms for one request in 300",
+     DataPlan::Request::uneven, 200},
+    {"per-request", "`echo`, and a new fiber waits for a back end and walks the session's state",
+     DataPlan::Request::per_request},
+    {"shards", "`echo`, and a walk of one of 3 shards a worker, under its lock",
+     DataPlan::Request::shards},
+    {"fan-out", "`echo`, and a fiber for each of 3 shards", DataPlan::Request::fan_out},
+});
 
- private:
-  void check_fits() const;
-  [[nodiscard]] Comparison heading() const;
-  [[nodiscard]] double full_load_of(const Server& server, const Interrupt& interrupt) const;
+struct Bout {
+  // Throws std::invalid_argument if it does not fit this machine.
+  void check() const;
 
-  Layout layout_;
-  Reading reading_;
-  Load load_;
-  std::optional<unsigned long> percent_;
+  [[nodiscard]] Match among(const std::vector<Contender>& servers,
+                            const Interrupt& interrupt) const;
+
+  Load load;
+  Traffic traffic = traffics.front();
+  Layout layout{};  // which sets the load's CPUs
+  Reading reading = Reading::roomy;
+  std::optional<DataPlan> data{};     // for the traffic's work
+  std::optional<unsigned> percent{};  // of the first server's full load, which sets the rate
 };
 
 }  // namespace bench::serve

@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 #include <sched.h>
 
-#include <stdexcept>
+#include "common/names.hpp"
 
 namespace bench::serve {
 
@@ -24,9 +24,9 @@ void use_only(std::span<const unsigned> cpus) noexcept {
 }
 
 Layout Layout::named(std::string_view name) {
-  Layout layout;
-  if (name == layout.name) return layout;
-  layout.name = "split";
+  constexpr auto names = std::to_array<std::string_view>({"split", "shared"});
+  Layout layout{names[position_in(names, "layout", name)]};
+  if (layout.name == "shared") return layout;
   layout.server.resize((layout.server.size() + 1) / 2);
   layout.client.erase(layout.client.begin(), layout.client.begin() + std::ssize(layout.server));
   if (layout.client.empty())

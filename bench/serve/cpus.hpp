@@ -1,7 +1,6 @@
 // Sets of CPUs, by the kernel's numbers.
 #pragma once
 
-#include <array>
 #include <span>
 #include <string>
 #include <string_view>
@@ -19,9 +18,7 @@ void use_only(std::span<const unsigned> cpus) noexcept;
 
 // Where a server and its client run: on half of the CPUs each, or both on all.
 struct Layout {
-  static constexpr auto names = std::to_array<std::string_view>({"split", "shared"});
-
-  // Throws std::invalid_argument if there are too few CPUs.
+  // "split" or "shared". Throws std::invalid_argument, also if there are too few CPUs.
   static Layout named(std::string_view name);
 
   [[nodiscard]] std::string describe() const;

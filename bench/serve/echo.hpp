@@ -9,26 +9,28 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
-#include <hearth/buffered.hpp>
 #include <span>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 namespace bench::serve {
 
-inline constexpr std::string_view server_command = "serve-as";
+inline constexpr const char* server_command = "serve-as";
 inline constexpr int listener_fd = 3;
 inline constexpr std::size_t prefix_bytes = 4;
 inline constexpr std::size_t longest_body = std::size_t{1} << 20U;
 
 enum class Reading : std::uint8_t {
-  roomy,     // whatever has come, and one write for all the messages that are whole
-  buffered,  // a message at a time, from a buffered reader
-  exact,     // the length, and then the body, from the socket itself
+  roomy,  // whatever has come, and one write for all the messages that are whole
+  exact,  // the length, and then the body, from the socket itself
 };
 
-inline constexpr auto reading_names =
-    std::to_array<std::string_view>({"roomy", "buffered", "exact"});
+inline constexpr auto reading_names = std::to_array<std::string_view>({"roomy", "exact"});
+
+inline std::string_view name_of(Reading reading) noexcept {
+  return reading_names[static_cast<unsigned>(reading)];
+}
 
 // With its prefix, at which `bytes` must begin.
 inline std::size_t message_size(std::span<const std::byte> bytes) noexcept {
@@ -82,15 +84,6 @@ void answer_roomy(Stream& stream) {
 }
 
 template <class Stream>
-void answer_buffered(Stream& stream) {
-  hearth::BufferedReader reader{stream, prefix_bytes + longest_body};
-  while (const auto prefix = reader.peek(prefix_bytes)) {
-    const auto message = reader.read_exact(message_size(*prefix));
-    if (!message || !stream.write_all(*message)) return;
-  }
-}
-
-template <class Stream>
 void answer_exact(Stream& stream) {
   for (std::vector<std::byte> bytes(4096);
        stream.read_exact(std::span{bytes}.first(prefix_bytes));) {
@@ -104,9 +97,7 @@ void answer_exact(Stream& stream) {
 // One connection, on a fiber or on a thread.
 template <class Stream>
 void answer(Stream& stream, Reading reading) {
-  if (reading == Reading::roomy) return answer_roomy(stream);
-  if (reading == Reading::buffered) return answer_buffered(stream);
-  answer_exact(stream);
+  reading == Reading::roomy ? answer_roomy(stream) : answer_exact(stream);
 }
 
 }  // namespace bench::serve

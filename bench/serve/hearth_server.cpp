@@ -1,6 +1,7 @@
 // hearth's server, as a user would write it. Its settings come from the environment.
 #include <hearth/hearth.hpp>
 
+#include "live/stage.hpp"
 #include "serve/servers.hpp"
 #include "serve/work.hpp"
 
@@ -16,10 +17,7 @@ void serve_on_hearth(Reading reading) {
   auto listener = hearth::TcpListener::adopt(listener_fd).value();
   [[maybe_unused]] const auto serving =
       runtime.spawn([&] { server.serve(listener, handle).value(); });
-  for (char ignored = 0; ::read(STDIN_FILENO, &ignored, 1) > 0;) {
-    const hearth::Stats stats = runtime.stats();
-    if (::write(STDOUT_FILENO, &stats, sizeof stats) < 0) break;
-  }
+  while (receive<char>(STDIN_FILENO)) transmit(STDIN_FILENO, runtime.stats());
   std::_Exit(0);
 }
 

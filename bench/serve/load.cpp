@@ -7,10 +7,10 @@
 #include <deque>
 #include <future>
 
-#include "common/histogram.hpp"
 #include "live/stage.hpp"
 #include "os/clock.hpp"
 #include "os/thread.hpp"
+#include "serve/connection.hpp"
 
 namespace bench::serve {
 namespace {
@@ -47,9 +47,6 @@ class Loop {
       const Instant now = Clock::now();
       while (clients_.size() < share_ && clients_.size() - proven_ < connecting_at_once) add(now);
       if (cues_.begin.load() != never && !std::exchange(has_started_, true)) start(now);
-      if (load_.traffic.bursts && now >= cues_.begin.load()) {
-        while (clients_.size() < std::size_t{2} * share_) add(cues_.begin);
-      }
       for (; next_arrival_ <= now; next_arrival_ += random_.exponential(mean_gap_))
         arrivals_.push_back(next_arrival_);
       send_arrivals(now);
@@ -61,20 +58,18 @@ class Loop {
 
   Histogram latencies;
   Duration longest_pause{};
-  Instant last_counted;
 
  private:
   struct Client {
     Connection connection;
     Instant waiting_since = never;
     bool is_proven = false;
-    bool is_late = false;  // of a burst
   };
 
   void add(Instant due) {
     Client& client = clients_.emplace_back(Client{Connection{load_.protocol}});
-    client.is_late = clients_.size() > share_;
-    load_.is_cold ? connect(client) : ask(client, due, due);
+    connect(client);
+    if (!load_.is_cold) ask(client, due, due);
     client.connection.flush();
   }
 
@@ -84,14 +79,14 @@ class Loop {
       next_arrival_ = now;
     }
     for (Client& client : clients_) {
-      for (unsigned i = 0; i < load_.traffic.depth; ++i) free_up(client, now);
+      free_up(client, now);
       client.connection.flush();
     }
   }
 
-  // The client has room for one more request.
+  // The client has no request unanswered.
   void free_up(Client& client, Instant now) {
-    if (!has_started_ || client.is_late) return;
+    if (!has_started_) return;
     load_.rate ? free_.push_back(&client) : ask(client, now, now);
   }
 
@@ -106,9 +101,8 @@ class Loop {
   }
 
   void ask(Client& client, Instant due, Instant now) {
-    if (client.connection.fd() < 0 || load_.traffic.reconnects) connect(client);
-    client.connection.ask(due, load_.traffic.bodies, random_);
-    client.waiting_since = std::min(client.waiting_since, now);
+    client.connection.ask(due, random_);
+    client.waiting_since = now;
   }
 
   void connect(Client& client) {
@@ -130,13 +124,11 @@ class Loop {
     for (const epoll_event& event :
          std::span{events_}.first(static_cast<std::size_t>(std::max(count, 0L)))) {
       Client& client = *static_cast<Client*>(event.data.ptr);
-      answered_.clear();
-      if ((event.events & EPOLLIN) != 0) client.connection.receive(scratch_, answered_);
-      const Instant now = Clock::now();
-      for (const Connection::Answer& answer : answered_) count_answer(client, answer, now);
-      for (std::size_t i = 0; i < answered_.size(); ++i) free_up(client, now);
+      const auto answer =
+          (event.events & EPOLLIN) != 0 ? client.connection.receive(scratch_) : std::nullopt;
+      if (answer) count_answer(client, *answer, Clock::now());
       client.connection.flush();
-      if ((load_.is_cold || !answered_.empty()) && !std::exchange(client.is_proven, true)) {
+      if ((load_.is_cold || answer) && !std::exchange(client.is_proven, true)) {
         ++proven_;
         --cues_.unproven;
       }
@@ -144,13 +136,12 @@ class Loop {
   }
 
   void count_answer(Client& client, const Connection::Answer& answer, Instant now) {
-    if (client.is_late == load_.traffic.bursts && now >= cues_.begin.load() &&
-        now < cues_.end.load()) {
+    if (now >= cues_.begin.load() && now < cues_.end.load()) {
       if (!answer.is_refusal && now - answer.due <= load_.deadline) latencies.add(now - answer.due);
-      last_counted = now;
       note_pause(client, now);
     }
-    client.waiting_since = client.connection.unanswered() != 0 ? now : never;
+    client.waiting_since = never;
+    free_up(client, now);
   }
 
   void note_pause(const Client& client, Instant now) {
@@ -173,9 +164,8 @@ class Loop {
   Instant next_arrival_ = never;
   std::array<epoll_event, batch> events_{};
   std::deque<Instant> arrivals_;  // that wait for a connection
-  std::vector<Client*> free_;     // once for each request that it has room for
+  std::vector<Client*> free_;
   std::string scratch_ = std::string(256 << 10, '\0');
-  std::vector<Connection::Answer> answered_;
 };
 
 // Runs the loops, and ends them however the conductor leaves.
@@ -221,37 +211,22 @@ Figures apply(const Load& load, const sockaddr_in& server, const Interrupt& inte
               const std::function<void()>& mark) {
   Loops loops{load, server};
   loops.wait_until_all_are_answered(interrupt);
-  const Instant begin = Clock::now() + load.timing.warm_up + look_up_period;
-  if (load.traffic.bursts) {
-    loops.cues.unproven = load.connections;
-  } else {
-    loops.cues.end = begin + load.timing.measured;
-  }
-  loops.cues.begin = begin;
-  interrupt.wait(begin);
+  const Window window = load.timing.from(Clock::now() + look_up_period);
+  loops.cues.end = window.end;
+  loops.cues.begin = window.begin;
+  interrupt.wait(window.begin);
   mark();
-  if (load.traffic.bursts) {
-    loops.wait_until_all_are_answered(interrupt);
-  } else {
-    interrupt.wait(loops.cues.end);
-  }
+  interrupt.wait(window.end);
   mark();
   loops.stop();
 
   Figures figures;
   Histogram latencies;
-  Instant last = begin;
   for (const Loop& loop : loops.all) {
     latencies.merge(loop.latencies);
     figures.longest_pause = std::max(figures.longest_pause, loop.longest_pause);
-    last = std::max(last, loop.last_counted);
   }
-  figures.throughput = static_cast<double>(latencies.total()) /
-                       seconds(load.traffic.bursts ? last - begin : load.timing.measured);
-  figures.p50 = latencies.quantile(0.5);
-  figures.p90 = latencies.quantile(0.9);
-  figures.p99 = latencies.quantile(0.99);
-  figures.p999 = latencies.quantile(0.999);
+  figures.count(latencies, load.timing.measured);
   return figures;
 }
 

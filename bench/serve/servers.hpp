@@ -9,7 +9,7 @@
 
 namespace bench::serve {
 
-// Answers each byte on standard input with its hearth::Stats, as they lie in memory.
+// Answers each byte on its standard input, which is a socket, with its hearth::Stats.
 [[noreturn]] void serve_on_hearth(Reading reading);
 
 [[noreturn]] void serve_on_threads(Reading reading);

@@ -9,10 +9,11 @@ namespace bench::serve {
 
 constexpr const char* plan_name = "HEARTH_BENCH_DATA";
 
+// `--against` gives it to other builds, so it keeps a place for their choice of keys.
 std::string plan_variable(const DataPlan& plan) {
-  return fmt::format("{}={} {} {} {} {:d} {:d} {}", plan_name, static_cast<unsigned>(plan.request),
-                     plan.state, plan.wait.count(), static_cast<unsigned>(plan.use.keys),
-                     plan.use.only_reads, plan.by_hand, plan.steps_per_ns);
+  return fmt::format("{}={} {} {} 0 {:d} {:d} {}", plan_name, static_cast<unsigned>(plan.request),
+                     plan.state, plan.wait.count(), plan.only_reads, plan.by_hand,
+                     plan.steps_per_ns);
 }
 
 std::optional<DataPlan> given_plan() {
@@ -22,11 +23,10 @@ std::optional<DataPlan> given_plan() {
   unsigned request = 0;
   unsigned keys = 0;
   Duration::rep wait = 0;
-  std::istringstream{text} >> request >> plan.state >> wait >> keys >> plan.use.only_reads >>
+  std::istringstream{text} >> request >> plan.state >> wait >> keys >> plan.only_reads >>
       plan.by_hand >> plan.steps_per_ns;
   plan.request = static_cast<DataPlan::Request>(request);
   plan.wait = Duration{wait};
-  plan.use.keys = static_cast<Keys>(keys);
   return plan;
 }
 

@@ -13,7 +13,6 @@ struct Shard {
 
 struct Store {
   DataPlan plan;
-  ShardPicker picker;
   std::vector<Shard> shards{};
 };
 
@@ -46,7 +45,7 @@ Program shard_client(Scene& scene, std::shared_ptr<const Store> store) {
   Client& client = scene.tally.add_client();
   Random random{scene.next_seed()};
   for (Instant due = scene.now();;) {
-    const unsigned first = store->picker.pick(random);
+    const std::size_t first = pick_shard(random, store->shards.size());
     if (store->plan.request == DataPlan::Request::fan_out) {
       for (unsigned i = 0; i < DataPlan::fan_out; ++i) {
         const Shard& shard = store->shards[(first + i) % store->shards.size()];
@@ -69,17 +68,15 @@ Program shard_client(Scene& scene, std::shared_ptr<const Store> store) {
 
 }  // namespace
 
-void add_data_clients(Scene& scene, const DataWorkload& workload) {
-  const DataPlan plan = workload.plan(scene.shape);
-  const unsigned clients = scene.shape.count(workload.load);
+void add_data_clients(Scene& scene, const DataPlan& plan, unsigned clients) {
   if (plan.request == DataPlan::Request::per_request) {
     for (unsigned i = 0; i < clients; ++i) scene.engine.spawn(session(scene, plan));
     return;
   }
   const unsigned shards = DataPlan::shards_per_worker * scene.shape.workers;
-  const auto store = std::make_shared<Store>(Store{plan, {plan.use.keys, shards}});
+  const auto store = std::make_shared<Store>(Store{plan});
   while (store->shards.size() < shards) {
-    std::vector<Object*> copies(plan.use.only_reads ? scene.shape.workers : 1);
+    std::vector<Object*> copies(plan.only_reads ? scene.shape.workers : 1);
     for (Object*& copy : copies) copy = &scene.object(plan.state);
     store->shards.push_back({scene.home(), scene.mailbox({.messages = {0}}), std::move(copies)});
   }

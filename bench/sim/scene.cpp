@@ -22,8 +22,7 @@ Scene::Scene(const Topology& topology, const hearth::Policy& policy, const Costs
 }
 
 Figures Scene::run(Timing timing) {
-  tally.window.begin = now() + timing.warm_up;
-  tally.window.end = tally.window.begin + timing.measured;
+  tally.window = timing.from(now());
   engine.run_until(tally.window.begin);
   const hearth::Stats before = engine.stats();
   engine.take_account();

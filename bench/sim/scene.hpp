@@ -1,9 +1,7 @@
 // A workload being simulated: the engine, and the data that its fibers refer to.
 #pragma once
 
-#include <string_view>
-
-#include "common/shape.hpp"
+#include "common/job.hpp"
 #include "common/tally.hpp"
 #include "sim/engine.hpp"
 
@@ -38,14 +36,8 @@ class Scene {
   Engine engine;  // last, since its fibers use the rest until it ends
 };
 
-struct Workload {
-  std::string_view name;
-  std::string_view description;
-  std::function<void(Scene&)> prepare;
-};
-
-std::vector<Workload> workloads();
-
-void add_data_clients(Scene& scene, const DataWorkload& workload);
+// Each spawns the job's fibers.
+void prepare(Scene& scene, const Job& job);
+void add_data_clients(Scene& scene, const DataPlan& plan, unsigned clients);
 
 }  // namespace bench::sim

@@ -1,7 +1,7 @@
 // The benchmarks as simulated fibers. A program's reference parameters are owned by its Scene.
 #include <algorithm>
+#include <map>
 
-#include "common/placement.hpp"
 #include "sim/scene.hpp"
 
 namespace bench::sim {
@@ -63,12 +63,12 @@ Program endpoint(Scene& scene, Client* client, Wire in, Wire out, Protocol proto
   }
 }
 
-void add_pairs(Scene& scene, Protocol protocol) {
+void add_pairs(Scene& scene, unsigned count, Protocol protocol) {
   const auto wire = [&] {
     return Wire{scene.mailbox({.medium = Medium::socket}),
                 scene.object(packet_overhead + protocol.payload)};
   };
-  for (unsigned i = 0; i < scene.shape.count(100); ++i) {
+  for (unsigned i = 0; i < count; ++i) {
     const Wire there = wire();
     const Wire back = wire();
     scene.engine.spawn(endpoint(scene, &scene.tally.add_client(), back, there, protocol));
@@ -76,12 +76,10 @@ void add_pairs(Scene& scene, Protocol protocol) {
   }
 }
 
-void tcp_rr(Scene& scene) {
-  add_pairs(scene, {.server_state = scene.shape.parameters.state.value_or(0)});
-}
+void tcp_rr(Scene& scene, const Job& job) { add_pairs(scene, job.count, {0, job.state}); }
 
 // Reads and writes alternate, so on average half of a 16 KiB transfer goes each way.
-void tbench(Scene& scene) { add_pairs(scene, {.payload = 8 * kib}); }
+void tbench(Scene& scene, const Job& job) { add_pairs(scene, job.count, {.payload = 8 * kib}); }
 
 // --- The minimum run ---
 
@@ -94,12 +92,11 @@ Program batch(Scene& scene, Client& client, Work work) {
   }
 }
 
-void mixed(Scene& scene) {
-  for (unsigned i = 0; i < scene.shape.parameters.hogs.value_or(2 * scene.shape.workers); ++i) {
-    scene.engine.spawn(
-        batch(scene, scene.tally.add_background(), {1ns, &scene.object(2 * scene.shape.state)}));
+void mixed(Scene& scene, const Job& job) {
+  for (unsigned i = 0; i < job.hogs; ++i) {
+    scene.engine.spawn(batch(scene, scene.tally.add_background(), {1ns, &scene.object(job.state)}));
   }
-  add_pairs(scene, {});
+  add_pairs(scene, job.count, {});
 }
 
 // Answers each request, which holds the number of its sender's mailbox.
@@ -147,23 +144,14 @@ void add_star(Scene& scene, const Star& star, Group* group) {
   }
 }
 
-void service(Scene& scene) {
-  const Shape& shape = scene.shape;
-  add_star(scene,
-           {shape.count(1600),
-            {1ns, &scene.object(shape.state)},
-            {},
-            shape.parameters.think.value_or(shape.run),
-            0,
-            false},
-           nullptr);
+void service(Scene& scene, const Job& job) {
+  add_star(scene, {job.count, {1ns, &scene.object(job.state)}, {}, job.work, 0, false}, nullptr);
 }
 
 // --- The other classics. Each is one process in the original, and so one group here ---
 
-void schbench(Scene& scene) {
-  add_star(scene, {scene.shape.count(100), {200ns}, 100us, 300us, 256 * kib, true},
-           &scene.engine.add_group());
+void schbench(Scene& scene, const Job& job) {
+  add_star(scene, {job.count, {200ns}, 100us, 300us, 256 * kib, true}, &scene.engine.add_group());
 }
 
 Program sender(Scene& scene, std::vector<Wire> receivers, Duration cost) {
@@ -186,13 +174,14 @@ Program receiver(Scene& scene, Wire wire, Duration cost) {
 }
 
 // A group counts as its 40 fibers towards the load.
-void hackbench(Scene& scene, Medium medium) {
+template <Medium medium>
+void hackbench(Scene& scene, const Job& job) {
   constexpr unsigned side = 20;
   const Costs& costs = scene.engine.costs();
   const double share = std::array{0.0, costs.pipe_share, 1.0}[detail::index(medium)];
   const auto cost = [&](Duration tcp) { return costs.message + from_nanos(nanos(tcp) * share); };
   const unsigned groups =
-      scene.shape.parameters.handlers.value_or(std::max(1U, scene.shape.count(100) / (2 * side)));
+      scene.shape.parameters.handlers.value_or(std::max(1U, job.count / (2 * side)));
   for (unsigned g = 0; g < groups; ++g) {
     Group* group = &scene.engine.add_group();
     std::vector<Wire> wires;
@@ -218,8 +207,8 @@ Program producer(Scene& scene, Mailbox& full, Mailbox& empty, Object& lines) {
   }
 }
 
-void producer_consumer(Scene& scene) {
-  for (unsigned i = 0; i < scene.shape.count(100); ++i) {
+void producer_consumer(Scene& scene, const Job& job) {
+  for (unsigned i = 0; i < job.count; ++i) {
     Group* group = &scene.engine.add_group();
     Mailbox& full = scene.mailbox();
     Mailbox& empty = scene.mailbox();
@@ -244,52 +233,39 @@ Program stepwise(Scene& scene, Duration compute, std::size_t bytes, Access acces
   }
 }
 
-void stream(Scene& scene) {
+void stream(Scene& scene, const Job& job) {
   Group* group = &scene.engine.add_group();
-  for (unsigned i = 0; i < scene.shape.count(25); ++i) {
+  for (unsigned i = 0; i < job.count; ++i) {
     scene.engine.spawn(stepwise(scene, {}, 256 * kib, Access::streaming), group);
   }
 }
 
-void build(Scene& scene) {
-  for (unsigned i = 0; i < scene.shape.count(50); ++i) {
+void build(Scene& scene, const Job& job) {
+  for (unsigned i = 0; i < job.count; ++i) {
     scene.engine.spawn(stepwise(scene, 100us, scene.shape.state, Access::dependent));
   }
 }
 
 }  // namespace
 
-std::vector<Workload> workloads() {
-  std::vector<Workload> all;
-  for (const PlacementWorkload& placement : placement_workloads()) {
-    all.push_back({placement.name, placement.description, [&placement](Scene& scene) {
-                     for (const Handler& habits : placement.handlers(scene.shape)) {
-                       Client& client = habits.is_client ? scene.tally.add_client()
-                                                         : scene.tally.add_background();
-                       scene.engine.spawn(handler(scene, client, habits));
-                     }
-                   }});
+void prepare(Scene& scene, const Job& job) {
+  const std::map<std::string_view, void (*)(Scene&, const Job&)> programs{
+      {"mixed", mixed},
+      {"service", service},
+      {"tcp-rr", tcp_rr},
+      {"tbench", tbench},
+      {"hackbench", hackbench<Medium::channel>},
+      {"hackbench-pipes", hackbench<Medium::pipe>},
+      {"schbench", schbench},
+      {"producer-consumer", producer_consumer},
+      {"stream", stream},
+      {"build", build}};
+  if (job.data) return add_data_clients(scene, *job.data, job.count);
+  if (job.handlers.empty()) return programs.at(job.name)(scene, job);
+  for (const Handler& habits : job.handlers) {
+    Client& client = habits.is_client ? scene.tally.add_client() : scene.tally.add_background();
+    scene.engine.spawn(handler(scene, client, habits));
   }
-  for (const DataWorkload& data : data_workloads) {
-    all.push_back(
-        {data.name, data.description, [&data](Scene& scene) { add_data_clients(scene, data); }});
-  }
-  all.insert(
-      all.end(),
-      {{"mixed", "batch fibers with warm state beside TCP pairs", mixed},
-       {"service", "many clients of one service fiber", service},
-       {"tcp-rr", "one-byte requests and responses over loopback", tcp_rr},
-       {"tbench", "file-server traffic over loopback", tbench},
-       {"hackbench", "groups of 20 senders and 20 receivers, on channels",
-        [](Scene& scene) { hackbench(scene, Medium::channel); }},
-       {"hackbench-pipes", "the same on pipes",
-        [](Scene& scene) { hackbench(scene, Medium::pipe); }},
-       {"schbench", "a messenger wakes workers that sleep, then multiply matrices", schbench},
-       {"producer-consumer", "a consumer reads the lines that its producer just wrote",
-        producer_consumer},
-       {"stream", "fibers bound by memory bandwidth", stream},
-       {"build", "fewer compute fibers than hardware threads", build}});
-  return all;
 }
 
 }  // namespace bench::sim

@@ -46,11 +46,10 @@ def back_ends(cpus: Sequence[int] = ()) -> Iterator[str]:
 
 
 def examples() -> Iterator[tuple[str, str, str, str]]:
-    """Each one's name, its protocol, its command and its original's. The HTTP servers need Redis only to start."""
+    """Each one's name, its protocol, its command and its original's. The gateway needs Redis only to start."""
     yield "Thrift", "thrift", "thrift_leaf --admission off", "thrift_threaded"
     with back_end("redis") as redis:
-        yield ("HTTP", "http", f"http_gateway --admission off --redis 127.0.0.1:{redis}",
-               f"http_threaded --redis-port {redis}")
+        yield "HTTP", "http", f"http_gateway --admission off --redis 127.0.0.1:{redis}", "http_threaded"
 
 
 def ports() -> Iterator[Row]:

@@ -6,7 +6,6 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
-#include <sys/socket.h>
 #include <sys/wait.h>
 
 #include <algorithm>
@@ -18,8 +17,6 @@
 #include <thread>
 
 #include "live/child.hpp"
-#include "live/stage.hpp"
-#include "os/fd.hpp"
 #include "try/processes.hpp"
 
 namespace bench {
@@ -28,7 +25,7 @@ namespace {
 class Supervisor {
  public:
   explicit Supervisor(std::vector<std::string> words)
-      : command_{std::move(words), {nothing_.get(), pipe_[1], pipe_[1]}} {}
+      : command_{spawn(std::move(words), {nothing_.get(), pipe_[1], pipe_[1]})} {}
 
   void wait_for_end_or_order() {
     sigset_t signals;
@@ -79,9 +76,9 @@ class Supervisor {
       const pid_t ended = ::wait4(-1, &status, WNOHANG, &usage);
       copy_output();
       if (ended <= 0) return ended == 0;
-      if (ended != command_.pid()) continue;
-      const Ending ending{status, Clock::now() - began_, cpu_time_in(usage), has_lost_output_};
-      ::send(STDIN_FILENO, &ending, sizeof ending, MSG_NOSIGNAL);
+      if (ended != command_) continue;
+      transmit(STDIN_FILENO,
+               Ending{status, Clock::now() - began_, cpu_time_in(usage), has_lost_output_});
     }
   }
 
@@ -90,7 +87,7 @@ class Supervisor {
   bool was_little_ = false;
   bool has_lost_output_ = false;
   Instant began_ = Clock::now();
-  Child command_;
+  pid_t command_;
 };
 
 }  // namespace

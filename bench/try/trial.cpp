@@ -27,30 +27,32 @@ std::string hearths_report_in(std::ifstream output) {
 
 class Round {
  public:
-  Round(const Trial& trial, const Entrant& entrant, const Interrupt& interrupt)
+  Round(const Trial& trial, const Contender& contender, const Interrupt& interrupt, bool with_stats)
       : trial_{trial},
-        entrant_{entrant},
+        contender_{contender},
         interrupt_{interrupt},
-        subject_{with_port(entrant.line),
-                 {role(entrant.load.empty() ? "the program" : "the server"), trial.layout.server,
-                  trial.stop_limit, entrant.launcher}} {}
+        subject_{role(contender.load.empty() ? "the program" : "the server"),
+                 with_port(contender.command), trial.layout.server, trial.stop_limit,
+                 launcher(with_stats)} {}
 
   void run() {
-    if (entrant_.load.empty()) {
+    if (contender_.load.empty()) {
       ending_ = finish(subject_);
       cpu_ = ending_.cpu;
       return;
     }
     await_server();
     if (!trial_.before.empty()) {
-      Command before{with_port(trial_.before), as_client("the command of --before")};
+      Command before{role("the command of --before"), with_port(trial_.before),
+                     trial_.layout.client, trial_.stop_limit};
       finish(before);
     }
     const Duration cpu_before = cpu_time_under(subject_.root());
-    ending_ = finish(load_.emplace(with_port(entrant_.load), as_client("the load")));
+    ending_ = finish(load_.emplace(role("the load"), with_port(contender_.load),
+                                   trial_.layout.client, trial_.stop_limit));
     cpu_ = std::max(cpu_time_under(subject_.root()) - cpu_before, Duration::zero());
     if (!is_listening()) throw subject_.failure("stopped listening under its load");
-    if (entrant_.is_launched && !any_loads(subject_.root(), "libhearth-run")) {
+    if (is_launched() && !any_loads(subject_.root(), "libhearth-run")) {
       warnings.emplace_back(
           "The server ran without hearth, so it is compared with itself. It is linked statically, "
           "is setuid, or was started without LD_PRELOAD.");
@@ -67,15 +69,13 @@ class Round {
     Figures figures;
     figures.throughput = trial_.rate ? trial_.rate->rate_in(command) : 1 / seconds(took);
     // On hearth that is a finding, and anywhere else a mistake.
-    if (figures.throughput == 0 && !entrant_.is_on_hearth)
+    if (figures.throughput == 0 && !contender_.is_hearth)
       throw command.failure("printed a rate of zero, so nothing was answered");
     figures.p50 = time(trial_.p50);
     figures.p99 = time(trial_.p99);
     figures.longest_pause = time(trial_.longest_pause);
-    figures.cpus = seconds(cpu_) / seconds(ending_.elapsed);
-    if (figures.throughput < 1e-6) return figures;
-    figures.cpu_per_request = trial_.cpu_time ? time(trial_.cpu_time)
-                                              : from_nanos(1e9 * figures.cpus / figures.throughput);
+    figures.set_cpus(seconds(cpu_) / seconds(ending_.elapsed));
+    if (trial_.cpu_time && figures.throughput > 0) figures.cpu_per_request = time(trial_.cpu_time);
     return figures;
   }
 
@@ -84,7 +84,7 @@ class Round {
     if (!subject_.stop()) {
       warnings.push_back(
           fmt::format("With {}, the server had to be killed {} after SIGTERM (--stop-limit).",
-                      entrant_.name, format_duration(trial_.stop_limit)));
+                      contender_.name, format_duration(trial_.stop_limit)));
     }
     interrupt_.wait({});
     return hearths_report_in(subject_.output());
@@ -94,7 +94,7 @@ class Round {
 
  private:
   [[nodiscard]] bool knows_port() const {
-    return entrant_.line.find(port_mark) != std::string::npos;
+    return contender_.command.find(port_mark) != std::string::npos;
   }
 
   [[nodiscard]] bool is_listening() const {
@@ -144,15 +144,22 @@ class Round {
   }
 
   [[nodiscard]] std::string role(std::string_view part) const {
-    return fmt::format("with {}, {}", entrant_.name, part);
+    return fmt::format("with {}, {}", contender_.name, part);
   }
 
-  [[nodiscard]] Command::Setting as_client(std::string_view part) const {
-    return {role(part), trial_.layout.client, trial_.stop_limit};
+  [[nodiscard]] bool is_launched() const {
+    return contender_.is_hearth && !trial_.launcher.empty();
+  }
+
+  [[nodiscard]] std::vector<std::string> launcher(bool with_stats) const {
+    std::vector<std::string> words = contender_.variables;
+    if (is_launched()) words.push_back(trial_.launcher);
+    if (with_stats) words.emplace_back("--stats");
+    return words;
   }
 
   const Trial& trial_;
-  const Entrant& entrant_;
+  const Contender& contender_;
   const Interrupt& interrupt_;
   std::uint16_t port_ = ntohs(Loopback{}.address.sin_port);
   Command subject_;
@@ -163,19 +170,24 @@ class Round {
 
 }  // namespace
 
-Trial::Outcome Trial::run(const Entrant& entrant, const Interrupt& interrupt) const {
-  Round round{*this, entrant, interrupt};
+Figures Trial::run(const Turn& turn, const Interrupt& interrupt) const {
+  Round round{*this, turn.contender, interrupt, false};
   round.run();
   const Figures figures = round.figures();
   round.stop();
-  return {figures, round.warnings};
+  for (const std::string& warning : round.warnings) {
+    if (std::ranges::count(turn.warnings, warning) == 0) turn.warnings.push_back(warning);
+  }
+  return figures;
 }
 
-std::string Trial::explain(Entrant entrant, const Interrupt& interrupt) const {
-  entrant.launcher.emplace_back("--stats");
-  Round round{*this, entrant, interrupt};
+std::string Trial::explain(const Contender& contender, const Interrupt& interrupt) const {
+  Round round{*this, contender, interrupt, true};
   round.run();
-  return round.stop();
+  if (std::string report = round.stop(); !report.empty()) return report;
+  return "There is no report. The server starts no thread, sends its standard error elsewhere, "
+         "had\n"
+         "to be killed, or is one that hearth-run cannot enter, such as a statically linked one.\n";
 }
 
 }  // namespace bench

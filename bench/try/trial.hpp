@@ -4,34 +4,20 @@
 #include <optional>
 #include <string>
 
-#include "common/figures.hpp"
+#include "live/match.hpp"
 #include "try/pattern.hpp"
 
 namespace bench {
 
-// One way to run the server.
-struct Entrant {
-  std::string name;
-  std::string line;
-  std::string load{};  // or none, for a program that makes its own work
-  Launcher launcher{};
-  bool is_on_hearth = false;
-  bool is_launched = false;  // by hearth-run
-};
-
 // In its commands, {port} stands for a free port.
 struct Trial {
-  struct Outcome {
-    Figures figures;
-    std::vector<std::string> warnings;
-  };
-
   // The server is started anew. Throws std::runtime_error if a command fails.
-  [[nodiscard]] Outcome run(const Entrant& entrant, const Interrupt& interrupt) const;
+  [[nodiscard]] Figures run(const Turn& turn, const Interrupt& interrupt) const;
 
-  // The same, for what `hearth-run --stats` prints. It is empty if there was nothing.
-  [[nodiscard]] std::string explain(Entrant entrant, const Interrupt& interrupt) const;
+  // The same, for what `hearth-run --stats` prints.
+  [[nodiscard]] std::string explain(const Contender& contender, const Interrupt& interrupt) const;
 
+  std::string launcher;  // hearth-run, or none if the server links hearth
   std::string before;
   serve::Layout layout;
 

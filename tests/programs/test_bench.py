@@ -35,16 +35,16 @@ def served(*arguments):
 
 class Serve(unittest.TestCase):
     def test_every_server_answers_every_shape(self):
-        found = served("echo", "pipelined", "reconnect", "burst", "--peer", "all", "--reads", "exact")
-        found += served("large", "--reads", "roomy,buffered", "--duration", "500ms", "--io", "epoll")
+        found = served("echo", "shards", "--peer", "all", "--reads", "exact")
+        found += served("per-request", "fan-out", "--io", "epoll")
         found += served("--rate", "2k,10%", "--peer", "threads")
         self.assertEqual([result["workload"].split()[1] for result in found],
-                         ["echo,", "pipelined,", "reconnect,", "burst,", "large,", "large,", "echo,", "echo,"])
+                         ["echo,", "shards", "per-request", "fan-out", "echo,", "echo,"])
         for result in found:
             for entry in result["policies"] + result["peers"]:
                 self.assertGreater(entry["throughput"], 0, result["workload"])
             for why in result.get("skipped", {}).values():
-                self.assertRegex(why, "not built|needs the io_uring|nothing to place")
+                self.assertRegex(why, "not built|nothing to place" if "echo" in result["workload"] else "does not serve")
         self.assertLess(found[-2]["policies"][0]["throughput"], 4000)
 
     def test_threads_do_the_work_of_sessions_too_and_a_bare_loop_is_skipped(self):
@@ -75,8 +75,7 @@ class Serve(unittest.TestCase):
     def test_refuses_what_it_cannot_run_and_says_why(self):
         for arguments, cause in [(["chatty"], "choose echo"), (["--connections", "0"], "from 1 to"),
                                  (["--reads", "all"], "choose roomy"), (["--rate", "0%"], "from 1% to"),
-                                 (["burst", "--rate", "1k"], "takes no --rate"),
-                                 (["large", "--connections", "2000"], "at most 1024|too many")]:
+                                 (["crowd", "--state", "256MiB"], "at most 1 GiB")]:
             done = bench("serve", *arguments)
             self.assertNotEqual(done.returncode, 0)
             self.assertRegex(done.stderr, cause)
@@ -141,7 +140,7 @@ class Live(unittest.TestCase):
         self.assertEqual((slow["contender"], slow["sweep_value"], fast["sweep_value"]),
                          ("default,spin=off", "50", "2000"))
         self.assertLess(float(slow["throughput"]), 1000)
-        loads = [result["sweep"]["value"] for result in results("producer-consumer", "--sweep", "load", "--policy=default")]
+        loads = [result["sweep"]["value"] for result in results("tcp-rr", "--sweep", "load", "--policy=default")]
         self.assertEqual(loads, [50, 100, 150, 200])
 
     def test_ctrl_c_keeps_what_finished(self):

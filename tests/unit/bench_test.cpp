@@ -4,9 +4,10 @@
 #include <numeric>
 #include <thread>
 
-#include "common/placement.hpp"
+#include "common/names.hpp"
 #include "common/statistics.hpp"
 #include "common/tally.hpp"
+#include "common/workloads.hpp"
 #include "live/event_counter.hpp"
 #include "os/mapping.hpp"
 
@@ -76,9 +77,9 @@ TEST(EventCounter, CountsOverThreadsThatStartLater) {
 
 TEST(Skew, PutsItsHeavyHandlersOnHalfTheWorkers) {
   const Shape shape{.parameters = {}, .workers = 4, .state = 64, .run = 10us};
-  const auto skew = std::ranges::find(placement_workloads(), "skew", &PlacementWorkload::name);
+  const Job skew = find_named(workloads(), "workload", "skew").job(shape);
   std::vector<int> heavy(4);
-  for (std::size_t i = 0; const Handler& handler : skew->handlers(shape)) {
+  for (std::size_t i = 0; const Handler& handler : skew.handlers) {
     heavy[i++ % 4] += handler.is_client ? 1 : 0;
   }
   EXPECT_EQ(heavy, (std::vector{2, 0, 2, 0}));

@@ -1,6 +1,8 @@
 // The simulator's model, one effect at a time.
 #include <gtest/gtest.h>
 
+#include "common/names.hpp"
+#include "common/workloads.hpp"
 #include "sim/kernel/netperf.hpp"
 #include "sim/scene.hpp"
 #include "topology/machine.hpp"
@@ -21,8 +23,7 @@ class Simulated : public testing::Test {
     Parameters parameters;
     parameters.handlers = handlers;
     Scene scene{topology, hearth::Policy::parse(policy), costs, parameters};
-    const std::vector<Workload> all = workloads();
-    std::ranges::find(all, name, &Workload::name)->prepare(scene);
+    prepare(scene, find_named(workloads(), "workload", name).job(scene.shape));
     return scene.run({10ms, 10ms});
   }
 
@@ -112,7 +113,7 @@ Duration schedulers_cost_of_a_wakeup(const std::string& description, unsigned lo
   Parameters parameters;
   parameters.load = load;
   Scene scene{topology, {}, costs, parameters};
-  workloads().front().prepare(scene);
+  prepare(scene, workloads().front().job(scene.shape));
   const auto wakeups = static_cast<Duration::rep>(
       scene.run({2ms, topology.workers() > 8 ? 1ms : 30ms}).stats.wakeups);
   return scene.account.scheduling() / wakeups;

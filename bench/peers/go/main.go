@@ -2,7 +2,6 @@
 package main
 
 import (
-	"bufio"
 	"encoding/binary"
 	"fmt"
 	"io"
@@ -18,6 +17,7 @@ const prefixBytes = 4
 func messageSize(bytes []byte) int { return prefixBytes + int(binary.LittleEndian.Uint32(bytes)) }
 
 func answerRoomy(conn net.Conn) {
+	defer conn.Close()
 	buffer, filled := make([]byte, 4096), 0
 	for {
 		if filled == len(buffer) {
@@ -42,36 +42,6 @@ func answerRoomy(conn net.Conn) {
 	}
 }
 
-func answerEach(in io.Reader, out io.Writer) {
-	for buffer := make([]byte, 4096); ; {
-		if _, err := io.ReadFull(in, buffer[:prefixBytes]); err != nil {
-			return
-		}
-		size := messageSize(buffer)
-		if size > len(buffer) {
-			buffer = append(buffer, make([]byte, size-len(buffer))...)
-		}
-		if _, err := io.ReadFull(in, buffer[prefixBytes:size]); err != nil {
-			return
-		}
-		if _, err := out.Write(buffer[:size]); err != nil {
-			return
-		}
-	}
-}
-
-func answer(conn net.Conn, reading string) {
-	defer conn.Close()
-	switch reading {
-	case "roomy":
-		answerRoomy(conn)
-	case "buffered":
-		answerEach(bufio.NewReader(conn), conn)
-	default:
-		answerEach(conn, conn)
-	}
-}
-
 func main() {
 	if len(os.Args) != 4 {
 		fmt.Println("Go", strings.TrimPrefix(runtime.Version(), "go"))
@@ -84,7 +54,7 @@ func main() {
 	go func() {
 		for {
 			if conn, err := listener.Accept(); err == nil {
-				go answer(conn, os.Args[3])
+				go answerRoomy(conn)
 			}
 		}
 	}()

@@ -1,7 +1,5 @@
 // Boost.Fiber on pinned threads: round-robin, with parties dealt out by hand and pooled stacks; or
 // work-stealing, which spins when idle.
-#include <unistd.h>
-
 #include <bit>
 #include <boost/fiber/all.hpp>
 #include <optional>
@@ -30,8 +28,6 @@ struct OnBoostFiber {
       if (channel_.pop(value) != fibers::channel_op_status::success) return std::nullopt;
       return value;
     }
-
-    void close() { channel_.close(); }
 
    private:
     fibers::buffered_channel<T> channel_;
@@ -76,10 +72,11 @@ template <bool stealing>
 void run_worker(Stage& stage, unsigned worker) {
   const serve::Cpus cpus = serve::own_cpus();
   serve::use_only({&cpus[worker % cpus.size()], 1});
-  if (stealing) fibers::use_scheduling_algorithm<fibers::algo::work_stealing>(stage.job.workers);
-  if (stage.once && worker == 0) fibers::fiber{[&] { finish(stage.once()); }}.detach();
+  if (stealing)
+    fibers::use_scheduling_algorithm<fibers::algo::work_stealing>(stage.job.shape.workers);
   for (const Stage::Actor& actor : stage.actors) {
-    if (actor.party % stage.job.workers == worker) fibers::fiber{std::cref(actor.run)}.detach();
+    if (actor.party % stage.job.shape.workers == worker)
+      fibers::fiber{std::cref(actor.run)}.detach();
   }
   fibers::promise<void> never;
   never.get_future().wait();
@@ -88,21 +85,19 @@ void run_worker(Stage& stage, unsigned worker) {
 template <bool stealing>
 [[noreturn]] void run_all(Stage& stage) {
   Programs<OnBoostFiber<stealing>>::prepare(stage);
-  const auto start = [&] {
-    for (unsigned w = 0; w < stage.job.workers; ++w) {
+  measure(stage, [&] {
+    for (unsigned w = 0; w < stage.job.shape.workers; ++w) {
       std::thread{run_worker<stealing>, std::ref(stage), w}.detach();
     }
-  };
-  if (!stage.once) measure(stage, start);
-  start();
-  for (;;) ::pause();
+  });
 }
 
 }  // namespace
 
-void run_on_boost_fiber(Stage& stage, bool stealing) {
-  if (!stealing) run_all<false>(stage);
-  if (stage.job.workers == 1) throw Unsupported{"work stealing needs two workers"};
+void run_on_boost_fiber(Stage& stage) { run_all<false>(stage); }
+
+void run_on_stealing_boost_fiber(Stage& stage) {
+  if (stage.job.shape.workers == 1) throw Unsupported{"work stealing needs two workers"};
   run_all<true>(stage);
 }
 

@@ -1,23 +1,29 @@
-// Each of these runs a stage's job, prints the figures, and ends the process.
+// A peer of `compare` is started as `PROGRAM NAME WORKLOAD`. It gets a Shape on its standard input,
+// which is a socket, and answers there with Figures. Both are sent as they lie in memory, so it
+// must be of the same build as hearth-bench.
 #pragma once
 
+#include <unistd.h>
+
 #include <cstdlib>
-#include <functional>
 #include <iostream>
 #include <thread>
 
+#include "common/names.hpp"
+#include "common/workloads.hpp"
 #include "live/stage.hpp"
 #include "os/thread.hpp"
 #include "serve/cpus.hpp"
 
 namespace bench {
 
+// Each of these runs a stage's job, sends the figures, and ends the process.
 [[noreturn]] void run_on_threads(Stage& stage);
-[[noreturn]] void run_on_boost_fiber(Stage& stage, bool stealing);
+[[noreturn]] void run_on_boost_fiber(Stage& stage);
+[[noreturn]] void run_on_stealing_boost_fiber(Stage& stage);
 
-// These are servers for `hearth-bench serve` instead.
+// This is a server for `hearth-bench serve` instead.
 [[noreturn]] void serve_on_asio();
-[[noreturn]] void serve_on_bare_uring();
 
 // Says why a peer failed, and gives its exit status.
 inline int status_after(const std::exception& error) {
@@ -25,9 +31,11 @@ inline int status_after(const std::exception& error) {
   return dynamic_cast<const Unsupported*>(&error) != nullptr ? cannot_run : 1;
 }
 
-// Gives the job on standard input to one of those. It returns only if that fails.
-inline int run_as_peer(const std::function<void(Stage&)>& run) try {
-  const Job job = read_job(std::cin);
+// Gives the workload to one of those. It returns only if that fails.
+inline int run_as_peer(std::string_view workload, void (*run)(Stage&)) try {
+  const std::optional<Shape> shape = receive<Shape>(STDIN_FILENO);
+  if (!shape) throw std::runtime_error{"expected a job from hearth-bench of the same build"};
+  const Job job = find_named(workloads(), "workload", workload).job(*shape);
   hearth::detail::os::make_timeouts_precise();
   Stage stage{job};
   run(stage);
@@ -36,18 +44,10 @@ inline int run_as_peer(const std::function<void(Stage&)>& run) try {
   return status_after(error);
 }
 
-[[noreturn]] inline void finish(const Figures& figures) {
-  write_figures(std::cout, figures);
-  std::cout.flush();
-  std::_Exit(0);
-}
-
 // Calls `start`, which sets the actors going, and measures them.
 template <class Start>
 [[noreturn]] void measure(Stage& stage, Start start) {
-  Window& window = stage.tally.window;
-  window.begin = Clock::now() + stage.job.timing.warm_up;
-  window.end = window.begin + stage.job.timing.measured;
+  const Window& window = stage.tally.window = stage.job.shape.timing.from(Clock::now());
   start();
   const auto sample = [](Instant time) {
     std::this_thread::sleep_until(time);
@@ -56,8 +56,9 @@ template <class Start>
   const auto first = sample(window.begin);
   const auto last = sample(window.end);
   std::this_thread::sleep_for(std::chrono::milliseconds{1});  // for the last counts to land
-  finish(stage.tally.figures(
-      seconds(last.first - first.first) / seconds(last.second - first.second), {}));
+  const double cpus = seconds(last.first - first.first) / seconds(last.second - first.second);
+  transmit(STDIN_FILENO, stage.tally.figures(cpus, {}));
+  std::_Exit(0);
 }
 
 }  // namespace bench

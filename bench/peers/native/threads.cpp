@@ -29,19 +29,12 @@ struct OnThreads {
 
     std::optional<T> recv() {
       std::unique_lock lock{mutex_};
-      news_.wait(lock, [this] { return closed_ || !values_.empty(); });
-      if (values_.empty()) return std::nullopt;
+      news_.wait(lock, [this] { return !values_.empty(); });
       const T value = values_.front();
       values_.pop_front();
       lock.unlock();
       room_.notify_one();
       return value;
-    }
-
-    void close() {
-      const std::lock_guard lock{mutex_};
-      closed_ = true;
-      news_.notify_all();
     }
 
    private:
@@ -50,7 +43,6 @@ struct OnThreads {
     std::condition_variable room_;
     std::condition_variable news_;
     std::deque<T> values_;
-    bool closed_ = false;
   };
 
   struct Socket {
@@ -87,9 +79,8 @@ void run_on_threads(Stage& stage) {
   if (stage.job.count > 20'000) throw Unsupported{"that is too many threads"};
   Programs<OnThreads>::prepare(stage);
   serve::Cpus cpus = serve::own_cpus();
-  cpus.resize(std::min<std::size_t>(cpus.size(), stage.job.workers));
+  cpus.resize(std::min<std::size_t>(cpus.size(), stage.job.shape.workers));
   serve::use_only(cpus);
-  if (stage.once) finish(stage.once());
   measure(stage, [&] {
     for (const Stage::Actor& actor : stage.actors) std::thread{std::cref(actor.run)}.detach();
   });

@@ -2,7 +2,7 @@
 
 use std::io::Result;
 use std::os::unix::io::FromRawFd;
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 
 const PREFIX: usize = 4;
@@ -33,30 +33,13 @@ async fn answer_roomy(mut stream: TcpStream) -> Result<()> {
     }
 }
 
-async fn answer_each(mut stream: impl AsyncRead + AsyncWrite + Unpin) -> Result<()> {
-    let mut buffer = vec![0; 4096];
-    loop {
-        stream.read_exact(&mut buffer[..PREFIX]).await?;
-        let size = message_size(&buffer);
-        if size > buffer.len() {
-            buffer.resize(size, 0);
-        }
-        stream.read_exact(&mut buffer[PREFIX..size]).await?;
-        stream.write_all(&buffer[..size]).await?;
-    }
-}
-
-async fn accept(reading: String) -> Result<()> {
+async fn accept() -> Result<()> {
     let inherited = unsafe { std::net::TcpListener::from_raw_fd(3) };
     inherited.set_nonblocking(true)?;
     let listener = TcpListener::from_std(inherited)?;
     loop {
         let Ok((stream, _)) = listener.accept().await else { continue };
-        match reading.as_str() {
-            "roomy" => tokio::spawn(answer_roomy(stream)),
-            "buffered" => tokio::spawn(answer_each(BufReader::new(stream))),
-            _ => tokio::spawn(answer_each(stream)),
-        };
+        tokio::spawn(answer_roomy(stream));
     }
 }
 
@@ -66,11 +49,11 @@ fn tokio_version() -> Option<&'static str> {
 }
 
 fn main() {
-    let Some(reading) = std::env::args().nth(3) else {
+    if std::env::args().len() != 4 {
         return println!("Tokio {}", tokio_version().expect("Tokio in the lock file"));
-    };
+    }
     let runtime = tokio::runtime::Runtime::new().expect("a runtime");
-    runtime.spawn(accept(reading));
+    runtime.spawn(accept());
     std::io::copy(&mut std::io::stdin(), &mut std::io::sink()).expect("its input to end");
     std::process::exit(0);
 }

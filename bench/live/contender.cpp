@@ -1,0 +1,47 @@
+#include "live/contender.hpp"
+
+#include "common/names.hpp"
+#include "live/child.hpp"
+#include "live/installed.hpp"
+
+namespace bench {
+
+std::vector<Contender> peers() {
+  using enum Contender::Role;
+  return {
+      {threads_peer, jobs, "", "a thread for each task, placed by the kernel"},
+      {"boost-fiber", jobs, "hearth-peer-native", "Boost.Fiber, round-robin on pinned threads"},
+      {"boost-fiber-stealing", jobs, "hearth-peer-native",
+       "Boost.Fiber, work-stealing and spinning"},
+      {"by-hand", both, "",
+       "hearth, with a pinned fiber for each shard, or no new one in `per-request`", true},
+      {"threads", server, "", "a thread for each connection"},
+      {"bare-epoll", server, "", "an epoll loop on each CPU, with no tasks; always reads roomily"},
+      {"asio", server, "hearth-peer-native", "Boost.Asio, with a context on each CPU; likewise"},
+      {"go", server, "hearth-peer-go", "a goroutine for each connection; likewise"},
+      {"tokio", server, "hearth-peer-tokio", "a Tokio task for each connection; likewise"},
+  };
+}
+
+Contender Contender::of(const hearth::Policy& policy) {
+  const std::string name = policy.to_string();
+  return {
+      .name = name, .is_hearth = true, .policy = policy, .variables = {"HEARTH_POLICY=" + name}};
+}
+
+Contender Contender::named(std::string_view peer) { return find_named(peers(), "peer", peer); }
+
+std::filesystem::path Contender::path() const {
+  return beside_self(program.empty() ? this_program : program);
+}
+
+std::string Contender::version(const Interrupt& interrupt) const try {
+  if (program.empty() || is_hearth) return {};
+  Child child{{path(), "--version"}};
+  const bool has_ended = interrupt.wait(Clock::now() + std::chrono::minutes{1}, child.socket());
+  return has_ended && child.wait() == 0 ? child.first_words() : "";
+} catch (const Unsupported&) {
+  return {};  // its first round will say why
+}
+
+}  // namespace bench
