@@ -50,7 +50,7 @@ hearth_program(hearth-bench
   cli/simulate_command.cpp cli/sweep.cpp cli/topology_command.cpp cli/try_command.cpp
   report/page.cpp report/plots.cpp report/svg.cpp report/tables.cpp)
 target_link_libraries(hearth-bench
-  PRIVATE hearth_bench_core CLI11::CLI11 nlohmann_json::nlohmann_json)
+  PRIVATE hearth_bench_core CLI11::CLI11 nlohmann_json::nlohmann_json PkgConfig::hearth_hwloc)
 target_compile_definitions(hearth-bench PRIVATE HEARTH_VERSION="${PROJECT_VERSION}"
   HEARTH_COMPILER="${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}")
 # Nothing here is measured, and CLI11 is slow to optimise.

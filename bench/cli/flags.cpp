@@ -119,7 +119,8 @@ void add_peer_flag(CLI::App& command, Contender::Role role, std::vector<Contende
 }
 
 void add_timing_flags(CLI::App& command, Timing& timing) {
-  add_duration_flag(command, "--duration", "Measured time in a round", timing.measured);
+  add_duration_flag(command, "--duration", "The time to measure, in each round or simulation",
+                    timing.measured);
   add_duration_flag(command, "--warm-up", "Time before that", timing.warm_up, Duration::zero());
 }
 

@@ -1,10 +1,7 @@
-#include <fmt/format.h>
-#include <fmt/ranges.h>
+// hearth-bench topology: a machine as hearth sees it.
+#include <hwloc.h>
 
 #include <algorithm>
-#include <map>
-#include <memory>
-#include <set>
 #include <span>
 
 #include "api/settings.hpp"
@@ -31,115 +28,90 @@ std::vector<Threads> split(Threads threads, unsigned HardwareThread::* key) {
 
 // "0-3,8".
 std::string cpu_list(Threads threads) {
-  std::set<unsigned> cpus;
-  for (const HardwareThread& thread : threads) cpus.insert(thread.cpu);
-  std::vector<std::string> ranges;
-  for (auto at = cpus.begin(); at != cpus.end();) {
-    const unsigned first = *at;
-    unsigned last = first;
-    for (++at; at != cpus.end() && *at == last + 1; ++at) ++last;
-    ranges.push_back(first == last ? fmt::format("{}", first) : fmt::format("{}-{}", first, last));
-  }
-  return fmt::format("{}", fmt::join(ranges, ","));
+  const std::unique_ptr<hwloc_bitmap_s, void (*)(hwloc_bitmap_t)> cpus{::hwloc_bitmap_alloc(),
+                                                                       ::hwloc_bitmap_free};
+  for (const HardwareThread& thread : threads) ::hwloc_bitmap_set(cpus.get(), thread.cpu);
+  std::string text(static_cast<std::size_t>(::hwloc_bitmap_list_snprintf(nullptr, 0, cpus.get())),
+                   ' ');
+  ::hwloc_bitmap_list_snprintf(text.data(), text.size() + 1, cpus.get());
+  return text;
 }
 
-class TreePrinter {
- public:
-  explicit TreePrinter(const Settings& settings)
-      : threads_{settings.machine.threads()}, kinds_{settings.machine.totals().cpu_kinds} {
-    if (!settings.plan.follows_machine) return;
-    for (const HardwareThread& thread : settings.plan.threads) {
-      workers_.emplace(thread.cpu, workers_.size());
+std::string describe_core(Threads core, const Settings& settings) {
+  const Threads workers = settings.plan.follows_machine ? settings.plan.threads : Threads{};
+  std::vector<std::string> parts;
+  for (const HardwareThread& thread : core) {
+    parts.push_back(fmt::format("CPU {}", thread.cpu));
+    const auto worker = std::ranges::find(workers, thread.cpu, &HardwareThread::cpu);
+    if (worker != workers.end())
+      parts.back() += fmt::format(" = worker {}", worker - workers.begin());
+  }
+  const HardwareThread& first = core.front();
+  const bool is_hybrid = settings.machine.totals().cpu_kinds > 1;
+  return fmt::format("core{}{}: {}", is_hybrid ? fmt::format(" of speed rank {}", first.speed) : "",
+                     first.l2_bytes != 0 ? ", cache " + format_size(first.l2_bytes) : "",
+                     fmt::join(parts, ", "));
+}
+
+void print_llc(Threads llc, const Settings& settings) {
+  const std::size_t bytes = llc.front().llc_bytes;
+  fmt::print("    {}, CPUs {}\n", bytes != 0 ? "LLC of " + format_size(bytes) : "no cache reported",
+             cpu_list(llc));
+  for (const Threads cluster : split(llc, &HardwareThread::cluster)) {
+    const std::vector<Threads> cores = split(cluster, &HardwareThread::core);
+    const bool is_level = cores.size() > 1 && cluster.size() < llc.size();
+    if (is_level) {
+      fmt::print("      {}, CPUs {}\n", cluster.front().shares_l2 ? "shared L2" : "cluster",
+                 cpu_list(cluster));
     }
+    for (const Threads core : cores)
+      fmt::print("{:{}}{}\n", "", is_level ? 8 : 6, describe_core(core, settings));
+  }
+}
+
+struct TopologyCommand {
+  explicit TopologyCommand(CLI::App& command) {
+    add_machine_flags(command, options);
+    command.add_flag("--json", json, "Write the totals as JSON");
   }
 
-  void print() const {
-    for (const Threads node : split(threads_, &HardwareThread::node)) {
+  void execute() const {
+    const Settings settings = hearth::detail::settings_from(options);
+    const hearth::detail::MachineTotals& totals = settings.machine.totals();
+    const hearth::detail::Plan& plan = settings.plan;
+    Json document = json_document(!settings.machine.is_real());
+    for (const auto& [key, label, count] :
+         {std::tuple{"threads", "hardware threads", totals.threads},
+          {"cores", "cores", totals.cores},
+          {"llcs", "LLCs", totals.llcs},
+          {"numa_nodes", "NUMA nodes", totals.numa_nodes},
+          {"packages", "packages", totals.packages},
+          {"cpu_kinds", "CPU kinds", totals.cpu_kinds}}) {
+      document[key] = count;
+      if (!json) fmt::print("{}: {}\n", label, count);
+    }
+    document.update(
+        {{"workers", plan.threads.size()}, {"pinned", plan.pinned}, {"why", plan.why_this_many}});
+    if (json) return fmt::print("{}", to_text(document));
+
+    fmt::print("\n");
+    for (const Threads node : split(settings.machine.threads(), &HardwareThread::node)) {
       fmt::print("  node, CPUs {}\n", cpu_list(node));
-      for (const Threads llc : split(node, &HardwareThread::llc)) print_llc(llc);
+      for (const Threads llc : split(node, &HardwareThread::llc)) print_llc(llc, settings);
     }
+    fmt::print("\nworkers: {} ({})\n{}\n", plan.threads.size(), plan.why_this_many,
+               plan.pinned ? "pinned to CPUs " + cpu_list(plan.threads)
+                           : fmt::format("unpinned: {}", plan.why_unpinned));
   }
 
- private:
-  void print_llc(Threads llc) const {
-    const std::size_t bytes = llc.front().llc_bytes;
-    fmt::print("    {}, CPUs {}\n",
-               bytes != 0 ? "LLC of " + format_size(bytes) : "no cache reported", cpu_list(llc));
-    for (const Threads cluster : split(llc, &HardwareThread::cluster)) {
-      const std::vector<Threads> cores = split(cluster, &HardwareThread::core);
-      const bool is_level = cores.size() > 1 && cluster.size() < llc.size();
-      if (is_level) {
-        fmt::print("      {}, CPUs {}\n", cluster.front().shares_l2 ? "shared L2" : "cluster",
-                   cpu_list(cluster));
-      }
-      for (const Threads core : cores)
-        fmt::print("{:{}}{}\n", "", is_level ? 8 : 6, describe(core));
-    }
-  }
-
-  [[nodiscard]] std::string describe(Threads core) const {
-    std::vector<std::string> parts;
-    for (const HardwareThread& thread : core) {
-      const auto worker = workers_.find(thread.cpu);
-      parts.push_back(worker == workers_.end()
-                          ? fmt::format("CPU {}", thread.cpu)
-                          : fmt::format("CPU {} = worker {}", thread.cpu, worker->second));
-    }
-    const HardwareThread& first = core.front();
-    return fmt::format("core{}{}: {}",
-                       kinds_ > 1 ? fmt::format(" of speed rank {}", first.speed) : "",
-                       first.l2_bytes != 0 ? ", cache " + format_size(first.l2_bytes) : "",
-                       fmt::join(parts, ", "));
-  }
-
-  Threads threads_;
-  unsigned kinds_;
-  std::map<unsigned, std::size_t> workers_;
+  hearth::Options options;
+  bool json = false;
 };
-
-void print_as_json(const Settings& settings) {
-  const hearth::detail::MachineTotals& totals = settings.machine.totals();
-  Json document = json_document(!settings.machine.is_real());
-  document.update({{"threads", totals.threads},
-                   {"cores", totals.cores},
-                   {"llcs", totals.llcs},
-                   {"numa_nodes", totals.numa_nodes},
-                   {"packages", totals.packages},
-                   {"cpu_kinds", totals.cpu_kinds},
-                   {"workers", settings.plan.threads.size()},
-                   {"pinned", settings.plan.pinned},
-                   {"why", settings.plan.why_this_many}});
-  fmt::print("{}", to_text(document));
-}
-
-void print_as_text(const Settings& settings) {
-  const hearth::detail::MachineTotals& totals = settings.machine.totals();
-  const hearth::detail::Plan& plan = settings.plan;
-  fmt::print(
-      "hardware threads: {}\ncores: {}\nLLCs: {}\nNUMA nodes: {}\npackages: {}\nCPU kinds: {}\n\n",
-      totals.threads, totals.cores, totals.llcs, totals.numa_nodes, totals.packages,
-      totals.cpu_kinds);
-  TreePrinter{settings}.print();
-  fmt::print("\nworkers: {} ({})\n", plan.threads.size(), plan.why_this_many);
-  if (plan.pinned) {
-    fmt::print("pinned to CPUs {}\n", cpu_list(plan.threads));
-  } else {
-    fmt::print("unpinned: {}\n", plan.why_unpinned);
-  }
-}
 
 }  // namespace
 
 void add_topology_command(CLI::App& app) {
-  const auto options = std::make_shared<hearth::Options>();
-  CLI::App& command =
-      *app.add_subcommand("topology", "Show a machine, and the workers chosen on it");
-  add_machine_flags(command, *options);
-  const CLI::Option* json = command.add_flag("--json")->description("Write the totals as JSON");
-  command.callback([options, json] {
-    const Settings settings = hearth::detail::settings_from(*options);
-    json->count() != 0 ? print_as_json(settings) : print_as_text(settings);
-  });
+  add_command<TopologyCommand>(app, "topology", "Show a machine, and the workers chosen on it");
 }
 
 }  // namespace bench

@@ -9,7 +9,6 @@
 #include <future>
 #include <utility>
 
-#include "live/installed.hpp"
 #include "text/text.hpp"
 
 namespace bench {
@@ -54,7 +53,6 @@ pid_t spawn(std::vector<std::string> words, const std::vector<int>& descriptors,
   };
   const int error = std::async(std::launch::async, start).get();
   ::posix_spawn_file_actions_destroy(&actions);
-  if (error == ENOENT) throw Unsupported{how_to_get(words[0])};
   if (error != 0) throw Unsupported{words[0] + ": " + std::generic_category().message(error)};
   return pid;
 }

@@ -24,7 +24,7 @@ Figures run_on_peer(const Contender& peer, const Job& job, const Interrupt& inte
   if (!peer.suits(Contender::Role::jobs)) throw Unsupported{"it runs only in `serve`"};
   if (job.data) throw Unsupported{"only hearth runs this workload"};
   // A peer's tasks never stop, so it reads their counts without joining them.
-  Child child{{peer.path(), peer.name, std::string{job.name}}, {"TSAN_OPTIONS=report_bugs=0"}};
+  Child child{{peer.built(), peer.name, std::string{job.name}}, {"TSAN_OPTIONS=report_bugs=0"}};
   transmit(child.socket(), job.shape);
   const Instant limit = job.shape.timing.from(Clock::now()).end + std::chrono::minutes{1};
   if (!interrupt.wait(limit, child.socket())) throw Unsupported{"it ran a minute over its time"};

@@ -116,8 +116,7 @@ std::vector<std::string> shortfalls_in(const Comparison& comparison, Duration me
     if (answered >= offered * (1 - slack)) continue;
     warnings.push_back(
         fmt::format("The offered rate was not reached: {} answered {} of {} requests a second. It "
-                    "or its client "
-                    "is overloaded, and its latency means nothing; lower --rate.",
+                    "or its client is overloaded, and its latency means nothing; lower --rate.",
                     series.name, format_rate(answered), format_rate(offered)));
   }
   return warnings;

@@ -23,6 +23,9 @@ struct Contender {
   [[nodiscard]] bool suits(Role use) const noexcept { return role == use || role == Role::both; }
   [[nodiscard]] std::filesystem::path path() const;
 
+  // The same, but it throws Unsupported, with the advice, if there is no such file.
+  [[nodiscard]] std::string built() const;
+
   // Of the runtime that a peer uses. Empty if there is none.
   [[nodiscard]] std::string version(const Interrupt& interrupt) const;
 
@@ -30,7 +33,8 @@ struct Contender {
   Role role = Role::both;
   std::string program{};  // beside hearth-bench, or none for hearth-bench itself
   std::string_view description{};
-  bool is_hearth = false;  // as a peer may be, if it is another build or is placed by hand
+  std::string_view advice{};  // on building it, with {sources}, {program} and {prefix} to fill in
+  bool is_hearth = false;     // as a peer may be, if it is another build or is placed by hand
   std::optional<hearth::Policy> policy{};
   std::vector<std::string> variables{};  // for the environment of its process
 

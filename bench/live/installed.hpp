@@ -2,7 +2,6 @@
 #pragma once
 
 #include <filesystem>
-#include <string>
 #include <string_view>
 
 namespace bench {
@@ -13,8 +12,5 @@ inline constexpr std::string_view this_program = "/proc/self/exe";
 std::filesystem::path beside_self(std::string_view path);
 
 std::filesystem::path manual_page(std::string_view name);
-
-// Says that a peer's program is missing, and what makes it.
-std::string how_to_get(const std::filesystem::path& program);
 
 }  // namespace bench

@@ -3,7 +3,7 @@
 //   sleep_until(time), yield(), maybe_yield()   false once the caller should stop
 //   spawn(fn)                                   something with join()
 //   Channel<T>{capacity}                        send(value) and recv(), as hearth's
-//   Socket{descriptor}                          write_all(bytes); read(buffer), 0 on failure
+//   adopt(socket)                               read(buffer) and write_all(bytes), as hearth's
 #pragma once
 
 #include <algorithm>
@@ -34,7 +34,7 @@ class Programs {
  private:
   template <class T>
   using Channel = R::template Channel<T>;
-  using Socket = R::Socket;
+  using Socket = decltype(R::adopt(0));
 
   static constexpr unsigned batch = 256;  // of operations too quick to time one by one
 
@@ -117,18 +117,21 @@ class Programs {
     using Room = std::array<std::byte, 64>;
     for (unsigned i = 0; i < stage.job.count; ++i) {
       const std::array<int, 2> ends = open_link(Link::tcp);
-      stage.add(i, [&stage, &near = stage.make<Socket>(ends[0]), &client = stage.tally.add_client(),
-                    pace = Pace{stage}, room = Room{}]() mutable {
-        for (Instant now = Clock::now();
-             pace.wait(now) && near.write_all(std::span{room}.first(1)) && near.read(room) != 0;) {
-          client.answered(pace.due, now = Clock::now());
-          if (stage.job.work == Duration::zero()) continue;
-          stage.arithmetic.run(stage.job.work);
-          now = Clock::now();
-        }
-      });
-      stage.add(i, [&far = stage.make<Socket>(ends[1]), &state = stage.make_state(state_bytes)] {
-        for (Room room{}; far.read(room) != 0;) {
+      stage.add(i,
+                [&stage, &near = stage.make<Socket>(R::adopt(ends[0])),
+                 &client = stage.tally.add_client(), pace = Pace{stage}, room = Room{}]() mutable {
+                  for (Instant now = Clock::now(); pace.wait(now) &&
+                                                   near.write_all(std::span{room}.first(1)) &&
+                                                   near.read(room).value_or(0) != 0;) {
+                    client.answered(pace.due, now = Clock::now());
+                    if (stage.job.work == Duration::zero()) continue;
+                    stage.arithmetic.run(stage.job.work);
+                    now = Clock::now();
+                  }
+                });
+      stage.add(i, [&far = stage.make<Socket>(R::adopt(ends[1])),
+                    &state = stage.make_state(state_bytes)] {
+        for (Room room{}; far.read(room).value_or(0) != 0;) {
           state.walk();
           if (!far.write_all(std::span{room}.first(1))) break;
         }

@@ -69,8 +69,6 @@ Duration cpu_time_in(const rusage& usage) noexcept {
          std::chrono::microseconds{usage.ru_utime.tv_usec + usage.ru_stime.tv_usec};
 }
 
-Duration process_cpu_time() noexcept { return cpu_time_of(0); }
-
 void raise_descriptor_limit() noexcept {
   rlimit limit{};
   ::getrlimit(RLIMIT_NOFILE, &limit);

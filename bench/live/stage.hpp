@@ -8,7 +8,9 @@
 #include <array>
 #include <cstdint>
 #include <functional>
+#include <hearth/result.hpp>
 #include <memory>
+#include <span>
 #include <stdexcept>
 #include <vector>
 
@@ -71,6 +73,27 @@ struct Loopback {
   socklen_t size = sizeof address;
 };
 
+// A socket with the calls of hearth's streams, which block the thread.
+struct BlockingStream {
+  [[nodiscard]] hearth::Result<std::size_t> read(std::span<std::byte> into, int flags = 0) const {
+    const long count = ::recv(socket.get(), into.data(), into.size(), flags);
+    if (count < 0) return std::errc::io_error;
+    return static_cast<std::size_t>(count);
+  }
+
+  [[nodiscard]] bool read_exact(std::span<std::byte> into) const {
+    return read(into, MSG_WAITALL) == into.size();
+  }
+
+  [[nodiscard]] bool write_all(std::span<const std::byte> data) const {
+    return ::send(socket.get(), data.data(), data.size(), MSG_NOSIGNAL) == std::ssize(data);
+  }
+
+  [[nodiscard]] int native_handle() const noexcept { return socket.get(); }
+
+  hearth::detail::os::Fd socket;
+};
+
 enum class Link : std::uint8_t { tcp, pipe, unix_socket };
 
 // Two blocking descriptors joined to each other. A pipe's first is its reading end.
@@ -94,7 +117,18 @@ std::optional<T> receive(int socket) noexcept {
 // Zero for a process that has ended.
 Duration cpu_time_of(pid_t process) noexcept;
 Duration cpu_time_in(const rusage& usage) noexcept;
-Duration process_cpu_time() noexcept;
 void raise_descriptor_limit() noexcept;
+
+// Watches a process, by default this one, from when it is made.
+struct CpuMeter {
+  // Its CPU time for each second since then.
+  [[nodiscard]] double cpus() const noexcept {
+    return seconds(cpu_time_of(process) - before) / seconds(Clock::now() - began);
+  }
+
+  pid_t process = 0;
+  Duration before = cpu_time_of(process);
+  Instant began = Clock::now();
+};
 
 }  // namespace bench

@@ -16,14 +16,7 @@ struct OnHearth {
   template <class T>
   using Channel = hearth::Channel<T>;
 
-  struct Socket {
-    explicit Socket(int descriptor) : stream{hearth::Stream::adopt(descriptor).value()} {}
-
-    bool write_all(std::span<const std::byte> data) { return stream.write_all(data).has_value(); }
-    std::size_t read(std::span<std::byte> buffer) { return stream.read(buffer).value_or(0); }
-
-    hearth::Stream stream;
-  };
+  static hearth::Stream adopt(int socket) { return hearth::Stream::adopt(socket).value(); }
 
   static bool sleep_until(Instant time) {
     return hearth::this_fiber::sleep_until(time).has_value();
@@ -73,8 +66,6 @@ struct Snapshot {
     }
   }
 
-  Duration cpu = process_cpu_time();
-  Instant time = Clock::now();
   std::optional<std::uint64_t> cache_misses;
   hearth::Stats stats;
   std::vector<std::uint32_t> arrivals;  // a row for each worker, or none
@@ -137,15 +128,16 @@ Figures run_trial(const Job& job, const hearth::Options& options, const Interrup
 
   hearth::Task<void> actors = start_actors(runtime, stage);
   interrupt.wait(window.begin);
+  const CpuMeter meter;
   const Snapshot first{runtime, counter};
   interrupt.wait(window.end);
+  const double cpus = meter.cpus();
+  const double length = seconds(Clock::now() - meter.began);
   const Snapshot last{runtime, counter};
-  const double length = seconds(last.time - first.time);
   actors.cancel();
   actors.join();
 
-  Figures figures =
-      stage.tally.figures(seconds(last.cpu - first.cpu) / length, last.stats - first.stats);
+  Figures figures = stage.tally.figures(cpus, last.stats - first.stats);
   if (first.cache_misses && last.cache_misses && figures.throughput > 0) {
     figures.cache_misses = static_cast<double>(*last.cache_misses - *first.cache_misses) /
                            (figures.throughput * length);

@@ -2,7 +2,6 @@
 #include <fmt/format.h>
 
 #include <atomic>
-#include <ctime>
 #include <future>
 #include <hearth/cooperative.hpp>
 #include <hearth/hearth.hpp>
@@ -10,6 +9,7 @@
 
 #include "catalog/catalog.hpp"
 #include "common/service.hpp"
+#include "live/stage.hpp"
 
 namespace {
 
@@ -49,15 +49,12 @@ void report(const std::vector<Caller>& callers, std::chrono::milliseconds durati
     return static_cast<double>(all);
   };
   std::this_thread::sleep_for(duration / 2);
-  const auto began = std::chrono::steady_clock::now();
-  const std::clock_t cpu_before = std::clock();
+  const bench::CpuMeter meter;
   const double before = calls();
   std::this_thread::sleep_for(duration);
-  const double made = calls() - before;
-  const std::chrono::duration<double> time = std::chrono::steady_clock::now() - began;
-  const double cpu = static_cast<double>(std::clock() - cpu_before) / CLOCKS_PER_SEC;
-  fmt::print("{{\"throughput\": {}, \"cpu_per_request_ns\": {}}}\n", made / time.count(),
-             cpu * 1e9 / std::max(made, 1.0));
+  const double rate = (calls() - before) / bench::seconds(bench::Clock::now() - meter.began);
+  fmt::print("{{\"throughput\": {}, \"cpu_per_request_ns\": {}}}\n", rate,
+             1e9 * meter.cpus() / std::max(rate, 1.0));
 }
 
 }  // namespace

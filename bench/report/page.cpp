@@ -63,8 +63,7 @@ class Writer {
     }
     paragraph("note",
               "Ahead is better in throughput, latency or CPU time, and worse in none, and behind "
-              "is the reverse. Mixed is "
-              "better in one and worse in another. " +
+              "is the reverse. Mixed is better in one and worse in another. " +
                   std::string{legend});
   }
 

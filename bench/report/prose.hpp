@@ -14,8 +14,7 @@ inline constexpr std::string_view legend =
     "A ratio is the median of paired rounds, so it may differ from the quotient of two medians. "
     "More rounds (--rounds) narrow its 95% interval, and may decide what is undecided. More "
     "throughput is better, and so is less latency or CPU time. \"Moved\" is the share of wakeups "
-    "that "
-    "left the fiber's warm cache for another worker.";
+    "that left the fiber's warm cache for another worker.";
 
 // A sentence for each rival: the comparisons in which the first contender is ahead of it, and so
 // on.

@@ -46,19 +46,11 @@ std::vector<std::string> variables_for(const Contender& server, std::optional<Da
   return variables;
 }
 
-struct Sample {
-  Sample(const Child& server, bool with_stats) : cpu{cpu_time_of(server.pid())} {
-    if (!with_stats) return;
-    transmit(server.socket(), '?');
-    const std::optional<hearth::Stats> answer = receive<hearth::Stats>(server.socket());
-    if (!answer) throw Unsupported{"it ended"};
-    stats = *answer;
-  }
-
-  Instant time = Clock::now();
-  Duration cpu;
-  hearth::Stats stats;
-};
+hearth::Stats stats_of(const Child& server) {
+  transmit(server.socket(), '?');
+  if (const auto stats = receive<hearth::Stats>(server.socket())) return *stats;
+  throw Unsupported{"it ended"};
+}
 
 Figures run_server(Bout bout, const Interrupt& interrupt, const Turn& turn) {
   const Contender& server = turn.contender;
@@ -69,19 +61,23 @@ Figures run_server(Bout bout, const Interrupt& interrupt, const Turn& turn) {
   const int on = 1;
   ::setsockopt(listener.fd.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
   ::listen(listener.fd.get(), INT_MAX);
-  const Child child{{server.path(), server_command, server.is_hearth ? "hearth" : server.name,
+  std::vector<std::string> variables = variables_for(server, bout.data);
+  const Child child{{server.built(), server_command, server.is_hearth ? "hearth" : server.name,
                      std::string{name_of(bout.reading)}},
-                    variables_for(server, bout.data),
+                    std::move(variables),
                     bout.layout.server,
                     std::move(listener.fd)};
   try {
-    std::vector<Sample> samples;
-    Figures figures = apply(bout.load, listener.address, interrupt,
-                            [&] { samples.emplace_back(child, !server.is_peer()); });
-    const Sample& first = samples.front();
-    const Sample& last = samples.back();
-    figures.stats = last.stats - first.stats;
-    figures.set_cpus(seconds(last.cpu - first.cpu) / seconds(last.time - first.time));
+    CpuMeter meter;
+    double cpus = 0;
+    hearth::Stats stats;
+    // The second call leaves what has changed since the first.
+    Figures figures = apply(bout.load, listener.address, interrupt, [&] {
+      cpus = std::exchange(meter, {child.pid()}).cpus();
+      if (!server.is_peer()) stats = stats_of(child) - stats;
+    });
+    figures.stats = stats;
+    figures.set_cpus(cpus);
     return figures;
   } catch (const Unsupported&) {
     if (child.first_words().empty()) throw;

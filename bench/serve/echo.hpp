@@ -73,31 +73,28 @@ class Inbox {
   std::size_t whole_ = 0;
 };
 
-template <class Stream>
-void answer_roomy(Stream& stream) {
+// Each of these serves one connection, on a fiber or on a thread, and calls `work` before a write.
+void answer_roomy(auto& stream, auto work) {
   for (Inbox inbox;; inbox.drop_whole()) {
     const std::size_t count = stream.read(inbox.room()).value_or(0);
     if (count == 0) return;
     const std::span<const std::byte> whole = inbox.add(count);
-    if (!whole.empty() && !stream.write_all(whole)) return;
+    if (whole.empty()) continue;
+    work();
+    if (!stream.write_all(whole)) return;
   }
 }
 
-template <class Stream>
-void answer_exact(Stream& stream) {
+void answer_exact(auto& stream, auto work) {
   for (std::vector<std::byte> bytes(4096);
        stream.read_exact(std::span{bytes}.first(prefix_bytes));) {
     const std::size_t size = message_size(bytes);
     if (size > bytes.size()) bytes.resize(size);
     const std::span message = std::span{bytes}.first(size);
-    if (!stream.read_exact(message.subspan(prefix_bytes)) || !stream.write_all(message)) return;
+    if (!stream.read_exact(message.subspan(prefix_bytes))) return;
+    work();
+    if (!stream.write_all(message)) return;
   }
-}
-
-// One connection, on a fiber or on a thread.
-template <class Stream>
-void answer(Stream& stream, Reading reading) {
-  reading == Reading::roomy ? answer_roomy(stream) : answer_exact(stream);
 }
 
 }  // namespace bench::serve

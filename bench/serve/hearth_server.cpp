@@ -12,7 +12,7 @@ void serve_on_hearth(Reading reading) {
   hearth::Runtime runtime;
   std::optional<DataService> service;
   if (plan) service.emplace(*plan, runtime.workers());
-  const auto handle = [&](hearth::TcpStream stream) { answer_with_work(stream, reading, service); };
+  const auto handle = [&](hearth::TcpStream stream) { answer(stream, reading, service); };
   hearth::Server server{{.max_connections = 1'000'000}};
   auto listener = hearth::TcpListener::adopt(listener_fd).value();
   [[maybe_unused]] const auto serving =

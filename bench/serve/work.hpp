@@ -2,7 +2,6 @@
 #pragma once
 
 #include <optional>
-#include <span>
 #include <string>
 
 #include "live/data_service.hpp"
@@ -15,24 +14,13 @@ std::string plan_variable(const DataPlan& plan);
 std::optional<DataPlan> given_plan();
 
 // One connection, on a fiber or on a thread. `service` is empty if there is no plan.
-template <class Stream>
-void answer_with_work(Stream& stream, Reading reading, std::optional<DataService>& service) {
-  struct Working {
-    auto read(std::span<std::byte> into) { return stream.read(into); }
-    auto read_exact(std::span<std::byte> into) { return stream.read_exact(into); }
-    auto write_all(std::span<const std::byte> answer) {
-      service.serve(session);
-      return stream.write_all(answer);
-    }
-
-    Stream& stream;
-    DataService& service;
-    DataService::Session session;
+void answer(auto& stream, Reading reading, std::optional<DataService>& service) {
+  const auto answer_after = [&](auto work) {
+    reading == Reading::roomy ? answer_roomy(stream, work) : answer_exact(stream, work);
   };
-  if (!service) return answer(stream, reading);
-  const auto seed = static_cast<std::uint64_t>(stream.native_handle());
-  Working working{stream, *service, {service->plan(), seed}};
-  answer(working, reading);
+  if (!service) return answer_after([] {});
+  DataService::Session session{service->plan(), static_cast<std::uint64_t>(stream.native_handle())};
+  answer_after([&] { service->serve(session); });
 }
 
 }  // namespace bench::serve

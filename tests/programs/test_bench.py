@@ -72,6 +72,14 @@ class Serve(unittest.TestCase):
             (result,) = served("--against", liar)
         self.assertEqual(list(result["skipped"].values()), ["it gave a wrong answer"])
 
+    def test_a_server_that_fails_is_quoted(self):
+        with tempfile.TemporaryDirectory() as directory:
+            broken = pathlib.Path(directory) / "broken"
+            broken.write_text("#!/bin/sh\necho no such library >&2\nexit 1\n")
+            broken.chmod(0o755)
+            (result,) = served("--against", broken)
+        self.assertEqual(list(result["skipped"].values()), ['it failed, saying "no such library"'])
+
     def test_refuses_what_it_cannot_run_and_says_why(self):
         for arguments, cause in [(["chatty"], "choose echo"), (["--connections", "0"], "from 1 to"),
                                  (["--reads", "all"], "choose roomy"), (["--rate", "0%"], "from 1% to"),
@@ -281,6 +289,14 @@ class Simulated(unittest.TestCase):
         self.assertTrue(first["simulated"])
         self.assertNotEqual(first["throughput"], second["throughput"])
         self.assertLessEqual(first["moved_share"], 1)
+
+    def test_repeats_the_first_policy_at_the_top_level(self):
+        document = json.loads(bench("simulate", "shards", "--access", "read", "--json", *self.MACHINE).stdout)
+        first = document["policies"][0]
+        self.assertEqual({key: document[key] for key in first}, first)
+        self.assertEqual((document["workload"], document["topology"], document["shape"]["workers"]),
+                         ("shards read", self.MACHINE[1], 16))
+        self.assertEqual(list(first["each_wakeup"]), ["scheduler_ns", "sharing_ns", "waking_ns", "spinning_ns"])
 
     def test_runs_every_workload(self):
         for line in (line for line in listed(0).values() if "live only" not in line):

@@ -33,12 +33,7 @@ struct OnBoostFiber {
     fibers::buffered_channel<T> channel_;
   };
 
-  struct Socket {
-    explicit Socket(int /*descriptor*/) { throw Unsupported{"Boost.Fiber has no I/O"}; }
-
-    static bool write_all(std::span<const std::byte> /*data*/) { return false; }
-    static std::size_t read(std::span<std::byte> /*buffer*/) { return 0; }
-  };
+  static BlockingStream adopt(int /*socket*/) { throw Unsupported{"Boost.Fiber has no I/O"}; }
 
   static bool sleep_until(Instant time) {
     boost::this_fiber::sleep_until(time);

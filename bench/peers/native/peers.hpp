@@ -49,14 +49,11 @@ template <class Start>
 [[noreturn]] void measure(Stage& stage, Start start) {
   const Window& window = stage.tally.window = stage.job.shape.timing.from(Clock::now());
   start();
-  const auto sample = [](Instant time) {
-    std::this_thread::sleep_until(time);
-    return std::pair{process_cpu_time(), Clock::now()};
-  };
-  const auto first = sample(window.begin);
-  const auto last = sample(window.end);
+  std::this_thread::sleep_until(window.begin);
+  const CpuMeter meter;
+  std::this_thread::sleep_until(window.end);
+  const double cpus = meter.cpus();
   std::this_thread::sleep_for(std::chrono::milliseconds{1});  // for the last counts to land
-  const double cpus = seconds(last.first - first.first) / seconds(last.second - first.second);
   transmit(STDIN_FILENO, stage.tally.figures(cpus, {}));
   std::_Exit(0);
 }

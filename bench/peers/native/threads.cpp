@@ -1,6 +1,4 @@
 // A thread for each task, on as many CPUs as the others have workers.
-#include <unistd.h>
-
 #include <condition_variable>
 #include <deque>
 #include <mutex>
@@ -45,19 +43,7 @@ struct OnThreads {
     std::deque<T> values_;
   };
 
-  struct Socket {
-    explicit Socket(int descriptor) : fd{descriptor} {}
-
-    bool write_all(std::span<const std::byte> data) const {
-      return ::write(fd, data.data(), data.size()) == std::ssize(data);
-    }
-
-    [[nodiscard]] std::size_t read(std::span<std::byte> buffer) const {
-      return static_cast<std::size_t>(std::max(0L, ::read(fd, buffer.data(), buffer.size())));
-    }
-
-    int fd;
-  };
+  static BlockingStream adopt(int socket) { return {hearth::detail::os::Fd{socket}}; }
 
   static bool sleep_until(Instant time) {
     std::this_thread::sleep_until(time);
