@@ -129,7 +129,7 @@ struct TryCommand {
     // It has a round of its own, so that the measured ones have the settings that users get.
     const auto explain = [&](Comparison& result) {
       if (!is_ported && !gains_on_threads(result))
-        result.statistics = trial.explain(contenders().front(), interrupt);
+        result.statistics = trial.explain(contenders().front(), interrupt, result.warnings);
     };
     // Kernel threads go first, so that a mistake in a command is not put down to hearth.
     return {.result = heading,

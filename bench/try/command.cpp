@@ -62,10 +62,10 @@ bool Command::is_over(const Interrupt& interrupt) {
   return ending && (ending->status != 0 || interrupt.wait({}, supervisor_.socket()));
 }
 
-bool Command::stop() noexcept {
-  if (root() == 0) return true;
+int Command::stop() noexcept {
+  if (root() == 0) return 0;
   ::shutdown(supervisor_.socket(), SHUT_WR);
-  return WEXITSTATUS(supervisor_.wait()) != had_to_kill;
+  return WEXITSTATUS(supervisor_.wait());
 }
 
 std::runtime_error Command::failure(const std::string& what) const {

@@ -31,8 +31,8 @@ class Command {
   // Whether bash has failed, or no process is left.
   bool is_over(const Interrupt& interrupt);
 
-  // Returns whether SIGTERM was enough.
-  bool stop() noexcept;
+  // Returns the exit status of its supervisor.
+  int stop() noexcept;
 
   // Its standard output and standard error together, from their start.
   [[nodiscard]] std::ifstream output() const { return supervisor_.output(); }

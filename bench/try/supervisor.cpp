@@ -57,6 +57,8 @@ class Supervisor {
     return true;
   }
 
+  [[nodiscard]] bool has_lost_output() const noexcept { return has_lost_output_; }
+
  private:
   // Given the file itself, a command could empty it with `>/dev/stderr`.
   void copy_output() {
@@ -102,9 +104,9 @@ void supervise(Duration patience, std::vector<std::string> words) {
 
   Supervisor supervisor{std::move(words)};
   supervisor.wait_for_end_or_order();
-  if (supervisor.end_all(SIGTERM, patience)) std::_Exit(0);
-  supervisor.end_all(SIGKILL, std::chrono::seconds{10});
-  std::_Exit(had_to_kill);
+  const bool has_obeyed = supervisor.end_all(SIGTERM, patience);
+  if (!has_obeyed) supervisor.end_all(SIGKILL, std::chrono::seconds{10});
+  std::_Exit((has_obeyed ? 0 : had_to_kill) | (supervisor.has_lost_output() ? lost_output : 0));
 }
 
 }  // namespace bench

@@ -22,11 +22,13 @@ struct Ending {
   int status;  // as waitpid() gives it
   Duration elapsed;
   Duration cpu;
-  bool has_lost_output;
+  bool has_lost_output;  // so far
 };
 
-// The supervisor exits with this if SIGTERM was not enough.
-inline constexpr int had_to_kill = 3;
+// The bits of the supervisor's exit status. A server goes on printing after its Ending has been
+// read, or has none until it is stopped, so only this status covers all of its output.
+inline constexpr int had_to_kill = 2;  // since SIGTERM was not enough
+inline constexpr int lost_output = 4;  // since the temporary file could not take it
 
 // `patience` is the time between SIGTERM and SIGKILL.
 [[noreturn]] void supervise(Duration patience, std::vector<std::string> words);

@@ -27,10 +27,12 @@ std::string hearths_report_in(std::ifstream output) {
 
 class Round {
  public:
-  Round(const Trial& trial, const Contender& contender, const Interrupt& interrupt, bool with_stats)
+  Round(const Trial& trial, const Contender& contender, const Interrupt& interrupt,
+        std::vector<std::string>& warnings, bool with_stats)
       : trial_{trial},
         contender_{contender},
         interrupt_{interrupt},
+        warnings_{warnings},
         subject_{role(contender.load.empty() ? "the program" : "the server"),
                  with_port(contender.command), trial.layout.server, trial.stop_limit,
                  launcher(with_stats)} {}
@@ -53,7 +55,7 @@ class Round {
     cpu_ = std::max(cpu_time_under(subject_.root()) - cpu_before, Duration::zero());
     if (!is_listening()) throw subject_.failure("stopped listening under its load");
     if (is_launched() && !any_loads(subject_.root(), "libhearth-run")) {
-      warnings.emplace_back(
+      warn(
           "The server ran without hearth, so it is compared with itself. It is linked statically, "
           "is setuid, or was started without LD_PRELOAD.");
     }
@@ -79,20 +81,28 @@ class Round {
     return figures;
   }
 
-  // Returns what hearth has printed.
-  std::string stop() {
-    if (!subject_.stop()) {
-      warnings.push_back(
-          fmt::format("With {}, the server had to be killed {} after SIGTERM (--stop-limit).",
-                      contender_.name, format_duration(trial_.stop_limit)));
+  // Returns whether all of the subject's output was kept.
+  bool stop() {
+    const int status = subject_.stop();
+    if ((status & had_to_kill) != 0) {
+      warn(fmt::format("With {}, the server had to be killed {} after SIGTERM (--stop-limit).",
+                       contender_.name, format_duration(trial_.stop_limit)));
+    }
+    if ((status & lost_output) != 0) {
+      warn(fmt::format("With {}, the server printed more than a temporary file had room for.",
+                       contender_.name));
     }
     interrupt_.wait({});
-    return hearths_report_in(subject_.output());
+    return (status & lost_output) == 0;
   }
 
-  std::vector<std::string> warnings;
+  [[nodiscard]] std::string report() const { return hearths_report_in(subject_.output()); }
 
  private:
+  void warn(const std::string& warning) {
+    if (std::ranges::count(warnings_, warning) == 0) warnings_.push_back(warning);
+  }
+
   [[nodiscard]] bool knows_port() const {
     return contender_.command.find(port_mark) != std::string::npos;
   }
@@ -161,6 +171,7 @@ class Round {
   const Trial& trial_;
   const Contender& contender_;
   const Interrupt& interrupt_;
+  std::vector<std::string>& warnings_;
   std::uint16_t port_ = ntohs(Loopback{}.address.sin_port);
   Command subject_;
   std::optional<Command> load_;
@@ -171,20 +182,19 @@ class Round {
 }  // namespace
 
 Figures Trial::run(const Turn& turn, const Interrupt& interrupt) const {
-  Round round{*this, turn.contender, interrupt, false};
+  Round round{*this, turn.contender, interrupt, turn.warnings, false};
   round.run();
   const Figures figures = round.figures();
   round.stop();
-  for (const std::string& warning : round.warnings) {
-    if (std::ranges::count(turn.warnings, warning) == 0) turn.warnings.push_back(warning);
-  }
   return figures;
 }
 
-std::string Trial::explain(const Contender& contender, const Interrupt& interrupt) const {
-  Round round{*this, contender, interrupt, true};
+std::string Trial::explain(const Contender& contender, const Interrupt& interrupt,
+                           std::vector<std::string>& warnings) const {
+  Round round{*this, contender, interrupt, warnings, true};
   round.run();
-  if (std::string report = round.stop(); !report.empty()) return report;
+  if (!round.stop()) return "The report was lost with the end of the server's output.\n";
+  if (std::string report = round.report(); !report.empty()) return report;
   return "There is no report. The server starts no thread, sends its standard error elsewhere, "
          "had\n"
          "to be killed, or is one that hearth-run cannot enter, such as a statically linked one.\n";

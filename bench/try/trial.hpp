@@ -15,7 +15,8 @@ struct Trial {
   [[nodiscard]] Figures run(const Turn& turn, const Interrupt& interrupt) const;
 
   // The same, for what `hearth-run --stats` prints.
-  [[nodiscard]] std::string explain(const Contender& contender, const Interrupt& interrupt) const;
+  [[nodiscard]] std::string explain(const Contender& contender, const Interrupt& interrupt,
+                                    std::vector<std::string>& warnings) const;
 
   std::string launcher;  // hearth-run, or none if the server links hearth
   std::string before;

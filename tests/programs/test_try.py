@@ -5,6 +5,7 @@ import html
 import json
 import os
 import pathlib
+import resource
 import shlex
 import signal
 import subprocess
@@ -248,6 +249,28 @@ class Failures(Case):
         document = json.loads((self.work / "result.json").read_text())
         self.assertTrue(document["interrupted"])
         self.assertEqual(len(document["results"][0]["policies"][0]["rounds"]), 2)
+
+
+class FullDisk(Case):
+    """A limit on the size of a file stands in for the end of the disk."""
+
+    FLOOD = "yes | head -c 3000000"
+
+    def start(self, *flags, **commands):
+        before = resource.getrlimit(resource.RLIMIT_FSIZE)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (2_000_000, before[1]))
+        try:
+            return super().start(*flags, **commands)
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, before)
+
+    def test_a_server_whose_output_was_lost_gets_a_warning_and_no_false_reason(self):
+        result = self.result(server=f"{self.FLOOD}; {SERVE}")
+        self.assertIn("With threads, the server printed more than a temporary file had room for.", result["warnings"])
+        self.assertIn("The report was lost", result["statistics"])
+
+    def test_a_load_whose_output_was_lost_gives_no_figure(self):
+        self.assertIn("the load printed more than", self.complaint(load=f"{ASK}; {self.FLOOD}; echo rate 7"))
 
 
 class Leftovers(Case):
