@@ -61,9 +61,8 @@ if(HEARTH_BUILD_MICRO)
   find_package(benchmark CONFIG QUIET)
   find_package(Boost 1.74 CONFIG QUIET COMPONENTS context fiber)
   if(TARGET benchmark::benchmark_main AND TARGET Boost::fiber)
-    hearth_program(hearth-micro micro/mutex.cpp micro/placement.cpp micro/small_writes.cpp micro/timer.cpp)
-    target_link_libraries(hearth-micro
-      PRIVATE hearth_bench_common benchmark::benchmark_main Boost::fiber)
+    hearth_program(hearth-micro micro/small_writes.cpp)
+    target_link_libraries(hearth-micro PRIVATE benchmark::benchmark_main)
     hearth_program(hearth-peer-native peers/native/asio_server.cpp peers/native/boost_fiber.cpp peers/native/main.cpp)
     target_link_libraries(hearth-peer-native PRIVATE hearth_bench_common Boost::fiber)
     target_compile_options(hearth-peer-native PRIVATE -Wno-deprecated-declarations)  # in Boost 1.74

@@ -14,12 +14,12 @@ namespace bench {
 // Each power of two is cut into 32 buckets, so a typical client touches only a few cache lines.
 class Histogram {
  public:
-  void add(Duration latency, std::uint64_t times = 1) noexcept {
+  void add(Duration latency) noexcept {
     const auto value =
         static_cast<std::uint64_t>(std::clamp(latency, Duration::zero(), longest).count());
     const auto shift = static_cast<unsigned>(std::bit_width(value / (2 * steps)));
-    counts_[(shift * steps) + (value >> shift)] += times;
-    total_ += times;
+    ++counts_[(shift * steps) + (value >> shift)];
+    ++total_;
   }
 
   void merge(const Histogram& other) noexcept {

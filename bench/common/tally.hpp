@@ -15,13 +15,12 @@ class alignas(128) Client {
  public:
   explicit Client(const Window& window) noexcept : window_{window} {}
 
-  // Latency runs from when the request was due, however late it was begun. Operations too quick to
-  // time come in a batch, and each counts as the batch's mean.
-  void answered(Instant due, Instant now, unsigned batch = 1) noexcept {
+  // Latency runs from when the request was due, however late it was begun.
+  void answered(Instant due, Instant now) noexcept {
     if (!window_.contains(now)) return;
     longest_pause_ = std::max(longest_pause_, now - std::max(last_, window_.begin));
     last_ = now;
-    latencies_.add((now - due) / batch, batch);
+    latencies_.add(now - due);
   }
 
  private:

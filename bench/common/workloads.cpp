@@ -73,12 +73,6 @@ void tcp_rr(Job& job) {
   job.work = think_time(job, 0ns);
 }
 
-// A count that does not grow with the machine, unless it is asked to.
-template <unsigned usual>
-void counted(Job& job) {
-  if (!job.shape.parameters.handlers && !job.shape.parameters.load) job.count = usual;
-}
-
 using enum Workload::Runs;
 using enum DataPlan::Request;
 
@@ -99,10 +93,6 @@ constexpr auto all_workloads = std::to_array<Workload>({
     {"tcp-rr", "one-byte requests and responses over loopback", both, 100, tcp_rr, true},
 
     {"staged", "warm handlers that wait four times for each request", live, 150, stateful},
-    {"yield", "fibers that only yield", live, 100, counted<2>},
-    {"ping-pong", "pairs that pass a number back and forth on channels", live, 100, counted<1>},
-    {"spawn", "empty fibers, spawned --handlers at a time and joined", live, 100, counted<1>},
-    {"idle", "the CPU time of a runtime with nothing to do", live, 100, counted<1>},
 
     {"service", "many clients of one service fiber", simulated, 1600, stateful},
     {"tbench", "file-server traffic over loopback", simulated, 100},

@@ -1,15 +1,11 @@
 // The programs, written once for every runtime in C++. A runtime `R` supplies:
 //
-//   sleep_until(time), yield(), maybe_yield()   false once the caller should stop
-//   spawn(fn)                                   something with join()
-//   Channel<T>{capacity}                        send(value) and recv(), as hearth's
-//   adopt(socket)                               read(buffer) and write_all(bytes), as hearth's
+//   sleep_until(time), maybe_yield()   false once the caller should stop
+//   adopt(socket)                      read(buffer) and write_all(bytes), as hearth's
 #pragma once
 
 #include <algorithm>
-#include <map>
 #include <span>
-#include <string_view>
 #include <utility>
 
 #include "live/stage.hpp"
@@ -20,23 +16,13 @@ template <class R>
 class Programs {
  public:
   static void prepare(Stage& stage) {
-    const std::map<std::string_view, void (*)(Stage&)> all{
-        {"tcp-rr", [](Stage& s) { pairs(s, s.job.state); }},
-        {"staged", staged},
-        {"mixed", mixed},
-        {"yield", yield},
-        {"ping-pong", ping_pong},
-        {"spawn", spawn},
-        {"idle", idle}};
-    stage.job.handlers.empty() ? all.at(stage.job.name)(stage) : handlers(stage);
+    if (stage.job.name == "tcp-rr") return pairs(stage, stage.job.state);
+    if (stage.job.name == "staged") return staged(stage);
+    stage.job.name == "mixed" ? mixed(stage) : handlers(stage);
   }
 
  private:
-  template <class T>
-  using Channel = R::template Channel<T>;
   using Socket = decltype(R::adopt(0));
-
-  static constexpr unsigned batch = 256;  // of operations too quick to time one by one
 
   // When a client's next request is due: at once, or in an open loop on a schedule of its own.
   class Pace {
@@ -60,14 +46,13 @@ class Programs {
     Random random_;
   };
 
-  // Calls `step` for ever, or until it fails, and counts each as `operations`.
+  // Calls `step` for ever, or until it fails, and counts each call as a request.
   template <class Step>
-  static void add_loop(Stage& stage, unsigned party, Client& client, unsigned operations,
-                       Step step) {
-    stage.add(party, [&client, operations, step]() mutable {
+  static void add_loop(Stage& stage, unsigned party, Client& client, Step step) {
+    stage.add(party, [&client, step]() mutable {
       for (Instant began = Clock::now(); step();) {
         const Instant now = Clock::now();
-        client.answered(std::exchange(began, now), now, operations);
+        client.answered(std::exchange(began, now), now);
       }
     });
   }
@@ -76,7 +61,7 @@ class Programs {
   static void staged(Stage& stage) {
     static constexpr int waits = 4;
     for (unsigned i = 0; i < stage.job.count; ++i) {
-      add_loop(stage, i, stage.tally.add_client(), 1,
+      add_loop(stage, i, stage.tally.add_client(),
                [&stage, &state = stage.make_state(stage.job.state),
                 random = Random{stage.next_seed()}]() mutable {
                  for (int wait = 0; wait < waits; ++wait) {
@@ -141,58 +126,13 @@ class Programs {
 
   static void mixed(Stage& stage) {
     for (unsigned i = 0; i < stage.job.hogs; ++i) {
-      add_loop(stage, i, stage.tally.add_background(), 1,
+      add_loop(stage, i, stage.tally.add_background(),
                [&state = stage.make_state(stage.job.state)] {
                  state.walk();
                  return R::maybe_yield();
                });
     }
     pairs(stage, 0);
-  }
-
-  // --- The runtime's own operations ---
-
-  template <class Operation>
-  static void add_batches(Stage& stage, unsigned party, Operation operation) {
-    add_loop(stage, party, stage.tally.add_client(), batch, [operation] {
-      for (unsigned i = 0; i < batch; ++i) operation();
-      return R::maybe_yield();
-    });
-  }
-
-  static void yield(Stage& stage) {
-    for (unsigned i = 0; i < stage.job.count; ++i) add_batches(stage, i, [] { R::yield(); });
-  }
-
-  static void ping_pong(Stage& stage) {
-    for (unsigned i = 0; i < stage.job.count; ++i) {
-      auto& ping = stage.make<Channel<std::int64_t>>(1U);
-      auto& pong = stage.make<Channel<std::int64_t>>(1U);
-      add_batches(stage, i, [&] { return ping.send(1) && pong.recv(); });
-      stage.add(i, [&] {
-        while (const auto number = ping.recv()) pong.send(*number);
-      });
-    }
-  }
-
-  static void spawn(Stage& stage) {
-    const auto spawn_one = [] { return R::spawn([] {}); };
-    const unsigned at_once = stage.job.count;
-    const unsigned repeats = std::max(1U, batch / at_once);
-    auto& tasks = stage.make<std::vector<decltype(spawn_one())>>();
-    add_loop(stage, 0, stage.tally.add_client(), repeats * at_once, [=, &tasks] {
-      for (unsigned repeat = 0; repeat < repeats; ++repeat) {
-        for (unsigned i = 0; i < at_once; ++i) tasks.push_back(spawn_one());
-        for (auto& task : tasks) task.join();
-        tasks.clear();
-      }
-      return R::maybe_yield();
-    });
-  }
-
-  static void idle(Stage& stage) {
-    for (unsigned i = 0; i < stage.job.count; ++i)
-      stage.add(i, [] { R::sleep_until(Clock::now() + std::chrono::hours{2}); });
   }
 };
 

@@ -13,24 +13,15 @@ namespace bench {
 namespace {
 
 struct OnHearth {
-  template <class T>
-  using Channel = hearth::Channel<T>;
-
   static hearth::Stream adopt(int socket) { return hearth::Stream::adopt(socket).value(); }
 
   static bool sleep_until(Instant time) {
     return hearth::this_fiber::sleep_until(time).has_value();
   }
-  static void yield() { hearth::this_fiber::yield(); }
 
   static bool maybe_yield() {
     hearth::this_fiber::maybe_yield();
     return !hearth::this_fiber::cancelled();
-  }
-
-  template <class F>
-  static auto spawn(F fn) {
-    return hearth::spawn(std::move(fn));
   }
 };
 

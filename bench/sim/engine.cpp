@@ -143,8 +143,6 @@ bool Engine::act(Worker& w, const Spawn& spawn) {
   }
   child->kind = shared_.kinds.find(1);
   child->home = spawn.home;
-  child->pinned = spawn.worker.has_value();
-  child->record.last = spawn.worker.value_or(detail::no_worker);
   child->parent = w.running();
   child->runnable_since = now();
   child->parent->children.push_back(child);

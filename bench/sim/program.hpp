@@ -6,7 +6,6 @@
 #include <deque>
 #include <limits>
 #include <memory>
-#include <optional>
 #include <variant>
 
 #include "core/home.hpp"
@@ -57,7 +56,6 @@ struct MaybeYield {};
 struct Spawn {
   Program* child;
   Home* home = nullptr;
-  std::optional<WorkerId> worker{};
 };
 
 struct Join {};  // all of its children

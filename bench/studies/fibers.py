@@ -41,8 +41,6 @@ def serving() -> Iterator[Row]:
 def peers() -> Iterator[Row]:
     for connections in (64, 1000):
         yield row(f"echo, split, {connections}", f"serve --connections {connections} --cpus split --peer go,tokio,asio")
-    for workload in ("yield --workers 1", "ping-pong", "spawn --workers 1"):
-        yield row(workload.split()[0], f"compare {workload} --peer boost-fiber")
 
 
 def locality() -> Iterator[Row]:

@@ -27,7 +27,8 @@ LIVE: dict[str, Callable[[], Iterator[Row]]] = {
     "unmodified": unmodified.rows, "serving": fibers.serving, "peers": fibers.peers, "locality": fibers.locality,
     "ports": services.ports, "drivers": services.drivers, "overload": services.overload, "releases": against.releases}
 TABLES: dict[str, Callable[[], str]] = {
-    "instructions": against.instructions, "micro": micro.operations, "loops": micro.loops, "scale": micro.scale,
+    "instructions": against.instructions, "micro": lambda: micro.times("hearth-micro"),
+    "loops": lambda: micro.times("hearth-loops"), "scale": micro.scale,
     "validation": validate.tables, "sweep": sweep.tables, "scaling": scaling.tables, "published": published.tables}
 
 

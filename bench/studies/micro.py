@@ -16,16 +16,8 @@ def times(program: str) -> str:
                                  "--benchmark_min_time=0.05", "--benchmark_format=json"))["benchmarks"]
     return table(["Benchmark", "Time for each"],
                  sorted([f"`{each['run_name'].removesuffix('/real_time')}` {each.get('label', '')}".strip(),
-                         f"{each.get('each', 0) * 1e9 or each['real_time']:,.0f} ns"]
+                         f"{each['real_time']:,.0f} ns"]
                         for each in found if each.get("aggregate_name") == "median"))
-
-
-def operations() -> str:
-    return times("hearth-micro")
-
-
-def loops() -> str:
-    return times("hearth-loops")
 
 
 def scale() -> str:

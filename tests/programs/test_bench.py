@@ -113,7 +113,7 @@ class Warnings(unittest.TestCase):
         os.sched_setaffinity(0, {max(allowed)})
         with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as hog:
             try:
-                self.assertIn("Other processes used", bench("idle", "--rounds", "1", "--duration", "1s").stdout)
+                self.assertIn("Other processes used", bench("compute", "--think", "10ms", "--rounds", "1", "--duration", "1s").stdout)
             finally:
                 hog.kill()
 
@@ -127,7 +127,7 @@ class Live(unittest.TestCase):
             entries = result["policies"] + result.get("peers", [])
             self.assertEqual(len(entries) + len(result.get("skipped", {})),
                              1 + sum("in compare" in line for line in listed(1).values()))
-            self.assertEqual(sum(e["throughput"] for e in entries) > 0, result["workload"] != "idle")
+            self.assertGreater(sum(e["throughput"] for e in entries), 0)
             for why in result.get("skipped", {}).values():
                 self.assertRegex(why, "not built|no I/O|only hearth|by hand")
 
@@ -152,7 +152,7 @@ class Live(unittest.TestCase):
         self.assertEqual(loads, [50, 100, 150, 200])
 
     def test_ctrl_c_keeps_what_finished(self):
-        command = [BENCH, "run", "yield", "--sweep", "handlers=1,2", "--rounds", "40", "--json"]
+        command = [BENCH, "run", "compute", "--sweep", "handlers=1,2", "--rounds", "40", "--json"]
         command += ["--duration", "20ms", "--warm-up", "0"]
         with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as run:
             self.assertIn("handlers 1", run.stderr.readline())
@@ -176,7 +176,7 @@ class Live(unittest.TestCase):
             (["warm", "--duration", "0"], "at least 1 ms"),
             (["warm", "--handlers", "100000", "--state", "16MiB"], "memory"),
             (["warm", "--state", "1GiB"], "at most 256 MiB"),
-            (["yield", "--rate", "5k"], "no open loop"),
+            (["shards", "--rate", "5k"], "no open loop"),
             (["warm", "--sweep", "colour"], "choose handlers"),
             (["warm", "--sweep", "think=5us,soon"], "such as 50us"),
             (["warm", "--peer", "erlang"], "choose pthreads, boost-fiber"),

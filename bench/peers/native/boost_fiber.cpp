@@ -1,8 +1,6 @@
-// Boost.Fiber on pinned threads: round-robin, with parties dealt out by hand and pooled stacks; or
+// Boost.Fiber on pinned threads: round-robin, with parties dealt out by hand; or
 // work-stealing, which spins when idle.
-#include <bit>
 #include <boost/fiber/all.hpp>
-#include <optional>
 
 #include "live/programs.hpp"
 #include "peers/native/peers.hpp"
@@ -12,27 +10,7 @@ namespace {
 
 namespace fibers = boost::fibers;
 
-template <bool stealing>
 struct OnBoostFiber {
-  template <class T>
-  class Channel {
-   public:
-    // It holds one less than its size, which is a power of two.
-    explicit Channel(std::size_t capacity)
-        : channel_{std::max<std::size_t>(2, std::bit_ceil(capacity))} {}
-
-    bool send(const T& value) { return channel_.push(value) == fibers::channel_op_status::success; }
-
-    std::optional<T> recv() {
-      T value{};
-      if (channel_.pop(value) != fibers::channel_op_status::success) return std::nullopt;
-      return value;
-    }
-
-   private:
-    fibers::buffered_channel<T> channel_;
-  };
-
   static BlockingStream adopt(int /*socket*/) { throw Unsupported{"Boost.Fiber has no I/O"}; }
 
   static bool sleep_until(Instant time) {
@@ -40,31 +18,13 @@ struct OnBoostFiber {
     return true;
   }
 
-  static void yield() { boost::this_fiber::yield(); }
-
   static bool maybe_yield() {
-    yield();
+    boost::this_fiber::yield();
     return true;
-  }
-
-  // The pool is not safe between threads, so only fibers that never move can use it.
-  static auto stacks() {
-    if constexpr (stealing) {
-      return fibers::fixedsize_stack{};
-    } else {
-      thread_local const fibers::pooled_fixedsize_stack pool;
-      return pool;
-    }
-  }
-
-  template <class F>
-  static auto spawn(F fn) {
-    return fibers::fiber{std::allocator_arg, stacks(), std::move(fn)};
   }
 };
 
-template <bool stealing>
-void run_worker(Stage& stage, unsigned worker) {
+void run_worker(Stage& stage, unsigned worker, bool stealing) {
   const serve::Cpus cpus = serve::own_cpus();
   serve::use_only({&cpus[worker % cpus.size()], 1});
   if (stealing)
@@ -77,23 +37,17 @@ void run_worker(Stage& stage, unsigned worker) {
   never.get_future().wait();
 }
 
-template <bool stealing>
-[[noreturn]] void run_all(Stage& stage) {
-  Programs<OnBoostFiber<stealing>>::prepare(stage);
-  measure(stage, [&] {
-    for (unsigned w = 0; w < stage.job.shape.workers; ++w) {
-      std::thread{run_worker<stealing>, std::ref(stage), w}.detach();
-    }
-  });
-}
-
 }  // namespace
 
-void run_on_boost_fiber(Stage& stage) { run_all<false>(stage); }
-
-void run_on_stealing_boost_fiber(Stage& stage) {
-  if (stage.job.shape.workers == 1) throw Unsupported{"work stealing needs two workers"};
-  run_all<true>(stage);
+void run_on_boost_fiber(Stage& stage, bool stealing) {
+  if (stealing && stage.job.shape.workers == 1)
+    throw Unsupported{"work stealing needs two workers"};
+  Programs<OnBoostFiber>::prepare(stage);
+  measure(stage, [&] {
+    for (unsigned w = 0; w < stage.job.shape.workers; ++w) {
+      std::thread{run_worker, std::ref(stage), w, stealing}.detach();
+    }
+  });
 }
 
 }  // namespace bench

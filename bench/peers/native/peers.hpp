@@ -19,8 +19,7 @@ namespace bench {
 
 // Each of these runs a stage's job, sends the figures, and ends the process.
 [[noreturn]] void run_on_threads(Stage& stage);
-[[noreturn]] void run_on_boost_fiber(Stage& stage);
-[[noreturn]] void run_on_stealing_boost_fiber(Stage& stage);
+[[noreturn]] void run_on_boost_fiber(Stage& stage, bool stealing);
 
 // This is a server for `hearth-bench serve` instead.
 [[noreturn]] void serve_on_asio();
@@ -32,7 +31,7 @@ inline int status_after(const std::exception& error) {
 }
 
 // Gives the workload to one of those. It returns only if that fails.
-inline int run_as_peer(std::string_view workload, void (*run)(Stage&)) try {
+inline int run_as_peer(std::string_view workload, const std::function<void(Stage&)>& run) try {
   const std::optional<Shape> shape = receive<Shape>(STDIN_FILENO);
   if (!shape) throw std::runtime_error{"expected a job from hearth-bench of the same build"};
   const Job job = find_named(workloads(), "workload", workload).job(*shape);
