@@ -17,8 +17,8 @@ add_library(hearth_bench_core STATIC
   live/calibration.cpp live/child.cpp live/comparison.cpp live/contender.cpp live/interrupt.cpp
   live/conditions.cpp live/data_service.cpp live/installed.cpp live/match.cpp live/trial.cpp
   peers/native/threads.cpp report/answers.cpp report/prose.cpp
-  serve/bout.cpp serve/connection.cpp serve/epoll_server.cpp serve/hearth_server.cpp serve/load.cpp
-  serve/protocols.cpp serve/thread_server.cpp serve/work.cpp
+  serve/bout.cpp serve/connection.cpp serve/epoll_server.cpp serve/load.cpp
+  serve/protocols.cpp serve/servers.cpp
   try/command.cpp try/pattern.cpp try/processes.cpp try/supervisor.cpp try/trial.cpp
   sim/cpu.cpp sim/data_workloads.cpp sim/engine.cpp sim/memory.cpp sim/scene.cpp sim/workloads.cpp
   sim/kernel/balance.cpp sim/kernel/netperf.cpp sim/kernel/system.cpp sim/kernel/wakeup.cpp)

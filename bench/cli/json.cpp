@@ -60,8 +60,7 @@ void describe(const Field& field, Series& series, unsigned workers) {
     item["end_ns"].bind(slice.end, nanos(timeline_length));
     if (item.has("moved")) item.member("moved", slice.moved);
   });
-  if (series.events == 0) return;
-  field.member("events", series.events);
+  if (field.is_read || series.each_wakeup.scheduler == Duration::zero()) return;
   const Field cost = field["each_wakeup"];
   cost.member("scheduler_ns", series.each_wakeup.scheduler);
   cost.member("sharing_ns", series.each_wakeup.sharing);

@@ -5,7 +5,6 @@
 #include "cli/recorder.hpp"
 #include "cli/sweep.hpp"
 #include "live/comparison.hpp"
-#include "peers/native/peers.hpp"
 
 namespace bench {
 namespace {
@@ -110,23 +109,12 @@ struct LiveCommand {
   unsigned workers = 0;
 };
 
-struct ThreadsCommand {
-  explicit ThreadsCommand(CLI::App& command) {
-    command.group("")->add_option("workload", workload);
-  }
-
-  void execute() const { throw CLI::RuntimeError{run_as_peer(workload, run_on_threads)}; }
-
-  std::string workload;
-};
-
 }  // namespace
 
 void add_live_commands(CLI::App& app) {
   add_command<LiveCommand>(app, "run", "Run workloads under one policy", 5U);
   add_command<LiveCommand>(
       app, "compare", "Run workloads under every named policy, or beside peers, interleaved", 11U);
-  add_command<ThreadsCommand>(app, threads_peer, "The peer of that name, which is not for people");
 }
 
 }  // namespace bench

@@ -14,7 +14,9 @@
 #include "common/workloads.hpp"
 #include "live/contender.hpp"
 #include "live/installed.hpp"
+#include "peers/native/peers.hpp"
 #include "policy/rules.hpp"
+#include "serve/servers.hpp"
 #include "try/supervisor.hpp"
 
 namespace {
@@ -41,6 +43,11 @@ void list_workloads() {
 
 int main(int argc, char** argv) try {
   std::vector<std::string> words{argv + 1, argv + argc};
+  // hearth-bench starts itself in these three roles, which are not for people.
+  if (words.size() == 2 && words[0] == bench::threads_peer)
+    return bench::run_as_peer(words[1], bench::run_on_threads);
+  if (words.size() == 3 && words[0] == bench::serve::server_command)
+    bench::serve::serve_as(words[1], bench::serve::parse_reading(words[2]));
   if (words.size() > 2 && words[0] == bench::supervisor_command)
     bench::supervise(bench::parse_duration(words[1]), {words.begin() + 2, words.end()});
 

@@ -29,7 +29,6 @@ constexpr auto conditions = std::to_array<Condition>({{"strict", &Features::stri
 Json as_json(const Findings& findings) {
   return {{"throughput", findings.wakeups},
           {"moved_share", findings.moved_share},
-          {"stacked_share", findings.stacked_share},
           {"busy_share", findings.busy_share},
           {"scan_limit", findings.scan_limit}};
 }
@@ -60,8 +59,6 @@ struct NetperfCommand {
         ->delimiter(',');
     command.add_option("--seed", experiment.seed, "Seed of the random times")
         ->capture_default_str();
-    add_duration_flag(command, "--move-penalty", "What a move costs besides refilling caches",
-                      experiment.move_penalty, 0ms);
     add_duration_flag(command, "--idle-exit", "How long an idle CPU takes to wake",
                       experiment.idle_exit, 0ms);
     add_duration_flag(command, "--race", "From choosing a CPU to marking it", experiment.race, 0ms);
@@ -71,8 +68,8 @@ struct NetperfCommand {
   }
 
   void execute() {
-    if (std::max({experiment.move_penalty, experiment.idle_exit, experiment.race}) > 100us)
-      throw std::invalid_argument{"--move-penalty, --idle-exit and --race may be at most 100 us"};
+    if (std::max(experiment.idle_exit, experiment.race) > 100us)
+      throw std::invalid_argument{"--idle-exit and --race may be at most 100 us"};
     const hearth::detail::Topology topology{hearth::detail::settings_from(options).plan.threads};
     const Findings before = run_netperf(topology, sim::Costs{}, experiment);
     experiment.features.reserve = true;

@@ -36,10 +36,6 @@ Traffic parse_traffic(std::string_view given) {
   return find_named(serve::traffics, "traffic", given);
 }
 
-Reading parse_reading(std::string_view given) {
-  return static_cast<Reading>(position_in(serve::reading_names, "way to read", given));
-}
-
 Contender other_build(const std::string& path) {
   return {.name = path, .program = std::filesystem::absolute(path), .is_hearth = true};
 }
@@ -81,7 +77,7 @@ struct ServeCommand {
              layouts, Layout::named);
     add_list("--reads", "roomy|exact,...",
              "The handler reads all that has come, or with read_exact [roomy]", readings,
-             parse_reading);
+             serve::parse_reading);
     add_list("--rate", "RATE|PERCENT%,...",
              "An open loop: requests a second, or a share of the first server's full load", offers,
              parse_offer);
@@ -170,28 +166,10 @@ struct ServeCommand {
   Destination destination;
 };
 
-// The other side of serve/echo.hpp.
-struct ServerCommand {
-  explicit ServerCommand(CLI::App& command) {
-    command.group("")->add_option("name", name)->required();
-    add_value(command, "reading", "", "", reading, parse_reading)->required();
-  }
-
-  void execute() const {
-    if (name == "threads") serve::serve_on_threads(reading);
-    if (name == "bare-epoll") serve::serve_on_bare_epoll();
-    serve::serve_on_hearth(reading);
-  }
-
-  std::string name;
-  Reading reading{};
-};
-
 }  // namespace
 
 void add_serve_command(CLI::App& app) {
   add_command<ServeCommand>(app, "serve", "Compare servers that a client in another process loads");
-  add_command<ServerCommand>(app, serve::server_command, "One of those, which is not for people");
 }
 
 }  // namespace bench

@@ -33,7 +33,6 @@ struct SimulateCommand {
   }
 
   void execute() const {
-    const Instant began = Clock::now();
     const Comparison result = simulate();
     if (json) return fmt::print("{}", to_json({true, false, {}, timing, {result}}));
     fmt::print("{}, SIMULATED: {} workers, {} after a warm-up of {}, seed {}\n", result.workload,
@@ -44,12 +43,6 @@ struct SimulateCommand {
                     "CPU time for each wakeup, outside the fibers. A worker spins only when it has "
                     "nothing to run.");
     print_table(costs_table(result));
-    static_cast<void>(std::fflush(stdout));
-    // Apart from the results, which are the same in every run.
-    double events = 0;
-    for (const Series& series : result.series) events += static_cast<double>(series.events);
-    fmt::print(stderr, "{} events, at {} a second\n", format_rate(events),
-               format_rate(events / seconds(Clock::now() - began)));
   }
 
   [[nodiscard]] Comparison simulate() const {
@@ -66,7 +59,6 @@ struct SimulateCommand {
       prepare(scene, job);
       Series& series = result.series.emplace_back(Series{each.name, false, {scene.run(timing)}});
       series.each_wakeup = for_each_wakeup(scene.account, series.rounds.front().stats);
-      series.events = scene.engine.events();
     }
     return result;
   }

@@ -18,8 +18,8 @@ void conclude_trials(const Results& results) {
     print_paragraph("", answer_on_trying(comparison));
     if (comparison.statistics.empty()) continue;
     fmt::print("\nThis is what `hearth-run --stats` says of one more round:\n\n");
-    for (const std::string& line : lines_of(comparison.statistics))
-      fmt::print("  {}\n", printable(line));
+    for_each_line(std::istringstream{comparison.statistics},
+                  [](const std::string& line) { fmt::print("  {}\n", printable(line)); });
   }
 }
 

@@ -54,8 +54,7 @@ struct Series {
   Migrations migrations{};
   std::vector<Slice> timeline{};
   bool has_counters = !is_peer;  // in its rounds
-  std::uint64_t events = 0;      // that were simulated
-  WakeupCost each_wakeup{};      // if there were any
+  WakeupCost each_wakeup{};      // if it was simulated
 };
 
 struct Comparison {

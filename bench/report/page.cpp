@@ -144,8 +144,8 @@ class Writer {
     if (comparison.statistics.empty()) return;
     element("h4", "What hearth-run --stats says");
     page.html += "<div><pre>";
-    for (const std::string& line : lines_of(comparison.statistics))
-      page.html += escape(line) + '\n';
+    for_each_line(std::istringstream{comparison.statistics},
+                  [this](const std::string& line) { page.html += escape(line) + '\n'; });
     page.html += "</pre></div>\n";
   }
 

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 #include <map>
-#include <sstream>
+#include <regex>
 
 #include "common/target.hpp"
 #include "text/text.hpp"
@@ -87,11 +87,23 @@ std::string printable(std::string_view text) {
   return shown;
 }
 
-std::vector<std::string> lines_of(const std::string& text) {
-  std::vector<std::string> lines;
-  std::istringstream rest{text};
-  for (std::string line; std::getline(rest, line);) lines.push_back(line);
-  return lines;
+// A carriage return ends a line too, as in a progress meter.
+void for_each_line(std::istream&& text, const std::function<void(const std::string&)>& visit) {
+  static const std::regex colour{"\x1b\\[[0-9;]*m"};
+  constexpr std::size_t longest = 8192;  // std::regex takes stack for each character
+  std::string line;
+  const auto plain = [&] {
+    return line.find('\x1b') == std::string::npos ? line : std::regex_replace(line, colour, "");
+  };
+  for (std::istreambuf_iterator<char> next{text}, end; next != end; ++next) {
+    if (*next == '\n' || *next == '\r') {
+      visit(plain());
+      line.clear();
+    } else if (line.size() < longest) {
+      line += *next;
+    }
+  }
+  if (!line.empty()) visit(plain());
 }
 
 std::vector<std::string> wrapped(std::string_view text, std::size_t width) {

@@ -1,7 +1,9 @@
 // Results in sentences, for a terminal or a page.
 #pragma once
 
+#include <functional>
 #include <span>
+#include <sstream>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -33,7 +35,8 @@ std::string describe_versions(const Comparison& comparison);
 // With a replacement character for each control and each malformed byte, and a space for a tab.
 std::string printable(std::string_view text);
 
-std::vector<std::string> lines_of(const std::string& text);
+// However much text there is. Colours are left out, and so is the rest of a very long line.
+void for_each_line(std::istream&& text, const std::function<void(const std::string&)>& visit);
 
 // Broken between words, into lines of up to `width` bytes unless one word is longer.
 std::vector<std::string> wrapped(std::string_view text, std::size_t width);

@@ -6,7 +6,7 @@
 #include <climits>
 
 #include "live/child.hpp"
-#include "serve/work.hpp"
+#include "serve/servers.hpp"
 
 namespace bench::serve {
 namespace {

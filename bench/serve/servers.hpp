@@ -5,14 +5,19 @@
 
 #include <cstdlib>
 
+#include "common/data.hpp"
 #include "serve/echo.hpp"
 
 namespace bench::serve {
 
-// Answers each byte on its standard input, which is a socket, with its hearth::Stats.
-[[noreturn]] void serve_on_hearth(Reading reading);
+// Throws std::invalid_argument.
+Reading parse_reading(std::string_view given);
 
-[[noreturn]] void serve_on_threads(Reading reading);
+// The setting of a server's environment that gives it work to do before each answer.
+std::string plan_variable(const DataPlan& plan);
+
+// hearth's server answers each byte on its standard input, which is a socket, with its Stats.
+[[noreturn]] void serve_as(std::string_view name, Reading reading);
 [[noreturn]] void serve_on_bare_epoll();
 
 [[noreturn]] inline void run_until_input_ends() {

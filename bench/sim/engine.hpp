@@ -21,7 +21,6 @@ class Engine {  // NOLINT(clang-analyzer-optin.performance.Padding): there is on
   [[nodiscard]] Instant now() const noexcept { return hardware_.now; }
   [[nodiscard]] const Costs& costs() const noexcept { return hardware_.costs; }
   Account take_account() noexcept { return std::exchange(hardware_.account, {}); }
-  [[nodiscard]] std::uint64_t events() const noexcept { return hardware_.posted; }
   [[nodiscard]] const core::Shared<Host>& shared() const noexcept { return shared_; }
   [[nodiscard]] const std::deque<Worker>& workers() const noexcept { return workers_; }
   [[nodiscard]] const std::deque<Fiber>& fibers() const noexcept { return fibers_; }

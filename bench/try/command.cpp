@@ -8,7 +8,6 @@
 
 #include "live/installed.hpp"
 #include "report/prose.hpp"
-#include "try/lines.hpp"
 
 namespace bench {
 namespace {
@@ -19,11 +18,11 @@ std::string how_it_ended(int status) {
   return fmt::format("A signal ended it: {}.", ::strsignal(WTERMSIG(status)));
 }
 
-std::string last_lines_of(std::ifstream output) {
+std::string last_lines_of(const Command& command) {
   constexpr std::size_t most_lines = 20;
   constexpr std::size_t longest = 300;
   std::deque<std::string> last;
-  for_each_line(output, [&](std::string_view line) {
+  for_each_line(command.output(), [&](std::string_view line) {
     if (line.empty()) return;
     if (last.size() == most_lines) last.pop_front();
     last.emplace_back(line.substr(0, longest));
@@ -71,8 +70,7 @@ int Command::stop() noexcept {
 std::runtime_error Command::failure(const std::string& what) const {
   const std::string ending =
       ending_ && ending_->status != 0 ? how_it_ended(ending_->status) + ' ' : "";
-  return std::runtime_error{
-      fmt::format("{} {}. {}{}", role_, what, ending, last_lines_of(output()))};
+  return std::runtime_error{fmt::format("{} {}. {}{}", role_, what, ending, last_lines_of(*this))};
 }
 
 }  // namespace bench

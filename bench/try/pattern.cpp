@@ -6,7 +6,6 @@
 
 #include "report/prose.hpp"
 #include "text/text.hpp"
-#include "try/lines.hpp"
 
 namespace bench {
 namespace {
@@ -51,8 +50,7 @@ Pattern::Pattern(std::string flag, const std::string& text) : flag_{std::move(fl
 
 auto Pattern::read(const Command& command, auto parse) const {
   std::optional<std::string> last;
-  std::ifstream output = command.output();
-  for_each_line(output, [&](const std::string& line) {
+  for_each_line(command.output(), [&](const std::string& line) {
     for (std::sregex_iterator match{line.begin(), line.end(), expression_}, end; match != end;
          ++match) {
       last = match->str(1);

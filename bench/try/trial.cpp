@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include "live/stage.hpp"
-#include "try/lines.hpp"
+#include "report/prose.hpp"
 #include "try/processes.hpp"
 
 namespace bench {
@@ -13,11 +13,11 @@ constexpr std::string_view port_mark = "{port}";
 
 // Each of hearth's messages begins with its name, perhaps after a line that the program has not
 // ended, and goes on in indented lines. That on the command's own shell says nothing.
-std::string hearths_report_in(std::ifstream output) {
+std::string hearths_report_in(const Command& command) {
   constexpr std::size_t longest = 16'384;
   std::string report;
   bool is_inside = false;
-  for_each_line(output, [&](const std::string& line) {
+  for_each_line(command.output(), [&](const std::string& line) {
     const std::size_t begin = is_inside && line.starts_with("  ") ? 0 : line.find("hearth: ");
     is_inside = begin != std::string::npos && !line.substr(begin).starts_with("hearth: bash (");
     if (is_inside && report.size() < longest) report += line.substr(begin) + '\n';
@@ -96,7 +96,7 @@ class Round {
     return (status & lost_output) == 0;
   }
 
-  [[nodiscard]] std::string report() const { return hearths_report_in(subject_.output()); }
+  [[nodiscard]] std::string report() const { return hearths_report_in(subject_); }
 
  private:
   void warn(const std::string& warning) {

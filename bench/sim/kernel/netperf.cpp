@@ -21,7 +21,6 @@ struct Process : Task {
   Process* peer = nullptr;
   Stage stage = Stage::sending;
   Choice choice;  // for the peer, while `waking`
-  WorkerId ran_on = hearth::detail::no_worker;
   bool is_client = false;
   bool is_asleep = true;
   bool has_mail = false;
@@ -48,7 +47,7 @@ class Netperf {
     const double wakeups = std::max(totals_.wakeups, 1.0);
     const double elapsed = seconds(totals_.elapsed);
     return {
-        totals_.wakeups / elapsed, totals_.moved / wakeups, totals_.stacked / wakeups,
+        totals_.wakeups / elapsed, totals_.moved / wakeups,
         seconds(totals_.busy) / elapsed / static_cast<double>(system_.cpus.size()),
         totals_.scan_limit * seconds(tick) / elapsed / static_cast<double>(system_.llcs.size())};
   }
@@ -57,7 +56,6 @@ class Netperf {
   struct Totals {
     double wakeups = 0;
     double moved = 0;
-    double stacked = 0;
     double scan_limit = 0;
     Duration busy{};
     Duration elapsed{};
@@ -132,8 +130,7 @@ class Netperf {
     auto& process = static_cast<Process&>(*cpu.waiting.front());
     cpu.waiting.pop_front();
     cpu.current = &process;
-    const bool has_moved = std::exchange(process.ran_on, cpu.id) != cpu.id;
-    answer(process, experiment_.context_switch + (has_moved ? experiment_.move_penalty : 0ns));
+    answer(process, experiment_.context_switch);
   }
 
   // Assumed: half of a read's cost comes before it blocks.
@@ -157,7 +154,6 @@ class Netperf {
     if (wakee.is_client) {
       ++totals_.wakeups;
       totals_.moved += waker.choice.cpu != wakee.cpu ? 1 : 0;
-      totals_.stacked += waker.choice.cpu == waker.cpu ? 1 : 0;
     }
     if (experiment_.race == 0ns || waker.choice.cpu == waker.cpu) return wake_peer(waker);
     waker.running += experiment_.race;

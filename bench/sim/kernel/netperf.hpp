@@ -16,17 +16,15 @@ struct Experiment {
   Duration measured = 100ms;
   Duration context_switch = 1us;  // assumed: between processes
   Duration idle_exit = 2us;       // assumed: from C1, the deepest state that the experiment allowed
-  Duration race = 300ns;    // assumed: from choosing a CPU to marking it, at five line transfers
-  Duration move_penalty{};  // assumed: what a move costs besides refilling the task's data
+  Duration race = 300ns;  // assumed: from choosing a CPU to marking it, at five line transfers
 };
 
 // As published, only the clients' wakeups count, so there is one for each round trip.
 struct Findings {
   double wakeups = 0;  // a second
   double moved_share = 0;
-  double stacked_share = 0;  // put on the waker's CPU
-  double busy_share = 0;     // of all CPUs' time
-  double scan_limit = 0;     // the mean over LLCs and ticks
+  double busy_share = 0;  // of all CPUs' time
+  double scan_limit = 0;  // the mean over LLCs and ticks
 };
 
 Findings run_netperf(const Topology& topology, const Costs& costs, const Experiment& experiment);
