@@ -4,7 +4,7 @@ find_package(nlohmann_json 3.10 CONFIG REQUIRED)
 
 # What hearth-bench shares with the peers that are written in C++.
 add_library(hearth_bench_common STATIC
-  common/results.cpp common/statistics.cpp common/target.cpp common/units.cpp common/verdict.cpp common/workloads.cpp
+  common/results.cpp common/units.cpp common/verdict.cpp common/workloads.cpp
   live/stage.cpp serve/cpus.cpp)
 target_include_directories(hearth_bench_common PUBLIC .)
 target_link_libraries(hearth_bench_common PUBLIC hearth_internals fmt::fmt)
@@ -14,13 +14,13 @@ target_compile_options(hearth_bench_common PUBLIC $<$<CXX_COMPILER_ID:GNU>:-fali
 hearth_warnings(hearth_bench_common)
 
 add_library(hearth_bench_core STATIC
-  live/calibration.cpp live/child.cpp live/comparison.cpp live/contender.cpp live/interrupt.cpp
-  live/conditions.cpp live/data_service.cpp live/installed.cpp live/match.cpp live/trial.cpp
+  live/child.cpp live/comparison.cpp live/contender.cpp live/interrupt.cpp
+  live/conditions.cpp live/data_service.cpp live/match.cpp
   peers/native/threads.cpp report/answers.cpp report/prose.cpp
-  serve/bout.cpp serve/connection.cpp serve/epoll_server.cpp serve/load.cpp
+  serve/bout.cpp serve/epoll_server.cpp serve/load.cpp
   serve/protocols.cpp serve/servers.cpp
   try/command.cpp try/pattern.cpp try/processes.cpp try/supervisor.cpp try/trial.cpp
-  sim/cpu.cpp sim/data_workloads.cpp sim/engine.cpp sim/memory.cpp sim/scene.cpp sim/workloads.cpp
+  sim/cpu.cpp sim/engine.cpp sim/memory.cpp sim/scene.cpp sim/workloads.cpp
   sim/kernel/balance.cpp sim/kernel/netperf.cpp sim/kernel/system.cpp sim/kernel/wakeup.cpp)
 target_link_libraries(hearth_bench_core PUBLIC hearth_bench_common)
 hearth_warnings(hearth_bench_core)
@@ -45,9 +45,9 @@ if(HEARTH_SANITIZE)
 endif()
 
 hearth_program(hearth-bench
-  cli/csv.cpp cli/demo_command.cpp cli/flags.cpp cli/json.cpp cli/live_commands.cpp cli/load_command.cpp cli/main.cpp
+  cli/csv.cpp cli/demo_command.cpp cli/commands.cpp cli/json.cpp cli/live_commands.cpp cli/load_command.cpp cli/main.cpp
   cli/netperf_command.cpp cli/output.cpp cli/recorder.cpp cli/report_command.cpp cli/serve_command.cpp
-  cli/simulate_command.cpp cli/sweep.cpp cli/topology_command.cpp cli/try_command.cpp
+  cli/simulate_command.cpp cli/topology_command.cpp cli/try_command.cpp
   report/page.cpp report/plots.cpp report/svg.cpp report/tables.cpp)
 target_link_libraries(hearth-bench
   PRIVATE hearth_bench_core CLI11::CLI11 nlohmann_json::nlohmann_json PkgConfig::hearth_hwloc)

@@ -1,11 +1,11 @@
-#include "cli/csv.hpp"
-
+// Results as CSV.
 #include <fmt/format.h>
 
 #include <iomanip>
 #include <ranges>
 #include <sstream>
 
+#include "cli/result_files.hpp"
 #include "observe/counters.hpp"
 
 namespace bench {

@@ -1,6 +1,5 @@
 // hearth-bench demo: two questions, each measured until it is answered or its time is up.
 #include "cli/commands.hpp"
-#include "cli/flags.hpp"
 #include "cli/output.hpp"
 #include "cli/recorder.hpp"
 #include "live/comparison.hpp"

@@ -7,7 +7,7 @@
 
 #include <stdexcept>
 
-#include "cli/json.hpp"
+#include "cli/result_files.hpp"
 
 namespace bench {
 

@@ -1,10 +1,9 @@
-#include "cli/json.hpp"
-
 #include <fstream>
 #include <hearth/options.hpp>
 
 #include "cli/field.hpp"
-#include "common/target.hpp"
+#include "cli/result_files.hpp"
+#include "common/verdict.hpp"
 #include "live/conditions.hpp"
 #include "observe/counters.hpp"
 

@@ -1,6 +1,5 @@
 // hearth-bench load: the client of `serve`, for a server that is already running.
 #include "cli/commands.hpp"
-#include "cli/flags.hpp"
 #include "live/stage.hpp"
 #include "serve/load.hpp"
 

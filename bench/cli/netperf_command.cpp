@@ -1,10 +1,9 @@
 // `hearth-bench sis-cache`: the published experiment, on the model of Linux in sim/kernel.
 #include "api/settings.hpp"
 #include "cli/commands.hpp"
-#include "cli/flags.hpp"
-#include "cli/json.hpp"
 #include "cli/output.hpp"
-#include "live/installed.hpp"
+#include "cli/result_files.hpp"
+#include "live/child.hpp"
 #include "sim/kernel/netperf.hpp"
 
 namespace bench {

@@ -7,7 +7,7 @@
 #include <fstream>
 #include <stdexcept>
 
-#include "report/prose.hpp"
+#include "report/text.hpp"
 
 namespace bench {
 namespace {

@@ -5,7 +5,7 @@
 #include <filesystem>
 #include <string>
 
-#include "report/tables.hpp"
+#include "report/text.hpp"
 
 namespace bench {
 

@@ -11,13 +11,11 @@
 #include <thread>
 
 #include "cli/commands.hpp"
-#include "cli/csv.hpp"
-#include "cli/flags.hpp"
-#include "cli/json.hpp"
 #include "cli/output.hpp"
+#include "cli/result_files.hpp"
 #include "live/conditions.hpp"
 #include "live/stage.hpp"
-#include "report/prose.hpp"
+#include "report/text.hpp"
 
 namespace bench {
 namespace {

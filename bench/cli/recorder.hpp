@@ -5,7 +5,7 @@
 #include <functional>
 #include <string>
 
-#include "common/target.hpp"
+#include "common/verdict.hpp"
 #include "live/match.hpp"
 
 namespace bench {

@@ -1,8 +1,7 @@
 // hearth-bench report: result files as a page.
 #include "cli/commands.hpp"
-#include "cli/flags.hpp"
-#include "cli/json.hpp"
 #include "cli/output.hpp"
+#include "cli/result_files.hpp"
 #include "report/page.hpp"
 
 namespace bench {

@@ -1,9 +1,8 @@
 // hearth-bench serve: servers in processes of their own, under load from this one.
 #include "cli/commands.hpp"
-#include "cli/flags.hpp"
 #include "cli/output.hpp"
 #include "cli/recorder.hpp"
-#include "live/calibration.hpp"
+#include "live/match.hpp"
 #include "live/work.hpp"
 #include "serve/bout.hpp"
 #include "serve/servers.hpp"

@@ -1,9 +1,8 @@
 // hearth-bench simulate: the runtime's scheduler on a model of any machine.
 #include "api/settings.hpp"
 #include "cli/commands.hpp"
-#include "cli/flags.hpp"
-#include "cli/json.hpp"
 #include "cli/output.hpp"
+#include "cli/result_files.hpp"
 #include "common/workloads.hpp"
 #include "sim/scene.hpp"
 

@@ -6,8 +6,7 @@
 
 #include "api/settings.hpp"
 #include "cli/commands.hpp"
-#include "cli/flags.hpp"
-#include "cli/json.hpp"
+#include "cli/result_files.hpp"
 
 namespace bench {
 namespace {

@@ -2,12 +2,11 @@
 #include <algorithm>
 
 #include "cli/commands.hpp"
-#include "cli/flags.hpp"
 #include "cli/output.hpp"
 #include "cli/recorder.hpp"
-#include "live/installed.hpp"
+#include "live/child.hpp"
 #include "report/answers.hpp"
-#include "report/prose.hpp"
+#include "report/text.hpp"
 #include "try/trial.hpp"
 
 namespace bench {

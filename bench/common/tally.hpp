@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <deque>
 
-#include "common/figures.hpp"
+#include "common/results.hpp"
 #include "common/shape.hpp"
 
 namespace bench {

@@ -3,8 +3,38 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <numbers>
+#include <regex>
+#include <stdexcept>
+
+#include "text/text.hpp"
 
 namespace bench {
+
+double median(std::vector<double> values) {
+  if (values.empty()) return 0;
+  std::ranges::sort(values);
+  return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
+}
+
+// The number of values below the true median is binomial. Each end gives up as many as it can while
+// its tail stays within half of the error.
+std::optional<Interval> median_interval(std::vector<double> values, double error) {
+  const auto n = static_cast<double>(values.size());
+  double log_chance = -n * std::numbers::ln2;
+  double tail = std::exp(log_chance);
+  std::size_t rank = 0;
+  while (tail <= error / 2) {
+    const auto k = static_cast<double>(++rank);
+    log_chance += std::log((n - k + 1) / k);
+    tail += std::exp(log_chance);
+  }
+  if (rank == 0) return std::nullopt;
+  std::ranges::sort(values);
+  return Interval{values[rank - 1], values[values.size() - rank]};
+}
 
 using Outcome = Ratio::Outcome;
 
@@ -94,6 +124,41 @@ std::string verdict_sentence(const Series& first, const Series& other) {
 std::string listed(const std::vector<std::string>& items) {
   if (items.size() < 2) return items.empty() ? "" : items.front();
   return fmt::format("{} and {}", fmt::join(items.begin(), items.end() - 1, ", "), items.back());
+}
+
+Target::Target(std::string given) : text{std::move(given)} {
+  static const std::regex form{R"((\w+)/(.+)([<>])=(\d{1,9}(\.\d{1,9})?))"};
+  constexpr std::size_t longest = 1000;
+  std::smatch parts;
+  const auto* found = text.size() <= longest && std::regex_match(text, parts, form)
+                          ? std::ranges::find(metrics, parts.str(1), &Metric::word)
+                          : metrics.end();
+  if (found == metrics.end()) {
+    throw std::invalid_argument{hearth::detail::text::quote(text) +
+                                " is not like throughput/threads>=1.3, with throughput, p50, p99 "
+                                "or cpu before the rival's name"};
+  }
+  metric = *found;
+  rival = parts[2];
+  is_ceiling = parts[3] == "<";
+  bound = std::stod(parts[4]);
+}
+
+std::string_view Target::outcome(const Comparison& comparison) const {
+  if (comparison.skipped.contains(rival)) return not_shown;
+  const auto other = std::ranges::find(comparison.series, rival, &Series::name);
+  if (other == comparison.series.end())
+    throw std::invalid_argument{"a target names " + rival + ", which is no contender"};
+  const std::optional<Ratio> ratio = ratio_of(comparison.series.front(), *other, metric);
+  if (!ratio || !ratio->interval) return not_shown;
+  const auto holds = [this](double end) { return is_ceiling ? end <= bound : end >= bound; };
+  if (holds(ratio->interval->low) != holds(ratio->interval->high)) return not_shown;
+  return holds(ratio->median) ? "met" : "missed";
+}
+
+std::string Target::sentence(const Comparison& comparison) const {
+  return fmt::format("The target of at {} {} times the {} of {} is {}.",
+                     is_ceiling ? "most" : "least", bound, metric.name, rival, outcome(comparison));
 }
 
 }  // namespace bench

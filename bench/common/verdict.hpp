@@ -9,9 +9,27 @@
 #include <vector>
 
 #include "common/results.hpp"
-#include "common/statistics.hpp"
 
 namespace bench {
+
+// --- Summaries of a few noisy rounds ---
+
+struct Interval {
+  double low;
+  double high;
+};
+
+// Zero if there are no values.
+double median(std::vector<double> values);
+
+// How often an interval may miss the true median.
+inline constexpr double usual_error = 0.05;
+
+// A confidence interval for the median, from order statistics, so it assumes nothing about the
+// noise. At the usual error it needs six values.
+std::optional<Interval> median_interval(std::vector<double> values, double error = usual_error);
+
+// --- Ratios and verdicts ---
 
 struct Metric {
   std::string_view name;
@@ -81,5 +99,26 @@ std::string verdict_sentence(const Series& first, const Series& other);
 
 // "a", "a and b", "a, b and c".
 std::string listed(const std::vector<std::string>& items);
+
+// A bound on the first contender's figure over a rival's.
+class Target {
+ public:
+  // Such as "throughput/threads>=1.3" or "p99/threads<=1". Throws std::invalid_argument.
+  explicit Target(std::string given);
+
+  // It is "met" or "missed" only if the whole interval lies on one side, and else "not shown".
+  // Throws std::invalid_argument if there is no such rival.
+  [[nodiscard]] std::string_view outcome(const Comparison& comparison) const;
+
+  [[nodiscard]] std::string sentence(const Comparison& comparison) const;
+
+  static constexpr std::string_view not_shown = "not shown";
+
+  std::string text;
+  Metric metric;
+  std::string rival;
+  bool is_ceiling;
+  double bound;
+};
 
 }  // namespace bench

@@ -35,6 +35,14 @@ Fd temporary_file() {
 
 }  // namespace
 
+std::filesystem::path beside_self(std::string_view path) {
+  return (std::filesystem::read_symlink(this_program).parent_path() / path).lexically_normal();
+}
+
+std::filesystem::path manual_page(std::string_view name) {
+  return beside_self(HEARTH_BIN_TO_MANUAL) / name;
+}
+
 pid_t spawn(std::vector<std::string> words, const std::vector<int>& descriptors,
             std::vector<std::string> variables, const serve::Cpus& cpus) {
   const std::vector<char*> arguments = pointers_to(words);

@@ -1,10 +1,13 @@
-// A process that hearth-bench has started, which ends with this object.
+// The files that come with hearth-bench, wherever it has been installed or built, and the processes
+// that it starts.
 #pragma once
 
 #include <sys/types.h>
 
+#include <filesystem>
 #include <fstream>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "live/stage.hpp"
@@ -12,12 +15,20 @@
 
 namespace bench {
 
+inline constexpr std::string_view this_program = "/proc/self/exe";
+
+// A relative path starts from hearth-bench's directory.
+std::filesystem::path beside_self(std::string_view path);
+
+std::filesystem::path manual_page(std::string_view name);
+
 // `descriptors` become its 0, 1, 2 and so on, and `variables` go before this process's own. Throws
 // Unsupported if it cannot start.
 pid_t spawn(std::vector<std::string> words, const std::vector<int>& descriptors,
             std::vector<std::string> variables = {}, const serve::Cpus& cpus = serve::own_cpus());
 
-// Its standard input is a socket to this process, and all that it prints goes to one file.
+// A process that ends with this object. Its standard input is a socket to this process, and all
+// that it prints goes to one file.
 class Child {
  public:
   // A `listener` becomes its descriptor 3.

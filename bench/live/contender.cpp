@@ -4,7 +4,6 @@
 
 #include "common/names.hpp"
 #include "live/child.hpp"
-#include "live/installed.hpp"
 
 namespace bench {
 

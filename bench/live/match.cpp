@@ -1,11 +1,15 @@
 #include "live/match.hpp"
 
 #include <algorithm>
+#include <atomic>
+#include <hearth/hearth.hpp>
 #include <span>
+#include <vector>
 
-#include "common/target.hpp"
-#include "live/calibration.hpp"
+#include "api/access.hpp"
+#include "common/verdict.hpp"
 #include "live/stage.hpp"
+#include "live/work.hpp"
 
 namespace bench {
 namespace {
@@ -21,6 +25,41 @@ void check_rivals(std::span<const Contender> rivals, const std::vector<std::stri
 }
 
 }  // namespace
+
+// Two pinned fibers take turns. They wait by yielding, since a worker that parked would lose its
+// cache for reasons that have nothing to do with the move.
+WalkCost measure_walk(hearth::Runtime& runtime, std::size_t bytes) {
+  constexpr unsigned turns = 22;
+  WorkingSet state{bytes, 1};
+  std::vector<double> warm;
+  std::vector<double> moved;
+  std::atomic<unsigned> turn{0};
+  const auto timed_walk = [&] {
+    const Instant start = Clock::now();
+    state.walk();
+    return nanos(Clock::now() - start);
+  };
+  const auto take_turns = [&](unsigned first) {
+    for (unsigned mine = first; mine < turns; mine += 2) {
+      while (turn != mine) hearth::this_fiber::yield();
+      moved.push_back(timed_walk());
+      state.walk();
+      warm.push_back(timed_walk());
+      ++turn;
+    }
+  };
+  auto even = runtime.spawn({.worker = 0}, [&] { take_turns(0); });
+  auto odd = runtime.spawn({.worker = runtime.workers() - 1}, [&] { take_turns(1); });
+  even.join();
+  odd.join();
+  return {from_nanos(median(warm)), from_nanos(median(moved))};
+}
+
+std::size_t l2_bytes(const hearth::Runtime& runtime) noexcept {
+  namespace detail = hearth::detail;
+  const detail::Topology& topology = detail::RuntimeAccess::scheduler(runtime).topology();
+  return detail::policy::private_cache_bytes(topology.seat(detail::WorkerId{}).thread);
+}
 
 void Match::hold(const Interrupt& interrupt, const std::function<bool(unsigned)>& go_on) {
   check_rivals(std::span{contenders}.subspan(1), result.targets);

@@ -2,6 +2,7 @@
 // noise falls on all alike.
 #pragma once
 
+#include <cstddef>
 #include <functional>
 #include <hearth/runtime.hpp>
 #include <memory>
@@ -10,6 +11,13 @@
 #include "live/contender.hpp"
 
 namespace bench {
+
+// What walking a working set costs here, as medians of a few walks. The runtime must have nothing
+// else to do.
+WalkCost measure_walk(hearth::Runtime& runtime, std::size_t bytes);
+
+// The private cache of the runtime's first worker.
+std::size_t l2_bytes(const hearth::Runtime& runtime) noexcept;
 
 // One contender's part in a round.
 struct Turn {

@@ -14,8 +14,8 @@
 #include <stdexcept>
 #include <vector>
 
-#include "common/job.hpp"
 #include "common/tally.hpp"
+#include "common/workloads.hpp"
 #include "live/work.hpp"
 #include "os/fd.hpp"
 

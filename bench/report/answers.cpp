@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "common/verdict.hpp"
-#include "report/prose.hpp"
+#include "report/text.hpp"
 
 namespace bench {
 namespace {

@@ -4,9 +4,8 @@
 
 #include <algorithm>
 
-#include "report/prose.hpp"
 #include "report/svg.hpp"
-#include "report/tables.hpp"
+#include "report/text.hpp"
 
 namespace bench {
 namespace {

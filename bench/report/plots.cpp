@@ -1,13 +1,12 @@
-#include "report/plots.hpp"
-
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <array>
 #include <cmath>
 
-#include "report/prose.hpp"
+#include "report/page.hpp"
 #include "report/svg.hpp"
+#include "report/text.hpp"
 
 namespace bench {
 namespace {

@@ -1,12 +1,11 @@
-#include "report/prose.hpp"
-
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <map>
 #include <regex>
 
-#include "common/target.hpp"
+#include "common/verdict.hpp"
+#include "report/text.hpp"
 #include "text/text.hpp"
 
 namespace bench {

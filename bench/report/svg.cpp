@@ -6,7 +6,7 @@
 #include <array>
 #include <cmath>
 
-#include "report/prose.hpp"
+#include "report/text.hpp"
 
 namespace bench {
 namespace {

@@ -1,11 +1,10 @@
-#include "report/tables.hpp"
-
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <ranges>
 
 #include "common/verdict.hpp"
+#include "report/text.hpp"
 
 namespace bench {
 namespace {

@@ -3,15 +3,34 @@
 
 #include <netinet/in.h>
 
+#include <cstddef>
 #include <functional>
+#include <span>
+#include <string_view>
 
-#include "common/figures.hpp"
+#include "common/results.hpp"
 #include "common/shape.hpp"
 #include "live/interrupt.hpp"
 #include "serve/cpus.hpp"
-#include "serve/protocols.hpp"
 
 namespace bench::serve {
+
+// What the load generator knows of each protocol.
+struct Protocol {
+  std::string_view name;
+  std::string_view description;
+
+  // Of the answer with which the bytes begin, or zero if too few have come to tell.
+  std::size_t (*answer_size)(std::string_view received);
+
+  // With no request, each is a new message of serve/echo.hpp, and must come back unchanged.
+  std::string_view request{};
+  std::string_view expected{};  // in the first answer, which all the others must repeat
+  bool may_refuse = false;      // with an answer that lacks it
+};
+
+// The first is `echo`.
+std::span<const Protocol> protocols() noexcept;
 
 inline constexpr unsigned most_connections = 25'000;  // a client has about 28,000 ports
 

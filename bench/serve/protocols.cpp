@@ -1,9 +1,8 @@
-#include "serve/protocols.hpp"
-
 #include <array>
 #include <charconv>
 
 #include "serve/echo.hpp"
+#include "serve/load.hpp"
 
 namespace bench::serve {
 namespace {

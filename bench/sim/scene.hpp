@@ -1,8 +1,8 @@
 // A workload being simulated: the engine, and the data that its fibers refer to.
 #pragma once
 
-#include "common/job.hpp"
 #include "common/tally.hpp"
+#include "common/workloads.hpp"
 #include "sim/engine.hpp"
 
 namespace bench::sim {
@@ -36,8 +36,7 @@ class Scene {
   Engine engine;  // last, since its fibers use the rest until it ends
 };
 
-// Each spawns the job's fibers.
+// Spawns the job's fibers.
 void prepare(Scene& scene, const Job& job);
-void add_data_clients(Scene& scene, const DataPlan& plan, unsigned clients);
 
 }  // namespace bench::sim

@@ -6,8 +6,8 @@
 #include <cstring>
 #include <deque>
 
-#include "live/installed.hpp"
-#include "report/prose.hpp"
+#include "live/child.hpp"
+#include "report/text.hpp"
 
 namespace bench {
 namespace {

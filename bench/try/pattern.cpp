@@ -4,7 +4,7 @@
 
 #include <optional>
 
-#include "report/prose.hpp"
+#include "report/text.hpp"
 #include "text/text.hpp"
 
 namespace bench {

@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include "live/stage.hpp"
-#include "report/prose.hpp"
+#include "report/text.hpp"
 #include "try/processes.hpp"
 
 namespace bench {

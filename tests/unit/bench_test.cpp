@@ -5,8 +5,8 @@
 #include <thread>
 
 #include "common/names.hpp"
-#include "common/statistics.hpp"
 #include "common/tally.hpp"
+#include "common/verdict.hpp"
 #include "common/workloads.hpp"
 #include "live/event_counter.hpp"
 #include "os/mapping.hpp"

@@ -4,7 +4,6 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
-#include "common/target.hpp"
 #include "live/conditions.hpp"
 #include "report/answers.hpp"
 

@@ -1,7 +1,7 @@
-#include "sim/kernel/balance.hpp"
-
 #include <algorithm>
 #include <span>
+
+#include "sim/kernel/system.hpp"
 
 namespace bench::sim::kernel {
 namespace {

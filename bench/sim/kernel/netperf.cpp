@@ -5,8 +5,7 @@
 #include <utility>
 
 #include "common/random.hpp"
-#include "sim/kernel/balance.hpp"
-#include "sim/kernel/wakeup.hpp"
+#include "sim/kernel/system.hpp"
 
 namespace bench::sim::kernel {
 namespace {

@@ -96,4 +96,29 @@ void migrate(Task& task, RunQueue& to) noexcept;
 // Folds one tick into the task's averages, and its CPU's.
 void age(Task& task) noexcept;
 
+// Where the kernel puts a task that another in its LLC wakes: select_task_rq_fair().
+//
+// wake_wide() is left out, since it is never true of tasks that each wake only the other.
+
+struct Choice {
+  RunQueue* cpu = nullptr;
+  unsigned scanned = 0;  // CPUs that the scan of the LLC looked at
+};
+
+Choice choose_cpu(Task& wakee, const Task& waker, const Features& features, Instant now) noexcept;
+
+// The kernel's load balancer, cut down: an idle CPU takes a waiting task from the longest queue of
+// its core or its LLC. Every task has run too recently to count as cold, so it leaves its core only
+// after repeated failures. Nothing crosses LLCs, and a busy CPU takes nothing.
+
+// newidle_balance(), which skips a domain that costs more than the CPU usually idles. Returns the
+// time that it takes.
+Duration balance_newly_idle(RunQueue& cpu, const Costs& costs);
+
+// The periodic balance, which also renews the LLC's scan limit.
+void balance_at_tick(RunQueue& cpu, const Features& features, Instant now);
+
+// SIS_UTIL: falls with the square of the LLC's utilisation, to nothing at 85%.
+std::size_t scan_limit_for(const Llc& llc) noexcept;
+
 }  // namespace bench::sim::kernel

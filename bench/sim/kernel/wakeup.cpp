@@ -1,7 +1,7 @@
-#include "sim/kernel/wakeup.hpp"
-
 #include <algorithm>
 #include <utility>
+
+#include "sim/kernel/system.hpp"
 
 namespace bench::sim::kernel {
 namespace {

@@ -1,4 +1,4 @@
-#include "cli/flags.hpp"
+#include "cli/commands.hpp"
 
 namespace bench {
 namespace {

@@ -1,4 +1,4 @@
-// Results in sentences, for a terminal or a page.
+// Results in sentences and in tables, for a terminal or a page.
 #pragma once
 
 #include <functional>
@@ -40,5 +40,23 @@ void for_each_line(std::istream&& text, const std::function<void(const std::stri
 
 // Broken between words, into lines of up to `width` bytes unless one word is longer.
 std::vector<std::string> wrapped(std::string_view text, std::size_t width);
+
+// --- A comparison as rows of text. The first row is the heading ---
+
+using Row = std::vector<std::string>;
+using Table = std::vector<Row>;
+
+// Columns that say nothing for this comparison are left out.
+Table figures_table(const Comparison& comparison);
+
+// The first contender's figure over each other's, with a column for each metric.
+Table ratios_table(const Comparison& comparison);
+
+// Where wakeups went and how reservations ended, and which rule decided: a row for each policy.
+Table locality_table(const Comparison& comparison);
+Table decisions_table(const Comparison& comparison);
+
+// Of the simulated scheduler.
+Table costs_table(const Comparison& comparison);
 
 }  // namespace bench

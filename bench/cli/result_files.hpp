@@ -17,8 +17,9 @@ Json json_document(bool simulated);
 std::string to_text(const Json& document);
 
 std::string to_json(Results results);
+std::string to_csv(const Results& results);  // a row for each round
 
-// Reads what that wrote. Throws std::runtime_error, naming the file and the cause.
+// Reads what to_json() wrote. Throws std::runtime_error, naming the file and the cause.
 Results read_results(const std::filesystem::path& file);
 
 }  // namespace bench
