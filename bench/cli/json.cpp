@@ -59,12 +59,13 @@ void describe(const Field& field, Series& series, unsigned workers) {
     item["end_ns"].bind(slice.end, nanos(timeline_length));
     if (item.has("moved")) item.member("moved", slice.moved);
   });
-  if (field.is_read || series.each_wakeup.scheduler == Duration::zero()) return;
-  const Field cost = field["each_wakeup"];
-  cost.member("scheduler_ns", series.each_wakeup.scheduler);
-  cost.member("sharing_ns", series.each_wakeup.sharing);
-  cost.member("waking_ns", series.each_wakeup.waking);
-  cost.member("spinning_ns", series.each_wakeup.spinning);
+  const Account& cost = series.each_wakeup;
+  if (cost.scheduling() == Duration::zero()) return;
+  field.derive({{"each_wakeup",
+                 {{"scheduler_ns", cost.scheduling().count()},
+                  {"sharing_ns", cost.sharing.count()},
+                  {"waking_ns", cost.waking.count()},
+                  {"spinning_ns", cost.spinning.count()}}}});
 }
 
 void describe(const Field& field, Shape& shape) {

@@ -9,9 +9,9 @@
 namespace bench {
 namespace {
 
-WakeupCost for_each_wakeup(const sim::Account& account, const hearth::Stats& stats) {
+Account for_each_wakeup(const Account& account, const hearth::Stats& stats) {
   const auto count = std::max<Duration::rep>(static_cast<Duration::rep>(stats.wakeups), 1);
-  return {account.scheduling() / count, account.switching / count, account.sharing / count,
+  return {account.working / count, account.switching / count, account.sharing / count,
           account.waking / count, account.spinning / count};
 }
 

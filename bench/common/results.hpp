@@ -78,13 +78,15 @@ struct Slice {
 inline constexpr Duration timeline_length = std::chrono::microseconds{500};
 inline constexpr unsigned timeline_workers = 8;
 
-// The simulated CPUs' time for each wakeup, outside the fibers.
-struct WakeupCost {
-  Duration scheduler;  // the sum of the next three
-  Duration switching;
-  Duration sharing;
-  Duration waking;
-  Duration spinning;
+// Where the simulated CPUs' time went.
+struct Account {
+  [[nodiscard]] Duration scheduling() const noexcept { return switching + sharing + waking; }
+
+  Duration working{};    // in fibers
+  Duration switching{};  // from one to the next
+  Duration sharing{};    // waiting for the scheduler's lines
+  Duration waking{};     // in the system calls that park and unpark
+  Duration spinning{};
 };
 
 // One policy's or one peer's rounds.
@@ -99,7 +101,7 @@ struct Series {
   Migrations migrations{};
   std::vector<Slice> timeline{};
   bool has_counters = !is_peer;  // in its rounds
-  WakeupCost each_wakeup{};      // if it was simulated
+  Account each_wakeup{};         // if it was simulated
 };
 
 struct Comparison {

@@ -3,9 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cmath>
-#include <cstddef>
-#include <numbers>
+#include <boost/math/distributions/binomial.hpp>
 #include <regex>
 #include <stdexcept>
 
@@ -22,15 +20,9 @@ double median(std::vector<double> values) {
 // The number of values below the true median is binomial. Each end gives up as many as it can while
 // its tail stays within half of the error.
 std::optional<Interval> median_interval(std::vector<double> values, double error) {
-  const auto n = static_cast<double>(values.size());
-  double log_chance = -n * std::numbers::ln2;
-  double tail = std::exp(log_chance);
+  const boost::math::binomial below{static_cast<double>(values.size())};
   std::size_t rank = 0;
-  while (tail <= error / 2) {
-    const auto k = static_cast<double>(++rank);
-    log_chance += std::log((n - k + 1) / k);
-    tail += std::exp(log_chance);
-  }
+  while (cdf(below, rank) <= error / 2) ++rank;
   if (rank == 0) return std::nullopt;
   std::ranges::sort(values);
   return Interval{values[rank - 1], values[values.size() - rank]};
@@ -146,9 +138,14 @@ Target::Target(std::string given) : text{std::move(given)} {
 
 std::string_view Target::outcome(const Comparison& comparison) const {
   if (comparison.skipped.contains(rival)) return not_shown;
-  const auto other = std::ranges::find(comparison.series, rival, &Series::name);
-  if (other == comparison.series.end())
-    throw std::invalid_argument{"a target names " + rival + ", which is no contender"};
+  const std::span rivals = std::span{comparison.series}.subspan(1);
+  const auto other = std::ranges::find(rivals, rival, &Series::name);
+  if (other == rivals.end()) {
+    std::vector<std::string> names;
+    for (const Series& each : rivals) names.push_back(each.name);
+    throw std::invalid_argument{"the target " + text + " names no rival" +
+                                (names.empty() ? "" : "; there are " + listed(names))};
+  }
   const std::optional<Ratio> ratio = ratio_of(comparison.series.front(), *other, metric);
   if (!ratio || !ratio->interval) return not_shown;
   const auto holds = [this](double end) { return is_ceiling ? end <= bound : end >= bound; };

@@ -1,9 +1,7 @@
 #include "live/match.hpp"
 
-#include <algorithm>
 #include <atomic>
 #include <hearth/hearth.hpp>
-#include <span>
 #include <vector>
 
 #include "api/access.hpp"
@@ -12,19 +10,6 @@
 #include "live/work.hpp"
 
 namespace bench {
-namespace {
-
-void check_rivals(std::span<const Contender> rivals, const std::vector<std::string>& targets) {
-  std::vector<std::string> names;
-  for (const Contender& rival : rivals) names.push_back(rival.name);
-  for (const std::string& text : targets) {
-    if (std::ranges::count(names, Target{text}.rival) != 0) continue;
-    throw std::invalid_argument{"the target " + text + " names no rival" +
-                                (names.empty() ? "" : "; there are " + listed(names))};
-  }
-}
-
-}  // namespace
 
 // Two pinned fibers take turns. They wait by yielding, since a worker that parked would lose its
 // cache for reasons that have nothing to do with the move.
@@ -62,12 +47,14 @@ std::size_t l2_bytes(const hearth::Runtime& runtime) noexcept {
 }
 
 void Match::hold(const Interrupt& interrupt, const std::function<bool(unsigned)>& go_on) {
-  check_rivals(std::span{contenders}.subspan(1), result.targets);
   std::vector<Series> all;
   for (const Contender& contender : contenders) {
     all.push_back({contender.name, contender.is_peer(), {}, contender.version(interrupt)});
     all.back().has_counters &= contender.command.empty();
   }
+  // A target that names no rival is refused before anything runs.
+  for (const std::string& text : result.targets)
+    std::ignore = Target{text}.outcome({{}, {}, {}, {}, {}, all});
   const auto is_skipped = [&](const Series& series) {
     return result.skipped.contains(series.name);
   };

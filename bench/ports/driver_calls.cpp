@@ -30,10 +30,10 @@ Call connect(const std::string& driver, const catalog::Settings& settings) {
 }
 
 struct Caller {
-  template <class Way>
-  void loop(const std::atomic<bool>& is_over, Way way) {
+  void loop(const std::atomic<bool>& is_over, bool is_on_fiber) {
     while (!is_over) {
-      if (!way(call)) throw std::runtime_error{"a wrong answer"};
+      if (!(is_on_fiber ? hearth::cooperative(call).value() : call()))
+        throw std::runtime_error{"a wrong answer"};
       done.store(done.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
     }
   }
@@ -81,13 +81,10 @@ int main(int argc, char** argv) try {
   std::atomic<bool> is_over = false;
   std::optional<hearth::Runtime> runtime;
   if (way != "threads") runtime.emplace();
-  const auto make = [plainly = !runtime](const Call& call) {
-    return plainly ? call() : hearth::cooperative(call).value();
-  };
   std::vector<std::future<void>> threads;
   std::vector<hearth::Task<void>> fibers;
   for (Caller& caller : callers) {
-    const auto loop = [&] { caller.loop(is_over, make); };
+    const auto loop = [&] { caller.loop(is_over, runtime.has_value()); };
     if (runtime) {
       fibers.push_back(runtime->spawn(loop));
     } else {

@@ -118,9 +118,9 @@ Table decisions_table(const Comparison& comparison) {
 Table costs_table(const Comparison& comparison) {
   Table table{{"", "scheduler", "= switching", "+ cache lines", "+ parking", "idle spinning"}};
   for (const Series& series : comparison.series) {
-    const WakeupCost& c = series.each_wakeup;
+    const Account& c = series.each_wakeup;
     Row& row = table.emplace_back(Row{series.name});
-    for (const Duration time : {c.scheduler, c.switching, c.sharing, c.waking, c.spinning})
+    for (const Duration time : {c.scheduling(), c.switching, c.sharing, c.waking, c.spinning})
       row.push_back(format_duration(time));
   }
   return table;

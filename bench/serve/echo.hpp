@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <array>
+#include <boost/endian/conversion.hpp>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -34,10 +35,8 @@ inline std::string_view name_of(Reading reading) noexcept {
 
 // With its prefix, at which `bytes` must begin.
 inline std::size_t message_size(std::span<const std::byte> bytes) noexcept {
-  std::size_t body = 0;
-  for (std::size_t i = 0; i < prefix_bytes; ++i) {
-    body |= std::to_integer<std::size_t>(bytes[i]) << (8 * i);
-  }
+  const std::size_t body =
+      boost::endian::load_little_u32(reinterpret_cast<const unsigned char*>(bytes.data()));
   return prefix_bytes + std::min(body, longest_body);
 }
 

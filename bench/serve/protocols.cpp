@@ -17,10 +17,8 @@ std::size_t size_of_line(std::string_view received) { return received.find('\n')
 
 std::size_t size_of_frame(std::string_view received) {
   if (received.size() < prefix_bytes) return 0;
-  std::size_t body = 0;
-  for (const char byte : received.substr(0, prefix_bytes))
-    body = (body << 8U) | static_cast<unsigned char>(byte);
-  return prefix_bytes + body;
+  return prefix_bytes +
+         boost::endian::load_big_u32(reinterpret_cast<const unsigned char*>(received.data()));
 }
 
 std::size_t size_of_response(std::string_view received) {

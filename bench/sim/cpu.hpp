@@ -6,7 +6,6 @@
 // hands for one writer at a time, so writers also queue for it.
 #pragma once
 
-#include <atomic>
 #include <exception>
 #include <functional>
 #include <queue>
@@ -14,7 +13,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "common/shape.hpp"
+#include "common/results.hpp"
 #include "fiber/stack_pool.hpp"
 #include "fiber/switch.hpp"
 #include "sim/costs.hpp"
@@ -23,17 +22,6 @@ namespace bench::sim {
 
 namespace detail = hearth::detail;
 using detail::never;
-
-// Where the CPUs' time went.
-struct Account {
-  [[nodiscard]] Duration scheduling() const noexcept { return switching + sharing + waking; }
-
-  Duration working{};    // in fibers
-  Duration switching{};  // from one to the next
-  Duration sharing{};    // waiting for the scheduler's lines
-  Duration waking{};     // in the system calls that park and unpark
-  Duration spinning{};
-};
 
 class Cpu;
 

@@ -3,16 +3,21 @@
 from collections.abc import Iterator, Mapping
 
 from machines import SIXTEEN_LLCS, TWO_SOCKETS, simulate
-from study import bench, change, in_parallel, table
+from study import Json, bench, change, in_parallel, table
 
 LOADS = [25, 50, 75, 100, 125, 150, 175, 200]
 BRIEF = {"warm_up": "4ms", "duration": "4ms"}
 
 
+def gain(on: Json, off: Json, with_p99: bool = False) -> str:
+    p99 = f", p99 {change(on['p99_ns'], off['p99_ns'])}" if with_p99 else ""
+    return change(on["throughput"], off["throughput"]) + p99
+
+
 def sis_cache_cell(flags: Mapping[str, object]) -> str:
     found = bench("sis-cache", **flags)
     off, on = found["without"], found["with"]
-    return f"{change(on['throughput'], off['throughput'])}; {off['moved_share']:.0%} → {on['moved_share']:.1%}"
+    return f"{gain(on, off)}; {off['moved_share']:.0%} → {on['moved_share']:.1%}"
 
 
 def sis_cache() -> Iterator[str]:
@@ -34,10 +39,7 @@ def reservation_row(workload: str, topology: str, name: str) -> list[str]:
         timing = {} if workload == "schbench" else BRIEF
         policies = ["reserve-only", "previous-first"]
         on, off = simulate(workload, topology, policies, load=load, **timing)
-        text = change(on["throughput"], off["throughput"])
-        if workload == "schbench":
-            text += f", p99 {change(on['p99_ns'], off['p99_ns'])}"
-        return f"{text}; {off['moved_share']:.0%} → {on['moved_share']:.0%}"
+        return f"{gain(on, off, workload == 'schbench')}; {off['moved_share']:.0%} → {on['moved_share']:.0%}"
 
     return [f"`{workload}`, {name}", *in_parallel(cell, LOADS)]
 
@@ -48,18 +50,14 @@ def whole_cores_row(load: int) -> list[str]:
         ["default", "default,whole_cores=off"],
     ]
     results = [simulate("build", TWO_SOCKETS, pair, load=load) for pair in pairs]
-    return [f"{load}%", *(change(on["throughput"], off["throughput"]) for on, off in results)]
+    return [f"{load}%", *(gain(on, off) for on, off in results)]
 
 
 def groups_row(case: tuple[str, str, str, int]) -> list[str]:
     workload, topology, name, handlers = case
     policies = [f"default,groups={mode}" for mode in ("off", "wakeup", "balance")]
     off, *modes = simulate(workload, topology, policies, handlers=handlers)
-    cells = [
-        f"{change(m['throughput'], off['throughput'])}, p99 {change(m['p99_ns'], off['p99_ns'])}"
-        for m in modes
-    ]
-    return [f"`{workload}` × {handlers}, {name}", *cells]
+    return [f"`{workload}` × {handlers}, {name}", *(gain(on, off, with_p99=True) for on in modes)]
 
 
 def parts() -> Iterator[str]:

@@ -8,7 +8,6 @@
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 
-#include <algorithm>
 #include <array>
 #include <climits>
 #include <csignal>
