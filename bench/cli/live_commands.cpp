@@ -29,13 +29,12 @@ class Sweep {
   explicit Sweep(const std::string& text) : name_{text.substr(0, text.find('='))} {
     const std::map<std::string, std::string> usual{{"handlers", "1,2,8,64"},
                                                    {"hogs", "0,1,2,4"},
-                                                   {"load", "25,50,75,100,125,150,175,200"},
                                                    {"state", "16KiB,64KiB,256KiB,1MiB"},
                                                    {"think", "5us,20us,100us,500us"},
                                                    {"rate", ""}};
     if (!usual.contains(name_)) {
       throw std::invalid_argument{
-          "choose handlers, hogs, load, state, think or rate, as in think=5us,50us"};
+          "choose handlers, hogs, state, think or rate, as in think=5us,50us"};
     }
     if (name_ == "rate" && text == name_) return;
     std::istringstream list{(text == name_ ? usual.at(name_) : text.substr(name_.size() + 1)) +
@@ -47,7 +46,7 @@ class Sweep {
   }
 
   // The usual rates are shares of `full_load`, which is called only for those.
-  [[nodiscard]] std::vector<Setting> settings(const Parameters& given, unsigned workers,
+  [[nodiscard]] std::vector<Setting> settings(const Parameters& given,
                                               const std::function<double()>& full_load) const {
     if (name_.empty()) return {{given, std::nullopt}};
     std::vector<Setting> all;
@@ -56,22 +55,12 @@ class Sweep {
       for (const double share : {0.1, 0.25, 0.5, 0.75, 0.9, 1.1})
         all.push_back(at(given, fmt::format("{:.0f}", std::max(1.0, share * full))));
     }
-    // On a small machine, neighbouring loads come to the same count.
-    for (unsigned before = 0; const std::string& value : values_) {
-      Setting setting = at(given, value);
-      const unsigned count = Shape{setting.parameters, workers}.count(0);
-      if (std::exchange(before, count) != count || name_ != "load") {
-        all.push_back(std::move(setting));
-      } else if (count * 100.0 == workers * setting.parameters.load.value_or(0)) {
-        all.back() = std::move(setting);  // this one is exact
-      }
-    }
+    for (const std::string& value : values_) all.push_back(at(given, value));
     return all;
   }
 
  private:
   [[nodiscard]] Setting at(Parameters parameters, const std::string& value) const {
-    if (name_ == "load") parameters.handlers.reset();
     Comparison::Point point = set_parameter(parameters, name_, value);
     return {parameters, std::move(point)};
   }
@@ -99,7 +88,7 @@ struct LiveCommand {
     add_parameter_flag(command, experiment.parameters, "rate", "RATE",
                        "Offer this many requests a second in an open loop, such as 50k");
     add_value(command, "--sweep", "NAME[=VALUE,...]",
-              "Run at each value of one of those parameters", sweep,
+              "Run at each value of one of those parameters, except load", sweep,
               [](const std::string& given) { return Sweep{given}; });
     add_value(command, "--io", "epoll|uring", "The I/O back end", experiment.options.io, parse_io);
     schedule.add_flags(command);
@@ -136,15 +125,13 @@ struct LiveCommand {
   // once.
   std::vector<Workload> choose_workloads() {
     const hearth::Runtime probe{experiment.options};
-    workers = probe.workers();
     const std::vector<Workload> known = workloads(Workload::Runs::live);
     std::vector<Workload> wanted = names.empty() ? known : std::vector<Workload>{};
     for (const std::string& name : names) wanted.push_back(find_named(known, "workload", name));
     std::vector<Workload> chosen;
     for (const Workload& workload : wanted) {
       try {
-        for (const Setting& setting :
-             sweep.settings(experiment.parameters, workers, [] { return 1; }))
+        for (const Setting& setting : sweep.settings(experiment.parameters, [] { return 1; }))
           check(workload, setting.parameters, probe);
         chosen.push_back(workload);
       } catch (const std::invalid_argument& reason) {
@@ -161,7 +148,7 @@ struct LiveCommand {
       own.parameters.rate.reset();
       return compare(workload, own, recorder.interrupt).full_load(recorder.interrupt);
     };
-    for (const Setting& setting : sweep.settings(experiment.parameters, workers, closed_loop)) {
+    for (const Setting& setting : sweep.settings(experiment.parameters, closed_loop)) {
       own.parameters = setting.parameters;
       Match match = compare(workload, own, recorder.interrupt);
       match.result.point = setting.point;
@@ -177,7 +164,6 @@ struct LiveCommand {
       {}, {}, {}, {std::chrono::milliseconds{30}, std::chrono::milliseconds{100}}};
   Sweep sweep;
   Destination destination;
-  unsigned workers = 0;
 };
 
 }  // namespace

@@ -28,13 +28,13 @@ struct Figures {
   Duration p90{};
   Duration p99{};
   Duration p999{};
-  Duration wakeup_p50{};  // these two and `bytes_per_task` are only in older files
+  Duration wakeup_p50{};  // these two and the two optional ones are only in older files
   Duration wakeup_p99{};
   Duration longest_pause{};  // between two answers to one client
   Duration cpu_per_request{};
   double cpus = 0;  // CPU time for each second
   std::optional<double> bytes_per_task;
-  std::optional<double> cache_misses;  // for each request, where the machine counts them
+  std::optional<double> cache_misses;  // for each request
   hearth::Stats stats;
 };
 

@@ -9,7 +9,6 @@
 #include "api/access.hpp"
 #include "live/child.hpp"
 #include "live/data_service.hpp"
-#include "live/event_counter.hpp"
 #include "live/match.hpp"
 #include "live/programs.hpp"
 
@@ -50,8 +49,7 @@ void prepare(Stage& stage) {
 }
 
 struct Snapshot {
-  Snapshot(const hearth::Runtime& runtime, const EventCounter& counter)
-      : cache_misses{counter.read()}, stats{runtime.stats()} {
+  explicit Snapshot(const hearth::Runtime& runtime) : stats{runtime.stats()} {
     namespace detail = hearth::detail;
     const detail::Scheduler& scheduler = detail::RuntimeAccess::scheduler(runtime);
     for (unsigned to = 0; to < runtime.workers(); ++to) {
@@ -61,7 +59,6 @@ struct Snapshot {
     }
   }
 
-  std::optional<std::uint64_t> cache_misses;
   hearth::Stats stats;
   std::vector<std::uint32_t> arrivals;  // a row for each worker, or none
 };
@@ -102,31 +99,24 @@ Figures run_trial(const Job& job, const hearth::Options& options, const Interrup
   ::malloc_trim(0);  // so that no trial inherits the pages of an earlier one
   Stage stage{job};
   prepare(stage);
-  const EventCounter counter;
   hearth::Runtime runtime{options};
   const Window& window = stage.tally.window = job.shape.timing.from(Clock::now());
 
   hearth::Task<void> actors = start_actors(runtime, stage);
   interrupt.wait(window.begin);
   const CpuMeter meter;
-  const Snapshot first{runtime, counter};
+  const Snapshot first{runtime};
   interrupt.wait(window.end);
   const double cpus = meter.cpus();
-  const double length = seconds(Clock::now() - meter.began);
-  const Snapshot last{runtime, counter};
+  const Snapshot last{runtime};
   actors.cancel();
   actors.join();
 
-  Figures figures = stage.tally.figures(cpus, last.stats - first.stats);
-  if (first.cache_misses && last.cache_misses && figures.throughput > 0) {
-    figures.cache_misses = static_cast<double>(*last.cache_misses - *first.cache_misses) /
-                           (figures.throughput * length);
-  }
   for (unsigned i = 0; i < last.arrivals.size(); ++i) {
     const std::uint32_t count = last.arrivals[i] - first.arrivals[i];
     if (count != 0) migrations[{i % job.shape.workers, i / job.shape.workers}] += count;
   }
-  return figures;
+  return stage.tally.figures(cpus, last.stats - first.stats);
 }
 
 std::string without_policy(std::string description) {

@@ -148,8 +148,6 @@ class Live(unittest.TestCase):
         self.assertEqual((slow["contender"], slow["sweep_value"], fast["sweep_value"]),
                          ("default,spin=off", "50", "2000"))
         self.assertLess(float(slow["throughput"]), 1000)
-        loads = [result["sweep"]["value"] for result in results("tcp-rr", "--sweep", "load", "--policy=default")]
-        self.assertEqual(loads, [50, 100, 150, 200])
 
     def test_ctrl_c_keeps_what_finished(self):
         command = [BENCH, "run", "compute", "--sweep", "handlers=1,2", "--rounds", "40", "--json"]

@@ -2,14 +2,11 @@
 #include <gtest/gtest.h>
 
 #include <numeric>
-#include <thread>
 
 #include "common/names.hpp"
 #include "common/tally.hpp"
 #include "common/verdict.hpp"
 #include "common/workloads.hpp"
-#include "live/event_counter.hpp"
-#include "os/mapping.hpp"
 
 namespace bench {
 namespace {
@@ -61,18 +58,6 @@ TEST(Tally, ShowsAStarvedClientAsALongPause) {
   EXPECT_EQ(figures.throughput, 100);
   EXPECT_EQ(figures.longest_pause, 1s);
   EXPECT_EQ(figures.cpu_per_request, 10ms);
-}
-
-// Few virtual machines count cache misses, so this counts page faults by the same means.
-TEST(EventCounter, CountsOverThreadsThatStartLater) {
-  const EventCounter faults{PERF_TYPE_SOFTWARE, PERF_COUNT_SW_PAGE_FAULTS};
-  const std::optional<std::uint64_t> before = faults.read();
-  if (!before) GTEST_SKIP() << "no performance counters here";
-  const hearth::detail::os::Mapping pages{std::size_t{200} << 16U};
-  std::jthread{[&] {
-    for (std::size_t i = 0; i < 200; ++i) pages.data()[i << 16U] = std::byte{1};
-  }}.join();
-  EXPECT_GE(faults.read(), *before + 200);
 }
 
 TEST(Skew, PutsItsHeavyHandlersOnHalfTheWorkers) {
