@@ -6,6 +6,8 @@ from study import Row
 
 SIMPLER = ["previous-first", "never-migrate", "default,reservation=off"]
 BESIDE_SIMPLER = " ".join(f"--policy {policy}" for policy in ["default", *SIMPLER])
+IN_ORDER_OF_ARRIVAL = "default,warm_first=off"
+CROWD = f"serve crowd --cpus split --peer threads --policy default --policy {IN_ORDER_OF_ARRIVAL}"
 
 
 def row(name: str, words: str, *targets: str) -> Row:
@@ -19,9 +21,9 @@ def serving() -> Iterator[Row]:
                   f"serve sessions --cpus shared --connections {connections} --peer threads {BESIDE_SIMPLER}",
                   "throughput/threads>=1.1", *(f"throughput/{policy}>=1" for policy in SIMPLER))
     for connections in (32, 128):
-        yield row(f"a crowd, split, {connections}", f"serve crowd --cpus split --connections {connections}",
-                  "throughput/threads>=2")
-    yield row("a crowd, split, 64, at half load", "serve crowd --cpus split --rate 50%")
+        yield row(f"a crowd, split, {connections}", f"{CROWD} --connections {connections}", "throughput/threads>=2",
+                  f"p99/{IN_ORDER_OF_ARRIVAL}<=2")
+    yield row("a crowd, split, 64, at half load", f"{CROWD} --rate 50%", f"p99/{IN_ORDER_OF_ARRIVAL}<=1.1")
     for connections in (8, 64, 1000):
         echo = f"serve --connections {connections} --peer bare-epoll"
         yield row(f"echo, split, {connections}", f"{echo},threads --cpus split", "throughput/bare-epoll>=0.97")
