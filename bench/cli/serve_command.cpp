@@ -42,9 +42,8 @@ Contender other_build(const std::string& path) {
 std::optional<DataPlan> plan_for(const Traffic& traffic, unsigned connections,
                                  const Parameters& given) {
   constexpr std::size_t usual_state = std::size_t{64} << 10U;
-  constexpr std::chrono::microseconds usual_wait{20};
   if (!traffic.work) return std::nullopt;
-  DataPlan plan{*traffic.work, usual_state, given.think.value_or(usual_wait), given.only_reads};
+  DataPlan plan{*traffic.work, usual_state, {}, given.only_reads};
   if (plan.suits_threads()) {
     plan.state = traffic.l2s_of_state * l2_bytes(hearth::Runtime{{.workers = 1}}) / connections;
     plan.steps_per_ns = Arithmetic::measure_steps_per_ns();
@@ -82,8 +81,6 @@ struct ServeCommand {
              parse_offer);
     add_parameter_flag(command, data, "state", "SIZE",
                        "Of a session or a shard [as below, or 64KiB]");
-    add_parameter_flag(command, data, "think", "TIME",
-                       "The back end's mean time in `per-request` [20us]");
     add_access_flag(command, data);
     add_policy_flag(command, policies);
     add_list("--io", "epoll|uring,...", "hearth's I/O back ends", backends, parse_io);

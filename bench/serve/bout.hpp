@@ -23,11 +23,8 @@ inline constexpr auto traffics = std::to_array<Traffic>({
     {"crowd", "the same, but 64 share four times that", DataPlan::Request::session, 64, 4},
     {"uneven", "`echo` on 200, and 5 us of computing, or 10 ms for one request in 300",
      DataPlan::Request::uneven, 200},
-    {"per-request", "`echo`, and a new fiber waits for a back end and walks the session's state",
-     DataPlan::Request::per_request},
     {"shards", "`echo`, and a walk of one of 3 shards a worker, under its lock",
      DataPlan::Request::shards},
-    {"fan-out", "`echo`, and a fiber for each of 3 shards", DataPlan::Request::fan_out},
 });
 
 struct Bout {

@@ -36,10 +36,10 @@ def served(*arguments):
 class Serve(unittest.TestCase):
     def test_every_server_answers_every_shape(self):
         found = served("echo", "shards", "--peer", "all", "--reads", "exact")
-        found += served("per-request", "fan-out", "--io", "epoll")
+        found += served("shards", "--io", "epoll")
         found += served("--rate", "2k,10%", "--peer", "threads")
         self.assertEqual([result["workload"].split()[1] for result in found],
-                         ["echo,", "shards", "per-request", "fan-out", "echo,", "echo,"])
+                         ["echo,", "shards", "shards", "echo,", "echo,"])
         for result in found:
             for entry in result["policies"] + result["peers"]:
                 self.assertGreater(entry["throughput"], 0, result["workload"])
