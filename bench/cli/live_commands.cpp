@@ -125,7 +125,8 @@ struct LiveCommand {
   // once.
   std::vector<Workload> choose_workloads() {
     const hearth::Runtime probe{experiment.options};
-    const std::vector<Workload> known = workloads(Workload::Runs::live);
+    std::vector<Workload> known{workloads().begin(), workloads().end()};
+    std::erase_if(known, [](const Workload& each) { return each.runs != Workload::Runs::both; });
     std::vector<Workload> wanted = names.empty() ? known : std::vector<Workload>{};
     for (const std::string& name : names) wanted.push_back(find_named(known, "workload", name));
     std::vector<Workload> chosen;

@@ -24,9 +24,8 @@ namespace {
 void list_workloads() {
   fmt::print("Workloads\n");
   for (const bench::Workload& workload : bench::workloads()) {
-    constexpr std::array notes{" (live only)", " (simulated only)", ""};
     fmt::print("  {:<22}{}{}\n", workload.name, workload.description,
-               notes[static_cast<std::size_t>(workload.runs)]);
+               workload.runs == bench::Workload::Runs::both ? "" : " (simulated only)");
   }
   fmt::print("\nPeers\n");
   for (const bench::Contender& peer : bench::peers()) {

@@ -45,7 +45,7 @@ struct SimulateCommand {
   }
 
   [[nodiscard]] Comparison simulate() const {
-    const Workload workload = find_named(workloads(Workload::Runs::simulated), "workload", name);
+    const Workload workload = find_named(workloads(), "workload", name);
     if (std::max(parameters.handlers, parameters.hogs) > 100'000U)
       throw std::invalid_argument{"the simulator takes up to 100000 handlers, and as many hogs"};
     const hearth::detail::Topology topology{hearth::detail::settings_from(options).plan.threads};

@@ -57,7 +57,7 @@ void on_data(Job& job) {
               job.shape.parameters.only_reads};
 }
 
-void stateful(Job& job) {
+void service(Job& job) {
   job.state = job.shape.state;
   job.work = think_time(job, job.shape.run);
 }
@@ -92,9 +92,7 @@ constexpr auto all_workloads = std::to_array<Workload>({
     {"mixed", "batch fibers with warm state beside TCP pairs", both, 100, mixed, true},
     {"tcp-rr", "one-byte requests and responses over loopback", both, 100, tcp_rr, true},
 
-    {"staged", "warm handlers that wait four times for each request", live, 150, stateful},
-
-    {"service", "many clients of one service fiber", simulated, 1600, stateful},
+    {"service", "many clients of one service fiber", simulated, 1600, service},
     {"tbench", "file-server traffic over loopback", simulated, 100},
     {"hackbench", "groups of 20 senders and 20 receivers, on channels", simulated, 100},
     {"hackbench-pipes", "the same on pipes", simulated, 100},
@@ -113,12 +111,6 @@ Job Workload::job(const Shape& shape) const {
   return job;
 }
 
-std::vector<Workload> workloads(Workload::Runs way) {
-  std::vector<Workload> found;
-  for (const Workload& workload : all_workloads) {
-    if (way == both || workload.runs == both || workload.runs == way) found.push_back(workload);
-  }
-  return found;
-}
+std::span<const Workload> workloads() { return all_workloads; }
 
 }  // namespace bench

@@ -1,6 +1,7 @@
 // The workloads, each as the job that it comes to on a given machine, live or simulated.
 #pragma once
 
+#include <span>
 #include <string_view>
 #include <vector>
 
@@ -70,7 +71,7 @@ struct Job {
 };
 
 struct Workload {
-  enum class Runs : std::uint8_t { live, simulated, both };
+  enum class Runs : std::uint8_t { simulated, both };
 
   [[nodiscard]] Job job(const Shape& shape) const;
 
@@ -82,7 +83,7 @@ struct Workload {
   bool takes_rate = false;
 };
 
-// All of them, or those that can run in one way.
-std::vector<Workload> workloads(Workload::Runs way = Workload::Runs::both);
+// All of them run in the simulator, and some live too.
+std::span<const Workload> workloads();
 
 }  // namespace bench

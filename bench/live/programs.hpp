@@ -17,7 +17,6 @@ class Programs {
  public:
   static void prepare(Stage& stage) {
     if (stage.job.name == "tcp-rr") return pairs(stage, stage.job.state);
-    if (stage.job.name == "staged") return staged(stage);
     stage.job.name == "mixed" ? mixed(stage) : handlers(stage);
   }
 
@@ -45,33 +44,6 @@ class Programs {
     Duration interval_{};  // between its requests, on average
     Random random_;
   };
-
-  // Calls `step` for ever, or until it fails, and counts each call as a request.
-  template <class Step>
-  static void add_loop(Stage& stage, unsigned party, Client& client, Step step) {
-    stage.add(party, [&client, step]() mutable {
-      for (Instant began = Clock::now(); step();) {
-        const Instant now = Clock::now();
-        client.answered(std::exchange(began, now), now);
-      }
-    });
-  }
-
-  // A request waits for one back end after another, and only then walks its state.
-  static void staged(Stage& stage) {
-    static constexpr int waits = 4;
-    for (unsigned i = 0; i < stage.job.count; ++i) {
-      add_loop(stage, i, stage.tally.add_client(),
-               [&stage, &state = stage.make_state(stage.job.state),
-                random = Random{stage.next_seed()}]() mutable {
-                 for (int wait = 0; wait < waits; ++wait) {
-                   if (!R::sleep_until(Clock::now() + random.exponential(stage.job.work / waits)))
-                     return false;
-                 }
-                 return state.walk(), true;
-               });
-    }
-  }
 
   static void handlers(Stage& stage) {
     unsigned party = 0;
@@ -126,11 +98,15 @@ class Programs {
 
   static void mixed(Stage& stage) {
     for (unsigned i = 0; i < stage.job.hogs; ++i) {
-      add_loop(stage, i, stage.tally.add_background(),
-               [&state = stage.make_state(stage.job.state)] {
-                 state.walk();
-                 return R::maybe_yield();
-               });
+      stage.add(
+          i, [&client = stage.tally.add_background(), &state = stage.make_state(stage.job.state)] {
+            for (Instant began = Clock::now();;) {
+              state.walk();
+              if (!R::maybe_yield()) return;
+              const Instant now = Clock::now();
+              client.answered(std::exchange(began, now), now);
+            }
+          });
     }
     pairs(stage, 0);
   }

@@ -297,7 +297,7 @@ class Simulated(unittest.TestCase):
         self.assertEqual(list(first["each_wakeup"]), ["scheduler_ns", "sharing_ns", "waking_ns", "spinning_ns"])
 
     def test_runs_every_workload(self):
-        for line in (line for line in listed(0).values() if "live only" not in line):
+        for line in listed(0).values():
             result = bench("simulate", line.split()[0], "--json", *self.MACHINE)
             for entry in json.loads(result.stdout)["policies"]:
                 self.assertGreater(entry["throughput"], 0, line)
