@@ -8,6 +8,7 @@
 
 #include <exception>
 #include <functional>
+#include <hearth/detail/time.hpp>
 #include <queue>
 #include <tuple>
 #include <unordered_map>
