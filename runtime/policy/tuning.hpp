@@ -28,7 +28,7 @@ inline constexpr std::array move_quarters{0, 0, 1, 4, 16, 24};
 // --- Learning ---
 
 inline constexpr int memory = 8;  // an average moves 1 in this many of the way. From SIS_CACHE
-inline constexpr int quick_memory = 4;  // where samples are rare, or must show soon. Ping-pong
+inline constexpr int quick_memory = 4;  // where samples are rare, or must show soon
 inline constexpr int long_memory = 32;  // where they vary widely, as visits and cold starts do
 inline constexpr Duration short_sleep = 500us;  // longer ones halve the average. From SIS_CACHE
 // A run counts for at most this many times the average, plus the allowance. `tcp-rr`.
@@ -49,8 +49,8 @@ inline constexpr int allowance_quarters = 3;
 
 // A fiber goes by its kind's move cost for this many runs, and teaches its kind if it ends in them.
 inline constexpr std::uint8_t youth = 32;
-inline constexpr int dearest_move =
-    8;  // times a kind's usual life: stolen tasks may be larger ones
+// A kind's move costs at most so many of its usual lives, since stolen tasks may be larger ones.
+inline constexpr int dearest_move = 8;
 // A worker tells a kind of one life in this long for each worker that there is, and looks at what
 // the others have told it at least this often.
 inline constexpr Duration kind_sample_spacing = 8us;
@@ -68,13 +68,13 @@ inline constexpr Duration line_probe_period = 500us;
 inline constexpr unsigned first_trial = 16;
 inline constexpr int trial_visits = 32;
 inline constexpr int trial_rarity = 128;
-inline constexpr int queues_outwaited =
-    4;  // of its home's usual, by a visit that no thief can help
+// A visit that no thief can help waits for so many of its home's usual queues.
+inline constexpr int queues_outwaited = 4;
 inline constexpr Duration home_period = 8ms;  // between looks at whether a home should move
 
 // --- Reading the clock ---
 
-// Fibers with shorter runs are timed by sampling, since two clock reads would show. Ping-pong.
+// Fibers with shorter runs are timed by sampling, since two clock reads would show.
 inline constexpr Duration brief_run = 1us;
 // About how long a worker runs such fibers between clock reads, and the most runs that may be.
 inline constexpr Duration untimed_span = 4us;
@@ -83,7 +83,7 @@ inline constexpr unsigned untimed_runs = 95;
 inline constexpr unsigned first_stride = 4;
 inline constexpr unsigned longest_stride = 64;
 // How often the monitor cuts those counts short, at the price of a thread's wake, and the reads
-// that a worker must save in a balance period to repay that. `yield`.
+// that a worker must save in a balance period to repay that.
 inline constexpr Duration monitor_period = 1ms;
 inline constexpr unsigned reads_worth_skipping = 1024;
 
@@ -93,12 +93,13 @@ inline constexpr unsigned reads_worth_skipping = 1024;
 // lands on, whose own fiber may be about to wake. Counted once, one cold run outlasts the patience
 // of the fiber behind it, and each move causes another. `warm`.
 inline constexpr int move_weight = 2;
-// A waker that usually blocks within this long of a wakeup is "about to block". Ping-pong.
+// A waker that usually blocks within this long of a wakeup is "about to block". A few
+// handoffs fit in it, and hardly any other work.
 inline constexpr Duration about_to_block = 2us;
-// How long a chain of handoffs may keep the queue waiting. Ping-pong with 64 pairs.
+// How long a chain of handoffs may keep the queue waiting: half a minimum run.
 inline constexpr Duration handoff_budget = 50us;
 // The least patience of a fiber that is next to run. It must exceed `untimed_span`, by which its
-// due time may be stale. Ping-pong.
+// due time may be stale.
 inline constexpr Duration handoff_patience = 8us;
 inline constexpr Duration wake_grace = 50us;  // more patience for an idle worker: its slowest wake
 inline constexpr int reserved_thief_delay = 2;         // times a fiber's patience. `visitors`
@@ -162,8 +163,8 @@ inline constexpr int searchers_per_shard = 2;
 inline constexpr Duration look_period = 1us;
 inline constexpr Duration slow_look_period = 16us;  // between requests to be a searcher
 inline constexpr Duration far_look_period = 40us;   // between looks at another shard
-inline constexpr Duration unlist_after =
-    100us;  // with no idle worker, until far searches skip a shard
+// Far searches skip a shard that has had no idle worker for this long.
+inline constexpr Duration unlist_after = 100us;
 // How often busy workers are swept, and how long a far watcher goes on once all have parked.
 inline constexpr Duration watch_period = 200us;
 inline constexpr Duration watch_linger = 1ms;
@@ -198,6 +199,7 @@ inline constexpr Duration trim_period = 1s;  // memory unneeded for this long go
 // How long a run may keep a worker from its I/O before another serves that.
 inline constexpr Duration io_patience = 4us;
 inline constexpr unsigned poll_batch = 64;  // the most descriptors that one poll takes
+// Behind so many fibers, a batch of sends is worth more than a handoff to the other end.
 inline constexpr std::size_t swamped_queue = 8;
 // A batch of sends gathers for between these, and is worth starting if so many runs fit. MariaDB.
 inline constexpr Duration shortest_send_window = 50us;

@@ -73,7 +73,7 @@ class Choice {
         best_{last_, Reason::queued, patience_of(policy, wakeup.record)} {}
 
   Placement make(bool may_hand_off) noexcept {
-    if (may_hand_off && weigh_handoff()) return best_;
+    if (may_hand_off && wakeup_.waker && weigh_handoff(*wakeup_.waker)) return best_;
     if (wakeup_.pinned || policy_.placement == Policy::Placement::fixed)
       return {last_, Reason::pinned};
     if (const WorkerId inside = in_groups_llc(); inside != no_worker)
@@ -83,7 +83,8 @@ class Choice {
     Search search{policy_, view_, last_, wakeup_.here};
     const bool is_idle = search.origin_is_idle();
     const bool is_strict = policy_.reservation == Policy::Reservation::strict;
-    if (is_idle && !(is_strict && costs_.overstays(last_))) {
+    const bool is_barred = is_strict && costs_.overstays(last_);
+    if (is_idle && !is_barred) {
       if (const WorkerId first = packing_place(); first != no_worker)
         return {.worker = first, .reason = Reason::searched, .packs = true};
       weigh({last_, Reason::last_worker});
@@ -92,9 +93,8 @@ class Choice {
       weigh(nearest(search));
     weigh_faster_cores(search);
     if (policy_.pack && !is_strict) weigh_spinning();
-    if (!is_idle && policy_.wait_warm &&
-        !(best_.reason == Reason::handoff && last_ == wakeup_.here))
-      weigh_waiting();
+    const bool is_next_there = best_.reason == Reason::handoff && last_ == wakeup_.here;
+    if (!is_idle && policy_.wait_warm && !is_next_there) weigh_waiting();
     return best_;
   }
 
@@ -111,8 +111,7 @@ class Choice {
 
   // The waker's worker is a candidate if the waker is about to block, and if the move costs less
   // than the wake that it saves. Returns whether it harms nobody, for then none is cheaper.
-  bool weigh_handoff() noexcept {
-    const Waker& waker = *wakeup_.waker;
+  bool weigh_handoff(const Waker& waker) noexcept {
     if (waker.record != nullptr && waker.record->run_after_wake() > tuning::about_to_block)
       return false;
     const bool stays = last_ == wakeup_.here;
@@ -258,7 +257,7 @@ Placement place(const Policy& policy, const V& view, const Wakeup& wakeup) noexc
     const WorkerId core = upgrade(policy, view, wakeup);
     if (core != no_worker) return {core, Reason::better_core};
   }
-  return Choice{policy, view, wakeup}.make(policy.handoff && wakeup.waker);
+  return Choice{policy, view, wakeup}.make(policy.handoff);
 }
 
 // Claims the idle worker that was chosen, choosing again while other wakers get there first.

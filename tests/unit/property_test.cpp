@@ -176,10 +176,11 @@ TEST(Property, AWorkerThatIsAwakeWithdrawsItsReservationWithItsWindow) {
       const auto& set = engine.shared().idle_set;
       for (const SimWorker& worker : world.workers()) {
         const ShardId shard = worker.seat.shard;
-        const Mask awake = set.idle(shard) & ~engine.shared().watch.parked(shard);
-        if ((set.reserved(shard) & awake & worker.seat.self) == 0) continue;
-        RC_ASSERT(engine.now() <=
-                  window_ends[index(worker.id)] + tuning::spin_cap + world.costs.long_park_wake);
+        Instant& could_withdraw = window_ends[index(worker.id)];
+        if (engine.shared().watch.is_parked(worker.id))
+          could_withdraw = std::max(could_withdraw, engine.now());
+        if ((set.reserved(shard) & set.idle(shard) & worker.seat.self) == 0) continue;
+        RC_ASSERT(engine.now() <= could_withdraw + tuning::spin_cap + world.costs.long_park_wake);
       }
     }
   });
