@@ -44,7 +44,6 @@ class Thief {
     for (unsigned position = 0; position <= highest(shard.all); ++position) {
       found |= look_at(shard.worker_at(position));
     }
-    end_stale_reservations(id);
     return found;
   }
 
@@ -84,15 +83,6 @@ class Thief {
  private:
   using Fiber = H::Fiber;
   using Theft = policy::Theft<View<H>>;
-
-  // A worker that is asleep cannot withdraw its own.
-  void end_stale_reservations(ShardId id) noexcept {
-    for (Mask left = view_.reserved(id) & view_.parked(id); left != 0; left &= left - 1) {
-      const WorkerId asleep = view_.topology().shard(id).worker_at(policy::first_from(left, 0));
-      if (!view_.reservation(asleep).holds(now_))
-        w_.shared.idle_set.set_reserved(view_.topology().seat(asleep), false);
-    }
-  }
 
   bool visit(WorkerId victim, std::size_t depth) noexcept {
     if (index(victim) >= w_.shared.seats_built()) return false;

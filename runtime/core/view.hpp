@@ -37,6 +37,13 @@ class View {
     return {remote.reserved_until.get(), remote.reserved_for.get(), remote.reserved_stake.get()};
   }
 
+  // A worker that is asleep cannot withdraw its own reservation.
+  [[nodiscard]] bool is_still_reserved(WorkerId worker) const noexcept {
+    if (now_ < shared.remote(worker).reserved_until.get()) return true;
+    if (is_parked(worker)) shared.idle_set.set_reserved(topology().seat(worker), false);
+    return false;
+  }
+
   [[nodiscard]] bool is_parked(WorkerId worker) const noexcept {
     return shared.remote(worker).gate.is_parked();
   }

@@ -62,8 +62,12 @@ Descriptor::Turn::~Turn() {
   if (worker == nullptr) return;
   Fiber& self = *worker->running();
   const bool is_answer = direction_ == Direction::write && self.sending.end_output();
-  // A call that has waited has given way already.
-  if (self.word.ticket() == first_ticket_ && !is_answer) worker->give_way();
+  if (self.word.ticket() != first_ticket_) return;  // it has waited, and so given way already
+  if (is_answer) {
+    const EndsElsewhere if_checked;
+  } else {
+    worker->give_way();
+  }
 }
 
 Descriptor::Hold::Hold(Descriptor* descriptor) noexcept {

@@ -83,13 +83,24 @@ class Search {
     return {shard, idle, check ? idle & ~view_.reserved(shard) : idle};
   }
 
-  WorkerId choose(const Vacancies& vacancies, Mask within, bool whole) noexcept {
+  // The nearest reserved worker is remembered, and those before it whose windows are over are free.
+  void pass_over(Vacancies& vacancies, Mask within) noexcept {
+    while (const Mask held = vacancies.idle & ~vacancies.free & within) {
+      const unsigned position = first_from(held, origin_.position);
+      const WorkerId worker = topology_.shard(vacancies.shard).worker_at(position);
+      if (worker == remembered_) return;
+      if (view_.is_still_reserved(worker)) {
+        if (remembered_ == no_worker) remembered_ = worker;
+        return;
+      }
+      vacancies.free |= bit(position);
+    }
+  }
+
+  WorkerId choose(Vacancies vacancies, Mask within, bool whole) noexcept {
     if ((vacancies.idle & within) == 0) return no_worker;
     const Shard& shard = topology_.shard(vacancies.shard);
-    if (const Mask held = vacancies.idle & ~vacancies.free & within;
-        held != 0 && remembered_ == no_worker) {
-      remembered_ = shard.worker_at(first_from(held, origin_.position));
-    }
+    pass_over(vacancies, within);
     // A reserved sibling is about to be busy, so its core is not wholly idle.
     Mask candidates = within & (whole ? shard.whole_cores(vacancies.free) : vacancies.free);
     if (candidates == 0) return no_worker;

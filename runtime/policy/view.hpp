@@ -16,8 +16,10 @@ concept View = requires(const V& view, WorkerId worker, ShardId shard, unsigned 
   { view.topology() } -> std::same_as<const Topology&>;
   // The workers that have nothing to run and that no waker has claimed.
   { view.idle(shard) } -> std::same_as<Mask>;
-  // The workers whose reservation holds.
+  // The workers whose reservation holds, or did when they parked.
   { view.reserved(shard) } -> std::same_as<Mask>;
+  // Whether it holds now. If not, that worker soon leaves the set.
+  { view.is_still_reserved(worker) } -> std::same_as<bool>;
   { view.parked(shard) } -> std::same_as<Mask>;
   // Of shards 64 * word and up, those that may have an idle worker.
   { view.shards_with_idle(word) } -> std::same_as<Mask>;

@@ -189,9 +189,10 @@ class Choice {
       return no_worker;
     const Topology& topology = view_.topology();
     const Seat& seat = topology.seat(last_);
-    const Mask before = view_.idle(seat.shard) & ~view_.reserved(seat.shard) & (seat.self - 1);
+    const Mask before = view_.idle(seat.shard) & (seat.self - 1);
     if (before == 0) return no_worker;
     const WorkerId first = topology.shard(seat.shard).worker_at(first_from(before, 0));
+    if (is_reserved(view_, first) && view_.is_still_reserved(first)) return no_worker;
     const bool fits =
         view_.load(first, wakeup_.now) + view_.load(last_, wakeup_.now) < tuning::packed_load;
     return fits && (topology.is_fast(first) || !topology.is_fast(last_)) ? first : no_worker;

@@ -1,4 +1,5 @@
 // Transfers that a poller makes for several fibers at once.
+#include "support/frozen.hpp"
 #include "support/live.hpp"
 #include "support/sockets.hpp"
 
@@ -38,6 +39,25 @@ TEST_P(Batching, EachConnectionGetsItsOwnBytesInOrder) {
     const std::string expected = "<" + std::to_string(connection.near.native_handle()) + ">";
     EXPECT_TRUE(std::ranges::equal(read_to_end(connection.near), bytes(expected))) << expected;
   }
+}
+
+TEST_P(Batching, AnAnswerDoesNotGiveWayButTheNextWriteDoes) {
+  Options one_worker = options();
+  one_worker.workers = 1;
+  one_worker.policy = Policy::parse("default,batch_sends=off");
+  Frozen frozen{one_worker};
+  Connection connection;
+  send_plainly(connection.near.native_handle(), "ask");
+  frozen->run([&] {
+    ASSERT_EQ(read_text(connection.far).value(), "ask");
+    bool has_run = false;
+    const auto other = spawn([&] { has_run = true; });
+    frozen.advance(1ms);
+    connection.far.write_all(bytes("answer")).value();
+    EXPECT_FALSE(has_run);
+    connection.far.write_all(bytes("more")).value();
+    EXPECT_TRUE(has_run);
+  });
 }
 
 TEST_P(Batching, AFailedSendIsReportedToItsOwnFiberWithNoSignal) {

@@ -127,9 +127,6 @@ TEST_F(ControlledClock, AWakeupPassesOverAReservedWorkerUntilTheWindowIsOver) {
   EXPECT_EQ(since(before).made, 1U);
 
   advance(200us);
-  hold_until([&] {
-    return RuntimeAccess::scheduler(*runtime).shared.idle_set.reserved({}) == 0 && is_parked(1);
-  });
   EXPECT_EQ(same_visitor.wake_and_settle(), 1U) << "with the window over, the wakeup takes it";
   EXPECT_EQ(since(before).expired, 1U);
   EXPECT_EQ(since(before).overridden, 0U);

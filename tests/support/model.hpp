@@ -68,6 +68,7 @@ class Model {
     return found;
   }
   [[nodiscard]] Reservation reservation(WorkerId id) const { return at(id).reservation; }
+  [[nodiscard]] bool is_still_reserved(WorkerId id) const { return at(id).reservation.holds(now); }
   [[nodiscard]] bool is_parked(WorkerId id) const { return at(id).parked; }
   [[nodiscard]] Duration backlog(WorkerId id, Instant /*now*/) const { return at(id).backlog; }
   [[nodiscard]] Duration idle_for(WorkerId id, Instant /*now*/) const { return at(id).idle_for; }

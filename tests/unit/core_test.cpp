@@ -156,20 +156,21 @@ TEST(Thief, TakesAFiberWhenItsPatienceEndsAndSaysWhenThatWillBe) {
   EXPECT_EQ(machine[1].pick_when_idle(), &queued);
 }
 
-TEST(Thief, WithdrawsTheReservationOfAParkedWorkerOnceItsWindowIsOver) {
-  PlainMachine machine{two_cores};
-  machine.run_new_fiber(0).record = trained({.sleep = 100us});
-  ASSERT_EQ(machine[0].block(), nullptr);
-  machine[0].begin_idling();
-  machine[0].begin_park();
-  const auto reserved_after = [&](Duration span) {
+TEST(Search, WithdrawsTheReservationOfAParkedWorkerOnceItsWindowIsOver) {
+  PlainMachine machine{"l3:1 core:3 pu:1"};
+  machine.run_new_fiber(1).record = trained({.sleep = 100us});
+  ASSERT_EQ(machine[1].block(), nullptr);
+  machine[1].begin_idling();
+  machine[1].begin_park();
+  for (const unsigned idle : {1U, 2U}) machine.shared.idle_set.add(machine[idle].seat);
+  const auto found_after = [&](Duration span) {
     machine.host.time += span;
-    machine[1].clock.read();
-    machine[1].thief().sweep({});
-    return machine.shared.idle_set.reserved({});
+    machine[0].clock.read();
+    return nearest_idle({}, machine[0].busy_view(), w(0));
   };
-  EXPECT_EQ(reserved_after(50us), bit(0));
-  EXPECT_EQ(reserved_after(50us), 0U);
+  EXPECT_EQ(found_after(50us), w(2));
+  EXPECT_EQ(found_after(50us), w(1));
+  EXPECT_EQ(machine.shared.idle_set.reserved({}), 0U);
 }
 
 TEST(Balancer, RelievesAStuckWorkerWhenNoneIsIdle) {

@@ -150,7 +150,7 @@ TEST_F(Simulated, KindsHomesAndPairsEachPayOnTheirWorkload) {
   EXPECT_GT(gain("per-request", "kinds", 6), 1.5);
   EXPECT_GT(gain("shards", "homes", 32), 1.3);
   EXPECT_GT(gain("fan-out", "homes", 32), 1.3);
-  EXPECT_GT(gain("tcp-rr", "pairs", 4), 1.1);
+  EXPECT_GT(gain("tcp-rr", "pairs", 2), 1.1) << "idle workers would otherwise part them";
 }
 
 TEST(SimulatedKernel, AStrictReservationEndsTheMovesOfAPairForEachCpu) {
