@@ -128,7 +128,11 @@ struct LiveCommand {
     std::vector<Workload> known{workloads().begin(), workloads().end()};
     std::erase_if(known, [](const Workload& each) { return each.runs != Workload::Runs::both; });
     std::vector<Workload> wanted = names.empty() ? known : std::vector<Workload>{};
-    for (const std::string& name : names) wanted.push_back(find_named(known, "workload", name));
+    for (const std::string& name : names) {
+      wanted.push_back(find_named(workloads(), "workload", name));
+      if (wanted.back().runs != Workload::Runs::both)
+        throw std::invalid_argument{name + " runs only in `hearth-bench simulate`"};
+    }
     std::vector<Workload> chosen;
     for (const Workload& workload : wanted) {
       try {

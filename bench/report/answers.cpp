@@ -124,9 +124,11 @@ std::string answer_on_trying(const Comparison& comparison) {
       "No gain in throughput is shown. More or longer rounds may decide."};
   const std::optional<Ratio> ratio = over_threads(comparison, throughput_metric);
   if (!ratio) return "There are no figures to compare.";
+  const char* opening =
+      ratio->interval ? openings[static_cast<std::size_t>(ratio->outcome())]
+                      : "No gain in throughput is shown, since there were too few rounds to judge.";
   std::string answer =
-      fmt::format("{} It had {} the throughput of kernel threads",
-                  openings[static_cast<std::size_t>(ratio->outcome())], times(*ratio));
+      fmt::format("{} It had {} the throughput of kernel threads", opening, times(*ratio));
   if (const std::optional<Ratio> cpu = over_threads(comparison, cpu_metric))
     answer += fmt::format(", on {} the CPU time a request", times(*cpu));
   answer += ratio->interval ? ". These are medians of paired rounds, with 95% intervals." : ".";

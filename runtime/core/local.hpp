@@ -60,8 +60,15 @@ class Local {
   // Its own or another worker's. The poller tells of each fiber through Placer::wake().
   bool poll_io(Remote<H>& owner, policy::Effort effort, Duration pace = {}) noexcept {
     require<H>(state_ != State::running, "I/O would pass for the running fiber's wakeups");
-    return owner.poller->poll(effort, now(), now() + pace);
+    unseen_ = now() - owner.polled_at.get();
+    if (&owner == &remote) remote.polled_at.set(now());
+    const bool woke_any = owner.poller->poll(effort, now(), now() + pace);
+    unseen_ = {};
+    return woke_any;
   }
+
+  // During that poll: for how long what it finds may have been ready.
+  [[nodiscard]] Duration unseen() const noexcept { return unseen_; }
 
   H host;
   Shared<H>& shared;
@@ -103,6 +110,7 @@ class Local {
   State state_ = State::switching;
   Policy policy_;
   policy::Rivalry rivalry_;
+  Duration unseen_{};
 };
 
 }  // namespace hearth::detail::core

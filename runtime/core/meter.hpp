@@ -14,8 +14,6 @@ class Meter {
   // Where the running fiber ran before.
   [[nodiscard]] WorkerId came_from() const noexcept { return came_from_; }
 
-  [[nodiscard]] Duration last_span() const noexcept { return last_span_; }
-
   // When it first woke another in this run, or `never`.
   [[nodiscard]] Instant first_wake() const noexcept { return first_wake_; }
   void set_first_wake(Instant time) noexcept { first_wake_ = time; }
@@ -50,7 +48,6 @@ class Meter {
     remote_.attended_at.set(now);
     remote_.run_should_end.set(now);
     remote_.mean_run.set(policy::blend_run(remote_.mean_run.get(), span.length / span.runs));
-    last_span_ = span.length;
     note_length(span.length);
     load_.add(span.length + waited);
     own_work_.add(span.length);
@@ -141,7 +138,6 @@ class Meter {
   WorkerId came_from_ = no_worker;
   Instant first_wake_ = never;
   Duration visiting_{};
-  Duration last_span_{};
   Duration long_run_{};
   policy::ColdStarts cold_starts_;
   bool is_cold_start_ = false;  // the run that began last, if that was at a known time

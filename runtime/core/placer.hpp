@@ -120,11 +120,10 @@ class Placer {
   }
 
   // For one that has no waker, and whose wait ended at `due`.
-  [[gnu::noinline]] void place(Fiber& fiber, Instant due, bool serves_event = true,
-                               Duration unseen = {}) noexcept {
+  [[gnu::noinline]] void place(Fiber& fiber, Instant due, bool serves_event = true) noexcept {
     fiber.serves_event = serves_event;
     policy::Wakeup wakeup{fiber.key(), fiber.record, due, w_.now(), w_.id};
-    wakeup.unseen = unseen;
+    wakeup.unseen = w_.unseen();
     wakeup.is_own_event = serves_event && fiber.record.last == w_.id;
     carry_out(fiber, wakeup, false);
   }
@@ -262,8 +261,7 @@ class Placer {
       if (!is_first || !w_.running()->record.is_brief()) w_.clock.read();
       if (is_first) meter_.set_first_wake(w_.now());
     } else if (w_.state() != State::exiting) {
-      return place(fiber, w_.now(), true,
-                   w_.state() == State::idle ? Duration{} : meter_.last_span());
+      return place(fiber, w_.now());
     } else {
       if (!w_.clock.has_untimed_runs()) w_.clock.read();
       end_child_of(fiber);

@@ -91,7 +91,8 @@ class RunList {
       set(long_chain, remote_.queued() != 0 && has(policy_, policy::Rule::handoff_budget));
       served_at_ = now_;
     }
-    if (now_ >= turn_ends_) {
+    // Warm fibers must not use up a turn, or one side of the queue might never have one.
+    if (now_ >= turn_ends_ && !is_serving_warm_) {
       auto& queue = remote_.queue(Priority::normal);
       set(backlog, (concerns_ & backlog) == 0 && queue.size() > 1 &&
                        now_ - queue.front_due() > tuning::backlog_limit &&
@@ -186,6 +187,7 @@ class RunList {
           !policy::waits_above(remote_.queued_by_priority(), next->priority)) {
         return next;
       }
+      next->goes_first = false;
       push(*next, policy::patience_of(policy_, next->record));
     }
     set(long_chain, false);
@@ -205,7 +207,9 @@ class RunList {
   Fiber* pop_at(Priority priority) noexcept {
     auto& queue = remote_.queue(priority);
     if (priority == Priority::normal && (concerns_ & warm_fibers) != 0) {
-      if (Fiber* fiber = queue.take_first(Mark::is_warm)) return fiber;
+      Fiber* fiber = queue.take_first(Mark::is_warm);
+      is_serving_warm_ = fiber != nullptr;
+      if (fiber != nullptr) return fiber;
       set(warm_fibers, false);
     }
     if (priority == Priority::normal && (concerns_ & backlog) != 0) {
@@ -228,6 +232,7 @@ class RunList {
   Priority next_priority_ = Priority::normal;
   Instant served_at_;  // when the queues last had a turn
   Instant turn_ends_;
+  bool is_serving_warm_ = false;
   policy::PriorityPicker picker_;
   Instant stole_at_;
   Duration stolen_wait_{};

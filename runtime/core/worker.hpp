@@ -225,6 +225,7 @@ class Worker : public Local<H> {
     const Instant began = now();
     this->note_parked(clock.read() - began);
     remote.run_should_end.set(now());
+    remote.polled_at.set(now());
     if (remote.poller->finish_wait(now())) charge_io();
   }
 
@@ -255,7 +256,6 @@ class Worker : public Local<H> {
     const bool timers_due = remote.timers.next_due() <= now();
     if (timers_due) placer_.fire_timers(remote);
     if (!remote.poller->is_in_use()) return timers_due;
-    remote.polled_at.set(now());
     if (!this->poll_io(remote, effort, pace)) return timers_due;
     charge_io();
     return true;

@@ -10,13 +10,13 @@
 namespace hearth::detail::os {
 namespace {
 
-// The kernel zeroes it in a child, before any handler of fork() runs. qemu-user does not, and so a
-// handler does too. Its page is never unmapped, since the destructors of statics may still ask.
+// The kernel zeroes it in a child, before any handler of fork() runs. Its page is never unmapped,
+// since the destructors of statics may still ask.
 std::atomic<unsigned>& number_or_zero() {
   static std::atomic<unsigned>& number = []() -> auto& {
     static const Mapping& page = *new Mapping{1};
     ::madvise(page.data(), 1, MADV_WIPEONFORK);
-    ::pthread_atfork(nullptr, nullptr, [] { number_or_zero() = 0; });
+    if (!advice_is_heeded()) ::pthread_atfork(nullptr, nullptr, [] { number_or_zero() = 0; });
     return *::new (page.data()) std::atomic<unsigned>{0};
   }();
   return number;

@@ -16,13 +16,12 @@ namespace {
 
 constexpr int madv_guard_install = 102;  // Linux 6.13; older headers lack the name
 
-// qemu-user reports success for any advice that it does not know, even this.
+}  // namespace
+
 bool advice_is_heeded() noexcept {
   static const bool heeded = ::madvise(nullptr, 0, -1) != 0;
   return heeded;
 }
-
-}  // namespace
 
 Mapping::Mapping(std::size_t bytes) {
   void* start = ::mmap(nullptr, bytes, PROT_READ | PROT_WRITE,

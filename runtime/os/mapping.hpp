@@ -6,6 +6,9 @@
 
 namespace hearth::detail::os {
 
+// qemu-user reports success for any advice to madvise(), even one that it does not know.
+bool advice_is_heeded() noexcept;
+
 // Zeroed pages that take memory when first touched, on the NUMA node of the thread that does so.
 class Mapping {
  public:

@@ -215,8 +215,10 @@ class Choice {
     const auto shuffled =
         static_cast<std::uint64_t>(wakeup_.now.time_since_epoch().count()) * 0x9E37'79B9'7F4A'7C15U;
     const auto origin = static_cast<WorkerId>((shuffled >> 32U) % view_.topology().workers());
-    const WorkerId idle = nearest_idle(policy_, view_, origin);
-    if (idle != no_worker) return {idle, Reason::searched};
+    Search search{policy_, view_, origin};
+    if (const WorkerId idle = search.anywhere(); idle != no_worker) return {idle, Reason::searched};
+    if (policy_.reservation == Policy::Reservation::soft && search.remembered() != no_worker)
+      return {search.remembered(), Reason::took_reserved};
     return {here != no_worker ? here : origin, Reason::queued};
   }
 

@@ -7,7 +7,7 @@
 // So each *cold start*, which is a run after a long wait in the queue, earns twice the time that it
 // lost to the cold cache, and the worker hands that time out as *allowances*. A fiber with an
 // allowance goes ahead of the queue until it has spent it. Nothing else is spent, and a run earns
-// less than its own length, so a round of the queue takes at most twice as long.
+// less than its own length, so rounds of the queue take at most twice as long.
 #pragma once
 
 #include <algorithm>
@@ -42,10 +42,10 @@ inline bool goes_first(const FiberRecord& record, const Allowance& allowance,
   return allowance.is_left() && sleep < tuning::short_sleep && !record.is_brief();
 }
 
-// For one that has taken its turn. An allowance is of no use to one that never sleeps briefly.
+// For one that has taken its turn. An allowance is of no use to one that could not go first.
 inline bool is_cold_start(const Policy& policy, const FiberRecord& record,
                           Duration waited) noexcept {
-  return waited > tuning::cold_after && policy.warm_first &&
+  return waited > tuning::cold_after && policy.warm_first && !record.is_brief() &&
          record.short_sleep() != Duration::zero();
 }
 
@@ -72,10 +72,12 @@ class ColdStarts {
                    : std::min(2 * loss_in(counted), counted * tuning::allowance_quarters / 4);
   }
 
-  // For any other run of a fiber that has an allowance. Later ones pay for what it overspends.
+  // For any other run of a fiber that has an allowance. Later ones pay for what it overspends, but
+  // not for the whole of a rare long run.
   void spend(Duration length, Allowance& allowance) noexcept {
     allowance.left_ -= to_span(length);
-    if (!allowance.is_left()) earned_ += std::exchange(allowance.left_, {});
+    if (!allowance.is_left())
+      earned_ -= without_outlier(-std::exchange(allowance.left_, {}), usual_);
     // A run far shorter than the cold one may not have reached the fiber's state.
     const bool is_telling =
         length > allowance.cold_run_ / tuning::long_memory || !allowance.is_left();

@@ -10,6 +10,7 @@
 #include <csignal>
 #include <fstream>
 
+#include "os/birthplace.hpp"
 #include "support/live.hpp"
 #include "support/sandbox.hpp"
 #include "support/sockets.hpp"
@@ -157,6 +158,21 @@ TEST(Forking, TheChildCannotUseTheRuntimeAndIsToldWhy) {
   ::waitpid(child, &status, 0);
   EXPECT_EQ(status, 0);
   expect_working_io(*runtime);
+}
+
+// As a daemon's handler might, which was registered before hearth was first used.
+TEST(Forking, WhatAHandlerMakesInTheChildBelongsToTheChild) {
+  if (emulated()) GTEST_SKIP() << "qemu-user ignores MADV_WIPEONFORK";
+  static std::optional<detail::os::Birthplace> made_in_child;
+  ::pthread_atfork(nullptr, nullptr, [] { made_in_child.emplace(); });
+  const detail::os::Birthplace made_here;
+  const pid_t child = ::fork();
+  if (child == 0)
+    std::_Exit(made_here.is_left() && made_in_child && !made_in_child->is_left() ? 0 : 1);
+  int status = -1;
+  ::waitpid(child, &status, 0);
+  EXPECT_EQ(status, 0);
+  EXPECT_FALSE(made_here.is_left());
 }
 
 TEST(Forking, AChildThatClosesASocketLeavesItsParentsReadAlone) {

@@ -22,15 +22,16 @@ struct PlainHost {
   };
 
   struct Poller {
-    static bool is_in_use() { return false; }
+    [[nodiscard]] bool is_in_use() const { return on_poll != nullptr; }
     static bool may_have_work(Instant /*now*/) { return false; }
-    static bool poll(Effort /*effort*/, Instant /*now*/, Instant /*horizon*/) { return false; }
+    bool poll(Effort /*effort*/, Instant /*now*/, Instant /*horizon*/) { return on_poll(); }
     static bool exclude_others() { return true; }
     void wait(Duration limit) const { on_wait(limit); }
     static bool finish_wait(Instant /*now*/) { return false; }
     static bool take_alarm() { return false; }
     void interrupt() const { on_interrupt(); }
 
+    std::function<bool()> on_poll;
     std::function<void(Duration)> on_wait;
     std::function<void()> on_interrupt = [] {};
   };

@@ -17,6 +17,8 @@ struct Crowd {
   Duration cold_run = 60us;
   Duration absence = 5us;  // from an answer to that client's next request
   std::string_view policy = "default";
+  Duration one_long_run{};  // early on
+  bool has_yielder = false;
 };
 
 // The cache holds the states of the last few clients that were served.
@@ -31,7 +33,13 @@ class CrowdedWorker {
       client.record.last = w(0);
       asleep_.push_back({&client, now()});
     }
-    for (const Instant end = now() + 2s; now() < end;) step();
+    worker_.remote.poller->on_poll = [this] { return poll(); };
+    if (crowd.has_yielder) {
+      yielder_ = &machine_.new_fiber();
+      yielder_->record.last = w(0);
+      worker_.requeue(*yielder_);
+    }
+    for (const Instant end = now() + 1s + crowd.one_long_run; now() < end;) step();
   }
 
   std::vector<const core::Entity*> order;
@@ -47,22 +55,37 @@ class CrowdedWorker {
 
   [[nodiscard]] Instant now() const { return machine_.host.time; }
 
-  void step() {
-    worker_.clock.restart();
+  bool poll() {
+    const std::size_t before = asleep_.size();
     for (; !asleep_.empty() && asleep_.front().due <= now(); asleep_.pop_front())
       worker_.placer().wake(*asleep_.front().client);
+    return asleep_.size() != before;
+  }
+
+  void step() {
+    worker_.clock.restart();
     Client* client = next_ != nullptr ? next_ : worker_.choose_next();
     if (client == nullptr) {
       machine_.host.time = asleep_.front().due;
       return;
     }
     longest_wait = std::max(longest_wait, now() - client->due);
+    const bool is_long = client->goes_first && order.size() > 1000;
     worker_.begin_run(*client);
+    if (client == yielder_) return yield();
     machine_.host.time += is_cached(*client) ? crowd_.warm_run : crowd_.cold_run;
+    if (is_long) machine_.host.time += std::exchange(crowd_.one_long_run, {});
     order.push_back(client);
     next_ = worker_.block();
     worker_.vacate();
     asleep_.push_back({client, now() + crowd_.absence});
+  }
+
+  void yield() {
+    machine_.host.time += 2us;
+    next_ = worker_.yield();
+    worker_.vacate();
+    if (next_ != yielder_) worker_.requeue(*yielder_);
   }
 
   bool is_cached(const Client& client) {
@@ -77,6 +100,7 @@ class CrowdedWorker {
   PlainMachine machine_{"core:1 pu:1"};
   PlainMachine::Worker& worker_ = machine_[0];
   Client* next_ = nullptr;
+  Client* yielder_ = nullptr;
   std::deque<Request> asleep_;
   std::deque<const Client*> cache_;
 };
@@ -104,6 +128,20 @@ TEST(WarmFirst, KeepsNoClientWaitingForMoreThanTwoRounds) {
           << clients << " clients with cold runs of " << cold_run.count() << " ns";
     }
   }
+}
+
+// Behind a long queue, fibers that serve events have every other turn, and so may pass it once.
+TEST(WarmFirst, LeavesAFiberThatServesNoEventItsTurn) {
+  for (Duration cold_run = 100us; cold_run <= 400us; cold_run += 30us) {
+    const Crowd crowd{.cold_run = cold_run, .has_yielder = true};
+    EXPECT_LE(CrowdedWorker{crowd}.longest_wait, 2 * 2 * crowd.clients * cold_run)
+        << cold_run.count();
+  }
+}
+
+TEST(WarmFirst, GoesOnAfterOneLongRun) {
+  EXPECT_GT(CrowdedWorker{{.one_long_run = 900ms}}.order.size(),
+            CrowdedWorker{{}}.order.size() * 9 / 10);
 }
 
 TEST(WarmFirst, GivesEveryClientAShare) {
