@@ -60,14 +60,16 @@ class Local {
   // Its own or another worker's. The poller tells of each fiber through Placer::wake().
   bool poll_io(Remote<H>& owner, policy::Effort effort, Duration pace = {}) noexcept {
     require<H>(state_ != State::running, "I/O would pass for the running fiber's wakeups");
-    unseen_ = now() - owner.polled_at.get();
-    if (&owner == &remote) remote.polled_at.set(now());
+    if (&owner == &remote) {
+      unseen_ = now() - remote.polled_at.get();
+      remote.polled_at.set(now());
+    }
     const bool woke_any = owner.poller->poll(effort, now(), now() + pace);
     unseen_ = {};
     return woke_any;
   }
 
-  // During that poll: for how long what it finds may have been ready.
+  // During a poll of its own: for how long what it finds may have been ready.
   [[nodiscard]] Duration unseen() const noexcept { return unseen_; }
 
   H host;

@@ -87,11 +87,13 @@ class RunList {
 
   // For each reading of the clock.
   void review() noexcept {
+    // Warm fibers must not use up a turn, or one side of the queue might never have one.
+    if (is_serving_warm_)
+      turn_ends_ = std::min(turn_ends_ + (now_ - served_at_), now_ + tuning::backlog_turn);
     if (now_ - served_at_ > tuning::handoff_budget) {
       set(long_chain, remote_.queued() != 0 && has(policy_, policy::Rule::handoff_budget));
       served_at_ = now_;
     }
-    // Warm fibers must not use up a turn, or one side of the queue might never have one.
     if (now_ >= turn_ends_ && !is_serving_warm_) {
       auto& queue = remote_.queue(Priority::normal);
       set(backlog, (concerns_ & backlog) == 0 && queue.size() > 1 &&

@@ -5,6 +5,7 @@
 
 #include <new>
 
+#include "os/error.hpp"
 #include "os/mapping.hpp"
 
 namespace hearth::detail::os {
@@ -12,25 +13,26 @@ namespace {
 
 // The kernel zeroes it in a child, before any handler of fork() runs. Its page is never unmapped,
 // since the destructors of statics may still ask.
-std::atomic<unsigned>& number_or_zero() {
+std::atomic<unsigned>& number_or_zero() noexcept {
   static std::atomic<unsigned>& number = []() -> auto& {
-    static const Mapping& page = *new Mapping{1};
-    ::madvise(page.data(), 1, MADV_WIPEONFORK);
-    if (!advice_is_heeded()) ::pthread_atfork(nullptr, nullptr, [] { number_or_zero() = 0; });
-    return *::new (page.data()) std::atomic<unsigned>{0};
+    void* page = ::mmap(nullptr, 1, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (page == MAP_FAILED) die("there is no memory for the one page by which a fork is noticed");
+    if (::madvise(page, 1, MADV_WIPEONFORK) != 0 || !advice_is_heeded())
+      ::pthread_atfork(nullptr, nullptr, [] { number_or_zero() = 0; });
+    return *::new (page) std::atomic<unsigned>{0};
   }();
   return number;
 }
 
 }  // namespace
 
-unsigned process_number() {
+unsigned process_number() noexcept {
   static constinit std::atomic<unsigned> greatest{0};  // of this process and its ancestors
   std::atomic<unsigned>& number = number_or_zero();
   if (unsigned none = 0; number == none) number.compare_exchange_strong(none, ++greatest);
   return number;
 }
 
-Birthplace::Birthplace() : current_{&number_or_zero()}, number_{process_number()} {}
+Birthplace::Birthplace() noexcept : current_{&number_or_zero()}, number_{process_number()} {}
 
 }  // namespace hearth::detail::os

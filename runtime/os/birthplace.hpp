@@ -5,14 +5,13 @@
 
 namespace hearth::detail::os {
 
-// Differs from that of every ancestor of this process, and is never zero. The first call throws
-// std::system_error if it cannot have a page of memory.
-unsigned process_number();
+// Differs from that of every ancestor of this process, and is never zero.
+unsigned process_number() noexcept;
 
 // The process in which its owner was made.
 class Birthplace {
  public:
-  Birthplace();  // throws as process_number() does
+  Birthplace() noexcept;
 
   // Whether this is a child of that process, however it was forked.
   [[nodiscard]] bool is_left() const noexcept {

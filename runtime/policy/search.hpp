@@ -83,17 +83,21 @@ class Search {
     return {shard, idle, check ? idle & ~view_.reserved(shard) : idle};
   }
 
-  // The nearest reserved worker is remembered, and those before it whose windows are over are free.
+  // Remembers the nearest reserved worker, and frees those before it whose windows are over. It
+  // looks further only if that leaves none free, and only at parked ones, since others free
+  // themselves.
   void pass_over(Vacancies& vacancies, Mask within) noexcept {
-    while (const Mask held = vacancies.idle & ~vacancies.free & within) {
+    for (Mask held = vacancies.idle & ~vacancies.free & within; held != 0;) {
       const unsigned position = first_from(held, origin_.position);
       const WorkerId worker = topology_.shard(vacancies.shard).worker_at(position);
-      if (worker == remembered_) return;
-      if (view_.is_still_reserved(worker)) {
-        if (remembered_ == no_worker) remembered_ = worker;
-        return;
+      held &= ~bit(position);
+      if (worker != remembered_ && !view_.is_still_reserved(worker)) {
+        vacancies.free |= bit(position);
+        continue;
       }
-      vacancies.free |= bit(position);
+      if (remembered_ == no_worker) remembered_ = worker;
+      if ((vacancies.free & within) != 0 || held == 0) return;
+      held &= view_.parked(vacancies.shard);
     }
   }
 

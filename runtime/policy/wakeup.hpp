@@ -82,9 +82,7 @@ class Choice {
 
     Search search{policy_, view_, last_, wakeup_.here};
     const bool is_idle = search.origin_is_idle();
-    const bool is_strict = policy_.reservation == Policy::Reservation::strict;
-    const bool is_barred = is_strict && costs_.overstays(last_);
-    if (is_idle && !is_barred) {
+    if (is_idle && !is_barred_from(last_)) {
       if (const WorkerId first = packing_place(); first != no_worker)
         return {.worker = first, .reason = Reason::searched, .packs = true};
       weigh({last_, Reason::last_worker});
@@ -92,13 +90,21 @@ class Choice {
     if (best_.reason != Reason::last_worker || costs_.harm(last_) != Duration::zero())
       weigh(nearest(search));
     weigh_faster_cores(search);
-    if (policy_.pack && !is_strict) weigh_spinning();
+    if (policy_.pack && !is_strict()) weigh_spinning();
     const bool is_next_there = best_.reason == Reason::handoff && last_ == wakeup_.here;
     if (!is_idle && policy_.wait_warm && !is_next_there) weigh_waiting();
     return best_;
   }
 
  private:
+  [[nodiscard]] bool is_strict() const noexcept {
+    return policy_.reservation == Policy::Reservation::strict;
+  }
+
+  [[nodiscard]] bool is_barred_from(WorkerId worker) const noexcept {
+    return is_strict() && costs_.overstays(worker);
+  }
+
   void weigh(const Placement& idle) noexcept {
     if (idle.worker != no_worker) weigh(idle, costs_.if_idle(idle.worker));
   }
@@ -211,7 +217,8 @@ class Choice {
   // The `any` placement: no memory, and no topology beyond what bounds the search.
   [[nodiscard]] Placement any_idle() const noexcept {
     const WorkerId here = wakeup_.here;
-    if (here != no_worker && is_idle(view_, here)) return {here, Reason::searched};
+    if (here != no_worker && is_idle(view_, here) && !is_barred_from(here))
+      return {here, Reason::searched};
     const auto shuffled =
         static_cast<std::uint64_t>(wakeup_.now.time_since_epoch().count()) * 0x9E37'79B9'7F4A'7C15U;
     const auto origin = static_cast<WorkerId>((shuffled >> 32U) % view_.topology().workers());

@@ -6,8 +6,8 @@
 //
 // So each *cold start*, which is a run after a long wait in the queue, earns twice the time that it
 // lost to the cold cache, and the worker hands that time out as *allowances*. A fiber with an
-// allowance goes ahead of the queue until it has spent it. Nothing else is spent, and a run earns
-// less than its own length, so rounds of the queue take at most twice as long.
+// allowance goes ahead of the queue until it has spent it. A run earns less than its own length, so
+// rounds of the queue take at most twice as long, apart from runs that are far longer than usual.
 #pragma once
 
 #include <algorithm>

@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 import unittest
+import unittest.mock
 
 BENCH = pathlib.Path(sys.argv.pop(1)) / "hearth-bench"
 BRIEF = ["--workers", "2", "--rounds", "1", "--duration", "40ms", "--warm-up", "10ms"]
@@ -132,7 +133,9 @@ class Live(unittest.TestCase):
                 self.assertRegex(why, "not built|no I/O|only hearth|by hand")
 
     def test_counts_where_wakeups_went_under_every_policy(self):
-        (result,) = results("warm", "--topology", "l3:2 core:1 pu:1")
+        # A spare, which a slow build may call, counts as near the first LLC.
+        with unittest.mock.patch.dict(os.environ, HEARTH_SPARE_THREADS="0"):
+            (result,) = results("warm", "--topology", "l3:2 core:1 pu:1")
         policies = {entry["policy"]: entry for entry in result["policies"]}
         self.assertEqual(len(policies), 6)
         self.assertEqual(policies["never-migrate"]["moved_share"], 0)

@@ -49,7 +49,8 @@ TEST_F(RunList, GivesAHandoffFirstAndTheRestInOrder) {
 TEST_F(RunList, SendsAHandoffToTheBackOnceTheChainIsOverBudget) {
   list.restart();
   const PlainFiber* queued = queue();
-  const PlainFiber* next = hand_off();
+  PlainFiber* next = hand_off();
+  next->goes_first = true;
   pass(tuning::handoff_budget + 1ns);
   EXPECT_EQ(list.pop(), queued);
   EXPECT_EQ(list.pop(), next);
@@ -171,6 +172,20 @@ TEST(Search, WithdrawsTheReservationOfAParkedWorkerOnceItsWindowIsOver) {
   EXPECT_EQ(found_after(50us), w(2));
   EXPECT_EQ(found_after(50us), w(1));
   EXPECT_EQ(machine.shared.idle_set.reserved({}), 0U);
+}
+
+TEST(Search, FindsAStaleReservationBehindOneThatHolds) {
+  PlainMachine machine{"l3:1 core:3 pu:1"};
+  for (const auto& [worker, sleep] : {std::pair{1U, 400us}, std::pair{2U, 100us}}) {
+    machine.run_new_fiber(worker).record = trained({.sleep = sleep});
+    ASSERT_EQ(machine[worker].block(), nullptr);
+    machine[worker].begin_idling();
+    machine[worker].begin_park();
+    machine.shared.idle_set.add(machine[worker].seat);
+  }
+  machine.host.time += 200us;
+  machine[0].clock.read();
+  EXPECT_EQ(nearest_idle({}, machine[0].busy_view(), w(0)), w(2));
 }
 
 TEST(Balancer, RelievesAStuckWorkerWhenNoneIsIdle) {

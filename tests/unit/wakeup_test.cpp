@@ -300,6 +300,17 @@ TEST(ReservedWorker, TakesAReservedWorkerBeforeLeavingTheLlcUnlessStrict) {
   EXPECT_EQ(decide(model, Habits{}, "default,reservation=strict"), Decision(5, Reason::searched));
 }
 
+TEST(ReservedWorker, IsNotTakenUnderStrictByThePlacementWithNoMemory) {
+  Model model{flat};
+  model.reserve(2, someone_else, 20us);
+  const Habits long_runner{.run = 100us};
+  EXPECT_EQ(decide(model, long_runner, "any-idle,reservation=soft").second, Reason::took_reserved);
+  const FiberRecord record = trained(long_runner);
+  EXPECT_EQ(
+      decide(model, {me, record, model.now, model.now, w(2)}, "any-idle,reservation=strict").second,
+      Reason::queued);
+}
+
 TEST(NobodyIdle, QueuesOnItsLastWorker) {
   const Model model{flat};
   EXPECT_EQ(decide(model, {.last = 2}), Decision(2, Reason::queued));

@@ -40,6 +40,7 @@ class CrowdedWorker {
       worker_.requeue(*yielder_);
     }
     for (const Instant end = now() + 1s + crowd.one_long_run; now() < end;) step();
+    if (yielder_ != nullptr) longest_wait = std::max(longest_wait, now() - yielder_->due);
   }
 
   std::vector<const core::Entity*> order;
