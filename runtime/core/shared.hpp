@@ -108,6 +108,13 @@ class Shared {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped by 
     remote(thief).unpark();
   }
 
+  // Now and then. A worker that has parked for good must still count how its reservation ended.
+  void wake_reserved() noexcept {
+    for (const WorkerId id : built_seats()) {
+      if (remote(id).reserved_for.get() != policy::FiberKey::none) remote(id).unpark();
+    }
+  }
+
   // For a worker that will not be parking. The watchdog is the watcher of last resort.
   void hand_over_watch(const AlarmSetter<H>& alarm, WorkerId worker, Instant now,
                        bool has_parked) noexcept {

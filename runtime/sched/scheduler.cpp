@@ -72,6 +72,7 @@ Scheduler::Scheduler(Config config)
     trimmer_.emplace("hearth-trimmer", trimmer_bell_, tuning::trim_period, config_.settle_trimmer,
                      [this] {
                        config_.review_cpus(*this);
+                       shared.wake_reserved();
                        return trim();
                      });
   } catch (...) {

@@ -174,6 +174,23 @@ TEST(Search, WithdrawsTheReservationOfAParkedWorkerOnceItsWindowIsOver) {
   EXPECT_EQ(machine.shared.idle_set.reserved({}), 0U);
 }
 
+TEST(Reserver, CountsTheOutcomeOfAWorkerThatHasParkedForGood) {
+  PlainMachine machine{one_core};
+  machine.run_new_fiber(0).record = trained({.sleep = 400us});
+  ASSERT_EQ(machine[0].block(), nullptr);
+  bool is_woken = false;
+  machine[0].remote.poller->on_interrupt = [&] { is_woken = true; };
+  machine[0].remote.poller->on_wait = [&](Duration /*limit*/) {
+    machine.host.time += tuning::trim_period;
+    machine.shared.wake_reserved();
+    if (!std::exchange(is_woken, false)) machine.shared.stop();
+  };
+  machine[0].vacate();
+  core::Idler{machine[0]}.wait_for_work();
+  EXPECT_EQ(machine[0].remote.counters[Count::reservations_expired], 1U);
+  EXPECT_EQ(machine[0].remote.counters[Count::parks], 2U);
+}
+
 TEST(Search, FindsAStaleReservationBehindOneThatHolds) {
   PlainMachine machine{"l3:1 core:3 pu:1"};
   for (const auto& [worker, sleep] : {std::pair{1U, 400us}, std::pair{2U, 100us}}) {
