@@ -23,7 +23,9 @@ def serving() -> Iterator[Row]:
     for connections in (32, 128):
         yield row(f"a crowd, split, {connections}", f"{CROWD} --connections {connections}", "throughput/threads>=2",
                   f"p99/{IN_ORDER_OF_ARRIVAL}<=2")
-    yield row("a crowd, split, 64, at half load", f"{CROWD} --rate 50%", f"p99/{IN_ORDER_OF_ARRIVAL}<=1.1")
+    # The load is a share of the first server's, and must not overload the slower order.
+    yield row("a crowd in order of arrival, split, 64, at half its load",
+              f"serve crowd --cpus split --rate 50% --policy {IN_ORDER_OF_ARRIVAL} --policy default", "p99/default>=0.91")
     for connections in (8, 64, 1000):
         echo = f"serve --connections {connections} --peer bare-epoll"
         yield row(f"echo, split, {connections}", f"{echo},threads --cpus split", "throughput/bare-epoll>=0.97")
