@@ -31,8 +31,9 @@ class Fd {
     ::close(number_);
   }
 
-  // For one that hearth keeps for itself.
-  static Fd own(int number) noexcept { return Fd{own_descriptors::adopt(number)}; }
+  // For one that hearth keeps for itself. ThreadSanitizer must see a number from libc closed, or it
+  // takes the next thread's use of that number for a race.
+  static Fd own(int number) noexcept { return Fd{own_descriptors::adopt(number, ::close)}; }
 
   [[nodiscard]] int get() const noexcept { return number_; }
   int release() noexcept { return std::exchange(number_, -1); }

@@ -50,10 +50,12 @@ void keep_high() noexcept { keeps_high = true; }
 
 bool are_kept_high() noexcept { return keeps_high; }
 
-int adopt(int fd) noexcept {
+int close_directly(int fd) noexcept { return static_cast<int>(system_call(SYS_close, fd)); }
+
+int adopt(int fd, int (*close)(int)) noexcept {
   if (fd < 0 || !keeps_high) return fd;
   if (const long high = duplicate_high(fd); high >= 0) {
-    system_call(SYS_close, fd);
+    close(fd);
     fd = static_cast<int>(high);
   }
   if (fd >= most_numbers) return fd;

@@ -12,8 +12,12 @@ namespace hearth::detail::os::own_descriptors {
 void keep_high() noexcept;
 bool are_kept_high() noexcept;
 
+// Without libc, whose calls may be hearth's own.
+int close_directly(int fd) noexcept;
+
 // Returns the number that it has from now on. A negative one is returned with errno as it was.
-int adopt(int fd) noexcept;
+// `close` is given the old number.
+int adopt(int fd, int (*close)(int) = close_directly) noexcept;
 
 // Before it is closed.
 void disown(int fd) noexcept;
