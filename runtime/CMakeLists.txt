@@ -4,7 +4,7 @@ add_library(hearth
   fiber/stack_trim.cpp fiber/switch.cpp fiber/unwind.cpp
   inspect/census.cpp inspect/debugger.cpp inspect/monitors.cpp inspect/overflow.cpp
   inspect/sample.cpp inspect/symbols.cpp inspect/wording.cpp
-  io/descriptor.cpp io/error.cpp io/file.cpp io/handle.cpp io/pairs.cpp io/provenance.cpp
+  io/descriptor.cpp io/error.cpp io/file.cpp io/handle.cpp io/provenance.cpp
   io/readiness.cpp io/signals.cpp io/slow_close.cpp io/stream.cpp io/transfer.cpp
   io/backend/backend.cpp io/backend/edge_table.cpp io/backend/edges.cpp io/backend/ring.cpp
   io/server/idle_handlers.cpp io/server/server.cpp
@@ -12,10 +12,10 @@ add_library(hearth
   io/socket/resolve.cpp io/socket/socket.cpp io/socket/tcp.cpp io/socket/udp.cpp io/socket/unix.cpp
   observe/counters.cpp observe/metrics.cpp observe/prometheus.cpp observe/trace.cpp
   observe/trace_json.cpp
-  os/birthplace.cpp os/cpu_quota.cpp os/error.cpp os/mapping.cpp os/original.cpp os/own_descriptors.cpp os/spin_lock.cpp os/system_call.cpp
+  os/birthplace.cpp os/cpu_quota.cpp os/error.cpp os/helper.cpp os/mapping.cpp os/original.cpp os/own_descriptors.cpp os/spin_lock.cpp os/system_call.cpp
   policy/admission.cpp policy/named.cpp
   sched/checks.cpp sched/group.cpp sched/heritage.cpp sched/lifecycle.cpp sched/scheduler.cpp
-  sched/spare_caller.cpp sched/visit.cpp sched/wait.cpp sched/worker.cpp
+  sched/visit.cpp sched/wait.cpp sched/worker.cpp
   sync/admission.cpp sync/blocking_pool.cpp sync/inherited.cpp sync/thread_pool.cpp
   sync/extras.cpp sync/blocking.cpp sync/event.cpp sync/lock_core.cpp sync/scope.cpp sync/select.cpp
   sync/await.cpp sync/barrier.cpp sync/parallel_for.cpp sync/resumption.cpp

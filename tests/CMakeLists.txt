@@ -28,7 +28,7 @@ endfunction()
 hearth_tests(unit_tests
   unit/core_test.cpp unit/fit_test.cpp unit/lockfree_test.cpp unit/record_test.cpp unit/steal_test.cpp
   unit/topology_test.cpp unit/values_test.cpp unit/wakeup_test.cpp unit/home_test.cpp unit/kind_test.cpp
-  unit/peer_test.cpp unit/warmth_test.cpp unit/admission_test.cpp unit/load_history_test.cpp
+  unit/follow_test.cpp unit/warmth_test.cpp unit/admission_test.cpp unit/load_history_test.cpp
   threads/crowding_test.cpp threads/habit_test.cpp)
 hearth_tests(live_tests
   live/channel_test.cpp live/process_test.cpp live/reservation_test.cpp live/scheduling_test.cpp
@@ -41,7 +41,7 @@ hearth_tests(live_tests
   live/closing_test.cpp live/connecting_test.cpp live/undisturbed_test.cpp live/home_test.cpp
   live/connection_pool_test.cpp live/admission_test.cpp live/readiness_test.cpp
   live/own_descriptors_test.cpp
-  live/pair_test.cpp live/lock_test.cpp live/burst_test.cpp live/exit_test.cpp live/blocking_test.cpp
+   live/lock_test.cpp live/burst_test.cpp live/exit_test.cpp live/blocking_test.cpp
   live/hardening_test.cpp live/buffered_test.cpp live/affinity_test.cpp live/float_mode_test.cpp
   live/pool_recovery_test.cpp live/throwing_move_test.cpp support/optimised.cpp)
 set_source_files_properties(support/optimised.cpp PROPERTIES COMPILE_OPTIONS -O2)

@@ -9,7 +9,7 @@
 namespace bench {
 
 struct DataPlan {
-  enum class Request : std::uint8_t { per_request, shards, fan_out, session, uneven };
+  enum class Request : std::uint8_t { per_request, write_behind, shards, fan_out, session, uneven };
 
   // The last two need no fibers.
   [[nodiscard]] bool suits_threads() const noexcept { return request >= Request::session; }
@@ -29,6 +29,8 @@ struct DataPlan {
 
   static constexpr unsigned shards_per_worker = 3;
   static constexpr unsigned fan_out = 3;
+  static constexpr unsigned requests_per_flush = 16;
+  static constexpr Duration flush = std::chrono::microseconds{150};
 
   Request request = Request::shards;
   std::size_t state = 0;  // of a session or a shard

@@ -8,10 +8,16 @@
 #include <optional>
 
 #include "common/units.hpp"
+#include "topology/topology.hpp"
 
 namespace bench {
 
 inline constexpr std::size_t line_bytes = 64;
+
+// Where hwloc reports none, a common size.
+constexpr std::size_t private_cache_bytes(const hearth::detail::HardwareThread& thread) noexcept {
+  return thread.l2_bytes != 0 ? thread.l2_bytes : std::size_t{512} << 10U;
+}
 
 struct Window {
   [[nodiscard]] bool contains(Instant time) const noexcept { return time >= begin && time < end; }

@@ -54,7 +54,7 @@ void erratic(Job& job) {
 template <DataPlan::Request request>
 void on_data(Job& job) {
   job.data = {request, job.shape.state, think_time(job, job.shape.run),
-              job.shape.parameters.only_reads};
+              job.shape.parameters.only_reads, false, job.shape.steps_per_ns};
 }
 
 void service(Job& job) {
@@ -86,6 +86,8 @@ constexpr auto all_workloads = std::to_array<Workload>({
     {"erratic", "handlers whose sleeps turn long, and whose state comes and goes", both, 150,
      erratic, true},
     {"per-request", "`warm`, with a new fiber for each request", both, 150, on_data<per_request>},
+    {"write-behind", "handlers with cached state, which now and then wake a fiber that computes",
+     both, 50, on_data<write_behind>},
     {"shards", "a request walks one of 3 shards a worker, under its lock", both, 1600,
      on_data<shards>},
     {"fan-out", "a request spawns a fiber for each of 3 shards", both, 800, on_data<fan_out>},

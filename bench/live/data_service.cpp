@@ -13,6 +13,16 @@ DataService::DataService(const DataPlan& plan, unsigned workers) : plan_{plan} {
 
 std::optional<Instant> DataService::serve(Session& session) {
   using namespace std::chrono_literals;
+  if (plan_.request == DataPlan::Request::write_behind) {
+    if (!session.flusher) {
+      session.flusher = hearth::spawn([&] {
+        while (session.flushes.acquire()) Arithmetic{plan_.steps_per_ns}.run(DataPlan::flush);
+      });
+    }
+    session.state.walk();
+    if (session.random.one_in(DataPlan::requests_per_flush)) session.flushes.release();
+    return std::nullopt;
+  }
   if (plan_.request == DataPlan::Request::session) {
     session.state.walk();
     return std::nullopt;

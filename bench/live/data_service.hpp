@@ -19,6 +19,8 @@ class DataService {
 
     Random random;
     WorkingSet state;
+    hearth::Semaphore flushes{0};
+    std::optional<hearth::Task<void>> flusher;
   };
 
   DataService(const DataPlan& plan, unsigned workers);

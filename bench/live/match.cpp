@@ -43,7 +43,7 @@ WalkCost measure_walk(hearth::Runtime& runtime, std::size_t bytes) {
 std::size_t l2_bytes(const hearth::Runtime& runtime) noexcept {
   namespace detail = hearth::detail;
   const detail::Topology& topology = detail::RuntimeAccess::scheduler(runtime).topology();
-  return detail::policy::private_cache_bytes(topology.seat(detail::WorkerId{}).thread);
+  return private_cache_bytes(topology.seat(detail::WorkerId{}).thread);
 }
 
 void Match::hold(const Interrupt& interrupt, const std::function<bool(unsigned)>& go_on) {

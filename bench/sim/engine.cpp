@@ -15,11 +15,11 @@ Engine::Engine(const Topology& topology, const hearth::Policy& policy, const Cos
     workers_.emplace_back(Host{hardware_, tracer, remote.poller.get()}, shared_, id);
   }
   cpus_.emplace_back(hardware_, WorkerId{}, [this] {
-    for (; !is_ending_; Cpu::current->sleep_until(now() + detail::tuning::monitor_period)) {
+    for (; !is_ending_; Cpu::current->sleep_until(now() + detail::tuning::tick)) {
       core::cut_counts_short(shared_);
     }
   });
-  run_until(now() + (2 * detail::tuning::watch_linger));
+  run_until(now() + (2 * detail::tuning::tick));
 }
 
 // Each thread ends, so that none is left holding a stack.
@@ -66,14 +66,9 @@ void Engine::run_fiber(Worker& w, Fiber& fiber) {
   cpu.spend(&Account::switching, costs().fiber_switch);
   const Duration each = costs().transfer(shared_.topology.distance(w.came_from(), w.id));
   cpu.spend(&Account::working, lines_of_a_fiber * each);
-  fiber.awaits_socket = false;
-  if (const auto packet = std::exchange(fiber.packet, {}); packet && packet->from != w.id) {
-    cpu.spend(&Account::working, std::max(packet->crosses_at - now(), Duration::zero()));
-  }
   const auto perform = [&](const auto& action) { return this->act(w, action); };
   if (fiber.home != nullptr && !fiber.stay && core::heeds_homes(w.policy(), fiber)) {
-    const Duration hop = fiber.parent != nullptr ? w.homing().hop_of_spawn() : fiber.hop;
-    fiber.stay = w.homing().arrive(*fiber.home, hop);
+    fiber.stay = w.homing().arrive(*fiber.home);
   }
   do {
     if (!std::exchange(fiber.must_retry, false) && !fiber.program.advance()) return exit(w);
@@ -141,7 +136,6 @@ bool Engine::act(Worker& w, const Spawn& spawn) {
     std::destroy_at(child);
     std::construct_at(child, std::move(*spawn.child), nullptr);
   }
-  child->kind = shared_.kinds.find(1);
   child->home = spawn.home;
   child->parent = w.running();
   child->runnable_since = now();
@@ -167,12 +161,10 @@ bool Engine::act(Worker& w, const Arrive& arrive) {
   const detail::policy::Route route = w.homing().route(fiber, *arrive.home);
   fiber.home = arrive.home;
   if (route.worker == detail::no_worker || route.worker == w.id) {
-    fiber.stay = w.homing().arrive(*arrive.home, {});
+    fiber.stay = w.homing().arrive(*arrive.home);
     return true;
   }
-  fiber.hop = route.hop;
   fiber.runnable_since = now();
-  w.homing().set_out(*arrive.home);
   switch_to(w, w.begin_move());
   w.end_move(fiber, route.worker, route.patience);
   return false;
@@ -182,7 +174,6 @@ bool Engine::act(Worker& w, Depart /*action*/) {
   Fiber& fiber = *w.running();
   Home* home = std::exchange(fiber.home, nullptr);
   if (const auto stay = std::exchange(fiber.stay, {})) w.homing().depart(*home, *stay);
-  fiber.hop = {};
   return true;
 }
 
@@ -193,7 +184,6 @@ void Engine::exit(Worker& w) {
   w.begin_exit();
   w.count(detail::Count::finished);
   std::erase(parent.children, &fiber);
-  parent.children_at.set(w.id);
   if (parent.children.empty() && std::exchange(parent.is_joining, false)) {
     parent.runnable_since = now();
     wake(parent);
@@ -216,16 +206,12 @@ bool Engine::block_on(Worker& w, const Mailbox& mailbox, std::deque<Fiber*>& wai
   fiber.must_retry = true;
   fiber.ticket = fiber.word.ticket();
   waiters.push_back(&fiber);
-  fiber.awaits_socket = mailbox.medium != Medium::channel;
-  if (fiber.awaits_socket) w.remote.poller->begin_wait();
+  if (mailbox.medium != Medium::channel) w.remote.poller->begin_wait();
   return block(w);
 }
 
 bool Engine::notify(Worker& w, const Mailbox& mailbox, std::deque<Fiber*>& waiters) {
   Cpu::current->spend(&Account::working, costs().message);
-  const bool is_paired = mailbox.medium == Medium::socket && &waiters == &mailbox.receivers;
-  const bool is_direct =
-      is_paired && detail::policy::wakes_other_end(w.policy(), w.running()->record);
   if (!waiters.empty()) {
     Fiber& fiber = *waiters.front();
     waiters.pop_front();
@@ -234,15 +220,10 @@ bool Engine::notify(Worker& w, const Mailbox& mailbox, std::deque<Fiber*>& waite
     Poller& poller = *shared_.remote(last).poller;
     if (mailbox.medium == Medium::channel) {
       wake(fiber);
-    } else if (is_direct) {
-      poller.withdraw_wait();
-      fiber.packet = {w.id, now() + costs().interrupt};
-      wake(fiber);
     } else {
       poller.finish(fiber, now() + (last == w.id ? 0ns : costs().interrupt));
     }
   }
-  if (is_paired) w.placer().note_unseen_wake();
   return act(w, MaybeYield{});
 }
 

@@ -16,12 +16,6 @@ namespace bench::sim {
 namespace core = detail::core;
 using Group = core::Group<SimulatedMemory>;
 
-// A message whose sender woke its reader. It still takes time to reach another worker.
-struct Packet {
-  WorkerId from;
-  Instant crosses_at;
-};
-
 struct Fiber : core::Entity {
   Fiber(Program own, Group* joined) noexcept : program{std::move(own)}, group{joined} {}
 
@@ -35,8 +29,6 @@ struct Fiber : core::Entity {
   Instant runnable_since;            // which for a socket is before any worker knows
   bool must_retry = false;           // its current action blocked
   std::optional<detail::Stay> stay;  // once it has arrived at its home
-  Duration hop{};                    // that took it there
-  std::optional<Packet> packet;
   Fiber* parent = nullptr;
   std::vector<Fiber*> children;
   bool is_joining = false;
@@ -49,7 +41,6 @@ class alignas(detail::os::cache_span) Poller {
   Poller(Cpu& owner, std::function<void(Fiber&)> wake) : owner_{owner}, wake_{std::move(wake)} {}
 
   void begin_wait() noexcept { Cpu::access(this, true), ++waiting_; }
-  void withdraw_wait() noexcept { --waiting_; }
 
   void finish(Fiber& fiber, Instant time) {
     Cpu::access(this, true);
@@ -110,6 +101,7 @@ struct Host {
   static void set_watchdog(Duration /*span*/) noexcept {}  // there are no spares
   static void unparked() noexcept {}
   static void adopt_settings() noexcept {}
+  static bool may_skip_clock() noexcept { return true; }
   [[nodiscard]] bool is_tracing() const noexcept { return tracer != nullptr; }
   void trace(const detail::TraceEvent& event, const Fiber* fiber) const { tracer(event, fiber); }
 

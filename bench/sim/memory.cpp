@@ -4,7 +4,6 @@
 #include <cmath>
 
 #include "common/shape.hpp"
-#include "policy/record.hpp"
 
 namespace bench::sim {
 
@@ -18,8 +17,7 @@ Memory::Memory(const Topology& topology, const Costs& costs)
     const hearth::detail::Seat& seat = topology.seat(worker);
     const Distance from_previous =
         w == 0 ? Distance::machine : topology.distance(worker, static_cast<WorkerId>(w - 1));
-    const auto l2_bytes =
-        static_cast<double>(hearth::detail::policy::private_cache_bytes(seat.thread));
+    const auto l2_bytes = static_cast<double>(private_cache_bytes(seat.thread));
     if (from_previous > Distance::l2) l2s_.push_back({.capacity = l2_bytes});
     if (from_previous > Distance::core) ++cores[index(seat.llc)];
     l2_index_.push_back(l2s_.size() - 1);

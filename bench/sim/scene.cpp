@@ -11,8 +11,7 @@ Scene::Scene(const Topology& topology, const hearth::Policy& policy, const Costs
     const detail::Seat& seat = topology.seat(static_cast<WorkerId>(w));
     const int cores =
         seat.thread.shares_l2 ? std::popcount(seat.cluster) / std::popcount(seat.core) : 1;
-    l2 = std::min(
-        l2, detail::policy::private_cache_bytes(seat.thread) / static_cast<std::size_t>(cores));
+    l2 = std::min(l2, private_cache_bytes(seat.thread) / static_cast<std::size_t>(cores));
   }
   shape.parameters = parameters;
   shape.workers = topology.workers();

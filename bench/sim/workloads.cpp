@@ -272,15 +272,27 @@ Program handle(Object& state, Instant due) {
   co_yield Work{{}, &state};
 }
 
-Program session(Scene& scene, DataPlan plan) {
+Program flusher(Mailbox& flushes) {
+  for (;;) {
+    co_yield Receive{&flushes};
+    co_yield Work{DataPlan::flush};
+  }
+}
+
+Program session(Scene& scene, DataPlan plan, Mailbox* flushes) {
   Client& client = scene.tally.add_client();
   Random random{scene.next_seed()};
   Object& state = scene.object(plan.state);
   for (;;) {
     const Instant due = scene.now() + random.exponential(plan.wait);
     Program request = handle(state, due);
-    co_yield Spawn{&request};
-    co_yield Join{};
+    if (flushes == nullptr) {
+      co_yield Spawn{&request};
+      co_yield Join{};
+    } else {
+      while (request.advance()) co_yield request.state->action;
+      if (random.one_in(DataPlan::requests_per_flush)) co_yield Send{flushes};
+    }
     client.answered(due, scene.now());
   }
 }
@@ -311,8 +323,13 @@ Program shard_client(Scene& scene, std::shared_ptr<const Store> store) {
 }
 
 void add_data_clients(Scene& scene, const DataPlan& plan, unsigned clients) {
-  if (plan.request == DataPlan::Request::per_request) {
-    for (unsigned i = 0; i < clients; ++i) scene.engine.spawn(session(scene, plan));
+  if (!plan.has_shards()) {
+    for (unsigned i = 0; i < clients; ++i) {
+      Mailbox* flushes =
+          plan.request == DataPlan::Request::write_behind ? &scene.mailbox({}) : nullptr;
+      scene.engine.spawn(session(scene, plan, flushes));
+      if (flushes != nullptr) scene.engine.spawn(flusher(*flushes));
+    }
     return;
   }
   const unsigned shards = DataPlan::shards_per_worker * scene.shape.workers;

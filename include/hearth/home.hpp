@@ -22,7 +22,7 @@ HomeState* state_of(const Home& home) noexcept;
 class Visit {
  public:
   explicit Visit(const Home& home) noexcept;
-  Visit(HomeState& home, Duration hop) noexcept;  // for a fiber that was spawned there
+  explicit Visit(HomeState& home) noexcept;  // for a fiber that was spawned there
   Visit(const Visit&) = delete;
   Visit& operator=(const Visit&) = delete;
   ~Visit() {

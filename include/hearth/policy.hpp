@@ -2,7 +2,6 @@
 /// The scheduler's switches.
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <span>
 #include <string>
@@ -60,12 +59,11 @@ struct Policy {
   bool follow = true;       ///< A connection's fiber prefers the cache where its packets arrive.
   bool kinds = true;        ///< A new fiber starts with what earlier ones of its kind have shown.
   bool homes = true;        ///< A visit to a Home goes to its data when that pays.
-  bool pairs = true;        ///< The two ends of a connection within the process stay together.
   bool warm_first = true;   ///< A fiber that wakes again while it is warm goes ahead of cold ones.
 
   /// A bit for each of the finer rules that parse() has been told to switch off. Those are there to
   /// be measured, and may change with any version.
-  std::array<std::uint8_t, 3> rules_off{};
+  std::uint16_t rules_off = 0;
 
   /// Reads a name, optionally followed by `,field=value` pairs. Case and surrounding spaces are
   /// ignored. Throws `std::invalid_argument`, naming what is wrong and the valid choices.

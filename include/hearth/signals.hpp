@@ -8,6 +8,15 @@
 
 namespace hearth {
 
+class Signals;
+
+namespace detail {
+
+// A non-blocking descriptor, with a byte for each signal that has come.
+int input_of(const Signals& signals) noexcept;
+
+}  // namespace detail
+
 /// Catches signals for as long as it exists, on whichever thread they land, then puts their earlier
 /// actions back. A signal that comes before wait() is kept for it, and one that the process was
 /// started with blocked is caught all the same.
@@ -34,6 +43,8 @@ class Signals {
   void close() noexcept;
 
  private:
+  friend int detail::input_of(const Signals& signals) noexcept;
+
   struct State;
 
   explicit Signals(std::unique_ptr<State> state) noexcept;

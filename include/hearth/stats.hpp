@@ -87,7 +87,6 @@ struct Stats {
   std::uint64_t inherited = 0;   ///< fibers that started with their kind's move cost
   std::uint64_t went_home = 0;   ///< visits and new fibers that went to a Home's worker
   std::uint64_t homes_moved = 0;  ///< times that a Home changed its worker
-  std::uint64_t paired = 0;       ///< moves to the other end of a connection within the process
 
   /// The share of wakeups that moved, from 0 to 1.
   [[nodiscard]] double moved_share() const noexcept;

@@ -174,7 +174,7 @@ Runtime::Runtime(const Options& options, const detail::Clock& clock, bool may_be
             allowance->unpin();
           },
       .unpin_thread = settle,
-      .settle_trimmer =
+      .settle_helper =
           [allowance] {
             detail::become_own_thread();
             allowance->become_witness();
@@ -213,10 +213,10 @@ Runtime::Runtime(const Options& options, const detail::Clock& clock, bool may_be
   state_->debugger_entry.emplace(*scheduler_);
   if (options.report_stack_overflow) detail::report_stack_overflows();
   if (settings.stall_limit) {
-    state_->stall_detector.emplace(*scheduler_, *settings.stall_limit, options.on_stall, settle);
+    state_->stall_detector.emplace(*scheduler_, *settings.stall_limit, options.on_stall);
   }
   if (options.dump_signal)
-    state_->dumper.emplace(*options.dump_signal, [this] { return dump(); }, settle);
+    state_->dumper.emplace(*scheduler_, *options.dump_signal, [this] { return dump(); });
   if (options.workers.value_or(max_workers) >= settings.machine.threads().size())
     detail::hosts::offer(*scheduler_);
 }

@@ -22,10 +22,11 @@ class alignas(os::cache_span) Group {
 
   // Accounts for a member's run, and reviews the preference when that is due.
   template <policy::View V>
-  void charge(const V& view, LlcId llc, Duration run, Duration waited, Instant now) noexcept {
+  void charge(const V& view, LlcId llc, Duration run, Duration waited) noexcept {
+    const Instant now = view.now();
     tallies_[index(llc)].run.fetch_add(run.count(), std::memory_order_relaxed);
     tallies_[index(llc)].demand.fetch_add((run + waited).count(), std::memory_order_relaxed);
-    const auto is_due = [&] { return now - reviewed_at_.get() >= tuning::group_review_period; };
+    const auto is_due = [&] { return now - reviewed_at_.get() >= tuning::tick; };
     if (!is_due()) return;
     const std::unique_lock lock{lock_, std::try_to_lock};
     if (!lock || !is_due()) return;
@@ -33,7 +34,7 @@ class alignas(os::cache_span) Group {
       record_.add(static_cast<LlcId>(i), Duration{tallies_[i].run.exchange(0)},
                   Duration{tallies_[i].demand.exchange(0)});
     }
-    preferred_.set(record_.review(view, now));
+    preferred_.set(record_.review(view));
     reviewed_at_.set(now);
   }
 

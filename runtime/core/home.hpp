@@ -9,52 +9,29 @@
 
 namespace hearth::detail::core {
 
-// Where a gathering home's data is, for the sake of timing its return.
-enum class Whereabouts : std::uint8_t { home, leaving, away };
-
 template <class Memory>
-class Home {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped by who writes
- public:
-  // Its fields may be of two moments.
-  [[nodiscard]] policy::HomeAdvice advice() const noexcept {
-    return {gathers.get(), is_past_help_.get(), visit.get(),
-            stake_.get(),  gap_.get(),          queue_.get()};
-  }
-
-  // Under the lock.
-  void publish() noexcept {
-    const policy::HomeAdvice now = record.advice();
-    gathers.set(now.gathers);
-    is_past_help_.set(now.is_past_help);
-    visit.set(now.visit);
-    stake_.set(now.stake);
-    gap_.set(now.gap);
-    queue_.set(now.queue);
-  }
+struct Home {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped by who writes
+  // Until its first review it gathers its visits, so that their locks draw no fibers together.
+  static constexpr policy::Span first_stake = policy::to_span(2 * tuning::hop);
 
   // Under the lock, as it comes to stand for other data.
   void forget() noexcept {
-    record = {};
+    visits = {};
     worker.set(no_worker);
-    data.set(Whereabouts::home);
-    publish();
+    stake.set(first_stake);
+    usual_visit.set({});
   }
 
+  [[nodiscard]] bool gathers() const noexcept { return stake.get() > tuning::hop; }
+
   Hint<WorkerId, Memory> worker{no_worker};  // which may be of another runtime
-  Hint<bool, Memory> gathers{true};
-  Hint<policy::Span, Memory> visit;
-  Hint<Whereabouts, Memory> data;
-  Hint<Instant, Memory> served_at;  // roughly, by its worker
+  Hint<policy::Span, Memory> stake{first_stake};
+  Hint<policy::Span, Memory> usual_visit;
+  Hint<WorkerId, Memory> marked_by{no_worker};  // whose visit has just ended. The next is a sample
 
- private:
-  Hint<bool, Memory> is_past_help_;
-  Hint<policy::Span, Memory> stake_;
-  Hint<policy::Span, Memory> gap_;
-  Hint<policy::Span, Memory> queue_;
-
- public:
-  alignas(os::cache_span) Memory::Lock lock;  // only ever tried by a worker
-  policy::HomeRecord record;
+  alignas(os::cache_span) Memory::Lock lock;  // only ever tried by a worker. It guards the rest
+  policy::MoveCost visits;
+  Instant reviewed_at;
 };
 
 // Whether that fiber goes to homes at all.
@@ -63,21 +40,17 @@ bool heeds_homes(const Policy& policy, const Fiber& fiber) noexcept {
   return policy.homes && policy.placement == Policy::Placement::nearest && !fiber.pinned;
 }
 
-// A home is dealt a worker when it first needs one, and again if that one goes off duty.
-template <class Shared, class Memory>
-WorkerId worker_of(Shared& shared, Home<Memory>& home) noexcept {
+// Where a home wants that fiber, if anywhere. It is dealt a worker when it first needs one, and
+// again if that one goes off duty.
+template <class Shared, class Fiber, class Memory>
+WorkerId anchor_of(const Policy& policy, Shared& shared, Home<Memory>& home, const Fiber& fiber,
+                   Instant now) noexcept {
+  if (!heeds_homes(policy, fiber) || !home.gathers()) return no_worker;
   WorkerId worker = home.worker.get();
   if (index(worker) >= shared.topology.workers() || shared.remote(worker).is_surplus.get()) {
     home.worker.set(worker = shared.deal_home());
   }
-  return worker;
-}
-
-// One that has lately served the home is not, which spares a look at its busiest lines.
-template <class Shared, class Memory>
-bool is_stuck(const Shared& shared, const Home<Memory>& home, WorkerId worker,
-              Instant now) noexcept {
-  return now - home.served_at.get() >= tuning::stuck_after && shared.remote(worker).is_stuck(now);
+  return shared.remote(worker).is_stuck(now) ? no_worker : worker;
 }
 
 // A fiber that wakes during a visit is placed as if it had last run with its home's data. Returns
@@ -85,13 +58,11 @@ bool is_stuck(const Shared& shared, const Home<Memory>& home, WorkerId worker,
 template <class Shared, class Fiber>
 [[gnu::noinline]] bool turn_homeward(const Policy& policy, Shared& shared, Fiber& fiber,
                                      Instant now) noexcept {
-  const policy::HomeAdvice advice = fiber.home->advice();
-  if (!heeds_homes(policy, fiber) || !advice.gathers) return false;
-  const WorkerId worker = worker_of(shared, *fiber.home);
-  if (is_stuck(shared, *fiber.home, worker, now)) return false;
-  fiber.record.last = worker;
-  fiber.record.borrow(advice.stake, 1);
-  return fiber.is_at_home = true;
+  const WorkerId anchor = anchor_of(policy, shared, *fiber.home, fiber, now);
+  if (anchor == no_worker) return false;
+  fiber.record.last = anchor;
+  fiber.record.borrow(fiber.home->stake.get(), 1);
+  return true;
 }
 
 }  // namespace hearth::detail::core

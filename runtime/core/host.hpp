@@ -28,9 +28,9 @@
 #include "lockfree/memory.hpp"
 #include "observe/trace.hpp"
 #include "os/error.hpp"
+#include "policy/follow.hpp"
 #include "policy/io.hpp"
 #include "policy/kind.hpp"
-#include "policy/pair.hpp"
 #include "policy/warmth.hpp"
 
 namespace hearth::detail::core {
@@ -55,17 +55,13 @@ struct Entity {
   Priority priority = Priority::normal;
   bool pinned = false;
   bool waits_out_window = false;
-  bool is_at_home = false;  // it waits for a home's worker, which evening out loads must not undo
-  bool awaits_socket = false;
   bool goes_first = false;  // in its worker's queue, from its wakeup to the end of that run
-  policy::Partner partner;
-  policy::Partner packet_source;
-  policy::KindId kind = policy::no_kind;  // while it may teach one
+  policy::PacketSource packet_source;
+  std::uint8_t kind = 0;  // the number of its type of callable
   policy::Life life;
   policy::Allowance allowance;
-  WorkerId left = no_worker;              // for a home, since its last wait for a socket
-  Hint<WorkerId> children_at{no_worker};  // where the latest began or ended
-  Hint<std::uint32_t> spawn_position;     // in its spawner's queue
+  WorkerId left = no_worker;           // for a home, since its last wait for a socket
+  Hint<std::uint32_t> spawn_position;  // in its spawner's queue
 };
 
 // One thread's access to the machine. Others may call its Poller and its Doorbell.
@@ -75,6 +71,7 @@ concept Host = requires(H host, H::Fiber fiber, H::Poller poller, H::Doorbell be
   typename Word<int, typename H::Memory>;
   fiber.word, fiber.next_in_inbox, fiber.group, fiber.home;
   time = host.now();
+  host.may_skip_clock();
   host.cpu_time();  // that its thread has had
   host.spin(time);  // a pause that ends by `time`, or sooner if work comes
   host.set_alarm(ShardId{}, Duration{}), host.clear_alarm(ShardId{});  // see lockfree/watch.hpp

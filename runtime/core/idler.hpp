@@ -23,7 +23,7 @@ class Idler {
     const bool shares_cpu = w_.is_spare() || w_.shares_cpu();
     spell_ = {.spin_until = began + spin_.begin(w_.policy(), expected, shares_cpu),
               .look_at = began,
-              .look_far_at = began + tuning::far_look_period,
+              .look_far_at = began + tuning::slow_look_period,
               .expects_fiber = expected != Duration::zero()};
     // Whatever left the worker idle has just polled, and so does a park.
     for (auto effort = policy::Effort::thrifty;; w_.clock.read()) {
@@ -33,8 +33,7 @@ class Idler {
         return fiber;
       }
       if (shared_.is_stopping()) return nullptr;
-      const bool spinning = keeps_spinning();
-      if (look_around(!spinning)) continue;
+      if (look_around(!keeps_spinning())) continue;
       if (keeps_spinning()) {
         w_.host.spin(next_alarm());
         effort = policy::Effort::thorough;
@@ -53,8 +52,7 @@ class Idler {
     bool expects_fiber = false;
     Instant next_ripe = never;  // when something that the last look left may be taken
     bool is_searching = false;
-    bool has_waited_for_ripe = false;  // since it last parked
-    bool has_swept = false;            // likewise
+    bool has_swept = false;  // since it last parked
     bool has_parked = false;
   };
 
@@ -95,7 +93,7 @@ class Idler {
     if (may_be_watcher_) shared_.watch.sweep_far_if_due(w_.id, w_.now(), sweep);
     if (!found && spell_.is_searching) {
       const bool far = w_.now() >= spell_.look_far_at;
-      if (far) spell_.look_far_at = w_.now() + tuning::far_look_period;
+      if (far) spell_.look_far_at = w_.now() + tuning::slow_look_period;
       found = thief.look_nearby(round_++, far);
     }
     spell_.next_ripe = thief.next_ripe();
@@ -106,18 +104,9 @@ class Idler {
     if (std::exchange(spell_.is_searching, false)) shared_.idle_set.end_search(w_.seat);
   }
 
-  // It waits for another's fiber to ripen once between parks. A worker that keeps up with its own
-  // queue offers an endless series of them.
-  bool keeps_spinning() noexcept {
-    const Instant now = w_.now();
-    const Policy& policy = w_.policy();
-    if (now < spell_.spin_until) return true;
-    if (policy::is_worth_spinning_for(policy, remote_.timers.next_due(), now)) return true;
-    if (spell_.has_waited_for_ripe || !policy::is_worth_spinning_for(policy, spell_.next_ripe, now))
-      return false;
-    spell_.has_waited_for_ripe = true;
-    spell_.spin_until = spell_.look_at = spell_.next_ripe;
-    return true;
+  [[nodiscard]] bool keeps_spinning() const noexcept {
+    return w_.now() < spell_.spin_until ||
+           policy::is_worth_spinning_for(w_.policy(), remote_.timers.next_due(), w_.now());
   }
 
   // When a spinning worker next has anything to do, unless work is sent to it.
@@ -134,8 +123,9 @@ class Idler {
     w_.clock.stop_skipping();
     if (spin_.usual_spell() > w_.alarm().period / 2)
       shared_.watch.stand_down(w_.id, now, w_.alarm());
-    Instant alarm = policy::own_alarm(w_.policy(), remote_.timers.next_due(),
-                                      remote_.reserved_until.get(), now);
+    // To set a timer costs more than most reservations save, so others withdraw a soft one.
+    Instant alarm = remote_.timers.next_due();
+    if (w_.holds_queue_back()) alarm = std::min(alarm, remote_.reserved_until.get());
     {
       [[maybe_unused]] const auto exclusive = remote_.poller->exclude_others();
       heed_alarm();
@@ -146,7 +136,7 @@ class Idler {
           w_.has_current_settings() && !shared_.is_stopping()) {
         w_.count(Count::parks);
         spell_.has_parked = true;
-        spell_.has_waited_for_ripe = spell_.has_swept = false;
+        spell_.has_swept = false;
         remote_.poller->wait(alarm == never ? Duration::max() : alarm - now);
       }
       w_.end_park();

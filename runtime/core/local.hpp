@@ -39,13 +39,19 @@ class Local {
   [[nodiscard]] Instant now() const noexcept { return clock.now(); }
   [[nodiscard]] bool is_spare() const noexcept { return shared.topology.is_spare(id); }
   [[nodiscard]] const policy::Rivalry& rivalry() const noexcept { return rivalry_; }
-  [[nodiscard]] bool shares_cpu() const noexcept { return rivalry_.shares_cpu(now()); }
+  [[nodiscard]] bool shares_cpu() const noexcept { return now() < rivalry_.shared_until(); }
   [[nodiscard]] View<H> view() const noexcept { return {shared, now(), &seat, is_idle()}; }
   [[nodiscard]] View<H> busy_view() const noexcept { return {shared, now(), &seat}; }
   [[nodiscard]] AlarmSetter<H> alarm() const noexcept {
     return {host, policy::watch_period(shares_cpu())};
   }
   void count(Count count) noexcept { remote.counters.add(count); }
+
+  // A strict reservation keeps the queue waiting.
+  [[nodiscard]] bool holds_queue_back() const noexcept {
+    return policy_.reservation == Policy::Reservation::strict &&
+           now() < remote.reserved_until.get();
+  }
 
   // Whether a fiber that arrived now would run at once.
   [[nodiscard]] bool is_free() const noexcept {
@@ -99,12 +105,9 @@ class Local {
   // A spare is there to share a CPU.
   void review_rivalry() noexcept {
     if (is_spare() || !has(policy_, policy::Rule::rivalry) || !rivalry_.is_due(now())) return;
-    if (rivalry_.sample(now(), host.cpu_time())) count(Count::shared_cpu);
-  }
-
-  [[nodiscard]] bool holds_queue_back() const noexcept {
-    return policy_.reservation == Policy::Reservation::strict &&
-           now() < remote.reserved_until.get();
+    if (!rivalry_.sample(now(), host.cpu_time())) return;
+    count(Count::shared_cpu);
+    remote.shares_cpu_until.set(rivalry_.shared_until());
   }
 
  private:

@@ -40,45 +40,33 @@ class Meter {
     if (ended != nullptr && span.runs == 1) {
       const policy::Run run = run_of(*ended, span.length, now);
       waited = run.waited;
-      note(run, now, ended->record, ended->life);
+      note(run, now, *ended);
       settle_allowance(*ended, run.length);
     } else {
       waited = span.length * static_cast<Duration::rep>(remote_.queued());
     }
     remote_.attended_at.set(now);
     remote_.run_should_end.set(now);
-    remote_.mean_run.set(policy::blend_run(remote_.mean_run.get(), span.length / span.runs));
+    remote_.mean_run.set(mean_run_ = policy::blend_length(mean_run_, span.length / span.runs));
     note_length(span.length);
     load_.add(span.length + waited);
-    own_work_.add(span.length);
     if (load_.due(now)) {
       remote_.load.set(load_.fold(remote_.load.get(), now));
-      remote_.own_work.set(own_work_.fold(remote_.own_work.get(), now));
       remote_.load_measured_at.set(now);
     }
     return waited;
   }
 
-  // The whole life of a fiber whose last run has lasted that long.
-  [[nodiscard]] policy::Ending ending_of(const Entity& fiber, Duration length,
-                                         Instant now) const noexcept {
-    policy::Ending ending{fiber.record, fiber.life, policy::refill_time(topology_.seat(id_).thread),
-                          policy_};
-    note(run_of(fiber, length, now), now, ending.record, ending.life);
-    return ending;
+  // For a fiber that is ending, whose last run has lasted that long.
+  void note_last_run(Entity& fiber, Duration length, Instant now) const noexcept {
+    note(run_of(fiber, length, now), now, fiber);
   }
+
+  // Part of this run went on a home's data.
+  void add_visit(Duration length) noexcept { visiting_ += length; }
 
   // Work that was no fiber's run.
-  void add_overhead(Duration length) noexcept {
-    load_.add(length);
-    own_work_.add(length);
-  }
-
-  // Part of this run went on a home's data, which may be another worker's burden by rights.
-  void add_visit(Duration length, bool is_own_work) noexcept {
-    visiting_ += length;
-    if (!is_own_work) own_work_.add(-length);
-  }
+  void add_overhead(Duration length) noexcept { load_.add(length); }
 
  private:
   [[nodiscard]] policy::Run run_of(const Entity& fiber, Duration length,
@@ -88,16 +76,14 @@ class Meter {
         .waited = std::max(now - length - fiber.due, Duration::zero()),
         .absent = std::max(fiber.due - fiber.stopped_at, Duration::zero()),
         .moved = topology_.distance(came_from_, id_),
-        .refill = policy::refill_time(topology_.seat(id_).thread),
         .visiting = visiting_,
     };
   }
 
-  void note(const policy::Run& run, Instant now, policy::FiberRecord& record,
-            policy::Life& life) const noexcept {
-    record.note_run(run, policy_);
-    life.add(run);
-    if (first_wake_ != never) record.note_run_after_wake(now - first_wake_);
+  void note(const policy::Run& run, Instant now, Entity& fiber) const noexcept {
+    fiber.record.note_run(run);
+    fiber.life.add(run);
+    if (first_wake_ != never) fiber.record.note_run_after_wake(now - first_wake_);
   }
 
   void settle_allowance(Entity& fiber, Duration run) noexcept {
@@ -112,11 +98,11 @@ class Meter {
   // Follows a high percentile, by large steps up and small ones down. Under the floor it is of no
   // interest, so a worker whose runs are short writes nothing.
   void note_length(Duration length) noexcept {
-    constexpr Duration floor = tuning::spare_after / 4;
+    constexpr Duration floor = tuning::time_slice;
     if (length > std::max(long_run_, floor)) {
       long_run_ = std::max(long_run_, floor) * (tuning::memory + 1) / tuning::memory;
     } else if (long_run_ > floor) {
-      long_run_ -= long_run_ / (tuning::memory * tuning::long_run_rarity);
+      long_run_ -= long_run_ / (tuning::memory * tuning::long_memory);
     } else {
       return;
     }
@@ -138,11 +124,11 @@ class Meter {
   WorkerId came_from_ = no_worker;
   Instant first_wake_ = never;
   Duration visiting_{};
+  policy::Span mean_run_{};
   Duration long_run_{};
   policy::ColdStarts cold_starts_;
   bool is_cold_start_ = false;  // the run that began last, if that was at a known time
   policy::LoadMeter load_;
-  policy::LoadMeter own_work_;
 };
 
 }  // namespace hearth::detail::core

@@ -27,20 +27,19 @@ template <Host H>
   end_sleep(fiber, wakeup.due, sleep);
   wakeup.pinned = fiber.pinned;
   if (fiber.home != nullptr) [[unlikely]] {
-    turn_homeward(policy, view.shared, fiber, wakeup.now);
+    turn_homeward(policy, view.shared, fiber, view.now());
   }
   if (fiber.group && policy::gathers_at_wakeup(policy, wakeup.balance_is_due)) [[unlikely]] {
-    wakeup.gather_in = fiber.group->preferred(wakeup.now);
+    wakeup.gather_in = fiber.group->preferred(view.now());
   }
   const policy::Placement to =
       policy::secure(policy, view, wakeup, policy::place(policy, view, wakeup),
                      [&view](WorkerId worker) { return view.shared.claim(worker); });
-  fiber.is_at_home = fiber.is_at_home && to.worker == fiber.record.last;
   fiber.goes_first =
       to.worker == fiber.record.last && policy::goes_first(fiber.record, fiber.allowance, sleep);
   fiber.waits_out_window = policy::waits_out_window(policy, to.reason);
   if (host.is_tracing()) [[unlikely]] {
-    const Instant now = wakeup.now;
+    const Instant now = view.now();
     host.trace({TraceEvent::Kind::wakeup, 0, now, now + to.patience, to.worker, to.reason}, &fiber);
   }
   return to;
@@ -69,8 +68,6 @@ void place_from_outside(const H& host, Shared<H>& shared, Counters& counters,
     counters.add_shared(Count::spawned);
     fiber.due = fiber.stopped_at = now;
     const Policy policy = shared.policy();
-    if (policy.kinds && shared.kinds.bequeath(fiber.kind, fiber.record))
-      counters.add_shared(Count::inherited);
     if (fiber.home != nullptr && turn_homeward(policy, shared, fiber, now)) {
       counters.add_shared(Count::went_home);
       return shared.send_warm(fiber.record.last, fiber, fiber.record.patience());
@@ -78,7 +75,7 @@ void place_from_outside(const H& host, Shared<H>& shared, Counters& counters,
     return shared.send_cold(choose_start(policy, view, fiber, {}).worker, fiber);
   }
   fiber.serves_event = true;
-  policy::Wakeup wakeup{fiber.key(), fiber.record, now, now};
+  policy::Wakeup wakeup{fiber.key(), fiber.record, now};
   const policy::Placement to = choose_worker(host, shared.policy(), view, fiber, wakeup);
   counters.add_shared(count_of(to.reason));
   shared.send(to.worker, fiber, to.patience);
@@ -91,10 +88,7 @@ class Placer {
   using Fiber = H::Fiber;
 
   Placer(Local<H>& worker, Meter<H>& meter, Homing<H>& homing) noexcept
-      : w_{worker},
-        meter_{meter},
-        homing_{homing},
-        kinds_{worker.shared.kinds, worker.shared.topology.workers()} {}
+      : w_{worker}, meter_{meter}, homing_{homing} {}
 
   // For a fiber whose wait has been ended. The commonest handoff needs no view of the machine.
   [[gnu::always_inline]] void wake(Fiber& fiber) noexcept {
@@ -102,9 +96,8 @@ class Placer {
     if (worker.state() != State::running || meter_.first_wake() != never || balance_is_due_ ||
         !worker.running()->record.is_brief() || !worker.remote.next.empty() ||
         worker.host.is_tracing() || fiber.priority != Priority::normal || fiber.group ||
-        fiber.home != nullptr ||
-        !policy::is_plain_handoff(worker.policy(), worker.id, worker.running()->record,
-                                  fiber.record)) {
+        fiber.home != nullptr || !worker.policy().handoff || fiber.record.last != worker.id ||
+        !policy::is_about_to_block(worker.running()->record) || !fiber.record.is_brief()) {
       return wake_by_cost(fiber);
     }
     meter_.set_first_wake(worker.now());
@@ -114,15 +107,10 @@ class Placer {
     worker.list.push_next(fiber, policy::Terms{});
   }
 
-  // The running fiber has sent to a socket of this process, and leaves the reader to epoll.
-  void note_unseen_wake() noexcept {
-    if (meter_.first_wake() == never) meter_.set_first_wake(w_.clock.read());
-  }
-
   // For one that has no waker, and whose wait ended at `due`.
   [[gnu::noinline]] void place(Fiber& fiber, Instant due, bool serves_event = true) noexcept {
     fiber.serves_event = serves_event;
-    policy::Wakeup wakeup{fiber.key(), fiber.record, due, w_.now(), w_.id};
+    policy::Wakeup wakeup{fiber.key(), fiber.record, due, w_.id};
     wakeup.unseen = w_.unseen();
     wakeup.is_own_event = serves_event && fiber.record.last == w_.id;
     carry_out(fiber, wakeup, false);
@@ -147,15 +135,7 @@ class Placer {
     fiber.due = fiber.stopped_at = w_.clock.read();
     fiber.record.last = worker;
     if (worker != w_.id) return w_.shared.send_cold(worker, fiber);
-    queue_new(fiber, tuning::wake_grace);
-  }
-
-  // A child of that fiber's has ended here, which is now where their common data is.
-  void end_child_of(Fiber& parent) noexcept {
-    parent.children_at.set(w_.id);
-    if (parent.record.mostly_borrows() && !parent.pinned && !w_.is_spare()) {
-      parent.record.last = w_.id;
-    }
+    queue_new(fiber, tuning::slowest_wake);
   }
 
   // Asks an idle worker, if there is one, to share this one's queue.
@@ -177,14 +157,11 @@ class Placer {
   void begin_balance_period() noexcept { balance_is_due_ = true; }
 
   // A fiber that ends young, in a run that is being timed, teaches its kind.
-  [[gnu::noinline]] void end_timed_life(const Fiber& fiber) noexcept {
+  [[gnu::noinline]] void end_timed_life(Fiber& fiber) noexcept {
     if (!fiber.record.is_brief()) w_.remote.runs_to_skip.set(0);
-    const bool moved = fiber.life.has_moved() || meter_.came_from() != w_.id;
-    if (!w_.policy().kinds || !fiber.life.is_young() ||
-        !kinds_.wants_sample(fiber.kind, moved, w_.now()))
-      return;
-    const Duration length = w_.clock.read() - w_.clock.span_began();
-    kinds_.teach(fiber.kind, meter_.ending_of(fiber, length, w_.now()), w_.now());
+    if (!w_.policy().kinds || !fiber.life.is_young()) return;
+    meter_.note_last_run(fiber, w_.clock.read() - w_.clock.span_began(), w_.now());
+    kinds_[fiber.kind].note(fiber.record, fiber.life);
   }
 
   // A dormant worker passes on its fibers, until it comes to one that must stay.
@@ -227,53 +204,43 @@ class Placer {
   // spawner's last child was, so the spawner is as loath to move as it is.
   [[gnu::always_inline]] Duration inherit(Fiber& fiber) noexcept {
     Fiber* spawner = w_.running();
-    if (!w_.policy().kinds || spawner == nullptr) return {};
-    if (const WorkerId before = spawner->children_at.get(); before != w_.id) [[unlikely]] {
-      if (before != no_worker) fiber.life.note_move(w_.shared.topology.distance(before, w_.id));
-      spawner->children_at.set(w_.id);
-    }
-    if (!kinds_.bequeath(fiber.kind, fiber.record, w_.now())) return {};
+    if (!w_.policy().kinds || spawner == nullptr || !kinds_[fiber.kind].bequeath(fiber.record))
+      return {};
     w_.count(Count::inherited);
-    spawner->record.borrow(fiber.record.move_cost(), tuning::youth);
+    spawner->record.borrow(fiber.record.move_cost(), tuning::long_memory);
     const Duration patience = policy::patience_of(w_.policy(), fiber.record);
     const Duration wait = w_.remote.mean_run.get() * static_cast<Duration::rep>(w_.remote.queued());
     return wait < patience ? patience : Duration::zero();
   }
 
   bool start_at_home(Fiber& fiber) noexcept {
-    const policy::Route route = homing_.route(fiber, *fiber.home, true);
+    const policy::Route route = homing_.route(fiber, *fiber.home);
     if (route.worker == no_worker) return false;
-    fiber.is_at_home = true;
-    fiber.record.last = w_.id;
-    if (route.worker != w_.id) {
-      w_.count(Count::went_home);
-      w_.shared.send_warm(route.worker, fiber, route.patience);
-    } else {
+    if (route.worker == w_.id) {
       queue_new(fiber, route.patience);
+    } else {
+      fiber.record.last = w_.id;
+      w_.shared.send_warm(route.worker, fiber, route.patience);
     }
     return true;
   }
 
   [[gnu::noinline]] void wake_by_cost(Fiber& fiber) noexcept {
-    const bool is_running = w_.state() == State::running;
-    if (is_running) [[likely]] {
+    const Fiber* waker = w_.running();
+    if (w_.state() == State::running) [[likely]] {
       const bool is_first = meter_.first_wake() == never;
-      if (!is_first || !w_.running()->record.is_brief()) w_.clock.read();
+      if (!is_first || !waker->record.is_brief()) w_.clock.read();
       if (is_first) meter_.set_first_wake(w_.now());
     } else if (w_.state() != State::exiting) {
       return place(fiber, w_.now());
-    } else {
-      if (!w_.clock.has_untimed_runs()) w_.clock.read();
-      end_child_of(fiber);
+    } else if (!w_.clock.has_untimed_runs()) {
+      w_.clock.read();
     }
-    policy::Wakeup wakeup{fiber.key(), fiber.record, w_.now(), w_.now(), w_.id};
-    if (w_.remote.next.empty()) {
-      wakeup.waker = {is_running ? &w_.running()->record : nullptr,
-                      !is_running || w_.remote.queue(Priority::normal).size() == 0};
-      if (fiber.awaits_socket && is_running) {
-        wakeup.waker->bond = fiber.partner.note_message_from(w_.running()->key());
-      }
-    }
+    policy::Wakeup wakeup{fiber.key(), fiber.record, w_.now(), w_.id};
+    wakeup.may_hand_off =
+        w_.remote.next.empty() && (waker == nullptr || policy::is_about_to_block(waker->record));
+    if (waker != nullptr && w_.remote.queue(Priority::normal).size() == 0)
+      wakeup.waker = &waker->record;
     carry_out(fiber, wakeup, true);
   }
 
@@ -285,19 +252,18 @@ class Placer {
     w_.count(count_of(placement.reason));
     if (placement.packs) w_.count(Count::packed);
     if (placement.reason == policy::Reason::handoff) {
-      if (fiber.awaits_socket && fiber.record.last != w_.id) w_.count(Count::paired);
       fiber.serves_event |= w_.running() != nullptr && w_.running()->serves_event;
       return w_.list.push_next(fiber, placement.patience);
     }
     // A handoff is the waker's work going on. Any other may be one of a crowd.
-    if (is_by_fiber) fiber.serves_event = fiber.awaits_socket;
+    if (is_by_fiber) fiber.serves_event = false;
     if (placement.worker == w_.id) {
       accept(fiber, placement.patience);
     } else {
       w_.shared.send(placement.worker, fiber, placement.patience);
       // Waking a worker takes longer than a waker may run and still count as about to block. Left
       // in its record, one remote wake would rule out the handoffs that make the next unnecessary.
-      if (wakeup.waker && meter_.first_wake() == wakeup.now) meter_.set_first_wake(w_.clock.read());
+      if (is_by_fiber && meter_.first_wake() == wakeup.due) meter_.set_first_wake(w_.clock.read());
     }
   }
 
@@ -315,7 +281,7 @@ class Placer {
   Meter<H>& meter_;
   Homing<H>& homing_;
   bool balance_is_due_ = false;
-  KindCache<typename H::Memory> kinds_;
+  std::array<policy::KindRecord, UINT8_MAX + 1> kinds_{};
 };
 
 }  // namespace hearth::detail::core

@@ -92,13 +92,10 @@ struct Remote {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped by
   // Seldom touched by others.
   alignas(os::cache_span) Hint<unsigned, Memory> runs_to_skip;
   Hint<unsigned, Memory> calls_until_read;
-  Hint<policy::Load, Memory> own_work;   // its busy share, without visits to others' homes
-  Hint<Duration, Memory> long_run;       // which few of its runs exceed
-  Hint<Instant, Memory> homes_moved_at;  // to it or from it
+  Hint<Duration, Memory> long_run;  // which few of its runs exceed
+  Hint<Instant, Memory> shares_cpu_until;
   Counters counters;
   std::vector<Hint<std::uint32_t>> arrivals;  // woken fibers that came from each other worker
-
-  alignas(os::cache_span) Hint<Instant, Memory> probed_at;  // see line_probe.hpp
 };
 
 }  // namespace hearth::detail::core

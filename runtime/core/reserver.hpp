@@ -13,24 +13,20 @@ class Reserver {
   // `fiber` has blocked, and left the worker with nothing to run.
   [[gnu::noinline]] void reserve(const H::Fiber& fiber) noexcept {
     expected_return_ = fiber.record.expected_sleep(w_.policy());
-    open(policy::claim_of(fiber.key(), fiber.record), &fiber);
+    if (!book_.reserve(w_.policy(), fiber.key(), fiber.record, w_.now())) return;
+    w_.count(Count::reservations_made);
+    if (w_.host.is_tracing()) {
+      const Instant until = book_.current().until;
+      w_.host.trace({TraceEvent::Kind::reservation, unknown_fiber, w_.now(), until}, &fiber);
+    }
+    publish(policy::Outcome::none);
   }
 
   // One has left it for good.
   void expect_nobody() noexcept { expected_return_ = {}; }
 
-  // A home of this worker's has been visited, and expects another visit.
-  void note_visit(const policy::Claim& home) noexcept { visited_ = home; }
-
-  // Returns how soon that fiber or visit should come, or zero.
-  Duration begin_idling() noexcept {
-    const policy::Claim home = std::exchange(visited_, {});
-    if (home.absence == Duration::zero()) return expected_return_;
-    open(home, nullptr);
-    if (expected_return_ == Duration::zero() || home.absence < expected_return_)
-      expected_return_ = home.absence;
-    return expected_return_;
-  }
+  // How soon that fiber should be back, or zero.
+  [[nodiscard]] Duration expected_return() const noexcept { return expected_return_; }
 
   // `fiber` is about to run.
   void admit(const H::Fiber& fiber) noexcept {
@@ -42,20 +38,8 @@ class Reserver {
   }
 
  private:
-  void open(const policy::Claim& claim, const H::Fiber* fiber) noexcept {
-    if (!book_.reserve(w_.policy(), claim, w_.now())) return;
-    w_.count(Count::reservations_made);
-    if (w_.host.is_tracing()) {
-      const Instant until = book_.current().until;
-      w_.host.trace({TraceEvent::Kind::reservation, unknown_fiber, w_.now(), until}, fiber);
-    }
-    publish(policy::Outcome::none);
-  }
-
   [[gnu::noinline]] void decide(const H::Fiber& fiber) noexcept {
-    const policy::FiberKey owner = book_.current().owner;
-    const bool is_for_its_home = policy::key_of(fiber.home) == owner;
-    publish(book_.admit(is_for_its_home ? owner : fiber.key(), fiber.due, w_.now()));
+    publish(book_.admit(fiber.key(), fiber.due, w_.now()));
   }
 
   [[gnu::noinline]] void publish(policy::Outcome outcome) noexcept {
@@ -76,7 +60,6 @@ class Reserver {
   Local<H>& w_;
   policy::ReservationBook book_;
   Duration expected_return_{};
-  policy::Claim visited_;
   bool is_listed_ = false;  // as reserved, in the idle set
 };
 

@@ -83,7 +83,7 @@ class RunClock {
     if (untimed_ != 0) {
       // One that took too long hid a fiber that is no longer brief, which single runs will find.
       if (span.length > tuning::outlier_factor * tuning::untimed_span) {
-        single_runs_ = tuning::untimed_runs;
+        single_runs_ = tuning::longest_stride;
       }
       brief_mean_ = span.length / span.runs;
       skippable_ += untimed_;
@@ -92,7 +92,7 @@ class RunClock {
     } else if (span.length < tuning::brief_run && may_skip(1)) {
       const Duration typical = std::max({brief_mean_, span.length / 2, Duration{1}});
       const auto runs = static_cast<unsigned>(
-          std::min<Duration::rep>(tuning::untimed_span / typical, tuning::untimed_runs));
+          std::min<Duration::rep>(tuning::untimed_span / typical, tuning::longest_stride));
       to_skip = std::max(runs, 3U) - (++spans_ % 2);  // so the single run rotates
     }
     remote_.runs_to_skip.set(to_skip);
@@ -103,12 +103,10 @@ class RunClock {
 
   // Once a balance period.
   void review() noexcept {
-    if (std::exchange(skippable_, 0) < tuning::reads_worth_skipping) stop_skipping();
+    if (std::exchange(skippable_, 0) < reads_worth_skipping) stop_skipping();
   }
 
-  // From the start: every switch, and every call that could give way, reads the clock.
-  void never_skip() noexcept { never_skips_ = true; }
-
+  // Unless it is allowed, every switch and every call that could give way reads the clock.
   void allow_skipping(bool is_allowed) noexcept {
     is_skipping_allowed_ = is_allowed;
     if (!is_allowed) stop_skipping();
@@ -121,10 +119,14 @@ class RunClock {
   }
 
  private:
+  // In a balance period. Fewer would not repay the monitor's wakes.
+  static constexpr std::uint64_t reads_worth_skipping =
+      tuning::balance_period / tuning::untimed_span;
+
   bool may_skip(unsigned reads) noexcept {
     skippable_ += reads;
-    if (first_stride_ == 1 && skippable_ >= tuning::reads_worth_skipping && is_skipping_allowed_ &&
-        !never_skips_) [[unlikely]] {
+    if (first_stride_ == 1 && skippable_ >= reads_worth_skipping && is_skipping_allowed_)
+        [[unlikely]] {
       first_stride_ = tuning::first_stride;
       remote_.skips_reads.store(true);  // before the ring, as park_gate.hpp has it
       monitor_.ring();
@@ -145,8 +147,7 @@ class RunClock {
   unsigned untimed_ = 0;
   unsigned single_runs_ = 0;
   unsigned spans_ = 0;
-  bool is_skipping_allowed_ = true;  // by the policy
-  bool never_skips_ = false;
+  bool is_skipping_allowed_ = true;
 };
 
 }  // namespace hearth::detail::core

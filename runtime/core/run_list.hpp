@@ -14,9 +14,8 @@ namespace hearth::detail::core {
 template <class Fiber>
 [[gnu::always_inline]] inline policy::Terms terms_of(const Policy& policy, const Fiber& fiber,
                                                      Duration patience, Instant now) noexcept {
-  // Evening out loads must not undo a journey to a home.
-  return {patience, fiber.is_at_home ? policy::Burden{} : fiber.record.burden(),
-          preferred_llc(policy, fiber, now), fiber.serves_event, fiber.goes_first};
+  return {patience, fiber.record.load(), preferred_llc(policy, fiber, now), fiber.serves_event,
+          fiber.goes_first};
 }
 
 template <Host H>
@@ -29,8 +28,7 @@ class RunList {
       : remote_{remote}, policy_{policy}, now_{now} {}
 
   [[gnu::always_inline]] void push(Fiber& fiber, Duration patience) noexcept {
-    if (fiber.priority != Priority::normal || fiber.goes_first || fiber.is_at_home || fiber.group)
-        [[unlikely]] {
+    if (fiber.priority != Priority::normal || fiber.goes_first || fiber.group) [[unlikely]] {
       return push_with_care(fiber, patience);
     }
     enqueue(fiber, patience);
@@ -39,7 +37,7 @@ class RunList {
   // The next slot must be empty.
   void push_next(Fiber& fiber, Duration patience) noexcept {
     if (fiber.priority != Priority::normal) concerns_ |= priorities;
-    push_next(fiber, terms_of(policy_, fiber, std::max(patience, tuning::handoff_patience), now_));
+    push_next(fiber, terms_of(policy_, fiber, std::max(patience, tuning::least_patience), now_));
   }
 
   void push_next(Fiber& fiber, policy::Terms terms) noexcept {
@@ -89,18 +87,18 @@ class RunList {
   void review() noexcept {
     // Warm fibers must not use up a turn, or one side of the queue might never have one.
     if (is_serving_warm_)
-      turn_ends_ = std::min(turn_ends_ + (now_ - served_at_), now_ + tuning::backlog_turn);
-    if (now_ - served_at_ > tuning::handoff_budget) {
+      turn_ends_ = std::min(turn_ends_ + (now_ - served_at_), now_ + tuning::time_slice);
+    if (now_ - served_at_ > tuning::time_slice / 2) {
       set(long_chain, remote_.queued() != 0 && has(policy_, policy::Rule::handoff_budget));
       served_at_ = now_;
     }
     if (now_ >= turn_ends_ && !is_serving_warm_) {
       auto& queue = remote_.queue(Priority::normal);
       set(backlog, (concerns_ & backlog) == 0 && queue.size() > 1 &&
-                       now_ - queue.front_due() > tuning::backlog_limit &&
+                       now_ - queue.front_due() > tuning::tick &&
                        has(policy_, policy::Rule::events_first) &&
                        queue.first_due(Mark::serves_event));
-      turn_ends_ = now_ + tuning::backlog_turn;
+      turn_ends_ = now_ + tuning::time_slice;
     }
   }
 
@@ -219,7 +217,7 @@ class RunList {
       set(backlog, false);
     }
     if ((concerns_ & shuffled) != 0) {
-      const std::size_t passed = dice.below(std::min(queue.size(), tuning::shuffle_reach));
+      const std::size_t passed = dice.below(std::min<std::size_t>(queue.size(), tuning::batch));
       for (std::size_t i = 0; i < passed; ++i) {
         if (Fiber* fiber = queue.pop()) push(*fiber, Duration::zero());
       }

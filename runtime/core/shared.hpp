@@ -1,7 +1,6 @@
 // What a scheduler's workers share. Any thread may use it, and nothing here takes a lock.
 #pragma once
 
-#include "core/kinds.hpp"
 #include "core/remote.hpp"
 #include "lockfree/idle_set.hpp"
 #include "lockfree/watch.hpp"
@@ -93,12 +92,12 @@ class Shared {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped by 
 
   // The same for a fiber that has nothing to wait for there, but the worker's waking.
   void send_cold(WorkerId to, Fiber& fiber) noexcept {
-    send(to, fiber, claim(to) ? tuning::wake_grace : Duration::zero());
+    send(to, fiber, claim(to) ? tuning::slowest_wake : Duration::zero());
   }
 
   // The same for one that has reason to wait there.
   void send_warm(WorkerId to, Fiber& fiber, Duration patience) noexcept {
-    send(to, fiber, patience + (claim(to) ? tuning::wake_grace : Duration::zero()));
+    send(to, fiber, patience + (claim(to) ? tuning::slowest_wake : Duration::zero()));
   }
 
   // Asks an idle worker to look at `victim`.
@@ -160,7 +159,6 @@ class Shared {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped by 
   const Topology topology;
   IdleSet<Memory> idle_set;
   Watch<Memory> watch;
-  Kinds<Memory> kinds;
   alignas(os::cache_span) H::Doorbell monitor;
   Hint<std::uint64_t, Memory> spares_called;
   alignas(os::cache_span) Watchdog<Memory> watchdog;

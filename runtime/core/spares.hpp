@@ -112,7 +112,7 @@ class Spares {
   [[nodiscard]] bool may_add_thread(const Census& count, Instant now) const noexcept {
     const unsigned active = topology_.workers() - shared_.surplus_workers();
     return count.computing_spares < tuning::computing_spares * active ||
-           now - called_at_ >= tuning::slow_spare_period;
+           now - called_at_ >= tuning::long_holdup;
   }
 
   bool dismiss_spares() noexcept {
@@ -151,7 +151,7 @@ class Spares {
     if (run.hold != Hold::asleep && seems_quiet && threads.is_asleep(id)) {
       run = {began, cpu_time, cpu_time, Hold::asleep};
     } else if (cpu_time - run.first_cpu_time >= std::max(tuning::spare_after * 3 / 4, 2 * usual) ||
-               (run.hold == Hold::suspected && now - began >= tuning::slow_spare_period)) {
+               (run.hold == Hold::suspected && now - began >= tuning::long_holdup)) {
       run.hold = Hold::computing;
     }
     return run.hold;

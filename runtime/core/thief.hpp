@@ -21,7 +21,7 @@ class Thief {
   // A few busy workers, nearest first.
   bool look_nearby(unsigned round, bool far) noexcept {
     return policy::visit_victims(view_, w_.id, round, far, [this](WorkerId victim) {
-      return visit(victim, tuning::look_depth);
+      return visit(victim, tuning::look_size);
     });
   }
 
@@ -71,7 +71,7 @@ class Thief {
     if (partner == no_worker) return;
     role_ = Role::balancing;
     if (w_.policy().balance)
-      steal_queued({w_.policy(), view_, w_.id, partner, now_}, partner, tuning::look_depth);
+      steal_queued({w_.policy(), view_, w_.id, partner}, partner, tuning::look_size);
     if (!shared.remote(partner).is_stuck(now_)) return;
     relieve_stuck({index(partner), index(partner) + 1}, tuning::stuck_after);
     if (shared.has_reserve() && !shared.watch.has_parked_worker()) shared.watchdog.ring(w_.host);
@@ -89,7 +89,7 @@ class Thief {
     Remote<H>& remote = w_.shared.remote(victim);
     // A parked worker sees to its own timers and I/O, and a spare may have no poller yet.
     if (remote.gate.is_parked() && remote.inbox.empty()) return false;
-    const Theft theft{w_.policy(), view_, w_.id, victim, now_};
+    const Theft theft{w_.policy(), view_, w_.id, victim};
     deferred_ = false;
     view_.set_self_idle(w_.is_idle());
     const bool served = serve_events(theft, remote);
@@ -107,7 +107,7 @@ class Thief {
       served = true;
     }
     if (victim.poller->is_in_use() &&
-        now_ - victim.polled_at.get() >= tuning::io_patience + delay_ &&
+        now_ - victim.polled_at.get() >= tuning::least_patience + delay_ &&
         victim.poller->may_have_work(now_) && w_.poll_io(victim, policy::Effort::thorough)) {
       w_.count(Count::stole_io);
       served = true;
@@ -132,9 +132,8 @@ class Thief {
                                     is_mine(theft, victim);
           },
           [&](Fiber& fiber) {
-            const bool is_last = goes_alone(fiber, victim);
             keep(fiber, impatient ? Count::stole_impatient : evening);
-            return ++taken < most && impatient && !is_last;
+            return ++taken < most && impatient;
           });
       if (taken > 1 || (taken == 1 && queue.size() != 0 && impatient)) placer_.call_thief();
       if (taken != 0) return true;
@@ -149,21 +148,13 @@ class Thief {
       return false;
     std::size_t ripe = 0;
     inbox.drain([&](Fiber& fiber) {
-      const bool may_go = !fiber.pinned && is_ripe(cut_short(fiber.due + fiber.patience, victim));
-      if (may_go) ++ripe;
-      if (!may_go || (ripe > 1 && goes_alone(fiber, victim))) {
-        w_.shared.send(victim, fiber, fiber.patience);
-      } else {
-        keep(fiber, Count::stole_impatient);
-      }
+      if (fiber.pinned || !is_ripe(cut_short(fiber.due + fiber.patience, victim)))
+        return w_.shared.send(victim, fiber, fiber.patience);
+      ++ripe;
+      keep(fiber, Count::stole_impatient);
     });
     if (ripe > 1) placer_.call_thief();
     return ripe != 0;
-  }
-
-  // A visitor's data stays behind, and so should its other visitors while their worker gets on.
-  [[nodiscard]] bool goes_alone(const Fiber& fiber, WorkerId victim) const noexcept {
-    return fiber.is_at_home && !w_.shared.remote(victim).is_stuck(now_);
   }
 
   bool steal_next(const Theft& theft, WorkerId victim) noexcept {
@@ -206,7 +197,7 @@ class Thief {
     w_.count(reason);
     fiber.waits_out_window = fiber.goes_first = false;
     w_.list.note_theft(std::exchange(fiber.due, now_), now_);
-    w_.list.push(fiber, tuning::handoff_patience);
+    w_.list.push(fiber, tuning::least_patience);
   }
 
   Local<H>& w_;

@@ -16,6 +16,7 @@ class View {
   void set_self_idle(bool idle) noexcept { self_is_idle_ = idle; }
 
   [[nodiscard]] const Topology& topology() const noexcept { return shared.topology; }
+  [[nodiscard]] Instant now() const noexcept { return now_; }
 
   [[nodiscard]] Mask idle(ShardId shard) const noexcept {
     const Mask listed = shared.idle_set.idle(shard);
@@ -48,19 +49,15 @@ class View {
     return shared.remote(worker).gate.is_parked();
   }
 
-  [[nodiscard]] Duration backlog(WorkerId worker, Instant now) const noexcept {
+  [[nodiscard]] Duration backlog(WorkerId worker) const noexcept {
     const Remote<H>& remote = shared.remote(worker);
-    return policy::estimate_backlog(now, remote.run_should_end.get(), remote.waiting(),
+    return policy::estimate_backlog(now_, remote.run_should_end.get(), remote.waiting(),
                                     remote.mean_run.get());
   }
 
-  [[nodiscard]] Duration idle_for(WorkerId worker, Instant now) const noexcept {
-    return now - std::min(now, shared.remote(worker).idle_since.get());
-  }
-
-  [[nodiscard]] policy::Load load(WorkerId worker, Instant now) const noexcept {
+  [[nodiscard]] policy::Load load(WorkerId worker) const noexcept {
     const Remote<H>& remote = shared.remote(worker);
-    return policy::bring_up_to_date(remote.load.get(), now - remote.load_measured_at.get(), [&] {
+    return policy::bring_up_to_date(remote.load.get(), now_ - remote.load_measured_at.get(), [&] {
       return policy::is_idle(*this, worker) ? 0 : 1 + remote.waiting();
     });
   }

@@ -10,7 +10,6 @@
 #include "core/placer.hpp"
 #include "core/reserver.hpp"
 #include "core/thief.hpp"
-#include "policy/follow.hpp"
 
 namespace hearth::detail::core {
 
@@ -25,7 +24,7 @@ class Worker : public Local<H> {
       : Local<H>{std::move(own_host), all, own},
         meter_{all.topology, own, remote, policy()},
         reserver_{*this},
-        homing_{*this, meter_, reserver_},
+        homing_{*this, meter_},
         placer_{*this, meter_, homing_} {
     list.set_closed(this->is_spare());
     all.watch.end_park(own);
@@ -55,7 +54,6 @@ class Worker : public Local<H> {
     clock.begin_run(is_brief);
     meter_.begin_run(fiber, clock.has_untimed_runs() ? never : now());
     reserver_.admit(fiber);
-    fiber.is_at_home = false;
   }
 
   // No fiber runs from here until the next begin_run().
@@ -173,14 +171,19 @@ class Worker : public Local<H> {
 
   // For the running fiber, at that wait for a connection's input.
   [[nodiscard]] bool may_follow_packets(unsigned wait) const noexcept {
-    return policy::may_follow_packets(policy(), shared.topology, as_follower(), wait) &&
-           !running()->pinned && !running()->group;
+    return wait % policy::follow_period(true) == 0 && policy().follow &&
+           wait % policy::follow_period(is_beside_rival()) == 0 &&
+           policy().placement == Policy::Placement::nearest && !running()->pinned &&
+           !running()->group;
   }
 
   // If this names a worker, the host pauses the running fiber and sends it there.
   WorkerId follow_packets(WorkerId arrival) noexcept {
-    const WorkerId to =
-        policy::follow_packets(policy(), this->busy_view(), as_follower(), arrival, now());
+    policy::PacketSource& source = running()->packet_source;
+    if (std::exchange(source.worker, arrival) != arrival) source.looks = 0;
+    if (source.looks < tuning::long_memory) ++source.looks;
+    const WorkerId to = policy::follow_packets(policy(), this->busy_view(), running()->record,
+                                               source, is_beside_rival());
     if (to == no_worker || shared.remote(to).dormant.load() || shared.remote(to).is_stuck(now())) {
       return no_worker;
     }
@@ -195,7 +198,7 @@ class Worker : public Local<H> {
     enter(State::idle);
     remote.idle_since.set(clock.read());
     this->review_rivalry();
-    return reserver_.begin_idling();
+    return reserver_.expected_return();
   }
 
   // A strict reservation may keep its queue waiting. What arrives at a closed list stays in the
@@ -268,7 +271,7 @@ class Worker : public Local<H> {
   [[gnu::cold, gnu::noinline]] void adopt_settings() noexcept {
     version_ = shared.settings_version();
     this->adopt_policy();
-    clock.allow_skipping(has(policy(), policy::Rule::clock_skipping));
+    clock.allow_skipping(host.may_skip_clock() && has(policy(), policy::Rule::clock_skipping));
     host.adopt_settings();
     remote.runs_to_skip.set(0);
     if (const bool dormant = remote.dormant.load(); dormant != list.is_closed()) {
@@ -282,8 +285,11 @@ class Worker : public Local<H> {
  private:
   using Local<H>::enter, Local<H>::set_running;
 
-  [[nodiscard]] policy::Follower as_follower() const noexcept {
-    return {running()->record, id, this->shares_cpu(), running()->packet_source};
+  // Whether this worker shares its CPU, or the one at which the running fiber's packets arrive.
+  [[nodiscard]] bool is_beside_rival() const noexcept {
+    const WorkerId source = running()->packet_source.worker;
+    return this->shares_cpu() ||
+           (source != no_worker && now() < shared.remote(source).shares_cpu_until.get());
   }
 
   // With a worker parked the timer is left to ring, once, and is then not set again.
@@ -318,7 +324,7 @@ class Worker : public Local<H> {
     put_off_watchdog(now() - remote.attended_at.get());
     const Duration waited = meter_.end_span(ended, span, now());
     if (ended != nullptr && ended->group && policy().groups != Policy::Groups::off) {
-      ended->group->charge(this->view(), this->seat.llc, span.length, waited, now());
+      ended->group->charge(this->view(), this->seat.llc, span.length, waited);
     }
     if (host.is_tracing() || version_ != shared.settings_version()) [[unlikely]] {
       trace_span(span.runs == 1 ? ended : nullptr, span.length);

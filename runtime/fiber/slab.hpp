@@ -33,11 +33,11 @@ struct Slab {
   os::Mapping mapping;
 
   // The trimmer's, during a trim.
-  StackList unneeded;
+  Pile<Stack> unneeded;
   ListLink<Slab> to_trim;
 
   // Under its pool's lock.
-  StackList clean;  // free, and with no memory
+  Pile<Stack> clean;  // free, and with no memory
   ListLink<Slab> stocked;
   ListLink<Slab> owned;
 };

@@ -6,6 +6,8 @@
 #include <cstdint>
 #include <string_view>
 
+#include "fiber/pool.hpp"
+
 namespace hearth::detail {
 
 class StackPool;
@@ -30,6 +32,9 @@ StackClass stack_class_for(std::size_t bytes, std::string_view setting);
 
 // Kept apart from the stack's memory, which an unused stack therefore never touches.
 struct Stack {
+  void conceal() noexcept {}
+  void reveal() noexcept {}
+
   std::byte* low = nullptr;
   std::size_t bytes = 0;  // usable from `low`
   StackClass size{};
@@ -39,34 +44,9 @@ struct Stack {
   Slab* slab = nullptr;
   const void* first_frame = nullptr;         // where its fiber began, unless that was as a call
   const std::byte* calling_frame = nullptr;  // while its fiber runs another as a call
-  Stack* next = nullptr;                     // while free
+  Stack* next = nullptr;                     // while free, as is the next
+  Pile<Stack> beneath{};
   void* tsan_fiber = nullptr;
-};
-
-class StackList {
- public:
-  [[nodiscard]] std::size_t size() const noexcept { return size_; }
-
-  void push(Stack& stack) noexcept {
-    stack.next = top_;
-    top_ = &stack;
-    ++size_;
-  }
-
-  Stack& pop() noexcept {
-    Stack& stack = *top_;
-    top_ = stack.next;
-    --size_;
-    return stack;
-  }
-
-  void move_to(StackList& other, std::size_t most) noexcept {
-    for (; most > 0 && size_ > 0; --most) other.push(pop());
-  }
-
- private:
-  Stack* top_ = nullptr;
-  std::size_t size_ = 0;
 };
 
 }  // namespace hearth::detail

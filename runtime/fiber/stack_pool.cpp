@@ -1,6 +1,5 @@
 #include "fiber/stack_pool.hpp"
 
-#include <algorithm>
 #include <mutex>
 
 namespace hearth::detail {
@@ -18,58 +17,46 @@ Slab& StackPool::adopt(std::unique_ptr<Slab> slab) noexcept {
   return *slab.release();
 }
 
-void StackPool::take(StackClass size, StackList& into, std::size_t most) noexcept {
+void StackPool::give_back(Stack& stack) noexcept {
+  Pile<Stack> alone;
+  alone.push(stack);
+  depot(stack.size).deposit(alone);
+}
+
+Pile<Stack> StackPool::take_clean(StackClass size, std::size_t most) noexcept {
   Shelf& shelf = shelves_[index(size)];
-  if (!shelf.is_stocked.get()) return;
+  Pile<Stack> taken;
+  if (!shelf.has_clean.get()) return taken;
   const std::lock_guard lock{lock_};
-  if (shelf.used.size() > 0) {
-    shelf.used.move_to(into, most);
-  } else if (Slab* slab = shelf.with_clean.front()) {
-    slab->clean.move_to(into, most);
-    if (slab->clean.size() == 0) shelf.with_clean.remove(*slab);
+  if (Slab* slab = shelf.with_clean.front()) {
+    slab->clean.move_to(taken, most);
+    if (slab->clean.empty()) shelf.with_clean.remove(*slab);
   }
-  shelf.unneeded = std::min(shelf.unneeded, shelf.used.size());
-  shelf.is_stocked.set(shelf.used.size() != 0 || !shelf.with_clean.empty());
-}
-
-void StackPool::give_back(StackClass size, StackList& from, std::size_t count) noexcept {
-  Shelf& shelf = shelves_[index(size)];
-  const std::lock_guard lock{lock_};
-  from.move_to(shelf.used, count);
-  shelf.is_stocked.set(true);
-}
-
-bool StackPool::trim() noexcept {
-  bool any_left = false;
-  for (Shelf& shelf : shelves_) any_left |= trim(shelf);
-  return any_left;
+  shelf.has_clean.set(!shelf.with_clean.empty());
+  return taken;
 }
 
 // The stacks are first sorted by slab, so that one which is wholly unneeded takes a single call.
-bool StackPool::trim(Shelf& shelf) noexcept {
-  Slabs<&Slab::to_trim> touched;
-  for (StackList batch; take_unneeded(shelf, batch);) {
-    while (batch.size() > 0) {
-      Stack& stack = batch.pop();
-      if (!touched.contains(*stack.slab)) touched.push_back(*stack.slab);
-      stack.slab->unneeded.push(stack);
+bool StackPool::trim(const std::function<void()>& pause) noexcept {
+  bool any_left = false;
+  for (Shelf& shelf : shelves_) {
+    Slabs<&Slab::to_trim> touched;
+    shelf.used.trim([&](Pile<Stack> batch) {
+      while (!batch.empty()) {
+        Stack& stack = batch.pop();
+        if (!touched.contains(*stack.slab)) touched.push_back(*stack.slab);
+        stack.slab->unneeded.push(stack);
+      }
+      pause();
+    });
+    for (; !touched.empty(); pause()) {
+      Slab& slab = *touched.front();
+      touched.remove(slab);
+      trim(shelf, slab);
     }
+    any_left |= shelf.used.is_stocked();
   }
-  while (Slab* slab = touched.front()) {
-    touched.remove(*slab);
-    trim(shelf, *slab);
-  }
-  const std::lock_guard lock{lock_};
-  return shelf.used.size() != 0;
-}
-
-// Once none is left, it begins the next count.
-bool StackPool::take_unneeded(Shelf& shelf, StackList& into) noexcept {
-  constexpr std::size_t most = 256;
-  const std::lock_guard lock{lock_};
-  shelf.used.move_to(into, std::min(shelf.unneeded, most));
-  shelf.unneeded = into.size() != 0 ? shelf.unneeded - into.size() : shelf.used.size();
-  return into.size() != 0;
+  return any_left;
 }
 
 void StackPool::trim(Shelf& shelf, Slab& slab) noexcept {
@@ -86,7 +73,7 @@ void StackPool::trim(Shelf& shelf, Slab& slab) noexcept {
   lock.lock();
   if (slab.clean.size() == 0) shelf.with_clean.push_back(slab);
   slab.unneeded.move_to(slab.clean, slab.capacity);
-  shelf.is_stocked.set(true);
+  shelf.has_clean.set(true);
 }
 
 // A slab cannot go before it is cut up, and is forgotten here by then.
@@ -97,6 +84,12 @@ Stack& StackFactory::make(StackClass size, StackPool& pool) {
   ++line.made;
   if (line.slab->is_cut_up()) line.slab = nullptr;
   return stack;
+}
+
+Pile<Stack> StackCache::make_batch(StackClass size) {
+  Pile<Stack> made = pool_.take_clean(size, batch(size));
+  if (made.empty()) made.push(factory_.make(size, pool_));
+  return made;
 }
 
 }  // namespace hearth::detail

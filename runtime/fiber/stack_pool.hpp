@@ -3,6 +3,7 @@
 #pragma once
 
 #include <array>
+#include <functional>
 #include <hearth/detail/list.hpp>
 #include <hearth/detail/spin_lock.hpp>
 #include <memory>
@@ -23,15 +24,18 @@ class StackPool {
 
   Slab& adopt(std::unique_ptr<Slab> slab) noexcept;
 
-  // Adds up to `most` stacks to `into`.
-  void take(StackClass size, StackList& into, std::size_t most) noexcept;
+  // Of those whose pages are still resident.
+  Depot<Stack>& depot(StackClass size) noexcept { return shelves_[index(size)].used; }
 
-  void give_back(StackClass size, StackList& from, std::size_t count) noexcept;
+  void give_back(Stack& stack) noexcept;
+
+  // Up to `most` of those that have been trimmed.
+  Pile<Stack> take_clean(StackClass size, std::size_t most) noexcept;
 
   // Gives the system back the memory of stacks that nobody has needed since the last call, and the
   // address space of slabs that hold no others. Returns whether any free stack still has memory.
-  // For one thread.
-  bool trim() noexcept;
+  // For one thread, which calls `pause` between slabs.
+  bool trim(const std::function<void()>& pause) noexcept;
 
  private:
   template <ListLink<Slab> Slab::* link>
@@ -43,17 +47,14 @@ class StackPool {
   using Slabs = List<Slab, Through<link>>;
 
   struct Shelf {
-    StackList used;            // their pages are still resident
-    std::size_t unneeded = 0;  // the fewest in `used` since the last trim
+    Depot<Stack> used;
     Slabs<&Slab::stocked> with_clean;
-    Hint<bool> is_stocked;
+    Hint<bool> has_clean;
   };
 
-  bool trim(Shelf& shelf) noexcept;
-  bool take_unneeded(Shelf& shelf, StackList& into) noexcept;
   void trim(Shelf& shelf, Slab& slab) noexcept;
 
-  SpinLock lock_;
+  SpinLock lock_;  // for the slabs
   std::array<Shelf, stack_classes> shelves_;
   Slabs<&Slab::owned> slabs_;
 };
@@ -76,17 +77,15 @@ class StackFactory {
 class StackCache {
  public:
   StackCache(StackPool& pool, StackFactory& factory) noexcept : pool_{pool}, factory_{factory} {}
+  StackCache(const StackCache&) = delete;
+  StackCache& operator=(const StackCache&) = delete;
+  ~StackCache() { give_all_back(); }
 
   [[nodiscard]] StackPool& pool() const noexcept { return pool_; }
 
   // Throws as StackFactory::make() does.
   Stack& acquire(StackClass size) {
-    StackList& cached = cached_[index(size)];
-    if (cached.size() == 0) [[unlikely]] {
-      pool_.take(size, cached, batch(size));
-      if (cached.size() == 0) cached.push(factory_.make(size, pool_));
-    }
-    return cached.pop();
+    return cached_[index(size)].acquire(pool_.depot(size), [&] { return make_batch(size); });
   }
 
   Stack* try_acquire(StackClass size) noexcept {
@@ -99,22 +98,14 @@ class StackCache {
 
   void release(Stack& stack) noexcept {
     if (stack.pool != &pool_) [[unlikely]] {
-      StackList foreign;
-      foreign.push(stack);
-      stack.pool->give_back(stack.size, foreign, 1);
-      return;
+      return stack.pool->give_back(stack);
     }
-    StackList& cached = cached_[index(stack.size)];
-    cached.push(stack);
-    if (cached.size() > 2 * batch(stack.size))
-      pool_.give_back(stack.size, cached, batch(stack.size));
+    cached_[index(stack.size)].release(stack, pool_.depot(stack.size), batch(stack.size));
   }
 
   void give_all_back() noexcept {
-    for (unsigned size = 0; size < stack_classes; ++size) {
-      if (StackList& cached = cached_[size]; cached.size() != 0)
-        pool_.give_back(static_cast<StackClass>(size), cached, cached.size());
-    }
+    for (std::uint8_t size = 0; size < stack_classes; ++size)
+      cached_[size].give_all_back(pool_.depot(StackClass{size}));
   }
 
  private:
@@ -125,9 +116,11 @@ class StackCache {
     return size <= one_mebibyte ? 16 : 1;
   }
 
+  Pile<Stack> make_batch(StackClass size);
+
   StackPool& pool_;
   StackFactory& factory_;
-  std::array<StackList, stack_classes> cached_;
+  std::array<Cache<Stack>, stack_classes> cached_;
 };
 
 }  // namespace hearth::detail

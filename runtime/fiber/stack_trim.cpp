@@ -73,7 +73,7 @@ void trim_and_return(const Borrowed& borrowed) noexcept {
 }  // namespace
 
 // Trimmed fibers go to the registry's front, so that a walk need not pass them.
-bool trim_waiting_stacks(Registry& registry) noexcept {
+bool trim_waiting_stacks(Registry& registry, const std::function<void()>& pause) noexcept {
   bool met_new = false;
   std::optional<Borrowed> borrowed;
   registry.walk(
@@ -90,6 +90,7 @@ bool trim_waiting_stacks(Registry& registry) noexcept {
       },
       [&] {
         if (const auto held = std::exchange(borrowed, std::nullopt)) trim_and_return(*held);
+        pause();
       });
   return met_new;
 }

@@ -165,7 +165,7 @@ class FileTransfer {
                                (flags_ & ~(MSG_DONTWAIT | MSG_NOSIGNAL)) == 0 &&
                                (flags_at_ == 0 || call_.argument<const void*>(4) == nullptr);
     const msghdr all = message();
-    Backend* batch = is_plain_send ? batch_for(all, false) : nullptr;
+    Backend* batch = is_plain_send ? batch_for(all) : nullptr;
     const long sent = batch != nullptr ? batch->send_with_others(fd(), all) : -EAGAIN;
     return sent == -EAGAIN || sent == -EINTR || sent == -EPIPE ? attempt(fd()) : sent;
   }

@@ -1,5 +1,6 @@
 #include "inspect/monitors.hpp"
 
+#include <algorithm>
 #include <cstdio>
 #include <stdexcept>
 
@@ -13,14 +14,8 @@ void print(const std::string& text) noexcept {
   static_cast<void>(std::fwrite(text.data(), 1, text.size(), stderr));
 }
 
-// A report that cannot be made must not end the process that it is about.
-template <class Look>
-void if_memory_allows(Look look) noexcept {
-  try {
-    look();
-  } catch (const std::bad_alloc&) {
-    static_cast<void>(std::fputs("hearth: there is no memory for a report\n", stderr));
-  }
+void print_stall(const FiberInfo& fiber) {
+  print("hearth: a worker is stalled by " + fiber.to_string());
 }
 
 Signals catch_signal(int number) {
@@ -34,35 +29,60 @@ Signals catch_signal(int number) {
 
 }  // namespace
 
-StallDetector::StallDetector(Scheduler& scheduler, Duration limit, Report report,
-                             std::function<void()> settle_thread)
-    : scheduler_{scheduler},
-      limit_{limit},
-      report_{std::move(report)},
-      reported_(scheduler.topology().seats()) {
-  if (!report_) {
-    report_ = [](const FiberInfo& fiber) {
-      print("hearth: a worker is stalled by " + fiber.to_string());
-    };
-  }
-  thread_ = std::thread{[this, settle = std::move(settle_thread)] {
-    settle();
-    os::name_this_thread("hearth-stalls");
-    while (!stopping_.wait_for(limit_ / 4)) {
-      for (const WorkerId id : scheduler_.shared.built_seats())
-        if_memory_allows([&] { check(id); });
+// A report that cannot be made must not end the process that it is about. With no thread to be had
+// there can be no new spare either, so the helper may as well make it.
+void Reporter::start(const std::function<void()>& report) noexcept {
+  const auto make = [this](const std::function<void()>& own) {
+    try {
+      own();
+    } catch (const std::bad_alloc&) {
+      static_cast<void>(std::fputs("hearth: there is no memory for a report\n", stderr));
     }
-  }};
+    is_busy_ = false;
+  };
+  is_busy_ = true;
+  try {
+    thread_ = std::jthread{[this, make, report] {
+      scheduler_.config().unpin_thread();
+      os::name_this_thread("hearth-report");
+      make(report);
+    }};
+  } catch (const std::exception&) {
+    make(report);
+  }
 }
 
-void StallDetector::check(WorkerId worker) {
-  Remote& remote = scheduler_.remote(worker);
-  if (!remote.is_busy()) return;
+StallDetector::StallDetector(Scheduler& scheduler, Duration limit, Report report)
+    : scheduler_{scheduler},
+      limit_{limit},
+      report_{report ? std::move(report) : print_stall},
+      reported_(scheduler.topology().seats()),
+      reporter_{scheduler},
+      chore_{scheduler.helper(), {[this] { return look(); }, limit / 4}} {}
+
+bool StallDetector::look() noexcept {
+  const auto seats = scheduler_.shared.built_seats();
   // A worker that skips the clock between brief runs would look stuck once they grew long.
-  remote.demand_clock_read();
+  for (const WorkerId id : seats) scheduler_.remote(id).demand_clock_read();
+  if (!reporter_.is_busy() &&
+      std::ranges::any_of(seats, [this](WorkerId id) { return has_new_stall(id); })) {
+    reporter_.start([this] {
+      for (const WorkerId id : scheduler_.shared.built_seats()) examine(id);
+    });
+  }
+  return true;
+}
+
+bool StallDetector::has_new_stall(WorkerId worker) const noexcept {
+  const Remote& remote = scheduler_.remote(worker);
+  return remote.is_stuck(scheduler_.config().clock.read(), limit_) &&
+         remote.attended_at.get() != reported_[index(worker)];
+}
+
+void StallDetector::examine(WorkerId worker) {
+  const Remote& remote = scheduler_.remote(worker);
   const Instant since = remote.attended_at.get();
-  const auto held_for = [&] { return scheduler_.config().clock.read() - since; };
-  if (since == reported_[index(worker)] || held_for() < limit_) return;
+  if (!has_new_stall(worker)) return;
 
   const std::unique_ptr<Sample> sample = [&] {
     const auto inspection = begin_inspection();
@@ -74,20 +94,26 @@ void StallDetector::check(WorkerId worker) {
   } else if (!sample->answered && remote.attended_at.get() == since) {
     culprit.state = FiberInfo::State::running;
     culprit.worker = index(remote.number.get());
-    culprit.duration = held_for();
+    culprit.duration = scheduler_.config().clock.read() - since;
   }
   if (culprit.duration < limit_) return;  // it was sampled after the stall
   reported_[index(worker)] = since;
   report_(culprit);
 }
 
-SignalResponder::SignalResponder(int signal, std::function<std::string()> text,
-                                 std::function<void()> settle_thread)
+SignalResponder::SignalResponder(Scheduler& scheduler, int signal,
+                                 std::function<std::string()> text)
     : signals_{catch_signal(signal)},
-      thread_{[this, make = std::move(text), settle = std::move(settle_thread)] {
-        settle();
-        os::name_this_thread("hearth-dumps");
-        while (signals_.wait()) if_memory_allows([&] { print(make()); });
-      }} {}
+      text_{std::move(text)},
+      reporter_{scheduler},
+      chore_{scheduler.helper(),
+             {[this] { return respond(); }, tuning::long_holdup, nullptr, input_of(signals_)}} {}
+
+// A signal that comes during a report is answered after it.
+bool SignalResponder::respond() noexcept {
+  if (reporter_.is_busy()) return true;
+  reporter_.start([this] { print(text_()); });
+  return false;
+}
 
 }  // namespace hearth::detail

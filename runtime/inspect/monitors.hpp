@@ -1,9 +1,8 @@
-// Threads that watch a runtime from outside, and so work while its workers are stuck. Each calls
-// `settle_thread` first, and ends with its object.
+// Chores that watch a runtime from outside, and so work while its workers are stuck.
 #pragma once
 
+#include <atomic>
 #include <functional>
-#include <hearth/event.hpp>
 #include <hearth/fiber_info.hpp>
 #include <hearth/signals.hpp>
 #include <string>
@@ -14,47 +13,56 @@
 
 namespace hearth::detail {
 
+// A report may wait for a stuck worker, the program's code or a full pipe, and the helper thread
+// must not. So each has a thread for as long as it takes.
+class Reporter {
+ public:
+  explicit Reporter(const Scheduler& scheduler) noexcept : scheduler_{scheduler} {}
+
+  [[nodiscard]] bool is_busy() const noexcept { return is_busy_; }
+
+  // Not while it is busy.
+  void start(const std::function<void()>& report) noexcept;
+
+ private:
+  const Scheduler& scheduler_;
+  std::atomic<bool> is_busy_{false};
+  std::jthread thread_;
+};
+
 class StallDetector {
  public:
   using Report = std::function<void(const FiberInfo&)>;
 
   // With no `report`, stalls are printed.
-  StallDetector(Scheduler& scheduler, Duration limit, Report report,
-                std::function<void()> settle_thread);
-  StallDetector(const StallDetector&) = delete;
-  StallDetector& operator=(const StallDetector&) = delete;
-  ~StallDetector() {
-    stopping_.set();
-    thread_.join();
-  }
+  StallDetector(Scheduler& scheduler, Duration limit, Report report);
 
  private:
-  void check(WorkerId worker);
+  bool look() noexcept;
+  [[nodiscard]] bool has_new_stall(WorkerId worker) const noexcept;
+  void examine(WorkerId worker);
 
   Scheduler& scheduler_;
   Duration limit_;
   Report report_;
   std::vector<Instant> reported_;  // for each worker, when its last reported stall began
-  Event stopping_;
-  std::thread thread_;
+  Reporter reporter_;
+  os::Helper::Assignment chore_;
 };
 
 // Prints a text at each signal.
 class SignalResponder {
  public:
   // Throws std::invalid_argument if the signal cannot be had.
-  SignalResponder(int signal, std::function<std::string()> text,
-                  std::function<void()> settle_thread);
-  SignalResponder(const SignalResponder&) = delete;
-  SignalResponder& operator=(const SignalResponder&) = delete;
-  ~SignalResponder() {
-    signals_.close();
-    thread_.join();
-  }
+  SignalResponder(Scheduler& scheduler, int signal, std::function<std::string()> text);
 
  private:
+  bool respond() noexcept;
+
   Signals signals_;
-  std::thread thread_;
+  std::function<std::string()> text_;
+  Reporter reporter_;
+  os::Helper::Assignment chore_;
 };
 
 }  // namespace hearth::detail

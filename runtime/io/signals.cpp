@@ -124,6 +124,8 @@ void Signals::close() noexcept {
   if (state_) state_->pipe.reader.close();
 }
 
+int detail::input_of(const Signals& signals) noexcept { return signals.state_->spare_reader.get(); }
+
 Result<int> Signals::wait() {
   if (!state_) return std::errc::bad_file_descriptor;
   std::byte number{};

@@ -13,7 +13,6 @@ class SocketWait {
  public:
   explicit SocketWait(const Worker& worker) noexcept : fiber_{*worker.running()} {
     worker.refuse_if_forked();
-    fiber_.awaits_socket = true;
     if (fiber_.left != no_worker && fiber_.home == nullptr) [[unlikely]] {
       const WorkerId left = std::exchange(fiber_.left, no_worker);
       if (!fiber_.pinned) fiber_.record.last = left;
@@ -22,10 +21,7 @@ class SocketWait {
   }
   SocketWait(const SocketWait&) = delete;
   SocketWait& operator=(const SocketWait&) = delete;
-  ~SocketWait() {
-    fiber_.awaits_socket = false;
-    fiber_.record.last = Worker::current()->core.id;
-  }
+  ~SocketWait() { fiber_.record.last = Worker::current()->core.id; }
 
   // The descriptors of a fiber of high priority go ahead of the others that are ready.
   [[nodiscard]] const std::shared_ptr<EpollSet>& set() const noexcept {

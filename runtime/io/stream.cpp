@@ -7,7 +7,6 @@
 #include <hearth/error.hpp>
 #include <hearth/stream.hpp>
 
-#include "io/pairs.hpp"
 #include "io/socket/socket.hpp"
 #include "io/transfer.hpp"
 #include "os/error.hpp"
@@ -60,10 +59,7 @@ Result<Stream> Stream::adopt(int descriptor) {
   if (S_ISSOCK(about.st_mode)) {
     return detail::adopt_socket(descriptor, {AF_UNIX, AF_INET, AF_INET6}, SOCK_STREAM,
                                 detail::Role::plain)
-        .transform([](detail::Socket socket) {
-          detail::look_for_other_end(*socket);
-          return HandleAccess::wrap<Stream>(std::move(socket));
-        });
+        .transform(HandleAccess::wrap<Stream>);
   }
   // A regular file is always "ready", and reading it would block a worker.
   if (!S_ISFIFO(about.st_mode) && !S_ISCHR(about.st_mode)) return std::errc::invalid_argument;

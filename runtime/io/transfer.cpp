@@ -6,7 +6,6 @@
 #include <csignal>
 
 #include "io/backend/backend.hpp"
-#include "io/pairs.hpp"
 #include "io/reception.hpp"
 #include "os/error.hpp"
 #include "sched/wait.hpp"
@@ -46,7 +45,7 @@ IoResult send_now(const Descriptor& socket, const msghdr& message) noexcept {
 
 // Returns -EAGAIN unless it has sent the message, or failed.
 IoResult send_with_others(const Descriptor& socket, const msghdr& message) noexcept {
-  Backend* batch = batch_for(message, other_end_of(socket) != nullptr);
+  Backend* batch = batch_for(message);
   return batch != nullptr ? batch->send_with_others(socket.fd(), message) : -EAGAIN;
 }
 
@@ -75,7 +74,7 @@ void report_incoming_cpu(int socket, unsigned wait) noexcept {
   if (cpu >= 0) worker->consider_following(static_cast<unsigned>(cpu));
 }
 
-Backend* batch_for(const msghdr& message, bool is_paired) noexcept {
+Backend* batch_for(const msghdr& message) noexcept {
   const Worker* worker = fiber_worker();
   Backend* backend = worker != nullptr ? Backend::of(*worker) : nullptr;
   if (backend == nullptr) return nullptr;
@@ -89,11 +88,7 @@ Backend* batch_for(const msghdr& message, bool is_paired) noexcept {
     return nullptr;
   }
   const Remote& remote = worker->core.remote;
-  policy::SendOutlook outlook{remote.waiting(), remote.mean_run.get(), backend->has_sends()};
-  // A handoff to the other end is worth more than a small batch.
-  if (is_paired && policy::wakes_other_end(policy, fiber.record) &&
-      outlook.waiting < tuning::swamped_queue)
-    outlook.waiting = 0;
+  const policy::SendOutlook outlook{remote.waiting(), remote.mean_run.get(), backend->has_sends()};
   return fiber.sending.goes_with_others(outlook) ? backend : nullptr;
 }
 
@@ -113,7 +108,7 @@ IoResult receive(Descriptor& stream, std::span<std::byte> buffer) noexcept {
   IoResult result = stream.is_drained() ? -EAGAIN : attempt();
   while (result == -EAGAIN || result == -EINTR) {
     if (result == -EAGAIN) {
-      if (stream.kind() == Descriptor::Kind::tcp && other_end_of(stream) == nullptr)
+      if (stream.kind() == Descriptor::Kind::tcp)
         report_incoming_cpu(stream.fd(), ++stream.waits_for_input);
       result = stream.await(Direction::read, offered);
     }
@@ -135,12 +130,9 @@ IoResult send(Descriptor& stream, std::span<iovec> parts) noexcept {
   msghdr message{};
   message.msg_iov = parts.data();
   message.msg_iovlen = parts.size();
-  IoResult result = send_with_others(stream, message);
-  if (result == -EAGAIN || result == -EINTR) {
-    result = when_ready(stream, Direction::write, [&] { return send_now(stream, message); });
-    if (result > 0) wake_other_end(stream);
-  }
-  return result;
+  const IoResult result = send_with_others(stream, message);
+  if (result != -EAGAIN && result != -EINTR) return result;
+  return when_ready(stream, Direction::write, [&] { return send_now(stream, message); });
 }
 
 }  // namespace hearth::detail

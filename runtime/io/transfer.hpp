@@ -46,6 +46,6 @@ void report_incoming_cpu(int socket, unsigned wait) noexcept;
 class Backend;
 
 // The back end whose next poll should send the calling fiber's message with others', if any.
-Backend* batch_for(const msghdr& message, bool is_paired) noexcept;
+Backend* batch_for(const msghdr& message) noexcept;
 
 }  // namespace hearth::detail

@@ -47,7 +47,7 @@ class IdleSet {
   // For a distant search that has found the shard empty. One that empties and fills all the time
   // stays listed, or the summary would be the busiest line of a loaded machine.
   void unlist(ShardId shard, Instant now) noexcept {
-    if (now - shards_[index(shard)].added_at.get() < tuning::unlist_after) return;
+    if (now - shards_[index(shard)].added_at.get() < tuning::watch_period) return;
     with_idle_.remove_unless(shard, [&] { return shards_[index(shard)].idle.load() != 0; });
   }
 

@@ -175,7 +175,7 @@ class Watch {
     Instant keep(WorkerId worker, Instant now, Instant& last_needed, IsNeeded is_needed) noexcept {
       if (!is_needed()) {
         if (!is_held_by(worker)) return never;
-        if (now - last_needed < tuning::watch_linger) return next_sweep_.get();
+        if (now - last_needed < tuning::tick) return next_sweep_.get();
         resign(worker);
         if (!is_needed()) return never;  // or one has just gone busy, relying on this watcher
       }

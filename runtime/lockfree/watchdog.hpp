@@ -27,8 +27,7 @@ class Watchdog {
  public:
   // A worker has attended to nothing but one fiber for that long.
   void note_holdup(Duration length, Instant now) noexcept {
-    const Duration memory =
-        std::min(length, tuning::longest_remembered_holdup) * tuning::holdup_rarity;
+    const Duration memory = std::min(length, tuning::long_holdup) * tuning::holdup_rarity;
     if (now + memory > alert_until_.get()) alert_until_.set(now + memory);
   }
 
@@ -64,7 +63,7 @@ class Watchdog {
   static constexpr Instant rung = never - Duration{1};
 
   [[nodiscard]] Duration period(Instant now) const noexcept {
-    return now < alert_until_.get() ? tuning::spare_after : tuning::calm_watchdog_period;
+    return now < alert_until_.get() ? tuning::spare_after : tuning::balance_period;
   }
 
   // The third period allows for another worker's later reading of the clock.

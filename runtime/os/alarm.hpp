@@ -2,7 +2,6 @@
 #pragma once
 
 #include <sys/timerfd.h>
-#include <unistd.h>
 
 #include "os/clock.hpp"
 #include "os/error.hpp"
@@ -27,14 +26,10 @@ class Alarm {
     system_call(SYS_timerfd_settime, fd(), 0, &setting, nullptr);
   }
 
-  // For an alarm with one listener. A signal may end it early.
-  void wait() const noexcept {
-    std::uint64_t rings = 0;
-    [[maybe_unused]] const long count = ::read(fd(), &rings, sizeof rings);
-  }
+  void ring_now() const noexcept { ring_in(Duration{1}); }
 
  private:
-  Fd fd_ = Fd::own(::timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC));
+  Fd fd_ = Fd::own(::timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK));
 };
 
 }  // namespace hearth::detail::os

@@ -65,7 +65,7 @@ inline void presize_descriptor_table() noexcept { grow_descriptor_table(FD_SETSI
 
 inline Fd make_eventfd() noexcept { return Fd::own(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)); }
 
-// Nobody reads these counters, which are watched for edges: at 64 bits they cannot fill.
+// A counter that is watched for edges need not be read: at 64 bits it cannot fill.
 inline void signal_eventfd(const Fd& event) noexcept {
   const std::uint64_t one = 1;
   system_call(SYS_write, event.get(), &one, sizeof one);

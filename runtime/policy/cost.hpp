@@ -8,7 +8,6 @@
 
 #include <algorithm>
 #include <hearth/policy.hpp>
-#include <optional>
 
 #include "policy/record.hpp"
 #include "policy/reservation.hpp"
@@ -16,20 +15,13 @@
 
 namespace hearth::detail::policy {
 
-// The fiber that caused a wakeup, when its worker could take a handoff.
-struct Waker {
-  const FiberRecord* record;  // null if it is exiting
-  bool queue_is_empty;
-  Duration bond{};  // what being on one worker is worth to the two ends of a connection
-};
-
 struct Wakeup {
   FiberKey fiber;
   const FiberRecord& record;
   Instant due;
-  Instant now;
   WorkerId here = no_worker;  // the worker deciding, if any
-  std::optional<Waker> waker = std::nullopt;
+  bool may_hand_off = false;  // its waker is about to block, and nothing else is next there
+  const FiberRecord* waker = nullptr;  // if that one then leaves no other work there
   bool pinned = false;
   LlcId gather_in = no_llc;     // its group's preferred LLC, if that counts for this wakeup
   bool is_own_event = false;    // a timer or I/O, served by its last worker
@@ -39,7 +31,7 @@ struct Wakeup {
 
 // A light load is cheapest on few workers, whose caches stay warm while the others stay asleep.
 inline bool packs(const Policy& policy, const Wakeup& wakeup) noexcept {
-  return policy.pack && wakeup.is_own_event && wakeup.record.run() <= tuning::packed_run;
+  return policy.pack && wakeup.is_own_event && wakeup.record.run() <= tuning::slowest_wake;
 }
 
 template <View V>
@@ -53,16 +45,15 @@ class Costs {
     return waking(worker) + moving(worker) + slowdown(worker) + harm(worker);
   }
 
-  // On its last worker, which is busy. A fiber that is late expects to wait as long again.
+  // On its last worker, which is busy.
   [[nodiscard]] Duration of_waiting() const noexcept {
-    const Duration backlog = view_.backlog(record_.last, wakeup_.now);
-    return std::max(backlog, wakeup_.now - wakeup_.due) + slowdown(record_.last);
+    return view_.backlog(record_.last) + slowdown(record_.last);
   }
 
   [[nodiscard]] Duration waking(WorkerId worker) const noexcept {
     if (worker == wakeup_.here) return {};
-    const Duration wake = wake_cost(view_, worker);
-    return wake == tuning::wake_parked && packs(policy_, wakeup_) ? tuning::packed_run : wake;
+    if (!view_.is_parked(worker)) return tuning::wake_spinning;
+    return packs(policy_, wakeup_) ? tuning::slowest_wake : tuning::wake_parked;
   }
 
   [[nodiscard]] Duration moving(WorkerId worker) const noexcept {
@@ -83,16 +74,13 @@ class Costs {
     return harm_to(reservation_against(worker), worker);
   }
 
-  // The same for the waker, if this fiber takes its place and it has left no other work there. A
-  // brief one is in nobody's way, though it seems so: a sleep during an untimed run reads as none.
-  [[nodiscard]] Duration harm_to(const Waker& waker) const noexcept {
-    if (policy_.reservation == Policy::Reservation::off || waker.record == nullptr ||
-        !waker.queue_is_empty || waker.record->short_sleep() == Duration::zero() ||
-        record_.is_brief()) {
+  // The same for the waker, which is about to reserve its own. A brief fiber is in nobody's way.
+  [[nodiscard]] Duration harm_to_waker() const noexcept {
+    const FiberRecord* waker = wakeup_.waker;
+    if (policy_.reservation == Policy::Reservation::off || waker == nullptr || record_.is_brief())
       return {};
-    }
-    const Instant returns = wakeup_.now + waker.record->short_sleep();
-    return harm_to({.until = returns, .stake = waker.record->move_cost()}, wakeup_.here);
+    return harm_to({.until = view_.now() + waker->short_sleep(), .stake = waker->move_cost()},
+                   wakeup_.here);
   }
 
   // Whether the fiber would still be running there when the owner of a reservation returns.
@@ -104,13 +92,13 @@ class Costs {
   [[nodiscard]] Reservation reservation_against(WorkerId worker) const noexcept {
     if (policy_.reservation == Policy::Reservation::off || !is_reserved(view_, worker)) return {};
     const Reservation held = view_.reservation(worker);
-    return held.holds_against(wakeup_.fiber, wakeup_.now) ? held : Reservation{};
+    return held.owner != wakeup_.fiber ? held : Reservation{};
   }
 
   [[nodiscard]] Duration overlap(const Reservation& held, WorkerId worker) const noexcept {
-    if (!held.holds(wakeup_.now)) return {};
-    const Duration move = record_.move_cost(view_.topology().distance(record_.last, worker));
-    return std::max(wakeup_.now + record_.run() + move - held.until, Duration::zero());
+    if (!held.holds(view_.now())) return {};
+    const Instant ends = view_.now() + record_.run() + (moving(worker) / tuning::move_weight);
+    return std::max(ends - held.until, Duration::zero());
   }
 
   // The owner sits out the overlap, or moves in turn if that is less.

@@ -33,7 +33,8 @@ class PriorityPicker {
  public:
   // At least one fiber must be waiting.
   Priority pick(const Waiting& waiting) noexcept {
-    constexpr std::array limits{0U, tuning::normal_passes, tuning::background_passes};
+    constexpr std::array limits{0U, tuning::priority_ratio,
+                                tuning::priority_ratio * tuning::priority_ratio};
     unsigned chosen = priority_count;
     for (unsigned p = 0; p < priority_count; ++p) {
       if (waiting[p] != 0 && (chosen == priority_count || passes_[p] >= limits[p])) chosen = p;
@@ -51,7 +52,7 @@ class PriorityPicker {
 // `runnable` counts the running fiber too.
 constexpr Duration min_run(const Policy& policy, std::size_t runnable) noexcept {
   if (policy.min_run == Policy::MinRun::off) return Duration::zero();
-  if (policy.min_run == Policy::MinRun::fixed) return tuning::fixed_min_run;
+  if (policy.min_run == Policy::MinRun::fixed) return tuning::time_slice;
   if (runnable <= 3) return tuning::scaled_min_runs[0];
   return tuning::scaled_min_runs[runnable <= 6 ? 1 : 2];
 }

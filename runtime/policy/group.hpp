@@ -36,7 +36,8 @@ class GroupRecord {
 
   // The LLC to prefer from now on, if any.
   template <View V>
-  LlcId review(const V& view, Instant now) noexcept {
+  LlcId review(const V& view) noexcept {
+    const Instant now = view.now();
     const Duration elapsed = now - std::exchange(reviewed_, now);
     load_ = meter_.fold(load_, now);
     if (elapsed >= tuning::group_idle) holder_ = no_llc;
@@ -47,20 +48,19 @@ class GroupRecord {
     const double decay =
         std::exp2(-std::chrono::duration<double>{elapsed} / tuning::group_half_life);
     for (double& time : run_time_) time *= decay;
-    return holder_ != no_llc && has_room(view, now) ? holder_ : no_llc;
+    return holder_ != no_llc && has_room(view) ? holder_ : no_llc;
   }
 
  private:
   template <View V>
-  [[nodiscard]] bool has_room(const V& view, Instant now) const noexcept {
+  [[nodiscard]] bool has_room(const V& view) const noexcept {
     const Llc& llc = view.topology().llc(holder_);
     const auto capacity = static_cast<Load>(llc.workers.size()) * full_load;
     Load busy = 0;
     for (unsigned w = llc.workers.begin; w < llc.workers.end; ++w) {
-      busy += std::min(full_load, view.load(static_cast<WorkerId>(w), now));
+      busy += std::min(full_load, view.load(static_cast<WorkerId>(w)));
     }
-    const Load limit =
-        capacity / 4 * (llc.has_smt ? tuning::group_quarters_with_smt : tuning::group_quarters);
+    const Load limit = capacity / 4 * (tuning::group_quarters - (llc.has_smt ? 1 : 0));
     return busy <= limit && load_ <= limit;
   }
 

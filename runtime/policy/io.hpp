@@ -16,20 +16,20 @@ enum class Effort : std::uint8_t {
 
 // `horizon` is when the worker expects its next chance.
 constexpr bool is_poll_due(Instant asked_at, Instant horizon) noexcept {
-  return horizon - asked_at >= tuning::busy_poll_period;
+  return horizon - asked_at >= tuning::poll_period;
 }
 
 // For a worker other than the descriptors' own.
 constexpr bool may_help_poll(Instant asked_at, Instant now) noexcept {
-  return now - asked_at >= tuning::takeover_period;
+  return now - asked_at >= tuning::least_patience;
 }
 
 // What a fiber that is about to send finds on its worker.
 struct SendOutlook {
   // For how long a batch gathers. Half of the wait that requests have had already shows little.
   [[nodiscard]] constexpr Duration window() const noexcept {
-    return std::clamp(mean_run * static_cast<Duration::rep>(waiting) / 2,
-                      tuning::shortest_send_window, tuning::longest_send_window);
+    return std::clamp(mean_run * static_cast<Duration::rep>(waiting) / 2, tuning::poll_period,
+                      tuning::longest_send_window);
   }
 
   std::size_t waiting;  // fibers
@@ -37,7 +37,7 @@ struct SendOutlook {
   bool has_batch = false;
 };
 
-// Whether a fiber leaves a send to the next poll. That makes many in one system call, and so close
+// Whether a fiber leaves a send to a batch. That makes many in one system call, and so close
 // together that their receiver is woken once. The price is another turn in the queue. An answer
 // pays none, since its fiber would next have waited for a request, and then for its turn. But
 // beside long runs a series of writes would advance by one in each turn, so after a wait that was
@@ -68,11 +68,11 @@ class SendRecord {
 
   constexpr void note_batch(unsigned size, Duration waited) noexcept {
     const bool paid = size > 1 && waited < 2 * size * short_run;
-    lone_sends_ = paid ? 0 : tuning::lone_sends;
+    lone_sends_ = paid ? 0 : tuning::long_memory;
   }
 
  private:
-  static constexpr Duration short_run = tuning::shortest_send_window / tuning::least_batch;
+  static constexpr Duration short_run = tuning::poll_period / tuning::least_batch;
 
   std::uint8_t lone_sends_ : 7 = 0;
   bool has_input_ : 1 = false;  // since it last wrote

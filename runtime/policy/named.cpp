@@ -27,7 +27,6 @@ constexpr Policy previous_first{.reservation = Policy::Reservation::off,
                                 .follow = false,
                                 .kinds = false,
                                 .homes = false,
-                                .pairs = false,
                                 .warm_first = false};
 
 constexpr Policy reserve_only() {
@@ -82,7 +81,7 @@ constexpr Field rule() {
   return {rule_names[number], switches,
           [](const Policy& p) { return static_cast<std::size_t>(has(p, Rule{number})); },
           [](Policy& p, std::size_t is_on) {
-            if (has(p, Rule{number}) != (is_on != 0)) p.rules_off[number / 8] ^= 1U << (number % 8);
+            if (has(p, Rule{number}) != (is_on != 0)) p.rules_off ^= 1U << number;
           }};
 }
 
@@ -104,7 +103,6 @@ constexpr auto all_fields(std::index_sequence<rules...> /*numbers*/) {
                     field<&Policy::follow>("follow", switches),
                     field<&Policy::kinds>("kinds", switches),
                     field<&Policy::homes>("homes", switches),
-                    field<&Policy::pairs>("pairs", switches),
                     field<&Policy::warm_first>("warm_first", switches),
                     rule<rules>()...};
 }

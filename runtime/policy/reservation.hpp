@@ -11,29 +11,15 @@
 
 namespace hearth::detail::policy {
 
-// Tells fibers and homes apart. It is only ever compared.
+// Tells fibers apart. It is only ever compared.
 enum class FiberKey : std::uintptr_t { none };
 
 inline FiberKey key_of(const void* owner) noexcept {
   return FiberKey{reinterpret_cast<std::uintptr_t>(owner)};
 }
 
-// What asks for a worker to be kept.
-struct Claim {
-  FiberKey owner = FiberKey::none;
-  Duration absence{};
-  Duration stake{};
-};
-
-inline Claim claim_of(FiberKey fiber, const FiberRecord& record) noexcept {
-  return {fiber, record.short_sleep(), record.move_cost()};
-}
-
 struct Reservation {
   [[nodiscard]] bool holds(Instant now) const noexcept { return now < until; }
-  [[nodiscard]] bool holds_against(FiberKey fiber, Instant now) const noexcept {
-    return holds(now) && owner != fiber;
-  }
 
   Instant until{};
   FiberKey owner = FiberKey::none;
@@ -48,13 +34,14 @@ class ReservationBook {
   [[nodiscard]] const Reservation& current() const noexcept { return current_; }
   [[nodiscard]] bool is_open() const noexcept { return current_.owner != FiberKey::none; }
 
-  // The worker has nothing to run. Returns whether the claim's owner now holds it.
-  bool reserve(const Policy& policy, const Claim& claim, Instant now) noexcept {
-    const Instant until = now + claim.absence;
+  // `fiber` has left the worker with nothing to run. Returns whether it now holds it.
+  bool reserve(const Policy& policy, FiberKey fiber, const FiberRecord& record,
+               Instant now) noexcept {
+    const Instant until = now + record.short_sleep();
     if (policy.reservation == Policy::Reservation::off || until <= std::max(now, current_.until)) {
       return false;
     }
-    current_ = {until, claim.owner, claim.stake};
+    current_ = {until, fiber, record.move_cost()};
     undecided_ = true;
     return true;
   }

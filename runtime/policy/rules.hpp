@@ -11,14 +11,7 @@ namespace hearth::detail::policy {
 
 // docs/scheduler.md describes each under its name.
 enum class Rule : std::uint8_t {
-  negligible_cost,
-  first_guess,
-  tolerance,
-  first_run,
-  outliers,
-  visit_decay,
   long_sleeps,
-  thief_defers,
   handoff_budget,
   events_first,
   draining,
@@ -31,16 +24,13 @@ enum class Rule : std::uint8_t {
 };
 
 inline constexpr auto rule_names = std::to_array<std::string_view>(
-    {"negligible_cost", "first_guess", "tolerance", "first_run", "outliers", "visit_decay",
-     "long_sleeps", "thief_defers", "handoff_budget", "events_first", "draining", "rivalry",
-     "traffic_spin", "clock_skipping", "batch_sends", "batch_wakes", "spares"});
+    {"long_sleeps", "handoff_budget", "events_first", "draining", "rivalry", "traffic_spin",
+     "clock_skipping", "batch_sends", "batch_wakes", "spares"});
 
-static_assert(rule_names.size() == static_cast<std::size_t>(Rule::spares) + 1 &&
-              rule_names.size() <= 8 * sizeof(Policy::rules_off));
+static_assert(rule_names.size() == static_cast<std::size_t>(Rule::spares) + 1);
 
 constexpr bool has(const Policy& policy, Rule rule) noexcept {
-  const auto number = static_cast<unsigned>(rule);
-  return (policy.rules_off[number / 8] & (1U << (number % 8))) == 0;
+  return (policy.rules_off & (1U << static_cast<unsigned>(rule))) == 0;
 }
 
 // All the fields that Policy::parse() can set to `off`, these rules among them.

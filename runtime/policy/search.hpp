@@ -19,6 +19,8 @@ constexpr unsigned first_from(Mask set, unsigned position) noexcept {
   return (position + static_cast<unsigned>(offset)) % mask_bits;
 }
 
+constexpr unsigned shuffle(unsigned number) noexcept { return (number * 2'654'435'761U) >> 8U; }
+
 template <View V>
 class Search {
  public:
@@ -128,7 +130,7 @@ class Search {
   WorkerId among(Range shards, bool whole) noexcept {
     WorkerId found = choose(home_, ~Mask{0}, whole);
     unsigned shard = index(origin_.shard);
-    for (unsigned left = std::min(shards.size(), tuning::far_probes) - 1;
+    for (unsigned left = std::min(shards.size(), tuning::probes) - 1;
          found == no_worker && left > 0; --left) {
       if (++shard == shards.end) shard = shards.begin;
       found = choose(read(static_cast<ShardId>(shard)), ~Mask{0}, whole);
@@ -146,7 +148,7 @@ class Search {
   // The shards of `outer` that are not in `inner`, from the end of `inner` round to its start.
   WorkerId outside(Range inner, Range outer, bool only_whole) noexcept {
     WorkerId thread = no_worker;
-    unsigned probes = tuning::far_probes;
+    unsigned probes = tuning::probes;
     for (const Range part : {Range{inner.end, outer.end}, Range{outer.begin, inner.begin}}) {
       for (unsigned s = next_with_idle(part.begin, part.end); s < part.end && probes > 0;
            s = next_with_idle(s + 1, part.end), --probes) {
@@ -182,6 +184,14 @@ WorkerId nearest_idle(const Policy& policy, const V& view, WorkerId origin) noex
   Search search{policy, view, origin};
   const WorkerId unreserved = search.anywhere();
   return unreserved != no_worker ? unreserved : search.remembered();
+}
+
+// An idle worker under that LLC. Searches with different turns begin at different workers.
+template <View V>
+WorkerId idle_in_llc(const Policy& policy, const V& view, LlcId llc, WorkerId turn) noexcept {
+  const Range workers = view.topology().llc(llc).workers;
+  const auto origin = static_cast<WorkerId>(workers.begin + (index(turn) % workers.size()));
+  return Search{policy, view, origin}.in_llc();
 }
 
 }  // namespace hearth::detail::policy

@@ -32,7 +32,7 @@ constexpr bool needs_turn(const Policy& policy, const Birth& birth) noexcept {
 // A lone new fiber is next to run, as a handoff is: its spawner often joins it at once.
 constexpr Start beside_spawner(const Policy& policy, const Birth& birth) noexcept {
   if (birth.spawner_has_queue) return {birth.spawner, birth.patience, policy.steal};
-  return {birth.spawner, std::max(birth.patience, tuning::handoff_patience)};
+  return {birth.spawner, std::max(birth.patience, tuning::least_patience)};
 }
 
 template <View V>
@@ -42,9 +42,7 @@ Start place_new(const Policy& policy, const V& view, const Birth& birth) noexcep
   const bool from_outside = birth.spawner == no_worker;
   if (birth.gather_in != no_llc &&
       (from_outside || topology.seat(birth.spawner).llc != birth.gather_in)) {
-    const Range workers = topology.llc(birth.gather_in).workers;
-    const auto origin = static_cast<WorkerId>(workers.begin + (index(birth.turn) % workers.size()));
-    const WorkerId inside = Search{policy, view, origin}.in_llc();
+    const WorkerId inside = idle_in_llc(policy, view, birth.gather_in, birth.turn);
     if (inside != no_worker) return {inside};
   }
   if (from_outside) {

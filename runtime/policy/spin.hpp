@@ -5,8 +5,8 @@
 #include <hearth/policy.hpp>
 #include <utility>
 
+#include "policy/move_cost.hpp"
 #include "policy/rules.hpp"
-#include "policy/tuning.hpp"
 
 namespace hearth::detail::policy {
 
@@ -27,38 +27,36 @@ class SpinRecord {
   [[nodiscard]] Duration begin(const Policy& policy, Duration expected,
                                bool shares_cpu) const noexcept {
     if (!policy.spin || shares_cpu) return Duration::zero();
-    const bool expects_fiber = expected != Duration::zero() && expected <= tuning::spin_cap;
-    if (!expects_fiber) {
-      const bool is_mostly_idle = usual_spell_ * tuning::busy_for_traffic > usual_busy_;
-      if (serves_traffic_ && is_mostly_idle && has(policy, Rule::traffic_spin)) return {};
-      if (usual_spell_ > tuning::spin_cap) return tuning::spin_floor;
-    }
-    return tuning::spin_cap;
+    if (expected != Duration::zero() && expected <= tuning::slowest_wake)
+      return tuning::slowest_wake;
+    const bool is_mostly_idle = usual_spell_ * tuning::busy_for_traffic > usual_busy_;
+    if (serves_traffic_ && is_mostly_idle && has(policy, Rule::traffic_spin)) return {};
+    return usual_spell_ <= tuning::slowest_wake ? tuning::slowest_wake : Duration::zero();
   }
 
   void end(const Idleness& spell) noexcept {
-    usual_spell_ += (std::min(spell.length, 4 * tuning::spin_cap) - usual_spell_) / tuning::memory;
-    usual_busy_ +=
-        (std::min(spell.busy_before, 4 * tuning::spin_cap) - usual_busy_) / tuning::memory;
+    constexpr Duration longest = tuning::outlier_factor * tuning::slowest_wake;
+    usual_spell_ = blend(usual_spell_, std::min(spell.length, longest));
+    usual_busy_ = blend(usual_busy_, std::min(spell.busy_before, longest));
     serves_traffic_ = spell.ended_by_traffic;
   }
 
   [[nodiscard]] Duration usual_spell() const noexcept { return usual_spell_; }
 
  private:
-  Duration usual_spell_{};
-  Duration usual_busy_{};
+  Span usual_spell_{};
+  Span usual_busy_{};
   bool serves_traffic_ = false;
 };
 
 // Whether something else wants a worker's CPU: it then gets less CPU time than it is awake for.
 class Rivalry {
  public:
-  [[nodiscard]] bool shares_cpu(Instant now) const noexcept { return now < shared_until_; }
+  [[nodiscard]] Instant shared_until() const noexcept { return shared_until_; }
 
-  // Whether it has for some time had far less of the CPU than it wanted.
+  // Whether it has for some time had far less of the CPU than it wanted. One loss is never enough.
   [[nodiscard]] bool is_crowded_out(Instant now) const noexcept {
-    return shares_cpu(now) && shortfall_ > tuning::longest_loss;
+    return now < shared_until_ && shortfall_ > tuning::rivalry_memory;
   }
 
   [[nodiscard]] bool is_due(Instant now) const noexcept {
@@ -76,8 +74,8 @@ class Rivalry {
     const Duration lost = awake - ran;
     const Instant began = std::exchange(since_, now);
     if (began == Instant{}) return false;
-    shortfall_ += std::min(lost, tuning::longest_loss) - (ran * 3 / 2) - parked;
-    shortfall_ = std::clamp(shortfall_, Duration::zero(), 2 * tuning::longest_loss);
+    shortfall_ += std::min(lost, tuning::rivalry_memory) - (ran * 3 / 2) - parked;
+    shortfall_ = std::clamp(shortfall_, Duration::zero(), 2 * tuning::rivalry_memory);
     if (lost <= awake / tuning::rival_share) return false;
     if (began >= std::exchange(suspect_until_, now + tuning::rivalry_memory)) return false;
     shared_until_ = suspect_until_;
@@ -96,14 +94,6 @@ class Rivalry {
 // Whether that time is too near to park until then.
 constexpr bool is_worth_spinning_for(const Policy& policy, Instant due, Instant now) noexcept {
   return due <= now || (policy.spin && due - now <= 2 * tuning::wake_parked);
-}
-
-// When a parking worker must wake for its own sake. To set a timer costs more than most
-// reservations save, so only one that keeps others off altogether is worth a wake to withdraw it.
-inline Instant own_alarm(const Policy& policy, Instant timer, Instant reserved_until,
-                         Instant now) noexcept {
-  const bool bars = policy.reservation == Policy::Reservation::strict && now < reserved_until;
-  return bars ? std::min(timer, reserved_until) : timer;
 }
 
 }  // namespace hearth::detail::policy

@@ -5,7 +5,6 @@
 #include <bit>
 #include <cstdint>
 #include <hearth/policy.hpp>
-#include <optional>
 
 #include "policy/record.hpp"
 #include "policy/search.hpp"
@@ -23,24 +22,24 @@ inline constexpr unsigned mark_count = index(Mark::is_warm) + 1;
 class Terms {
  public:
   Terms() = default;
-  Terms(Duration patience, Burden burden, LlcId preferred, bool serves_event = false,
+  Terms(Duration patience, Load load, LlcId preferred, bool serves_event = false,
         bool is_warm = false) noexcept
       : patience_{(static_cast<std::uint32_t>(to_span(patience).count()) << mark_count) |
                   (serves_event ? bit_of(Mark::serves_event) : 0) |
                   (is_warm ? bit_of(Mark::is_warm) : 0)},
-        burden_{burden},
+        load_{static_cast<std::uint16_t>(load)},
         preferred_{preferred} {}
 
   [[nodiscard]] Duration patience() const noexcept { return Duration{patience_ >> mark_count}; }
   [[nodiscard]] bool has(Mark mark) const noexcept { return (patience_ & bit_of(mark)) != 0; }
-  [[nodiscard]] Burden burden() const noexcept { return burden_; }
+  [[nodiscard]] Load load() const noexcept { return load_; }
   [[nodiscard]] LlcId preferred() const noexcept { return preferred_; }
 
  private:
   static constexpr std::uint32_t bit_of(Mark mark) noexcept { return 1U << index(mark); }
 
   std::uint32_t patience_ = 0;  // in nanoseconds, above a bit for each Mark
-  Burden burden_;
+  std::uint16_t load_ = 0;
   LlcId preferred_ = no_llc;
 };
 
@@ -60,7 +59,7 @@ constexpr bool calls_spares(const Policy& policy) noexcept {
 // A worker that shares its CPU is idle only in name, and its victims may be about to get their own
 // CPUs back. It sees everything this much later.
 constexpr Duration theft_delay(bool shares_cpu) noexcept {
-  return shares_cpu ? tuning::shared_theft_delay : Duration::zero();
+  return shares_cpu ? tuning::tick : Duration::zero();
 }
 
 // Nor does it then sweep as often. Setting the alarm costs it a tenth of its time otherwise.
@@ -68,70 +67,48 @@ constexpr Duration watch_period(bool shares_cpu) noexcept {
   return std::max(tuning::watch_period, theft_delay(shares_cpu));
 }
 
-// One thief's dealings with one victim, at one moment.
+// One thief's dealings with one victim. It is the comparison of wakeup.hpp, made later.
 template <View V>
 class Theft {
  public:
-  Theft(const Policy& policy, const V& view, WorkerId thief, WorkerId victim, Instant now) noexcept
-      : policy_{policy},
-        view_{view},
-        thief_{thief},
-        victim_{victim},
-        distance_{view.topology().distance(thief, victim)},
-        is_reserved_{policy.reservation != Policy::Reservation::off &&
-                     has(policy, Rule::thief_defers) && is_reserved(view, thief)},
-        now_{now} {}
+  Theft(const Policy& policy, const V& view, WorkerId thief, WorkerId victim) noexcept
+      : policy_{policy}, view_{view}, thief_{thief}, victim_{victim} {}
 
-  // When a queued fiber's patience runs out: towards the rightful thief, who may be asleep and rely
-  // on this one to notice.
+  // When a queued fiber has waited for as long as the move would cost it. A sibling shares the
+  // cache, but still leaves the victim time to get to what it was handed.
   [[nodiscard]] Instant patience_ends(const Offer& offer) const noexcept {
     const Duration patience = offer.terms.patience();
-    if (patience == Duration::zero() || leads_home(offer)) return offer.due;
-    const WorkerId other = deputy();
-    // A reserved thief would make its own fiber wait, or move in turn.
-    if (other == no_worker && is_reserved_) {
-      return offer.due + (tuning::reserved_thief_delay *
-                          scale_by(std::max(distance_, Distance::llc), patience));
-    }
-    const Distance distance =
-        other == no_worker ? distance_ : view_.topology().distance(other, victim_);
-    // A sibling shares the cache, but still leaves the victim time to get to what it was handed.
-    return offer.due +
-           std::max(std::min(patience, tuning::handoff_patience), scale_by(distance, patience));
-  }
-
-  // Whether the move evens a lasting imbalance. That is no reason to leave a group's LLC.
-  [[nodiscard]] bool evens(const Offer& offer) const noexcept {
-    if (!policy_.balance || stays_packed(policy_, view_, victim_, now_)) return false;
-    if (offer.terms.preferred() == llc_of(victim_) && llc_of(thief_) != llc_of(victim_))
-      return false;
-    const Duration tolerance =
-        distance_ <= Distance::llc ? offer.terms.burden().tolerance() : Duration::max();
-    return is_imbalance(view_, victim_, thief_, offer.terms.burden().load(), tolerance, now_);
+    if (leads_home(offer, victim_, thief_)) return offer.due;
+    return offer.due + std::max(std::min(patience, tuning::least_patience),
+                                scale_by(view_.topology().distance(thief_, victim_), patience));
   }
 
   // The same for the fiber that the victim would run next.
   [[nodiscard]] Instant handoff_ripens(const Offer& offer) const noexcept {
-    return std::max(patience_ends(offer), offer.due + tuning::handoff_patience);
+    return std::max(patience_ends(offer), offer.due + tuning::least_patience);
   }
 
-  // When to fire the victim's next timer for it: as it falls due, unless its wakeup would only send
-  // the fiber back to wait there. Later timers are hidden behind this one, which limits that delay.
-  // One that the victim should be free in time for is `never`, so that no thief stays awake for it.
+  // The same for its next timer, behind which later ones are hidden.
   [[nodiscard]] Instant timer_ripens(const Offer& offer) const noexcept {
-    if (offer.due - now_ >= tuning::watch_period) return never;
-    const Duration wait = now_ + view_.backlog(victim_, now_) - std::max(now_, offer.due);
-    if (wait < Duration::zero()) return never;
-    const Instant impatient = patience_ends(offer);
-    if (wait >= impatient - offer.due || evens(offer)) return offer.due;
-    return std::min(impatient, offer.due + tuning::hidden_timer_delay);
+    if (offer.due - view_.now() >= tuning::watch_period) return never;
+    return std::min(patience_ends(offer), offer.due + tuning::time_slice);
+  }
+
+  // Whether the move evens a lasting imbalance. That is no reason to leave a group's LLC.
+  [[nodiscard]] bool evens(const Offer& offer) const noexcept {
+    return policy_.balance && !stays_packed(policy_, view_, victim_) &&
+           !leads_home(offer, thief_, victim_) &&
+           is_imbalance(view_, victim_, thief_, offer.terms.load());
   }
 
   // The worker that should do the taking. A reserved thief defers to an unreserved idle worker, and
-  // under `strict` takes nothing. A thief from another LLC defers to a nearer one.
+  // under `strict` takes nothing.
   [[nodiscard]] WorkerId rightful_thief() const noexcept {
-    if (const WorkerId other = deputy(); other != no_worker) return other;
-    return is_reserved_ && policy_.reservation == Policy::Reservation::strict ? no_worker : thief_;
+    if (policy_.reservation == Policy::Reservation::off || !is_reserved(view_, thief_))
+      return thief_;
+    const WorkerId other = another_thief();
+    return other != no_worker || policy_.reservation == Policy::Reservation::strict ? other
+                                                                                    : thief_;
   }
 
   // The same, for a thief that has found work already.
@@ -141,39 +118,23 @@ class Theft {
   }
 
  private:
-  [[nodiscard]] WorkerId deputy() const noexcept {
-    if (!is_reserved_ && distance_ <= Distance::llc) return no_worker;
-    if (deputy_) return *deputy_;
-    const WorkerId other = another_thief();
-    const bool better = other != no_worker &&
-                        (is_reserved_ || view_.topology().distance(other, victim_) < distance_);
-    return deputy_.emplace(better ? other : no_worker);
-  }
-
-  [[nodiscard]] LlcId llc_of(WorkerId worker) const noexcept {
-    return view_.topology().seat(worker).llc;
-  }
-
-  [[nodiscard]] bool leads_home(const Offer& offer) const noexcept {
-    return offer.terms.preferred() == llc_of(thief_) && llc_of(victim_) != llc_of(thief_);
+  // Whether its group prefers the LLC of `to`, and `from` is under another.
+  [[nodiscard]] bool leads_home(const Offer& offer, WorkerId from, WorkerId to) const noexcept {
+    const LlcId preferred = offer.terms.preferred();
+    return preferred == view_.topology().seat(to).llc &&
+           preferred != view_.topology().seat(from).llc;
   }
 
   const Policy& policy_;
   const V& view_;
   WorkerId thief_;
   WorkerId victim_;
-  Distance distance_;
-  bool is_reserved_;
-  Instant now_;
-  mutable std::optional<WorkerId> deputy_;  // sought only once there is something to take
 };
 
 // How many of a victim's queued fibers one theft may take: half, within reason.
 constexpr std::size_t theft_size(std::size_t queued) noexcept {
-  return std::clamp<std::size_t>(queued / 2, 1, tuning::largest_theft);
+  return std::clamp<std::size_t>(queued / 2, 1, tuning::batch);
 }
-
-constexpr unsigned shuffle(unsigned number) noexcept { return (number * 2'654'435'761U) >> 8U; }
 
 // Calls `visit` with a bounded number of busy workers, nearest first, until it returns true.
 // Successive rounds cover the rest of the thief's shard. With `far`, they try the others in turn.
@@ -183,8 +144,8 @@ bool visit_victims(const V& view, WorkerId thief, unsigned round, bool far, Visi
   const Seat& seat = topology.seat(thief);
   const auto visit_some = [&](const Shard& shard, Mask victims, unsigned turn) {
     const auto size = static_cast<unsigned>(std::popcount(shard.all));
-    unsigned position = (seat.position + (turn * tuning::victims_per_look)) % size;
-    for (unsigned left = tuning::victims_per_look; victims != 0 && left > 0; --left) {
+    unsigned position = (seat.position + (turn * tuning::look_size)) % size;
+    for (unsigned left = tuning::look_size; victims != 0 && left > 0; --left) {
       position = first_from(victims, position);
       victims &= ~bit(position);
       if (visit(shard.worker_at(position))) return true;
@@ -210,7 +171,7 @@ bool visit_victims(const V& view, WorkerId thief, unsigned round, bool far, Visi
 // LLC.
 inline WorkerId balance_partner(const Topology& topology, WorkerId self, unsigned round) noexcept {
   Range range = topology.llc(topology.seat(self).llc).workers;
-  const bool far = range.size() == 1 || (round + 1) % tuning::far_balance_every == 0;
+  const bool far = range.size() == 1 || (round + 1) % tuning::probes == 0;
   if (far) range = {0, topology.workers()};
   if (range.size() == 1) return no_worker;
   const unsigned step = 1 + (shuffle(round + (index(self) * 7919U)) % (range.size() - 1));

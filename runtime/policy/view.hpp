@@ -12,8 +12,9 @@
 namespace hearth::detail::policy {
 
 template <class V>
-concept View = requires(const V& view, WorkerId worker, ShardId shard, unsigned word, Instant now) {
+concept View = requires(const V& view, WorkerId worker, ShardId shard, unsigned word) {
   { view.topology() } -> std::same_as<const Topology&>;
+  { view.now() } -> std::same_as<Instant>;
   // The workers that have nothing to run and that no waker has claimed.
   { view.idle(shard) } -> std::same_as<Mask>;
   // The workers whose reservation holds, or did when they parked.
@@ -26,10 +27,8 @@ concept View = requires(const V& view, WorkerId worker, ShardId shard, unsigned 
   { view.reservation(worker) } -> std::same_as<Reservation>;
   { view.is_parked(worker) } -> std::same_as<bool>;
   // How long a fiber queued there now should expect to wait.
-  { view.backlog(worker, now) } -> std::same_as<Duration>;
-  // How long it has had nothing to run; zero if it is busy.
-  { view.idle_for(worker, now) } -> std::same_as<Duration>;
-  { view.load(worker, now) } -> std::same_as<Load>;
+  { view.backlog(worker) } -> std::same_as<Duration>;
+  { view.load(worker) } -> std::same_as<Load>;
 };
 
 // The backlog of a worker, from what it publishes. A run that has outlasted its average is expected
@@ -38,11 +37,6 @@ constexpr Duration estimate_backlog(Instant now, Instant run_should_end, std::si
                                     Duration mean_run) noexcept {
   const Duration rest = run_should_end > now ? run_should_end - now : now - run_should_end;
   return rest + (mean_run * static_cast<Duration::rep>(queued));
-}
-
-// A worker's average run, after one more.
-constexpr Duration blend_run(Duration mean, Duration run) noexcept {
-  return mean + ((without_outlier(run, mean) - mean) / tuning::memory);
 }
 
 template <View V>
@@ -57,25 +51,16 @@ bool is_reserved(const V& view, WorkerId worker) noexcept {
   return (view.reserved(seat.shard) & seat.self) != 0;
 }
 
-// Whether an idle worker should take a fiber to even a lasting imbalance. The averages show one
-// that lasts for milliseconds; the idle worker's own spell shows a shorter one in time to gain from
-// it.
+// Whether moving a fiber with that load evens a lasting imbalance.
 template <View V>
-bool is_imbalance(const V& view, WorkerId from, WorkerId to, Load load, Duration tolerance,
-                  Instant now) noexcept {
-  return (tolerance != Duration::max() && view.idle_for(to, now) >= tolerance) ||
-         (load > 0 && evens_load(view.load(from, now), view.load(to, now), load));
+bool is_imbalance(const V& view, WorkerId from, WorkerId to, Load load) noexcept {
+  return load > 0 && evens_load(view.load(from), view.load(to), load);
 }
 
 // Whether a worker's load is too light to be worth evening out.
 template <View V>
-bool stays_packed(const Policy& policy, const V& view, WorkerId worker, Instant now) noexcept {
-  return policy.pack && view.load(worker, now) < tuning::unpacked_load;
-}
-
-template <View V>
-Duration wake_cost(const V& view, WorkerId worker) noexcept {
-  return view.is_parked(worker) ? tuning::wake_parked : tuning::wake_spinning;
+bool stays_packed(const Policy& policy, const V& view, WorkerId worker) noexcept {
+  return policy.pack && view.load(worker) < tuning::light_load;
 }
 
 }  // namespace hearth::detail::policy

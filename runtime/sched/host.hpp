@@ -3,7 +3,7 @@
 
 #include "core/host.hpp"
 #include "fiber/fiber.hpp"
-#include "os/background.hpp"
+#include "os/helper.hpp"
 #include "sched/poller.hpp"
 
 namespace hearth::detail {
@@ -30,7 +30,7 @@ class LiveHost {
   using Fiber = detail::Fiber;
   using Memory = RealMemory;
   using Poller = detail::Poller;
-  using Doorbell = os::Doorbell;
+  using Doorbell = os::Bell;
 
 #ifdef NDEBUG
   static constexpr bool checks_invariants = false;
@@ -45,6 +45,7 @@ class LiveHost {
   [[nodiscard]] Scheduler& scheduler() const noexcept { return *scheduler_; }
   [[nodiscard]] Instant now() const noexcept { return clock_.read(); }
   [[nodiscard]] Duration cpu_time() const noexcept { return clock_.cpu_time(); }
+  [[nodiscard]] bool may_skip_clock() const noexcept;
   [[nodiscard]] bool is_tracing() const noexcept { return trace_ != nullptr; }
   void trace(TraceEvent event, const Fiber* fiber) const noexcept;
   void adopt_settings() noexcept;

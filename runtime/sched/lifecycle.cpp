@@ -42,6 +42,15 @@ Fiber& allocate_fiber(Worker* worker, std::size_t bytes, std::size_t alignment) 
   return fiber;
 }
 
+// Beyond 255 kinds, some share a number and so a record.
+std::uint8_t kind_of(const JobRecipe& recipe) noexcept {
+  static constinit std::atomic<unsigned> numbered{0};
+  if (recipe.kind->load(std::memory_order_relaxed) == 0) [[unlikely]] {
+    *recipe.kind = static_cast<std::uint8_t>(1 + (numbered++ % UINT8_MAX));
+  }
+  return recipe.kind->load(std::memory_order_relaxed);
+}
+
 bool are_default(const SpawnOptions& options) noexcept {
   const auto& [name, stack_size, priority, worker, group, home, deadline] = options;
   return name.empty() && !stack_size && priority == Priority::normal && !worker &&
@@ -171,7 +180,6 @@ Worker& end_child(Fiber& fiber) noexcept {
     const std::lock_guard lock{scope.lock};
     scope.children.remove(fiber);
     scope.cut_short_at = std::max(scope.cut_short_at, fiber.cut_short_at);
-    if (scope.owner != nullptr) scope.owner->children_at.set(worker.core.id);
     scope.free_place(woken);
   }
   free_block(fiber, &worker);
@@ -241,7 +249,7 @@ Fiber& create_fiber(Scheduler& scheduler, Worker* worker, const SpawnOptions* op
   fiber.scheduler = &scheduler;
   fiber.id = worker != nullptr && &worker->scheduler() == &scheduler ? worker->new_fiber_id()
                                                                      : scheduler.new_fiber_id();
-  fiber.kind = scheduler.shared.kinds.find(reinterpret_cast<std::uintptr_t>(recipe.build));
+  fiber.kind = kind_of(recipe);
   fiber.stack_class = scheduler.config().stack_class;
   const Context* spawner = worker != nullptr ? worker->running() : nullptr;
   fiber.lineage = (spawner != nullptr ? *spawner : current_context()).lineage;

@@ -23,6 +23,10 @@ LiveHost::LiveHost(Scheduler& scheduler, WorkerId id) noexcept
 void LiveHost::adopt_settings() noexcept { trace_ = scheduler_->trace(); }
 void LiveHost::unparked() const noexcept { scheduler_->note_activity(); }
 
+bool LiveHost::may_skip_clock() const noexcept {
+  return !scheduler_->config().virtual_clock && !scheduler_->is_checked();
+}
+
 // Spares need none, since each one on duty wakes at every watch period.
 void LiveHost::set_alarm(ShardId shard, Duration span) const noexcept {
   if (index(shard) < scheduler_->topology().worker_shards()) scheduler_->alarm(shard).ring_in(span);
@@ -63,18 +67,12 @@ Scheduler::Scheduler(Config config)
     for (std::future<void>& worker : started) worker.get();
     for (Hint<WorkerId>& worker : workers_by_cpu_) worker.set(no_worker);
     assign(std::vector(topology().workers(), config_.is_pinned ? Duty::pinned : Duty::unpinned));
-    monitor_.emplace("hearth-monitor", shared.monitor, tuning::monitor_period, config_.unpin_thread,
-                     [this] {
-                       const bool has_reminders = reminders_.act(config_.clock.read());
-                       return core::cut_counts_short(shared) || has_reminders;
-                     });
-    spare_caller_.emplace(*this);
-    trimmer_.emplace("hearth-trimmer", trimmer_bell_, tuning::trim_period, config_.settle_trimmer,
-                     [this] {
-                       config_.review_cpus(*this);
-                       shared.wake_reserved();
-                       return trim();
-                     });
+    chores_.emplace_back(helper_, os::Chore{[this] { return call_spares(); }, tuning::spare_after,
+                                            nullptr, watchdog_.fd()});
+    chores_.emplace_back(helper_,
+                         os::Chore{[this] { return monitor(); }, tuning::tick, &shared.monitor});
+    chores_.emplace_back(helper_,
+                         os::Chore{[this] { return trim(); }, tuning::trim_period, &trimmer_bell_});
   } catch (...) {
     for (const std::future<void>& worker : started) {
       if (worker.valid()) worker.wait();
@@ -144,15 +142,37 @@ bool Scheduler::start_spare(WorkerId id) noexcept {
   }
 }
 
-// For the trimmer. A worker that is parked now rings for it on waking.
+// --- The helper's chores, each of which returns whether it must go on ---
+
+bool Scheduler::monitor() noexcept {
+  const bool has_reminders = reminders_.act(config_.clock.read());
+  return core::cut_counts_short(shared) || has_reminders;
+}
+
+bool Scheduler::call_spares() noexcept {
+  do {
+    shared.watchdog.begin_review();
+    if (spares_.review(config_.clock.read(), *this)) return true;
+  } while (!shared.watchdog.end_review());
+  if (spares_.needs_watchdog())
+    shared.watchdog.arm(LiveHost{*this, no_worker}, config_.clock.read());
+  return false;
+}
+
+// A worker that is parked now rings for it on waking.
 bool Scheduler::trim() noexcept {
+  config_.review_cpus(*this);
+  shared.wake_reserved();
   bool again = std::ranges::any_of(shared.built_seats(),
                                    [this](WorkerId id) { return !shared.watch.is_parked(id); });
-  for (StackPool& pool : stack_pools_) again |= pool.trim();
-  again |= block_depot_.trim();
-  for (const auto& each : resources_) again |= trim_waiting_stacks(each->registry);
+  const std::function<void()> pause = [this] { helper_.attend_to_others(); };
+  for (StackPool& pool : stack_pools_) again |= pool.trim(pause);
+  again |= block_pool_.trim(pause);
+  for (const auto& each : resources_) again |= trim_waiting_stacks(each->registry, pause);
   return again;
 }
+
+// --- The end ---
 
 // It polls, so that ending a fiber need not check whether anyone is waiting for the last.
 bool Scheduler::drain(Instant until) noexcept {
@@ -177,9 +197,7 @@ bool Scheduler::drain(Instant until) noexcept {
 }
 
 void Scheduler::stop() noexcept {
-  trimmer_.reset();
-  spare_caller_.reset();
-  monitor_.reset();
+  chores_.clear();
   shared.stop();
   if (!may_begin_.try_wait()) may_begin_.count_down();  // the constructor has failed
   for (std::thread& thread : threads_) {
@@ -205,18 +223,14 @@ void Scheduler::remind(Reminder& reminder, Duration span) noexcept {
 
 Stack& Scheduler::take_stack(StackClass size) {
   const std::lock_guard lock{outside_mutex_};
-  StackList taken;
-  stack_pools_.front().take(size, taken, 1);
-  return taken.size() != 0 ? taken.pop() : outside_stacks_.make(size, stack_pools_.front());
+  return StackCache{stack_pools_.front(), outside_stacks_}.acquire(size);
 }
 
 // A stack is attached only at a fiber's first run, too late to refuse the spawn. Once that has
 // failed, spawns therefore try for one first, until there are stacks to be had again.
 void Scheduler::check_room(StackClass size) {
   if (short_of_stacks_.get()) {
-    StackList trial;
-    trial.push(take_stack(size));
-    stack_pools_.front().give_back(size, trial, 1);
+    stack_pools_.front().give_back(take_stack(size));
     short_of_stacks_.set(false);
   }
   if (config_.max_fibers == unbounded) return;

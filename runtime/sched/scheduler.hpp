@@ -4,9 +4,9 @@
 #include <deque>
 #include <future>
 #include <latch>
-#include <optional>
+#include <list>
 
-#include "core/shared.hpp"
+#include "core/spares.hpp"
 #include "fiber/block_pool.hpp"
 #include "fiber/registry.hpp"
 #include "fiber/stack_pool.hpp"
@@ -15,7 +15,6 @@
 #include "os/thread.hpp"
 #include "sched/host.hpp"
 #include "sched/reminders.hpp"
-#include "sched/spare_caller.hpp"
 #include "topology/plan.hpp"
 
 namespace hearth::detail {
@@ -43,8 +42,8 @@ class Scheduler {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped 
     // One of these runs first on each new thread: on a worker's, or on any other.
     std::function<void(const HardwareThread&)> pin_thread;
     std::function<void()> unpin_thread;
-    // These run on the trimmer: first, and then at each of its steps.
-    std::function<void()> settle_trimmer;
+    // These run on the helper: first, and then each time that it trims.
+    std::function<void()> settle_helper;
     std::function<void(Scheduler&)> review_cpus;
     std::function<std::unique_ptr<Poller>(const os::Alarm&)> make_poller;
     std::shared_ptr<BlockingPools> blocking_pools;
@@ -68,8 +67,8 @@ class Scheduler {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped 
   // came first.
   bool drain(Instant until = never) noexcept;
 
-  // How many threads it has started.
-  [[nodiscard]] unsigned threads() const noexcept { return threads_started_ + helper_threads; }
+  // How many threads it has started, with its helper.
+  [[nodiscard]] unsigned threads() const noexcept { return threads_started_ + 1; }
 
   // Throws std::system_error if there can be no more fibers of this size.
   void admit_fiber(StackClass size) {
@@ -110,7 +109,8 @@ class Scheduler {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped 
   [[nodiscard]] WorkerId worker_on(unsigned cpu) const noexcept {
     return cpu < workers_by_cpu_.size() ? workers_by_cpu_[cpu].get() : no_worker;
   }
-  BlockDepot& block_depot() noexcept { return block_depot_; }
+  os::Helper& helper() noexcept { return helper_; }
+  BlockPool& block_pool() noexcept { return block_pool_; }
   StackPool& stack_pool(WorkerId id) noexcept { return stack_pools_[topology().seat(id).memory]; }
 
   [[nodiscard]] Policy policy() const noexcept;
@@ -120,7 +120,7 @@ class Scheduler {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped 
   [[nodiscard]] std::shared_ptr<Trace> trace() const noexcept;
   std::shared_ptr<Trace> exchange_trace(std::shared_ptr<Trace> trace) noexcept;
 
-  // For the SpareCaller: see core::Spares::review().
+  // For core::Spares::review().
   bool start_spare(WorkerId id) noexcept;
   [[nodiscard]] Duration cpu_time(WorkerId id) const noexcept {
     return os::cpu_time_of(resources(id).thread);
@@ -149,8 +149,6 @@ class Scheduler {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped 
   } stragglers;
 
  private:
-  static constexpr unsigned helper_threads = 3;  // the last members
-
   // What the threads on one CPU write when they are not workers. The fiber that such a thread wakes
   // may end at once, and the runtime with it, so the thread is counted until it has left.
   struct alignas(os::cache_span) Entrance {
@@ -161,6 +159,8 @@ class Scheduler {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped 
   std::future<void> start_thread(WorkerId id);
   void run_thread(WorkerId id, std::promise<void> ready) noexcept;
   void review_spares() noexcept;
+  bool monitor() noexcept;
+  bool call_spares() noexcept;
   bool trim() noexcept;
   void stop() noexcept;
   [[gnu::cold]] void check_room(StackClass size);
@@ -169,7 +169,7 @@ class Scheduler {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped 
   os::Birthplace birthplace_;
   Hint<bool> short_of_stacks_;
   std::atomic<bool> is_tracing_{false};
-  os::Doorbell trimmer_bell_;
+  os::Bell trimmer_bell_;
   std::vector<Hint<WorkerId>> workers_by_cpu_;  // of those that are pinned
   std::vector<os::Alarm> alarms_;
   os::Alarm watchdog_;
@@ -184,15 +184,15 @@ class Scheduler {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped 
 
   alignas(os::cache_span) Reminders reminders_;
 
-  alignas(os::cache_span) BlockDepot block_depot_;
+  alignas(os::cache_span) BlockPool block_pool_;
   std::mutex outside_mutex_;
   StackFactory outside_stacks_;
   std::latch may_begin_{1};
   std::atomic<unsigned> threads_started_{0};
   std::vector<std::thread> threads_;
-  std::optional<os::BackgroundThread> monitor_;
-  std::optional<SpareCaller> spare_caller_;
-  std::optional<os::BackgroundThread> trimmer_;
+  core::Spares<LiveHost> spares_{shared};
+  os::Helper helper_{config_.settle_helper};
+  std::list<os::Helper::Assignment> chores_;
 };
 
 }  // namespace hearth::detail

@@ -66,18 +66,16 @@ Visit::Visit(const Home& home) noexcept {
   if (state == nullptr) return;
   outer_ = static_cast<HomeState*>(fiber.home);
   const policy::Route route = worker->core.homing().route(fiber, *state);
-  const bool moves = route.worker != no_worker && route.worker != worker->core.id;
-  if (moves) {
-    worker->core.homing().set_out(*state);
+  if (route.worker != no_worker && route.worker != worker->core.id) {
+    if (fiber.left == no_worker && !worker->is_spare()) fiber.left = worker->core.id;
     worker->move_to(route.worker, route.patience);
-    worker = Worker::current();
   }
-  stay_ = worker->core.homing().arrive(*state, route.hop);
-  if (moves || stay_.gathered || stay_.is_timed) fiber.home = home_ = state;
+  fiber.home = home_ = state;
+  stay_ = Worker::current()->core.homing().arrive(*state);
 }
 
-Visit::Visit(HomeState& home, Duration hop) noexcept
-    : home_{&home}, stay_{Worker::current()->core.homing().arrive(home, hop)} {}
+Visit::Visit(HomeState& home) noexcept
+    : home_{&home}, stay_{Worker::current()->core.homing().arrive(home)} {}
 
 void Visit::end() noexcept {
   Worker& worker = *Worker::current();
@@ -86,9 +84,8 @@ void Visit::end() noexcept {
 }
 
 void run_as_visit(Fiber& fiber) {
-  auto& core = Worker::current()->core;
-  if (!core::heeds_homes(core.policy(), fiber)) return fiber.job->run();
-  const Visit visit{static_cast<HomeState&>(*fiber.home), core.homing().hop_of_spawn()};
+  if (!core::heeds_homes(Worker::current()->core.policy(), fiber)) return fiber.job->run();
+  const Visit visit{static_cast<HomeState&>(*fiber.home)};
   fiber.job->run();
 }
 

@@ -24,14 +24,13 @@ extern "C" {
 
 Worker::Worker(Scheduler& scheduler, WorkerId id) noexcept
     : core{LiveHost{scheduler, id}, scheduler.shared, id},
-      blocks{scheduler.block_depot()},
+      blocks{scheduler.block_pool()},
       stacks_{scheduler.stack_pool(id), scheduler.resources(id).stacks} {
   hearth_current_worker = this;
   // A check for leaks, as when a fiber calls exit(), would see only that fiber's stack.
   if (sanitizers::has_asan()) __lsan_register_root_region(this, sizeof *this);
   const VirtualClock* virtual_clock = scheduler.config().virtual_clock.get();
   if (virtual_clock != nullptr) core.list.shuffle(virtual_clock->seed());
-  if (virtual_clock != nullptr || scheduler.is_checked()) core.clock.never_skip();
 }
 
 Worker::~Worker() {
@@ -142,7 +141,7 @@ void Worker::consider_following(unsigned cpu) noexcept {
   refuse_if_forked();
   const WorkerId arrival = scheduler().worker_on(cpu);
   const WorkerId to = arrival != no_worker ? core.follow_packets(arrival) : no_worker;
-  if (to != no_worker) move_to(to, tuning::shared_theft_delay);
+  if (to != no_worker) move_to(to, tuning::tick);
 }
 
 void Worker::move_to(WorkerId to, Duration patience) noexcept {
@@ -269,7 +268,6 @@ inline void Worker::resume_caller(Fiber& caller) noexcept {
   refuse_if_forked();
   core.end_exit();
   core.take_inbox();
-  core.placer().end_child_of(caller);
   if (caller.record.last != core.id || !core.list.admits_handoff()) [[unlikely]] {
     return leave_to_be_placed(caller);
   }

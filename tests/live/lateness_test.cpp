@@ -62,9 +62,9 @@ int run_before_a_request_ends(std::string_view flood, std::string_view event) {
     if (event == "timer") this_fiber::sleep_for(10 * each_of_the_crowd).value();
     if (event == "socket") read_text(connection.far).value();
     if (event == "thread") from_thread.wait().value();
-    runtime.advance(tuning::fixed_min_run), this_fiber::maybe_yield();
-    runtime.advance(tuning::handoff_budget), spawn([] {}).join();
-    runtime.advance(tuning::handoff_budget), asked.send(0), answered.recv();
+    runtime.advance(tuning::time_slice), this_fiber::maybe_yield();
+    runtime.advance(tuning::time_slice / 2), spawn([] {}).join();
+    runtime.advance(tuning::time_slice / 2), asked.send(0), answered.recv();
     return ran;
   };
   return runtime->run([&] {
@@ -86,7 +86,7 @@ TEST(Lateness, AnEventDoesNotWaitForTheWholeOfABacklog) {
     for (const std::string_view event : {"timer", "socket", "thread"}) {
       const int ran = run_before_a_request_ends(flood, event);
       EXPECT_GE(ran, 10);
-      EXPECT_LE(ran * each_of_the_crowd, tuning::backlog_limit + (8 * tuning::backlog_turn))
+      EXPECT_LE(ran * each_of_the_crowd, tuning::tick + (8 * tuning::time_slice))
           << flood << ", " << event;
     }
   }

@@ -116,17 +116,17 @@ TEST_F(Trimming, LeavesAloneAFiberThatWaitsInsideACoroutineOfItsOwn) {
 
 TEST_F(Trimming, GivesFibersBlocksBackPageByPageWithoutTheAllocatorsHelp) {
   if (sanitized() || ::getpagesize() != 4096) GTEST_SKIP() << "its pages are not the system's";
-  detail::BlockDepot depot;
-  detail::BlockCache cache{depot};
+  detail::BlockPool pool;
+  detail::BlockCache cache{pool};
   std::vector<void*> blocks(20'000);
   for (void*& block : blocks) block = cache.acquire();
   void* survivor = blocks[5000];
   for (void* block : blocks) {
     if (block != survivor) cache.release(block);
   }
-  EXPECT_TRUE(depot.trim());
+  EXPECT_TRUE(pool.trim([] {}));
   EXPECT_EQ(std::ranges::count_if(blocks, is_resident), std::ssize(blocks)) << "they may be needed";
-  EXPECT_FALSE(depot.trim());
+  EXPECT_FALSE(pool.trim([] {}));
   EXPECT_LT(std::ranges::count_if(blocks, is_resident), 1000);
   EXPECT_TRUE(is_resident(survivor));
   cache.release(survivor);

@@ -80,8 +80,8 @@ TEST(Handoffs, AChainOfBriefOnesEndsWithItsBudget) {
   const auto joins = [](auto stop) {
     while (!stop()) spawn([] {}).join();
   };
-  EXPECT_LE(runtime->run([&] { return wait_of_third(pair); }), 3 * detail::tuning::handoff_budget);
-  EXPECT_LE(runtime->run([&] { return wait_of_third(joins); }), 3 * detail::tuning::handoff_budget);
+  EXPECT_LE(runtime->run([&] { return wait_of_third(pair); }), 3 * detail::tuning::time_slice / 2);
+  EXPECT_LE(runtime->run([&] { return wait_of_third(joins); }), 3 * detail::tuning::time_slice / 2);
 }
 
 TEST_P(Scheduling, CallsThatNeverBlockGiveWay) {

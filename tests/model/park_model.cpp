@@ -114,7 +114,7 @@ TEST(ClaimModel, AnIdleWorkersShardStaysInTheSummary) {
     IdleSet<> set{1};
     set.add(seat_at(0));
     model::in_parallel({[&] { set.claim(seat_at(0)); },
-                        [&] { set.unlist({}, Instant{tuning::unlist_after}); },
+                        [&] { set.unlist({}, Instant{tuning::watch_period}); },
                         [&] { set.add(seat_at(1)); }});
     model::require(set.shards_with_idle(0) != 0, "a distant search would not find it");
   });
@@ -141,7 +141,7 @@ void one_gets_stuck_as_another_parks(bool share_a_shard, bool was_watched) {
   const ModelAlarm timer;
   const AlarmSetter<ModelAlarm> alarm{timer};
   Instant far_needed;
-  const Instant now{10 * tuning::watch_linger};
+  const Instant now{10 * tuning::tick};
   const auto go_busy = [&](Instant time) {
     watch.end_park(stuck);
     watch.hand_over(stuck, time, true, alarm, [&](WorkerId /*worker*/) { sleeper.unpark(); });
@@ -153,7 +153,7 @@ void one_gets_stuck_as_another_parks(bool share_a_shard, bool was_watched) {
   }
   watch.end_park(parker);
   const auto park = [&] {
-    for (Instant time = now;; time += share_a_shard ? Duration{} : 2 * tuning::watch_linger) {
+    for (Instant time = now;; time += share_a_shard ? Duration{} : 2 * tuning::tick) {
       watch.sweep_if_due(parker, time, true, alarm, [](ShardId /*shard*/) {});
       watch.sweep_far_if_due(parker, time, [](ShardId /*shard*/) {});
       watch.stand_down(parker, time, alarm);
@@ -194,7 +194,7 @@ void one_gets_stuck_as_a_review_ends() {
   Watch<> watch{topology};
   Watchdog<> watchdog;
   const ModelWatchdogTimer timer;
-  const Instant now{tuning::watch_linger};
+  const Instant now{tuning::tick};
   watchdog.begin_review();
   model::in_parallel({[&] { watch.end_park(WorkerId{0}), watchdog.arm(timer, now); },
                       [&] {

@@ -52,6 +52,7 @@ struct PlainHost {
   void set_watchdog(Duration span) const { world->watchdog_at = world->time + span, ++world->sets; }
   static void unparked() {}
   static void adopt_settings() {}
+  static bool may_skip_clock() noexcept { return true; }
   static bool is_tracing() { return false; }
   static void trace(const TraceEvent& /*event*/, const Fiber* /*fiber*/) {}
 

@@ -29,7 +29,6 @@ class Model {
     bool parked = false;
     Reservation reservation;
     Duration backlog = 1ms;
-    Duration idle_for{};
     Load load = 0;
   };
 
@@ -45,15 +44,16 @@ class Model {
 
   void reserve(unsigned worker, FiberKey owner, Duration window = 100us, Duration stake = 50us) {
     workers_[worker].idle = true;
-    workers_[worker].reservation = {now + window, owner, stake};
+    workers_[worker].reservation = {time + window, owner, stake};
   }
 
   [[nodiscard]] const Topology& topology() const { return topology_; }
+  [[nodiscard]] Instant now() const { return time; }
   [[nodiscard]] Mask idle(ShardId shard) const {
     return mask(shard, [](const Worker& worker) { return worker.idle; });
   }
   [[nodiscard]] Mask reserved(ShardId shard) const {
-    return mask(shard, [&](const Worker& worker) { return worker.reservation.holds(now); });
+    return mask(shard, [&](const Worker& worker) { return worker.reservation.holds(time); });
   }
   [[nodiscard]] Mask parked(ShardId shard) const {
     return mask(shard, [](const Worker& worker) { return worker.parked; });
@@ -68,13 +68,12 @@ class Model {
     return found;
   }
   [[nodiscard]] Reservation reservation(WorkerId id) const { return at(id).reservation; }
-  [[nodiscard]] bool is_still_reserved(WorkerId id) const { return at(id).reservation.holds(now); }
+  [[nodiscard]] bool is_still_reserved(WorkerId id) const { return at(id).reservation.holds(time); }
   [[nodiscard]] bool is_parked(WorkerId id) const { return at(id).parked; }
-  [[nodiscard]] Duration backlog(WorkerId id, Instant /*now*/) const { return at(id).backlog; }
-  [[nodiscard]] Duration idle_for(WorkerId id, Instant /*now*/) const { return at(id).idle_for; }
-  [[nodiscard]] Load load(WorkerId id, Instant /*now*/) const { return at(id).load; }
+  [[nodiscard]] Duration backlog(WorkerId id) const { return at(id).backlog; }
+  [[nodiscard]] Load load(WorkerId id) const { return at(id).load; }
 
-  Instant now = start;
+  Instant time = start;
   mutable unsigned reads = 0;  // of shared state
 
  private:
@@ -105,7 +104,6 @@ struct Habits {
   Duration run = 10us;
   Duration move_cost{};
   Duration sleep{};
-  Duration waited{};
 };
 
 // A record that has learned these habits the way a live one does.
@@ -115,10 +113,10 @@ inline FiberRecord trained(const Habits& habits) {
   const auto run_warm = [&](int times) {
     for (int i = 0; i < times; ++i) {
       record.note_sleep(habits.sleep);
-      record.note_run({.length = habits.run, .waited = habits.waited, .absent = habits.sleep});
+      record.note_run({.length = habits.run, .absent = habits.sleep});
     }
   };
-  for (int i = 0; i < 40; ++i) {
+  for (int i = 0; i < 100; ++i) {
     run_warm(2);
     record.note_run({.length = habits.run + habits.move_cost, .moved = Distance::llc});
   }

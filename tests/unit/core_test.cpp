@@ -51,7 +51,7 @@ TEST_F(RunList, SendsAHandoffToTheBackOnceTheChainIsOverBudget) {
   const PlainFiber* queued = queue();
   PlainFiber* next = hand_off();
   next->goes_first = true;
-  pass(tuning::handoff_budget + 1ns);
+  pass(tuning::time_slice / 2 + 1ns);
   EXPECT_EQ(list.pop(), queued);
   EXPECT_EQ(list.pop(), next);
 }
@@ -70,14 +70,14 @@ TEST_F(RunList, GivesWarmFibersFirstAndInTheirOwnOrder) {
 TEST_F(RunList, InABacklogLetsEventsGoFirstInEveryOtherTurn) {
   const std::array bulk{queue(), queue(), queue(), queue()};
   const std::array events{queue(true), queue(true), queue(true)};
-  pass(tuning::backlog_limit);
+  pass(tuning::tick);
   EXPECT_EQ(list.pop(), bulk[0]) << "it is not a backlog yet";
-  pass(tuning::backlog_turn);
+  pass(tuning::time_slice);
   EXPECT_EQ(list.pop(), events[0]);
   EXPECT_EQ(list.pop(), events[1]);
-  pass(tuning::backlog_turn);
+  pass(tuning::time_slice);
   EXPECT_EQ(list.pop(), bulk[1]);
-  pass(tuning::backlog_turn);
+  pass(tuning::time_slice);
   EXPECT_EQ(list.pop(), events[2]);
   EXPECT_EQ(list.pop(), bulk[2]);
   EXPECT_EQ(list.pop(), bulk[3]);
@@ -101,7 +101,7 @@ TEST(RunClock, SkipsReadsOnlyWhileTheMonitorIsTicking) {
   EXPECT_FALSE(machine.tick_monitor());
   EXPECT_EQ(machine.shared.monitor.rings, 0);
 
-  yield_briefly(machine, tuning::reads_worth_skipping);
+  yield_briefly(machine, tuning::balance_period / tuning::untimed_span);
   EXPECT_LT(yield_briefly(machine, 1000), 50);
   EXPECT_EQ(machine.shared.monitor.rings, 1);
   EXPECT_TRUE(machine.tick_monitor());
@@ -319,7 +319,7 @@ TEST(Watch, EndsWhenOnlyTheWatcherIsAwake) {
   machine.go_busy(0);
   ASSERT_NE(machine.park(0), never);
   machine.look(0);
-  machine.host.time += tuning::watch_linger;
+  machine.host.time += tuning::tick;
   EXPECT_EQ(machine.park(0), never);
 }
 
@@ -363,13 +363,13 @@ TEST(Spares, ReplaceEveryThreadThatSleepsAtOnceButOnlyAFewThatCompute) {
       }
       return machine.shared.spares_called.get();
     };
-    const std::uint64_t soon = pass(tuning::slow_spare_period / 2);
+    const std::uint64_t soon = pass(tuning::long_holdup / 2);
     if (compute) {
       EXPECT_LE(soon, tuning::computing_spares + 1);
     } else {
       EXPECT_EQ(soon, most);
     }
-    EXPECT_EQ(pass(most * tuning::slow_spare_period), most);
+    EXPECT_EQ(pass(most * tuning::long_holdup), most);
   }
 }
 
@@ -432,14 +432,14 @@ TEST(Watchdogs, NeverRingForAWorkerThatGetsOnAndRingSoonerOnceOneHasBeenHeld) {
   machine.run_new_fiber(0);
   machine.shared.hand_over_watch(worker.alarm(), worker.id, machine.host.time, true);
   run_for(1s);
-  EXPECT_LE(machine.host.sets, (1s / tuning::calm_watchdog_period) + 1);
+  EXPECT_LE(machine.host.sets, (1s / tuning::balance_period) + 1);
 
   machine.host.time += 3ms;
   run_for(100ms);
   EXPECT_LE(machine.host.watchdog_at - machine.host.time, 2 * tuning::spare_after);
 
   run_for(1s);
-  EXPECT_GE(machine.host.watchdog_at - machine.host.time, tuning::calm_watchdog_period);
+  EXPECT_GE(machine.host.watchdog_at - machine.host.time, tuning::balance_period);
 }
 
 TEST(Spares, ADormantOnePassesOnAFiberThatArrivesAsItPassesOnAnother) {

@@ -16,9 +16,9 @@ TEST(Spinning, IsForTrafficOnlyWhereItAddsLittleToTheCpuTime) {
     return spin;
   };
   EXPECT_EQ(after(10us, true).begin({}, {}, false), 0ns);
-  EXPECT_EQ(after(100us, true).begin({}, {}, false), tuning::spin_cap);
-  EXPECT_EQ(after(10us, false).begin({}, {}, false), tuning::spin_cap) << "for others' fibers";
-  EXPECT_EQ(after(10us, true).begin({}, 15us, false), tuning::spin_cap) << "for its own fiber";
+  EXPECT_EQ(after(100us, true).begin({}, {}, false), tuning::slowest_wake);
+  EXPECT_EQ(after(10us, false).begin({}, {}, false), tuning::slowest_wake) << "for others' fibers";
+  EXPECT_EQ(after(10us, true).begin({}, 15us, false), tuning::slowest_wake) << "for its own fiber";
   EXPECT_EQ(after(100us, true).begin({}, 15us, true), 0ns) << "on a CPU that another wants";
 }
 
@@ -29,8 +29,7 @@ TEST(Rivalry, IsSeenInLostCpuTimeAndNotInSleep) {
   EXPECT_FALSE(rivalry.sample(start + 10ms, 2ms));
   EXPECT_FALSE(rivalry.sample(start + 12ms, 3ms)) << "the first loss";
   EXPECT_TRUE(rivalry.sample(start + 14ms, 4ms));
-  EXPECT_TRUE(rivalry.shares_cpu(start + 15ms));
-  EXPECT_FALSE(rivalry.shares_cpu(start + 14ms + tuning::rivalry_memory));
+  EXPECT_EQ(rivalry.shared_until(), start + 14ms + tuning::rivalry_memory);
 }
 
 TEST(Rivalry, IsNotSeenInLossesFarApartButIsInLongTimeSlices) {
@@ -84,7 +83,7 @@ Duration spin_after_losing(Duration lost) {
 }
 
 TEST(Idler, DoesNotSpinOnACpuThatAnotherProcessWants) {
-  EXPECT_GE(spin_after_losing(0ms), tuning::spin_cap);
+  EXPECT_GE(spin_after_losing(0ms), tuning::slowest_wake);
   EXPECT_EQ(spin_after_losing(1ms), 0ns);
 }
 
@@ -106,7 +105,7 @@ TEST(Sending, GoesAloneForAWhileAfterABatchThatDidNotPay) {
   record.note_batch(2, 1ms);
   unsigned alone = 0;
   while (!record.goes_with_others(many_long_runs)) ++alone;
-  EXPECT_EQ(alone, tuning::lone_sends);
+  EXPECT_EQ(alone, tuning::long_memory);
 }
 
 TEST(Sending, OnlyTheFirstWriteOfAnAnswerIsSureToPayForItsWait) {
@@ -122,50 +121,10 @@ TEST(Sending, OnlyTheFirstWriteOfAnAnswerIsSureToPayForItsWait) {
 }
 
 TEST(Sending, GathersForLongerBehindALongerQueueUpToALimit) {
-  EXPECT_EQ(nobody_waiting.window(), tuning::shortest_send_window);
+  EXPECT_EQ(nobody_waiting.window(), tuning::poll_period);
   EXPECT_EQ(a_few_long_runs.window(), 100us);
   EXPECT_EQ(many_long_runs.window(), tuning::longest_send_window);
 }
-
-struct Packing : testing::Test {
-  Packing() {
-    for (const unsigned idle : {1U, 2U}) machine.shared.idle_set.add(machine[idle].seat);
-  }
-
-  void set_load(unsigned worker, Load load) {
-    machine[worker].remote.load.set(load);
-    machine[worker].remote.load_measured_at.set(machine.host.time);
-  }
-
-  // Where a fiber goes whose timer or I/O worker 3 has served. Worker 0 is busy.
-  unsigned placed(Habits habits) {
-    habits.last = 3;
-    PlainHost::Fiber& fiber = machine.new_fiber();
-    fiber.record = trained(habits);
-    machine[3].placer().place(fiber, machine.host.time);
-    for (unsigned worker = 0; worker < 3; ++worker) {
-      if (!machine[worker].remote.inbox.empty()) return worker;
-    }
-    return 3;
-  }
-
-  PlainMachine machine{"l3:1 core:4 pu:1"};
-};
-
-TEST_F(Packing, MovesALightLoadToTheFirstIdleWorker) {
-  set_load(1, tuning::packed_load / 3);
-  set_load(3, tuning::packed_load / 3);
-  EXPECT_EQ(placed({.run = 5us}), 1U);
-  EXPECT_EQ(machine[3].remote.counters[Count::packed], 1U);
-}
-
-TEST_F(Packing, EndsWhereTheLoadsWouldNotFit) {
-  set_load(1, tuning::packed_load / 2);
-  set_load(3, tuning::packed_load / 2);
-  EXPECT_EQ(placed({.run = 5us}), 3U);
-}
-
-TEST_F(Packing, LeavesLongRunsAlone) { EXPECT_EQ(placed({.run = 2 * tuning::packed_run}), 3U); }
 
 std::vector<Duty> duties_of_four(const std::vector<unsigned>& cpus, std::optional<double> quota,
                                  unsigned made_for = 4) {

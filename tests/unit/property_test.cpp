@@ -150,7 +150,7 @@ TEST(Property, AReservationNeitherOutlivesItsWindowNorShrinksBeforeItsOwnerRetur
       if (fiber == expected.owner) expected = {};
       now += random.exponential(20us);
       if (random.one_in(4)) continue;  // it blocked, but others were waiting
-      book.reserve({}, claim_of(fiber, records[which]), now);
+      book.reserve({}, fiber, records[which], now);
       if (const Instant until = now + records[which].short_sleep();
           until > std::max(now, expected.until)) {
         expected = {until, fiber};
@@ -180,7 +180,8 @@ TEST(Property, AWorkerThatIsAwakeWithdrawsItsReservationWithItsWindow) {
         if (engine.shared().watch.is_parked(worker.id))
           could_withdraw = std::max(could_withdraw, engine.now());
         if ((set.reserved(shard) & set.idle(shard) & worker.seat.self) == 0) continue;
-        RC_ASSERT(engine.now() <= could_withdraw + tuning::spin_cap + world.costs.long_park_wake);
+        RC_ASSERT(engine.now() <=
+                  could_withdraw + tuning::slowest_wake + world.costs.long_park_wake);
       }
     }
   });
@@ -203,7 +204,7 @@ TEST(Property, AReservedWorkerIsNeverChosenWhileTheRulesOfferAnUnreservedOne) {
         if (random.one_in(rarity)) model.reserve(i, someone_else, 1us + random.exponential(50us));
       }
       record.last = w(static_cast<unsigned>(random.below(topology.workers())));
-      const Placement chosen = place(policy, model, {me, record, model.now, model.now});
+      const Placement chosen = place(policy, model, {me, record, model.time});
       if (takes_idle_worker(chosen.reason)) RC_ASSERT(is_idle(model, chosen.worker));
       if (!is_reserved(model, chosen.worker) || chosen.reason == Reason::last_worker) continue;
       RC_ASSERT(chosen.reason == Reason::queued || policy.reservation == Policy::Reservation::soft);
@@ -216,7 +217,7 @@ TEST(Property, AReservedWorkerIsNeverChosenWhileTheRulesOfferAnUnreservedOne) {
   });
 }
 
-// Patience is taken at its longest: that towards the idle worker's distance, when it is reserved.
+// Patience is taken at its longest: that towards the idle worker's distance.
 TEST(Property, NoFiberWaitsBesideAnIdleWorkerBeyondThePromise) {
   check([] {
     World world;
@@ -232,10 +233,10 @@ TEST(Property, NoFiberWaitsBesideAnIdleWorkerBeyondThePromise) {
       for (const SimWorker& idler : world.workers()) {
         const Distance distance =
             std::max(Distance::llc, world.topology.distance(idler.id, fiber.record.last));
-        const Duration patience = 2 * scale_by(distance, longest + tuning::handoff_patience);
+        const Duration patience = scale_by(distance, longest + tuning::least_patience);
         const Duration window =
             world.policy.reservation == Policy::Reservation::strict ? tuning::short_sleep : 0us;
-        const Duration wake = world.costs.timer_overshoot + tuning::wake_grace;
+        const Duration wake = world.costs.timer_overshoot + tuning::slowest_wake;
         const Instant since =
             std::max(fiber.runnable_since + patience, std::min(now, idler.remote.idle_since.get()));
         RC_ASSERT((now - since).count() <= (tuning::watch_period + wake + window).count());
@@ -261,8 +262,8 @@ TEST(Property, NoPriorityStarves) {
         passed[p] = p == chosen || waiting[p] == 0 ? 0 : passed[p] + 1;
       --waiting[chosen];
       RC_ASSERT(passed[0] <= 2U);
-      RC_ASSERT(passed[1] <= tuning::normal_passes + 1);
-      RC_ASSERT(passed[2] <= tuning::background_passes);
+      RC_ASSERT(passed[1] <= tuning::priority_ratio + 1);
+      RC_ASSERT(passed[2] <= tuning::priority_ratio * tuning::priority_ratio);
     }
   });
 }

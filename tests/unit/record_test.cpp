@@ -26,8 +26,8 @@ TEST(ShortSleep, AveragesShortOnesAndHalvesOnLongOnes) {
 TEST(MoveCost, IsTheExcessOfAMovedRunScaledByDistance) {
   const FiberRecord record = trained({.run = 10us, .move_cost = 30us});
   EXPECT_NEAR(micros(record.move_cost()), 30, 0.1);
-  EXPECT_EQ(record.move_cost(Distance::core), 0ns);
-  EXPECT_GT(record.move_cost(Distance::machine), record.move_cost(Distance::node));
+  EXPECT_EQ(scale_by(Distance::core, 30us), 0ns);
+  EXPECT_GT(scale_by(Distance::machine, 30us), scale_by(Distance::node, 30us));
   EXPECT_EQ(trained({.run = 10us, .move_cost = -3us}).move_cost(), 0ns);
 }
 
@@ -40,19 +40,18 @@ TEST(ShortSleep, IsNotSpunForSoonAfterALongOne) {
 }
 
 TEST(MoveCost, IsAtMostARefill) {
-  FiberRecord record = trained({.run = 100us, .move_cost = 500us});
-  record.note_run({.length = 100us, .refill = 90us});
-  EXPECT_EQ(record.move_cost(), 90us);
+  EXPECT_NEAR(micros(trained({.run = 1ms, .move_cost = 3ms}).move_cost()),
+              micros(tuning::longest_refill), 0.1);
 }
 
-TEST(MoveCost, GuessesSoAsToGetTheMissingSample) {
+TEST(MoveCost, IsNothingUntilThereAreRunsOfBothSortsToCompare) {
   FiberRecord always_moved;
   FiberRecord never_moved;
   for (int i = 0; i < 5; ++i) {
     always_moved.note_run({.length = 40us, .moved = Distance::llc});
     never_moved.note_run({.length = 40us});
   }
-  EXPECT_EQ(always_moved.move_cost(), 80us);
+  EXPECT_EQ(always_moved.move_cost(), 0us);
   EXPECT_EQ(never_moved.move_cost(), 0us);
 }
 
@@ -70,33 +69,32 @@ TEST(FiberLoad, IsItsShareOfTimeRunnable) {
 TEST(Reserving, TheLatestWindowOwnsTheWorker) {
   ReservationBook book;
   const FiberRecord record = trained({.sleep = 100us});
-  ASSERT_TRUE(book.reserve({}, claim_of(me, record), start));
+  ASSERT_TRUE(book.reserve({}, me, record, start));
   EXPECT_EQ(book.current().until, start + record.short_sleep());
-  EXPECT_FALSE(book.reserve({}, claim_of(someone_else, trained({.sleep = 20us})), start + 10us));
+  EXPECT_FALSE(book.reserve({}, someone_else, trained({.sleep = 20us}), start + 10us));
   EXPECT_EQ(book.current().owner, me);
-  EXPECT_TRUE(book.reserve({}, claim_of(someone_else, record), start + 10us));
+  EXPECT_TRUE(book.reserve({}, someone_else, record, start + 10us));
   EXPECT_EQ(book.current().owner, someone_else);
 }
 
 TEST(Reserving, NeedsShortSleepsAndThePolicy) {
   ReservationBook book;
-  EXPECT_FALSE(book.reserve({}, claim_of(me, trained({.sleep = 1ms})), start));
-  EXPECT_FALSE(
-      book.reserve(Policy::parse("previous-first"), claim_of(me, trained({.sleep = 50us})), start));
+  EXPECT_FALSE(book.reserve({}, me, trained({.sleep = 1ms}), start));
+  EXPECT_FALSE(book.reserve(Policy::parse("previous-first"), me, trained({.sleep = 50us}), start));
 }
 
 TEST(Reserving, EachHasOneOutcome) {
   ReservationBook book;
   const FiberRecord record = trained({.sleep = 100us});
-  book.reserve({}, claim_of(me, record), start);
+  book.reserve({}, me, record, start);
   EXPECT_EQ(book.admit(me, start + 50us, start + 50us), Outcome::honoured);
   EXPECT_FALSE(book.is_open());
 
-  book.reserve({}, claim_of(me, record), start);
+  book.reserve({}, me, record, start);
   EXPECT_EQ(book.lapse(start + 50us), Outcome::none);
   EXPECT_EQ(book.lapse(start + 100us), Outcome::expired);
 
-  book.reserve({}, claim_of(me, record), start);
+  book.reserve({}, me, record, start);
   EXPECT_EQ(book.admit(someone_else, start, start + 10us), Outcome::overridden);
   EXPECT_TRUE(book.current().holds(start + 20us));
   EXPECT_EQ(book.admit(me, start + 50us, start + 50us), Outcome::none);
@@ -105,11 +103,11 @@ TEST(Reserving, EachHasOneOutcome) {
 
 TEST(Spinning, CoversShortSpellsOnly) {
   SpinRecord spin;
-  EXPECT_EQ(spin.begin({}, 10us, false), tuning::spin_cap);
+  EXPECT_EQ(spin.begin({}, 10us, false), tuning::slowest_wake);
   EXPECT_EQ(spin.begin(Policy::parse("default,spin=off"), 10us, false), 0ns);
   for (int i = 0; i < 20; ++i) spin.end({5ms, 10us});
-  EXPECT_EQ(spin.begin({}, 300us, false), tuning::spin_floor);
-  EXPECT_EQ(spin.begin({}, 10us, false), tuning::spin_cap);
+  EXPECT_EQ(spin.begin({}, 300us, false), 0ns);
+  EXPECT_EQ(spin.begin({}, 10us, false), tuning::slowest_wake);
 }
 
 TEST(MinimumRun, IsFixedOrScaledByTheQueue) {
@@ -136,7 +134,8 @@ class GroupPreference : public testing::Test {
     for (int i = 0; i < reviews; ++i) {
       record.add(LlcId{0}, in_first, in_first);
       record.add(LlcId{1}, in_second, in_second);
-      preferred = record.review(model, model.now += tuning::group_review_period);
+      model.time += 2ms;
+      preferred = record.review(model);
     }
     return preferred;
   }

@@ -140,7 +140,7 @@ TEST_F(Simulated, WaitingForTheWarmWorkerStopsTheMigrationChain) {
   EXPECT_LT(usual.stats.moved_share(), eager.stats.moved_share() / 5);
 }
 
-TEST_F(Simulated, KindsHomesAndPairsEachPayOnTheirWorkload) {
+TEST_F(Simulated, KindsAndHomesEachPayOnTheirWorkload) {
   topology =
       Topology{detail::Machine::load("l3:1(size=32MiB) l2:4(size=1MiB) core:1 pu:1").threads()};
   const auto gain = [&](std::string_view workload, const std::string& rule, unsigned handlers) {
@@ -150,7 +150,6 @@ TEST_F(Simulated, KindsHomesAndPairsEachPayOnTheirWorkload) {
   EXPECT_GT(gain("per-request", "kinds", 6), 1.5);
   EXPECT_GT(gain("shards", "homes", 32), 1.3);
   EXPECT_GT(gain("fan-out", "homes", 32), 1.3);
-  EXPECT_GT(gain("tcp-rr", "pairs", 2), 1.1) << "idle workers would otherwise part them";
 }
 
 TEST(SimulatedKernel, AStrictReservationEndsTheMovesOfAPairForEachCpu) {

@@ -13,25 +13,19 @@ constexpr const char* two_packages = "pack:2 [numa] l3:1 core:4 pu:2";
 constexpr Policy usual{};
 
 Offer offer(Duration patience, LlcId preferred = no_llc) {
-  return {start, {patience, trained({.sleep = 10us}).burden(), preferred}};
+  return {start, {patience, trained({.sleep = 10us}).load(), preferred}};
 }
 
 Theft<Model> theft(const Model& model, unsigned thief, const Policy& policy = usual) {
-  return {policy, model, w(thief), w(0), model.now};
+  return {policy, model, w(thief), w(0)};
 }
 
 TEST(Stealing, PatienceGrowsWithTheThiefsDistance) {
   const Model model{two_packages};
-  EXPECT_EQ(theft(model, 1).patience_ends(offer(40us)), start + tuning::handoff_patience);
+  EXPECT_EQ(theft(model, 1).patience_ends(offer(40us)), start + tuning::least_patience);
   EXPECT_EQ(theft(model, 2).patience_ends(offer(40us)), start + 40us);
   EXPECT_EQ(theft(model, 8).patience_ends(offer(40us)), start + 240us);
   EXPECT_EQ(theft(model, 8).patience_ends(offer(0us)), start);
-}
-
-TEST(Stealing, AReservedThiefHoldsOffLonger) {
-  Model model{two_packages};
-  model.reserve(1, someone_else);
-  EXPECT_EQ(theft(model, 1).patience_ends(offer(40us)), start + 80us);
 }
 
 TEST(Stealing, AnImbalanceMustExceedOneAndAHalfFibers) {
@@ -51,12 +45,11 @@ TEST(Stealing, KeepsAGroupInItsLlcAndFetchesItHome) {
   EXPECT_EQ(theft(model, 8).patience_ends(offer(40us, LlcId{1})), start);
 }
 
-TEST(Stealing, LeavesATimerToAWorkerThatWillGetToItInTime) {
-  Model model{two_packages};
-  model[0].backlog = 10us;
+TEST(Stealing, LeavesATimerForItsPatienceButNoLongerThanATimeSlice) {
+  const Model model{two_packages};
   EXPECT_EQ(theft(model, 2).timer_ripens(offer(40us)), start + 40us);
-  model[0].backlog = 1ms;
-  EXPECT_EQ(theft(model, 2).timer_ripens(offer(40us)), start);
+  EXPECT_EQ(theft(model, 2).timer_ripens(offer(1ms)), start + tuning::time_slice);
+  EXPECT_EQ(theft(model, 2).timer_ripens({start + 1s, {}}), never);
 }
 
 TEST(ReservationHole, AReservedWorkerStealsNothingThatAnUnreservedOneCould) {
@@ -71,15 +64,6 @@ TEST(ReservationHole, AReservedWorkerStealsNothingThatAnUnreservedOneCould) {
   EXPECT_EQ(theft(model, 2, off).rightful_thief(), w(2));
 }
 
-TEST(Stealing, ADistantThiefDefersToANearOne) {
-  Model model{two_packages};
-  model.make_idle({9});
-  EXPECT_EQ(theft(model, 9).rightful_thief(), w(9));
-  model.make_idle({3});
-  EXPECT_EQ(theft(model, 9).rightful_thief(), w(3));
-  EXPECT_EQ(theft(model, 9).patience_ends(offer(40us)), start + 40us);
-}
-
 TEST(Stealing, VisitsTheNearestFirstAndEveryoneInTime) {
   const Model model{"pack:2 l3:1 core:40 pu:2"};
   std::set<WorkerId> seen;
@@ -90,7 +74,7 @@ TEST(Stealing, VisitsTheNearestFirstAndEveryoneInTime) {
       return false;
     });
     EXPECT_EQ(order.front(), w(7));
-    EXPECT_LE(order.size(), (2 * tuning::victims_per_look) + 1);
+    EXPECT_LE(order.size(), (2 * tuning::look_size) + 1);
     seen.insert(order.begin(), order.end());
   }
   EXPECT_EQ(seen.size(), 159U);

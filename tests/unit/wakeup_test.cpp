@@ -23,12 +23,13 @@ Decision decide(const Model& model, const detail::policy::Wakeup& wakeup,
 }
 
 Decision decide(const Model& model, const Habits& habits, std::string_view policy = "default") {
-  return decide(model, detail::policy::Wakeup{me, trained(habits), model.now, model.now}, policy);
+  return decide(model, detail::policy::Wakeup{me, trained(habits), model.time}, policy);
 }
 
 Decision woken_by(const Model& model, const FiberRecord& waker, const Habits& habits,
                   std::string_view policy = "default") {
-  return decide(model, {me, trained(habits), model.now, model.now, waker.last, Waker{&waker, true}},
+  return decide(model,
+                {me, trained(habits), model.time, waker.last, is_about_to_block(waker), &waker},
                 policy);
 }
 
@@ -65,17 +66,6 @@ TEST(Handoff, ABriefWakeeEvictsNobody) {
   EXPECT_EQ(woken_by(model, waker, {.last = 0, .run = 5us}), Decision(1, Reason::searched));
 }
 
-TEST(Handoff, ItsShortcutAgreesWithTheComparison) {
-  Model model{flat};
-  model.make_idle({1, 2});
-  const FiberRecord waker = trained({.last = 0, .move_cost = 40us, .sleep = 1ns});
-  const Habits brief{.last = 0, .run = tuning::wake_spinning};
-  EXPECT_TRUE(is_plain_handoff({}, w(0), waker, trained(brief)));
-  EXPECT_EQ(woken_by(model, waker, brief), Decision(0, Reason::handoff));
-  EXPECT_FALSE(is_plain_handoff({}, w(0), waker, trained({.last = 1, .run = brief.run})));
-  EXPECT_FALSE(is_plain_handoff({}, w(0), waker, trained({.last = 0})));
-}
-
 TEST(Spawning, FromAThreadTakesAWholeCoreInAnyLlc) {
   Model model{"l3:2 core:2 pu:2"};
   model.make_idle({1, 6, 7});
@@ -107,6 +97,25 @@ TEST(LastWorker, PassesOverAParkedWorkerForASpinningOneIfThereIsLittleToLose) {
       << "the owner would wait for longer than the wake takes";
 }
 
+TEST(Packing, KeepsShortRunsOfALightLoadFromWakingAnotherWorker) {
+  Model model{flat};
+  model.make_idle({1});
+  model[1].parked = true;
+  model[0].backlog = 30us;
+  const auto after_own_event = [&](Duration run, std::string_view policy = "default") {
+    const FiberRecord record = trained({.run = run, .sleep = 400us});
+    return decide(model,
+                  {.fiber = me, .record = record, .due = start, .here = w(0), .is_own_event = true},
+                  policy)
+        .first;
+  };
+  EXPECT_EQ(after_own_event(5us), 0U);
+  EXPECT_EQ(after_own_event(5us, "default,pack=off"), 1U);
+  EXPECT_EQ(after_own_event(100us), 1U);
+  model[0].load = full_load;
+  EXPECT_EQ(after_own_event(5us), 1U) << "the load is no longer light";
+}
+
 TEST(LastWorker, ReturnsToItsIdleLastWorker) {
   Model model{flat};
   model.make_idle({0, 1, 2, 3});
@@ -129,29 +138,18 @@ TEST(LastWorker, UsesAnothersReservedWorkerIfDoneInTimeOrWithMoreToLose) {
             Decision(2, Reason::last_worker));
 }
 
-TEST(LastWorker, LeavesABusyCoreOnlyIfTheRunRepaysTheMove) {
-  Model model{smt};
-  model.make_idle({0, 2, 6, 7});
-  EXPECT_EQ(decide(model, {.run = 200us, .move_cost = 20us}), Decision(6, Reason::better_core));
-  EXPECT_EQ(decide(model, {.run = 20us, .move_cost = 20us}), Decision(0, Reason::last_worker));
-  EXPECT_EQ(decide(model, {.run = 200us}, "default,whole_cores=off"),
-            Decision(0, Reason::last_worker));
-}
-
 TEST(LastWorker, StaysOnAWhollyIdleCore) {
   Model model{smt};
   model.make_idle({2, 3, 6, 7});
   EXPECT_EQ(decide(model, {.last = 7, .run = 200us}), Decision(7, Reason::last_worker));
 }
 
-TEST(Sibling, TakesTheSiblingUnlessAWholeCoreRepays) {
+TEST(Sibling, IsTakenUnlessTheWaitIsShorterThanItsSlowdown) {
   Model model{smt};
   model.make_idle({1, 4, 5});
   EXPECT_EQ(decide(model, {.run = 20us, .move_cost = 20us}), Decision(1, Reason::sibling));
-  EXPECT_EQ(decide(model, {.run = 200us, .move_cost = 20us}), Decision(4, Reason::better_core));
   model[0].backlog = 1us;
-  EXPECT_EQ(decide(model, {.run = 20us, .move_cost = 20us}), Decision(0, Reason::waited))
-      << "the wait is shorter than sharing the core would make the run";
+  EXPECT_EQ(decide(model, {.run = 20us, .move_cost = 20us}), Decision(0, Reason::waited));
 }
 
 TEST(Sibling, PassesOverAReservedSibling) {
@@ -182,15 +180,6 @@ TEST(WaitingForWarmth, WaitsLongerWhenTheAlternativeIsFar) {
   EXPECT_EQ(decide(model, {.move_cost = 30us}), Decision(3, Reason::searched));
 }
 
-TEST(WaitingForWarmth, CountsPatienceFromTheDueTime) {
-  Model model{flat};
-  model.make_idle({1});
-  model[0].backlog = 10us;
-  const FiberRecord record = trained({.move_cost = 30us});
-  EXPECT_EQ(decide(model, {me, record, model.now - 200us, model.now}),
-            Decision(1, Reason::searched));
-}
-
 TEST(WaitingForWarmth, GivesWayToALastingImbalance) {
   Model model{flat};
   model.make_idle({1});
@@ -201,18 +190,6 @@ TEST(WaitingForWarmth, GivesWayToALastingImbalance) {
   EXPECT_EQ(decide(model, heavy, "default,balance=off"), Decision(0, Reason::waited));
   model[1].load = full_load;
   EXPECT_EQ(decide(model, heavy), Decision(0, Reason::waited));
-}
-
-TEST(WaitingForWarmth, AFiberThatOftenWaitsMovesToALongIdleWorker) {
-  Model model{flat};
-  model.make_idle({1});
-  model[0].backlog = 10us;
-  const Habits crowded{.move_cost = 30us, .sleep = 10us, .waited = 5us};
-  model[1].idle_for = 20us;
-  EXPECT_EQ(decide(model, crowded), Decision(0, Reason::waited));
-  model[1].idle_for = 1ms;
-  EXPECT_EQ(decide(model, crowded), Decision(1, Reason::searched));
-  EXPECT_EQ(decide(model, {.move_cost = 30us, .sleep = 10us}), Decision(0, Reason::waited));
 }
 
 TEST(Searching, SearchesOutwardLevelByLevel) {
@@ -236,7 +213,7 @@ TEST(Searching, SkipsReservedWorkersUntilTheirWindowEnds) {
   model.reserve(1, someone_else, 100us);
   EXPECT_EQ(decide(model, Habits{}), Decision(3, Reason::searched));
   EXPECT_EQ(decide(model, Habits{}, "default,reservation=off"), Decision(1, Reason::searched));
-  model.now += 100us;
+  model.time += 100us;
   EXPECT_EQ(decide(model, Habits{}), Decision(1, Reason::searched));
 }
 
@@ -255,12 +232,15 @@ TEST(WaitingForWarmth, CountsWhatTheOwnerOfAReservedWorkerWouldLose) {
 TEST(Balance, MovesShortRunsOffASharedCoreOnceAPeriod) {
   Model model{smt};
   model.make_idle({6, 7});
-  model[6].idle_for = 1s;
+  model[6].parked = true;
   const FiberRecord record = trained({.run = 2us, .move_cost = 2us, .sleep = 2us});
-  detail::policy::Wakeup wakeup{me, record, model.now, model.now, w(0), Waker{&record, true}};
+  detail::policy::Wakeup wakeup{me, record, model.time, w(0), true, &record};
   EXPECT_EQ(decide(model, wakeup), Decision(0, Reason::handoff));
   wakeup.balance_is_due = true;
   EXPECT_EQ(decide(model, wakeup), Decision(6, Reason::better_core));
+  EXPECT_EQ(decide(model, wakeup, "default,whole_cores=off"), Decision(0, Reason::handoff));
+  model[6].parked = false;
+  EXPECT_EQ(decide(model, wakeup), Decision(0, Reason::handoff)) << "it may soon be busy again";
 }
 
 TEST(Searching, CoversAnLlcOfMoreThan64Workers) {
@@ -286,10 +266,12 @@ TEST(Searching, PrefersFasterCores) {
   model.make_idle({1, 2, 3});
   EXPECT_EQ(decide(model, Habits{}), Decision(3, Reason::searched));
   EXPECT_EQ(decide(model, Habits{}, "default,fast_cores=off"), Decision(1, Reason::searched));
-  EXPECT_EQ(decide(model, {.last = 1, .run = 200us, .move_cost = 20us}),
-            Decision(3, Reason::better_core));
-  EXPECT_EQ(decide(model, {.last = 1, .run = 20us, .move_cost = 20us}),
-            Decision(1, Reason::last_worker));
+  model[3].parked = true;
+  const FiberRecord record = trained({.last = 1, .run = 200us, .move_cost = 20us});
+  detail::policy::Wakeup wakeup{me, record, model.time};
+  EXPECT_EQ(decide(model, wakeup), Decision(1, Reason::last_worker));
+  wakeup.balance_is_due = true;
+  EXPECT_EQ(decide(model, wakeup), Decision(3, Reason::better_core));
 }
 
 TEST(ReservedWorker, TakesAReservedWorkerBeforeLeavingTheLlcUnlessStrict) {
@@ -306,9 +288,8 @@ TEST(ReservedWorker, IsNotTakenUnderStrictByThePlacementWithNoMemory) {
   const Habits long_runner{.run = 100us};
   EXPECT_EQ(decide(model, long_runner, "any-idle,reservation=soft").second, Reason::took_reserved);
   const FiberRecord record = trained(long_runner);
-  EXPECT_EQ(
-      decide(model, {me, record, model.now, model.now, w(2)}, "any-idle,reservation=strict").second,
-      Reason::queued);
+  EXPECT_EQ(decide(model, {me, record, model.time, w(2)}, "any-idle,reservation=strict").second,
+            Reason::queued);
 }
 
 TEST(NobodyIdle, QueuesOnItsLastWorker) {
@@ -356,7 +337,7 @@ TEST(Baselines, DifferOnlyAsTheirNamesSay) {
   EXPECT_EQ(decide(model, warm, "reserve-only"), Decision(3, Reason::searched));
   EXPECT_EQ(decide(model, warm, "never-migrate"), Decision(0, Reason::pinned));
   const FiberRecord record = trained({.last = 1});
-  EXPECT_EQ(decide(model, {me, record, model.now, model.now, w(3)}, "any-idle"),
+  EXPECT_EQ(decide(model, {me, record, model.time, w(3)}, "any-idle"),
             Decision(3, Reason::searched));
 }
 
@@ -365,7 +346,7 @@ TEST(Pinning, OverridesEveryRule) {
   model.make_idle({2, 3});
   const FiberRecord waker = trained({.last = 0});
   const FiberRecord record = trained({.last = 1});
-  EXPECT_EQ(decide(model, {me, record, model.now, model.now, w(0), Waker{&waker, true}, true}),
+  EXPECT_EQ(decide(model, {me, record, model.time, w(0), true, &waker, true}),
             Decision(1, Reason::pinned));
 }
 
@@ -373,7 +354,7 @@ TEST(Gathering, MovesAMemberToAnIdleWorkerInThePreferredLlc) {
   Model model{deep};
   model.make_idle({0});
   const FiberRecord record = trained({});
-  detail::policy::Wakeup wakeup{me, record, model.now, model.now};
+  detail::policy::Wakeup wakeup{me, record, model.time};
   wakeup.gather_in = LlcId{2};
   EXPECT_EQ(decide(model, wakeup), Decision(0, Reason::last_worker));
   model.make_idle({10});

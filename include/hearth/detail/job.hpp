@@ -1,8 +1,10 @@
 // The typed part of a fiber: its callable and its result, stored in the fiber's own block.
 #pragma once
 
+#include <atomic>
 #include <concepts>
 #include <cstddef>
+#include <cstdint>
 #include <functional>
 #include <new>
 #include <optional>
@@ -88,6 +90,10 @@ class JobFor final : public JobReturning<T> {
   void run() override { this->call(std::move(*callable_)); }
   void drop_callable() noexcept override { callable_.reset(); }
 
+  // The scheduler's number for this type of job, from its first spawn.
+  // NOLINTNEXTLINE(cppcoreguidelines-avoid-non-const-global-variables)
+  static constinit inline std::atomic<std::uint8_t> kind{0};
+
  private:
   std::optional<F> callable_;
 };
@@ -98,6 +104,7 @@ struct JobRecipe {
   std::size_t alignment;
   Job* (*build)(void* memory, void* source);
   void* source;
+  std::atomic<std::uint8_t>* kind;
 };
 
 // A callable on its way into a job. It is forwarded only when the job is built.
@@ -106,7 +113,9 @@ class JobSource {
  public:
   explicit JobSource(F&& callable) noexcept : callable_{std::forward<F>(callable)} {}
 
-  JobRecipe recipe() noexcept { return {sizeof(Built), alignof(Built), &build, this}; }
+  JobRecipe recipe() noexcept {
+    return {sizeof(Built), alignof(Built), &build, this, &Built::kind};
+  }
 
  private:
   using Built = JobFor<T, std::decay_t<F>>;

@@ -2,17 +2,13 @@
 #pragma once
 
 #include <cstdint>
-#include <hearth/detail/time.hpp>
 
 namespace hearth::detail {
 
 struct Stay {
-  bool gathered = false;
   bool is_timed = false;
-  unsigned weight = 0;      // how many visits it stands for, if it is a regular sample
-  std::uint32_t began = 0;  // by its fiber's run time
-  std::uint64_t waits = 0;  // its fiber's ticket by then
-  Duration hop{};
+  std::uint16_t before = 0;  // the worker on which the previous visit ended
+  std::uint32_t began = 0;   // by its fiber's run time
 };
 
 }  // namespace hearth::detail

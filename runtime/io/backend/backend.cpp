@@ -113,7 +113,7 @@ bool Backend::wake_later(const os::FutexWord* word) noexcept {
   if (before == most_wakes) return false;
   unwoken_[before] = word;
   wakes_.store(before + 1, std::memory_order_relaxed);
-  if (before == 0) flush_by(current_time() + tuning::shortest_send_window);
+  if (before == 0) flush_by(current_time() + tuning::poll_period);
   return true;
 }
 

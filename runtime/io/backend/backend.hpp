@@ -51,7 +51,7 @@ class Backend final : public Poller {
   void interrupt() noexcept override { os::signal_eventfd(interrupts_); }
 
  private:
-  static constexpr unsigned batch = tuning::poll_batch;
+  static constexpr unsigned batch = tuning::batch;
   static constexpr unsigned most_sends = 32;
   static constexpr unsigned most_wakes = 16;
 

@@ -67,8 +67,6 @@ void Edges::forget(int fd, Wakeups& wakeups) noexcept {
     end_all(direction, wakeups);
   }
   has_ended_.store(false, std::memory_order_relaxed);
-  other_end.store(nullptr, std::memory_order_relaxed);
-  name.store(0, std::memory_order_relaxed);
 }
 
 void Edges::open(int fd) noexcept {
@@ -121,13 +119,6 @@ inline IoWait* Edges::take_wait(Direction direction, Wakeups& wakeups) noexcept 
   side.wait.store(nullptr, std::memory_order_relaxed);
   if (has_watches_ && wait != nullptr) hand_over(direction, wakeups);
   return wait;
-}
-
-IoWait* Edges::claim_reader() noexcept {
-  Wakeups stranded;
-  const std::lock_guard lock{lock_};
-  IoWait* wait = take_wait(Direction::read, stranded);
-  return wait != nullptr && claim(*wait) ? wait : nullptr;
 }
 
 // --- Watches ---

@@ -124,18 +124,12 @@ class alignas(64) Edges {
   // Counts an edge, and wakes the watches for any of these epoll events.
   Raised raise(Direction direction, std::uint32_t events) noexcept;
 
-  // Claims a Descriptor's reader ahead of the edge, which it leaves to epoll.
-  IoWait* claim_reader() noexcept;
-
   void note_end() noexcept { has_ended_.store(true, std::memory_order_relaxed); }
 
   // Only to be prefetched, since the wait may end at any moment.
   [[nodiscard]] const void* reader() const noexcept {
     return sides_[0].wait.load(std::memory_order_relaxed);
   }
-
-  // A hint that io/pairs.hpp keeps, as it does `name`.
-  std::atomic<Edges*> other_end{nullptr};
 
  private:
   using Watches = List<EdgeWatch, OwnLink>;
@@ -169,9 +163,6 @@ class alignas(64) Edges {
   Subscription subscription_;
   std::array<Watches, 2> watches_;
   Watches exceptional_;  // those for reading that want no input, which input need not pass by
-
- public:
-  std::atomic<std::uint64_t> name{0};
 };
 
 }  // namespace hearth::detail

@@ -6,7 +6,6 @@
 #include <hearth/tcp.hpp>
 #include <utility>
 
-#include "io/pairs.hpp"
 #include "io/socket/accept.hpp"
 #include "io/socket/connect.hpp"
 #include "os/error.hpp"
@@ -49,7 +48,6 @@ bool has_defaults(int socket) noexcept {
 }  // namespace
 
 TcpStream TcpStream::from(Socket socket, const Address& local, const Address& peer) noexcept {
-  detail::look_for_other_end(*socket, local.port(), peer.port());
   auto stream = HandleAccess::wrap<TcpStream>(std::move(socket));
   stream.local_ = local;
   stream.peer_ = peer;

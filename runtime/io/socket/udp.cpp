@@ -1,7 +1,6 @@
 #include <algorithm>
 #include <hearth/udp.hpp>
 
-#include "io/pairs.hpp"
 #include "io/socket/socket.hpp"
 #include "io/transfer.hpp"
 #include "os/error.hpp"
@@ -18,19 +17,16 @@ Result<void> send_datagram(Descriptor* socket, std::span<const std::byte> data, 
                            socklen_t to_size) {
   const Descriptor::Turn turn{socket, Direction::write};
   if (turn.error() != detail::no_error) return turn.error();
-  const detail::IoResult sent = detail::when_ready(*socket, Direction::write, [&] {
+  return detail::status_of(detail::when_ready(*socket, Direction::write, [&] {
     return detail::os::checked(
         ::sendto(socket->fd(), data.data(), data.size(), MSG_NOSIGNAL | MSG_DONTWAIT, to, to_size));
-  });
-  if (sent >= 0 && to == nullptr) detail::wake_other_end(*socket);
-  return detail::status_of(sent);
+  }));
 }
 
 }  // namespace
 
 UdpSocket UdpSocket::from(detail::Socket socket) noexcept {
   const Address local = NativeAddress::local_of(socket->fd());
-  detail::look_for_other_end(*socket);
   auto udp = HandleAccess::wrap<UdpSocket>(std::move(socket));
   udp.local_ = local;
   return udp;
@@ -51,10 +47,7 @@ Result<UdpSocket> UdpSocket::adopt(int descriptor) {
 }
 
 Result<void> UdpSocket::connect(const Address& peer) {
-  return detail::connect(HandleAccess::of(*this), NativeAddress{peer}).transform([&] {
-    Descriptor* socket = HandleAccess::of(*this);
-    if (const Descriptor::Hold hold{socket}) detail::look_for_other_end(*socket);
-  });
+  return detail::connect(HandleAccess::of(*this), NativeAddress{peer});
 }
 
 Result<void> UdpSocket::send(std::span<const std::byte> data) {

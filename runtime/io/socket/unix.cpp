@@ -4,7 +4,6 @@
 #include <filesystem>
 #include <hearth/unix.hpp>
 
-#include "io/pairs.hpp"
 #include "io/socket/accept.hpp"
 #include "os/error.hpp"
 
@@ -54,11 +53,8 @@ Result<std::pair<UnixStream, UnixStream>> UnixStream::pair() {
   std::array<int, 2> ends{};
   const long result =
       detail::os::checked(::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()));
-  return detail::status_of(result).transform([&] {
-    std::pair both{adopt(ends[0]).value(), adopt(ends[1]).value()};
-    link_ends(HandleAccess::of(both.first)->edges(), HandleAccess::of(both.second)->edges());
-    return both;
-  });
+  return detail::status_of(result).transform(
+      [&] { return std::pair{adopt(ends[0]).value(), adopt(ends[1]).value()}; });
 }
 
 Result<UnixStream> UnixStream::adopt(int descriptor) {
