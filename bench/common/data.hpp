@@ -29,8 +29,8 @@ struct DataPlan {
 
   static constexpr unsigned shards_per_worker = 3;
   static constexpr unsigned fan_out = 3;
-  static constexpr unsigned requests_per_flush = 16;
-  static constexpr Duration flush = std::chrono::microseconds{150};
+  static constexpr unsigned requests_per_flush = 8;
+  static constexpr Duration flush = std::chrono::microseconds{75};
 
   Request request = Request::shards;
   std::size_t state = 0;  // of a session or a shard

@@ -53,8 +53,12 @@ void erratic(Job& job) {
 
 template <DataPlan::Request request>
 void on_data(Job& job) {
-  job.data = {request, job.shape.state, think_time(job, job.shape.run),
-              job.shape.parameters.only_reads, false, job.shape.steps_per_ns};
+  job.data = {request,
+              job.shape.state,
+              think_time(job, job.shape.run),
+              job.shape.parameters.only_reads,
+              false,
+              job.shape.steps_per_ns};
 }
 
 void service(Job& job) {

@@ -17,8 +17,8 @@ TOLERANCE = 0.03
 
 
 def count_instructions(program: pathlib.Path, path: str) -> float:
-    """For one operation. Without `pairs`, a request passes through epoll as it would from another process."""
-    settings = {"HEARTH_IO": "epoll", "HEARTH_POLICY": "default,pairs=off"} if path == "echo" else {}
+    """For one operation."""
+    settings = {"HEARTH_IO": "epoll"} if path == "echo" else {}
     command = ["valgrind", "--tool=callgrind", "--collect-atstart=no", "--callgrind-out-file=/dev/null", "--fair-sched=yes",
                str(program), path, str(REPEATS)]
     report = subprocess.run(command, env={"PATH": os.environ["PATH"], **settings}, capture_output=True, text=True,

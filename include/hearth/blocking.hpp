@@ -40,7 +40,7 @@ auto outcome_through(Run run, F&& fn) {
 
 }  // namespace detail
 
-/// Runs `fn` on one of the runtime's unpinned helper threads while the calling fiber waits, and
+/// Runs `fn` on one of the runtime's unpinned pool threads while the calling fiber waits, and
 /// returns a Result of its value, or its own Result, or rethrows its exception. Calls beyond
 /// Options::blocking_threads wait their turn. A BlockingPool keeps one driver's calls apart.
 ///

@@ -82,7 +82,7 @@ struct Options {
   std::function<void(std::exception_ptr)> on_unhandled_exception{};
 
   /// Reports a fiber that has held its worker this long, at least 1 ms, without a wait or a call
-  /// that could give way. It takes a thread, which wakes four times in that long. It reads the
+  /// that could give way. It looks four times in that long, and takes a thread. It reads the
   /// stalled stack as Runtime::fibers() does, so a `sleep` or `poll` that stalls returns early with
   /// `EINTR`.
   std::optional<std::chrono::nanoseconds> stall_limit{};
@@ -91,7 +91,8 @@ struct Options {
   std::function<void(const FiberInfo&)> on_stall{};
 
   /// Prints Runtime::dump() on standard error at each such signal, such as `SIGUSR1`, from a thread
-  /// of its own. One Runtime or Signals at a time can have a signal.
+  /// of its own. Signals that come together give one dump. One Runtime or Signals at a time can
+  /// have a signal.
   std::optional<int> dump_signal{};
 
   /// Installs a handler for SIGSEGV that names a fiber whose stack has overflowed, and then passes

@@ -57,7 +57,7 @@ struct Policy {
   bool spin = true;         ///< An idle worker spins through a short wait before it parks.
   bool pack = true;         ///< A light load of short runs gathers on few workers.
   bool follow = true;       ///< A connection's fiber prefers the cache where its packets arrive.
-  bool kinds = true;        ///< A new fiber starts with what earlier ones of its kind have shown.
+  bool kinds = true;        ///< A new fiber starts with what its worker has learned of its kind.
   bool homes = true;        ///< A visit to a Home goes to its data when that pays.
   bool warm_first = true;   ///< A fiber that wakes again while it is warm goes ahead of cold ones.
 

@@ -1,7 +1,7 @@
 // The CPUs that the process may use, which can change while a runtime runs.
 //
-// Workers are pinned, and a user's thread may pin itself, so neither shows the process's mask. One
-// of the runtime's helper threads does: `taskset -a` and cpusets change every thread's.
+// Workers are pinned, and a user's thread may pin itself, so neither shows the process's mask. The
+// runtime's helper thread does: `taskset -a` and cpusets change every thread's.
 #pragma once
 
 #include <atomic>

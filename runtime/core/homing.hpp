@@ -19,12 +19,15 @@ class Homing {
   Homing(Local<H>& worker, Meter<H>& meter) noexcept : w_{worker}, meter_{meter} {}
 
   // For the running fiber, or for a new one that it spawns.
-  policy::Route route(const H::Fiber& fiber, Home& home) noexcept {
+  policy::Route route(H::Fiber& fiber, Home& home) noexcept {
     const WorkerId anchor = anchor_of(w_.policy(), w_.shared, home, fiber, w_.now());
     if (anchor == no_worker) return {};
     const policy::Route route =
         policy::route_visit(anchor, distance_to(anchor), home.stake.get(), fiber.record);
-    if (route.worker != no_worker && route.worker != w_.id) w_.count(Count::went_home);
+    if (route.worker != no_worker && route.worker != w_.id) {
+      w_.count(Count::went_home);
+      fiber.is_at_home = true;
+    }
     return route;
   }
 
@@ -39,7 +42,7 @@ class Homing {
   void depart(Home& home, const Stay& stay) noexcept {
     if (stay.is_timed) {
       const Duration length{std::max(static_cast<std::int32_t>(run_time() - stay.began), 1)};
-      meter_.add_visit(length);
+      meter_.add_errand(length);
       if (stay.before < w_.shared.topology.seats()) learn(home, length, WorkerId{stay.before});
     }
     const Duration usual = home.usual_visit.get();
@@ -69,7 +72,7 @@ class Homing {
     if (w_.now() - home.reviewed_at < tuning::balance_period) return;
     home.reviewed_at = w_.now();
     if (home.gathers() && w_.policy().balance && !w_.is_spare()) consider_moving(home);
-    home.stake.set(policy::to_span(home.visits.bounded_estimate()));
+    home.stake.set(policy::to_span(home.visits.estimate()));
   }
 
   // The more of its visits are stolen, the likelier it is that a thief makes its review.

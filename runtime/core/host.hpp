@@ -13,7 +13,7 @@
 //     thief        takes other workers' fibers, timers and I/O
 //   worker.hpp     joins those into the steps from one fiber to the next
 //   idler.hpp      spins, searches and parks
-//   spares.hpp     calls and dismisses spare threads, for the host's watchdog thread
+//   spares.hpp     calls and dismisses spare threads, when the host's watchdog rings
 //
 // A host drives each worker with this loop, and runs the fibers in whatever way it has:
 //
@@ -38,7 +38,9 @@ namespace hearth::detail::core {
 // The scheduler's part of a fiber. It belongs to whoever holds the fiber: its worker, its waker, or
 // the queue that it is in.
 struct Entity {
-  [[nodiscard]] policy::FiberKey key() const noexcept { return policy::key_of(this); }
+  [[nodiscard]] policy::FiberKey key() const noexcept {
+    return policy::FiberKey{reinterpret_cast<std::uintptr_t>(this)};
+  }
 
   [[nodiscard]] FiberStats stats() const noexcept {
     return {record.short_sleep(), record.run(), record.move_cost(), moves};
@@ -54,6 +56,7 @@ struct Entity {
       false;  // it follows from a timer, I/O or another thread, with no queueing between
   Priority priority = Priority::normal;
   bool pinned = false;
+  bool is_at_home = false;  // from a visit's journey until it runs there
   bool waits_out_window = false;
   bool goes_first = false;  // in its worker's queue, from its wakeup to the end of that run
   policy::PacketSource packet_source;

@@ -201,11 +201,15 @@ class Placer {
   }
 
   // Returns the patience with which the new fiber waits here. Its data is most likely where its
-  // spawner's last child was, so the spawner is as loath to move as it is.
+  // spawner's last child was, so the spawner is as loath to move as it is, and a move of
+  // the spawner counts as one of its own.
   [[gnu::always_inline]] Duration inherit(Fiber& fiber) noexcept {
     Fiber* spawner = w_.running();
-    if (!w_.policy().kinds || spawner == nullptr || !kinds_[fiber.kind].bequeath(fiber.record))
-      return {};
+    if (!w_.policy().kinds || spawner == nullptr) return {};
+    if (meter_.came_from() != w_.id) [[unlikely]] {
+      fiber.life.farthest_move = w_.shared.topology.distance(meter_.came_from(), w_.id);
+    }
+    if (!kinds_[fiber.kind].bequeath(fiber.record)) return {};
     w_.count(Count::inherited);
     spawner->record.borrow(fiber.record.move_cost(), tuning::long_memory);
     const Duration patience = policy::patience_of(w_.policy(), fiber.record);
@@ -216,6 +220,7 @@ class Placer {
   bool start_at_home(Fiber& fiber) noexcept {
     const policy::Route route = homing_.route(fiber, *fiber.home);
     if (route.worker == no_worker) return false;
+    fiber.is_at_home = true;
     if (route.worker == w_.id) {
       queue_new(fiber, route.patience);
     } else {
@@ -261,9 +266,12 @@ class Placer {
       accept(fiber, placement.patience);
     } else {
       w_.shared.send(placement.worker, fiber, placement.patience);
-      // Waking a worker takes longer than a waker may run and still count as about to block. Left
-      // in its record, one remote wake would rule out the handoffs that make the next unnecessary.
-      if (is_by_fiber && meter_.first_wake() == wakeup.due) meter_.set_first_wake(w_.clock.read());
+      if (!is_by_fiber) return;
+      // Waking a worker takes longer than a waker may run and still count as about to block, and
+      // would pass for the cost of its own move. Left in its record, one remote wake would rule out
+      // the handoffs that make the next unnecessary.
+      meter_.add_errand(w_.clock.read() - wakeup.due);
+      if (meter_.first_wake() == wakeup.due) meter_.set_first_wake(w_.now());
     }
   }
 

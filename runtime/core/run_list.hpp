@@ -14,8 +14,9 @@ namespace hearth::detail::core {
 template <class Fiber>
 [[gnu::always_inline]] inline policy::Terms terms_of(const Policy& policy, const Fiber& fiber,
                                                      Duration patience, Instant now) noexcept {
-  return {patience, fiber.record.load(), preferred_llc(policy, fiber, now), fiber.serves_event,
-          fiber.goes_first};
+  // Evening out loads must not undo a journey to a home.
+  return {patience, fiber.is_at_home ? 0 : fiber.record.load(), preferred_llc(policy, fiber, now),
+          fiber.serves_event, fiber.goes_first};
 }
 
 template <Host H>
@@ -28,7 +29,8 @@ class RunList {
       : remote_{remote}, policy_{policy}, now_{now} {}
 
   [[gnu::always_inline]] void push(Fiber& fiber, Duration patience) noexcept {
-    if (fiber.priority != Priority::normal || fiber.goes_first || fiber.group) [[unlikely]] {
+    if (fiber.priority != Priority::normal || fiber.goes_first || fiber.is_at_home || fiber.group)
+        [[unlikely]] {
       return push_with_care(fiber, patience);
     }
     enqueue(fiber, patience);

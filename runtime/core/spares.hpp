@@ -37,7 +37,7 @@ class Spares {
   explicit Spares(Shared<H>& shared)
       : shared_{shared}, topology_{shared.topology}, runs_(topology_.seats()) {}
 
-  // For the watchdog's thread. Calls or dismisses one spare, and returns whether to review again
+  // For the helper thread. Calls or dismisses one spare, and returns whether to review again
   // after `spare_after`. `threads.start_spare(id)` must give a spare its Remote and a thread,
   // unless it has them or none can be had, and returns whether it has. `threads.cpu_time(id)` and
   // `threads.is_asleep(id)` ask the kernel about a thread.

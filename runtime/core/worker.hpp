@@ -54,6 +54,7 @@ class Worker : public Local<H> {
     clock.begin_run(is_brief);
     meter_.begin_run(fiber, clock.has_untimed_runs() ? never : now());
     reserver_.admit(fiber);
+    fiber.is_at_home = false;
   }
 
   // No fiber runs from here until the next begin_run().

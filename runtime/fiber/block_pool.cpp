@@ -39,6 +39,7 @@ void retire(Pile<FreeBlock> batch) noexcept {
 Pile<FreeBlock> BlockCache::make_batch() {
   Pile<FreeBlock> batch;
   Chunk* chunk = std::make_unique_for_overwrite<Chunk>().release();
+  // NOLINTNEXTLINE(misc-const-correctness): it is written by placement new
   std::byte* page = page_of(chunk->bytes.data() + chunk->bytes.size());
   for (unsigned p = 0; p < pages_per_chunk; ++p) {
     page -= page_bytes;

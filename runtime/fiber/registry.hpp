@@ -31,11 +31,15 @@ class Registry {
 
   enum class Step : std::uint8_t { next, move_to_front, stop };
 
+  // One walk is under way at a time, and may take long.
+  using Turn = std::unique_lock<std::mutex>;
+  [[nodiscard]] Turn wait_for_turn() { return Turn{walk_mutex_}; }
+  [[nodiscard]] Turn try_for_turn() { return Turn{walk_mutex_, std::try_to_lock}; }
+
   // Calls `visit` for each fiber that stays here meanwhile, from the back. The lock is held for one
   // at a time, and `unlocked` is called after each.
   template <class Visit, class Unlocked>
-  void walk(Visit visit, Unlocked unlocked) {
-    const std::lock_guard walking{walk_mutex_};
+  void walk(const Turn& /*held*/, Visit visit, Unlocked unlocked) {
     for (bool is_first = true;; is_first = false, unlocked()) {
       const std::lock_guard lock{lock_};
       Fiber* fiber = is_first ? fibers_.back() : cursor_;

@@ -77,7 +77,7 @@ Stack& Slab::cut(StackPool& pool, std::size_t serial) {
 void Slab::release_unneeded() noexcept {
   const std::size_t stride = stride_of(size);
   std::bitset<most_stacks + 1> is_unneeded;
-  for (Pile<Stack> rest = unneeded; rest.size() > 0;)
+  for (Pile<Stack> rest = unneeded; !rest.empty();)
     is_unneeded[static_cast<std::size_t>(rest.pop().low - mapping.data()) / stride] = true;
   for (std::size_t first = 0, end = 0; first < capacity; first = ++end) {
     while (is_unneeded[end]) ++end;

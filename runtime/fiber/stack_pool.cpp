@@ -62,7 +62,7 @@ bool StackPool::trim(const std::function<void()>& pause) noexcept {
 void StackPool::trim(Shelf& shelf, Slab& slab) noexcept {
   std::unique_lock lock{lock_};
   if (slab.unneeded.size() + slab.clean.size() == slab.capacity) {
-    if (slab.clean.size() != 0) shelf.with_clean.remove(slab);
+    if (!slab.clean.empty()) shelf.with_clean.remove(slab);
     slabs_.remove(slab);
     lock.unlock();
     delete &slab;
@@ -71,7 +71,7 @@ void StackPool::trim(Shelf& shelf, Slab& slab) noexcept {
   lock.unlock();
   slab.release_unneeded();
   lock.lock();
-  if (slab.clean.size() == 0) shelf.with_clean.push_back(slab);
+  if (slab.clean.empty()) shelf.with_clean.push_back(slab);
   slab.unneeded.move_to(slab.clean, slab.capacity);
   shelf.has_clean.set(true);
 }

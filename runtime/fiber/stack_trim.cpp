@@ -74,9 +74,12 @@ void trim_and_return(const Borrowed& borrowed) noexcept {
 
 // Trimmed fibers go to the registry's front, so that a walk need not pass them.
 bool trim_waiting_stacks(Registry& registry, const std::function<void()>& pause) noexcept {
+  const Registry::Turn turn = registry.try_for_turn();
+  if (!turn) return true;
   bool met_new = false;
   std::optional<Borrowed> borrowed;
   registry.walk(
+      turn,
       [&](Fiber& fiber) {
         if (fiber.age == Fiber::Age::trimmed) return Registry::Step::stop;
         if (std::exchange(fiber.age, Fiber::Age::seen) == Fiber::Age::unseen) {

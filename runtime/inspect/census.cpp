@@ -57,7 +57,9 @@ class Census {
 
   // Those that have not been counted yet.
   void count_started(WorkerId worker) {
-    scheduler_.resources(worker).registry.walk(
+    Registry& registry = scheduler_.resources(worker).registry;
+    registry.walk(
+        registry.wait_for_turn(),
         [&](Fiber& root) {
           LockedChain chain;
           for (Fiber* fiber = &root; fiber != nullptr;) {

@@ -29,26 +29,32 @@ Signals catch_signal(int number) {
 
 }  // namespace
 
-// A report that cannot be made must not end the process that it is about. With no thread to be had
-// there can be no new spare either, so the helper may as well make it.
-void Reporter::start(const std::function<void()>& report) noexcept {
-  const auto make = [this](const std::function<void()>& own) {
+Reporter::Reporter(const Scheduler& scheduler, std::function<void()> report)
+    : report_{std::move(report)},
+      thread_{
+          os::start_thread("hearth-report", scheduler.config().unpin_thread, [this] { run(); })} {}
+
+Reporter::~Reporter() {
+  is_stopping_ = true;
+  doorbell_.ring();
+}
+
+void Reporter::start() noexcept {
+  is_busy_ = true;
+  doorbell_.ring();
+}
+
+// A report that cannot be made must not end the process that it is about.
+void Reporter::run() noexcept {
+  while (!is_stopping_ || is_busy_) {
+    doorbell_.wait_unless([this] { return is_busy_ || is_stopping_; });
+    if (!is_busy_) continue;
     try {
-      own();
+      report_();
     } catch (const std::bad_alloc&) {
       static_cast<void>(std::fputs("hearth: there is no memory for a report\n", stderr));
     }
     is_busy_ = false;
-  };
-  is_busy_ = true;
-  try {
-    thread_ = std::jthread{[this, make, report] {
-      scheduler_.config().unpin_thread();
-      os::name_this_thread("hearth-report");
-      make(report);
-    }};
-  } catch (const std::exception&) {
-    make(report);
   }
 }
 
@@ -57,7 +63,10 @@ StallDetector::StallDetector(Scheduler& scheduler, Duration limit, Report report
       limit_{limit},
       report_{report ? std::move(report) : print_stall},
       reported_(scheduler.topology().seats()),
-      reporter_{scheduler},
+      reporter_{scheduler,
+                [this] {
+                  for (const WorkerId id : scheduler_.shared.built_seats()) examine(id);
+                }},
       chore_{scheduler.helper(), {[this] { return look(); }, limit / 4}} {}
 
 bool StallDetector::look() noexcept {
@@ -66,9 +75,7 @@ bool StallDetector::look() noexcept {
   for (const WorkerId id : seats) scheduler_.remote(id).demand_clock_read();
   if (!reporter_.is_busy() &&
       std::ranges::any_of(seats, [this](WorkerId id) { return has_new_stall(id); })) {
-    reporter_.start([this] {
-      for (const WorkerId id : scheduler_.shared.built_seats()) examine(id);
-    });
+    reporter_.start();
   }
   return true;
 }
@@ -104,15 +111,14 @@ void StallDetector::examine(WorkerId worker) {
 SignalResponder::SignalResponder(Scheduler& scheduler, int signal,
                                  std::function<std::string()> text)
     : signals_{catch_signal(signal)},
-      text_{std::move(text)},
-      reporter_{scheduler},
+      reporter_{scheduler, [text = std::move(text)] { print(text()); }},
       chore_{scheduler.helper(),
              {[this] { return respond(); }, tuning::long_holdup, nullptr, input_of(signals_)}} {}
 
 // A signal that comes during a report is answered after it.
 bool SignalResponder::respond() noexcept {
   if (reporter_.is_busy()) return true;
-  reporter_.start([this] { print(text_()); });
+  reporter_.start();
   return false;
 }
 

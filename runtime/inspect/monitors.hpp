@@ -9,24 +9,34 @@
 #include <thread>
 #include <vector>
 
+#include "os/doorbell.hpp"
 #include "sched/scheduler.hpp"
 
 namespace hearth::detail {
 
 // A report may wait for a stuck worker, the program's code or a full pipe, and the helper thread
-// must not. So each has a thread for as long as it takes.
+// must not. So it has a thread, which is started beforehand: the stall may be inside the loader, or
+// the process may have run out of threads.
 class Reporter {
  public:
-  explicit Reporter(const Scheduler& scheduler) noexcept : scheduler_{scheduler} {}
+  // Throws std::system_error.
+  Reporter(const Scheduler& scheduler, std::function<void()> report);
+  Reporter(const Reporter&) = delete;
+  Reporter& operator=(const Reporter&) = delete;
+  ~Reporter();
 
   [[nodiscard]] bool is_busy() const noexcept { return is_busy_; }
 
   // Not while it is busy.
-  void start(const std::function<void()>& report) noexcept;
+  void start() noexcept;
 
  private:
-  const Scheduler& scheduler_;
+  void run() noexcept;
+
+  std::function<void()> report_;
   std::atomic<bool> is_busy_{false};
+  std::atomic<bool> is_stopping_{false};
+  os::Doorbell doorbell_;
   std::jthread thread_;
 };
 
@@ -60,7 +70,6 @@ class SignalResponder {
   bool respond() noexcept;
 
   Signals signals_;
-  std::function<std::string()> text_;
   Reporter reporter_;
   os::Helper::Assignment chore_;
 };

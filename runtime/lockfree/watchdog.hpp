@@ -1,7 +1,7 @@
 // When the thread that calls spares must next look at the workers.
 //
 // A parked worker watches the busy ones. With none parked, a timer stands guard instead, and any
-// worker that is getting on puts it off. So that thread sleeps for as long as no worker is stuck.
+// worker that is getting on puts it off. So it does not ring for as long as no worker is stuck.
 //
 //   a worker:    arm() as it goes busy with none parked, and between fibers if is_due()
 //   the thread:  wake; begin_review(); review until no spare is needed; end_review(); then arm()

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <array>
-#include <future>
 
 #include "os/thread.hpp"
 
@@ -36,20 +35,10 @@ Helper::Assignment::~Assignment() {
 Helper::Helper(const std::function<void()>& settle)
     : set_{Fd::own(::epoll_create1(EPOLL_CLOEXEC))} {
   watch(alarm_.fd());
-  std::promise<void> settled;
-  const std::future<void> has_settled = settled.get_future();
-  try {
-    thread_ = std::thread{[this, &settle, settled = std::move(settled)]() mutable {
-      settle();
-      name_this_thread("hearth-helper");
-      ask_for_short_slices();
-      settled.set_value();
-      run();
-    }};
-  } catch (const std::system_error& error) {
-    fail(error.code().value(), "cannot start the helper thread");
-  }
-  has_settled.wait();
+  thread_ = start_thread("hearth-helper", settle, [this] {
+    ask_for_short_slices();
+    run();
+  });
 }
 
 Helper::~Helper() {
@@ -58,7 +47,6 @@ Helper::~Helper() {
     is_stopping_ = true;
   }
   alarm_.ring_now();
-  thread_.join();
 }
 
 void Helper::watch(int fd) const {

@@ -84,7 +84,7 @@ class Helper {
   Assignments assignments_;
   Instant attended_at_;
   bool is_stopping_ = false;
-  std::thread thread_;
+  std::jthread thread_;
 };
 
 }  // namespace hearth::detail::os

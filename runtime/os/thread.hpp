@@ -12,9 +12,12 @@
 #include <csignal>
 #include <cstdio>
 #include <cstring>
+#include <future>
 #include <string>
+#include <thread>
 
 #include "os/clock.hpp"
+#include "os/error.hpp"
 #include "os/fd.hpp"
 #include "os/mapping.hpp"
 
@@ -22,6 +25,24 @@ namespace hearth::detail::os {
 
 inline void name_this_thread(const std::string& name) noexcept {
   ::pthread_setname_np(::pthread_self(), name.c_str());
+}
+
+// Starts a thread that calls `settle` and then `run`, and returns between the two. Throws
+// std::system_error.
+template <class Settle, class Run>
+std::jthread start_thread(const std::string& name, const Settle& settle, Run run) try {
+  std::promise<void> settled;
+  const std::future<void> has_settled = settled.get_future();
+  std::jthread thread{[&, run, settled = std::move(settled)]() mutable {
+    settle();
+    name_this_thread(name);
+    settled.set_value();
+    run();
+  }};
+  has_settled.wait();
+  return thread;
+} catch (const std::system_error& error) {
+  fail(error.code().value(), "cannot start the thread " + name);
 }
 
 // By default the kernel may delay a futex or epoll timeout by 50 µs to batch it with others.

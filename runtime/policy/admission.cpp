@@ -7,16 +7,25 @@
 namespace hearth::detail::policy {
 
 using namespace std::chrono_literals;
+using namespace tuning::admission;
+
+namespace {
+
+double leeway(Priority priority) noexcept {
+  return std::array{1 + margin, 1.0, 1 - margin}[rank(priority)];
+}
+
+}  // namespace
 
 Verdict Gate::enter(const Arrival& arrival, Pass& pass) noexcept {
   advance(arrival.now);
   if (arrival.deadline <= s_.now) return Verdict::too_late;
   const bool is_busy = waits_too_long(arrival);
-  const bool is_full = in_flight() >= s_.limit * tuning::leeway[rank(arrival.priority)];
+  const bool is_full = in_flight() >= s_.limit * leeway(arrival.priority);
   // Tickets that never end could fill the limit, so now and then a request goes to find out.
   const Seconds gap = s_.now - s_.admitted_at;
-  if (is_busy || (is_full && gap < std::clamp<Seconds>(s_.inside, tuning::long_round, 1s))) {
-    s_.sheds_until = s_.now + tuning::overload_linger;
+  if (is_busy || (is_full && gap < std::clamp<Seconds>(s_.inside, straggler_wait, linger))) {
+    s_.sheds_until = s_.now + linger;
     return is_busy ? Verdict::workers_busy : Verdict::too_many;
   }
 
@@ -30,8 +39,8 @@ Verdict Gate::enter(const Arrival& arrival, Pass& pass) noexcept {
 
 void Gate::leave(const Pass& pass, Instant now) noexcept {
   const bool has_deadline = pass.deadline != never;
-  const Seconds budget = has_deadline ? pass.deadline - pass.admitted_at : tuning::default_budget;
-  const Seconds meant = has_deadline ? budget / 2 : tuning::default_aim;
+  const Seconds budget = has_deadline ? pass.deadline - pass.admitted_at : default_budget;
+  const Seconds meant = has_deadline ? budget / 2 : default_aim;
   const Seconds inside = std::clamp(now, pass.admitted_at + 1ns, pass.deadline) - pass.admitted_at;
   const Seconds latency = inside + pass.queued;
   if (pass.round == round_) {
@@ -46,11 +55,13 @@ void Gate::leave(const Pass& pass, Instant now) noexcept {
   ++s_.surge.left;
   const bool is_first = s_.inside == 0s;
   if (is_first) s_.surge.usual = inside;
-  s_.inside += (inside - s_.inside) / (is_first ? 1 : tuning::few_requests);
-  s_.used += ((latency / budget) - s_.used) / (is_first ? 1 : tuning::few_requests);
-  watch_latency(pass, s_.used * (budget / meant), is_first);
-  // A ticket that later ones have long overtaken is in no queue, so it stops counting.
-  if (pass.period == period_ && now - s_.aged_at >= patience(tuning::long_round)) {
+  s_.inside += (inside - s_.inside) / (is_first ? 1 : few);
+  watch_latency(pass, latency / budget, budget / meant);
+  // Tickets that later ones have long overtaken are in no queue, so they stop counting. While they
+  // go on leaving they may be in one, and those that overtake them may have no need of it.
+  if (pass.period != period_) {
+    s_.aged_at = now;
+  } else if (now - s_.aged_at >= patience(straggler_wait)) {
     s_.aged_at = now;
     s_.in_flight[++period_ % 2] = 0;
   }
@@ -58,34 +69,35 @@ void Gate::leave(const Pass& pass, Instant now) noexcept {
 
 // A time by which ordinary requests have ended, however slow the service is.
 Seconds Gate::patience(Seconds at_least) const noexcept {
-  return std::max(at_least, tuning::slowest_ordinary * s_.inside);
+  return std::max(at_least, slowest_ordinary * s_.inside);
 }
 
 bool Gate::waits_too_long(const Arrival& arrival) noexcept {
-  const Seconds queued = arrival.queued / tuning::leeway[rank(arrival.priority)];
+  const Seconds queued = arrival.queued / leeway(arrival.priority);
   if (arrival.deadline != never) {
     const Seconds budget = arrival.deadline - s_.now;
-    const Seconds spare = budget - (tuning::inside_weight * s_.inside);
-    return queued > std::max(spare / 2, tuning::harmless_wait * budget);
+    const Seconds spare = budget - (clear_rise * s_.inside);
+    return queued > std::max(spare / 2, budget / few);
   }
-  if (s_.now < s_.sheds_until) return queued > std::max<Seconds>(tuning::default_aim, s_.inside);
+  if (s_.now < s_.sheds_until) return queued > std::max<Seconds>(default_aim, s_.inside);
   // The waits in a burst rise until it has gone, so only the queue's length shows that it drains.
   // A wait through a stall shows nothing, since the queue had no chance to drain.
-  const Seconds longest = patience(tuning::default_budget / 2);
+  const Seconds longest = patience(default_budget / 2);
   const Seconds watched = std::min<Seconds>(queued, s_.now - s_.resumed_at);
   if (watched < longest / 2) s_.calm_queue = arrival.queue_length;
-  return watched > longest && arrival.queue_length > s_.calm_queue * 5 / 4;
+  return watched > longest && static_cast<double>(arrival.queue_length) >
+                                  (1 + margin) * static_cast<double>(s_.calm_queue);
 }
 
 void Gate::advance(Instant now) noexcept {
   // Callers read the clock before they take the lock, so it may seem to go back a little.
   const Seconds silence = now - s_.now;
-  if (silence < -1s || silence > patience(tuning::longest_silence)) {
+  if (silence < -linger || silence > patience(shelf_life)) {
     s_ = {};
     period_ += 2;
     ++round_;
   }
-  if (silence > patience(tuning::default_budget / 4)) s_.resumed_at = now;
+  if (silence > patience(straggler_wait)) s_.resumed_at = now;
   s_.now = now;
   if (now >= s_.sheds_until) s_.limit = none;
   if (s_.round.closed != never) review_round();
@@ -96,12 +108,12 @@ void Gate::advance(Instant now) noexcept {
 // It needs no slow request to end, which hardly any does while they all share a processor.
 void Gate::watch_arrivals(const Pass& pass, Seconds gap) noexcept {
   const bool is_told = pass.deadline != never;
-  const Seconds grace = is_told ? (pass.deadline - s_.now) / 3 : tuning::untold_grace;
+  const Seconds grace = is_told ? (pass.deadline - s_.now) / 3 : 2 * default_aim;
   s_.rate = (s_.rate * (1 - std::min(gap.count(), 1.0))) + 1;
   Surge& surge = s_.surge;
   const Seconds age = s_.now - surge.began;
   const double explained = std::max(surge.left, s_.rate * age.count());
-  const bool has_ebbed = gap > grace / 2 || surge.admitted + 2 < tuning::clear_rise * explained;
+  const bool has_ebbed = gap > grace / 2 || surge.admitted + 2 < clear_rise * explained;
   if (has_ebbed || s_.limit != none || (!is_told && s_.last.cost == none)) {
     surge = {.began = s_.now, .usual = s_.inside};
     return;
@@ -109,27 +121,32 @@ void Gate::watch_arrivals(const Pass& pass, Seconds gap) noexcept {
   surge.grace += grace;
   surge.peak = std::max(surge.peak, in_flight());
   const Seconds due = surge.grace / ++surge.admitted;
-  const bool was_quick = surge.usual > 0s && surge.usual < tuning::clear_rise * due;
+  const bool was_quick = surge.usual > 0s && surge.usual < clear_rise * due;
   const bool goes_on = age > std::max(due, 2 * surge.usual) && in_flight() >= surge.peak;
-  if (was_quick && goes_on && surge.admitted > 2 * (explained + tuning::few_requests)) {
+  if (was_quick && goes_on && surge.admitted > 2 * (explained + few)) {
     s_.last = {in_flight(), none};
-    begin_round(std::max(tuning::deep_cut * in_flight(), surge.left));
+    begin_round(std::max(in_flight() / slowest_ordinary, surge.left));
   }
 }
 
 // The other is that latency and the number in flight rise together. When a back end merely turns
 // slow, that number has stopped rising by the time that the first slow request ends.
-void Gate::watch_latency(const Pass& pass, double cost, bool is_first) noexcept {
-  const double calm = std::max(s_.calm_used, tuning::calm_share);
-  const bool has_risen = s_.used > (tuning::clear_rise * calm) + tuning::harmless_wait;
-  const double excess =
-      s_.limit == none ? in_flight() - (tuning::clear_growth * s_.calm_in_flight) : 0;
-  if (is_first || s_.used <= calm || (has_risen && excess <= 0)) {
-    s_.calm_used = s_.used;
+void Gate::watch_latency(const Pass& pass, double share, double cost_of_budget) noexcept {
+  // With no deadline the budget is a guess, and the slower requests may simply be over it.
+  const auto level = [&] { return pass.deadline != never ? s_.used.weighted() : s_.used.mean; };
+  const double calm = std::max(s_.calm_used, margin);
+  const bool is_first = s_.used.mean == 0;
+  const bool was_calm = is_first || level() <= calm;
+  s_.used.add(share, is_first ? 1 : few);
+  const double used = level();
+  const bool has_risen = used > (clear_rise * calm) + (1 / few);
+  const double excess = s_.limit == none ? in_flight() - ((1 + margin) * s_.calm_in_flight) : 0;
+  if (was_calm || (has_risen && excess <= 0)) {
+    s_.calm_used = was_calm && !is_first ? std::min(used, calm) : used;
     s_.calm_in_flight = in_flight();
   } else if (has_risen && excess > 2 * std::sqrt(in_flight())) {
     s_.last = {in_flight(), none};
-    begin_round(std::max(pass.in_flight / cost, tuning::few_share * in_flight()));
+    begin_round(std::max(pass.in_flight / (used * cost_of_budget), in_flight() / few));
   }
 }
 
@@ -141,14 +158,14 @@ void Gate::follow(Pass& pass) noexcept {
   round.in_flight += in_flight();
   round.has_deadlines |= pass.deadline != never;
   // Until some request has ended, only a deadline tells a stall from a service that is slow.
-  const Seconds untold = s_.inside > 0s ? patience(tuning::default_budget) : 1h;
+  const Seconds untold = s_.inside > 0s ? patience(default_budget) : Seconds{none};
   round.budget += pass.deadline != never ? pass.deadline - s_.now : untold;
 
   const Seconds span = s_.now - round.opened;
-  const bool is_long = span >= tuning::long_round || span * round.admitted >= round.budget;
-  const bool is_settled = span >= tuning::short_round && round.in_time + round.missed > 0;
-  if ((is_long && round.admitted >= std::min(tuning::few_requests, 2 * s_.limit)) ||
-      (is_settled && round.admitted >= std::min(tuning::round_requests, 4 * s_.limit)))
+  const bool is_long = span >= straggler_wait || span * round.admitted >= round.budget;
+  const bool is_settled = span >= margin * default_aim && round.in_time + round.missed > 0;
+  if ((is_long && round.admitted >= std::min(few, 2 * s_.limit)) ||
+      (is_settled && round.admitted >= slowest_ordinary * std::min(few, s_.limit)))
     round.closed = s_.now;
 }
 
@@ -157,18 +174,29 @@ void Gate::review_round() noexcept {
   const Round& round = s_.round;
   const Seconds waited = s_.now - round.closed;
   const double left = round.in_time + round.missed;
-  const bool is_answering = round.in_time > tuning::few_share * round.admitted;
+  const bool is_answering = round.in_time > round.admitted / few;
   const bool is_overdue = waited * round.admitted >= round.budget;
   const bool has_news = is_answering || is_overdue || round.missed > 0;
-  if (left < (1 - tuning::few_share) * round.admitted && !is_overdue &&
-      waited < patience(has_news ? tuning::long_round : tuning::longest_silence))
+  if (round.admitted - left > round.admitted / few && !is_overdue &&
+      waited < patience(has_news ? straggler_wait : shelf_life))
     return;
 
   // Misses multiply the cost, so they count for little if the others had room to spare.
   const double judged = is_overdue && round.has_deadlines ? round.admitted : left;
   const double cost = is_answering ? (round.cost / round.in_time) * (judged / round.in_time) : none;
-  const bool many_missed = !is_answering || judged - round.in_time >= tuning::few_share * judged;
+  const bool many_missed = !is_answering || judged - round.in_time >= judged / few;
   begin_round(has_news ? next_limit(cost, many_missed) : s_.limit);
+}
+
+// The most that chance makes of that many in flight, whose deviation is its square root.
+double Gate::Outcome::peak() const noexcept {
+  return ((1 + margin) * in_flight) + (3 * std::sqrt(in_flight));
+}
+
+// With a queue, the cost would have fallen in proportion. A third of that much shows one.
+bool Gate::Outcome::is_no_quicker(const Outcome& before) const noexcept {
+  const double change = in_flight / before.in_flight;
+  return change <= 1 - margin && cost > before.cost * std::cbrt(change);
 }
 
 // By Little's law, the time spent in a queue is in proportion to the number in flight.
@@ -177,15 +205,16 @@ double Gate::next_limit(double cost, bool many_missed) noexcept {
   const bool is_told = s_.round.has_deadlines;
   Outcome last = std::exchange(s_.last, {crowd, cost});
   const bool holds = s_.now < s_.next_trial || (is_told && s_.step > 0 && s_.limit != none);
-  s_.own = holds ? std::min(s_.own, tuning::clear_rise * cost) : 0;
-  const double aim = std::max(1.0, s_.own * tuning::own_stretch[is_told ? 0 : 1]);
+  s_.own = holds ? std::min(s_.own, clear_rise * cost) : 0;
+  // Requests may take a little more than their own time, or twice it if no deadline is near.
+  const double aim = std::max(1.0, s_.own * (is_told ? 1 + (1 / few) : 2));
   const double room = aim / cost;
   if (s_.limit == none && (!many_missed || room >= 1)) {
     s_.unlimited = s_.last;
     return none;
   }
   // While more in flight cost nothing more, the steps lengthen. Little room may be only luck.
-  s_.step = s_.own > 0 && cost < (s_.own + aim) / 2 ? (2 * s_.step) + tuning::first_step : 0;
+  s_.step = s_.own > 0 && cost < (s_.own + aim) / 2 ? (2 * s_.step) + (1 / few / 2) : 0;
 
   // A lower limit that did not lower the cost shows that the time is the requests' own. Rounds that
   // missed have no cost to compare, so the one before the limit serves too, but only once.
@@ -194,15 +223,16 @@ double Gate::next_limit(double cost, bool many_missed) noexcept {
   if (was_needless ||
       (room < 1 && cost != none && (s_.limit <= 2 || s_.last.is_no_quicker(last)))) {
     s_.own = is_told || last.cost == none ? std::min(cost, last.cost) : std::max(cost, last.cost);
-    const Duration rounds = tuning::rounds_between_trials * (s_.now - s_.round.opened);
-    s_.next_trial = s_.now + std::max(tuning::between_trials, rounds);
+    const Seconds hold =
+        std::max<Seconds>(shelf_life, slowest_ordinary * (s_.now - s_.round.opened));
+    s_.next_trial = s_.now + std::chrono::ceil<Duration>(hold);
     return was_needless ? last.peak() : std::max(std::min(last.in_flight, 2 * crowd), 2.0) + 1;
   }
   if (room >= 1) {
-    const double growth = std::max({std::sqrt(room), room / tuning::clear_rise, 1 + s_.step});
+    const double growth = std::max({std::sqrt(room), room / clear_rise, 1 + s_.step});
     // Slow requests go on filling a new limit after the round has closed.
-    const double most_met = std::max(s_.last.peak(), tuning::clear_growth * in_flight());
-    return std::min(growth * std::min(s_.limit, most_met), s_.limit / tuning::deep_cut);
+    const double most_met = std::max(s_.last.peak(), (1 + margin) * in_flight());
+    return std::min(growth * std::min(s_.limit, most_met), slowest_ordinary * s_.limit);
   }
   return lower_limit(last, room, many_missed);
 }
@@ -211,16 +241,16 @@ double Gate::lower_limit(const Outcome& last, double room, bool many_missed) noe
   const double crowd = s_.last.in_flight;
   const double cost = s_.last.cost;
   // A small cut proves nothing, so it is judged together with the next.
-  const bool was_small = crowd > tuning::telling_cut * last.in_flight && crowd <= last.in_flight;
-  if (was_small && cost < tuning::cost_noise * last.cost) s_.last = last;
+  const bool was_small = crowd > (1 - margin) * last.in_flight && crowd <= last.in_flight;
+  if (was_small && cost < (1 + (1 / few)) * last.cost) s_.last = last;
   // Requests that give up at their deadline hide how long the queue is, so misses get a deep cut.
-  const double deepest = room < tuning::few_share ? tuning::deep_cut : tuning::usual_cut;
+  const double deepest = room < 1 / few ? 1 / slowest_ordinary : 0.5;
   const double cut = std::max(many_missed ? 1 / cost : room, deepest);
-  return cut * (s_.limit < tuning::clear_rise * crowd ? s_.limit : crowd);
+  return cut * (s_.limit < clear_rise * crowd ? s_.limit : crowd);
 }
 
 void Gate::begin_round(double limit) noexcept {
-  if (s_.limit == none && limit != none) s_.sheds_until = s_.now + tuning::overload_linger;
+  if (s_.limit == none && limit != none) s_.sheds_until = s_.now + linger;
   s_.limit = std::max(limit, 1.0);
   s_.round = {};
   ++round_;

@@ -11,7 +11,6 @@
 #pragma once
 
 #include <array>
-#include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <hearth/admission.hpp>
@@ -57,15 +56,21 @@ class Gate {
 
   // How a round fared. A cost of 1 means that its requests ended just when they were meant to.
   struct Outcome {
-    [[nodiscard]] double peak() const noexcept {
-      return (tuning::clear_growth * in_flight) + (3 * std::sqrt(in_flight));
-    }
-    [[nodiscard]] bool is_no_quicker(const Outcome& before) const noexcept {
-      const double change = in_flight / before.in_flight;
-      return change <= tuning::telling_cut && cost > before.cost * std::cbrt(change);
-    }
+    [[nodiscard]] double peak() const noexcept;
+    [[nodiscard]] bool is_no_quicker(const Outcome& before) const noexcept;
 
     double in_flight = 1, cost = none;
+  };
+
+  struct Average {
+    void add(double sample, double memory) noexcept {
+      mean += (sample - mean) / memory;
+      mean_square += ((sample * sample) - mean_square) / memory;
+    }
+    // Each sample counts by its size, so requests that end at once do not hide a queue.
+    [[nodiscard]] double weighted() const noexcept { return mean_square / mean; }
+
+    double mean = 0, mean_square = 0;
   };
 
   // A time in which far more were admitted than left, or than usually come.
@@ -84,7 +89,7 @@ class Gate {
     std::size_t calm_queue = 0;           // the run queue's length when its wait was last short
     double rate = 0;                      // of admissions, over about a second
     Seconds inside{};                     // for which the latest tickets were held
-    double used = 0;                      // the share of their budgets that they took
+    Average used;                         // the share of their budgets that they took
     double calm_used = 0, calm_in_flight = 0;  // before that began to rise
     double limit = none;
     Surge surge;
@@ -99,7 +104,7 @@ class Gate {
   [[nodiscard]] bool waits_too_long(const Arrival& arrival) noexcept;
   void advance(Instant now) noexcept;
   void watch_arrivals(const Pass& pass, Seconds gap) noexcept;
-  void watch_latency(const Pass& pass, double cost, bool is_first) noexcept;
+  void watch_latency(const Pass& pass, double share, double cost_of_budget) noexcept;
   void follow(Pass& pass) noexcept;
   void review_round() noexcept;
   [[nodiscard]] double next_limit(double cost, bool many_missed) noexcept;

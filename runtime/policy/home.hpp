@@ -28,7 +28,7 @@ inline Route route_visit(WorkerId home, Distance away, Duration stake,
 
 // Whether a home follows a visit that another worker has run.
 constexpr bool home_moves(Load from, Load to, Distance away) noexcept {
-  return away > Distance::core && from > 2 * to;
+  return away > Distance::core && from >= tuning::light_load && from > 2 * to;
 }
 
 }  // namespace hearth::detail::policy

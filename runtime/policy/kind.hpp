@@ -35,7 +35,7 @@ class KindRecord {
     // One member that was interrupted must not get the runs of all the next ones timed. `skynet`.
     heritage_ = was_brief ? FiberRecord{} : record;
     heritage_.forget_moves();
-    heritage_.borrow(lives_.bounded_estimate(), tuning::long_memory);
+    heritage_.borrow(lives_.estimate(), tuning::long_memory);
   }
 
   // Returns whether the new member now has a move cost. Brief kinds have nothing to pass on.

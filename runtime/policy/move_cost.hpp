@@ -42,12 +42,10 @@ class MoveCost {
   // How long the work takes when it does not follow a move.
   [[nodiscard]] Duration warm() const noexcept { return warm_; }
 
-  // Within the LLC. It is nothing until there has been a move, so that there will be one.
-  [[nodiscard]] Duration estimate() const noexcept { return excess_; }
-
-  // For work that differs from one time to the next, of which the larger is likelier to be stolen.
-  [[nodiscard]] Duration bounded_estimate() const noexcept {
-    return std::min(estimate(), tuning::dearest_move * warm());
+  // Within the LLC. It is nothing until there has been a move, so that there will be one. It is
+  // bounded, since a figure that chance has made too high prevents the moves that would correct it.
+  [[nodiscard]] Duration estimate() const noexcept {
+    return std::min<Duration>(excess_, tuning::dearest_move * warm());
   }
 
   // Averaging the excess of the moved work, and not that work itself, keeps it true when the work
@@ -58,8 +56,8 @@ class MoveCost {
     } else if (warm_ != Span::zero()) {
       const Duration excess = (length - warm_) * 4 / tuning::move_quarters[index(moved)];
       const Duration sample = without_outlier(excess, warm_ + excess_);
-      excess_ = to_span(excess_ +
-                        ((std::min(sample, tuning::longest_refill) - excess_) / tuning::memory));
+      const Duration error = std::min(sample, tuning::longest_refill) - excess_;
+      excess_ = to_span(excess_ + (2 * error / tuning::memory));  // each sample costs a move
     }
   }
 

@@ -16,7 +16,8 @@ struct Run {
   Duration waited{};  // runnable before it
   Duration absent{};  // blocked before that
   Distance moved = Distance::same;
-  Duration visiting{};  // the part spent on homes' data, which does not move with the fiber
+  Duration
+      errands{};  // the part spent on homes' data or on wakes, which tells nothing of its own data
 };
 
 class FiberRecord {
@@ -33,7 +34,7 @@ class FiberRecord {
   [[nodiscard]] Duration move_cost() const noexcept {
     return std::max<Duration>(moves_.estimate(), borrowed_);
   }
-  [[nodiscard]] Duration own_move_cost() const noexcept { return moves_.bounded_estimate(); }
+  [[nodiscard]] Duration own_move_cost() const noexcept { return moves_.estimate(); }
 
   // The wait for its warm worker that a move would be worth.
   [[nodiscard]] Duration patience() const noexcept { return tuning::move_weight * move_cost(); }
@@ -63,12 +64,14 @@ class FiberRecord {
   }
 
   void note_run(const Run& run) noexcept {
+    // The first run builds the fiber's state, and would pass for a warm one.
+    if (run_ != Span::zero()) moves_.note(run.length - run.errands, run.moved);
     run_ = blend_length(run_, run.length);
-    moves_.note(run.length - run.visiting, run.moved);
     demand_ = blend(demand_, run.length + run.waited);
     cycle_ = blend(cycle_, run.length + run.waited + run.absent);
     load_ = static_cast<std::uint16_t>(load_of(demand_, cycle_));
-    if (borrowed_runs_ != 0 && --borrowed_runs_ == 0) borrowed_ = {};
+    if (borrowed_runs_ == 1) borrowed_ = {};
+    if (borrowed_runs_ != 0) --borrowed_runs_;
   }
 
  private:

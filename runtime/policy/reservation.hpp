@@ -14,10 +14,6 @@ namespace hearth::detail::policy {
 // Tells fibers apart. It is only ever compared.
 enum class FiberKey : std::uintptr_t { none };
 
-inline FiberKey key_of(const void* owner) noexcept {
-  return FiberKey{reinterpret_cast<std::uintptr_t>(owner)};
-}
-
 struct Reservation {
   [[nodiscard]] bool holds(Instant now) const noexcept { return now < until; }
 

@@ -28,6 +28,7 @@ inline constexpr auto rule_names = std::to_array<std::string_view>(
      "clock_skipping", "batch_sends", "batch_wakes", "spares"});
 
 static_assert(rule_names.size() == static_cast<std::size_t>(Rule::spares) + 1);
+static_assert(rule_names.size() <= 8 * sizeof(Policy::rules_off));
 
 constexpr bool has(const Policy& policy, Rule rule) noexcept {
   return (policy.rules_off & (1U << static_cast<unsigned>(rule))) == 0;

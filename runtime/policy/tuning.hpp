@@ -37,8 +37,8 @@ inline constexpr Duration short_sleep = 500us;  // longer ones halve the average
 // A sample counts for at most this many times the average, plus a wake, since the kernel or the
 // hypervisor may have had the CPU.
 inline constexpr int outlier_factor = 4;
-// Moving a kind of fiber or a home costs at most this many times its work. `fan-out`.
-inline constexpr int dearest_move = 8;
+// A move costs at most this many times the work when it is warm. `fan-out`.
+inline constexpr int dearest_move = 16;
 // A worker has a visit timed once in this much visiting, at the price of two cache misses.
 inline constexpr Duration visit_sample_spacing = 16us;
 
@@ -155,48 +155,28 @@ inline constexpr Duration trim_period = 1s;        // memory unneeded for this l
 
 // --- Admission, chosen on the shapes in tests/support/overload.hpp ---
 
-// Each priority's share of the limit and of the allowed wait, from high to background. The load
-// then settles where only the lowest is refused.
-inline constexpr std::array leeway{1.25, 1.0, 0.75};
-// A request with no deadline has this budget, so overload begins at half of it. A shorter one would
-// refuse bursts that nobody minds. Under overload, such requests are meant to end in `default_aim`.
-inline constexpr Duration default_budget = 1s;
-inline constexpr Duration default_aim = 50ms;
-// The time inside counts extra against a budget, since it may hold more turns of the run queue.
-inline constexpr double inside_weight = 1.5;
-// Shares of a budget: a wait that is always allowed, and a latency that is no sign of a queue.
-inline constexpr double harmless_wait = 0.125;
-inline constexpr double calm_share = 0.25;
-// A leap in arrivals may go on for a third of their budget, or for this long with no deadline.
-inline constexpr Duration untold_grace = 2 * default_aim;
-// Ratios that chance seldom gives: of two counts, of two times or rates, and of two costs.
-inline constexpr double clear_growth = 1.25;
-inline constexpr double clear_rise = 1.5;
-inline constexpr double cost_noise = 1.1;
-inline constexpr double slowest_ordinary = 4;  // times the usual time inside
-inline constexpr double few_share = 0.125;     // of requests. So few may be strays
-// A round follows this many requests, or a few times a small limit, admitted over at least this
-// time. Fewer would be noise.
-inline constexpr double round_requests = 32;
-inline constexpr Duration short_round = 20ms;
-// After this time it makes do with a few, or a service with few requests would react too slowly.
-inline constexpr Duration long_round = 250ms;
-inline constexpr double few_requests = 8;
-// The least that a round leaves of the limit, as a rule and when far from the aim. Only a cut to
-// `telling_cut` or less shows whether there is a queue.
-inline constexpr double usual_cut = 0.5;
-inline constexpr double deep_cut = 0.25;
-inline constexpr double telling_cut = 0.75;
-// A finding that there is none holds for at least both of these, since each trial refuses a few.
-inline constexpr Duration between_trials = 2s;
-inline constexpr int rounds_between_trials = 4;
-// Meanwhile the limit grows by doubling steps, and requests may take so many times their own time:
-// a little more with a deadline, and enough to cover their spread with none.
-inline constexpr double first_step = 0.05;
-inline constexpr std::array own_stretch{1.2, 2.0};
-// The limit goes when nothing has been refused for this long, so it outlasts a lull in a surge.
-inline constexpr Duration overload_linger = 1s;
-// A round waits no longer for its requests, and a longer silence clears all that is known.
-inline constexpr Duration longest_silence = 2s;
+namespace admission {
 
+// A request with no deadline has this budget, so overload begins at half of it. A shorter one would
+// refuse bursts that nobody minds.
+inline constexpr Duration default_budget = 1s;
+// Under overload, such a request is meant to end in this time, which most clients will wait for.
+inline constexpr Duration default_aim = 50ms;
+// An average, or a round that has run out of time, needs this many requests, and one part in this
+// many is too little to matter. Fewer would be noise, and more would be slow to react.
+inline constexpr double few = 8;
+// Counts that differ by less than this share may differ by chance. Priorities are this far apart,
+// so that the load settles where only the lowest is refused.
+inline constexpr double margin = 0.25;
+inline constexpr double clear_rise = 1.5;  // a ratio of two times or rates that chance seldom gives
+// Ordinary requests end within this many times the usual time. Each wait below is at least that.
+inline constexpr double slowest_ordinary = 4;
+// How long to wait for requests that may never end. A longer wait would delay the news of a stall.
+inline constexpr Duration straggler_wait = 250ms;
+// How long a refusal or a rate of arrivals is remembered. It outlasts a lull in a surge.
+inline constexpr Duration linger = 1s;
+// How long what is known holds with no news. Less would repeat trials, which each refuse a few.
+inline constexpr Duration shelf_life = 2s;
+
+}  // namespace admission
 }  // namespace hearth::detail::tuning

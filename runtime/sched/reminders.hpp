@@ -1,4 +1,4 @@
-// Things for the monitor thread to do, should a fiber not have run by some time. Unlike a timer,
+// Things for the helper thread to do, should a fiber not have run by some time. Unlike a timer,
 // one needs no worker.
 #pragma once
 

@@ -128,11 +128,15 @@ void Scheduler::run_thread(WorkerId id, std::promise<void> ready) noexcept {
   Worker{*this, id}.run();
 }
 
+// A new thread may have to wait for the loader's lock, which the stuck fiber may hold.
 bool Scheduler::start_spare(WorkerId id) noexcept {
   std::thread& thread = threads_[index(id)];
   try {
     if (index(id) == shared.seats_built()) shared.add_remote(id);
-    if (!thread.joinable()) start_thread(id).get();
+    if (!thread.joinable()) newest_spare_ = start_thread(id);
+    if (index(id) + 1 < shared.seats_built() || !newest_spare_.valid()) return true;
+    if (newest_spare_.wait_for(tuning::tick) != std::future_status::ready) return false;
+    newest_spare_.get();
     return true;
   } catch (const std::exception&) {
     if (!thread.joinable()) return false;
@@ -198,6 +202,7 @@ bool Scheduler::drain(Instant until) noexcept {
 
 void Scheduler::stop() noexcept {
   chores_.clear();
+  if (newest_spare_.valid()) newest_spare_.wait();
   shared.stop();
   if (!may_begin_.try_wait()) may_begin_.count_down();  // the constructor has failed
   for (std::thread& thread : threads_) {

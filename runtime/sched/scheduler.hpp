@@ -94,7 +94,7 @@ class Scheduler {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped 
   // Places a new or a woken fiber, from a thread that is not one of the workers.
   void place_from_outside(Fiber& fiber) noexcept;
 
-  // Has the monitor act on it after `span`, unless it is cancelled through reminders().
+  // Has the helper thread act on it after `span`, unless it is cancelled through reminders().
   void remind(Reminder& reminder, Duration span) noexcept;
   Reminders& reminders() noexcept { return reminders_; }
 
@@ -190,6 +190,7 @@ class Scheduler {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped 
   std::latch may_begin_{1};
   std::atomic<unsigned> threads_started_{0};
   std::vector<std::thread> threads_;
+  std::future<void> newest_spare_;  // valid until its thread is known to be ready
   core::Spares<LiveHost> spares_{shared};
   os::Helper helper_{config_.settle_helper};
   std::list<os::Helper::Assignment> chores_;

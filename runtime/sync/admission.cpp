@@ -45,7 +45,7 @@ struct Admission::State {
     };
     const detail::Instant now = detail::current_time();
     const bool is_recent =
-        std::chrono::abs(now - entered_at.load()) < detail::tuning::overload_linger;
+        std::chrono::abs(now - entered_at.load()) < detail::tuning::admission::linger;
     const std::uint64_t ended = left;  // first, so that it is no more than were admitted
     AdmissionStats all{.is_overloaded = is_recent && now < sheds_until.load(),
                        .queueing_delay = detail::policy::Seconds{is_recent ? wait.load() : 0},

@@ -43,6 +43,7 @@ struct Shape {
   bool aborts = false;  // at the deadline, so that the work done is wasted
   unsigned passes = 1;  // through the queue. Many of them are like sharing a processor
   double held = 0;      // the share of requests that need no server, and keep their ticket for 5 s
+  double cached = 0;    // the share that need no server, and end at once
   double lost = 0;      // the share that never get an answer, and end at their deadline
 };
 
@@ -126,7 +127,8 @@ class Model {
 
   static std::size_t tick_of(double time) { return static_cast<std::size_t>(time / tick); }
   static detail::Duration span(double time) { return detail::Duration{std::llround(time * 1e9)}; }
-  static detail::Instant instant(double time) { return detail::Instant{span(time)}; }
+  // A real clock does not begin at zero.
+  static detail::Instant instant(double time) { return detail::Instant{span(86'400 + time)}; }
 
   // The standard distributions differ between libraries.
   double uniform() { return static_cast<double>(random_() >> 11U) * 0x1p-53; }
@@ -172,10 +174,11 @@ class Model {
     if (is_held) drawn.budget = 30;
     if (shape_.limit != Shape::Limit::workers && !enter(drawn, 0)) return;
     const auto request = std::make_shared<Request>(drawn);
-    if (is_held || kind < shape_.lost) {
+    const bool is_cached = kind < shape_.cached;
+    if (is_held || is_cached || kind < shape_.lost) {
+      const double stay = is_cached ? 1e-4 : drawn.budget + 1e-6;
       request->work = 0;
-      events_.emplace(now_ + (is_held ? 5 : drawn.budget + 1e-6),
-                      [this, request] { leave(*request); });
+      events_.emplace(now_ + (is_held ? 5 : stay), [this, request] { leave(*request); });
       return;
     }
     if (shape_.aborts)
@@ -264,6 +267,7 @@ inline std::vector<Shape> limited_shapes() {
       {.name = "mix", .servers = 4, .time = 5e-3, .spread = mixed, .aborts = true},
       {.name = "two_deadlines", .servers = 8, .spread = mixed, .long_deadline = 1, .aborts = true},
       {.name = "long_polls", .servers = 8, .aborts = true, .held = 0.02},
+      {.name = "some_cached", .servers = 8, .aborts = true, .cached = 0.1},
       {.name = "tight", .servers = 40, .time = 0.06, .aborts = true},
       {.name = "untold_cpu",
        .limit = workers,

@@ -77,6 +77,22 @@ TEST(Gates, FiftyThousandRequestsASecondAreServedInTime) {
   EXPECT_GT((Model{shape, {{0.1, 0.5}}, 1}.run({0.5, 2}).goodput), 0.9);
 }
 
+TEST(Gates, RequestsThatEndAtOnceDoNotHideAQueue) {
+  for (const double deadline : {0.1, 5.0}) {
+    for (const double cached : {0.02, 0.1}) {
+      for (unsigned seed = 0; seed < 4; ++seed) {
+        const Shape shape{.servers = 8,
+                          .time = 0.02,
+                          .deadline = deadline,
+                          .aborts = seed % 2 == 0,
+                          .cached = cached};
+        Model model{shape, {{2, 0.5}, {6 * deadline, 4}}, seed};
+        EXPECT_GT(model.run({10, 4}).goodput, 0.85) << deadline << ' ' << cached << ' ' << seed;
+      }
+    }
+  }
+}
+
 TEST(Gates, ABurstThatDrainsIsNotRefused) {
   for (const Shape::Limit limit : {workers, back_end}) {
     for (const bool tells : {true, false}) {
@@ -111,6 +127,12 @@ TEST(Gates, AQueueThatWaitedThroughAStallIsRefusedOnlyIfItGoesOnGrowing) {
 TEST(Gates, ABurstAfterALullIsNotRefused) {
   const Shape shape{.limit = nothing, .servers = 1};
   EXPECT_EQ((Model{shape, {{2, 0.1}, {0.002, 1000}, {1, 0.1}}, 7}.between(0, 3).refused), 0);
+}
+
+TEST(Gates, ClientsThatAllBeginAtOnceAreNotRefused) {
+  const Shape shape{.servers = 4, .time = 200e-6, .spread = exponential, .deadline = 10};
+  Model model{shape, {{.length = 0.001, .clients = 1}}, 7};
+  EXPECT_EQ(model.run({.length = 1, .clients = 64}).refused, 0);
 }
 
 TEST(Gates, ALongDeadlineIsHonoured) {

@@ -63,9 +63,10 @@ TEST_F(Follower, AsksSeldomAndStaysUnlessItsPacketsArriveOnASharedCpu) {
 TEST_F(Follower, MovesOnceStayingApartHasCostAsMuchAsTheMove) {
   share_cpu_of(1);
   machine[0].running()->record = trained({.move_cost = 95us});
-  for (unsigned look = 0; look < 101; ++look)
+  for (unsigned look = 0; look < 101; ++look) {
     EXPECT_EQ(machine[0].follow_packets(w(look % 2)), no_worker)
         << "its packets have no one source";
+  }
   int looks = 1;
   while (machine[0].follow_packets(w(1)) == no_worker && looks < 100) ++looks;
   EXPECT_EQ(looks, 100us / (tuning::follow_period * tuning::crossing));

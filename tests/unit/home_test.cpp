@@ -51,7 +51,7 @@ TEST_F(HomeLearning, FollowsItsDataWhenThatChanges) {
 
 TEST_F(HomeLearning, StopsGatheringVisitsThatHaveGrownTinyThoughNoneMoves) {
   stake_after(4us, 16us);
-  for (int i = 0; i < 200'000; ++i) visit(0, 100ns);
+  for (int i = 0; i < 400'000; ++i) visit(0, tuning::hop / tuning::dearest_move / 2);
   EXPECT_FALSE(home.gathers());
 }
 
@@ -84,7 +84,7 @@ TEST(Routing, GoesHomeUnlessTheVisitorHasMoreToLoseOrSharesTheCache) {
 TEST(Visitor, ThatDoesNothingElseSoonHasNothingToLose) {
   FiberRecord record = trained({.move_cost = 40us});
   ASSERT_GT(record.own_move_cost(), 30us);
-  for (int i = 0; i < 50; ++i) record.note_run({.length = 50us, .visiting = 50us});
+  for (int i = 0; i < 50; ++i) record.note_run({.length = 50us, .errands = 50us});
   EXPECT_LT(record.own_move_cost(), 1us);
   for (int i = 0; i < 8; ++i) record.note_run({.length = 10us});
   EXPECT_GT(record.own_move_cost(), 30us) << "once it uses its own state again";
