@@ -49,10 +49,10 @@ Command::Command(std::string role, const std::string& line, const serve::Cpus& c
 
 std::optional<Ending> Command::wait(Instant time, const Interrupt& interrupt) {
   if (ending_ || !interrupt.wait(time, supervisor_.socket())) return ending_;
-  const std::optional<Ending> ending = receive<Ending>(supervisor_.socket());
-  if (!ending) throw failure("has lost its supervisor");
-  if (ending->has_lost_output) throw failure("printed more than a temporary file had room for");
-  return ending_ = ending;
+  ending_ = receive<Ending>(supervisor_.socket());
+  if (!ending_) throw failure("has lost its supervisor");
+  if (ending_->has_lost_output) throw failure("printed more than a temporary file had room for");
+  return ending_;
 }
 
 // After the ending, only the end of the stream is left to read.
