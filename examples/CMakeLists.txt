@@ -35,6 +35,12 @@ function(generated_library target dependency)
 endfunction()
 add_custom_target(generated_sources)
 
+add_executable(threaded_echo threaded_echo.cpp common/command_line.cpp)  # it does not link hearth
+target_include_directories(threaded_echo PRIVATE .)
+target_compile_features(threaded_echo PRIVATE cxx_std_20)
+target_link_libraries(threaded_echo PRIVATE Threads::Threads)
+hearth_warnings(threaded_echo)
+
 hearth_program(first first.cpp)
 hearth_program(tally tutorial/tally.cpp)
 hearth_program(tally_test tutorial/tally_test.cpp)
@@ -87,23 +93,27 @@ if(found)
   target_link_libraries(curl_recipe PRIVATE PkgConfig::curl)
 endif()
 
-example_needs(grpc "the gRPC recipe" grpc++>=1.39 protobuf)
+example_needs(grpc "the gRPC example" grpc++>=1.51 protobuf)
 find_program(PROTOC protoc)
 find_program(GRPC_PLUGIN grpc_cpp_plugin)
 if(HEARTH_SANITIZE)
-  message(STATUS "Skipping the gRPC recipe: gRPC's types change under a sanitizer")
+  message(STATUS "Skipping the gRPC example: gRPC's types change under a sanitizer")
 elseif(found AND PROTOC AND GRPC_PLUGIN)
   set(outputs "${generated}/relay.pb.cc" "${generated}/relay.grpc.pb.cc")
-  add_custom_command(OUTPUT ${outputs} DEPENDS recipes/relay.proto
-    COMMAND "${PROTOC}" "-I${CMAKE_CURRENT_SOURCE_DIR}/recipes" "--cpp_out=${generated}"
+  add_custom_command(OUTPUT ${outputs} DEPENDS grpc/relay.proto
+    COMMAND "${PROTOC}" "-I${CMAKE_CURRENT_SOURCE_DIR}/grpc" "--cpp_out=${generated}"
             "--grpc_out=${generated}" "--plugin=protoc-gen-grpc=${GRPC_PLUGIN}" relay.proto)
   add_custom_target(grpc_sources DEPENDS ${outputs})
   add_dependencies(generated_sources grpc_sources)
   generated_library(relay_generated PkgConfig::grpc ${outputs})
   add_dependencies(relay_generated grpc_sources)
-  target_compile_options(relay_generated PUBLIC -O0)  # nothing here is measured
-  hearth_program(grpc_recipe recipes/grpc.cpp)
-  target_link_libraries(grpc_recipe PRIVATE relay_generated)
+  target_compile_definitions(relay_generated PUBLIC NDEBUG)  # Abseil's headers must match its library
+  hearth_example(grpc_relay grpc/relay.cpp)
+  hearth_example(grpc_without_fibers grpc/without_fibers.cpp)
+  foreach(program grpc_relay grpc_without_fibers)
+    target_link_libraries(${program} PRIVATE relay_generated)
+  endforeach()
+  target_link_libraries(grpc_relay PRIVATE hearth::threads)  # gRPC's own threads then share the workers
 elseif(found)
-  message(STATUS "Skipping the gRPC recipe, for want of protoc and grpc_cpp_plugin")
+  message(STATUS "Skipping the gRPC example, for want of protoc and grpc_cpp_plugin")
 endif()

@@ -7,7 +7,7 @@ add_library(hearth
   io/descriptor.cpp io/error.cpp io/file.cpp io/handle.cpp io/provenance.cpp
   io/readiness.cpp io/signals.cpp io/slow_close.cpp io/stream.cpp io/transfer.cpp
   io/backend/backend.cpp io/backend/edge_table.cpp io/backend/edges.cpp io/backend/ring.cpp
-  io/server/idle_handlers.cpp io/server/server.cpp
+  io/server/failure.cpp io/server/idle_handlers.cpp io/server/server.cpp
   io/socket/accept.cpp io/socket/address.cpp io/socket/closed_addresses.cpp io/socket/connect.cpp
   io/socket/resolve.cpp io/socket/socket.cpp io/socket/tcp.cpp io/socket/udp.cpp io/socket/unix.cpp
   observe/counters.cpp observe/metrics.cpp observe/prometheus.cpp observe/trace.cpp

@@ -19,7 +19,7 @@ packages_for() {
     ports)
       echo libssl-dev libhiredis-dev libthrift-dev thrift-compiler libcurl4-openssl-dev \
         libgrpc++-dev libprotobuf-dev protobuf-compiler-grpc libpq-dev libmemcached-dev libcpp-httplib-dev \
-        python3-thrift redis-tools curl wrk openssl
+        python3-thrift python3-grpcio python3-protobuf redis-tools curl wrk openssl
       ;;
     cross) echo g++-aarch64-linux-gnu qemu-user ;;
     aarch64)

@@ -21,7 +21,7 @@ EXEMPT = {
     # The model checker allocates inside the protocols' noexcept functions.
     "/model_tests.dir/": ["bugprone-exception-escape"],
     # Abseil declares a SpinLock that it does not define.
-    "/grpc_recipe.dir/": ["bugprone-forward-declaration-namespace"],
+    "/grpc_": ["bugprone-forward-declaration-namespace"],
 }
 
 

@@ -3,18 +3,20 @@
 conda_packages_for() {
   case $1 in
     oldest) echo gxx_linux-64=11.1 cmake=3.21 libhwloc=2.5 liburing=2.5 boost-cpp=1.74 gtest=1.11 gmock=1.11 ;;
-    newest) echo gxx_linux-64=16 cmake=4.4 libhwloc=2.15 liburing=2.14 libboost-devel=1.91 gtest=1.18 ;;
+    newest) echo gxx_linux-64=16 cmake=4.4 libhwloc=2.15 liburing=2.14 libboost-devel=1.91 gtest=1.18 libgrpc=1.83 ;;
   esac
 }
 
 # usage: short_run NAME CMAKE_ARGUMENT...
 short_run() {
   echo "--- $1 (at $SECONDS s)"
-  configure "$@" -DCMAKE_BUILD_TYPE=None -DHEARTH_WERROR=ON -DHEARTH_BUILD_BENCH=OFF -DHEARTH_BUILD_EXAMPLES=OFF
-  build "$1" --target hearth-run interop_tests asio_tests
+  local program programs=(interop_tests asio_tests) examples=OFF
+  # The tests of gRPC take the example's generated code.
+  if [[ $(conda_packages_for "$1") == *libgrpc* ]]; then programs+=(grpc_tests) examples=ON; fi
+  configure "$@" -DCMAKE_BUILD_TYPE=None -DHEARTH_WERROR=ON -DHEARTH_BUILD_BENCH=OFF -DHEARTH_BUILD_EXAMPLES=$examples
+  build "$1" --target hearth-run "${programs[@]}"
   [[ -z ${only_build:-} ]] || return 0
-  local program
-  for program in interop_tests asio_tests; do timeout 300 "build/$1/bin/$program" --gtest_brief=1; done
+  for program in "${programs[@]}"; do timeout 300 "build/$1/bin/$program" --gtest_brief=1; done
 }
 
 # clang with libc++, for which GoogleTest has to be built anew.
@@ -40,9 +42,11 @@ borrow_zydis() {
 with_conda() (
   local prefix=$PWD/build/conda/$1 packages
   read -ra packages <<<"$(conda_packages_for "$1")"
-  if [[ ! -e $prefix/lib/libdw.so ]]; then
+  if ! grep -qsxF "${packages[*]}" "$prefix/made-of"; then
+    rm -rf "$prefix"
     micromamba create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge \
       sysroot_linux-64=2.34 elfutils zlib xz zstd bzip2 "${packages[@]}"
+    echo "${packages[*]}" >"$prefix/made-of"
   fi
   borrow_zydis "$prefix"
   export PATH=$prefix/bin:$PATH PKG_CONFIG_PATH=$prefix/lib/pkgconfig

@@ -32,44 +32,49 @@ hearth_tests(unit_tests
   unit/warmth_test.cpp unit/admission_test.cpp unit/load_history_test.cpp
   threads/crowding_test.cpp threads/habit_test.cpp)
 hearth_tests(live_tests
-  live/channel_test.cpp live/process_test.cpp live/reservation_test.cpp live/scheduling_test.cpp
-  live/settings_test.cpp live/takeover_test.cpp live/task_test.cpp live/tcp_test.cpp
-  live/timer_test.cpp live/shapes_test.cpp live/file_test.cpp live/network_test.cpp
-  live/server_test.cpp live/structure_test.cpp live/sync_test.cpp live/limits_test.cpp
-  live/inspecting_test.cpp live/manual_test.cpp live/lateness_test.cpp live/reuse_test.cpp
-  live/metrics_test.cpp live/blocking_pool_test.cpp live/inherited_test.cpp live/time_left_test.cpp
-  live/spare_test.cpp live/accepting_test.cpp live/allowance_test.cpp live/batching_test.cpp live/delivery_test.cpp
-  live/closing_test.cpp live/connecting_test.cpp live/undisturbed_test.cpp live/home_test.cpp
-  live/connection_pool_test.cpp live/admission_test.cpp live/readiness_test.cpp
-  live/own_descriptors_test.cpp
-   live/lock_test.cpp live/burst_test.cpp live/exit_test.cpp live/blocking_test.cpp
-  live/hardening_test.cpp live/buffered_test.cpp live/affinity_test.cpp live/float_mode_test.cpp
-  live/pool_recovery_test.cpp live/throwing_move_test.cpp support/optimised.cpp)
+  live/fiber/burst_test.cpp live/fiber/float_mode_test.cpp live/fiber/stack_protection_test.cpp
+  live/fiber/trimming_test.cpp
+  live/sched/home_test.cpp live/sched/lateness_test.cpp live/sched/reservation_test.cpp
+  live/sched/scheduling_test.cpp live/sched/shapes_test.cpp live/sched/spare_test.cpp
+  live/sched/takeover_test.cpp live/sched/timer_test.cpp
+  live/sync/admission_test.cpp live/sync/blocking_pool_test.cpp live/sync/blocking_test.cpp
+  live/sync/callback_test.cpp live/sync/channel_test.cpp live/sync/connection_pool_test.cpp
+  live/sync/inherited_test.cpp live/sync/lock_test.cpp live/sync/pool_recovery_test.cpp
+  live/sync/primitives_test.cpp live/sync/structure_test.cpp live/sync/task_test.cpp
+  live/sync/throwing_move_test.cpp live/sync/time_left_test.cpp
+  live/io/accept_errors_test.cpp live/io/accepting_test.cpp live/io/batching_test.cpp
+  live/io/buffered_test.cpp live/io/closing_test.cpp live/io/connecting_test.cpp live/io/delivery_test.cpp
+  live/io/file_test.cpp live/io/network_test.cpp live/io/own_descriptors_test.cpp live/io/readiness_test.cpp
+  live/io/send_file_test.cpp live/io/server_test.cpp live/io/tcp_test.cpp live/io/waiting_test.cpp
+  live/inspect/inspecting_test.cpp live/inspect/metrics_test.cpp
+  live/api/exit_test.cpp live/api/limits_test.cpp live/api/manual_test.cpp live/api/narrowing_test.cpp
+  live/api/process_test.cpp live/api/settings_test.cpp live/api/thread_affinity_test.cpp
+  support/optimised.cpp)
 set_source_files_properties(support/optimised.cpp PROPERTIES COMPILE_OPTIONS -O2)
 # These make their own runtimes, on the default back end.
 add_test(NAME Process.OnEpoll COMMAND live_tests --gtest_filter=Restricted.*:Forking.*:Stacks.*:Crashing.*:-*SmallerRing*)
 set_tests_properties(Process.OnEpoll PROPERTIES TIMEOUT ${time_limit} ENVIRONMENT HEARTH_IO=epoll)
 find_package(nlohmann_json 3.10 CONFIG QUIET)
 if(nlohmann_json_FOUND)
-  target_sources(live_tests PRIVATE live/observing_test.cpp)
+  target_sources(live_tests PRIVATE live/inspect/observing_test.cpp)
   target_link_libraries(live_tests PRIVATE nlohmann_json::nlohmann_json)
 else()
   message(STATUS "Skipping the tests of counters and traces, for want of nlohmann-json")
 endif()
 if(TARGET PkgConfig::gateway)
-  target_sources(live_tests PRIVATE live/redis_test.cpp live/tls_test.cpp)
+  target_sources(live_tests PRIVATE live/adapters/redis_test.cpp live/adapters/tls_test.cpp)
   target_link_libraries(live_tests PRIVATE PkgConfig::gateway)
 endif()
 if(TARGET PkgConfig::thrift)
-  target_sources(live_tests PRIVATE live/adapter_test.cpp)
+  target_sources(live_tests PRIVATE live/adapters/errors_test.cpp)
   target_link_libraries(live_tests PRIVATE PkgConfig::thrift)
   pkg_check_modules(thrift_z QUIET IMPORTED_TARGET thrift-z)  # it has the header transport
   if(thrift_z_FOUND)
-    hearth_tests(thrift_tests live/thrift_test.cpp)
+    hearth_tests(thrift_tests live/adapters/thrift_test.cpp)
     target_link_libraries(thrift_tests PRIVATE PkgConfig::thrift_z)
     pkg_check_modules(thrift_tls QUIET IMPORTED_TARGET openssl>=1.1.1)
     if(thrift_tls_FOUND)
-      target_sources(thrift_tests PRIVATE live/thrift_sockets_test.cpp)
+      target_sources(thrift_tests PRIVATE live/adapters/thrift_sockets_test.cpp)
       target_link_libraries(thrift_tests PRIVATE PkgConfig::thrift_tls)
     else()
       message(STATUS "Skipping the tests of Thrift over TLS and Unix sockets, for want of openssl")
@@ -82,8 +87,13 @@ if(TARGET PkgConfig::thrift)
   endif()
 endif()
 if(TARGET PkgConfig::curl)
-  target_sources(live_tests PRIVATE live/curl_test.cpp)
+  target_sources(live_tests PRIVATE live/adapters/curl_test.cpp)
   target_link_libraries(live_tests PRIVATE PkgConfig::curl)
+endif()
+if(TARGET relay_generated)
+  hearth_tests(grpc_tests live/adapters/grpc_test.cpp)
+  target_link_libraries(grpc_tests PRIVATE relay_generated)
+  target_include_directories(grpc_tests PRIVATE ../examples)
 endif()
 # These two are also the short run for other toolchains.
 hearth_tests(interop_tests
@@ -107,7 +117,7 @@ if(NOT HEARTH_SANITIZE)
   target_link_libraries(patch_tests PRIVATE Zydis ${CMAKE_DL_LIBS})
 endif()
 if(NOT HEARTH_SANITIZE)  # the sanitizers replace operator new themselves
-  hearth_tests(allocation_tests live/allocation_test.cpp)
+  hearth_tests(allocation_tests live/fiber/allocation_test.cpp)
 endif()
 if(HEARTH_BUILD_BENCH)
   hearth_tests(bench_tests unit/bench_test.cpp unit/simulator_test.cpp unit/verdict_test.cpp)
@@ -215,8 +225,7 @@ hearth_script_test(Examples.Resp test_resp.py TARGET resp_server ON_EPOLL_TOO
 hearth_script_test(Examples.Http test_http.py TARGET http_gateway ON_EPOLL_TOO
                    NEEDS curl wrk promtool openssl redis-server redis-cli)
 hearth_script_test(Examples.Catalog test_catalog.py TARGET catalog_server)
-hearth_script_test(Examples.Curl test_recipes.py TARGET curl_recipe ON_EPOLL_TOO ARGUMENTS Curl)
-hearth_script_test(Examples.Grpc test_recipes.py TARGET grpc_recipe ARGUMENTS Grpc)
+hearth_script_test(Examples.Curl test_curl.py TARGET curl_recipe ON_EPOLL_TOO)
 
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
   hearth_script_test(Tools.GdbOnThreads test_tools.py TARGET threaded_debuggee NEEDS gdb ARGUMENTS GdbOnThreads)
@@ -226,18 +235,22 @@ hearth_script_test(Tools.Valgrind test_tools.py TARGET debuggee NEEDS valgrind A
 hearth_script_test(Tools.Perf test_tools.py TARGET debuggee NEEDS perf ARGUMENTS Perf)
 hearth_script_test(Manual.CodeAndLinks test_manual.py TARGET live_tests)
 
-# The system's Python may have Thrift's module when the first on the PATH does not.
-foreach(python python3 /usr/bin/python3)
-  execute_process(COMMAND ${python} -c "import thrift.Thrift" RESULT_VARIABLE lacks_thrift ERROR_QUIET)
-  if(NOT lacks_thrift)
-    set(path_of_python3 ${python})
-    hearth_script_test(Examples.Thrift test_thrift.py TARGET thrift_aggregator ON_EPOLL_TOO)
-    break()
-  endif()
-endforeach()
-if(lacks_thrift)
-  message(STATUS "Skipping the test Examples.Thrift, for want of Thrift's Python module")
-endif()
+# The same for a script that imports `module`, which the system's Python may have when the first on
+# the PATH does not.
+function(hearth_client_test name module)
+  foreach(python python3 /usr/bin/python3)
+    execute_process(COMMAND ${python} -c "import ${module}" RESULT_VARIABLE is_missing ERROR_QUIET)
+    if(NOT is_missing)
+      set(path_of_python3 ${python})
+      hearth_script_test(${name} ${ARGN})
+      return()
+    endif()
+  endforeach()
+  message(STATUS "Skipping the test ${name}, for want of the Python module ${module}")
+endfunction()
+
+hearth_client_test(Examples.Thrift thrift.Thrift test_thrift.py TARGET thrift_aggregator ON_EPOLL_TOO)
+hearth_client_test(Examples.Grpc "grpc, google.protobuf" test_grpc.py TARGET grpc_relay NEEDS protoc grpc_python_plugin)
 
 if(HEARTH_INSTALL AND NOT HEARTH_SANITIZE AND NOT CMAKE_CROSSCOMPILING)
   set(ways installed fetched)

@@ -1,4 +1,4 @@
-// Closed-loop load for grpc_threaded, and the two back ends that it calls. This process handles as
+// Closed-loop load for a relay, and the two back ends that it calls. This process handles as
 // many messages as the server does. So that it is not the bottleneck, it does all of its work on
 // one thread, from one completion queue.
 #include <deque>
@@ -111,7 +111,7 @@ int main(int argc, char** argv) try {
   std::size_t port = 50051;
   std::size_t calls = 64;
   std::chrono::milliseconds duration = 500ms;
-  example::CommandLine flags{"Calls grpc_threaded, and answers as its back ends."};
+  example::CommandLine flags{"Calls a relay, and answers as its back ends."};
   flags.add("port", "the server's", port, 1, 65535);
   flags.add("calls", "how many to keep in flight", calls, 1, 10'000);
   flags.add("duration-ms", "the measured time, after half as long again", duration);

@@ -9,8 +9,7 @@ namespace {
 
 class FrontEnd : public relay::Relay::Service {
  public:
-  explicit FrontEnd(const std::array<std::string, 2>& back_ends)
-      : stubs_{relay::stub_for(back_ends[0]), relay::stub_for(back_ends[1])} {}
+  explicit FrontEnd(relay::Stubs stubs) : stubs_{std::move(stubs)} {}
 
   grpc::Status Pass(grpc::ServerContext* /*context*/, const relay::Note* request,
                     relay::Note* reply) override {
@@ -24,7 +23,7 @@ class FrontEnd : public relay::Relay::Service {
   }
 
  private:
-  std::array<std::unique_ptr<relay::Relay::Stub>, 2> stubs_;
+  relay::Stubs stubs_;
 };
 
 }  // namespace
@@ -35,14 +34,8 @@ int main(int argc, char** argv) try {
   flags.add("port", "the port to listen on, and that of the back ends", port, 1, 65535);
   if (!flags.parse(argc, argv)) return 0;
 
-  FrontEnd service{relay::back_ends(port)};
-  const auto server =
-      grpc::ServerBuilder{}
-          .AddListeningPort(relay::front_end(port), grpc::InsecureServerCredentials())
-          .RegisterService(&service)
-          .BuildAndStart();
-  if (!server) throw std::runtime_error{"cannot listen on " + relay::front_end(port)};
-  server->Wait();
+  FrontEnd service{relay::stubs_for(relay::back_ends(port))};
+  relay::serve(service, port)->Wait();
   return 0;
 } catch (const std::exception& error) {
   std::cerr << "grpc_threaded: " << error.what() << '\n';

@@ -58,6 +58,16 @@ def ports() -> Iterator[Row]:
             yield Row(f"{name}, {cpus}, {connections}",
                       ported(built(f"{port} --port {{port}}"), f"the original={built(original)} --port {{port}}",
                              "--load", load(protocol, connections), "--cpus", cpus, *OWN_LOAD))
+    relay = "--port {port} --back-end 127.0.0.2:{port} --back-end 127.0.0.3:{port}"
+    threaded = built("grpc_threaded --port {port}")
+    for cpus in ("split", "shared"):
+        yield Row(f"gRPC, {cpus}, 64 calls",
+                  ported(built(f"grpc_relay {relay} --admission off"), f"the synchronous server={threaded}",
+                         "--rival", f"that under hearth-run={built('hearth-run')} {threaded}",
+                         "--rival", f"the callback API={built('grpc_without_fibers')} {relay}",
+                         "--rival", f"the adapter alone={built('grpc_adapter_alone')} {relay} --admission off",
+                         "--load", built("grpc_load --port {port} --duration-ms 600"), "--cpus", cpus, *OWN_LOAD),
+                  ["throughput/the synchronous server>=1.3", "throughput/the callback API>=0.9"], most_rounds=12)
 
 
 def driver_calls(flags: str) -> Iterator[tuple[str, str]]:

@@ -1,5 +1,6 @@
 /// @file
-/// One value, passed from any thread to a fiber: how callback libraries plug in.
+/// One value, passed from any thread to a fiber. A deadline ends the wait for it and not the work,
+/// so wait for an operation that uses the caller's variables with wait_for_callback().
 #pragma once
 
 #include <atomic>

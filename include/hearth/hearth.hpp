@@ -10,6 +10,7 @@
 #include <hearth/blocking_pool.hpp>
 #include <hearth/buffered.hpp>
 #include <hearth/call_once.hpp>
+#include <hearth/callback.hpp>
 #include <hearth/channel.hpp>
 #include <hearth/clock.hpp>
 #include <hearth/condition_variable.hpp>

@@ -32,8 +32,9 @@ class Scope {
   ~Scope();
 
   /// Starts `fn` as a child. If it returns a Result with an error, that fails the scope, as join()
-  /// describes. Any other value is discarded. The child inherits the caller's deadline and the one
-  /// in force where the scope was made. In a cancelled scope it starts cancelled.
+  /// describes. So does a `grpc::Status`, with that adapter. Any other value is discarded. The
+  /// child inherits the caller's deadline and the one in force where the scope was made. In a
+  /// cancelled scope it starts cancelled.
   ///
   /// It throws as Runtime::spawn() does. It returns an error only if it has to wait for room and a
   /// deadline or cancellation ends the wait, and then leaves `fn` untouched. Children that all wait

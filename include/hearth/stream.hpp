@@ -9,11 +9,14 @@
 
 #include <chrono>
 #include <cstddef>
+#include <cstdint>
 #include <hearth/result.hpp>
 #include <memory>
 #include <span>
 
 namespace hearth {
+
+class File;
 
 namespace detail {
 class Descriptor;
@@ -102,6 +105,17 @@ class Stream : public Handle {
 
   /// As write_all() of the parts joined together, without copying them.
   Result<void> write_all_vectored(std::span<const std::span<const std::byte>> parts);
+
+  /// As write_all() of `count` bytes of `file` from `offset`. Above 256 KiB the kernel passes them
+  /// on with `sendfile`, and less is quicker to copy. Neither the disk nor the peer holds a worker.
+  /// Fails with Errc::end_of_stream if the file is too short, and then sends nothing unless the
+  /// file has shrunk meanwhile. Bytes that are overwritten before the peer has read them may arrive
+  /// changed, even after this returns, so replace a file by renaming another over it.
+  Result<void> send_file(File& file, std::uint64_t offset, std::uint64_t count);
+
+  /// The same for the whole of the file. Fails with `std::errc::invalid_seek` for one that does not
+  /// know its size, as in `/proc`.
+  Result<void> send_file(File& file);
 
   /// Tells a socket's peer that no more will be written, after the writes under way. Reads go on.
   Result<void> shutdown_write();

@@ -23,6 +23,7 @@ Fiber* spawn_task(Scheduler* scheduler, const SpawnOptions* options, const JobRe
 Job& join_task(Fiber* fiber);
 void undo_join(Fiber& fiber) noexcept;
 void detach_task(Fiber& fiber) noexcept;
+void excuse_task(Fiber& fiber) noexcept;  // its exception, if any, counts as handled
 void end_task(Fiber& fiber) noexcept;
 bool is_joinable(const Fiber& fiber) noexcept;
 

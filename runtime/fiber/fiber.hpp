@@ -85,7 +85,7 @@ struct Fiber : Context, core::Entity {  // NOLINT(misc-multiple-inheritance): tw
 
   // The Task's own.
   bool joined = false;
-  bool lost_race = false;
+  bool is_excused = false;
   bool was_made_in_exit = false;
 
   std::atomic<bool> follows_failure{false};  // it was cancelled because of an exception

@@ -1,11 +1,15 @@
+#include "io/file.hpp"
+
 #include <fcntl.h>
+#include <sys/sendfile.h>
 #include <sys/stat.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <hearth/file.hpp>
+#include <hearth/detail/sigpipe_guard.hpp>
 #include <limits>
+#include <new>
 
 #include "io/handle.hpp"
 #include "os/error.hpp"
@@ -17,18 +21,18 @@ namespace {
 using detail::Descriptor;
 using detail::HandleAccess;
 using detail::IoResult;
+using detail::longest_inline_read;
 using detail::os::checked;
 
-// Copying this much from the page cache takes about as long as handing the call to a thread does.
-constexpr std::size_t longest_inline_read = std::size_t{256} << 10U;
+// A call cannot be interrupted, and a fast peer would let one go on to the end of the file.
+constexpr std::size_t longest_send = std::size_t{4} << 20U;
 
-// Makes a system call that may block, on a helper thread.
+// Makes a checked system call that may block, on a helper thread.
 template <class Call>
 IoResult off_the_worker(Call call) {
   IoResult result = -EINTR;
   while (result == -EINTR) {
-    const Result<void> ran =
-        detail::run_in_pool(detail::Errand::file, [&] { result = checked(call()); });
+    const Result<void> ran = detail::run_in_pool(detail::Errand::file, [&] { result = call(); });
     if (!ran) return -ran.error().value();
   }
   return result;
@@ -79,13 +83,29 @@ int flags_for(File::Mode mode) noexcept {
 
 }  // namespace
 
+IoResult detail::send_part(const File& file, std::uint64_t offset, std::size_t count,
+                           int to) noexcept try {
+  bool has_run = false;
+  const IoResult sent = with_file(file, offset, [&](int from, off_t at) {
+    return off_the_worker([&] {
+      has_run = true;
+      const SigpipeGuard guard;
+      return checked(::sendfile(to, from, &at, std::min(count, longest_send)));
+    });
+  });
+  // A lack of threads must not pass for a lack of room, whose end the caller would wait for.
+  return sent == -EAGAIN && !has_run ? -ENOMEM : sent;
+} catch (const std::bad_alloc&) {
+  return -ENOMEM;
+}
+
 // Non-blocking at first, since opening a FIFO could otherwise wait for ever.
 Result<File> File::open(const std::filesystem::path& path, Mode mode,
                         std::filesystem::perms permissions) {
   if (path.native().find('\0') != std::string::npos) return std::errc::invalid_argument;
   const IoResult fd = off_the_worker([&] {
-    return ::open(path.c_str(), flags_for(mode) | O_CLOEXEC | O_NONBLOCK,
-                  static_cast<mode_t>(permissions));
+    return checked(::open(path.c_str(), flags_for(mode) | O_CLOEXEC | O_NONBLOCK,
+                          static_cast<mode_t>(permissions)));
   });
   if (fd < 0) return detail::error_of(fd);
   detail::os::Fd opened{static_cast<int>(fd)};
@@ -107,14 +127,14 @@ Result<File> File::adopt(int descriptor) {
 Result<std::size_t> File::read_at(std::uint64_t offset, std::span<std::byte> buffer) {
   return detail::size_of(with_file(*this, offset, [&](int fd, off_t at) {
     if (const IoResult count = read_cached(fd, buffer, at); count != -EAGAIN) return count;
-    return off_the_worker([&] { return ::pread(fd, buffer.data(), buffer.size(), at); });
+    return off_the_worker([&] { return checked(::pread(fd, buffer.data(), buffer.size(), at)); });
   }));
 }
 
 Result<void> File::write_all_at(std::uint64_t offset, std::span<const std::byte> data) {
   do {
     const IoResult count = with_file(*this, offset, [&](int fd, off_t at) {
-      return off_the_worker([&] { return ::pwrite(fd, data.data(), data.size(), at); });
+      return off_the_worker([&] { return checked(::pwrite(fd, data.data(), data.size(), at)); });
     });
     if (count < 0) return detail::error_of(count);
     if (count == 0 && !data.empty()) return std::errc::io_error;
@@ -125,8 +145,9 @@ Result<void> File::write_all_at(std::uint64_t offset, std::span<const std::byte>
 }
 
 Result<void> File::sync() {
-  return detail::status_of(with_file(
-      *this, 0, [](int fd, off_t /*at*/) { return off_the_worker([fd] { return ::fsync(fd); }); }));
+  return detail::status_of(with_file(*this, 0, [](int fd, off_t /*at*/) {
+    return off_the_worker([fd] { return checked(::fsync(fd)); });
+  }));
 }
 
 Result<std::uint64_t> File::size() {

@@ -7,6 +7,7 @@
 #include <hearth/error.hpp>
 #include <hearth/stream.hpp>
 
+#include "io/file.hpp"
 #include "io/socket/socket.hpp"
 #include "io/transfer.hpp"
 #include "os/error.hpp"
@@ -47,6 +48,19 @@ Result<void> write_whole(Descriptor* stream, std::size_t total, Step step) noexc
     }
   }
   return {};
+}
+
+// For a range that is quicker to copy than to hand to a thread.
+Result<void> send_copy(Stream& stream, File& file, std::uint64_t offset, std::size_t count) {
+  const auto memory = std::make_unique_for_overwrite<std::byte[]>(count);  // NOLINT(*-c-arrays)
+  const std::span copy{memory.get(), count};
+  for (std::size_t done = 0; done < count;) {
+    const Result<std::size_t> part = file.read_at(offset + done, copy.subspan(done));
+    if (!part) return part.error();
+    if (*part == 0) return make_error_code(Errc::end_of_stream);
+    done += *part;
+  }
+  return stream.write_all(copy);
 }
 
 }  // namespace
@@ -118,6 +132,33 @@ Result<void> Stream::write_all_vectored(std::span<const std::span<const std::byt
     }
     return detail::send(stream, vectors);
   });
+}
+
+Result<void> Stream::send_file(File& file, std::uint64_t offset, std::uint64_t count) {
+  const Result<std::uint64_t> size = file.size();
+  if (!size) return size.error();
+  if (offset > *size || count > *size - offset) return make_error_code(Errc::end_of_stream);
+  if (count <= detail::longest_inline_read) return send_copy(*this, file, offset, count);
+  const Result<void> sent =
+      write_whole(HandleAccess::of(*this), count, [&](Descriptor& stream, std::size_t done) {
+        const IoResult part = detail::when_ready(stream, Direction::write, [&] {
+          stream.insist_on_nonblocking();
+          return detail::send_part(file, offset + done, count - done, stream.fd());
+        });
+        return part == 0 ? -ENODATA : part;
+      });
+  if (sent.error() == std::errc{ENODATA}) return make_error_code(Errc::end_of_stream);
+  return sent;
+}
+
+Result<void> Stream::send_file(File& file) {
+  const Result<std::uint64_t> size = file.size();
+  if (!size) return size.error();
+  // A file such as those in /proc has contents, though it claims to have none.
+  if (std::array<std::byte, 1> first{};
+      *size == 0 && file.read_at(0, first) == 1U && file.size() == 0U)
+    return std::errc::invalid_seek;
+  return send_file(file, 0, *size);
 }
 
 Result<void> Stream::shutdown_write() {

@@ -82,13 +82,6 @@ bool are_default(const SpawnOptions& options) noexcept {
   if (options.deadline) fiber.deadline = saturate(*options.deadline);
 }
 
-// A child's failed Result keeps its kind on the way out of nested joins. So one that nobody joins
-// in the end is dropped, as a Task's would be, and cancelling an outer scope is no failure.
-class ReturnedError : public std::system_error {
- public:
-  using std::system_error::system_error;
-};
-
 Gravity gravity_of_returned(std::error_code error, const Fiber& fiber) noexcept {
   return fiber.word.is_cancelled() && error == std::errc::operation_canceled
              ? Gravity::returned_cancellation
@@ -102,8 +95,8 @@ Gravity gravity_of_exception(const Fiber& fiber) noexcept {
   bool is_cancellation = false;
   try {
     std::rethrow_exception(fiber.failure.exception);
-  } catch (const ReturnedError& error) {
-    return gravity_of_returned(error.code(), fiber);
+  } catch (const ReturnedMark& mark) {
+    return gravity_of_returned(mark.error, fiber);
   } catch (const std::system_error& error) {
     is_cancellation = error.code() == std::errc::operation_canceled;
   } catch (const std::exception& error) {
@@ -123,7 +116,7 @@ Gravity gravity_of_exception(const Fiber& fiber) noexcept {
 // Runs user code, which may wait.
 inline void discard_outcome(Fiber& fiber) noexcept {
   fiber.job->~Job();
-  if (fiber.failure.exception && !fiber.lost_race) report_failure_of(fiber);
+  if (fiber.failure.exception && !fiber.is_excused) report_failure_of(fiber);
 }
 
 // Scopes on the heap can outlive the fiber that made them.
@@ -330,9 +323,9 @@ void record_failure(Fiber& fiber) noexcept {
   }
 }
 
-void fail_as_child(std::error_code error) {
+void set_child_failure(std::error_code error, std::exception_ptr for_join) noexcept {
   Fiber& self = *Worker::current()->running();
-  self.failure.exception = std::make_exception_ptr(ReturnedError{error});
+  self.failure.exception = std::move(for_join);
   self.gravity = gravity_of_returned(error, self);
 }
 

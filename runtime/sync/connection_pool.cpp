@@ -100,7 +100,7 @@ class Leash {
     };
     if (fiber_worker() == nullptr) return std::thread{std::move(watch)}.detach();
     Task<void> task = spawn(std::move(watch));
-    TaskFactory::fiber_of(task)->lost_race = true;  // so that a lack of stacks goes unreported
+    excuse_task(*TaskFactory::fiber_of(task));  // so that a lack of stacks goes unreported
     task.detach();
   } catch (const std::exception&) {
     return;
@@ -380,7 +380,7 @@ class PoolCore::State {
     Task<void> task =
         spawn({.stack_size = bytes_of(caller.stack_class), .priority = caller.priority},
               [this, own = std::move(attempt)] { run(*own); });
-    TaskFactory::fiber_of(task)->lost_race = true;  // if it gets no stack, the attempt reports that
+    excuse_task(*TaskFactory::fiber_of(task));  // if it gets no stack, the attempt reports that
     task.detach();
   }
 

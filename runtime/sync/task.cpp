@@ -128,12 +128,14 @@ Result<std::size_t> race(std::span<Fiber* const> fibers) {
   return wait_for_any(fibers, never).transform([&](std::size_t winner) {
     for (Fiber* fiber : fibers) {
       if (fiber == fibers[winner]) continue;
-      fiber->lost_race = true;
+      excuse_task(*fiber);
       cancel(*fiber);
     }
     return winner;
   });
 }
+
+void excuse_task(Fiber& fiber) noexcept { fiber.is_excused = true; }
 
 void cancel_task(Fiber& fiber) noexcept { cancel(fiber); }
 

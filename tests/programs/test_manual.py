@@ -14,7 +14,8 @@ def squeezed(code):
 
 class Manual(unittest.TestCase):
     def test_every_block_of_code_is_compiled_and_run(self):
-        sources = [ROOT / "tests/live/manual_test.cpp", ROOT / "tests/hooks/driver_test.cpp",
+        sources = [ROOT / "tests/live/api/manual_test.cpp", ROOT / "tests/hooks/driver_test.cpp",
+                   ROOT / "tests/live/adapters/grpc_test.cpp",
                    *(ROOT / "tests/interop").glob("*.cpp"), *(ROOT / "examples").rglob("*.[ch]pp")]
         compiled = squeezed("".join(source.read_text() for source in sources))
         blocks = [block for page in PAGES for block in re.findall(r"(?s)```cpp\n(.*?)```", page.read_text())]

@@ -6,10 +6,10 @@
 #include <sys/stat.h>
 
 #include <chrono>
-#include <hearth/adapters/detail/sigpipe_guard.hpp>
 #include <hearth/blocking.hpp>
 #include <hearth/deadline.hpp>
 #include <hearth/detail/lasting.hpp>
+#include <hearth/detail/sigpipe_guard.hpp>
 #include <hearth/detail/wait_queue.hpp>
 #include <hearth/readiness.hpp>
 #include <hearth/result.hpp>

@@ -44,20 +44,46 @@ enum class Gravity : std::uint8_t {
   exception,
 };
 
+// A failure that a child returned keeps this mark on the way out of nested joins. So one that
+// nobody joins in the end is dropped, as a Task's would be, and cancelling an outer scope is no
+// failure.
+struct ReturnedMark {
+  std::error_code error;
+};
+
+void set_child_failure(std::error_code error, std::exception_ptr for_join) noexcept;
+
 // Makes `error` the failure of the calling fiber, which is a scope's child about to return.
-void fail_as_child(std::error_code error);
+template <class Exception>
+void fail_as_child(std::error_code error, const Exception& for_join) {
+  struct Marked : Exception, ReturnedMark {  // NOLINT(misc-multiple-inheritance)
+    Marked(const Exception& plain, ReturnedMark mark) : Exception{plain}, ReturnedMark{mark} {}
+  };
+  set_child_failure(error, std::make_exception_ptr(Marked{for_join, {error}}));
+}
 
 // What a scope keeps of a child's value: only whether it was a failed Result.
 struct ChildOutcome;
+
+// How a value that a child returns can fail its scope. An adapter adds its library's type.
+template <class T>
+struct ChildCheck {};
+
+template <class T>
+struct ChildCheck<Result<T>> {
+  static void check(const Result<T>& result) {
+    if (!result) fail_as_child(result.error(), std::system_error{result.error()});
+  }
+};
 
 template <>
 class JobReturning<ChildOutcome> : public Job {
  protected:
   template <class F>
   void call(F&& callable) {
-    if constexpr (is_result<std::remove_cvref_t<std::invoke_result_t<F>>>) {
-      const auto& result = std::invoke(std::forward<F>(callable));
-      if (!result) fail_as_child(result.error());
+    using Returned = std::remove_cvref_t<std::invoke_result_t<F>>;
+    if constexpr (requires { &ChildCheck<Returned>::check; }) {
+      ChildCheck<Returned>::check(std::invoke(std::forward<F>(callable)));
     } else {
       static_cast<void>(std::invoke(std::forward<F>(callable)));
     }

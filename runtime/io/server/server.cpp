@@ -1,5 +1,5 @@
-#include <cstdio>
 #include <hearth/deadline.hpp>
+#include <hearth/detail/failure.hpp>
 #include <hearth/scope.hpp>
 #include <hearth/server.hpp>
 #include <hearth/task.hpp>
@@ -15,7 +15,6 @@
 #include "sched/heritage.hpp"
 #include "sched/lifecycle.hpp"
 #include "sched/wait.hpp"
-#include "text/text.hpp"
 
 namespace hearth {
 namespace {
@@ -31,18 +30,8 @@ constexpr unsigned most_accepted_at_shutdown = 4096;
 
 constexpr SpawnOptions acceptor_options{.priority = Priority::high};
 
-// A message may quote a client, whose control characters must not reach a log or a terminal.
-void print_server_error(const std::exception_ptr& error) noexcept try {
-  std::string what = "an exception of unknown type";
-  try {
-    std::rethrow_exception(error);
-  } catch (const std::exception& thrown) {
-    what = detail::text::quote(thrown.what());
-  } catch (...) {  // NOLINT(bugprone-empty-catch): it has no message
-  }
-  static_cast<void>(std::fprintf(stderr, "hearth: a connection failed: %s\n", what.c_str()));
-} catch (const std::bad_alloc&) {
-  static_cast<void>(std::fputs("hearth: a connection failed, and memory is short\n", stderr));
+void print_server_error(const std::exception_ptr& error) noexcept {
+  detail::print_failure("a connection", error);
 }
 
 }  // namespace

@@ -301,5 +301,25 @@ TEST(Signals, AreExclusiveAndRestoreTheEarlierAction) {
   EXPECT_EQ(std::signal(SIGUSR2, SIG_DFL), SIG_IGN);
 }
 
+TEST(InheritedMask, DoesNotHideASignalFromSignals) {
+  in_own_process([] {
+    sigset_t mask;
+    sigemptyset(&mask);
+    sigaddset(&mask, SIGTERM);
+    ::pthread_sigmask(SIG_BLOCK, &mask, nullptr);
+    {
+      Signals signals = Signals::catching({SIGTERM}).value();
+      EXPECT_EQ(std::raise(SIGTERM), 0);
+      EXPECT_EQ(signals.wait(), SIGTERM);
+    }
+    Result<Signals> signals = std::errc::invalid_argument;
+    std::jthread{[&] { signals = Signals::catching({SIGTERM}); }}.join();
+    ::kill(::getpid(), SIGTERM);
+    EXPECT_EQ(signals.value().wait(), SIGTERM) << "though the thread that asked has ended";
+    ::pthread_sigmask(SIG_BLOCK, nullptr, &mask);
+    EXPECT_EQ(sigismember(&mask, SIGTERM), 1);
+  });
+}
+
 }  // namespace
 }  // namespace hearth::test

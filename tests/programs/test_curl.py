@@ -1,4 +1,4 @@
-"""The libcurl and gRPC recipes. Takes the name of one's class after the directory."""
+"""The libcurl recipe."""
 
 import http.server
 import threading
@@ -27,13 +27,6 @@ class Curl(unittest.TestCase):
         self.assertEqual(result.stdout, "/a" * 100_000 + "/b" * 100_000 + "/c" * 100_000)
         self.assertIn("/missing: HTTP response code", result.stderr)
         self.assertEqual(result.returncode, 1)
-
-
-class Grpc(unittest.TestCase):
-    def test_handlers_wait_and_are_cancelled_without_holding_the_worker(self):
-        result = run("grpc_recipe")
-        expected = [f"front(back({n}))" for n in range(8)] + ["status 1"]
-        self.assertEqual((result.stdout.splitlines(), result.returncode), (expected, 0), result.stderr)
 
 
 if __name__ == "__main__":

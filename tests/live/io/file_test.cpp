@@ -76,5 +76,33 @@ TEST_P(Files, WritesRaceDeadlinesCancellationsAndCloses) {
   }
 }
 
+HEARTH_SUITE(FilesOnOneWorker, 1U);
+
+TEST_P(FilesOnOneWorker, ALargeReadFromThePageCacheLetsOtherFibersRun) {
+  Scratch directory;
+  std::vector<std::byte> buffer(too_much_to_buffer);
+  File file = File::open(directory.write("large", std::string(buffer.size(), 'x'))).value();
+  run([&] {
+    const std::uint64_t before = runtime().stats().wakeups;
+    EXPECT_EQ(file.read_at(0, buffer), buffer.size());
+    EXPECT_GT(runtime().stats().wakeups, before) << "it was copied on the worker";
+  });
+}
+
+TEST_P(FilesOnOneWorker, DoNotWaitBehindAUsersBlockingCalls) {
+  Options narrow = options();
+  narrow.blocking_threads = 1;
+  restart(narrow);
+  const Scratch directory;
+  std::atomic<bool> is_written{false};
+  run([&] {
+    const auto hog = spawn([&] { return blocking([&] { hold_until(is_written); }); });
+    this_fiber::yield();
+    File file = File::open(directory.path() / "new", File::Mode::create_new).value();
+    EXPECT_TRUE(file.write_all_at(0, bytes("text")));
+    is_written = true;
+  });
+}
+
 }  // namespace
 }  // namespace hearth::test

@@ -1,5 +1,7 @@
 // A worker is stuck, and what it holds must run elsewhere. Each stuck fiber is released only by the
 // fiber under test, so a failure is a hang, and no test depends on a time.
+#include <sys/wait.h>
+
 #include <vector>
 
 #include "support/live.hpp"
@@ -150,6 +152,34 @@ TEST(TakeoverFromAfar, BeginsWhenThePolicyChangesToOneThatSteals) {
   runtime.set_policy({});
   parent.join();
   EXPECT_TRUE(ran);
+}
+
+using InTheKernel = WorkersAlone;
+INSTANTIATE_TEST_SUITE_P(, InTheKernel, on_workers(2U), testing::PrintToStringParamName());
+
+// vfork() holds its thread as a slow fsync would. The child ends once the reader has its byte.
+TEST_P(InTheKernel, AnIdleWorkerServesTheSocketsOfOneInAnUninterruptibleCall) {
+  if (sanitized() || emulated()) GTEST_SKIP() << "vfork() is a plain fork() here";
+  Connection tcp;
+  std::atomic<bool> has_read{false};
+  run([&] {
+    auto neighbour = spawn({.worker = this_fiber::worker()}, [&] {
+      this_fiber::sleep_for(5ms);
+      const int socket = tcp.near.native_handle();
+      // NOLINTBEGIN(*vfork*,*Vfork*,*unsafe-functions)
+      const pid_t child = ::vfork();
+      if (child == 0) {
+        ::send(socket, "x", 1, 0);
+        while (!has_read) ::usleep(100);
+        ::_exit(0);
+      }
+      // NOLINTEND(*vfork*,*Vfork*,*unsafe-functions)
+      ::waitpid(child, nullptr, 0);
+    });
+    EXPECT_EQ(read_text(tcp.far), "x");
+    has_read = true;
+    neighbour.join();
+  });
 }
 
 }  // namespace

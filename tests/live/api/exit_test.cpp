@@ -8,9 +8,9 @@
 namespace hearth::test {
 namespace {
 
-constexpr int status = 7;
+constexpr int exit_status = 7;
 
-[[noreturn]] void leave() { std::exit(status); }  // NOLINT(concurrency-mt-unsafe)
+[[noreturn]] void leave() { std::exit(exit_status); }  // NOLINT(concurrency-mt-unsafe)
 
 Runtime& static_runtime(const Options& options = {.workers = 2}) {
   static Runtime runtime{options};
@@ -21,7 +21,7 @@ class ExitDeathTest : public testing::Test {
  protected:
   static void expect_exit(const std::function<void()>& program, const char* output = "") {
     GTEST_FLAG_SET(death_test_style, "threadsafe");
-    EXPECT_EXIT(program(), testing::ExitedWithCode(status), output);
+    EXPECT_EXIT(program(), testing::ExitedWithCode(exit_status), output);
   }
 };
 
@@ -134,7 +134,7 @@ TEST_F(ExitDeathTest, AFailureDroppedByAnOwnerThatFailsIsReportedAndTheProcessLi
       [] {
         Runtime runtime{{.workers = 1}};
         fail_twice_in_each_way(runtime);
-        std::_Exit(HasFailure() ? 1 : status);
+        std::_Exit(HasFailure() ? 1 : exit_status);
       },
       "(.*its owner had one too: the second){5}");
 }

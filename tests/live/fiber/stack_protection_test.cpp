@@ -1,28 +1,18 @@
-// Locked memory, shadow stacks, and system calls that a filter fails.
+// Fibers' stacks in a process with locked memory, or with a shadow stack.
 #include <gmock/gmock.h>
 #include <linux/capability.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
-#include <ucontext.h>
 
 #include <csignal>
 
-#include "support/live.hpp"
-#include "support/sandbox.hpp"
-#include "support/sockets.hpp"
+#include "support/impersonate.hpp"
 
 namespace hearth::test {
 namespace {
 
 using testing::HasSubstr;
-
-class Hardened : public testing::Test {
- protected:
-  void SetUp() override {
-    if (sanitized() || emulated()) GTEST_SKIP() << "it needs the kernel's own system calls";
-  }
-};
 
 // Locks what is mapped from now on, under a limit that binds even root.
 void lock_memory(rlim_t bytes) {
@@ -34,12 +24,12 @@ void lock_memory(rlim_t bytes) {
   ASSERT_EQ(::mlockall(MCL_FUTURE), 0);
 }
 
-class LockedMemory : public Hardened {
+class LockedMemory : public OnTheRealKernel {
  protected:
   static constexpr rlim_t limit = rlim_t{8} << 20U;
 
   void SetUp() override {
-    Hardened::SetUp();
+    OnTheRealKernel::SetUp();
     rlimit allowed{};
     ::getrlimit(RLIMIT_MEMLOCK, &allowed);
     if (allowed.rlim_max < limit) GTEST_SKIP() << "`ulimit -l` is too low";
@@ -83,18 +73,8 @@ TEST_F(LockedMemory, StacksAreStillGuarded) {
 }
 
 #ifdef __x86_64__
-// From now on `answer` stands in for this process's calls of `number`, given their registers.
-template <long (*answer)(const greg_t*)>
-void impersonate(long number, std::optional<ArgumentIs> only) {
-  struct sigaction action{};
-  action.sa_flags = SA_SIGINFO;
-  action.sa_sigaction = [](int /*number*/, siginfo_t* /*info*/, void* context) {
-    greg_t* registers = static_cast<ucontext_t*>(context)->uc_mcontext.gregs;
-    registers[REG_RAX] = answer(registers);
-  };
-  ::sigaction(SIGSYS, &action, nullptr);
-  filter(number, SECCOMP_RET_TRAP, only);
-}
+
+using ShadowStacks = OnTheRealKernel;
 
 long has_shadow_stack(const greg_t* registers) {
   *std::bit_cast<std::uint64_t*>(registers[REG_RSI]) = 1;
@@ -102,7 +82,7 @@ long has_shadow_stack(const greg_t* registers) {
 }
 
 // The kernel's answer is simulated, since few machines can turn one on.
-TEST_F(Hardened, AShadowStackIsRefusedWithItsRemedy) {
+TEST_F(ShadowStacks, AreRefusedWithTheirRemedy) {
   in_own_process([] {
     impersonate<has_shadow_stack>(SYS_arch_prctl, ArgumentIs{0, 0x5005});
     EXPECT_THAT(message_of<std::system_error>([] { return Runtime{}.workers(); }),
@@ -110,39 +90,7 @@ TEST_F(Hardened, AShadowStackIsRefusedWithItsRemedy) {
   });
 }
 
-constexpr std::array peers_errors{EOPNOTSUPP, ENETDOWN, EPROTO, EPERM, ETIMEDOUT, ECONNABORTED};
-
-// Gives each of those, and then a connection.
-long accept_after_errors(const greg_t* registers) {
-  static std::atomic<std::size_t> calls = 0;
-  if (const std::size_t call = calls++; call < peers_errors.size()) return -peers_errors.at(call);
-  const long fd = ::syscall(SYS_accept, registers[REG_RDI], registers[REG_RSI], registers[REG_RDX]);
-  return fd < 0 ? -errno : fd;
-}
-
-TEST_F(Hardened, AServerOutlivesTheErrorsOfQueuedConnections) {
-  in_own_process([] {
-    impersonate<accept_after_errors>(SYS_accept4, std::nullopt);
-    TcpListener listener = TcpListener::bind("127.0.0.1:0").value();
-    const detail::os::Fd client = connect_plainly(listener.local_address());
-    Server server;
-    bool is_served = false;
-    const auto handler = [&](TcpStream /*stream*/) { is_served = true, server.shutdown(); };
-    EXPECT_TRUE(Runtime{{.workers = 1}}.run([&] { return server.serve(listener, handler); }));
-    EXPECT_TRUE(is_served);
-  });
-}
 #endif
-
-TEST_F(Hardened, AnAcceptThatAlwaysFailsIsReportedAndHangsNothing) {
-  in_own_process([] {
-    forbid(SYS_accept4, EOPNOTSUPP);
-    TcpListener listener = TcpListener::bind("127.0.0.1:0").value();
-    Server server;
-    const auto serve = [&] { return server.serve(listener, [](TcpStream /*stream*/) {}); };
-    EXPECT_EQ(Runtime{{.workers = 1}}.run(serve).error(), std::errc::operation_not_supported);
-  });
-}
 
 }  // namespace
 }  // namespace hearth::test

@@ -50,22 +50,42 @@ TEST(Manual, APoolAndARequestsContext) {
 }
 
 TEST(Manual, ACallback) {
-  using Reply = int;
-  struct {
-    void call(int request, const std::function<void(Reply)>& done) {
-      thread = std::jthread{done, request + 1};
+  using Request = std::jthread;
+  const struct {
+    static Request fetch(std::string& into, const std::function<void(int)>& done) {
+      return Request{[&into, done] {
+        into = "text";
+        done(200);
+      }};
     }
-
-    std::jthread thread;
+    static void abort(Request& request) { request.request_stop(); }
   } client;
-  const int request = 1;
   hearth::Runtime{}.run([&] {
-    hearth::Promise<Reply> promise;
-    hearth::Future<Reply> future = promise.get_future();
-    client.call(request, [p = std::move(promise)](Reply reply) { p.set_value(reply); });
-    const hearth::Result<Reply> reply = future.get();
-    EXPECT_EQ(reply, 2);
+    std::string page;
+    Request request;
+    const hearth::Result<int> status = hearth::wait_for_callback<int>(
+        [&](const hearth::Promise<int>& done) {
+          request = client.fetch(page, [done](int code) { done.set_value(code); });
+        },
+        [&] { client.abort(request); });
+    EXPECT_EQ(status, 200);
+    EXPECT_EQ(page, "text");
   });
+}
+
+hearth::Result<void> download(hearth::Stream& stream, const std::filesystem::path& path) {
+  const hearth::Deadline limit{60s};
+  hearth::Result<hearth::File> file = hearth::File::open(path);
+  return file ? stream.send_file(*file) : file.error();
+}
+
+TEST(Manual, ADownload) {
+  hearth::test::Scratch scratch;
+  hearth::test::Connection connection;
+  EXPECT_TRUE(download(connection.near, scratch.write("page", "text")));
+  EXPECT_EQ(hearth::test::read_text(connection.far), "text");
+  EXPECT_EQ(download(connection.near, scratch.path() / "missing").error(),
+            std::errc::no_such_file_or_directory);
 }
 
 TEST(Manual, AHome) {
