@@ -71,6 +71,12 @@ void report_unhandled(const std::exception_ptr& exception) noexcept {
   }
 }
 
+void adopt_settings_here() noexcept {
+  detail::Worker* worker = detail::Worker::current();
+  const detail::WorkersIdentity own{worker};
+  if (worker != nullptr) worker->core.adopt_settings();
+}
+
 auto backend_with(std::optional<unsigned> ring) {
   return [ring](const detail::os::Alarm& alarm) {
     return std::make_unique<detail::Backend>(alarm, ring);
@@ -269,7 +275,7 @@ Policy Runtime::policy() const noexcept { return scheduler_->policy(); }
 
 void Runtime::set_policy(const Policy& policy) noexcept {
   scheduler_->set_policy(policy);
-  if (detail::Worker* worker = detail::Worker::current()) worker->core.adopt_settings();
+  adopt_settings_here();
 }
 
 IoBackend Runtime::io_backend() const noexcept { return state_->io_backend; }
@@ -311,7 +317,7 @@ std::string Runtime::prometheus_text() const {
 
 void Runtime::start_trace(std::size_t bytes) {
   scheduler_->exchange_trace(std::make_shared<detail::Trace>(traced_seats(*scheduler_), bytes));
-  if (detail::Worker* worker = detail::Worker::current()) worker->core.adopt_settings();
+  adopt_settings_here();
 }
 
 std::string Runtime::stop_trace() {

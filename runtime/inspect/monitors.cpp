@@ -37,6 +37,7 @@ Reporter::Reporter(const Scheduler& scheduler, std::function<void()> report)
 Reporter::~Reporter() {
   is_stopping_ = true;
   doorbell_.ring();
+  thread_.join();
 }
 
 void Reporter::start() noexcept {

@@ -37,7 +37,7 @@ class Reporter {
   std::atomic<bool> is_busy_{false};
   std::atomic<bool> is_stopping_{false};
   os::Doorbell doorbell_;
-  std::jthread thread_;
+  std::thread thread_;
 };
 
 class StallDetector {

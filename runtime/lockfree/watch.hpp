@@ -188,7 +188,10 @@ class Watch {
 
     bool begin_sweep(WorkerId worker, Instant now) noexcept {
       if (!is_held_by(worker) || now < next_sweep_.get()) return false;
-      next_sweep_.set(now + tuning::watch_period);
+      // The post may change hands twice before the next, and each time a worker has to wake.
+      constexpr Duration period = tuning::watch_period - (2 * tuning::slowest_wake);
+      static_assert(period > Duration::zero());
+      next_sweep_.set(now + period);
       return true;
     }
 

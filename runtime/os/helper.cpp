@@ -47,6 +47,7 @@ Helper::~Helper() {
     is_stopping_ = true;
   }
   alarm_.ring_now();
+  thread_.join();
 }
 
 void Helper::watch(int fd) const {

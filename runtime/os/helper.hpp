@@ -84,7 +84,7 @@ class Helper {
   Assignments assignments_;
   Instant attended_at_;
   bool is_stopping_ = false;
-  std::jthread thread_;
+  std::thread thread_;
 };
 
 }  // namespace hearth::detail::os

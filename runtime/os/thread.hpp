@@ -30,10 +30,10 @@ inline void name_this_thread(const std::string& name) noexcept {
 // Starts a thread that calls `settle` and then `run`, and returns between the two. Throws
 // std::system_error.
 template <class Settle, class Run>
-std::jthread start_thread(const std::string& name, const Settle& settle, Run run) try {
+std::thread start_thread(const std::string& name, const Settle& settle, Run run) try {
   std::promise<void> settled;
   const std::future<void> has_settled = settled.get_future();
-  std::jthread thread{[&, run, settled = std::move(settled)]() mutable {
+  std::thread thread{[&, run, settled = std::move(settled)]() mutable {
     settle();
     name_this_thread(name);
     settled.set_value();

@@ -19,19 +19,19 @@ namespace {
 
 static_assert(sizeof(Fiber) + 80 <= block_bytes, "a pooled block must hold a typical job");
 
-void free_block(Fiber& fiber, Worker* worker) noexcept {
+void free_block(Fiber& fiber) noexcept {
   const unsigned alignment_log2 = fiber.block_alignment_log2;
-  fiber.~Fiber();
+  fiber.~Fiber();  // which may wait, and so come back on another worker
   if (alignment_log2 != 0) {
     ::operator delete(&fiber, std::align_val_t{std::size_t{1} << alignment_log2});
-  } else if (worker != nullptr) {
+  } else if (Worker* worker = Worker::current()) {
     worker->blocks.release(&fiber);
   } else {
     retire_block(&fiber);
   }
 }
 
-Fiber& allocate_fiber(Worker* worker, std::size_t bytes, std::size_t alignment) {
+inline Fiber& allocate_fiber(Worker* worker, std::size_t bytes, std::size_t alignment) {
   constexpr std::size_t usual = __STDCPP_DEFAULT_NEW_ALIGNMENT__;
   if (worker != nullptr && bytes <= block_bytes && alignment <= usual) [[likely]] {
     return *::new (worker->blocks.acquire()) Fiber;
@@ -175,7 +175,7 @@ Worker& end_child(Fiber& fiber) noexcept {
     scope.cut_short_at = std::max(scope.cut_short_at, fiber.cut_short_at);
     scope.free_place(woken);
   }
-  free_block(fiber, &worker);
+  free_block(fiber);
   return worker;
 }
 
@@ -195,7 +195,7 @@ Worker& end_task_fiber(Fiber& fiber) noexcept {
   discard_outcome(fiber);
   worker = &withdraw(fiber);
   leave(*worker);
-  free_block(fiber, worker);
+  free_block(fiber);
   return *worker;
 }
 
@@ -238,7 +238,10 @@ Fiber& create_fiber(Scheduler& scheduler, Worker* worker, const SpawnOptions* op
                     const JobRecipe& recipe) {
   if (scheduler.is_in_forked_child()) throw_forked();
   const std::size_t offset = (sizeof(Fiber) + recipe.alignment - 1) & ~(recipe.alignment - 1);
-  Fiber& fiber = allocate_fiber(worker, offset + recipe.size, recipe.alignment);
+  const std::size_t bytes = offset + recipe.size;
+  Fiber& fiber = worker != nullptr && worker->identity != nullptr
+                     ? with_workers_identity(allocate_fiber, worker, bytes, recipe.alignment)
+                     : allocate_fiber(worker, bytes, recipe.alignment);
   fiber.scheduler = &scheduler;
   fiber.id = worker != nullptr && &worker->scheduler() == &scheduler ? worker->new_fiber_id()
                                                                      : scheduler.new_fiber_id();
@@ -257,7 +260,7 @@ Fiber& create_fiber(Scheduler& scheduler, Worker* worker, const SpawnOptions* op
     fiber.job = recipe.build(reinterpret_cast<std::byte*>(&fiber) + offset, recipe.source);
   } catch (...) {
     if (is_admitted) scheduler.release_fiber();
-    free_block(fiber, Worker::current());
+    free_block(fiber);
     throw;
   }
   return fiber;
@@ -268,7 +271,7 @@ Fiber& create_fiber_with_stack(Scheduler& scheduler, const JobRecipe& recipe) {
   try {
     if (Worker* worker = Worker::current();
         worker != nullptr && &worker->scheduler() == &scheduler) {
-      worker->give_stack(fiber);
+      with_workers_identity([&] { worker->give_stack(fiber); });
     } else {
       fiber.stack = &scheduler.take_stack(fiber.stack_class);
     }
@@ -292,7 +295,9 @@ void launch(Fiber& fiber) noexcept {
   }
   Worker* worker = Worker::current();  // building the job ran user code, which may have moved us
   if (worker != nullptr && &worker->scheduler() == fiber.scheduler) {
-    worker->core.placer().start(fiber);
+    const auto start = [](Worker* here, Fiber* child) { here->core.placer().start(*child); };
+    worker->identity != nullptr ? with_workers_identity(start, worker, &fiber)
+                                : start(worker, &fiber);
   } else {
     fiber.scheduler->place_from_outside(fiber);
   }
@@ -335,7 +340,7 @@ void report(Failure failure) noexcept {
 
 void destroy_fiber(Fiber& fiber) noexcept {
   discard_outcome(fiber);
-  free_block(fiber, Worker::current());
+  free_block(fiber);
 }
 
 }  // namespace hearth::detail

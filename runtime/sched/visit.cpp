@@ -64,6 +64,7 @@ Visit::Visit(const Home& home) noexcept {
     return;
   HomeState* state = state_of(home);
   if (state == nullptr) return;
+  worker = Worker::current();  // an allocation inside cooperative() may have moved the fiber
   outer_ = static_cast<HomeState*>(fiber.home);
   const policy::Route route = worker->core.homing().route(fiber, *state);
   if (route.worker != no_worker && route.worker != worker->core.id) {

@@ -60,6 +60,7 @@ bool park_thread(ThreadContext& self, Ticket ticket, bool interruptible, Instant
 
 [[gnu::noinline]] bool block_fiber_until(Worker& worker, Ticket ticket, bool interruptible,
                                          Instant until) noexcept {
+  const WorkersIdentity own{&worker};
   core::Timer timer = worker.core.timer_for(ticket, until);
   auto& timers = worker.core.remote.timers;
   timers.add(timer);
@@ -217,6 +218,7 @@ void resume(Context& context) noexcept {
   auto& fiber = static_cast<Fiber&>(context);
   Worker* worker = Worker::current();
   if (worker != nullptr && &worker->scheduler() == fiber.scheduler) [[likely]] {
+    if (worker->identity != nullptr) return with_workers_identity(resume, std::ref(context));
     worker->core.placer().wake(fiber);
   } else {
     fiber.scheduler->place_from_outside(fiber);

@@ -221,12 +221,12 @@ void Worker::fiber_entry(Transfer transfer) noexcept {
 // --- A join as a call ---
 
 bool Worker::take_for_call(Fiber& child) noexcept {
+  if (identity != nullptr) return false;  // which the callee would share
   core.take_inbox();
   // A shielded joiner does not pass on the cancellation by which shutdown would reach its callee,
-  // an observer would not hear of the callee's waits, and the callee would share an identity.
+  // and an observer would not hear of the callee's waits.
   if (!can_call_on_stack || !core.policy().handoff || running()->shielded ||
-      running()->is_observed || identity != nullptr || running()->priority != Priority::normal ||
-      !core.list.take(child)) {
+      running()->is_observed || running()->priority != Priority::normal || !core.list.take(child)) {
     return false;
   }
   // A pinned fiber is in a registry already, and a callee of a Task never leaves one.

@@ -10,6 +10,8 @@
 #pragma once
 
 #include <cstdint>
+#include <exception>
+#include <functional>
 #include <utility>
 
 #include "core/worker.hpp"
@@ -135,22 +137,43 @@ class Worker {
   StackCache stacks_;
 };
 
-// For the length of a block, a fiber that wears another thread's identity has its worker's. No call
-// of libc can then suspend it.
+// For the length of a block, a fiber that wears another thread's identity has its worker's. Its
+// calls of libc then hold the worker, as any fiber's do. The scheduler needs that wherever it may
+// allocate, since an allocator other than glibc's waits for its locks as any library does.
 class WorkersIdentity {
  public:
-  explicit WorkersIdentity(const Worker* worker) noexcept
+  // The sanitizer's check of the virtual call would itself make system calls.
+  __attribute__((no_sanitize("vptr"))) explicit WorkersIdentity(const Worker* worker) noexcept
       : worn_{worker != nullptr ? worker->identity : nullptr} {
-    if (worn_ != nullptr) worn_->take_off();
+    if (worn_ != nullptr) [[unlikely]]
+      worn_->take_off();
   }
   WorkersIdentity(const WorkersIdentity&) = delete;
   WorkersIdentity& operator=(const WorkersIdentity&) = delete;
   ~WorkersIdentity() {
-    if (worn_ != nullptr) worn_->put_on();
+    if (worn_ != nullptr) [[unlikely]]
+      worn_->put_on();
   }
 
  private:
   Identity* worn_;
 };
+
+// The same for one step, out of line, so that a hot path pays only for testing the identity. Each
+// identity counts its own exceptions, so none may cross from one to the other.
+template <class Step, class... Arguments>
+[[gnu::cold, gnu::noinline]] decltype(auto) with_workers_identity(Step step,
+                                                                  Arguments... arguments) {
+  std::exception_ptr failure;
+  {
+    const WorkersIdentity own{Worker::current()};
+    try {
+      return std::invoke(step, arguments...);
+    } catch (...) {
+      failure = std::current_exception();
+    }
+  }
+  std::rethrow_exception(failure);
+}
 
 }  // namespace hearth::detail
