@@ -51,7 +51,7 @@ def locality() -> Iterator[Row]:
     """Everything runs in one process."""
     for workload in ("warm", "skew"):
         yield row(workload, f"compare {workload} {BESIDE_SIMPLER} --peer pthreads,boost-fiber-stealing")
-    yield row("write-behind", f"compare write-behind {BESIDE_SIMPLER} --peer pthreads",
+    yield row("write-behind", f"compare write-behind {BESIDE_SIMPLER}",
               "throughput/default,reservation=off>=1.1")
     yield row("per-request", "compare per-request --policy default --policy previous-first --peer by-hand")
     for access in ("write", "read"):
