@@ -51,6 +51,7 @@ struct AdmissionStats {
 ///
 /// Share one among a service's fibers and threads. It may be static, and must outlive its tickets.
 /// Runtime::prometheus_text() shows every one.
+/// Each call takes the Admission's lock, so use several for millions of requests a second.
 ///
 ///     const hearth::Deadline limit{250ms};
 ///     const auto ticket = admission.enter();

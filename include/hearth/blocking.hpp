@@ -49,6 +49,9 @@ auto outcome_through(Run run, F&& fn) {
 /// place while `fn` is in one of hearth's waits. Under a limit that the program chose, only the
 /// former may, and only during such a wait, as BlockingPoolOptions::threads describes.
 ///
+/// The default limit only saves resources, which is not worth a deadlock. It deadlocks only if 64
+/// calls each wait, in a way that hearth cannot see, for a queued call that they did not start.
+///
 /// A deadline or cancellation fails the call only before `fn` has started. From then on it is
 /// waited for, so it may refer to the caller's variables. On a plain thread it simply runs.
 ///

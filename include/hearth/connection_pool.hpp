@@ -102,6 +102,7 @@ class PoolCore {
 /// A connection whose exchange was cut short may still get its reply, which the next caller would
 /// take for its own. So the pool destroys one if a deadline, a time limit or a cancellation ended
 /// any wait of its holder's, or if that holder has been cancelled or has passed its deadline.
+/// The holder's waits include those of its blocking calls, and of tasks and scopes that it joined.
 ///
 /// `connect` runs on a fiber of its own, or on a thread if a plain thread called, and sees the
 /// caller's Inherited values. The caller takes that connection or one that comes free sooner. The

@@ -23,11 +23,18 @@ Result<void> run_cooperative(void (*work)(void*), void* argument);
 /// `errno` passes in and out. A system call that a worker cannot serve, such as a file's, is made
 /// by that thread, at the cost of two wakeups.
 ///
+/// `fn` has the caller's FiberLocal values. A signal that `fn` raises is handled at once, on the
+/// fiber, and if its handler leaves by a jump, the call's later waits block the worker. A signal
+/// that another thread sends to the borrowed thread is handled on that thread while the fiber
+/// waits. It does not end the wait, and its handler must not leave by a jump.
+///
 /// This call fails only before `fn` has started: at a deadline or cancellation, or if no thread can
 /// be started. After that a deadline or cancellation fails the waits for descriptors and for time
 /// with `ECANCELED`, and a condition variable's with `ETIMEDOUT`, which `fn` reports in its own
 /// way. Discard its connection then, since the reply may still come. A wait for a lock, a
 /// semaphore, a future, a file or a child goes on.
+/// If `fn` ignores those errors, as `std::condition_variable::wait` with a predicate does, each of
+/// its later waits and sleeps lasts about a millisecond at most.
 ///
 /// Where the process's system calls cannot be patched, as under ThreadSanitizer, `fn` runs as in
 /// blocking(), and nothing ends its waits. The first such call says why on standard error.

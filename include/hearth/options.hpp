@@ -109,12 +109,19 @@ struct Options {
   /// For tests: the clock stands still while any fiber can run, and then jumps to the next timer.
   /// RuntimeClock reads it. There is one worker and no spare thread, and the same seed gives the
   /// same order every time. `VirtualTime{}` turns it on. docs/testing.md has the limits.
+  ///
+  /// The seed also chooses among select()'s ready channels. It may let the caller run on at any
+  /// call but this_fiber::yield(), which always lets another fiber run. Stalls are not reported.
   std::optional<VirtualTime> virtual_time{};
 
   /// For tests: each call that can wait or give way moves its fiber to another thread, unless that
   /// is pinned, and overwrites `errno`. A fiber that locks a Mutex that it holds is named, and ends
   /// the process. `stall_limit` defaults to a second, and `workers` to two or more.
   /// `HEARTH_CHECKED`; by default off.
+  ///
+  /// A call that needs nothing of the runtime, such as a finished call_once(), moves no fiber. With
+  /// checks off, each call that could move tests one flag, which is 2 to 3% of a yield or of an
+  /// uncontended lock and unlock.
   std::optional<bool> checked{};
 };
 

@@ -73,6 +73,7 @@ struct ServerOptions {
 };
 
 /// Runs a handler on a new fiber for each connection.
+/// A burst of connections is accepted ahead of established traffic, and idle workers help with it.
 ///
 ///     hearth::Server server;
 ///     server.serve(listener, [&](hearth::TcpStream stream) { ... });

@@ -130,6 +130,9 @@ struct detail::TaskFactory {
 /// thread, where Runtime::spawn() serves, `std::invalid_argument` for a bad option,
 /// `std::bad_alloc`, and `std::system_error` past Options::max_fibers or while there is no memory
 /// for stacks.
+///
+/// The fiber starts with the caller's floating-point modes, as a new thread does. A later change
+/// affects only the fiber that makes it.
 template <detail::Spawnable F>
 [[nodiscard]] Task<detail::ResultOf<F>> spawn(const SpawnOptions& options, F&& fn) {
   return detail::TaskFactory::spawn(nullptr, &options, std::forward<F>(fn));

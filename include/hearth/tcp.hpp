@@ -45,6 +45,7 @@ class TcpStream : public Stream {
 
   /// Probes a connection that has been silent for `idle`, so that a dead peer gives an error. With
   /// no time, stops probing.
+  /// The connection fails if the probes go unanswered for about as long again.
   Result<void> set_keep_alive(std::optional<std::chrono::seconds> idle) noexcept;
 
   /// This end's address.

@@ -47,6 +47,8 @@ class AsioExecutor {
 
   /// A new executor, whose handlers run one at a time and in order. One that waits keeps the others
   /// waiting. Each is still a fiber of its own. Its copies share that order.
+  /// A handler's fiber is made when the handler is posted, and counts towards Options::max_fibers
+  /// while it waits its turn.
   [[nodiscard]] AsioExecutor strand() const {
     AsioExecutor serial = *this;
     serial.strand_ = std::make_shared<detail::AsioStrand>(*runtime_);

@@ -45,6 +45,10 @@ inline const std::error_category& curl_category() noexcept {
 /// `curl_global_init` at start-up. A peer that has gone gives an error, never SIGPIPE, and the
 /// process's handling of that signal stays as it is.
 ///
+/// The session blocks SIGPIPE on its thread during each call of libcurl, callbacks included, and
+/// discards the signal. `curl_share_cleanup` closes a share handle's connections without that
+/// protection.
+///
 ///     hearth::CurlSession session;
 ///     hearth::Result<void> done = session.perform(easy);
 class CurlSession {

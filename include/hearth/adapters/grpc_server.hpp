@@ -135,6 +135,8 @@ concept GrpcHandler = std::move_constructible<Handler> &&
 /// the client's deadline as its Deadline, and is cancelled when the client gives up. If it has a
 /// stream and was so interrupted, that replaces its `OK`, so that a client cannot take a part for
 /// the whole. An exception that goes to GrpcOptions::on_error gives `UNKNOWN`, without its text.
+/// A handler that throws only because its call timed out or was cancelled, as value() then does,
+/// gives `DEADLINE_EXCEEDED` or `CANCELLED`, and nothing is reported.
 ///
 /// `grpc::Server::Shutdown` waits for the handlers, and must come before this object or the runtime
 /// is destroyed. On a fiber, call that inside blocking().

@@ -38,6 +38,9 @@ struct ThriftServerOptions {
   /// it has read the length, so where elements are large, give the protocol's factory a lower one.
   /// Every other protocol, such as the header or the JSON protocol, gets no limit on lengths, and
   /// believes any.
+  ///
+  /// The header transport's frames cannot exceed 1 GiB. After a request the server frees frame
+  /// buffers above 256 KiB, except the header transport's buffer for compression.
   std::uint32_t max_message = std::uint32_t{16} << 20U;
 
   /// How long a connection may go without a request.

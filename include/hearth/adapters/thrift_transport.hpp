@@ -30,6 +30,7 @@ namespace hearth {
 /// Sets the most bytes in a message that a client reads, on `transport` and on each framed,
 /// buffered or header transport under it. Thrift's own limits are about 16 MB for a frame and 100
 /// MiB for a message, and at most 2 GiB. Call it between messages.
+/// A client keeps its frame buffers, unless `TFramedTransport` is given its `bufReclaimThresh`.
 ///
 ///     hearth::set_thrift_max_message(*protocol->getTransport(), 256 << 20);
 inline void set_thrift_max_message(apache::thrift::transport::TTransport& transport,

@@ -25,6 +25,7 @@ namespace hearth {
 /// writes. Calls obey deadlines and cancellation as Stream's do, while they wait for their turn
 /// too: a read that fails loses nothing, and after a write that fails part-way, later writes fail.
 /// Other errors are in tls_category() or certificate_category(). A moved-from one is closed.
+/// An idle connection holds no record buffers.
 ///
 ///     auto context = hearth::TlsContext::client();
 ///     hearth::Result<hearth::TlsStream> stream = hearth::TlsStream::connect(context, "host:443");
