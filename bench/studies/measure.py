@@ -1,5 +1,11 @@
 """Measures hearth against its targets. It needs an idle machine."""
 
+# A live study is a table of rows, and each row is one command of hearth-bench. To add something, under bench/:
+# - A rival is an entry in live/contender.cpp, or a `--rival` in a row.
+# - A protocol is an entry in serve/protocols.cpp.
+# - A workload is an entry in common/workloads.cpp. If it is made of handlers or shards, it then runs both live and
+#   simulated. Any other also needs code in sim/workloads.cpp, and in live/programs.hpp if it is to run live.
+
 import argparse
 import dataclasses
 import fnmatch

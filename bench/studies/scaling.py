@@ -1,5 +1,14 @@
 """Simulates the scheduler's own cost for each wakeup on 256 workers, against its cost on 8."""
 
+# Three choices keep that cost flat. These were the simulated costs without each:
+# - A shard has two searchers at most. Otherwise `warm` at 25% on 2 LLCs costs 7 times as much.
+# - A worker reads the machine's watch only after it has parked. Otherwise `tcp-rr` at 150% on 32 LLCs pays 1.5 us a
+#   wakeup for one of its lines, against 0.15.
+# - A shard stays in the idle summary while it fills and empties. Otherwise the same pays 30 us a wakeup for that line.
+#
+# A shard's workers still queue for its line of idle bits. Shards of 32 doubled the throughput of `hackbench` on 2 LLCs,
+# but made a search of a large LLC a fifth slower.
+
 from machines import PLACEMENT, cores, simulate
 from study import in_parallel, table
 
