@@ -26,7 +26,7 @@ class Meter {
       if (was_woken) remote_.counters.add_delay(now - fiber.due);
       is_cold_start_ = was_woken && !fiber.goes_first &&
                        policy::is_cold_start(policy_, fiber.record, now - fiber.due);
-      if (is_cold_start_) cold_starts_.begin(fiber.allowance);
+      if (is_cold_start_) cold_starts_.begin(fiber.allowance, fiber.due, now);
     }
     first_wake_ = never;
     errands_ = {};

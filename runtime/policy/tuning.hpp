@@ -125,8 +125,9 @@ inline constexpr unsigned priority_ratio = 4;
 // A core takes about this long to replace what its cache holds, so a shorter wait leaves a fiber
 // warm. With less, short queues would be reordered for nothing. `crowd`.
 inline constexpr Duration cold_after = 200us;
-// A cold start earns at most this much of its length. The rest is for the polls of the extra runs.
-inline constexpr int allowance_quarters = 3;
+// The order of arrival brings states back into the last-level cache within this many rounds of the
+// queue, if it ever does. Each such round forgoes the gain of letting warm fibers go first. `crowd`.
+inline constexpr int baseline_rounds = 3;
 // How long a free lock is kept for a woken waiter, while others that could run wait behind it. Over
 // `stuck_after`, so that a takeover comes first and keeps their order.
 inline constexpr Duration lock_offer_patience = 5ms;

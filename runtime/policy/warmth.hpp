@@ -6,8 +6,9 @@
 //
 // So each *cold start*, which is a run after a long wait in the queue, earns twice the time that it
 // lost to the cold cache, and the worker hands that time out as *allowances*. A fiber with an
-// allowance goes ahead of the queue until it has spent it. A run earns less than its own length, so
-// rounds of the queue take at most twice as long, apart from runs that are far longer than usual.
+// allowance goes ahead of the queue until it has spent it. A cold start and its allowance together
+// take at most twice what a cold start takes in order of arrival, and so does a round of the queue,
+// apart from runs that are far longer than usual.
 #pragma once
 
 #include <algorithm>
@@ -49,11 +50,46 @@ inline bool is_cold_start(const Policy& policy, const FiberRecord& record,
          record.short_sleep() != Duration::zero();
 }
 
+// How long a cold start takes in order of arrival, which only that order can show. In a longer round
+// of the queue the states may leave the last-level cache too. Allowances that followed those dearer
+// cold starts would keep the rounds long, where the order of arrival would soon have recovered.
+//
+// So the worker keeps that order for a few rounds: at first, whenever cold starts have become twice
+// or half as long, and otherwise now and then.
+class Baseline {
+ public:
+  [[nodiscard]] bool is_being_measured() const noexcept { return age_ < tuning::baseline_rounds; }
+  [[nodiscard]] Duration cold_start() const noexcept { return cold_start_; }
+
+  // As a fiber starts cold. A round is over once it comes to one that was not waiting as it began.
+  void begin(Instant due, Instant now) noexcept {
+    if (due < round_began_ || starts_ == 0) return;
+    round_began_ = now;
+    const Duration mean = std::exchange(total_, {}) / std::exchange(starts_, 0);
+    if (is_being_measured()) cold_start_ = mean;
+    const bool has_changed = mean > 2 * cold_start_ || cold_start_ > 2 * mean;
+    if (++age_ == tuning::baseline_rounds + tuning::long_memory || has_changed) age_ = 0;
+  }
+
+  void end(Duration length) noexcept {
+    total_ += length;
+    ++starts_;
+  }
+
+ private:
+  Duration cold_start_{};
+  int age_ = 0;  // in rounds, since its measurement began
+  Instant round_began_;
+  Duration total_{};  // of this round's cold starts
+  int starts_ = 0;
+};
+
 // One worker's. A single fiber starts cold too seldom to learn the cost by itself.
 class ColdStarts {
  public:
   // The fiber gets what earlier ones have earned, if that is enough for half a warm run.
-  void begin(Allowance& allowance) noexcept {
+  void begin(Allowance& allowance, Instant due, Instant now) noexcept {
+    baseline_.begin(due, now);
     allowance = {};
     if (earned_ > (usual_ - loss_in(usual_)) / 2)
       allowance.left_ = to_span(std::exchange(earned_, {}));
@@ -65,11 +101,13 @@ class ColdStarts {
   void end(Duration length, Allowance& allowance) noexcept {
     const Duration counted = without_outlier(length, usual_);
     usual_ = blend(usual_, counted);
+    baseline_.end(counted);
     if (allowance.is_left()) allowance.cold_run_ = to_span(length);
-    if (length < tuning::wake_parked) return;
-    earned_ += loss_in(usual_) < tuning::wake_parked
-                   ? counted / tuning::long_memory
-                   : std::min(2 * loss_in(counted), counted * tuning::allowance_quarters / 4);
+    if (length < tuning::wake_parked || baseline_.is_being_measured()) return;
+    const Duration worth = loss_in(usual_) < tuning::wake_parked
+                               ? counted / tuning::long_memory
+                               : std::min(2 * loss_in(counted), counted);
+    earned_ += std::min(worth, std::max((2 * baseline_.cold_start()) - usual_, Duration::zero()));
   }
 
   // For any other run of a fiber that has an allowance. Later ones pay for what it overspends, but
@@ -100,6 +138,7 @@ class ColdStarts {
   Load lost_share_ = 0;  // of that, against the same fiber's next run
   int comparisons_ = 0;
   Duration earned_{};
+  Baseline baseline_;
 };
 
 }  // namespace hearth::detail::policy

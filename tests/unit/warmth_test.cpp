@@ -19,6 +19,10 @@ struct Crowd {
   std::string_view policy = "default";
   Duration one_long_run{};  // early on
   bool has_yielder = false;
+  // A state that has not been used for this long has left the last-level cache too.
+  Duration evicted_after = Duration::max();
+  Duration evicted_run{};
+  Duration stall{};  // of the whole worker, after which the longest wait is counted anew
 };
 
 // The cache holds the states of the last few clients that were served.
@@ -39,7 +43,13 @@ class CrowdedWorker {
       yielder_->record.last = w(0);
       worker_.requeue(*yielder_);
     }
-    for (const Instant end = now() + 1s + crowd.one_long_run; now() < end;) step();
+    if (crowd.stall != Duration::zero()) {
+      run_for(100ms);
+      machine_.host.time += crowd.stall;
+      run_for(50ms);
+      longest_wait = {};
+    }
+    run_for(1s + crowd.one_long_run);
     if (yielder_ != nullptr) longest_wait = std::max(longest_wait, now() - yielder_->due);
   }
 
@@ -55,6 +65,10 @@ class CrowdedWorker {
   };
 
   [[nodiscard]] Instant now() const { return machine_.host.time; }
+
+  void run_for(Duration span) {
+    for (const Instant end = now() + span; now() < end;) step();
+  }
 
   bool poll() {
     const std::size_t before = asleep_.size();
@@ -74,7 +88,7 @@ class CrowdedWorker {
     const bool is_long = client->goes_first && order.size() > 1000;
     worker_.begin_run(*client);
     if (client == yielder_) return yield();
-    machine_.host.time += is_cached(*client) ? crowd_.warm_run : crowd_.cold_run;
+    machine_.host.time += length_of_run(*client);
     if (is_long) machine_.host.time += std::exchange(crowd_.one_long_run, {});
     order.push_back(client);
     next_ = worker_.block();
@@ -87,6 +101,14 @@ class CrowdedWorker {
     next_ = worker_.yield();
     worker_.vacate();
     if (next_ != yielder_) worker_.requeue(*yielder_);
+  }
+
+  // One state in four outlasts any absence, as under a cache's random replacement.
+  Duration length_of_run(const Client& client) {
+    const Instant used_at = std::exchange(used_at_[&client], now());
+    if (is_cached(client)) return crowd_.warm_run;
+    const bool is_evicted = now() - used_at > crowd_.evicted_after && ++long_absences_ % 4 != 0;
+    return is_evicted ? crowd_.evicted_run : crowd_.cold_run;
   }
 
   bool is_cached(const Client& client) {
@@ -104,6 +126,8 @@ class CrowdedWorker {
   Client* yielder_ = nullptr;
   std::deque<Request> asleep_;
   std::deque<const Client*> cache_;
+  std::map<const Client*, Instant> used_at_;
+  unsigned long_absences_ = 0;
 };
 
 Crowd in_order_of_arrival(Crowd crowd) {
@@ -143,6 +167,19 @@ TEST(WarmFirst, LeavesAFiberThatServesNoEventItsTurn) {
 TEST(WarmFirst, GoesOnAfterOneLongRun) {
   EXPECT_GT(CrowdedWorker{{.one_long_run = 900ms}}.order.size(),
             CrowdedWorker{{}}.order.size() * 9 / 10);
+}
+
+// In order of arrival, even a round of evicted states is short enough to keep them for the next.
+TEST(WarmFirst, DoesNotKeepStatesOutOfTheLastLevelCacheByItsOwnLongRounds) {
+  for (const Duration cold_run : {12us, 25us}) {
+    const Crowd crowd{.clients = 64,
+                      .warm_run = 8us,
+                      .cold_run = cold_run,
+                      .evicted_after = 7ms,
+                      .evicted_run = 120us,
+                      .stall = 10ms};
+    EXPECT_LE(CrowdedWorker{crowd}.longest_wait, 2 * crowd.clients * cold_run) << cold_run.count();
+  }
 }
 
 TEST(WarmFirst, GivesEveryClientAShare) {
