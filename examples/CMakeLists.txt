@@ -35,11 +35,16 @@ function(generated_library target dependency)
 endfunction()
 add_custom_target(generated_sources)
 
-add_executable(threaded_echo threaded_echo.cpp common/command_line.cpp)  # it does not link hearth
-target_include_directories(threaded_echo PRIVATE .)
-target_compile_features(threaded_echo PRIVATE cxx_std_20)
-target_link_libraries(threaded_echo PRIVATE Threads::Threads)
-hearth_warnings(threaded_echo)
+# A server that knows nothing of hearth, and does not link it.
+function(plain_server target library)
+  add_executable(${target} ${ARGN} "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/common/command_line.cpp")
+  target_include_directories(${target} PRIVATE "${CMAKE_CURRENT_FUNCTION_LIST_DIR}")
+  target_compile_features(${target} PRIVATE cxx_std_20)
+  target_link_libraries(${target} PRIVATE ${library})
+  hearth_warnings(${target})
+endfunction()
+
+plain_server(threaded_echo Threads::Threads threaded_echo.cpp)
 
 hearth_program(first first.cpp)
 hearth_program(tally tutorial/tally.cpp)
@@ -109,10 +114,8 @@ elseif(found AND PROTOC AND GRPC_PLUGIN)
   add_dependencies(relay_generated grpc_sources)
   target_compile_definitions(relay_generated PUBLIC NDEBUG)  # Abseil's headers must match its library
   hearth_example(grpc_relay grpc/relay.cpp)
-  hearth_example(grpc_without_fibers grpc/without_fibers.cpp)
-  foreach(program grpc_relay grpc_without_fibers)
-    target_link_libraries(${program} PRIVATE relay_generated)
-  endforeach()
+  plain_server(grpc_without_fibers relay_generated grpc/without_fibers.cpp)
+  target_link_libraries(grpc_relay PRIVATE relay_generated)
   target_link_libraries(grpc_relay PRIVATE hearth::threads)  # gRPC's own threads then share the workers
 elseif(found)
   message(STATUS "Skipping the gRPC example, for want of protoc and grpc_cpp_plugin")

@@ -19,13 +19,9 @@ if(TARGET driver_calls)
   target_link_libraries(driver_calls PRIVATE hearth_bench_common)
 endif()
 
-# A server that knows nothing of hearth, and does not link it.
 function(unmodified_server target library)
-  add_executable(${target} EXCLUDE_FROM_ALL ${target}.cpp ../../examples/common/command_line.cpp)
-  target_include_directories(${target} PRIVATE .. ../../examples)
-  target_compile_features(${target} PRIVATE cxx_std_20)
-  target_link_libraries(${target} PRIVATE ${library})
-  hearth_warnings(${target})
+  plain_server(${target} ${library} EXCLUDE_FROM_ALL ${target}.cpp)
+  target_include_directories(${target} PRIVATE ..)
   add_dependencies(ports ${target})
 endfunction()
 

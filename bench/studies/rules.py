@@ -23,6 +23,7 @@ SERVERS: dict[str, tuple[str, Sequence[str]]] = {
         "try", "--server", f"'{BIN}/thrift_threaded' --port {{port}}", *OWN_LOAD,
         "--load", load("thrift", 64, "--warm-up 60ms --duration 100ms")]),
     "CPU a request at a light load": ("cpu_per_request_ns", serve("--cpus shared --connections 64 --rate 20k")),
+    "the same at a middling load, split": ("cpu_per_request_ns", serve("--cpus split --connections 64 --rate 60k")),
     "p99 beside long requests": ("p99_ns", serve("uneven --cpus split --rate 10k", "--warm-up 100ms --duration 150ms")),
 }
 MACHINE = cores(2, 8, 2)

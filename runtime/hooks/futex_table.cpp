@@ -5,7 +5,6 @@
 #include <memory>
 #include <optional>
 
-#include "io/backend/backend.hpp"
 #include "sched/wait.hpp"
 
 namespace hearth::detail::futex_table {
@@ -31,15 +30,6 @@ const Word* word_of(Key key) noexcept {
 Bucket& bucket_of(Key key) noexcept {
   constexpr std::uint64_t golden_ratio = 0x9E37'79B9'7F4A'7C15;
   return buckets[(static_cast<std::uintptr_t>(key) * golden_ratio) >> (64 - bucket_bits)];
-}
-
-// The kernel thread would take the CPU from the fibers that are ready, which may have more work for
-// it. If one of them then holds the worker, it takes a spare to make the wakeup.
-bool leave_to_next_poll(const os::FutexWord* word) noexcept {
-  const Worker& worker = *Worker::current();
-  auto* backend = Backend::of(worker);
-  return backend != nullptr && worker.core.remote.waiting() != 0 && worker.has_spares() &&
-         has(worker.core.policy(), policy::Rule::batch_wakes) && backend->wake_later(word);
 }
 
 // Those that have been taken from a bucket. They are woken once its lock is free.
@@ -77,9 +67,8 @@ class Taken {
     Waiter& waiter = sleeper.fiber;
     if (waiter.context == nullptr) {
       const os::FutexWord* woken = &sleeper.woken;
-      const bool can_wait = waker_ == Waker::running_fiber && !sleeper.is_urgent;
       sleeper.woken.store(1, std::memory_order_release);
-      if (!can_wait || !leave_to_next_poll(woken)) os::futex_wake(woken);
+      os::futex_wake(woken);
     } else if (waker_ == Waker::running_fiber) {
       detail::wake(waiter);
     } else if (auto& fiber = static_cast<Fiber&>(*waiter.context);

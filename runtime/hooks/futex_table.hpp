@@ -33,7 +33,7 @@ struct Sleeper {
   std::uint32_t bitset;
   Waiter fiber{Unarmed{}};  // armed if it is one
   os::FutexWord woken{0};   // if it is a kernel thread
-  bool is_urgent = false;   // it goes first, and is woken with no delay
+  bool is_urgent = false;   // it goes ahead of the others
   bool is_queued = false;
   ListLink<Sleeper> link;
 };

@@ -194,7 +194,7 @@ inline void Descriptor::depart(Wakeups& closers) noexcept {
 
 // --- Waiting ---
 
-IoResult Descriptor::await(Direction direction, msghdr* into) noexcept {
+IoResult Descriptor::await(Direction direction) noexcept {
   const Worker* worker = fiber_worker();
   if (worker == nullptr) [[unlikely]] {
     const std::errc error = poll(direction);
@@ -205,9 +205,7 @@ IoResult Descriptor::await(Direction direction, msghdr* into) noexcept {
   wait.fd = fd();
   wait.set = &place.set();
   wait.descriptor = this;
-  wait.into = into;
   const std::errc error = edges_.await(direction, wait);
-  if (wait.result != -EAGAIN) return wait.result;
   if (closed_) return failure(closed_error);
   return error == no_error ? -EAGAIN : failure(error);
 }

@@ -88,8 +88,8 @@ class Descriptor {
   // --- For the holder of a Turn ---
 
   // Waits until a call that found the descriptor not ready should try again, and returns -EAGAIN.
-  // With a message, it may instead have read a socket into that. Or it fails.
-  IoResult await(Direction direction, msghdr* into = nullptr) noexcept;
+  // Any other result is the error that ended the wait.
+  IoResult await(Direction direction) noexcept;
 
   // Sleeps, but is interrupted as await() is.
   std::errc pause(Direction direction, Duration length) noexcept;

@@ -3,7 +3,7 @@
 #include <sys/socket.h>
 
 #include <atomic>
-#include <csignal>
+#include <hearth/detail/sigpipe_guard.hpp>
 
 #include "io/backend/backend.hpp"
 #include "io/reception.hpp"
@@ -20,19 +20,11 @@ IoResult write_with_flags(int fd, std::span<const iovec> parts, int flags) noexc
 }
 
 IoResult write_and_consume_signal(int fd, std::span<const iovec> parts, int flags) noexcept {
-  sigset_t only_sigpipe;
-  sigset_t before;
-  sigemptyset(&only_sigpipe);
-  sigaddset(&only_sigpipe, SIGPIPE);
-  ::pthread_sigmask(SIG_BLOCK, &only_sigpipe, &before);
-  const IoResult result = write_with_flags(fd, parts, flags);
-  if (const timespec at_once{}; result == -EPIPE) ::sigtimedwait(&only_sigpipe, nullptr, &at_once);
-  ::pthread_sigmask(SIG_SETMASK, &before, nullptr);
-  return result;
+  const SigpipeGuard guard;
+  return write_with_flags(fd, parts, flags);
 }
 
-// A poller that transfers for many fibers must not spend long on one.
-constexpr std::size_t longest_shared_read = std::size_t{64} << 10U;
+// A poller that sends for many fibers must not spend long on one.
 constexpr std::size_t longest_shared_send = std::size_t{16} << 10U;
 
 IoResult send_now(const Descriptor& socket, const msghdr& message) noexcept {
@@ -104,13 +96,12 @@ IoResult receive(Descriptor& stream, std::span<std::byte> buffer) noexcept {
   const auto attempt = [&] {
     return os::checked(::recvmsg(stream.fd(), reception.message(), MSG_DONTWAIT));
   };
-  msghdr* const offered = buffer.size() <= longest_shared_read ? reception.message() : nullptr;
   IoResult result = stream.is_drained() ? -EAGAIN : attempt();
   while (result == -EAGAIN || result == -EINTR) {
     if (result == -EAGAIN) {
       if (stream.kind() == Descriptor::Kind::tcp)
         report_incoming_cpu(stream.fd(), ++stream.waits_for_input);
-      result = stream.await(Direction::read, offered);
+      result = stream.await(Direction::read);
     }
     if (result == -EAGAIN || result == -EINTR) result = attempt();
   }

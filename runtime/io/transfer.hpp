@@ -1,6 +1,6 @@
 // Reads and writes that wait, for a caller that holds a Turn.
 //
-// A transfer is made by the caller or, while that waits, by a poller that has several to make.
+// A send is made by the caller or, while that waits, by a poller that has several to make.
 // Nothing is read ahead, and what was written is in the kernel, so a handle can be released or lent
 // at any moment.
 #pragma once

@@ -7,7 +7,7 @@
 
 namespace hearth::detail::os {
 
-// Made as the calling thread's modes are. Equal ones may differ in the exceptions raised so far.
+// Made as the calling thread's modes are.
 class FloatMode {
  public:
 #ifdef __x86_64__
@@ -15,11 +15,6 @@ class FloatMode {
 
   // On AMD's cores this takes less than half as long as reading them would.
   void apply() const noexcept { asm volatile("ldmxcsr %0; fldcw %1" ::"m"(sse_), "m"(x87_)); }
-
-  friend bool operator==(const FloatMode& a, const FloatMode& b) noexcept {
-    constexpr std::uint32_t raised_flags = 0x3F;
-    return ((a.sse_ ^ b.sse_) & ~raised_flags) == 0 && a.x87_ == b.x87_;
-  }
 
  private:
   std::uint32_t sse_;
@@ -30,14 +25,12 @@ class FloatMode {
 
   // Setting them is slow, and they have seldom changed.
   void apply() const noexcept {
-    if (*this != FloatMode{}) asm volatile("msr fpcr, %0" ::"r"(control_));
+    if (control_ != FloatMode{}.control_) asm volatile("msr fpcr, %0" ::"r"(control_));
   }
 #else
   FloatMode() noexcept : control_{std::fegetround()} {}
   void apply() const noexcept { std::fesetround(static_cast<int>(control_)); }
 #endif
-
-  friend bool operator==(const FloatMode&, const FloatMode&) = default;
 
  private:
   std::int64_t control_;

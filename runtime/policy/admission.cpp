@@ -59,12 +59,10 @@ void Gate::leave(const Pass& pass, Instant now) noexcept {
   watch_latency(pass, latency / budget, budget / meant);
   // Tickets that later ones have long overtaken are in no queue, so they stop counting. While they
   // go on leaving they may be in one, and those that overtake them may have no need of it.
-  if (pass.period != period_) {
-    s_.aged_at = now;
-  } else if (now - s_.aged_at >= patience(straggler_wait)) {
-    s_.aged_at = now;
-    s_.in_flight[++period_ % 2] = 0;
-  }
+  if (pass.period != period_) s_.aged_at = now;
+  if (now - s_.aged_at < patience(straggler_wait)) return;
+  s_.aged_at = now;
+  s_.in_flight[++period_ % 2] = 0;
 }
 
 // A time by which ordinary requests have ended, however slow the service is.

@@ -57,7 +57,8 @@ class SendRecord {
 
   // For each send.
   constexpr bool goes_with_others(const SendOutlook& outlook) noexcept {
-    if (!outlook.has_batch && outlook.waiting == 0) return false;
+    // A batch gathers while half of the queue runs, and a few sends go sooner by themselves.
+    if (!outlook.has_batch && outlook.waiting / 2 < tuning::least_batch) return false;
     const bool is_sure_to_pay =
         outlook.has_batch ? has_input_ || outlook.mean_run < short_run
                           : has_input_ && tuning::least_batch * outlook.mean_run < outlook.window();

@@ -19,13 +19,12 @@ enum class Rule : std::uint8_t {
   traffic_spin,
   clock_skipping,
   batch_sends,
-  batch_wakes,
   spares,
 };
 
 inline constexpr auto rule_names = std::to_array<std::string_view>(
     {"long_sleeps", "handoff_budget", "events_first", "draining", "rivalry", "traffic_spin",
-     "clock_skipping", "batch_sends", "batch_wakes", "spares"});
+     "clock_skipping", "batch_sends", "spares"});
 
 static_assert(rule_names.size() == static_cast<std::size_t>(Rule::spares) + 1);
 static_assert(rule_names.size() <= 8 * sizeof(Policy::rules_off));

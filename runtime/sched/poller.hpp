@@ -77,7 +77,7 @@ class Poller {
  protected:
   void note_alarm() noexcept { has_rung_ = true; }
 
-  // When the calls that fibers have left to it must be made, or `never`. They are made sooner if
+  // When the sends that fibers have left to it must be made, or `never`. They are made sooner if
   // the worker has nothing else to run.
   [[nodiscard]] Instant batch_due() const noexcept {
     return batch_due_.load(std::memory_order_relaxed);

@@ -149,6 +149,12 @@ void give_way() noexcept {
   if (Worker* worker = fiber_worker()) worker->give_way();
 }
 
+void without_switching(void (*step)(void*), void* argument) {
+  const Worker* worker = Worker::current();
+  worker != nullptr && worker->identity != nullptr ? with_workers_identity(step, argument)
+                                                   : step(argument);
+}
+
 void Waiter::arm() noexcept {
   context = &current_context();
   ticket = context->word.ticket();

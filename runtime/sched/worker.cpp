@@ -255,7 +255,7 @@ void* Worker::callee_main(void* worker) noexcept {
   caller.calling_since.store(core.now(), std::memory_order_relaxed);
   core.begin_run(child);
   const os::FloatMode callers_mode;
-  if (callers_mode != child.first_mode) child.first_mode.apply();
+  child.first_mode.apply();
   Worker& worker = switcher.call(stack, *caller.stack, *this, &callee_main);
   callers_mode.apply();
   caller.calling_since.store(never, std::memory_order_relaxed);

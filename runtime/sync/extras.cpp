@@ -62,7 +62,7 @@ void this_fiber::set_name(std::string_view name) {
   detail::Fiber& self = *detail::require_fiber("this_fiber::set_name()").running();
   detail::Extras& own = detail::extras_of(self);
   const std::lock_guard lock{self.lock};  // against a dump
-  own.rename(name);
+  detail::without_switching([&] { own.rename(name); });
 }
 
 }  // namespace hearth

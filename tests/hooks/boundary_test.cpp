@@ -309,6 +309,25 @@ TEST_P(BoundaryAcross, TheFiberMayChangeWorkersInside) {
   });
 }
 
+// A channel copies such a value under its lock. The sleep stands for a contended allocator.
+struct SlowToCopy {
+  SlowToCopy() = default;
+  SlowToCopy(const SlowToCopy& /*other*/) { std::this_thread::sleep_for(100us); }
+  SlowToCopy& operator=(const SlowToCopy&) = delete;
+};
+
+TEST_P(Boundary, AFiberIsNotSuspendedWhileItHoldsAChannelsLock) {
+  restart_without_spares();
+  run([] {
+    Channel<SlowToCopy> channel{unbounded};
+    Scope senders;
+    for (int i = 0; i < 4; ++i)
+      senders.spawn([&] { cooperative([&] { channel.send({}).value(); }).value(); });
+    senders.join();
+    for (int i = 0; i < 4; ++i) EXPECT_TRUE(channel.try_recv());
+  });
+}
+
 TEST(BoundaryInVirtualTime, SleepsAndTimedWaitsTakeVirtualTime) {
   if (detail::sanitizers::has_tsan()) GTEST_SKIP();
   Runtime{{.virtual_time = VirtualTime{}}}.run([] {

@@ -88,13 +88,15 @@ TEST(Idler, DoesNotSpinOnACpuThatAnotherProcessWants) {
 }
 
 constexpr SendOutlook nobody_waiting{.waiting = 0, .mean_run = 2us};
-constexpr SendOutlook a_few_long_runs{.waiting = 2, .mean_run = 100us};
+constexpr SendOutlook a_few_long_runs{.waiting = 6, .mean_run = 200us};
 constexpr SendOutlook many_long_runs{.waiting = 50, .mean_run = 100us};
 
-TEST(Sending, GoesAloneIfNoOtherFiberIsAboutToRun) {
+TEST(Sending, GoesAloneIfFewOtherFibersAreAboutToRun) {
   SendRecord record;
   record.note_input();
   EXPECT_FALSE(record.goes_with_others(nobody_waiting));
+  EXPECT_FALSE(record.goes_with_others({.waiting = 5, .mean_run = 2us}));
+  EXPECT_TRUE(record.goes_with_others({.waiting = 5, .mean_run = 2us, .has_batch = true}));
   EXPECT_TRUE(record.goes_with_others(a_few_long_runs));
 }
 
@@ -122,7 +124,7 @@ TEST(Sending, OnlyTheFirstWriteOfAnAnswerIsSureToPayForItsWait) {
 
 TEST(Sending, GathersForLongerBehindALongerQueueUpToALimit) {
   EXPECT_EQ(nobody_waiting.window(), tuning::poll_period);
-  EXPECT_EQ(a_few_long_runs.window(), 100us);
+  EXPECT_EQ((SendOutlook{.waiting = 10, .mean_run = 20us}.window()), 100us);
   EXPECT_EQ(many_long_runs.window(), tuning::longest_send_window);
 }
 

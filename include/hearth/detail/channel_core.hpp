@@ -169,11 +169,13 @@ class ChannelCore {
   }
 
   void wrap(T& value, Parcels& into) {
-    if (!address_) {
-      address_ = std::make_shared<ReturnAddress>();
-      address_->core = this;
-    }
-    into.emplace_back(value, ++wrapped_, address_);
+    without_switching([&] {
+      if (!address_) {
+        address_ = std::make_shared<ReturnAddress>();
+        address_->core = this;
+      }
+      into.emplace_back(value, ++wrapped_, address_);
+    });
   }
 
   void hand_over(T& value, Receiver& to) {

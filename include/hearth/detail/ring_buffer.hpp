@@ -1,10 +1,11 @@
 // A channel's buffer. It grows as it fills and shrinks as it drains, so a large capacity costs
-// nothing while it is not used.
+// nothing while it is not used. The channel's lock is held throughout.
 #pragma once
 
 #include <algorithm>
 #include <bit>
 #include <cstddef>
+#include <hearth/detail/spin_lock.hpp>
 #include <memory>
 #include <type_traits>
 #include <utility>
@@ -29,7 +30,7 @@ class RingBuffer {
   void push(T&& value) {
     static_assert(std::is_nothrow_move_constructible_v<T>);
     if (size_ == capacity_) [[unlikely]] {
-      resize(std::max<std::size_t>(2 * capacity_, 1));
+      without_switching([this] { resize(std::max<std::size_t>(2 * capacity_, 1)); });
     }
     std::construct_at(at(size_), std::move(value));
     ++size_;
@@ -56,7 +57,7 @@ class RingBuffer {
   }
 
   void shrink() noexcept try {
-    resize(std::max(always_kept, std::bit_ceil(2 * size_)));
+    without_switching([this] { resize(std::max(always_kept, std::bit_ceil(2 * size_))); });
   } catch (...) {  // NOLINT(bugprone-empty-catch): the next pop tries again
   }
 

@@ -17,9 +17,6 @@
 namespace hearth::detail {
 namespace {
 
-// For fewer, entering the ring costs more than the system calls that it spares.
-constexpr std::size_t least_ring_reads = 4;
-
 // Any other tag is the address of an Edges.
 constexpr std::uint64_t interrupt_tag = 0;
 constexpr std::uint64_t alarm_tag = 1;
@@ -86,9 +83,9 @@ Backend* Backend::of(const Worker& worker) noexcept {
 // Nothing interrupts the wait, which lasts no longer than the worker takes to poll.
 IoResult Backend::send_with_others(int socket, const msghdr& message) noexcept {
   if (!ring_ || sends_.load(std::memory_order_relaxed) == most_sends) return -EAGAIN;
-  IoWait wait;
+  BatchedSend wait;
   wait.fd = wait.context->descriptor = socket;
-  wait.from = &message;
+  wait.message = &message;
   {
     const std::lock_guard lock{batch_lock_};
     const unsigned before = sends_.load(std::memory_order_relaxed);
@@ -96,10 +93,11 @@ IoResult Backend::send_with_others(int socket, const msghdr& message) noexcept {
     sends_.store(before + 1, std::memory_order_relaxed);
     if (before == 0) {
       const Remote& remote = Worker::current()->core.remote;
-      flush_by(current_time() +
-               policy::SendOutlook{remote.waiting(), remote.mean_run.get()}.window());
+      set_->add_interest();
+      set_batch_due(current_time() +
+                    policy::SendOutlook{remote.waiting(), remote.mean_run.get()}.window());
     }
-    if (before + 1 == most_sends) flush_by({});
+    if (before + 1 == most_sends) set_batch_due({});
   }
   static_cast<void>(block(Awaiting::write, wait, Interrupt::none));
   auto& fiber = static_cast<Fiber&>(*wait.context);
@@ -107,45 +105,25 @@ IoResult Backend::send_with_others(int socket, const msghdr& message) noexcept {
   return wait.result;
 }
 
-bool Backend::wake_later(const os::FutexWord* word) noexcept {
-  const std::lock_guard lock{batch_lock_};
-  const unsigned before = wakes_.load(std::memory_order_relaxed);
-  if (before == most_wakes) return false;
-  unwoken_[before] = word;
-  wakes_.store(before + 1, std::memory_order_relaxed);
-  if (before == 0) flush_by(current_time() + tuning::poll_period);
-  return true;
-}
-
-// Under the batch's lock.
-void Backend::flush_by(Instant time) noexcept {
-  if (batch_due() == never) set_->add_interest();
-  set_batch_due(std::min(batch_due(), time));
-}
-
-// The wakeups come last, since a thread that is woken may take the CPU.
 void Backend::flush() noexcept {
-  if (!has_batch()) return;
+  if (!has_sends()) return;
   std::unique_lock lock{batch_lock_};
-  const auto waits = std::span{transfers_}.first(sends_.exchange(0, std::memory_order_relaxed));
-  std::ranges::copy(std::span{unsent_}.first(waits.size()), waits.begin());
-  const auto words = unwoken_;
-  const unsigned wakes = wakes_.exchange(0, std::memory_order_relaxed);
+  const auto batched = unsent_;
+  const auto waits = std::span{batched}.first(sends_.exchange(0, std::memory_order_relaxed));
   set_batch_due(never);
   set_->drop_interest();
   lock.unlock();
 
-  if (!waits.empty()) ring_->transfer(waits);
-  for (IoWait* wait : waits) {
+  ring_->send(waits);
+  for (BatchedSend* wait : waits) {
     wait->batch = static_cast<unsigned>(waits.size());
     Wakeup{}.claim(*wait);
-    has_sent_ = true;
   }
-  std::ranges::for_each(std::span{words}.first(wakes), os::futex_wake);
+  has_sent_ = true;
 }
 
 bool Backend::sleep(Duration limit) noexcept {
-  if (has_batch() || has_urgent_) return true;  // the last poll left them
+  if (has_sends() || has_urgent_) return true;  // the last poll left them
   if (limit == Duration::max()) {
     fetch_from(*set_, batch, -1);
     return true;
@@ -195,8 +173,6 @@ bool Backend::deliver() noexcept {
   for (const epoll_event& event : events) {
     if (const Edges* edges = edges_of(event)) prefetch(edges->reader(), 0, sizeof(IoWait));
   }
-  const bool reads_together = ring_ && events.size() >= least_ring_reads;
-  std::size_t reads = 0;
   bool found = false;
   for (const epoll_event& event : events) {
     if (event.data.u64 == alarm_tag) note_alarm();
@@ -205,15 +181,9 @@ bool Backend::deliver() noexcept {
       if (wait == nullptr) continue;
       found = true;
       warm_up(*wait);
-      if (reads_together && wait->into != nullptr) {
-        transfers_[reads++] = wait;
-      } else {
-        wake(*wait);
-      }
+      wake(*wait);
     }
   }
-  if (reads != 0) ring_->transfer(std::span{transfers_}.first(reads));
-  for (IoWait* wait : std::span{transfers_}.first(reads)) wake(*wait);
   return std::exchange(has_sent_, false) || found;
 }
 

@@ -1,5 +1,5 @@
-// One worker's I/O back end. Both kinds wait in edge-triggered epoll. The one with a ring then
-// reads all the sockets that are ready in one call, and sends their fibers' answers in another.
+// One worker's I/O back end. Both kinds wait in edge-triggered epoll. The one with a ring also
+// sends several fibers' answers in one call.
 #pragma once
 
 #include <sys/epoll.h>
@@ -12,11 +12,11 @@
 #include "io/backend/edges.hpp"
 #include "io/backend/epoll_set.hpp"
 #include "os/alarm.hpp"
-#include "os/futex.hpp"
 #include "sched/poller.hpp"
 
 namespace hearth::detail {
 
+struct BatchedSend;
 class Ring;
 class Worker;
 
@@ -44,16 +44,11 @@ class Backend final : public Poller {
     return sends_.load(std::memory_order_relaxed) != 0;
   }
 
-  // For a fiber on this worker: leaves the wakeup of a kernel thread to the next poll, unless the
-  // answer is false. The word need not last until then.
-  bool wake_later(const os::FutexWord* word) noexcept;
-
   void interrupt() noexcept override { os::signal_eventfd(interrupts_); }
 
  private:
   static constexpr unsigned batch = tuning::batch;
   static constexpr unsigned most_sends = 32;
-  static constexpr unsigned most_wakes = 16;
 
   Backend(std::shared_ptr<EpollSet> set, const os::Alarm& alarm,
           std::optional<unsigned> ring_entries);
@@ -62,23 +57,16 @@ class Backend final : public Poller {
   void fetch_from(const EpollSet& set, unsigned most, int timeout_ms) noexcept;
   bool deliver() noexcept override;
   void fetch_urgent() noexcept;
-  void flush_by(Instant time) noexcept;
   void flush() noexcept override;
-
-  [[nodiscard]] bool has_batch() const noexcept {
-    return has_sends() || wakes_.load(std::memory_order_relaxed) != 0;
-  }
 
   std::shared_ptr<EpollSet> set_;
   std::shared_ptr<EpollSet> urgent_ = std::make_shared<EpollSet>(set_);
   os::Fd interrupts_;
 
-  // What is left to the next poll. The counts too are written under the lock.
+  // The sends that are left to the next poll. The count too is written under the lock.
   SpinLock batch_lock_;
   std::atomic<unsigned> sends_{0};
-  std::atomic<unsigned> wakes_{0};
-  std::array<IoWait*, most_sends> unsent_{};
-  std::array<const os::FutexWord*, most_wakes> unwoken_{};
+  std::array<BatchedSend*, most_sends> unsent_{};
 
   // Under the harvest lock.
   std::unique_ptr<Ring> ring_;
@@ -87,7 +75,6 @@ class Backend final : public Poller {
   bool has_pwait2_ = true;
   std::size_t fetched_ = 0;
   std::array<epoll_event, 2 * batch> events_{};  // from both sets
-  std::array<IoWait*, 2 * batch> transfers_{};
 };
 
 }  // namespace hearth::detail

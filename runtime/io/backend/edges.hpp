@@ -7,16 +7,13 @@
 // number, and it is never freed. So an event that a poller fetched before a close is harmless: it
 // can cost the number's next owner one more try.
 //
-// In each direction there may wait one call of the Descriptor that owns the number, for which a
-// poller may make the transfer too, and any number of watches. While anyone waits in a direction,
-// it is in the epoll set of one of them, and so none depends on a runtime that has no stake in it.
+// In each direction there may wait one call of the Descriptor that owns the number, and any number
+// of watches. While anyone waits in a direction, it is in the epoll set of one of them, and so none
+// depends on a runtime that has no part in it.
 #pragma once
-
-#include <sys/socket.h>
 
 #include <array>
 #include <atomic>
-#include <cerrno>
 #include <cstdint>
 #include <hearth/detail/atomic.hpp>
 #include <hearth/detail/spin_lock.hpp>
@@ -32,15 +29,11 @@ namespace hearth::detail {
 // leave it there, and then a wait makes no system call as a rule.
 enum class Custody : bool { for_the_wait, until_forgotten };
 
-// One wait of a Descriptor. Whoever ends it may make the transfer too, if it describes one.
+// One wait of a Descriptor.
 struct IoWait : Waiter {
   int fd = -1;
-  unsigned batch = 0;                              // how many sends went together
   const std::shared_ptr<EpollSet>* set = nullptr;  // null if the wait needs no event
   const void* descriptor = nullptr;                // to be prefetched
-  msghdr* into = nullptr;
-  const msghdr* from = nullptr;
-  IoResult result = -EAGAIN;
 };
 
 // The part that one direction of one descriptor has in any other wait.

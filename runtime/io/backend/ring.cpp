@@ -12,14 +12,12 @@
 namespace hearth::detail {
 namespace {
 
-void prepare(io_uring_sqe* request, IoWait& wait) noexcept {
+void prepare(io_uring_sqe* request, BatchedSend& wait) noexcept {
   constexpr int flags = MSG_DONTWAIT | MSG_NOSIGNAL;
-  if (wait.from == nullptr) {
-    io_uring_prep_recvmsg(request, wait.fd, wait.into, MSG_DONTWAIT);
-  } else if (const iovec& first = *wait.from->msg_iov; wait.from->msg_iovlen == 1) {
+  if (const iovec& first = *wait.message->msg_iov; wait.message->msg_iovlen == 1) {
     io_uring_prep_send(request, wait.fd, first.iov_base, first.iov_len, flags);
   } else {
-    io_uring_prep_sendmsg(request, wait.fd, wait.from, flags);
+    io_uring_prep_sendmsg(request, wait.fd, wait.message, flags);
   }
   io_uring_sqe_set_data(request, &wait);
 }
@@ -58,7 +56,7 @@ Ring::~Ring() {
   io_uring_queue_exit(&ring_);
 }
 
-void Ring::transfer(std::span<IoWait* const> waits) noexcept {
+void Ring::send(std::span<BatchedSend* const> waits) noexcept {
   for (bool is_refused = false; !waits.empty() && !is_refused;) {
     for (io_uring_sqe* request = nullptr;
          !waits.empty() && (request = io_uring_get_sqe(&ring_)) != nullptr;
@@ -68,7 +66,7 @@ void Ring::transfer(std::span<IoWait* const> waits) noexcept {
     for (int taken = io_uring_submit(&ring_); taken > 0;) {
       io_uring_cqe* completion = nullptr;
       if (io_uring_wait_cqe(&ring_, &completion) != 0) continue;
-      if (auto* wait = static_cast<IoWait*>(io_uring_cqe_get_data(completion))) {
+      if (auto* wait = static_cast<BatchedSend*>(io_uring_cqe_get_data(completion))) {
         wait->result = completion->res;
       }
       io_uring_cqe_seen(&ring_, completion);

@@ -187,7 +187,7 @@ TEST_P(Grpc, ACancellationPassesThroughAHandlerToItsBackEnd) {
 }
 
 TEST_P(Grpc, NoReplyIsWrittenAfterItsCallHasReturned) {
-  Service relay{runtime()};
+  Service relay{runtime(), {.refuse_when_overloaded = false}};
   relay.pass = [](const Note& request, Note& reply) {
     reply = request;
     return grpc::Status::OK;

@@ -1,4 +1,4 @@
-// Transfers that a poller makes for several fibers at once.
+// Sends that a poller makes for several fibers at once.
 #include "support/frozen.hpp"
 #include "support/live.hpp"
 #include "support/sockets.hpp"
@@ -72,7 +72,7 @@ TEST_P(Batching, AFailedSendIsReportedToItsOwnFiberWithNoSignal) {
 }
 
 TEST_P(Batching, AnAnswerThatFindsNoRoomWaitsForItAndObeysItsDeadline) {
-  std::vector<Connection> connections(4);
+  std::vector<Connection> connections(16);
   const std::vector<std::byte> filler = pattern(8192);
   run([&] {
     ask_all(connections, [&](Connection& connection, const std::string& /*text*/) {
@@ -90,7 +90,7 @@ using StuckBatch = WorkersAlone;
 INSTANTIATE_TEST_SUITE_P(, StuckBatch, on_workers(2U), testing::PrintToStringParamName());
 
 TEST_P(StuckBatch, AnIdleWorkerSendsTheAnswersThatAStuckOneWasGathering) {
-  std::vector<Connection> connections(6);
+  std::vector<Connection> connections(20);
   std::atomic<std::size_t> woken{0};
   std::atomic<std::size_t> sent{0};
   run([&] {
