@@ -1,5 +1,5 @@
 add_library(hearth
-  api/allowance.cpp api/hosts.cpp api/offspring.cpp api/runtime.cpp api/settings.cpp
+  api/allowed_cpus.cpp api/hosts.cpp api/offspring.cpp api/runtime.cpp api/settings.cpp
   fiber/block_pool.cpp fiber/cancel.cpp fiber/claim.cpp fiber/slab.cpp fiber/stack_pool.cpp
   fiber/stack_trim.cpp fiber/switch.cpp fiber/unwind.cpp
   inspect/census.cpp inspect/debugger.cpp inspect/monitors.cpp inspect/overflow.cpp
@@ -12,9 +12,9 @@ add_library(hearth
   io/socket/resolve.cpp io/socket/socket.cpp io/socket/tcp.cpp io/socket/udp.cpp io/socket/unix.cpp
   observe/counters.cpp observe/metrics.cpp observe/prometheus.cpp observe/trace.cpp
   observe/trace_json.cpp
-  os/birthplace.cpp os/cpu_quota.cpp os/error.cpp os/helper.cpp os/mapping.cpp os/original.cpp os/own_descriptors.cpp os/spin_lock.cpp os/system_call.cpp
+  os/fork_detector.cpp os/cpu_quota.cpp os/error.cpp os/helper.cpp os/mapping.cpp os/original.cpp os/own_descriptors.cpp os/spin_lock.cpp os/system_call.cpp
   policy/admission.cpp policy/named.cpp
-  sched/checks.cpp sched/group.cpp sched/heritage.cpp sched/lifecycle.cpp sched/scheduler.cpp
+  sched/checks.cpp sched/group.cpp sched/inheritance.cpp sched/lifecycle.cpp sched/scheduler.cpp
   sched/visit.cpp sched/wait.cpp sched/worker.cpp
   sync/admission.cpp sync/blocking_pool.cpp sync/inherited.cpp sync/thread_pool.cpp
   sync/extras.cpp sync/blocking.cpp sync/event.cpp sync/lock_core.cpp sync/scope.cpp sync/select.cpp
@@ -61,7 +61,7 @@ target_compile_options(hearth_hooks PRIVATE -fno-sanitize=address,vptr)
 target_compile_options(hearth_hooks PRIVATE $<$<CXX_COMPILER_ID:Clang>:-fconstexpr-steps=16777216>)
 
 add_library(hearth_threads
-  threads/keeper.cpp threads/report.cpp threads/residence.cpp threads/resident.cpp threads/tally.cpp)
+  threads/keeper.cpp threads/report.cpp threads/kernel_side.cpp threads/fiber_thread.cpp threads/tally.cpp)
 target_link_libraries(hearth_threads PUBLIC hearth_hooks)
 
 foreach(name hooks threads)

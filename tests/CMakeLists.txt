@@ -30,7 +30,7 @@ hearth_tests(unit_tests
   unit/topology_test.cpp unit/values_test.cpp unit/wakeup_test.cpp unit/home_test.cpp unit/kind_test.cpp
   unit/follow_test.cpp unit/helper_test.cpp unit/pool_test.cpp
   unit/warmth_test.cpp unit/admission_test.cpp unit/load_history_test.cpp
-  threads/crowding_test.cpp threads/habit_test.cpp)
+  threads/crowding_test.cpp threads/thread_record_test.cpp)
 hearth_tests(live_tests
   live/fiber/burst_test.cpp live/fiber/float_mode_test.cpp live/fiber/stack_protection_test.cpp
   live/fiber/trimming_test.cpp

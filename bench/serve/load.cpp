@@ -27,7 +27,7 @@ using namespace std::chrono_literals;
 using hearth::detail::never;
 namespace os = hearth::detail::os;
 
-constexpr Duration patience_with_server = 30s;
+constexpr Duration server_timeout = 30s;
 constexpr Duration look_up_period = 2ms;     // at what the conductor says
 constexpr unsigned connecting_at_once = 64;  // well within any listener's backlog
 constexpr std::size_t shortest_request = 16;
@@ -297,7 +297,7 @@ class Loops {
   ~Loops() { cues.is_over = true; }
 
   void wait_until_all_are_answered(const Interrupt& interrupt) {
-    for (const Instant limit = Clock::now() + patience_with_server; cues.unproven != 0;) {
+    for (const Instant limit = Clock::now() + server_timeout; cues.unproven != 0;) {
       if (Clock::now() > limit) throw Unsupported{"it left a connection unanswered for 30 s"};
       interrupt.wait(Clock::now() + look_up_period);
       for (std::future<void>& run : runs_) {

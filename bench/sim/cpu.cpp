@@ -51,7 +51,7 @@ void Cpu::enter(detail::Transfer transfer) noexcept {
     hardware.failure = std::current_exception();
   }
   self.code_ = nullptr;
-  hardware.switcher.jump(self.context_, hardware.switcher.home(), hardware, true);
+  hardware.switcher.jump(self.context_, hardware.switcher.thread_stack(), hardware, true);
 }
 
 void Cpu::resume_by(Instant time) {
@@ -66,7 +66,7 @@ void Cpu::sleep_until(Instant time) noexcept {
     h.now = std::max(h.now, time);
   } else {
     resume_by(time);
-    context_ = h.switcher.jump(context_, h.switcher.home(), h, false).fctx;
+    context_ = h.switcher.jump(context_, h.switcher.thread_stack(), h, false).fctx;
   }
 }
 

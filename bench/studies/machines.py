@@ -7,7 +7,7 @@ from study import Json, bench, policy_flags
 PLACEMENT = ["warm", "visitors", "hog", "skew", "compute", "erratic"]
 BASELINES = ["previous-first", "any-idle", "never-migrate"]
 
-# Warm-ups. Homes must learn their stakes, and spread, before the figures settle.
+# Warm-ups. Homes must learn their move costs, and spread, before the figures settle.
 SETTLING = {"shards": "100ms", "fan-out": "100ms"}
 
 # Sapphire Rapids and Zen 3, the shapes of the machines in the published experiments.

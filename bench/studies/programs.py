@@ -23,7 +23,7 @@ from study import ROOT
 FETCHED = (ROOT / "build/suites").resolve()
 USR = FETCHED / "root/usr"
 MARIADB = ("mariadb-server-core", "mariadb-server", "mariadb-client-core", "mariadb-client")
-PATIENCE_S = 120  # for a server to start or to stop
+TIMEOUT_S = 120  # for a server to start or to stop
 TABLES, ROWS = 4, 50_000
 
 
@@ -92,7 +92,7 @@ def serving(command: Sequence[str], port: int, log: pathlib.Path, statuses: Sequ
     with log.open("a") as output, subprocess.Popen(["setpriv", "--pdeathsig", "KILL", *command], stdout=output,
                                                    stderr=output, stdin=subprocess.DEVNULL) as process:
         try:
-            give_up = time.monotonic() + PATIENCE_S
+            give_up = time.monotonic() + TIMEOUT_S
             while not is_listening(port):
                 if process.poll() is not None or time.monotonic() > give_up:
                     raise Failure(f"The server did not start. See {log}")
@@ -100,14 +100,14 @@ def serving(command: Sequence[str], port: int, log: pathlib.Path, statuses: Sequ
             yield Server(port, process.pid)
             process.send_signal(signal.SIGTERM)
             try:
-                status = process.wait(PATIENCE_S)
+                status = process.wait(TIMEOUT_S)
             except subprocess.TimeoutExpired:
-                raise Failure(f"The server did not stop within {PATIENCE_S} s of SIGTERM. See {log}") from None
+                raise Failure(f"The server did not stop within {TIMEOUT_S} s of SIGTERM. See {log}") from None
             if status not in statuses:
                 raise Failure(f"The server ended with status {status}. See {log}")
         except (Failure, subprocess.TimeoutExpired):
             if process.poll() is None and shutil.which("gdb"):  # The stacks tell why it hung.
-                subprocess.run(["timeout", str(PATIENCE_S), "gdb", "--batch", "-iex", "set debuginfod enabled off",
+                subprocess.run(["timeout", str(TIMEOUT_S), "gdb", "--batch", "-iex", "set debuginfod enabled off",
                                 f"--pid={process.pid}", "-ex", "thread apply all bt"],
                                stdout=output, stderr=output, check=False)
             raise
@@ -119,7 +119,7 @@ def sql(server: Server, statements: str) -> str:
     """MariaDB's answer, with a line for each row and tabs between the columns."""
     command = [str(USR / "bin/mariadb"), "--no-defaults", "--host=127.0.0.1", f"--port={server.port}", "--user=root",
                "--batch", "--skip-column-names", f"--execute={statements}"]
-    return subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True, timeout=PATIENCE_S).stdout
+    return subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True, timeout=TIMEOUT_S).stdout
 
 
 def sysbench(port: int | str, *arguments: str, test: str = "oltp_read_write") -> list[str]:

@@ -38,7 +38,7 @@ def back_ends(cpus: Sequence[int] = ()) -> Iterator[str]:
     with back_end("postgres", cpus) as postgres, back_end("memcached", cpus) as memcached:
         flags = f"--postgres postgresql://postgres@127.0.0.1:{postgres} --memcached-port {memcached}"
         # PostgreSQL listens before it is ready.
-        give_up = time.monotonic() + programs.PATIENCE_S
+        give_up = time.monotonic() + programs.TIMEOUT_S
         probe = [str(BIN / "driver_calls"), *flags.split(), "--duration-ms=2"]
         while subprocess.run(probe, capture_output=True, check=time.monotonic() > give_up).returncode != 0:
             time.sleep(0.1)

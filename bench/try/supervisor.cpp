@@ -44,8 +44,8 @@ class Supervisor {
   }
 
   // Returns whether all ended in time. SIGKILL is repeated, for those that were being started.
-  bool end_all(int signal, Duration patience) {
-    const Instant limit = Clock::now() + patience;
+  bool end_all(int signal, Duration timeout) {
+    const Instant limit = Clock::now() + timeout;
     for (bool has_sent = false; has_processes(); has_sent = true) {
       if (!has_sent || signal == SIGKILL) {
         for (const pid_t process : processes_under(::getpid())) ::kill(process, signal);
@@ -93,7 +93,7 @@ class Supervisor {
 
 }  // namespace
 
-void supervise(Duration patience, std::vector<std::string> words) {
+void supervise(Duration timeout, std::vector<std::string> words) {
   ::setsid();
   ::prctl(PR_SET_CHILD_SUBREAPER, 1);
   static_cast<void>(std::signal(SIGCHLD, SIG_DFL));
@@ -103,7 +103,7 @@ void supervise(Duration patience, std::vector<std::string> words) {
 
   Supervisor supervisor{std::move(words)};
   supervisor.wait_for_end_or_order();
-  const bool has_obeyed = supervisor.end_all(SIGTERM, patience);
+  const bool has_obeyed = supervisor.end_all(SIGTERM, timeout);
   if (!has_obeyed) supervisor.end_all(SIGKILL, std::chrono::seconds{10});
   std::_Exit((has_obeyed ? 0 : had_to_kill) | (supervisor.has_lost_output() ? lost_output : 0));
 }

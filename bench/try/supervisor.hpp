@@ -15,7 +15,7 @@
 
 namespace bench {
 
-// `hearth-bench supervise PATIENCE WORDS...`, which is no command for people.
+// `hearth-bench supervise TIMEOUT WORDS...`, which is no command for people.
 inline constexpr std::string_view supervisor_command = "supervise";
 
 struct Ending {
@@ -30,7 +30,7 @@ struct Ending {
 inline constexpr int had_to_kill = 2;  // since SIGTERM was not enough
 inline constexpr int lost_output = 4;  // since the temporary file could not take it
 
-// `patience` is the time between SIGTERM and SIGKILL.
-[[noreturn]] void supervise(Duration patience, std::vector<std::string> words);
+// `timeout` is the time between SIGTERM and SIGKILL.
+[[noreturn]] void supervise(Duration timeout, std::vector<std::string> words);
 
 }  // namespace bench

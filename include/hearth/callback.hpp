@@ -15,8 +15,9 @@ namespace hearth {
 
 namespace detail {
 
-// The error with which the caller's next wait would fail, if any. Unlike interruption(), it does not
-// count as a failed call, and in a blocking call it sees the deadline of the fiber that made that.
+// The error with which the caller's next wait would fail, if any. Unlike interruption(), it does
+// not count as a failed call, and in a blocking call it sees the deadline of the fiber that made
+// that.
 inline std::error_code pending_interruption() {
   if (this_fiber::is_fiber() && this_fiber::cancelled())
     return std::make_error_code(std::errc::operation_canceled);

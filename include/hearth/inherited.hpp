@@ -4,7 +4,7 @@
 
 #include <atomic>
 #include <cstdint>
-#include <hearth/detail/heritage.hpp>
+#include <hearth/detail/inheritance.hpp>
 #include <memory>
 #include <utility>
 
@@ -15,9 +15,9 @@ namespace detail {
 // Zero until its first use. No number is used twice, as an address might be.
 using InheritedKey = std::atomic<std::uint64_t>;
 
-// Both look in the caller's heritage.
+// Both look in the caller's inheritance.
 const std::shared_ptr<const void>* find_inherited(const InheritedKey& key) noexcept;
-Heritage heritage_with(InheritedKey& key, std::shared_ptr<const void> value);
+Inheritance inheritance_with(InheritedKey& key, std::shared_ptr<const void> value);
 
 }  // namespace detail
 
@@ -39,9 +39,9 @@ class Inherited {
   /// end on the fiber or thread that made them, newest first, or the process terminates.
   class [[nodiscard]] Guard {
     friend Inherited;
-    explicit Guard(detail::Heritage heritage) : guard_{std::move(heritage)} {}
+    explicit Guard(detail::Inheritance inheritance) : guard_{std::move(inheritance)} {}
 
-    detail::HeritageGuard guard_;
+    detail::InheritanceGuard guard_;
   };
 
   /// Has no value anywhere. A global one is ready before any code runs.
@@ -56,7 +56,7 @@ class Inherited {
   /// The same for a value from share(), or one that cannot be moved. Null hides the caller's value,
   /// as for a fiber that will outlive the request.
   Guard set_shared(std::shared_ptr<const T> value) const {
-    return Guard{detail::heritage_with(key_, std::move(value))};
+    return Guard{detail::inheritance_with(key_, std::move(value))};
   }
 
   /// The caller's value, or null. It lasts until the guard that set it ends or, if it was

@@ -22,7 +22,7 @@ namespace detail {
 class Descriptor;
 struct Connected;
 struct HandleAccess;
-enum class Patience : bool { none, waits };
+enum class AcceptMode : bool { at_once, waits };
 }  // namespace detail
 
 /// Owns a descriptor, and closes it when destroyed. A default-constructed or moved-from one is

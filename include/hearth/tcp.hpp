@@ -91,7 +91,7 @@ class TcpListener : public Handle {
 
  private:
   friend struct detail::HandleAccess;
-  Result<TcpStream> take(detail::Patience patience);
+  Result<TcpStream> take(detail::AcceptMode mode);
   static TcpListener from(std::unique_ptr<detail::Descriptor> socket) noexcept;
 
   Address local_;

@@ -44,7 +44,7 @@ class UnixListener : public Handle {
 
  private:
   friend struct detail::HandleAccess;
-  Result<UnixStream> take(detail::Patience patience);
+  Result<UnixStream> take(detail::AcceptMode mode);
 };
 
 }  // namespace hearth

@@ -27,7 +27,7 @@ namespace hearth::detail {
 namespace {
 
 struct WorkersPin {
-  Allowance* allowance = nullptr;
+  AllowedCpus* allowed = nullptr;
   unsigned cpu = 0;
 };
 
@@ -56,7 +56,7 @@ PutAside put_settings_aside() noexcept {
   const int error = errno;
   ::prctl(PR_SET_TIMERSLACK, 0UL);  // which means the slack that the thread began with
   const WorkersPin pin = this_threads_pin;
-  const bool is_lifted = pin.allowance != nullptr && pin.allowance->lift_pin(pin.cpu);
+  const bool is_lifted = pin.allowed != nullptr && pin.allowed->lift_pin(pin.cpu);
   errno = error;
   return {.slack = true, .pin = is_lifted ? pin : WorkersPin{}};
 }
@@ -65,7 +65,7 @@ void restore_settings(const PutAside& aside) noexcept {
   if (!aside.slack) return;
   const int error = errno;
   os::make_timeouts_precise();
-  if (aside.pin.allowance != nullptr) aside.pin.allowance->restore_pin(aside.pin.cpu);
+  if (aside.pin.allowed != nullptr) aside.pin.allowed->restore_pin(aside.pin.cpu);
   errno = error;
 }
 
@@ -105,8 +105,8 @@ void announce_thread() noexcept {
   if (&before_new_thread != nullptr) before_new_thread();
 }
 
-void keep_pin_from_offspring(Allowance& allowance, unsigned cpu) noexcept {
-  this_threads_pin = {&allowance, cpu};
+void keep_pin_from_offspring(AllowedCpus& allowed, unsigned cpu) noexcept {
+  this_threads_pin = {&allowed, cpu};
 }
 
 }  // namespace hearth::detail

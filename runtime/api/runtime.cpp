@@ -7,7 +7,7 @@
 #include <stdexcept>
 #include <system_error>
 
-#include "api/allowance.hpp"
+#include "api/allowed_cpus.hpp"
 #include "api/hosts.hpp"
 #include "api/offspring.hpp"
 #include "api/settings.hpp"
@@ -147,12 +147,12 @@ Runtime::Runtime(const Options& options, const detail::Clock& clock, bool may_be
   detail::os::refuse_shadow_stack();
   detail::os::presize_descriptor_table();
   const auto refused_pins = std::make_shared<std::atomic<unsigned>>(0);
-  const auto allowance = std::make_shared<detail::Allowance>(
+  const auto allowed = std::make_shared<detail::AllowedCpus>(
       settings.machine.is_real() ? settings.machine : detail::Machine::discover(), settings.plan,
       settings.quota);
-  const auto settle = [allowance] {
+  const auto settle = [allowed] {
     detail::become_own_thread();
-    allowance->unpin();
+    allowed->unpin();
   };
   const auto virtual_clock =
       settings.seed ? std::make_shared<detail::VirtualClock>(*settings.seed) : nullptr;
@@ -171,21 +171,21 @@ Runtime::Runtime(const Options& options, const detail::Clock& clock, bool may_be
       .describe_caller = settings.is_checked ? describe_caller : nullptr,
       .max_fibers = options.max_fibers,
       .pin_thread =
-          [allowance, refused_pins,
+          [allowed, refused_pins,
            pin = settings.plan.pinned](const detail::HardwareThread& thread) {
             detail::become_own_thread();
-            if (pin && allowance->pin(thread.cpu))
-              return detail::keep_pin_from_offspring(*allowance, thread.cpu);
+            if (pin && allowed->pin(thread.cpu))
+              return detail::keep_pin_from_offspring(*allowed, thread.cpu);
             if (pin) ++*refused_pins;
-            allowance->unpin();
+            allowed->unpin();
           },
       .unpin_thread = settle,
       .settle_helper =
-          [allowance] {
+          [allowed] {
             detail::become_own_thread();
-            allowance->become_witness();
+            allowed->become_witness();
           },
-      .review_cpus = [allowance](Scheduler& scheduler) { allowance->review(scheduler); },
+      .review_cpus = [allowed](Scheduler& scheduler) { allowed->review(scheduler); },
       .make_poller = backend_with(std::nullopt),
       .blocking_pools = std::make_shared<detail::BlockingPools>(options.blocking_threads, settle),
   };
@@ -298,7 +298,7 @@ Stats Runtime::stats(unsigned worker) const {
 }
 
 BlockingStats Runtime::blocking_stats() const noexcept {
-  return (*scheduler_->config().blocking_pools)[detail::Errand::users].stats();
+  return (*scheduler_->config().blocking_pools)[detail::CallKind::users].stats();
 }
 
 std::string Runtime::prometheus_text() const {

@@ -12,20 +12,20 @@ namespace hearth::detail::core {
 template <class Memory>
 struct Home {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped by who writes
   // Until its first review it gathers its visits, so that their locks draw no fibers together.
-  static constexpr policy::Span first_stake = policy::to_span(2 * tuning::hop);
+  static constexpr policy::Span first_move_cost = policy::to_span(2 * tuning::hop);
 
   // Under the lock, as it comes to stand for other data.
   void forget() noexcept {
     visits = {};
     worker.set(no_worker);
-    stake.set(first_stake);
+    move_cost.set(first_move_cost);
     usual_visit.set({});
   }
 
-  [[nodiscard]] bool gathers() const noexcept { return stake.get() > tuning::hop; }
+  [[nodiscard]] bool gathers() const noexcept { return move_cost.get() > tuning::hop; }
 
   Hint<WorkerId, Memory> worker{no_worker};  // which may be of another runtime
-  Hint<policy::Span, Memory> stake{first_stake};
+  Hint<policy::Span, Memory> move_cost{first_move_cost};
   Hint<policy::Span, Memory> usual_visit;
   Hint<WorkerId, Memory> marked_by{no_worker};  // whose visit has just ended. The next is a sample
 
@@ -61,7 +61,7 @@ template <class Shared, class Fiber>
   const WorkerId anchor = anchor_of(policy, shared, *fiber.home, fiber, now);
   if (anchor == no_worker) return false;
   fiber.record.last = anchor;
-  fiber.record.borrow(fiber.home->stake.get(), 1);
+  fiber.record.borrow(fiber.home->move_cost.get(), 1);
   return true;
 }
 

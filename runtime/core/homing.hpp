@@ -23,7 +23,7 @@ class Homing {
     const WorkerId anchor = anchor_of(w_.policy(), w_.shared, home, fiber, w_.now());
     if (anchor == no_worker) return {};
     const policy::Route route =
-        policy::route_visit(anchor, distance_to(anchor), home.stake.get(), fiber.record);
+        policy::route_visit(anchor, distance_to(anchor), home.move_cost.get(), fiber.record);
     if (route.worker != no_worker && route.worker != w_.id) {
       w_.count(Count::went_home);
       fiber.is_at_home = true;
@@ -31,7 +31,8 @@ class Homing {
     return route;
   }
 
-  // A visit that is worth a hop is always timed, or its fiber would take the stake for its own.
+  // A visit that is worth a hop is always timed, or its fiber would take the home's move cost for
+  // its own.
   Stay arrive(Home& home) noexcept {
     const WorkerId before = home.marked_by.get();
     if (before != no_worker) home.marked_by.set(no_worker);
@@ -42,7 +43,7 @@ class Homing {
   void depart(Home& home, const Stay& stay) noexcept {
     if (stay.is_timed) {
       const Duration length{std::max(static_cast<std::int32_t>(run_time() - stay.began), 1)};
-      meter_.add_errand(length);
+      meter_.add_foreign_time(length);
       if (stay.before < w_.shared.topology.seats()) learn(home, length, WorkerId{stay.before});
     }
     const Duration usual = home.usual_visit.get();
@@ -72,7 +73,7 @@ class Homing {
     if (w_.now() - home.reviewed_at < tuning::balance_period) return;
     home.reviewed_at = w_.now();
     if (home.gathers() && w_.policy().balance && !w_.is_spare()) consider_moving(home);
-    home.stake.set(policy::to_span(home.visits.estimate()));
+    home.move_cost.set(policy::to_span(home.visits.estimate()));
   }
 
   // The more of its visits are stolen, the likelier it is that a thief makes its review.

@@ -50,7 +50,7 @@ class Idler {
     Instant look_at;
     Instant look_far_at;
     bool expects_fiber = false;
-    Instant next_ripe = never;  // when something that the last look left may be taken
+    Instant next_stealable = never;  // when something that the last look left may be taken
     bool is_searching = false;
     bool has_swept = false;  // since it last parked
     bool has_parked = false;
@@ -60,7 +60,7 @@ class Idler {
     const WorkerId victim =
         remote_.victim.load() == no_worker ? no_worker : remote_.victim.exchange(no_worker);
     if (w_.now() < spell_.look_at && !about_to_park && victim == no_worker) return false;
-    spell_.next_ripe = never;
+    spell_.next_stealable = never;
     if (w_.list.is_closed()) {
       spell_.spin_until = w_.now();
       return false;
@@ -96,7 +96,7 @@ class Idler {
       if (far) spell_.look_far_at = w_.now() + tuning::slow_look_period;
       found = thief.look_nearby(round_++, far);
     }
-    spell_.next_ripe = thief.next_ripe();
+    spell_.next_stealable = thief.next_stealable();
     return found;
   }
 
@@ -144,7 +144,7 @@ class Idler {
       heed_alarm();
     }
     w_.host.unparked();
-    spell_.next_ripe = never;
+    spell_.next_stealable = never;
   }
 
   void heed_alarm() noexcept {
@@ -161,8 +161,8 @@ class Idler {
     }
     Instant sweep = shared_.watch.volunteer(w_.id, now, far_needed_);
     if (w_.is_spare()) sweep = std::min(sweep, now + tuning::watch_period);
-    const Instant ripe = spell_.next_ripe;
-    return spell_.has_swept && ripe > now ? std::min(sweep, ripe) : sweep;
+    const Instant stealable = spell_.next_stealable;
+    return spell_.has_swept && stealable > now ? std::min(sweep, stealable) : sweep;
   }
 
   void go_busy(Instant began) noexcept {

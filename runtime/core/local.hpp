@@ -38,8 +38,8 @@ class Local {
   [[nodiscard]] const Policy& policy() const noexcept { return policy_; }
   [[nodiscard]] Instant now() const noexcept { return clock.now(); }
   [[nodiscard]] bool is_spare() const noexcept { return shared.topology.is_spare(id); }
-  [[nodiscard]] const policy::Rivalry& rivalry() const noexcept { return rivalry_; }
-  [[nodiscard]] bool shares_cpu() const noexcept { return now() < rivalry_.shared_until(); }
+  [[nodiscard]] const policy::Contention& contention() const noexcept { return contention_; }
+  [[nodiscard]] bool shares_cpu() const noexcept { return now() < contention_.shared_until(); }
   [[nodiscard]] View<H> view() const noexcept { return {shared, now(), &seat, is_idle()}; }
   [[nodiscard]] View<H> busy_view() const noexcept { return {shared, now(), &seat}; }
   [[nodiscard]] AlarmSetter<H> alarm() const noexcept {
@@ -100,21 +100,21 @@ class Local {
 
   void adopt_policy() noexcept { policy_ = shared.policy(); }
 
-  void note_parked(Duration length) noexcept { rivalry_.add_parked(length); }
+  void note_parked(Duration length) noexcept { contention_.add_parked(length); }
 
   // A spare is there to share a CPU.
-  void review_rivalry() noexcept {
-    if (is_spare() || !has(policy_, policy::Rule::rivalry) || !rivalry_.is_due(now())) return;
-    if (!rivalry_.sample(now(), host.cpu_time())) return;
+  void review_contention() noexcept {
+    if (is_spare() || !has(policy_, policy::Rule::contention) || !contention_.is_due(now())) return;
+    if (!contention_.sample(now(), host.cpu_time())) return;
     count(Count::shared_cpu);
-    remote.shares_cpu_until.set(rivalry_.shared_until());
+    remote.shares_cpu_until.set(contention_.shared_until());
   }
 
  private:
   Fiber* running_ = nullptr;
   State state_ = State::switching;
   Policy policy_;
-  policy::Rivalry rivalry_;
+  policy::Contention contention_;
   Duration unseen_{};
 };
 

@@ -29,7 +29,7 @@ class Meter {
       if (is_cold_start_) cold_starts_.begin(fiber.allowance, fiber.due, now);
     }
     first_wake_ = never;
-    errands_ = {};
+    foreign_time_ = {};
     came_from_ = std::exchange(fiber.record.last, id_);
     if (was_woken && came_from_ != id_) count_move(fiber);
   }
@@ -63,7 +63,7 @@ class Meter {
   }
 
   // Part of this run went on a home's data, or on waking another worker.
-  void add_errand(Duration length) noexcept { errands_ += length; }
+  void add_foreign_time(Duration length) noexcept { foreign_time_ += length; }
 
   // Work that was no fiber's run.
   void add_overhead(Duration length) noexcept { load_.add(length); }
@@ -76,7 +76,8 @@ class Meter {
         .waited = std::max(now - length - fiber.due, Duration::zero()),
         .absent = std::max(fiber.due - fiber.stopped_at, Duration::zero()),
         .moved = topology_.distance(came_from_, id_),
-        .errands = std::min(errands_, length),  // they may overlap, or have begun in an earlier run
+        .foreign_time =
+            std::min(foreign_time_, length),  // they may overlap, or have begun in an earlier run
     };
   }
 
@@ -123,7 +124,7 @@ class Meter {
   WorkerId id_;
   WorkerId came_from_ = no_worker;
   Instant first_wake_ = never;
-  Duration errands_{};
+  Duration foreign_time_{};
   policy::Span mean_run_{};
   Duration long_run_{};
   policy::ColdStarts cold_starts_;

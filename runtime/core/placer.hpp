@@ -164,7 +164,7 @@ class Placer {
     kinds_[fiber.kind].note(fiber.record, fiber.life);
   }
 
-  // A dormant worker passes on its fibers, until it comes to one that must stay.
+  // An inactive worker passes on its fibers, until it comes to one that must stay.
   Fiber* give_away() noexcept {
     const WorkerId own = w_.remote.number.get();
     while (Fiber* fiber = w_.list.pop_though_closed()) {
@@ -209,7 +209,7 @@ class Placer {
     if (meter_.came_from() != w_.id) [[unlikely]] {
       fiber.life.farthest_move = w_.shared.topology.distance(meter_.came_from(), w_.id);
     }
-    if (!kinds_[fiber.kind].bequeath(fiber.record)) return {};
+    if (!kinds_[fiber.kind].pass_on(fiber.record)) return {};
     w_.count(Count::inherited);
     spawner->record.borrow(fiber.record.move_cost(), tuning::long_memory);
     const Duration patience = policy::patience_of(w_.policy(), fiber.record);
@@ -270,7 +270,7 @@ class Placer {
       // Waking a worker takes longer than a waker may run and still count as about to block, and
       // would pass for the cost of its own move. Left in its record, one remote wake would rule out
       // the handoffs that make the next unnecessary.
-      meter_.add_errand(w_.clock.read() - wakeup.due);
+      meter_.add_foreign_time(w_.clock.read() - wakeup.due);
       if (meter_.first_wake() == wakeup.due) meter_.set_first_wake(w_.now());
     }
   }

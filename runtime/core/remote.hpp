@@ -26,7 +26,7 @@ struct Remote {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped by
   static constexpr unsigned most_mapped = 1024;  // the map's size is the square of this
 
   Remote(const Topology& topology, WorkerId id)
-      : dormant{topology.is_spare(id)},
+      : inactive{topology.is_spare(id)},
         arrivals(topology.workers() <= most_mapped ? topology.workers() : 0) {
     number.set(topology.is_spare(id) ? WorkerId{} : id);
   }
@@ -65,7 +65,7 @@ struct Remote {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped by
   alignas(os::cache_span) Inbox<Fiber, Memory> inbox;
   ParkGate<Memory> gate;
   Word<WorkerId, Memory> victim{no_worker};  // a worker that has something for this one to steal
-  Word<bool, Memory> dormant;     // it must run no fiber that another could: see spares.hpp
+  Word<bool, Memory> inactive;    // it must run no fiber that another could: see spares.hpp
   Hint<bool, Memory> is_surplus;  // the process has no CPU for it
   Hint<WorkerId, Memory> number;  // its own, or of the worker that a spare stands in for
   std::unique_ptr<typename H::Poller> poller;  // from before the gate first opens
@@ -84,7 +84,7 @@ struct Remote {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped by
 
   alignas(os::cache_span) Hint<Instant, Memory> reserved_until;
   Hint<policy::FiberKey, Memory> reserved_for;
-  Hint<Duration, Memory> reserved_stake;
+  Hint<Duration, Memory> reserved_move_cost;
   Hint<Instant, Memory> idle_since;  // `never` while busy
   Hint<Instant, Memory> busy_since;
   Word<bool, Memory> skips_reads{false};  // and so needs the monitor

@@ -45,7 +45,7 @@ class Reserver {
   [[gnu::noinline]] void publish(policy::Outcome outcome) noexcept {
     w_.remote.reserved_until.set(book_.current().until);
     w_.remote.reserved_for.set(book_.current().owner);
-    w_.remote.reserved_stake.set(book_.current().stake);
+    w_.remote.reserved_move_cost.set(book_.current().move_cost);
     if (std::exchange(is_listed_, book_.is_open()) != book_.is_open()) {
       w_.shared.idle_set.set_reserved(w_.seat, is_listed_);
     }

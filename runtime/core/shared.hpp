@@ -141,11 +141,11 @@ class Shared {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped by 
     return topology.seats() != topology.workers() || surplus_workers() != 0;
   }
 
-  // The first worker from `id` on, wrapping round, that is not dormant.
+  // The first worker from `id` on, wrapping round, that is not inactive.
   [[nodiscard]] WorkerId first_on_duty_from(WorkerId id) const noexcept {
     for (unsigned step = 0; step < topology.workers(); ++step) {
       const auto next = static_cast<WorkerId>((index(id) + step) % topology.workers());
-      if (!remote(next).dormant.load()) return next;
+      if (!remote(next).inactive.load()) return next;
     }
     return id;
   }

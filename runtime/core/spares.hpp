@@ -1,6 +1,6 @@
 // When the threads in reserve run: spares, and workers for which the process no longer has a CPU.
 //
-// Each is *dormant* until it is needed: it is never listed as idle, watches nobody, and passes on
+// Each is *inactive* until it is needed: it is never listed as idle, watches nobody, and passes on
 // any fiber that is not pinned to it. Once called it is an idle worker that also sweeps the stuck
 // ones at every watch period. There is one for each stuck worker, so as many threads keep running
 // fibers as there are active workers.
@@ -49,12 +49,12 @@ class Spares {
     const Census count = take_census(now, threads);
     const unsigned wanted = std::max(count.stuck_workers, std::min(count.stuck_spares, 1U));
     const bool is_short = count.free_spares < wanted && !count.any_idle;
-    if (is_short && count.first_dormant != no_worker && may_add_thread(count, now) &&
-        threads.start_spare(count.first_dormant)) {
-      call(count.first_dormant, count.uncovered);
+    if (is_short && count.first_inactive != no_worker && may_add_thread(count, now) &&
+        threads.start_spare(count.first_inactive)) {
+      call(count.first_inactive, count.uncovered);
       called_at_ = now;
     }
-    if (count.free_spares > wanted) set_dormant(count.last_free, true);
+    if (count.free_spares > wanted) set_inactive(count.last_free, true);
     return is_short || count.free_spares + count.stuck_spares != 0 ||
            (count.any_suspect && !count.any_idle);
   }
@@ -85,8 +85,8 @@ class Spares {
         if (hold == Hold::computing) ++computing_spares;
       } else if (hold >= Hold::computing) {
         if (stuck_workers++ <= free_spares) uncovered = id;
-      } else if (remote.dormant.load()) {
-        if (!remote.is_busy()) first_dormant = id;
+      } else if (remote.inactive.load()) {
+        if (!remote.is_busy()) first_inactive = id;
       } else {
         any_idle |= !remote.is_busy();
         if (in_reserve && free_spares++ == 0) last_free = id;
@@ -101,7 +101,7 @@ class Spares {
     bool any_suspect = false;
     WorkerId uncovered{};  // a stuck worker for the next spare to stand in for
     WorkerId last_free = no_worker;
-    WorkerId first_dormant = no_worker;
+    WorkerId first_inactive = no_worker;
   };
 
   // Under a policy that does not steal, fibers stay where they are, and every worker runs.
@@ -117,14 +117,14 @@ class Spares {
 
   bool dismiss_spares() noexcept {
     for (const WorkerId id : shared_.built_seats() | std::views::drop(topology_.workers()))
-      set_dormant(id, true);
+      set_inactive(id, true);
     return false;
   }
 
   void recall_workers(bool steals) noexcept {
     for (const WorkerId id : topology_.all_seats() | std::views::take(topology_.workers())) {
-      if (!shared_.remote(id).dormant.load()) continue;
-      set_dormant(id, is_in_reserve(id, steals));
+      if (!shared_.remote(id).inactive.load()) continue;
+      set_inactive(id, is_in_reserve(id, steals));
     }
   }
 
@@ -134,7 +134,7 @@ class Spares {
       shared_.remote(id).number.set(stuck);
       shared_.spares_called.set(shared_.spares_called.get() + 1);
     }
-    set_dormant(id, false);
+    set_inactive(id, false);
   }
 
   template <class Threads>
@@ -161,7 +161,7 @@ class Spares {
   Census take_census(Instant now, Threads& threads) noexcept {
     Census count;
     unsigned w = shared_.seats_built();
-    if (w < topology_.seats()) count.first_dormant = static_cast<WorkerId>(w);
+    if (w < topology_.seats()) count.first_inactive = static_cast<WorkerId>(w);
     while (w-- > 0) {
       const auto id = static_cast<WorkerId>(w);
       count.add(id, shared_.remote(id), is_in_reserve(id, true), examine(id, now, threads));
@@ -169,8 +169,8 @@ class Spares {
     return count;
   }
 
-  void set_dormant(WorkerId id, bool dormant) noexcept {
-    if (shared_.remote(id).dormant.exchange(dormant) != dormant) shared_.remote(id).unpark();
+  void set_inactive(WorkerId id, bool inactive) noexcept {
+    if (shared_.remote(id).inactive.exchange(inactive) != inactive) shared_.remote(id).unpark();
   }
 
   Shared<H>& shared_;

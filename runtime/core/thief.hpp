@@ -78,7 +78,7 @@ class Thief {
   }
 
   // The earliest time at which something that it had to leave may be taken.
-  [[nodiscard]] Instant next_ripe() const noexcept { return next_ripe_; }
+  [[nodiscard]] Instant next_stealable() const noexcept { return next_stealable_; }
 
  private:
   using Fiber = H::Fiber;
@@ -101,7 +101,7 @@ class Thief {
   // These are wakeups, not thefts: their costs decide where each fiber goes.
   bool serve_events(const Theft& theft, Remote<H>& victim) noexcept {
     bool served = false;
-    if (is_ripe(theft.timer_ripens(victim.timers.next_offer()))) {
+    if (is_stealable(theft.timer_stealable_at(victim.timers.next_offer()))) {
       w_.count(Count::stole_timers);
       placer_.fire_timers(victim);
       served = true;
@@ -126,7 +126,7 @@ class Thief {
           std::max(depth, most),
           [&](const policy::Offer& offer) {
             if (role_ == Role::balancing) return theft.evens(offer);
-            impatient = is_ripe(cut_short(theft.patience_ends(offer), victim));
+            impatient = is_stealable(cut_short(theft.patience_ends(offer), victim));
             return taken != 0 ? impatient
                               : (impatient || (delay_ == Duration::zero() && theft.evens(offer))) &&
                                     is_mine(theft, victim);
@@ -141,26 +141,27 @@ class Thief {
     return false;
   }
 
-  // An inbox can only be taken whole, so what is not yet ripe is sent back.
+  // An inbox can only be taken whole, so what is not yet stealable is sent back.
   bool steal_inbox(const Theft& theft, WorkerId victim) noexcept {
     auto& inbox = w_.shared.remote(victim).inbox;
-    if (inbox.empty() || !is_ripe(cut_short(inbox.ripe_at(), victim)) || !is_mine(theft, victim))
+    if (inbox.empty() || !is_stealable(cut_short(inbox.stealable_at(), victim)) ||
+        !is_mine(theft, victim))
       return false;
-    std::size_t ripe = 0;
+    std::size_t stealable = 0;
     inbox.drain([&](Fiber& fiber) {
-      if (fiber.pinned || !is_ripe(cut_short(fiber.due + fiber.patience, victim)))
+      if (fiber.pinned || !is_stealable(cut_short(fiber.due + fiber.patience, victim)))
         return w_.shared.send(victim, fiber, fiber.patience);
-      ++ripe;
+      ++stealable;
       keep(fiber, Count::stole_impatient);
     });
-    if (ripe > 1) placer_.call_thief();
-    return ripe != 0;
+    if (stealable > 1) placer_.call_thief();
+    return stealable != 0;
   }
 
   bool steal_next(const Theft& theft, WorkerId victim) noexcept {
     auto& next = w_.shared.remote(victim).next;
     const auto seen = next.peek();
-    if (!seen || !is_ripe(cut_short(theft.handoff_ripens(seen->offer), victim)) ||
+    if (!seen || !is_stealable(cut_short(theft.handoff_stealable_at(seen->offer), victim)) ||
         !is_mine(theft, victim) || !next.try_take(seen->item)) {
       return false;
     }
@@ -169,13 +170,13 @@ class Thief {
   }
 
   // However patient a fiber is, it does not wait for a worker that is stuck.
-  [[nodiscard]] Instant cut_short(Instant ripens, WorkerId victim) const noexcept {
-    const bool is_far = ripens != never && ripens > now_ + tuning::watch_period;
-    return is_far && w_.shared.remote(victim).is_stuck(now_) ? now_ - delay_ : ripens;
+  [[nodiscard]] Instant cut_short(Instant stealable_at, WorkerId victim) const noexcept {
+    const bool is_far = stealable_at != never && stealable_at > now_ + tuning::watch_period;
+    return is_far && w_.shared.remote(victim).is_stuck(now_) ? now_ - delay_ : stealable_at;
   }
 
-  bool is_ripe(Instant time) noexcept {
-    if (time > now_) next_ripe_ = std::min(next_ripe_, time);
+  bool is_stealable(Instant time) noexcept {
+    if (time > now_) next_stealable_ = std::min(next_stealable_, time);
     return time <= now_ - delay_;
   }
 
@@ -205,7 +206,7 @@ class Thief {
   View<H> view_;
   Instant now_;
   Duration delay_;
-  Instant next_ripe_ = never;
+  Instant next_stealable_ = never;
   bool deferred_ = false;  // this victim's fibers were left to another thief
   enum class Role : std::uint8_t { idle, balancing, last_resort } role_ = Role::idle;
 };

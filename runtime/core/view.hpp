@@ -35,7 +35,8 @@ class View {
 
   [[nodiscard]] policy::Reservation reservation(WorkerId worker) const noexcept {
     const Remote<H>& remote = shared.remote(worker);
-    return {remote.reserved_until.get(), remote.reserved_for.get(), remote.reserved_stake.get()};
+    return {remote.reserved_until.get(), remote.reserved_for.get(),
+            remote.reserved_move_cost.get()};
   }
 
   // A worker that is asleep cannot withdraw its own reservation.

@@ -173,7 +173,7 @@ class Worker : public Local<H> {
   // For the running fiber, at that wait for a connection's input.
   [[nodiscard]] bool may_follow_packets(unsigned wait) const noexcept {
     return wait % policy::follow_period(true) == 0 && policy().follow &&
-           wait % policy::follow_period(is_beside_rival()) == 0 &&
+           wait % policy::follow_period(is_beside_contention()) == 0 &&
            policy().placement == Policy::Placement::nearest && !running()->pinned &&
            !running()->group;
   }
@@ -184,8 +184,8 @@ class Worker : public Local<H> {
     if (std::exchange(source.worker, arrival) != arrival) source.looks = 0;
     if (source.looks < tuning::long_memory) ++source.looks;
     const WorkerId to = policy::follow_packets(policy(), this->busy_view(), running()->record,
-                                               source, is_beside_rival());
-    if (to == no_worker || shared.remote(to).dormant.load() || shared.remote(to).is_stuck(now())) {
+                                               source, is_beside_contention());
+    if (to == no_worker || shared.remote(to).inactive.load() || shared.remote(to).is_stuck(now())) {
       return no_worker;
     }
     this->count(Count::followed);
@@ -198,7 +198,7 @@ class Worker : public Local<H> {
   Duration begin_idling() noexcept {
     enter(State::idle);
     remote.idle_since.set(clock.read());
-    this->review_rivalry();
+    this->review_contention();
     return reserver_.expected_return();
   }
 
@@ -266,7 +266,7 @@ class Worker : public Local<H> {
   }
 
   [[nodiscard]] bool has_current_settings() const noexcept {
-    return version_ == shared.settings_version() && list.is_closed() == remote.dormant.load();
+    return version_ == shared.settings_version() && list.is_closed() == remote.inactive.load();
   }
 
   [[gnu::cold, gnu::noinline]] void adopt_settings() noexcept {
@@ -275,11 +275,11 @@ class Worker : public Local<H> {
     clock.allow_skipping(host.may_skip_clock() && has(policy(), policy::Rule::clock_skipping));
     host.adopt_settings();
     remote.runs_to_skip.set(0);
-    if (const bool dormant = remote.dormant.load(); dormant != list.is_closed()) {
-      list.set_closed(dormant);
-      shared.watch.set_dormant(id, dormant);
+    if (const bool inactive = remote.inactive.load(); inactive != list.is_closed()) {
+      list.set_closed(inactive);
+      shared.watch.set_inactive(id, inactive);
       shared.claim(id);
-      if (dormant) shared.hand_over_watch(this->alarm(), id, now(), true);
+      if (inactive) shared.hand_over_watch(this->alarm(), id, now(), true);
     }
   }
 
@@ -287,7 +287,7 @@ class Worker : public Local<H> {
   using Local<H>::enter, Local<H>::set_running;
 
   // Whether this worker shares its CPU, or the one at which the running fiber's packets arrive.
-  [[nodiscard]] bool is_beside_rival() const noexcept {
+  [[nodiscard]] bool is_beside_contention() const noexcept {
     const WorkerId source = running()->packet_source.worker;
     return this->shares_cpu() ||
            (source != no_worker && now() < shared.remote(source).shares_cpu_until.get());
@@ -348,7 +348,7 @@ class Worker : public Local<H> {
     clock.review();
     list.shrink();
     placer_.begin_balance_period();
-    this->review_rivalry();
+    this->review_contention();
     if (!list.is_closed()) thief().balance(reviews_++);
   }
 

@@ -1,4 +1,4 @@
-// What few fibers have: a name, the values of FiberLocals, a heritage, listeners for its
+// What few fibers have: a name, the values of FiberLocals, an inheritance, listeners for its
 // cancellation, and an adapter's CancellationTest.
 #pragma once
 
@@ -7,7 +7,7 @@
 #include <forward_list>
 #include <functional>
 #include <hearth/detail/cancellation_test.hpp>
-#include <hearth/detail/heritage.hpp>
+#include <hearth/detail/inheritance.hpp>
 #include <hearth/detail/wait_queue.hpp>
 #include <hearth/fiber_local.hpp>
 #include <memory>
@@ -75,8 +75,8 @@ class Extras {
     }
   }
 
-  Heritage birthright;
-  const Heritage* heritage = nullptr;  // that, or a guard's
+  Inheritance inherited_at_spawn;
+  const Inheritance* inheritance = nullptr;  // that, or a guard's
 
   Listeners listeners;  // under the fiber's lock, until it is cancelled
   CancellationTest is_cancellation = nullptr;

@@ -26,8 +26,8 @@ namespace hearth::detail {
 
 // What a fiber inherits from its spawner.
 struct Lineage {
-  bool is_exiting = false;    // it runs in exit(), or was started from there
-  bool has_heritage = false;  // see sched/heritage.hpp
+  bool is_exiting = false;       // it runs in exit(), or was started from there
+  bool has_inheritance = false;  // see sched/inheritance.hpp
 };
 
 // Whatever can wait: a fiber or a plain thread.
@@ -93,7 +93,7 @@ struct Fiber : Context, core::Entity {  // NOLINT(misc-multiple-inheritance): tw
   SpinLock lock;  // guards the rest
   bool finished = false;
   bool detached = false;
-  Gravity gravity{};  // of the failure, and its own like that
+  Severity severity{};  // of the failure, and its own like that
   Fiber* callee = nullptr;
   List<ScopeState, OwnLink> scopes;
   WaitQueue joiners;

@@ -98,13 +98,13 @@ namespace hearth::detail {
 Switcher::Switcher() noexcept
     : exceptions_{&Exceptions::of_this_thread()},
       sanitized_{sanitizers::has_asan() || sanitizers::has_tsan()} {
-  if (sanitizers::has_tsan()) home_.tsan_fiber = __tsan_get_current_fiber();
+  if (sanitizers::has_tsan()) thread_stack_.tsan_fiber = __tsan_get_current_fiber();
   pthread_attr_t attributes;
   if (sanitizers::has_asan() && ::pthread_getattr_np(::pthread_self(), &attributes) == 0) {
     void* low = nullptr;
-    ::pthread_attr_getstack(&attributes, &low, &home_.bytes);
+    ::pthread_attr_getstack(&attributes, &low, &thread_stack_.bytes);
     ::pthread_attr_destroy(&attributes);
-    home_.low = static_cast<std::byte*>(low);
+    thread_stack_.low = static_cast<std::byte*>(low);
   }
 }
 

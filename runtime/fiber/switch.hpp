@@ -54,7 +54,7 @@ class Switcher {
   Switcher() noexcept;
 
   // The thread's own stack.
-  [[nodiscard]] const Stack& home() const noexcept { return home_; }
+  [[nodiscard]] const Stack& thread_stack() const noexcept { return thread_stack_; }
 
   // Prepares `stack` to run `entry`, which must begin by calling arrive().
   static SavedContext prepare(Stack& stack, void (*entry)(Transfer)) noexcept {
@@ -112,7 +112,7 @@ class Switcher {
 
   Exceptions* exceptions_;
   bool sanitized_;
-  Stack home_;
+  Stack thread_stack_;
 };
 
 }  // namespace hearth::detail

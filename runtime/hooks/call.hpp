@@ -28,7 +28,7 @@ struct Absence {
 enum class Verdict : std::uint8_t {
   kernel,       // it is left to the thread's own kernel thread
   done,         // it has its result
-  interrupted,  // by a signal at home, and on a worker by the fiber's cancellation or deadline
+  interrupted,  // by a signal, or on a worker by the fiber's cancellation or deadline
 };
 
 // The kernel is asked once for each page, until any memory is unmapped or protected.
@@ -76,13 +76,13 @@ struct Call {
   Verdict verdict = Verdict::kernel;
   long result = 0;
 
-  // At home, what ends its waits. Null on a worker, where they are a fiber's.
+  // On its kernel thread, what ends its waits. Null on a worker, where they are a fiber's.
   const std::atomic<bool>* give_up = nullptr;
 
   // What a deadline may end inside cooperative(), of the waits in futex(): a condition's alone.
   bool futex_is_interruptible = true;
 
-  // A call that has begun to wait on a worker may have to go on at home.
+  // A call that has begun to wait on a worker may have to continue on its kernel thread.
   bool is_under_way = false;
   bool is_restartable = false;  // after a handler with SA_RESTART
   Instant until = never;

@@ -1,7 +1,7 @@
 // What the hooks know of the thread that makes a system call.
 //
 // "Thread" means an identity here: thread-local storage, a stack and an id. Its code runs either
-// *at home*, on the kernel thread that was made for it, or as a *guest* on a worker, which has then
+// on the kernel thread that was made for it, or as a *guest* on a worker, which has then
 // loaded its thread pointer.
 #pragma once
 
@@ -57,7 +57,7 @@ struct Caller {
 
   std::uint32_t depth = 0;  // of calls that are in hearth's hands; assembly reads the first two
   Deferral deferral;
-  std::atomic<Guest*> guest{nullptr};  // null at home
+  std::atomic<Guest*> guest{nullptr};  // null on its kernel thread
   Clone clone = Clone::none;  // which it has just asked for, so that its next call may be a child's
   bool has_virtual_time = false;
   bool is_in_condition = false;  // see cooperative.cpp

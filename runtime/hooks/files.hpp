@@ -83,7 +83,8 @@ class FileUse {
     return use(fd_);
   }
 
-  // For a call that goes on at home, where it waits with the number in the kernel's hands.
+  // For a call that continues on its kernel thread, where it waits with the number in the kernel's
+  // hands.
   void hold() noexcept;
 
   // For the closer, under the lock.

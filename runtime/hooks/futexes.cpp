@@ -139,7 +139,7 @@ class FutexCall {
     long result = 0;
     do {
       if (absolute != nullptr) call.until = instant_of(clock(), *absolute);
-      result = call.give_up == nullptr ? sleep_on_worker(call) : sleep_at_home(call);
+      result = call.give_up == nullptr ? sleep_on_worker(call) : sleep_in_kernel(call);
     } while (result == -ETIMEDOUT && absolute != nullptr && !has_passed(clock(), *absolute));
     if (result == -EAGAIN && was_under_way) result = 0;  // it was woken on its way here
     return result == -EINTR ? Verdict::interrupted : call.finish(result);
@@ -154,7 +154,7 @@ class FutexCall {
         call.until, call.futex_is_interruptible ? Interrupt::cancel_or_deadline : Interrupt::none);
   }
 
-  long sleep_at_home(const Call& call) const noexcept {
+  long sleep_in_kernel(const Call& call) const noexcept {
     if (time_ != nullptr || !may_wait_for_borrower())
       return sleep_as_thread(call.until, *call.give_up);
     const long result = sleep_as_thread(os::now() + longest_plain_wait, *call.give_up);

@@ -10,7 +10,7 @@
 
 namespace hearth::detail {
 
-// For any call of futex(), on a worker or at home.
+// For any call of futex(), on a worker or on a kernel thread.
 Verdict serve_futex(Call& call) noexcept;
 
 // Whether that is about to sleep in the table, for something that may take long.

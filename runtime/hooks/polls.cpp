@@ -207,13 +207,14 @@ Verdict serve_select(Call& call) noexcept {
   const Verdict verdict = look_until(call, *limit, interests.all(), [&] {
     mark(interests.all());
     found = wanted;
-    // At home it waits here, since poll() would not wait on a hang-up that select() ignores.
-    const bool is_at_home = call.give_up != nullptr;
+    // A kernel thread waits here, since poll() would not wait on a hang-up that select() ignores.
+    const bool is_on_kernel_thread = call.give_up != nullptr;
     // NOLINTNEXTLINE(misc-const-correctness): the kernel writes it
-    os::Timeout time = is_at_home ? os::Timeout::until(call.until) : os::Timeout{Duration{}};
-    return os::system_call_unless(is_at_home ? *call.give_up : os::never_give_up, SYS_pselect6,
-                                  count, found[0].data(), found[1].data(), found[2].data(),
-                                  time.get(), nullptr);
+    os::Timeout time =
+        is_on_kernel_thread ? os::Timeout::until(call.until) : os::Timeout{Duration{}};
+    return os::system_call_unless(is_on_kernel_thread ? *call.give_up : os::never_give_up,
+                                  SYS_pselect6, count, found[0].data(), found[1].data(),
+                                  found[2].data(), time.get(), nullptr);
   });
   for (std::size_t set = 0; verdict == Verdict::done && call.result >= 0 && set < found.size();
        ++set) {

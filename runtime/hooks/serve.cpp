@@ -177,7 +177,7 @@ Verdict change_mappings(Call& call) noexcept {
   return call.finish(result);
 }
 
-// What it waits for may be a thread that is at home, and wants this CPU.
+// What it waits for may be a kernel thread, which wants this CPU.
 Verdict yield(Call& call) noexcept {
   Worker& worker = *Worker::current();
   if (worker.core.remote.waiting() == 0) os::system_call(SYS_sched_yield);

@@ -1,4 +1,4 @@
-// What becomes of a system call, on a worker and at home.
+// What becomes of a system call, on a worker and on a kernel thread.
 #pragma once
 
 #include <span>
@@ -24,7 +24,7 @@ Verdict oversee(Call& call, const std::atomic<bool>& give_up) noexcept;
 bool may_be_wait(const Call& call) noexcept;
 bool is_served_wait(const Call& call) noexcept;
 
-// For such a wait that is made at home, whose events would only wake a worker for nothing.
+// For such a wait on a kernel thread, whose events would only wake a worker for nothing.
 void stop_watching(const Call& call) noexcept;
 
 // Whether a deadline may cut it short. A wait for a disk, a lock or a child goes on.

@@ -145,12 +145,12 @@ void Signal::deliver() {
   restore_order(info_, self.deferral);
 
   const Caller::Clone clone = self.clone;  // which may be yet to come
-  const bool was_at_home = self.guest == nullptr;
+  const bool was_on_kernel_thread = self.guest == nullptr;
   const Disguise worn = disguise(context_);
   handler(number, &info_, &context_);
   undo_disguise(context_, worn);
   // The handler may have waited, and so be on a worker. A call that is never served brings it back.
-  if (was_at_home && self.guest != nullptr) ::sigaltstack(nullptr, nullptr);
+  if (was_on_kernel_thread && self.guest != nullptr) ::sigaltstack(nullptr, nullptr);
   if (clone != Caller::Clone::none) self.clone = clone;
 }
 

@@ -40,7 +40,7 @@ class FileTransfer {
 
   Verdict serve() noexcept {
     if (!find_parts() || !is_served()) return Verdict::kernel;
-    return call_.give_up != nullptr ? go_on_at_home() : serve_on_worker();
+    return call_.give_up != nullptr ? go_on_in_kernel() : serve_on_worker();
   }
 
  private:
@@ -246,7 +246,7 @@ class FileTransfer {
     }
   }
 
-  Verdict go_on_at_home() noexcept {
+  Verdict go_on_in_kernel() noexcept {
     const std::atomic<bool>& give_up = *call_.give_up;
     if (!give_up) call_.use.hold();
     for (;;) {

@@ -13,13 +13,13 @@ namespace hearth::detail {
 // What hearth::threads adds: it takes the program's threads to workers.
 class Residence {
  public:
-  // For each call of a thread that is at home. It gives the verdict, as a rule by oversee().
+  // For each call that is not made on a worker. It gives the verdict, as a rule by oversee().
   virtual void on_call(Call& call) noexcept = 0;
 
   // For a thread's id, or 0 for the caller.
   virtual Duration time_on_workers(pid_t thread) noexcept = 0;
 
-  // At a forked child's first call. Its one thread is at home.
+  // At a forked child's first call. Its one thread is not on a worker.
   virtual void start_afresh_in_child() noexcept = 0;
 
  protected:

@@ -19,10 +19,10 @@ struct HandleAccess {
     return handle;
   }
 
-  // With no patience, it fails with `std::errc::operation_would_block` rather than wait.
+  // Unless the mode is `waits`, it fails with `std::errc::operation_would_block` rather than wait.
   template <class Listener>
-  static auto accept(Listener& listener, Patience patience) {
-    return listener.take(patience);
+  static auto accept(Listener& listener, AcceptMode mode) {
+    return listener.take(mode);
   }
 };
 

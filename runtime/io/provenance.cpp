@@ -7,7 +7,7 @@
 
 namespace hearth::detail {
 
-bool Provenance::is_inherited() const noexcept { return birthplace_.is_left(); }
+bool Provenance::is_inherited() const noexcept { return fork_detector_.has_forked(); }
 
 void Provenance::note_adopted(bool found_nonblocking, bool changed) noexcept {
   found_nonblocking_ = found_nonblocking;

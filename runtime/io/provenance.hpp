@@ -8,7 +8,7 @@
 #include <string>
 
 #include "io/socket/closed_addresses.hpp"
-#include "os/birthplace.hpp"
+#include "os/fork_detector.hpp"
 
 namespace hearth::detail {
 
@@ -35,7 +35,7 @@ class Provenance {
   // By a forked child, which leaves the flags to its parent.
   [[nodiscard]] bool is_inherited() const noexcept;
 
-  os::Birthplace birthplace_;
+  os::ForkDetector fork_detector_;
   std::atomic<bool> found_nonblocking_{false};
   std::atomic<bool> changed_flags_{false};
   std::optional<AddressHash> address_;

@@ -33,6 +33,6 @@ enum class Outlook : bool { maybe_ready, not_ready };
 
 // As poll(): how many are ready, or 0 at `until`. It fails at the caller's deadline or
 // cancellation.
-IoResult await_ready(std::span<pollfd> descriptors, Instant until, Outlook outlook) noexcept;
+IoResult await_ready(std::span<pollfd> descriptors, Instant until, Outlook queue) noexcept;
 
 }  // namespace hearth::detail

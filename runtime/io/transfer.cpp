@@ -80,8 +80,8 @@ Backend* batch_for(const msghdr& message) noexcept {
     return nullptr;
   }
   const Remote& remote = worker->core.remote;
-  const policy::SendOutlook outlook{remote.waiting(), remote.mean_run.get(), backend->has_sends()};
-  return fiber.sending.goes_with_others(outlook) ? backend : nullptr;
+  const policy::QueueAtSend queue{remote.waiting(), remote.mean_run.get(), backend->has_sends()};
+  return fiber.sending.goes_with_others(queue) ? backend : nullptr;
 }
 
 IoResult receive(Descriptor& stream, std::span<std::byte> buffer) noexcept {

@@ -8,7 +8,7 @@
 #include <optional>
 #include <thread>
 
-#include "os/birthplace.hpp"
+#include "os/fork_detector.hpp"
 #include "sched/wait.hpp"
 
 namespace hearth::detail {
@@ -28,7 +28,7 @@ class Unblocker {
       ::pthread_sigmask(SIG_BLOCK, &signals_, nullptr);
     }
     is_over_.count_down();
-    birthplace_.is_left() ? receiver_.detach() : receiver_.join();
+    fork_detector_.has_forked() ? receiver_.detach() : receiver_.join();
   }
 
  private:
@@ -36,7 +36,7 @@ class Unblocker {
   // A fiber may not come back to its thread, to block the signals again.
   std::optional<pthread_t> caller_ =
       fiber_worker() == nullptr ? std::optional{::pthread_self()} : std::nullopt;
-  os::Birthplace birthplace_;
+  os::ForkDetector fork_detector_;
   std::latch is_over_{1};
   std::thread receiver_{[this] {
     ::pthread_sigmask(SIG_UNBLOCK, &signals_, nullptr);

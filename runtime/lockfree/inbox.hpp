@@ -18,22 +18,22 @@ class Inbox {
   [[nodiscard]] bool empty() const noexcept { return top_.load() == nullptr; }
 
   // No later than the earliest time at which a thief may take one of the items.
-  [[nodiscard]] Instant ripe_at() const noexcept { return ripe_at_.load(); }
+  [[nodiscard]] Instant stealable_at() const noexcept { return stealable_at_.load(); }
 
-  void push(T& item, Instant ripe_at) noexcept {
+  void push(T& item, Instant stealable_at) noexcept {
     item.next_in_inbox = top_.load(std::memory_order_relaxed);
     while (!top_.compare_exchange_weak(item.next_in_inbox, &item)) {
     }
     // Lowered after the push and raised before the take, so it is never too late for an item.
-    Instant seen = ripe_at_.load();
-    while (ripe_at < seen && !ripe_at_.compare_exchange_weak(seen, ripe_at)) {
+    Instant seen = stealable_at_.load();
+    while (stealable_at < seen && !stealable_at_.compare_exchange_weak(seen, stealable_at)) {
     }
   }
 
   // Passes every item to `take`, oldest first.
   template <class Take>
   void drain(Take take) noexcept {
-    if (ripe_at_.load() != never) ripe_at_.store(never);
+    if (stealable_at_.load() != never) stealable_at_.store(never);
     T* oldest = nullptr;
     for (T* item = top_.exchange(nullptr); item != nullptr;) {
       T* older = item->next_in_inbox;
@@ -50,7 +50,7 @@ class Inbox {
 
  private:
   Word<T*, Memory> top_{nullptr};
-  Word<Instant, Memory> ripe_at_{never};
+  Word<Instant, Memory> stealable_at_{never};
 };
 
 }  // namespace hearth::detail

@@ -2,10 +2,10 @@
 //
 // Its code is in exactly one place, and the word says which side has it:
 //
-//   unhosted --open()--> home --leave()--> away --send_home()--> home --resign()--> unhosted
+//   unhosted --open()--> own --leave()--> away --send_back()--> own --resign()--> unhosted
 //
 // The kernel thread saves its context, calls leave(), rings for the fiber, and sleeps. The fiber
-// saves the context again before send_home(). A signal for the sleeper cannot be handled while the
+// saves the context again before send_back(). A signal for the sleeper cannot be handled while the
 // code is away, so it calls recall() and rings.
 //
 // A ring is the fiber's cancellation, which sticks until the fiber forgives it. The fiber forgives
@@ -20,7 +20,7 @@ namespace hearth::detail {
 
 class Passage {
  public:
-  enum class Place : std::uint32_t { unhosted, home, away };
+  enum class Place : std::uint32_t { unhosted, own, away };
 
   // --- For the kernel thread ---
 
@@ -31,7 +31,7 @@ class Passage {
   // Fails if the fiber has resigned.
   bool leave() noexcept {
     is_recalled_.store(false, std::memory_order_relaxed);
-    return move(Place::home, Place::away);
+    return move(Place::own, Place::away);
   }
 
   void recall() noexcept { is_recalled_.store(true, std::memory_order_relaxed); }
@@ -47,17 +47,17 @@ class Passage {
 
   // --- For the fiber ---
 
-  void open() noexcept { place_.store(Place::home, std::memory_order_release); }
+  void open() noexcept { place_.store(Place::own, std::memory_order_release); }
 
   [[nodiscard]] bool is_recalled() const noexcept {
     return is_recalled_.load(std::memory_order_relaxed);
   }
 
   // The caller then wakes the kernel thread.
-  void send_home() noexcept { place_.store(Place::home, std::memory_order_release); }
+  void send_back() noexcept { place_.store(Place::own, std::memory_order_release); }
 
-  // Fails if the thread has just left home.
-  bool resign() noexcept { return move(Place::home, Place::unhosted); }
+  // Fails if the thread has just left its kernel thread.
+  bool resign() noexcept { return move(Place::own, Place::unhosted); }
 
  private:
   bool move(Place from, Place to) noexcept {

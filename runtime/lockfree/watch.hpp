@@ -38,7 +38,7 @@ struct AlarmSetter {
 template <class Memory = RealMemory>
 class Watch {
  public:
-  // Every worker begins as parked, and every spare as dormant too.
+  // Every worker begins as parked, and every spare as inactive too.
   explicit Watch(const Topology& topology)
       : topology_{topology},
         shards_(topology.shards()),
@@ -46,7 +46,7 @@ class Watch {
         unwatched_{topology.shards()} {
     for (const WorkerId worker : topology.all_seats()) {
       begin_park(worker);
-      if (topology.is_spare(worker)) set_dormant(worker, true);
+      if (topology.is_spare(worker)) set_inactive(worker, true);
     }
   }
 
@@ -59,10 +59,10 @@ class Watch {
     line_of(worker).parked.fetch_and(~topology_.seat(worker).self);
   }
 
-  // A dormant worker is never asked to watch. It is awake, and calls hand_over() next.
-  void set_dormant(WorkerId worker, bool dormant) noexcept {
+  // An inactive worker is never asked to watch. It is awake, and calls hand_over() next.
+  void set_inactive(WorkerId worker, bool inactive) noexcept {
     const Mask self = topology_.seat(worker).self;
-    dormant ? line_of(worker).dormant.fetch_or(self) : line_of(worker).dormant.fetch_and(~self);
+    inactive ? line_of(worker).inactive.fetch_or(self) : line_of(worker).inactive.fetch_and(~self);
   }
 
   [[nodiscard]] Mask parked(ShardId shard) const noexcept {
@@ -92,7 +92,7 @@ class Watch {
     return far_.keep(worker, now, far_needed, [&] { return !unwatched_.empty(); });
   }
 
-  // The same for a dormant one, which may have taken the alarm from one that can sweep.
+  // The same for an inactive one, which may have taken the alarm from one that can sweep.
   template <class Wake>
   void pass_on(WorkerId worker, Instant now, Wake wake) noexcept {
     if (is_overdue(worker, now)) wake_one(topology_.seat(worker).shard, wake);
@@ -207,7 +207,7 @@ class Watch {
   struct alignas(os::cache_span) Line {
     Word<Instant, Memory> alarm_at{Instant{}};
     Word<Mask, Memory> parked{0};
-    Word<Mask, Memory> dormant{0};
+    Word<Mask, Memory> inactive{0};
   };
 
   Line& line_of(WorkerId worker) noexcept { return shards_[index(topology_.seat(worker).shard)]; }
@@ -217,7 +217,7 @@ class Watch {
   }
 
   [[nodiscard]] Mask candidates(ShardId shard) const noexcept {
-    return shards_[index(shard)].parked.load() & ~shards_[index(shard)].dormant.load();
+    return shards_[index(shard)].parked.load() & ~shards_[index(shard)].inactive.load();
   }
 
   // Whether another worker of its shard is awake.

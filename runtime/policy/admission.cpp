@@ -60,13 +60,13 @@ void Gate::leave(const Pass& pass, Instant now) noexcept {
   // Tickets that later ones have long overtaken are in no queue, so they stop counting. While they
   // go on leaving they may be in one, and those that overtake them may have no need of it.
   if (pass.period != period_) s_.aged_at = now;
-  if (now - s_.aged_at < patience(straggler_wait)) return;
+  if (now - s_.aged_at < ordinary_time(straggler_wait)) return;
   s_.aged_at = now;
   s_.in_flight[++period_ % 2] = 0;
 }
 
 // A time by which ordinary requests have ended, however slow the service is.
-Seconds Gate::patience(Seconds at_least) const noexcept {
+Seconds Gate::ordinary_time(Seconds at_least) const noexcept {
   return std::max(at_least, slowest_ordinary * s_.inside);
 }
 
@@ -80,7 +80,7 @@ bool Gate::waits_too_long(const Arrival& arrival) noexcept {
   if (s_.now < s_.sheds_until) return queued > std::max<Seconds>(default_aim, s_.inside);
   // The waits in a burst rise until it has gone, so only the queue's length shows that it drains.
   // A wait through a stall shows nothing, since the queue had no chance to drain.
-  const Seconds longest = patience(default_budget / 2);
+  const Seconds longest = ordinary_time(default_budget / 2);
   const Seconds watched = std::min<Seconds>(queued, s_.now - s_.resumed_at);
   if (watched < longest / 2) s_.calm_queue = arrival.queue_length;
   return watched > longest && static_cast<double>(arrival.queue_length) >
@@ -90,12 +90,12 @@ bool Gate::waits_too_long(const Arrival& arrival) noexcept {
 void Gate::advance(Instant now) noexcept {
   // Callers read the clock before they take the lock, so it may seem to go back a little.
   const Seconds silence = now - s_.now;
-  if (silence < -linger || silence > patience(shelf_life)) {
+  if (silence < -linger || silence > ordinary_time(shelf_life)) {
     s_ = {};
     period_ += 2;
     ++round_;
   }
-  if (silence > patience(straggler_wait)) s_.resumed_at = now;
+  if (silence > ordinary_time(straggler_wait)) s_.resumed_at = now;
   s_.now = now;
   if (now >= s_.sheds_until) s_.limit = none;
   if (s_.round.closed != never) review_round();
@@ -156,7 +156,7 @@ void Gate::follow(Pass& pass) noexcept {
   round.in_flight += in_flight();
   round.has_deadlines |= pass.deadline != never;
   // Until some request has ended, only a deadline tells a stall from a service that is slow.
-  const Seconds untold = s_.inside > 0s ? patience(default_budget) : Seconds{none};
+  const Seconds untold = s_.inside > 0s ? ordinary_time(default_budget) : Seconds{none};
   round.budget += pass.deadline != never ? pass.deadline - s_.now : untold;
 
   const Seconds span = s_.now - round.opened;
@@ -176,7 +176,7 @@ void Gate::review_round() noexcept {
   const bool is_overdue = waited * round.admitted >= round.budget;
   const bool has_news = is_answering || is_overdue || round.missed > 0;
   if (round.admitted - left > round.admitted / few && !is_overdue &&
-      waited < patience(has_news ? straggler_wait : shelf_life))
+      waited < ordinary_time(has_news ? straggler_wait : shelf_life))
     return;
 
   // Misses multiply the cost, so they count for little if the others had room to spare.

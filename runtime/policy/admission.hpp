@@ -100,7 +100,7 @@ class Gate {
   };
 
   [[nodiscard]] double in_flight() const noexcept { return s_.in_flight[0] + s_.in_flight[1]; }
-  [[nodiscard]] Seconds patience(Seconds at_least) const noexcept;
+  [[nodiscard]] Seconds ordinary_time(Seconds at_least) const noexcept;
   [[nodiscard]] bool waits_too_long(const Arrival& arrival) noexcept;
   void advance(Instant now) noexcept;
   void watch_arrivals(const Pass& pass, Seconds gap) noexcept;

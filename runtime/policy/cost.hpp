@@ -79,7 +79,7 @@ class Costs {
     const FiberRecord* waker = wakeup_.waker;
     if (policy_.reservation == Policy::Reservation::off || waker == nullptr || record_.is_brief())
       return {};
-    return harm_to({.until = view_.now() + waker->short_sleep(), .stake = waker->move_cost()},
+    return harm_to({.until = view_.now() + waker->short_sleep(), .move_cost = waker->move_cost()},
                    wakeup_.here);
   }
 
@@ -103,7 +103,7 @@ class Costs {
 
   // The owner sits out the overlap, or moves in turn if that is less.
   [[nodiscard]] Duration harm_to(const Reservation& held, WorkerId worker) const noexcept {
-    return std::min(overlap(held, worker), tuning::move_weight * held.stake);
+    return std::min(overlap(held, worker), tuning::move_weight * held.move_cost);
   }
 
   const Policy& policy_;

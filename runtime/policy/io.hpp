@@ -25,7 +25,7 @@ constexpr bool may_help_poll(Instant asked_at, Instant now) noexcept {
 }
 
 // What a fiber that is about to send finds on its worker.
-struct SendOutlook {
+struct QueueAtSend {
   // For how long a batch gathers. Half of the wait that requests have had already shows little.
   [[nodiscard]] constexpr Duration window() const noexcept {
     return std::clamp(mean_run * static_cast<Duration::rep>(waiting) / 2, tuning::poll_period,
@@ -56,12 +56,12 @@ class SendRecord {
   }
 
   // For each send.
-  constexpr bool goes_with_others(const SendOutlook& outlook) noexcept {
+  constexpr bool goes_with_others(const QueueAtSend& queue) noexcept {
     // A batch gathers while half of the queue runs, and a few sends go sooner by themselves.
-    if (!outlook.has_batch && outlook.waiting / 2 < tuning::least_batch) return false;
+    if (!queue.has_batch && queue.waiting / 2 < tuning::least_batch) return false;
     const bool is_sure_to_pay =
-        outlook.has_batch ? has_input_ || outlook.mean_run < short_run
-                          : has_input_ && tuning::least_batch * outlook.mean_run < outlook.window();
+        queue.has_batch ? has_input_ || queue.mean_run < short_run
+                        : has_input_ && tuning::least_batch * queue.mean_run < queue.window();
     if (is_sure_to_pay || lone_sends_ == 0) return true;
     --lone_sends_;
     return false;

@@ -33,22 +33,22 @@ class KindRecord {
     const bool was_brief = lives_.warm() < tuning::brief_run;
     lives_.note(Duration{life.nanoseconds}, life.farthest_move);
     // One member that was interrupted must not get the runs of all the next ones timed. `skynet`.
-    heritage_ = was_brief ? FiberRecord{} : record;
-    heritage_.forget_moves();
-    heritage_.borrow(lives_.estimate(), tuning::long_memory);
+    inherited_ = was_brief ? FiberRecord{} : record;
+    inherited_.forget_moves();
+    inherited_.borrow(lives_.estimate(), tuning::long_memory);
   }
 
   // Returns whether the new member now has a move cost. Brief kinds have nothing to pass on.
-  bool bequeath(FiberRecord& record) const noexcept {
-    if (heritage_.is_brief()) return false;
+  bool pass_on(FiberRecord& record) const noexcept {
+    if (inherited_.is_brief()) return false;
     const WorkerId last = record.last;
-    record = heritage_;
+    record = inherited_;
     record.last = last;
     return record.move_cost() != Duration::zero();
   }
 
  private:
-  FiberRecord heritage_;
+  FiberRecord inherited_;
   MoveCost lives_;
 };
 

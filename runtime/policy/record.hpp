@@ -16,8 +16,7 @@ struct Run {
   Duration waited{};  // runnable before it
   Duration absent{};  // blocked before that
   Distance moved = Distance::same;
-  Duration
-      errands{};  // the part spent on homes' data or on wakes, which tells nothing of its own data
+  Duration foreign_time{};  // spent on homes' data or on wakes, and not on the fiber's own data
 };
 
 class FiberRecord {
@@ -65,7 +64,7 @@ class FiberRecord {
 
   void note_run(const Run& run) noexcept {
     // The first run builds the fiber's state, and would pass for a warm one.
-    if (run_ != Span::zero()) moves_.note(run.length - run.errands, run.moved);
+    if (run_ != Span::zero()) moves_.note(run.length - run.foreign_time, run.moved);
     run_ = blend_length(run_, run.length);
     demand_ = blend(demand_, run.length + run.waited);
     cycle_ = blend(cycle_, run.length + run.waited + run.absent);

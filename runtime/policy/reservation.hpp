@@ -19,7 +19,7 @@ struct Reservation {
 
   Instant until{};
   FiberKey owner = FiberKey::none;
-  Duration stake{};  // what the owner loses if it has to move
+  Duration move_cost{};  // what the owner loses if it has to move
 };
 
 enum class Outcome : std::uint8_t { none, honoured, expired, overridden };

@@ -15,7 +15,7 @@ enum class Rule : std::uint8_t {
   handoff_budget,
   events_first,
   draining,
-  rivalry,
+  contention,
   traffic_spin,
   clock_skipping,
   batch_sends,
@@ -23,7 +23,7 @@ enum class Rule : std::uint8_t {
 };
 
 inline constexpr auto rule_names = std::to_array<std::string_view>(
-    {"long_sleeps", "handoff_budget", "events_first", "draining", "rivalry", "traffic_spin",
+    {"long_sleeps", "handoff_budget", "events_first", "draining", "contention", "traffic_spin",
      "clock_skipping", "batch_sends", "spares"});
 
 static_assert(rule_names.size() == static_cast<std::size_t>(Rule::spares) + 1);

@@ -30,18 +30,18 @@ class Search {
         view_{view},
         topology_{view.topology()},
         origin_{topology_.seat(origin)},
-        home_{read(origin_.shard)},
+        nearby_{read(origin_.shard)},
         awake_{awake} {}
 
   // The first worker that was passed over because it is reserved.
   [[nodiscard]] WorkerId remembered() const noexcept { return remembered_; }
 
-  [[nodiscard]] bool origin_is_idle() const noexcept { return (home_.idle & origin_.self) != 0; }
+  [[nodiscard]] bool origin_is_idle() const noexcept { return (nearby_.idle & origin_.self) != 0; }
 
-  WorkerId sibling() noexcept { return choose(home_, origin_.core & ~origin_.self, false); }
+  WorkerId sibling() noexcept { return choose(nearby_, origin_.core & ~origin_.self, false); }
 
   WorkerId whole_core_in_llc() noexcept {
-    const WorkerId near = choose(home_, origin_.cluster, true);
+    const WorkerId near = choose(nearby_, origin_.cluster, true);
     return near != no_worker ? near : among(own_shard().llc_shards, true);
   }
 
@@ -50,14 +50,14 @@ class Search {
     return near != no_worker ? near : search_beyond_llc(true);
   }
 
-  WorkerId fast_core_in_llc() noexcept { return choose(home_, own_shard().fast, true); }
+  WorkerId fast_core_in_llc() noexcept { return choose(nearby_, own_shard().fast, true); }
 
   WorkerId in_llc() noexcept {
     const bool cluster_is_a_level =
         origin_.cluster != origin_.core && origin_.cluster != own_shard().all;
     if (cluster_is_a_level) {
       const WorkerId near =
-          whole_core_first([&](bool whole) { return choose(home_, origin_.cluster, whole); });
+          whole_core_first([&](bool whole) { return choose(nearby_, origin_.cluster, whole); });
       if (near != no_worker) return near;
     }
     return whole_core_first([&](bool whole) { return among(own_shard().llc_shards, whole); });
@@ -128,7 +128,7 @@ class Search {
 
   // The shards of the origin's LLC, its own first.
   WorkerId among(Range shards, bool whole) noexcept {
-    WorkerId found = choose(home_, ~Mask{0}, whole);
+    WorkerId found = choose(nearby_, ~Mask{0}, whole);
     unsigned shard = index(origin_.shard);
     for (unsigned left = std::min(shards.size(), tuning::probes) - 1;
          found == no_worker && left > 0; --left) {
@@ -173,7 +173,7 @@ class Search {
   const V& view_;
   const Topology& topology_;
   const Seat& origin_;
-  Vacancies home_;
+  Vacancies nearby_;
   WorkerId awake_;
   WorkerId remembered_ = no_worker;
 };

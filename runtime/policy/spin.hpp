@@ -50,17 +50,17 @@ class SpinRecord {
 };
 
 // Whether something else wants a worker's CPU: it then gets less CPU time than it is awake for.
-class Rivalry {
+class Contention {
  public:
   [[nodiscard]] Instant shared_until() const noexcept { return shared_until_; }
 
   // Whether it has for some time had far less of the CPU than it wanted. One loss is never enough.
   [[nodiscard]] bool is_crowded_out(Instant now) const noexcept {
-    return now < shared_until_ && shortfall_ > tuning::rivalry_memory;
+    return now < shared_until_ && shortfall_ > tuning::contention_memory;
   }
 
   [[nodiscard]] bool is_due(Instant now) const noexcept {
-    return now - since_ - parked_ >= tuning::rivalry_period;
+    return now - since_ - parked_ >= tuning::contention_period;
   }
 
   void add_parked(Duration length) noexcept { parked_ += length; }
@@ -74,10 +74,10 @@ class Rivalry {
     const Duration lost = awake - ran;
     const Instant began = std::exchange(since_, now);
     if (began == Instant{}) return false;
-    shortfall_ += std::min(lost, tuning::rivalry_memory) - (ran * 3 / 2) - parked;
-    shortfall_ = std::clamp(shortfall_, Duration::zero(), 2 * tuning::rivalry_memory);
-    if (lost <= awake / tuning::rival_share) return false;
-    if (began >= std::exchange(suspect_until_, now + tuning::rivalry_memory)) return false;
+    shortfall_ += std::min(lost, tuning::contention_memory) - (ran * 3 / 2) - parked;
+    shortfall_ = std::clamp(shortfall_, Duration::zero(), 2 * tuning::contention_memory);
+    if (lost <= awake / tuning::contention_share) return false;
+    if (began >= std::exchange(suspect_until_, now + tuning::contention_memory)) return false;
     shared_until_ = suspect_until_;
     return true;
   }

@@ -78,18 +78,18 @@ class Theft {
   // cache, but still leaves the victim time to get to what it was handed.
   [[nodiscard]] Instant patience_ends(const Offer& offer) const noexcept {
     const Duration patience = offer.terms.patience();
-    if (leads_home(offer, victim_, thief_)) return offer.due;
+    if (leads_to_group(offer, victim_, thief_)) return offer.due;
     return offer.due + std::max(std::min(patience, tuning::least_patience),
                                 scale_by(view_.topology().distance(thief_, victim_), patience));
   }
 
   // The same for the fiber that the victim would run next.
-  [[nodiscard]] Instant handoff_ripens(const Offer& offer) const noexcept {
+  [[nodiscard]] Instant handoff_stealable_at(const Offer& offer) const noexcept {
     return std::max(patience_ends(offer), offer.due + tuning::least_patience);
   }
 
   // The same for its next timer, behind which later ones are hidden.
-  [[nodiscard]] Instant timer_ripens(const Offer& offer) const noexcept {
+  [[nodiscard]] Instant timer_stealable_at(const Offer& offer) const noexcept {
     if (offer.due - view_.now() >= tuning::watch_period) return never;
     return std::min(patience_ends(offer), offer.due + tuning::time_slice);
   }
@@ -97,7 +97,7 @@ class Theft {
   // Whether the move evens a lasting imbalance. That is no reason to leave a group's LLC.
   [[nodiscard]] bool evens(const Offer& offer) const noexcept {
     return policy_.balance && !stays_packed(policy_, view_, victim_) &&
-           !leads_home(offer, thief_, victim_) &&
+           !leads_to_group(offer, thief_, victim_) &&
            is_imbalance(view_, victim_, thief_, offer.terms.load());
   }
 
@@ -119,7 +119,7 @@ class Theft {
 
  private:
   // Whether its group prefers the LLC of `to`, and `from` is under another.
-  [[nodiscard]] bool leads_home(const Offer& offer, WorkerId from, WorkerId to) const noexcept {
+  [[nodiscard]] bool leads_to_group(const Offer& offer, WorkerId from, WorkerId to) const noexcept {
     const LlcId preferred = offer.terms.preferred();
     return preferred == view_.topology().seat(to).llc &&
            preferred != view_.topology().seat(from).llc;
@@ -152,11 +152,11 @@ bool visit_victims(const V& view, WorkerId thief, unsigned round, bool far, Visi
     }
     return false;
   };
-  const Shard& home = topology.shard(seat.shard);
-  const Mask busy = home.all & ~view.idle(seat.shard) & ~seat.self;
-  const Mask near = seat.cluster == home.all ? seat.core : seat.cluster;
-  if (visit_some(home, busy & seat.core, 0) || visit_some(home, busy & near & ~seat.core, round) ||
-      visit_some(home, busy & ~near, round)) {
+  const Shard& own = topology.shard(seat.shard);
+  const Mask busy = own.all & ~view.idle(seat.shard) & ~seat.self;
+  const Mask near = seat.cluster == own.all ? seat.core : seat.cluster;
+  if (visit_some(own, busy & seat.core, 0) || visit_some(own, busy & near & ~seat.core, round) ||
+      visit_some(own, busy & ~near, round)) {
     return true;
   }
   const unsigned others = topology.worker_shards() - 1;

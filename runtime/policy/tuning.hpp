@@ -62,7 +62,8 @@ inline constexpr unsigned first_stride = 4;
 // lands on, whose own fiber may be about to wake. Counted once, one cold run outlasts the patience
 // of the fiber behind it, and each move causes another. `warm`.
 inline constexpr int move_weight = 2;
-// A visit waits for so many stakes, since the data that a thief takes has to come back. `shards`.
+// A visit waits for this many times its home's move cost, since the data that a thief takes has to
+// come back. `shards`.
 inline constexpr int visit_weight = 8;
 // A waker that usually blocks within this long of a wakeup is "about to block". A few handoffs fit
 // in it, and hardly any other work.
@@ -90,9 +91,9 @@ inline constexpr int busy_for_traffic = 4;
 inline constexpr std::uint8_t sleeps_remembered = 3;
 // A worker shares its CPU if, in this much time awake, it goes without for 1 part in so many, and
 // does so again within this time. `serve`, with shared CPUs.
-inline constexpr Duration rivalry_period = 2ms;
-inline constexpr int rival_share = 8;
-inline constexpr Duration rivalry_memory = 20ms;
+inline constexpr Duration contention_period = 2ms;
+inline constexpr int contention_share = 8;
+inline constexpr Duration contention_memory = 20ms;
 // Each look at a busy worker costs it a cache miss. `warm`, `compute` and `hog`, simulated.
 inline constexpr int searchers_per_shard = 2;
 inline constexpr Duration look_period = 1us;
@@ -126,11 +127,12 @@ inline constexpr unsigned priority_ratio = 4;
 // warm. With less, short queues would be reordered for nothing. `crowd`.
 inline constexpr Duration cold_after = 200us;
 // The order of arrival brings states back into the last-level cache within this many rounds of the
-// queue, if it ever does. Each such round forgoes the gain of letting warm fibers go first. `crowd`.
+// queue, if it ever does. Each such round forgoes the gain of letting warm fibers go first.
+// `crowd`.
 inline constexpr int baseline_rounds = 3;
 // How long a free lock is kept for a woken waiter, while others that could run wait behind it. Over
 // `stuck_after`, so that a takeover comes first and keeps their order.
-inline constexpr Duration lock_offer_patience = 5ms;
+inline constexpr Duration lock_offer_timeout = 5ms;
 
 // --- I/O, chosen by `serve` ---
 

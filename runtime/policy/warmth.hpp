@@ -50,9 +50,10 @@ inline bool is_cold_start(const Policy& policy, const FiberRecord& record,
          record.short_sleep() != Duration::zero();
 }
 
-// How long a cold start takes in order of arrival, which only that order can show. In a longer round
-// of the queue the states may leave the last-level cache too. Allowances that followed those dearer
-// cold starts would keep the rounds long, where the order of arrival would soon have recovered.
+// How long a cold start takes in order of arrival, which only that order can show. In a longer
+// round of the queue the states may leave the last-level cache too. Allowances that followed those
+// dearer cold starts would keep the rounds long, where the order of arrival would soon have
+// recovered.
 //
 // So the worker keeps that order for a few rounds: at first, whenever cold starts have become twice
 // or half as long, and otherwise now and then.

@@ -9,7 +9,7 @@
 #include <system_error>
 
 #include "fiber/cancel.hpp"
-#include "sched/heritage.hpp"
+#include "sched/inheritance.hpp"
 #include "sched/visit.hpp"
 #include "sched/wait.hpp"
 #include "sched/worker.hpp"
@@ -82,31 +82,31 @@ bool are_default(const SpawnOptions& options) noexcept {
   if (options.deadline) fiber.deadline = saturate(*options.deadline);
 }
 
-Gravity gravity_of_returned(std::error_code error, const Fiber& fiber) noexcept {
+Severity severity_of_returned(std::error_code error, const Fiber& fiber) noexcept {
   return fiber.word.is_cancelled() && error == std::errc::operation_canceled
-             ? Gravity::returned_cancellation
-             : Gravity::returned_error;
+             ? Severity::returned_cancellation
+             : Severity::returned_error;
 }
 
 // A cancelled fiber that ends by throwing the cancellation, as `sleep_for(t).value()` does, has
 // done what it was asked. Only a join sees that exception.
-Gravity gravity_of_exception(const Fiber& fiber) noexcept {
-  if (!fiber.failure.exception) return Gravity::exception;  // it was another language's
+Severity severity_of_exception(const Fiber& fiber) noexcept {
+  if (!fiber.failure.exception) return Severity::exception;  // it was another language's
   bool is_cancellation = false;
   try {
     std::rethrow_exception(fiber.failure.exception);
   } catch (const ReturnedMark& mark) {
-    return gravity_of_returned(mark.error, fiber);
+    return severity_of_returned(mark.error, fiber);
   } catch (const std::system_error& error) {
     is_cancellation = error.code() == std::errc::operation_canceled;
   } catch (const std::exception& error) {
     is_cancellation = fiber.extras && fiber.extras->is_cancellation != nullptr &&
                       fiber.extras->is_cancellation(error);
   } catch (...) {
-    return Gravity::exception;
+    return Severity::exception;
   }
-  return is_cancellation && fiber.word.is_cancelled() ? Gravity::thrown_cancellation
-                                                      : Gravity::exception;
+  return is_cancellation && fiber.word.is_cancelled() ? Severity::thrown_cancellation
+                                                      : Severity::exception;
 }
 
 [[gnu::cold, gnu::noinline]] void report_failure_of(Fiber& fiber) noexcept {
@@ -153,10 +153,10 @@ void pass_failure_to_scope(Fiber& fiber) noexcept {
   if (scope.on_failure != nullptr) return (*scope.on_failure)(std::move(failure.exception));
   {
     const std::lock_guard lock{scope.lock};
-    if (scope.was_called_off && fiber.gravity == Gravity::returned_cancellation) return;
-    if (!scope.failure.exception || fiber.gravity > scope.gravity) {
+    if (scope.was_called_off && fiber.severity == Severity::returned_cancellation) return;
+    if (!scope.failure.exception || fiber.severity > scope.severity) {
       std::swap(scope.failure, failure);
-      scope.gravity = fiber.gravity;
+      scope.severity = fiber.severity;
     }
   }
   cancel(scope, true);
@@ -252,8 +252,8 @@ Fiber& create_fiber(Scheduler& scheduler, Worker* worker, const SpawnOptions* op
   bool is_admitted = false;
   try {
     if (options != nullptr && !are_default(*options)) apply(*options, scheduler, fiber);
-    if (fiber.lineage.has_heritage) [[unlikely]] {
-      bequeath(fiber);
+    if (fiber.lineage.has_inheritance) [[unlikely]] {
+      pass_on(fiber);
     }
     scheduler.admit_fiber(fiber.stack_class);
     is_admitted = true;
@@ -322,8 +322,8 @@ Worker& live_as_callee(Worker& first, Fiber& fiber) noexcept {
 
 void record_failure(Fiber& fiber) noexcept {
   fiber.failure.exception = std::current_exception();
-  fiber.gravity = gravity_of_exception(fiber);
-  if (fiber.gravity == Gravity::exception) {
+  fiber.severity = severity_of_exception(fiber);
+  if (fiber.severity == Severity::exception) {
     fiber.failure.handler = fiber.scheduler->config().on_unhandled_exception;
   }
 }
@@ -331,7 +331,7 @@ void record_failure(Fiber& fiber) noexcept {
 void set_child_failure(std::error_code error, std::exception_ptr for_join) noexcept {
   Fiber& self = *Worker::current()->running();
   self.failure.exception = std::move(for_join);
-  self.gravity = gravity_of_returned(error, self);
+  self.severity = severity_of_returned(error, self);
 }
 
 void report(Failure failure) noexcept {

@@ -11,7 +11,7 @@
 #include "fiber/registry.hpp"
 #include "fiber/stack_pool.hpp"
 #include "os/alarm.hpp"
-#include "os/birthplace.hpp"
+#include "os/fork_detector.hpp"
 #include "os/thread.hpp"
 #include "sched/host.hpp"
 #include "sched/reminders.hpp"
@@ -103,7 +103,7 @@ class Scheduler {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped 
   [[nodiscard]] Remote& remote(WorkerId id) const noexcept { return shared.remote(id); }
   [[nodiscard]] Resources& resources(WorkerId id) const noexcept { return *resources_[index(id)]; }
   [[nodiscard]] bool is_checked() const noexcept { return config_.describe_caller != nullptr; }
-  [[nodiscard]] bool is_in_forked_child() const noexcept { return birthplace_.is_left(); }
+  [[nodiscard]] bool is_in_forked_child() const noexcept { return fork_detector_.has_forked(); }
   [[nodiscard]] const os::Alarm& alarm(ShardId id) const noexcept { return alarms_[index(id)]; }
   [[nodiscard]] const os::Alarm& watchdog() const noexcept { return watchdog_; }
   [[nodiscard]] WorkerId worker_on(unsigned cpu) const noexcept {
@@ -166,7 +166,7 @@ class Scheduler {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped 
   [[gnu::cold]] void check_room(StackClass size);
 
   Config config_;
-  os::Birthplace birthplace_;
+  os::ForkDetector fork_detector_;
   Hint<bool> short_of_stacks_;
   std::atomic<bool> is_tracing_{false};
   os::Bell trimmer_bell_;

@@ -12,7 +12,7 @@
 #include "os/futex.hpp"
 #include "os/own_thread.hpp"
 #include "os/retry.hpp"
-#include "sched/heritage.hpp"
+#include "sched/inheritance.hpp"
 #include "sched/worker.hpp"
 
 namespace hearth::detail {

@@ -68,8 +68,8 @@ inline bool Worker::attach_stack(Fiber& fiber) noexcept {
   Worker& worker = *static_cast<Worker*>(transfer.data);
   const Departure& departure = worker.departure_;
   using Kind = Departure::Kind;
-  if (departure.kind == Kind::home) {
-    worker.home_ = transfer.fctx;
+  if (departure.kind == Kind::idle) {
+    worker.idle_context_ = transfer.fctx;
   } else if (departure.kind == Kind::exit) {
     Switcher::retire(*departure.stack);
     worker.stacks_.release(*departure.stack);
@@ -88,8 +88,8 @@ inline bool Worker::attach_stack(Fiber& fiber) noexcept {
 
 // Switches to `next`, or to the thread's own stack if there is none.
 [[gnu::always_inline]] inline void Worker::leave_for(Fiber* next) noexcept {
-  SavedContext target = home_;
-  const Stack* stack = &switcher.home();
+  SavedContext target = idle_context_;
+  const Stack* stack = &switcher.thread_stack();
   if (next != nullptr && (next->saved != nullptr || attach_stack(*next))) [[likely]] {
     core.begin_run(*next);
     target = next->saved;
@@ -280,7 +280,7 @@ void Worker::run() noexcept {
   while (Fiber* next = idler.wait_for_work()) {
     for (; next != nullptr; next = core.pick_when_idle()) {
       if (next->saved != nullptr || attach_stack(*next)) {
-        departure_.kind = Departure::Kind::home;
+        departure_.kind = Departure::Kind::idle;
         leave_for(next);
       }
       if (stackless_ != nullptr) {

@@ -65,7 +65,7 @@ class Worker {
 
   // The child of a fiber that forks shares this worker's ring or epoll set with its parent.
   void refuse_if_forked() const noexcept {
-    if (birthplace_.is_left()) [[unlikely]] {
+    if (fork_detector_.has_forked()) [[unlikely]] {
       os::die("a fiber called fork(), and the child went on to use the runtime instead of exec()");
     }
   }
@@ -104,9 +104,9 @@ class Worker {
 
  private:
   struct Departure {
-    enum class Kind : std::uint8_t { home, park, wakeup, move, yield, exit };
+    enum class Kind : std::uint8_t { idle, park, wakeup, move, yield, exit };
 
-    Kind kind = Kind::home;
+    Kind kind = Kind::idle;
     bool is_interruptible = false;  // of a park, as is the ticket
     WorkerId to{};                  // of a move, as is the next
     policy::Span patience{};
@@ -128,11 +128,11 @@ class Worker {
   bool attach_stack(Fiber& fiber) noexcept;
   void consider_giving_way() noexcept;
 
-  os::Birthplace birthplace_;
+  os::ForkDetector fork_detector_;
   unsigned id_step_ = scheduler().id_step();
   std::uint64_t next_id_ = index(core.id) + 2;
   Departure departure_;
-  SavedContext home_ = nullptr;
+  SavedContext idle_context_ = nullptr;
   Fiber* stackless_ = nullptr;  // a fiber that could not start, for the thread's own stack to end
   StackCache stacks_;
 };

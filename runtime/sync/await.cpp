@@ -36,7 +36,7 @@ StandIn::Started stand_in(const Suspend* suspend, const std::function<void()>* t
   if (is_wanted) (*take)();
 }
 
-// Waits for the stand-in to end, or else, if there is a scheduler, for that to lose its patience.
+// Waits for the stand-in to end, or else, if there is a scheduler, for that to give up.
 void wait_for_stand_in(StandIn& promise, Scheduler* scheduler) noexcept {
   std::unique_lock lock{promise.lock};
   if (promise.stage == StandIn::Stage::ended) return;

@@ -3,7 +3,7 @@
 #include <hearth/blocking.hpp>
 #include <hearth/deadline.hpp>
 
-#include "sched/heritage.hpp"
+#include "sched/inheritance.hpp"
 #include "sched/wait.hpp"
 
 namespace hearth::detail {
@@ -62,8 +62,8 @@ Result<void> submit_and_wait(ThreadPool& pool, const std::shared_ptr<ThreadPool:
   return waited;
 }
 
-ThreadPool& pool_for(Errand errand, const Worker& worker) noexcept {
-  return (*worker.scheduler().config().blocking_pools)[errand];
+ThreadPool& pool_for(CallKind kind, const Worker& worker) noexcept {
+  return (*worker.scheduler().config().blocking_pools)[kind];
 }
 
 }  // namespace
@@ -71,12 +71,12 @@ ThreadPool& pool_for(Errand errand, const Worker& worker) noexcept {
 Result<void> run_blocking(const std::function<void()>& work) {
   const Worker* worker = fiber_worker();
   if (worker == nullptr) return run_on_this_thread(work);
-  return run_users_call(pool_for(Errand::users, *worker), work);
+  return run_users_call(pool_for(CallKind::users, *worker), work);
 }
 
 void run_clean_up(std::function<void()> work) {
   const Shield shield;
-  static_cast<void>(run_in_pool(Errand::clean_up, std::move(work)));
+  static_cast<void>(run_in_pool(CallKind::clean_up, std::move(work)));
 }
 
 // The caller is suspended for as long as the call runs, so the call can stand in for it.
@@ -92,20 +92,20 @@ Result<void> run_users_call(ThreadPool& pool, const std::function<void()>& work)
     callers_extras().swap_locals(callers);
     cut_short_at = helper.cut_short_at;
   };
-  call->heritage = copy_heritage();
-  call->heritage.callers_deadline = deadline_for_helper();
+  call->inheritance = copy_inheritance();
+  call->inheritance.callers_deadline = deadline_for_helper();
   pool.trace_descent(*call);
   const Result<void> ran = submit_and_wait(pool, call, false);
   current_context().share_cut(cut_short_at);
   return ran;
 }
 
-Result<void> run_in_pool(Errand errand, std::function<void()> work, bool abandonable) {
+Result<void> run_in_pool(CallKind kind, std::function<void()> work, bool abandonable) {
   const Worker* worker = fiber_worker();
   if (worker == nullptr) return run_on_this_thread(work);
   const auto call = std::make_shared<ThreadPool::Call>();
   call->work = std::move(work);
-  return submit_and_wait(pool_for(errand, *worker), call, abandonable);
+  return submit_and_wait(pool_for(kind, *worker), call, abandonable);
 }
 
 }  // namespace hearth::detail

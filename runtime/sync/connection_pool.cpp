@@ -16,8 +16,8 @@
 #include <thread>
 
 #include "fiber/cancel.hpp"
-#include "os/birthplace.hpp"
-#include "sched/heritage.hpp"
+#include "os/fork_detector.hpp"
+#include "sched/inheritance.hpp"
 #include "sched/wait.hpp"
 
 namespace hearth::detail {
@@ -172,7 +172,7 @@ class PoolCore::State {
   // of them, and a forked child does not have those of its parent.
   bool close() noexcept {
     const Shield shield;
-    if (!birthplace_.is_left() && !is_overtaken_by_exit(was_made_in_exit_)) {
+    if (!fork_detector_.has_forked() && !is_overtaken_by_exit(was_made_in_exit_)) {
       cancel_attempts();
       static_cast<void>(unfinished_.wait());
     }
@@ -367,11 +367,11 @@ class PoolCore::State {
   void launch(std::unique_ptr<Attempt> attempt) {
     const Worker* worker = fiber_worker();
     if (worker == nullptr) {
-      Heritage heritage = copy_heritage();
-      heritage.callers_deadline = never;
-      std::thread{[this, own = std::move(attempt), heritage]() mutable {
+      Inheritance inheritance = copy_inheritance();
+      inheritance.callers_deadline = never;
+      std::thread{[this, own = std::move(attempt), inheritance]() mutable {
         become_own_thread();
-        const HeritageGuard inherited{std::move(heritage)};
+        const InheritanceGuard inherited{std::move(inheritance)};
         run(*own);
       }}.detach();
       return;
@@ -540,7 +540,7 @@ class PoolCore::State {
   std::size_t max_waiters_;
   Duration max_idle_time_;
   Duration max_connect_time_;
-  os::Birthplace birthplace_;
+  os::ForkDetector fork_detector_;
   bool was_made_in_exit_ = current_context().lineage.is_exiting;
   WaitGroup unfinished_;  // counts every Attempt that exists
 

@@ -131,7 +131,7 @@ void LockCore::watch_offers() noexcept {
        each = each->offer.previous) {
     each->is_watched = true;
     if (each->context->is_fiber)
-      static_cast<Fiber*>(each->context)->scheduler->remind(*each, tuning::lock_offer_patience);
+      static_cast<Fiber*>(each->context)->scheduler->remind(*each, tuning::lock_offer_timeout);
   }
 }
 

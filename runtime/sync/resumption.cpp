@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "os/float_mode.hpp"
-#include "sched/heritage.hpp"
+#include "sched/inheritance.hpp"
 #include "sched/lifecycle.hpp"
 #include "sched/wait.hpp"
 
@@ -49,11 +49,11 @@ Extras* try_callers_extras() noexcept try {
 // tell which pools' threads that stack is holding.
 class OwnContext {
  public:
-  OwnContext(Continuation& guest, Extras& setter)
-      : setter_{setter}, heritage_{{std::move(guest.values), copy_heritage().origins}} {
-    std::bit_cast<os::FloatMode>(guest.float_mode).apply();
+  OwnContext(Continuation& resumed, Extras& setter)
+      : setter_{setter}, inheritance_{{std::move(resumed.values), copy_inheritance().origins}} {
+    std::bit_cast<os::FloatMode>(resumed.float_mode).apply();
     setter_.swap_locals(setters_locals_);
-    current_context().cut_short_at = guest.cut_short_at;
+    current_context().cut_short_at = resumed.cut_short_at;
   }
   OwnContext(const OwnContext&) = delete;
   OwnContext& operator=(const OwnContext&) = delete;
@@ -67,7 +67,7 @@ class OwnContext {
  private:
   Extras& setter_;
   Shield shield_;
-  HeritageGuard heritage_;
+  InheritanceGuard inheritance_;
   Extras setters_locals_;
   os::FloatMode setters_mode_;
   std::uint64_t setters_cut_ = current_context().cut_short_at;
@@ -157,7 +157,7 @@ bool Resumption::after(Settling& future, std::coroutine_handle<> coroutine) {
   if (future.ready.is_set()) return false;
   continuation_.coroutine = coroutine.address();
   continuation_.awaited = &future;
-  continuation_.values = copy_heritage().values;
+  continuation_.values = copy_inheritance().values;
   continuation_.float_mode = std::bit_cast<decltype(Continuation::float_mode)>(os::FloatMode{});
   continuation_.cut_short_at = current_context().cut_short_at;
   future.continuations.push_back(continuation_);

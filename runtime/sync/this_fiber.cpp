@@ -3,7 +3,7 @@
 #include <hearth/this_fiber.hpp>
 
 #include "os/error.hpp"
-#include "sched/heritage.hpp"
+#include "sched/inheritance.hpp"
 #include "sched/wait.hpp"
 #include "sched/worker.hpp"
 
@@ -83,9 +83,9 @@ Deadline::~Deadline() {
 
 std::optional<detail::Instant> Deadline::current() noexcept {
   const detail::Context& self = detail::current_context();
-  const detail::Heritage* heritage = self.shielded ? nullptr : detail::current_heritage();
-  const detail::Instant earliest =
-      std::min(self.deadline, heritage != nullptr ? heritage->callers_deadline : detail::never);
+  const detail::Inheritance* inheritance = self.shielded ? nullptr : detail::current_inheritance();
+  const detail::Instant earliest = std::min(
+      self.deadline, inheritance != nullptr ? inheritance->callers_deadline : detail::never);
   return earliest != detail::never ? std::optional{earliest} : std::nullopt;
 }
 

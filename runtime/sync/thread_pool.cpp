@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "os/thread.hpp"
-#include "sched/heritage.hpp"
+#include "sched/inheritance.hpp"
 #include "sched/wait.hpp"
 
 namespace hearth::detail {
@@ -61,7 +61,7 @@ ThreadPool::ThreadPool(std::optional<unsigned> limit, std::function<void()> sett
       settle_thread_{std::move(settle_thread)} {}
 
 void ThreadPool::trace_descent(Call& call) const {
-  Bindings<std::uint64_t>& origins = call.heritage.origins;
+  Bindings<std::uint64_t>& origins = call.inheritance.origins;
   call.number = unique_number();
   if (const std::uint64_t* origin = find_bound(origins, origin_key_)) call.origin = *origin;
   if (const std::uint64_t* root = find_bound(origins, root_key_)) {
@@ -282,7 +282,7 @@ void ThreadPool::end(Call& call) noexcept {
 void ThreadPool::run(Call& call) noexcept {
   call.mode.apply();
   const WaitReporter reporter{*this, call};
-  const HeritageGuard heritage{std::move(call.heritage)};
+  const InheritanceGuard inheritance{std::move(call.inheritance)};
   std::exchange(call.work, nullptr)();
 }
 

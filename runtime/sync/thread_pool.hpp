@@ -15,7 +15,7 @@
 #include <chrono>
 #include <condition_variable>
 #include <functional>
-#include <hearth/detail/heritage.hpp>
+#include <hearth/detail/inheritance.hpp>
 #include <hearth/detail/list.hpp>
 #include <hearth/event.hpp>
 #include <hearth/options.hpp>
@@ -27,8 +27,8 @@
 #include <optional>
 #include <thread>
 
-#include "os/birthplace.hpp"
 #include "os/float_mode.hpp"
+#include "os/fork_detector.hpp"
 
 namespace hearth::detail {
 
@@ -40,7 +40,7 @@ class ThreadPool : public std::enable_shared_from_this<ThreadPool> {
   struct Call {
     std::function<void()> work;
     Event done;
-    Heritage heritage;         // that it runs with
+    Inheritance inheritance;   // that it runs with
     os::FloatMode mode;        // likewise
     std::uint64_t number = 0;  // by which its descendants know it, if it can have any
     std::uint64_t origin = 0;  // the number of the nearest call that it descends from, or zero
@@ -61,11 +61,11 @@ class ThreadPool : public std::enable_shared_from_this<ThreadPool> {
   ThreadPool(std::optional<unsigned> limit, std::function<void()> settle_thread,
              std::size_t max_queued = unbounded) noexcept;
 
-  // Makes a call a descendant of those in its heritage, and the ancestor of what inherits that.
+  // Makes a call a descendant of those in its inheritance, and the ancestor of what inherits that.
   void trace_descent(Call& call) const;
 
   // Whether it was made before a fork, in which case only stats() may be called.
-  [[nodiscard]] bool is_inherited() const noexcept { return birthplace_.is_left(); }
+  [[nodiscard]] bool is_inherited() const noexcept { return fork_detector_.has_forked(); }
 
   enum class Prospect : bool { waits_its_turn, has_a_thread };
 
@@ -112,8 +112,8 @@ class ThreadPool : public std::enable_shared_from_this<ThreadPool> {
   void retire(std::unique_lock<std::mutex>& lock) noexcept;
   void stop(std::unique_lock<std::mutex>& lock, bool waits) noexcept;
 
-  os::Birthplace birthplace_;
-  std::uint64_t origin_key_;  // these two are its own in Heritage::origins
+  os::ForkDetector fork_detector_;
+  std::uint64_t origin_key_;  // these two are its own in Inheritance::origins
   std::uint64_t root_key_;
   bool is_strict_;
   unsigned limit_;
@@ -140,14 +140,14 @@ class ThreadPool : public std::enable_shared_from_this<ThreadPool> {
 };
 
 // Each kind of call has a pool, so that none waits behind another's.
-enum class Errand : std::uint8_t { users, file, lookup, clean_up };
+enum class CallKind : std::uint8_t { users, file, lookup, clean_up };
 
 class BlockingPools {
  public:
   BlockingPools(std::optional<unsigned> users_limit, const std::function<void()>& settle_thread);
 
-  ThreadPool& operator[](Errand errand) const noexcept {
-    return *pools_[static_cast<unsigned>(errand)];
+  ThreadPool& operator[](CallKind kind) const noexcept {
+    return *pools_[static_cast<unsigned>(kind)];
   }
 
   void stop() const noexcept {

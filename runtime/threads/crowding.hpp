@@ -1,8 +1,8 @@
 // Whether busy kernel threads leave the workers enough of the CPUs.
 //
 // The kernel gives a worker one thread's share, however many threads it carries. Beside a few busy
-// ones those get more at home, so all go there for a while. Then all try again together, since any
-// that stayed behind would be among the busy ones.
+// ones those get more on their kernel threads, so all go there for a while. Then all try again
+// together, since any that stayed behind would be among the busy ones.
 #pragma once
 
 #include <algorithm>
@@ -29,7 +29,7 @@ class Crowding {
 
   void note_leaving(Instant now) noexcept {
     const unsigned away = ++away_;
-    if (away <= most_away_.get() || keeps_threads_home(now)) return;
+    if (away <= most_away_.get() || keeps_threads_back(now)) return;
     most_away_.set(away);
     if (now - grew_at_.get() >= settling) grows_since_.set(now);
     grew_at_.set(now);
@@ -40,11 +40,11 @@ class Crowding {
     if (const unsigned away = --away_; away <= most_away_.get() / 2) most_away_.set(away);
   }
 
-  [[nodiscard]] bool keeps_threads_home(Instant now) const noexcept { return now < until_.get(); }
+  [[nodiscard]] bool keeps_threads_back(Instant now) const noexcept { return now < until_.get(); }
 
   // Whether it would mean anything if a worker were crowded out.
   [[nodiscard]] bool is_settled(Instant now) const noexcept {
-    return !keeps_threads_home(now) &&
+    return !keeps_threads_back(now) &&
            (now - grew_at_.get() >= settling || now - grows_since_.get() >= longest_growth);
   }
 

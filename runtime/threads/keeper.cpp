@@ -17,13 +17,13 @@
 #include "os/own_thread.hpp"
 #include "os/thread.hpp"
 #include "sched/lifecycle.hpp"
+#include "threads/fiber_thread.hpp"
 #include "threads/report.hpp"
-#include "threads/resident.hpp"
 
 namespace hearth::detail::keeper {
 namespace {
 
-// A thread that makes no system call for one or two of these goes home. Until then a spare thread
+// A thread that makes no system call for one or two of these goes back. Until then a spare thread
 // stands in for its worker, so a shorter period would only cost more wakeups of the keeper.
 constexpr Duration period = std::chrono::milliseconds{4};
 
@@ -59,7 +59,7 @@ struct ThreadSettings {
 // NOLINTBEGIN(cppcoreguidelines-avoid-non-const-global-variables): threads are the process's
 constinit std::array<WorkerWatch, max_workers + max_spare_threads> watches;
 constinit std::atomic<unsigned> watches_in_use{0};
-constinit std::atomic<Resident*> applicants{nullptr};
+constinit std::atomic<FiberThread*> applicants{nullptr};
 constinit os::FutexWord applications{0};     // so far
 constinit std::atomic<pid_t> own_thread{0};  // zero unless it is taking threads
 constinit std::atomic<bool> has_new_thread{false};
@@ -71,25 +71,25 @@ constinit Crowding the_crowding;
 // A fiber's job, which stands for the application until it is destroyed.
 class Carrier {
  public:
-  explicit Carrier(Resident& resident) noexcept : resident_{&resident} {}
-  void operator()() const noexcept { resident_->run_as_fiber(); }
+  explicit Carrier(FiberThread& fiber_thread) noexcept : fiber_thread_{&fiber_thread} {}
+  void operator()() const noexcept { fiber_thread_->run_as_fiber(); }
 
  private:
   struct End {
-    void operator()(Resident* resident) const noexcept {
-      resident->end_application();
-      resident->release();
+    void operator()(FiberThread* fiber_thread) const noexcept {
+      fiber_thread->end_application();
+      fiber_thread->release();
     }
   };
-  std::unique_ptr<Resident, End> resident_;
+  std::unique_ptr<FiberThread, End> fiber_thread_;
 };
 
-void start_fiber(Scheduler* scheduler, Resident& resident) noexcept try {
-  Carrier carrier{resident};
+void start_fiber(Scheduler* scheduler, FiberThread& fiber_thread) noexcept try {
+  Carrier carrier{fiber_thread};
   if (scheduler == nullptr) return;
   auto extras = std::make_unique<Extras>();
-  extras->rename("thread " + std::to_string(resident.tally.thread) + " (" +
-                 resident.tally.name.data() + ")");
+  extras->rename("thread " + std::to_string(fiber_thread.tally.thread) + " (" +
+                 fiber_thread.tally.name.data() + ")");
   JobSource<void, Carrier> source{std::move(carrier)};
   Fiber& fiber = create_fiber_with_stack(*scheduler, source.recipe());
   fiber.extras = std::move(extras);
@@ -98,7 +98,7 @@ void start_fiber(Scheduler* scheduler, Resident& resident) noexcept try {
 }
 
 // Returns whether any thread has run since the last time.
-bool send_hogs_home() noexcept {
+bool send_hogs_back() noexcept {
   bool is_active = false;
   for (WorkerWatch& watch : std::span{watches}.first(watches_in_use)) {
     const pid_t thread = watch.thread.get();
@@ -136,7 +136,7 @@ class Keeper {
     while (own_thread == 0 && has_tried_ == 0) os::nap(period);
   }
 
-  // The keeper outlasts the runtime, which waits for threads that only it can send home. One that
+  // The keeper outlasts the runtime, which waits for threads that only it can send back. One that
   // is still starting may be waiting for the caller, and is left to end both.
   void retire() noexcept {
     const std::lock_guard lock{mutex_};
@@ -164,7 +164,7 @@ class Keeper {
     for (bool is_over = false; !is_over; admit_applicants_until(os::now() + period)) {
       bell.wait_unless([&] {
         admit_applicants();
-        const bool is_busy = send_hogs_home();
+        const bool is_busy = send_hogs_back();
         const bool may_be_needless = count_time_alone();
         is_over = must_end_ || (may_be_needless && ends_if_needless());
         return is_over || is_busy || may_be_needless;
@@ -175,7 +175,7 @@ class Keeper {
   }
 
   void admit_applicants() noexcept {
-    Resident* next = applicants.exchange(nullptr);
+    FiberThread* next = applicants.exchange(nullptr);
     if (next == nullptr) return;
     find_host();
     hosts::with_newest([&next](Scheduler* scheduler) {
@@ -234,7 +234,7 @@ class Keeper {
   }
 
   // A program that is down to one thread for good is left as it was found, and one with none must
-  // end: libc does that as the last thread ends, which may be this one. Nobody sends a hog home
+  // end: libc does that as the last thread ends, which may be this one. Nobody sends a hog back
   // while the runtime ends, so that is done first.
   bool ends_if_needless() noexcept {
     if (programs_threads() != 0 && os::now() - alone_since_ < longest_alone) return false;
@@ -247,7 +247,7 @@ class Keeper {
     }
     do {
       os::nap(period);
-    } while (send_hogs_home());
+    } while (send_hogs_back());
     end_runtime();
     admit_applicants();
     return true;
@@ -270,7 +270,7 @@ class Keeper {
 }  // namespace
 
 // The threads that it starts inherit the mask. Calls of libc, unlike set_mask(), bring the caller
-// home first.
+// back first.
 void start() noexcept {
   has_new_thread = true;
   if (is_running()) return;
@@ -312,9 +312,9 @@ bool has_common_settings() noexcept {
   return own.policy == SCHED_OTHER && own == ThreadSettings::of(own_thread);
 }
 
-void apply(Resident& resident) noexcept {
-  resident.next_applicant = applicants;
-  while (!applicants.compare_exchange_weak(resident.next_applicant, &resident)) {
+void apply(FiberThread& fiber_thread) noexcept {
+  fiber_thread.next_applicant = applicants;
+  while (!applicants.compare_exchange_weak(fiber_thread.next_applicant, &fiber_thread)) {
   }
   ++applications;
   os::futex_wake(&applications);

@@ -1,5 +1,5 @@
 // The helper thread that does for the program's threads what they cannot do in the middle of a
-// system call: it makes their runtime and their fibers. It also sends home those that hold a worker
+// system call: it makes their runtime and their fibers. It also sends back those that hold a worker
 // for long, where the kernel can preempt them.
 #pragma once
 
@@ -14,7 +14,7 @@
 
 namespace hearth::detail {
 
-class Resident;
+class FiberThread;
 class Scheduler;
 
 // What the keeper watches of one worker.
@@ -54,8 +54,8 @@ void forget_in_child() noexcept;
 // Whether the caller has the CPUs and the priority that the workers have.
 [[nodiscard]] bool has_common_settings() noexcept;
 
-// Asks for a fiber. The caller has taken a share of the resident for it.
-void apply(Resident& resident) noexcept;
+// Asks for a fiber. The caller has taken a share of the thread for it.
+void apply(FiberThread& fiber_thread) noexcept;
 
 // For a thread's own code, as it begins to run on that worker.
 WorkerWatch& watch_worker(WorkerId worker, pid_t thread) noexcept;

@@ -37,7 +37,7 @@ constexpr unsigned many_threads = 100;
 // Nearly every program has this many returns, so they explain nothing.
 constexpr std::uint64_t few_returns = 4;
 
-// One to go home, and one to come back.
+// One to reach its kernel thread, and one to reach a worker again.
 constexpr std::uint64_t wakeups_of_return = 2;
 
 constexpr std::size_t most_calls_shown = 8;
@@ -210,8 +210,8 @@ void write_all(int fd, std::string_view bytes) noexcept {
   constexpr std::size_t atomic_bytes = 4096;
   while (!bytes.empty()) {
     pollfd wanted{.fd = fd, .events = POLLOUT, .revents = 0};
-    timespec patience{.tv_sec = 5, .tv_nsec = 0};
-    if (os::system_call(SYS_ppoll, &wanted, 1, &patience, nullptr) != 1) return;
+    timespec timeout{.tv_sec = 5, .tv_nsec = 0};
+    if (os::system_call(SYS_ppoll, &wanted, 1, &timeout, nullptr) != 1) return;
     const std::string_view part = bytes.substr(0, atomic_bytes);
     const long written = os::system_call(SYS_write, fd, part.data(), part.size());
     if (written == -EPIPE) {
@@ -237,20 +237,20 @@ Totals::OfName sum_of(const Totals& totals) noexcept {
     sum.threads += row.threads;
     sum.fibers += row.fibers;
     sum.waits_on_workers += row.waits_on_workers;
-    sum.waits_at_home += row.waits_at_home;
+    sum.waits_on_kernel_threads += row.waits_on_kernel_threads;
     sum.returns += row.returns;
   }
   return sum;
 }
 
 void add_row(Page& page, std::string_view name, auto threads, auto fibers, auto on_workers,
-             auto at_home, auto returns) noexcept {
+             auto on_kernel_thread, auto returns) noexcept {
   page << "  ";
   page.pad(page.add_escaped(name), 16);
   page.add_cell(threads, 8);
   page.add_cell(fibers, 8);
   page.add_cell(on_workers, 18);
-  page.add_cell(at_home, 25);
+  page.add_cell(on_kernel_thread, 25);
   page.add_cell(returns, 10);
   page << "\n";
 }
@@ -259,7 +259,7 @@ void add_row(Page& page, std::string_view name, auto threads, auto fibers, auto 
 void add_threads(Page& page, Totals& totals, const Totals::OfName& sum) noexcept {
   if (sum.threads == 0) return;
   std::ranges::sort(totals.by_name, std::greater{}, [](const Totals::OfName& row) {
-    return row.waits_on_workers + row.waits_at_home;
+    return row.waits_on_workers + row.waits_on_kernel_threads;
   });
   add_row(page, "name", "threads", "fibers", "waits on workers", "waits on kernel threads",
           "returns");
@@ -267,7 +267,7 @@ void add_threads(Page& page, Totals& totals, const Totals::OfName& sum) noexcept
     if (row.threads == 0) continue;
     const std::string_view name{row.name.data(), row.name.size()};
     add_row(page, name.substr(0, name.find('\0')), row.threads, row.fibers, row.waits_on_workers,
-            row.waits_at_home, row.returns);
+            row.waits_on_kernel_threads, row.returns);
   }
   if (totals.threads > sum.threads)
     add_row(page, "(hardly waited)", totals.threads - sum.threads, "0", "-", "-", "-");
@@ -312,7 +312,7 @@ void add_causes(Page& page, Totals& totals) noexcept {
   }
 }
 
-// Empty if no cause is common enough. A thread has to go home to end, so that is not counted.
+// Empty if no cause is common enough. A thread has to go back to end, so that is not counted.
 std::string_view cause_to_blame(const Totals& totals) noexcept {
   std::array<std::uint64_t, causes> counts = totals.by_cause;
   counts[static_cast<std::size_t>(Cause::call)] -=
@@ -324,7 +324,7 @@ std::string_view cause_to_blame(const Totals& totals) noexcept {
 
 void add_verdict(Page& page, const Totals& totals, const Totals::OfName& sum,
                  std::string_view blamed) noexcept {
-  const std::uint64_t waits = sum.waits_on_workers + sum.waits_at_home;
+  const std::uint64_t waits = sum.waits_on_workers + sum.waits_on_kernel_threads;
   const std::chrono::microseconds cpu_time = cpu_time_in_user_mode() - cpu_time_at_first;
   page << "  ";
   if (has_given_up) {
@@ -339,7 +339,8 @@ void add_verdict(Page& page, const Totals& totals, const Totals::OfName& sum,
     page << "Its threads mostly compute. hearth speeds up only waits, so there is little to gain.";
   } else if (waits < few_waits) {
     page << "Its threads seldom wait. hearth speeds up only waits, so there is little to gain.";
-  } else if (sum.waits_on_workers > sum.waits_at_home + (wakeups_of_return * sum.returns)) {
+  } else if (sum.waits_on_workers >
+             sum.waits_on_kernel_threads + (wakeups_of_return * sum.returns)) {
     page << "Most waits (" << 100 * sum.waits_on_workers / waits
          << "%) ran on workers, which is where hearth can gain.\n"
             "  But threads that only sleep on timers cost more CPU there, since workers spin "

@@ -15,7 +15,7 @@ void Totals::add(const Tally& tally) noexcept {
   ++row.threads;
   if (tally.waits_on_workers.get() != 0) ++row.fibers;
   row.waits_on_workers += tally.waits_on_workers.get();
-  row.waits_at_home += tally.waits_at_home.get();
+  row.waits_on_kernel_threads += tally.waits_on_kernel_threads.get();
   row.returns += tally.returns.get();
 }
 

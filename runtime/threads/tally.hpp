@@ -32,7 +32,7 @@ struct Tally {
   pid_t thread = 0;
   ThreadName name{};
   Hint<std::uint64_t> waits_on_workers;
-  Hint<std::uint64_t> waits_at_home;  // and other calls that would have been served
+  Hint<std::uint64_t> waits_on_kernel_threads;  // and other calls that would have been served
   Hint<std::uint64_t> returns;
   Hint<Duration> time_on_workers;
   ListLink<Tally> link;
@@ -44,7 +44,7 @@ struct Totals {
     unsigned threads = 0;
     unsigned fibers = 0;  // those of them that have waited on a worker
     std::uint64_t waits_on_workers = 0;
-    std::uint64_t waits_at_home = 0;
+    std::uint64_t waits_on_kernel_threads = 0;
     std::uint64_t returns = 0;
   };
 

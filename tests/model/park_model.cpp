@@ -18,9 +18,9 @@ struct Letter {
 struct Sleeper {
   Sleeper() { gate.open(); }
 
-  void send(Letter& letter, Instant ripe_at = never) {
+  void send(Letter& letter, Instant stealable_at = never) {
     letter.text.use() = 1;
-    inbox.push(letter, ripe_at);
+    inbox.push(letter, stealable_at);
     unpark();
   }
 
@@ -71,15 +71,15 @@ TEST(PlantedFault, AWeakerMemoryOrderLosesAWakeup) {
             "a thread waits for ever");
 }
 
-TEST(ParkModel, AnInboxNeverHidesARipeItemFromThieves) {
+TEST(ParkModel, AnInboxNeverHidesAStealableItemFromThieves) {
   model::expect_sound({.preemptions = 3}, [] {
     Inbox<Letter> inbox;
     std::array<Letter, 2> letters;
-    const Instant ripe{Duration{5}};
-    model::in_parallel({[&] { inbox.push(letters[0], ripe); },
-                        [&] { inbox.push(letters[1], ripe); },
+    const Instant stealable{Duration{5}};
+    model::in_parallel({[&] { inbox.push(letters[0], stealable); },
+                        [&] { inbox.push(letters[1], stealable); },
                         [&] { inbox.drain([](Letter& /*letter*/) {}); }});
-    model::require(inbox.empty() || inbox.ripe_at() <= ripe, "a thief would pass it by");
+    model::require(inbox.empty() || inbox.stealable_at() <= stealable, "a thief would pass it by");
   });
 }
 

@@ -1,5 +1,5 @@
 // A thread's passage between its kernel thread and its fiber. Each function of Commuter makes the
-// calls that Resident's of the same name makes, in their order. The kernel is played by hand.
+// calls that FiberThread's of the same name makes, in their order. The kernel is played by hand.
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -13,15 +13,22 @@ namespace hearth::detail {
 namespace {
 
 // What the thread does on a worker. Only a signal ends the last two.
-enum class Errand : std::uint8_t { calls_kernel, waits, computes };
+enum class Activity : std::uint8_t { calls_kernel, waits, computes };
 
-enum class Stage : std::uint8_t { at_home, leaving, asleep, waiting, running, coming_home };
+enum class Stage : std::uint8_t {
+  on_kernel_thread,
+  leaving,
+  asleep,
+  waiting,
+  running,
+  coming_back
+};
 
 enum class Slip : std::uint8_t {
   none,
   forgives_after_looking,
   rings_before_recalling,
-  saves_after_sending_home,
+  saves_after_sending_back,
   resigns_regardless,
   leaves_with_a_signal,
   handles_while_away,
@@ -34,12 +41,12 @@ class Commuter {
 
   // --- The three threads ---
 
-  // One stay that ends by itself, and then `errand` until a signal has been handled.
-  void live(std::optional<Errand> errand) {
+  // One stay that ends by itself, and then `activity` until a signal has been handled.
+  void live(std::optional<Activity> activity) {
     model::await([this] { return has_opened_; });
-    trap(Errand::calls_kernel);
-    if (!errand) trap(Errand::calls_kernel);
-    while (errand && handled_ == 0) trap(*errand);
+    trap(Activity::calls_kernel);
+    if (!activity) trap(Activity::calls_kernel);
+    while (activity && handled_ == 0) trap(*activity);
     has_departed_.store(true);
     if (slip_ != Slip::departs_in_silence) ring();
   }
@@ -83,11 +90,11 @@ class Commuter {
  private:
   // --- On its kernel thread ---
 
-  void trap(Errand errand) {
-    errand_ = errand;
+  void trap(Activity activity) {
+    activity_ = activity;
     bool has_waited = false;
     if (passage_.is_hosted()) has_waited = leave();
-    if (errand != Errand::calls_kernel && !has_waited)
+    if (activity != Activity::calls_kernel && !has_waited)
       model::await([this] { return own_deferral_ || is_pending_.peek(); });
     take_signal(own_deferral_);
     if (std::exchange(own_deferral_, false)) handle();
@@ -106,7 +113,7 @@ class Commuter {
     model::require(context_.use() == saved + (has_left ? 1 : 0), "it resumed an old context");
     take_signal(deferral_);
     own_deferral_ |= std::exchange(deferral_, false);
-    stage_ = Stage::at_home;
+    stage_ = Stage::on_kernel_thread;
     return has_left && own_deferral_;
   }
 
@@ -170,14 +177,14 @@ class Commuter {
     model::require(!is_here_ && !std::exchange(is_there_, true), "the code is in two places");
     context_.use();
     stage_ = Stage::running;
-    if (errand_ == Errand::computes) model::await([this] { return is_poking_; });
-    if (errand_ == Errand::waits) serve_call();
-    stage_ = Stage::coming_home;
+    if (activity_ == Activity::computes) model::await([this] { return is_poking_; });
+    if (activity_ == Activity::waits) serve_call();
+    stage_ = Stage::coming_back;
     is_there_ = false;
-    if (slip_ != Slip::saves_after_sending_home) ++context_.use();
-    passage_.send_home();
+    if (slip_ != Slip::saves_after_sending_back) ++context_.use();
+    passage_.send_back();
     wakes_.fetch_add(1, std::memory_order_relaxed);
-    if (slip_ == Slip::saves_after_sending_home) ++context_.use();
+    if (slip_ == Slip::saves_after_sending_back) ++context_.use();
   }
 
   void serve_call() {
@@ -190,7 +197,7 @@ class Commuter {
 
   const Slip slip_;
 
-  // As in Resident.
+  // As in FiberThread.
   Passage passage_;
   std::unique_ptr<WaitWord> word_ = std::make_unique<WaitWord>();
   SpinLock bell_lock_;
@@ -208,18 +215,18 @@ class Commuter {
   bool is_poking_ = false;  // again and again, so that one poke finds the thread's own code
 
   // The model's own.
-  Errand errand_{};
-  Stage stage_ = Stage::at_home;
+  Activity activity_{};
+  Stage stage_ = Stage::on_kernel_thread;
   bool has_opened_ = false;
   bool is_here_ = true;
   bool is_there_ = false;
   int handled_ = 0;
 };
 
-Stage signal_a_commuter(Errand errand, Slip slip) {
+Stage signal_a_commuter(Activity activity, Slip slip) {
   Commuter thread{slip};
   Stage found{};
-  model::in_parallel({[&] { thread.live(errand); }, [&] { thread.run_as_fiber(); },
+  model::in_parallel({[&] { thread.live(activity); }, [&] { thread.run_as_fiber(); },
                       [&] { found = thread.signal(); }});
   thread.require_settled(1);
   return found;
@@ -233,15 +240,15 @@ void end_a_commuters_runtime(Slip slip) {
 }
 
 std::string failure_of_signalling(Slip slip, const model::Bounds& bounds = {}) {
-  return model::explore(bounds, [=] { signal_a_commuter(Errand::waits, slip); }).failure;
+  return model::explore(bounds, [=] { signal_a_commuter(Activity::waits, slip); }).failure;
 }
 
-TEST(PassageModel, ASignalAtAnyStepIsHandledOnceAndAtHome) {
+TEST(PassageModel, ASignalAtAnyStepIsHandledOnceAndOnItsKernelThread) {
   std::set<Stage> found;
-  for (const Errand errand : {Errand::waits, Errand::computes})
-    model::expect_sound({}, [&] { found.insert(signal_a_commuter(errand, Slip::none)); });
-  EXPECT_EQ(found, (std::set{Stage::at_home, Stage::leaving, Stage::asleep, Stage::waiting,
-                             Stage::running, Stage::coming_home}));
+  for (const Activity activity : {Activity::waits, Activity::computes})
+    model::expect_sound({}, [&] { found.insert(signal_a_commuter(activity, Slip::none)); });
+  EXPECT_EQ(found, (std::set{Stage::on_kernel_thread, Stage::leaving, Stage::asleep, Stage::waiting,
+                             Stage::running, Stage::coming_back}));
 }
 
 TEST(PassageModel, NoRingIsLostThoughTheFiberResignsAndTheThreadExits) {
@@ -252,7 +259,7 @@ TEST(PassageModel, ASignalMayRaceTheEndOfTheRuntime) {
   for (const bool ends_first : {false, true}) {
     model::expect_sound({}, [=] {
       Commuter thread;
-      model::in_parallel({[&] { thread.live(Errand::waits); }, [&] { thread.run_as_fiber(); },
+      model::in_parallel({[&] { thread.live(Activity::waits); }, [&] { thread.run_as_fiber(); },
                           [&] {
                             if (ends_first) thread.end_runtime();
                             thread.signal();
@@ -281,7 +288,7 @@ TEST(PlantedFault, AHandlerThatIsNotDeferredRunsBesideItsThread) {
 }
 
 TEST(PlantedFault, AContextThatIsSavedLateOrNotReleasedIsRacedFor) {
-  EXPECT_EQ(failure_of_signalling(Slip::saves_after_sending_home), "a data race");
+  EXPECT_EQ(failure_of_signalling(Slip::saves_after_sending_back), "a data race");
   EXPECT_EQ(failure_of_signalling(Slip::none, {.drop_release = true}), "a data race");
 }
 

@@ -301,10 +301,10 @@ class Statistics(Case):
 
     def test_threads_that_wait_ran_on_workers(self):
         report = self.report("sleep", "sleep", "idle", env=EAGER)
-        threads, fibers, on_workers, at_home, _ = map(int, re.search("sleeper(.*)", report)[1].split())
+        threads, fibers, on_workers, on_kernel_thread, _ = map(int, re.search("sleeper(.*)", report)[1].split())
         self.assertEqual((threads, fibers), (2, 2))
-        self.assertLess(at_home, on_workers)
-        self.assertLessEqual(on_workers + at_home, 800)
+        self.assertLess(on_kernel_thread, on_workers)
+        self.assertLessEqual(on_workers + on_kernel_thread, 800)
         self.assertRegex(report, r"(?s)of 4 threads ran as fibers.*Most waits \(\d+%\) ran on workers")
 
     def test_names_the_call_that_sent_threads_back(self):
@@ -468,7 +468,7 @@ class Statistics(Case):
 
 @unittest.skipUnless(shutil.which("gdb"), "this needs gdb")
 class Debugging(Case):
-    def test_the_home_of_a_running_thread_says_so(self):
+    def test_the_kernel_thread_of_a_running_thread_says_so(self):
         source = write_program("stop.c", """
             #include <unistd.h>
             __attribute__((destructor)) static void stop(void) {

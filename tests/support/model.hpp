@@ -42,9 +42,10 @@ class Model {
     for (const unsigned worker : workers) workers_[worker].idle = true;
   }
 
-  void reserve(unsigned worker, FiberKey owner, Duration window = 100us, Duration stake = 50us) {
+  void reserve(unsigned worker, FiberKey owner, Duration window = 100us,
+               Duration move_cost = 50us) {
     workers_[worker].idle = true;
-    workers_[worker].reservation = {time + window, owner, stake};
+    workers_[worker].reservation = {time + window, owner, move_cost};
   }
 
   [[nodiscard]] const Topology& topology() const { return topology_; }

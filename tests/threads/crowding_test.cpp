@@ -7,10 +7,10 @@ namespace {
 
 class Crowds : public testing::Test {
  protected:
-  // Notes a crowd, and lets the time pass for which the threads then stay at home.
+  // Notes a crowd, and lets the time pass for which the threads then stay off the workers.
   Duration absence() {
     const Instant began = now;
-    for (crowding.note(now); crowding.keeps_threads_home(now); now += std::chrono::milliseconds{1})
+    for (crowding.note(now); crowding.keeps_threads_back(now); now += std::chrono::milliseconds{1})
       crowding.note(now);
     return now - began;
   }
@@ -19,8 +19,8 @@ class Crowds : public testing::Test {
   Instant now{std::chrono::hours{1}};
 };
 
-TEST_F(Crowds, KeepThreadsHomeTwiceAsLongEachTimeUpToALimit) {
-  EXPECT_FALSE(crowding.keeps_threads_home(now));
+TEST_F(Crowds, KeepThreadsBackTwiceAsLongEachTimeUpToALimit) {
+  EXPECT_FALSE(crowding.keeps_threads_back(now));
   for (Duration each = Crowding::shortest_absence; each <= Crowding::longest_absence; each *= 2)
     EXPECT_EQ(absence(), each);
   EXPECT_EQ(absence(), Crowding::longest_absence);

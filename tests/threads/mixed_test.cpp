@@ -50,7 +50,7 @@ std::jthread start_thread(const char* name, std::function<void()> body) {
   }};
 }
 
-// Threads then leave at every wait, so one that a busy machine has sent home does not stay there.
+// Threads then leave at every wait, so one that a busy machine has sent back does not stay there.
 template <class Body>
 void with_eager_threads(Body body) {
   in_own_process([&] {
@@ -328,9 +328,9 @@ TEST(Mixed, ASelectsTimeoutIsNotRestartedWhenTheRuntimeEnds) {
   });
 }
 
-// --- Threads that are better off at home ---
+// --- Threads that are better off on their kernel threads ---
 
-TEST(Mixed, AThreadThatComputesIsSentHomeWithItsRegisters) {
+TEST(Mixed, AThreadThatComputesIsSentBackWithItsRegisters) {
   in_own_process([] {
     start_thread("computer", [] {
       const pid_t own = ::gettid();
@@ -342,7 +342,7 @@ TEST(Mixed, AThreadThatComputesIsSentHomeWithItsRegisters) {
   });
 }
 
-TEST(Mixed, AThreadThatLivesInFilesStaysAtHomeUntilItsWorkChanges) {
+TEST(Mixed, AThreadThatLivesInFilesStaysOnItsKernelThreadUntilItsWorkChanges) {
   in_own_process([] {
     Scratch directory;
     const threads::Fd file{::open(directory.write("data", "x").c_str(), O_RDONLY)};
@@ -362,11 +362,11 @@ TEST(Mixed, AThreadThatLivesInFilesStaysAtHomeUntilItsWorkChanges) {
   });
 }
 
-TEST(Mixed, ThreadsGoHomeWhileOthersThatComputeCrowdTheirWorkerOut) {
+TEST(Mixed, ThreadsGoBackWhileOthersThatComputeCrowdTheirWorkerOut) {
   in_own_process([] {
     ::setenv("HEARTH_WORKERS", "1", 1);  // NOLINT(concurrency-mt-unsafe): one thread so far
     const auto is_crowded = [] {
-      return detail::keeper::crowding().keeps_threads_home(detail::os::now());
+      return detail::keeper::crowding().keeps_threads_back(detail::os::now());
     };
     const auto compute = [](const std::stop_token& stop) {
       while (!stop.stop_requested()) {
@@ -395,7 +395,7 @@ void expect_hearth_to_stand_aside(const std::string& why, const std::function<vo
                                   const std::function<void()>& check) {
   testing::internal::CaptureStderr();
   const Ends ends;
-  const auto expect_to_stay_home = [] {
+  const auto expect_to_stay_back = [] {
     for (int i = 0; i < 20; ++i) {
       threads::settle();
       EXPECT_FALSE(is_on_worker());
@@ -405,18 +405,18 @@ void expect_hearth_to_stand_aside(const std::string& why, const std::function<vo
     send_plainly(ends.near, "r");
     EXPECT_EQ(receive_one_byte(ends.near), 'x');
     EXPECT_GT(::syscall(SYS_getppid), 0);
-    expect_to_stay_home();
+    expect_to_stay_back();
   });
   EXPECT_EQ(receive_one_byte(ends.far), 'r');
   start_thread("actor", [&] {
     act();
     act();
-    expect_to_stay_home();
+    expect_to_stay_back();
     check();
   }).join();
   send_plainly(ends.far, "x");
   bystander.join();
-  std::jthread{expect_to_stay_home}.join();
+  std::jthread{expect_to_stay_back}.join();
   EXPECT_EQ(testing::internal::GetCapturedStderr(),
             "hearth: this program runs on kernel threads, since " + why + "\n");
 }

@@ -150,7 +150,7 @@ TEST(Thief, TakesAFiberWhenItsPatienceEndsAndSaysWhenThatWillBe) {
   machine[0].list.push(queued, 40us);
   core::Thief early = machine[1].thief();
   EXPECT_FALSE(early.look_at(w(0)));
-  EXPECT_EQ(early.next_ripe(), start + 40us);
+  EXPECT_EQ(early.next_stealable(), start + 40us);
   machine.host.time += 40us;
   machine[1].clock.read();
   EXPECT_TRUE(machine[1].thief().look_at(w(0)));
@@ -334,7 +334,7 @@ TEST(Spares, OneIsCalledForEachStuckWorkerAndDismissedWhenThatIsBack) {
       }
     }
     return std::ranges::count_if(machine.workers, [](const PlainMachine::Worker& worker) {
-      return index(worker.id) >= 2 && !worker.remote.dormant.load();
+      return index(worker.id) >= 2 && !worker.remote.inactive.load();
     });
   };
   EXPECT_EQ(on_duty(), 0);
@@ -442,7 +442,7 @@ TEST(Watchdogs, NeverRingForAWorkerThatGetsOnAndRingSoonerOnceOneHasBeenHeld) {
   EXPECT_GE(machine.host.watchdog_at - machine.host.time, tuning::balance_period);
 }
 
-TEST(Spares, ADormantOnePassesOnAFiberThatArrivesAsItPassesOnAnother) {
+TEST(Spares, AnInactiveOnePassesOnAFiberThatArrivesAsItPassesOnAnother) {
   PlainMachine machine{one_core, 1};
   PlainMachine::Worker& spare = machine.workers.emplace_back(machine.host, machine.shared, w(1));
   machine[0].remote.gate.close();

@@ -22,49 +22,49 @@ TEST(Spinning, IsForTrafficOnlyWhereItAddsLittleToTheCpuTime) {
   EXPECT_EQ(after(100us, true).begin({}, 15us, true), 0ns) << "on a CPU that another wants";
 }
 
-TEST(Rivalry, IsSeenInLostCpuTimeAndNotInSleep) {
-  Rivalry rivalry;
-  rivalry.sample(start, 0ms);
-  rivalry.add_parked(8ms);
-  EXPECT_FALSE(rivalry.sample(start + 10ms, 2ms));
-  EXPECT_FALSE(rivalry.sample(start + 12ms, 3ms)) << "the first loss";
-  EXPECT_TRUE(rivalry.sample(start + 14ms, 4ms));
-  EXPECT_EQ(rivalry.shared_until(), start + 14ms + tuning::rivalry_memory);
+TEST(Contention, IsSeenInLostCpuTimeAndNotInSleep) {
+  Contention contention;
+  contention.sample(start, 0ms);
+  contention.add_parked(8ms);
+  EXPECT_FALSE(contention.sample(start + 10ms, 2ms));
+  EXPECT_FALSE(contention.sample(start + 12ms, 3ms)) << "the first loss";
+  EXPECT_TRUE(contention.sample(start + 14ms, 4ms));
+  EXPECT_EQ(contention.shared_until(), start + 14ms + tuning::contention_memory);
 }
 
-TEST(Rivalry, IsNotSeenInLossesFarApartButIsInLongTimeSlices) {
-  Rivalry rivalry;
-  rivalry.sample(start, 0ms);
-  EXPECT_FALSE(rivalry.sample(start + 2ms, 1ms));
-  EXPECT_FALSE(rivalry.sample(start + 100ms, 99ms));
-  EXPECT_FALSE(rivalry.sample(start + 102ms, 100ms));
-  EXPECT_TRUE(rivalry.sample(start + 200ms, 102ms));
+TEST(Contention, IsNotSeenInLossesFarApartButIsInLongTimeSlices) {
+  Contention contention;
+  contention.sample(start, 0ms);
+  EXPECT_FALSE(contention.sample(start + 2ms, 1ms));
+  EXPECT_FALSE(contention.sample(start + 100ms, 99ms));
+  EXPECT_FALSE(contention.sample(start + 102ms, 100ms));
+  EXPECT_TRUE(contention.sample(start + 200ms, 102ms));
 }
 
 // Whether a worker is ever crowded out while it takes turns with so many threads that compute.
 bool is_crowded_out_by(int rivals) {
   constexpr Duration slice = 3ms;
-  Rivalry rivalry;
+  Contention contention;
   for (int turn = 0; turn < 1000; ++turn) {
     const Instant now = start + turn * (rivals + 1) * slice;
-    rivalry.sample(now, turn * slice);
-    if (rivalry.is_crowded_out(now)) return true;
+    contention.sample(now, turn * slice);
+    if (contention.is_crowded_out(now)) return true;
   }
   return false;
 }
 
-TEST(Rivalry, CrowdsAWorkerOutBesideTwoBusyThreadsButNotBesideOne) {
+TEST(Contention, CrowdsAWorkerOutBesideTwoBusyThreadsButNotBesideOne) {
   EXPECT_FALSE(is_crowded_out_by(1));
   EXPECT_TRUE(is_crowded_out_by(2));
   EXPECT_TRUE(is_crowded_out_by(100));
 }
 
-TEST(Rivalry, DoesNotTakeOneLongPauseForACrowd) {
-  Rivalry rivalry;
-  rivalry.sample(start, 0ms);
-  rivalry.sample(start + 2ms, 1ms);
-  EXPECT_TRUE(rivalry.sample(start + 1s, 3ms));
-  EXPECT_FALSE(rivalry.is_crowded_out(start + 1s));
+TEST(Contention, DoesNotTakeOneLongPauseForACrowd) {
+  Contention contention;
+  contention.sample(start, 0ms);
+  contention.sample(start + 2ms, 1ms);
+  EXPECT_TRUE(contention.sample(start + 1s, 3ms));
+  EXPECT_FALSE(contention.is_crowded_out(start + 1s));
 }
 
 // How long worker 0 of one stays awake with nothing to do.
@@ -73,7 +73,7 @@ Duration spin_after_losing(Duration lost) {
   for (int period = 0; period < 2; ++period) {
     machine[0].begin_idling();
     machine[0].end_idling();
-    machine.host.time += tuning::rivalry_period;
+    machine.host.time += tuning::contention_period;
     machine.host.lost += lost;
   }
   const Instant began = machine.host.time;
@@ -87,9 +87,9 @@ TEST(Idler, DoesNotSpinOnACpuThatAnotherProcessWants) {
   EXPECT_EQ(spin_after_losing(1ms), 0ns);
 }
 
-constexpr SendOutlook nobody_waiting{.waiting = 0, .mean_run = 2us};
-constexpr SendOutlook a_few_long_runs{.waiting = 6, .mean_run = 200us};
-constexpr SendOutlook many_long_runs{.waiting = 50, .mean_run = 100us};
+constexpr QueueAtSend nobody_waiting{.waiting = 0, .mean_run = 2us};
+constexpr QueueAtSend a_few_long_runs{.waiting = 6, .mean_run = 200us};
+constexpr QueueAtSend many_long_runs{.waiting = 50, .mean_run = 100us};
 
 TEST(Sending, GoesAloneIfFewOtherFibersAreAboutToRun) {
   SendRecord record;
@@ -124,7 +124,7 @@ TEST(Sending, OnlyTheFirstWriteOfAnAnswerIsSureToPayForItsWait) {
 
 TEST(Sending, GathersForLongerBehindALongerQueueUpToALimit) {
   EXPECT_EQ(nobody_waiting.window(), tuning::poll_period);
-  EXPECT_EQ((SendOutlook{.waiting = 10, .mean_run = 20us}.window()), 100us);
+  EXPECT_EQ((QueueAtSend{.waiting = 10, .mean_run = 20us}.window()), 100us);
   EXPECT_EQ(many_long_runs.window(), tuning::longest_send_window);
 }
 
@@ -163,17 +163,17 @@ TEST(SurplusWorker, PassesOnAllButItsPinnedFibersAndStandsInForAStuckWorker) {
   machine.threads = PlainMachine::Threads::preempted;
   machine.host.time += tuning::stuck_after;
   machine.review_spares();
-  EXPECT_TRUE(machine[1].remote.dormant.load()) << "it has only been preempted";
+  EXPECT_TRUE(machine[1].remote.inactive.load()) << "it has only been preempted";
   machine.threads = PlainMachine::Threads::asleep;
   machine.host.time += tuning::stuck_after;
   machine.review_spares();
-  EXPECT_FALSE(machine[1].remote.dormant.load());
+  EXPECT_FALSE(machine[1].remote.inactive.load());
   machine[0].remote.attended_at.set(machine.host.time);
   machine.review_spares();
-  EXPECT_TRUE(machine[1].remote.dormant.load());
+  EXPECT_TRUE(machine[1].remote.inactive.load());
   machine.shared.set_surplus([](WorkerId /*id*/) { return false; });
   machine.review_spares();
-  EXPECT_FALSE(machine[1].remote.dormant.load());
+  EXPECT_FALSE(machine[1].remote.inactive.load());
 }
 
 }  // namespace

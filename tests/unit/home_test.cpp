@@ -26,7 +26,7 @@ struct HomeLearning : testing::Test {
       if (moves) worker = 1 - worker;
       visit(worker, moves ? moved : warm);
     }
-    return home.stake.get();
+    return home.move_cost.get();
   }
 
   PlainMachine machine{"l3:1 core:2 pu:1"};
@@ -84,7 +84,7 @@ TEST(Routing, GoesHomeUnlessTheVisitorHasMoreToLoseOrSharesTheCache) {
 TEST(Visitor, ThatDoesNothingElseSoonHasNothingToLose) {
   FiberRecord record = trained({.move_cost = 40us});
   ASSERT_GT(record.own_move_cost(), 30us);
-  for (int i = 0; i < 50; ++i) record.note_run({.length = 50us, .errands = 50us});
+  for (int i = 0; i < 50; ++i) record.note_run({.length = 50us, .foreign_time = 50us});
   EXPECT_LT(record.own_move_cost(), 1us);
   for (int i = 0; i < 8; ++i) record.note_run({.length = 10us});
   EXPECT_GT(record.own_move_cost(), 30us) << "once it uses its own state again";

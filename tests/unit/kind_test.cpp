@@ -25,7 +25,7 @@ void teach(KindRecord& kind, Duration warm, Duration moved) {
 
 FiberRecord heir_of(const KindRecord& kind) {
   FiberRecord record;
-  kind.bequeath(record);
+  kind.pass_on(record);
   return record;
 }
 
@@ -57,7 +57,7 @@ TEST(Kind, AFiberThatLivesOnGoesByItsOwnRecord) {
   teach(kind, 10us, 40us);
   FiberRecord record;
   record.last = w(3);
-  EXPECT_TRUE(kind.bequeath(record));
+  EXPECT_TRUE(kind.pass_on(record));
   EXPECT_EQ(record.last, w(3));
   for (int i = 0; i < tuning::long_memory; ++i) {
     EXPECT_EQ(cost_of(record), 30us);

@@ -83,16 +83,16 @@ TEST(RunQueue, EachItemIsTakenOnceUnderTheft) {
   EXPECT_EQ(queue.size(), 0U);
 }
 
-TEST(Inbox, DrainsOldestFirstAndKnowsItsRipestItem) {
+TEST(Inbox, DrainsOldestFirstAndKnowsWhenOneMayBeStolen) {
   Inbox<Item> inbox;
   std::vector<Item> items(3);
   for (const unsigned i : {0U, 1U, 2U}) inbox.push(items[i], due_at(i == 1 ? 2 : 7).due);
-  EXPECT_EQ(inbox.ripe_at(), due_at(2).due);
+  EXPECT_EQ(inbox.stealable_at(), due_at(2).due);
   int order = 0;
   inbox.drain([&](Item& item) { item.taken = ++order; });
   EXPECT_EQ(items[0].taken, 1);
   EXPECT_EQ(items[2].taken, 3);
-  EXPECT_EQ(inbox.ripe_at(), never);
+  EXPECT_EQ(inbox.stealable_at(), never);
 }
 
 TEST(WaitWord, WhoeverComesSecondResumesAfterAnEarlyClaim) {

@@ -47,9 +47,9 @@ TEST(Stealing, KeepsAGroupInItsLlcAndFetchesItHome) {
 
 TEST(Stealing, LeavesATimerForItsPatienceButNoLongerThanATimeSlice) {
   const Model model{two_packages};
-  EXPECT_EQ(theft(model, 2).timer_ripens(offer(40us)), start + 40us);
-  EXPECT_EQ(theft(model, 2).timer_ripens(offer(1ms)), start + tuning::time_slice);
-  EXPECT_EQ(theft(model, 2).timer_ripens({start + 1s, {}}), never);
+  EXPECT_EQ(theft(model, 2).timer_stealable_at(offer(40us)), start + 40us);
+  EXPECT_EQ(theft(model, 2).timer_stealable_at(offer(1ms)), start + tuning::time_slice);
+  EXPECT_EQ(theft(model, 2).timer_stealable_at({start + 1s, {}}), never);
 }
 
 TEST(ReservationHole, AReservedWorkerStealsNothingThatAnUnreservedOneCould) {

@@ -68,7 +68,7 @@ TEST(PolicyText, EachSwitchChangesThePolicyInItsOwnWay) {
     const Policy before = Policy::parse(all);
     EXPECT_NE(Policy::parse(all.append(",").append(name).append("=off")), before) << name;
   }
-  EXPECT_EQ(Policy::parse("default,rivalry=off,rivalry=off,rivalry=on"), Policy{});
+  EXPECT_EQ(Policy::parse("default,contention=off,contention=off,contention=on"), Policy{});
 }
 
 TEST(PolicyText, NamesTheFaultAndTheChoices) {

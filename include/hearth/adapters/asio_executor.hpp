@@ -8,7 +8,7 @@
 #include <boost/asio/prefer.hpp>
 #include <boost/asio/query.hpp>
 #include <hearth/adapters/detail/asio_strand.hpp>
-#include <hearth/detail/heritage.hpp>
+#include <hearth/detail/inheritance.hpp>
 #include <hearth/runtime.hpp>
 #include <memory>
 #include <optional>
@@ -71,8 +71,9 @@ class AsioExecutor {
       std::decay_t<F> handler;
     };
     Job job{boost::asio::prefer(events_, Work::tracked), std::forward<F>(fn)};
-    std::optional<detail::HeritageGuard> for_no_one_poster;
-    if (detail::AsioStrandInvoker<std::decay_t<F>>) for_no_one_poster.emplace(detail::Heritage{});
+    std::optional<detail::InheritanceGuard> for_no_one_poster;
+    if (detail::AsioStrandInvoker<std::decay_t<F>>)
+      for_no_one_poster.emplace(detail::Inheritance{});
     if (strand_) return strand_->add(detail::AsioStep{std::in_place, std::move(job)});
     runtime_->spawn(std::move(job)).detach();
   }

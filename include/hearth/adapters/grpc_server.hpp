@@ -13,7 +13,7 @@
 #include <hearth/admission.hpp>
 #include <hearth/callback.hpp>
 #include <hearth/detail/failure.hpp>
-#include <hearth/detail/heritage.hpp>
+#include <hearth/detail/inheritance.hpp>
 #include <hearth/runtime.hpp>
 #include <memory>
 #include <optional>
@@ -210,7 +210,7 @@ class GrpcHandlers {
     try {
       detail::GrpcJob<Call, decltype(handler)> job{{call, {}}, std::move(handler)};
       // gRPC may call a method inside another fiber's call, whose values are not this one's.
-      const detail::HeritageGuard none{{}};
+      const detail::InheritanceGuard none{{}};
       call->task = runtime_.spawn(std::move(job));
     } catch (const std::exception&) {
       report(std::current_exception());

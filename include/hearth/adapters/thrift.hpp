@@ -197,7 +197,7 @@ class ThriftServer : public apache::thrift::server::TServer {
     detail::ThriftLayers layers;
     layers.add(*input->getTransport());
     layers.add(*in);
-    layers.set_limits(options_.max_message, allowance(), detail::ThriftLayers::Chosen::stays);
+    layers.set_limits(options_.max_message, read_limit(), detail::ThriftLayers::Chosen::stays);
     layers.add(*output->getTransport());
     layers.add(*out);
     detail::limit_thrift_lengths(*input, options_.max_message);
@@ -241,12 +241,12 @@ class ThriftServer : public apache::thrift::server::TServer {
   }
 
   // The transport above may read past the end of a request.
-  [[nodiscard]] std::size_t allowance() const noexcept {
+  [[nodiscard]] std::size_t read_limit() const noexcept {
     return std::size_t{options_.max_message} + ThriftTransport::read_ahead;
   }
 
   bool next_request_comes(apache::thrift::transport::TTransport& in, ThriftTransport& socket) {
-    socket.allowance_ = allowance();
+    socket.bytes_left_ = read_limit();
     return while_idle([&] { return Result<bool>{in.peek()}; }).value_or(false);
   }
 

@@ -106,8 +106,8 @@ class ThriftTransport
   std::uint32_t read(std::uint8_t* into, std::uint32_t size) override {
     if (size == 0 || (size < read_ahead && !peek())) return 0;
     const std::size_t count = check(reader_.read(std::as_writable_bytes(std::span{into, size})));
-    if (count > allowance_) fail(std::make_error_code(std::errc::message_size));
-    allowance_ -= count;
+    if (count > bytes_left_) fail(std::make_error_code(std::errc::message_size));
+    bytes_left_ -= count;
     return static_cast<std::uint32_t>(count);
   }
 
@@ -115,7 +115,7 @@ class ThriftTransport
 
   /// Reads exactly `size` bytes.
   std::uint32_t readAll(std::uint8_t* into, std::uint32_t size) {
-    if (size > allowance_) fail(std::make_error_code(std::errc::message_size));
+    if (size > bytes_left_) fail(std::make_error_code(std::errc::message_size));
     return apache::thrift::transport::readAll(*this, into, size);
   }
 
@@ -222,8 +222,8 @@ class ThriftTransport
   Dial dial_;                   // empty if it cannot be opened again
   std::unique_ptr<Link> link_;  // never null
   BufferedReader<Link> reader_{*link_, read_ahead};
-  bool is_servers_ = false;           // a ThriftServer closes it, gracefully
-  std::size_t allowance_ = SIZE_MAX;  // the bytes that may still be read
+  bool is_servers_ = false;            // a ThriftServer closes it, gracefully
+  std::size_t bytes_left_ = SIZE_MAX;  // the bytes that may still be read
 };
 
 /// Takes the place of a `TSocket` with a path, and is otherwise as ThriftTransport. At both ends

@@ -37,7 +37,7 @@ struct Failure {
 
 // Of its children's failures, a scope keeps the first of the gravest. Only an `exception` has a
 // handler. The cancellations are those of a fiber that was indeed cancelled.
-enum class Gravity : std::uint8_t {
+enum class Severity : std::uint8_t {
   returned_cancellation,
   thrown_cancellation,
   returned_error,
@@ -112,7 +112,7 @@ struct ScopeState {
   SpinLock lock;  // guards the rest
   bool cancelled = false;
   bool was_called_off = false;  // Scope::cancel() was what cancelled it
-  Gravity gravity{};            // of the failure
+  Severity severity{};          // of the failure
   Fiber* owner = nullptr;
   List<Fiber, SiblingLink> children;
   std::size_t places_taken = 0;  // by children, and by spawners that are about to add one

@@ -3,7 +3,7 @@
 
 #include <array>
 #include <cstdint>
-#include <hearth/detail/heritage.hpp>
+#include <hearth/detail/inheritance.hpp>
 #include <hearth/detail/list.hpp>
 #include <hearth/detail/spin_lock.hpp>
 #include <hearth/event.hpp>
@@ -20,7 +20,7 @@ struct Continuation {
   ListLink<Continuation> link;
 
   // As they were when it suspended.
-  decltype(Heritage::values) values;
+  decltype(Inheritance::values) values;
   std::array<std::uint32_t, 2> float_mode{};  // the bits of an os::FloatMode
   std::uint64_t cut_short_at = 0;
 };

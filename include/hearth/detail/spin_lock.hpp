@@ -35,8 +35,9 @@ class SpinLock {
   Atomic<bool> has_sleepers_{false};
 };
 
-// Calls `step`, which may allocate, for the holder of a SpinLock. Inside cooperative(), an allocator
-// other than glibc's waits for its own locks as any library does, and would suspend the fiber.
+// Calls `step`, which may allocate, for the holder of a SpinLock. Inside cooperative(), an
+// allocator other than glibc's waits for its own locks as any library does, and would suspend the
+// fiber.
 void without_switching(void (*step)(void*), void* argument);
 
 template <class Step>

@@ -95,7 +95,7 @@ IoResult Backend::send_with_others(int socket, const msghdr& message) noexcept {
       const Remote& remote = Worker::current()->core.remote;
       set_->add_interest();
       set_batch_due(current_time() +
-                    policy::SendOutlook{remote.waiting(), remote.mean_run.get()}.window());
+                    policy::QueueAtSend{remote.waiting(), remote.mean_run.get()}.window());
     }
     if (before + 1 == most_sends) set_batch_due({});
   }

@@ -13,9 +13,9 @@
 #include <memory>
 
 #include "io/result.hpp"
-#include "os/birthplace.hpp"
 #include "os/error.hpp"
 #include "os/fd.hpp"
+#include "os/fork_detector.hpp"
 
 namespace hearth::detail {
 
@@ -51,7 +51,7 @@ class EpollSet {
   // Changes the events whose edges it reports for `fd`, where none means that it is no member.
   // Whatever is ready already is reported too, so no edge from before matters.
   IoResult change(int fd, Edges* edges, std::uint32_t from, std::uint32_t to) noexcept {
-    if (birthplace_.is_left()) return 0;  // a child shares the set, which is its parent's
+    if (fork_detector_.has_forked()) return 0;  // a child shares the set, which is its parent's
     epoll_event event{.events = to | EPOLLET, .data = {.ptr = edges}};
     int operation = from == 0 ? EPOLL_CTL_ADD : EPOLL_CTL_MOD;
     if (to == 0) operation = EPOLL_CTL_DEL;
@@ -65,7 +65,7 @@ class EpollSet {
 
  private:
   std::shared_ptr<EpollSet> outer_;
-  os::Birthplace birthplace_;
+  os::ForkDetector fork_detector_;
   os::Fd fd_ = os::Fd::own(::epoll_create1(EPOLL_CLOEXEC));
   Atomic<unsigned> interests_{0};
 };

@@ -12,7 +12,7 @@
 
 #include "io/server/idle_handlers.hpp"
 #include "io/socket/accept.hpp"
-#include "sched/heritage.hpp"
+#include "sched/inheritance.hpp"
 #include "sched/lifecycle.hpp"
 #include "sched/wait.hpp"
 
@@ -51,7 +51,7 @@ class Server::Loop {
     if (scheduler.config().max_fibers == unbounded)
       most_helpers_ = scheduler.topology().workers() - 1;
     // The caller's Inherited values are no connection's.
-    const detail::HeritageGuard without_values{{nullptr, detail::copy_heritage().origins}};
+    const detail::InheritanceGuard without_values{{nullptr, detail::copy_inheritance().origins}};
     // Made under a shield, so that the caller's cancellation starts the grace period and no more.
     std::optional<Shield> shield{std::in_place};
     Scope connections;
@@ -100,7 +100,7 @@ class Server::Loop {
   Result<void> accept_into(Scope& connections) {
     for (bool exhausted = false; !this_fiber::cancelled() && listener_.is_open();) {
       if (!server_.room_.acquire_for(listener_check_period)) continue;
-      Result<Connection> connection = accept(detail::Patience::waits);
+      Result<Connection> connection = accept(detail::AcceptMode::waits);
       if (connection) {
         exhausted = false;
         start(connections, std::move(*connection));
@@ -139,7 +139,7 @@ class Server::Loop {
 
   bool take_queued(Scope& connections) {
     if (!server_.room_.try_acquire()) return false;
-    Result<Connection> connection = accept(detail::Patience::none);
+    Result<Connection> connection = accept(detail::AcceptMode::at_once);
     if (!connection) {
       server_.room_.release();
       return false;
@@ -148,9 +148,9 @@ class Server::Loop {
     return true;
   }
 
-  Result<Connection> accept(detail::Patience patience) {
+  Result<Connection> accept(detail::AcceptMode mode) {
     try {
-      return detail::HandleAccess::accept(listener_, patience);
+      return detail::HandleAccess::accept(listener_, mode);
     } catch (const std::bad_alloc&) {
       return std::errc::not_enough_memory;
     }

@@ -53,13 +53,13 @@ IoResult wait_for_connection(Descriptor& listener, NativeAddress& peer) noexcept
 
 }  // namespace
 
-Result<Socket> accept(Descriptor* listener, NativeAddress& peer, Patience patience) {
+Result<Socket> accept(Descriptor* listener, NativeAddress& peer, AcceptMode mode) {
   const GiveWayAfter fairness;
   if (const std::errc error = interruption(); error != no_error) return error;
   const Descriptor::Hold hold{listener};
   if (!hold) return std::errc::bad_file_descriptor;
   IoResult fd = listener->exhausted ? -EAGAIN : take_queued(*listener, peer);
-  if (fd == -EAGAIN && patience == Patience::waits) fd = wait_for_connection(*listener, peer);
+  if (fd == -EAGAIN && mode == AcceptMode::waits) fd = wait_for_connection(*listener, peer);
   if (fd < 0) return error_of(fd);
   if (Worker* worker = fiber_worker()) worker->core.extend_run();
   return std::make_unique<Descriptor>(os::Fd{static_cast<int>(fd)}, listener->kind());

@@ -118,15 +118,15 @@ Result<TcpListener> TcpListener::adopt(int descriptor) {
       });
 }
 
-Result<TcpStream> TcpListener::accept() { return take(detail::Patience::waits); }
+Result<TcpStream> TcpListener::accept() { return take(detail::AcceptMode::waits); }
 
 // Connections leave the queue in order, so the first that has inherited the defaults ends the older
 // ones. The flag is read beforehand, since another fiber may meanwhile take that first.
-Result<TcpStream> TcpListener::take(detail::Patience patience) {
+Result<TcpStream> TcpListener::take(detail::AcceptMode mode) {
   detail::Descriptor* listener = HandleAccess::of(*this);
   const bool may_be_older = listener != nullptr && listener->has_older_connections;
   NativeAddress peer;
-  return detail::accept(listener, peer, patience).transform([&](Socket socket) {
+  return detail::accept(listener, peer, mode).transform([&](Socket socket) {
     if (may_be_older && has_defaults(socket->fd())) {
       listener->has_older_connections = false;
     } else if (may_be_older) {

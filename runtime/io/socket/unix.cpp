@@ -78,11 +78,11 @@ Result<UnixListener> UnixListener::adopt(int descriptor) {
       .transform(HandleAccess::wrap<UnixListener>);
 }
 
-Result<UnixStream> UnixListener::accept() { return take(detail::Patience::waits); }
+Result<UnixStream> UnixListener::accept() { return take(detail::AcceptMode::waits); }
 
-Result<UnixStream> UnixListener::take(detail::Patience patience) {
+Result<UnixStream> UnixListener::take(detail::AcceptMode mode) {
   NativeAddress peer;
-  return detail::accept(HandleAccess::of(*this), peer, patience)
+  return detail::accept(HandleAccess::of(*this), peer, mode)
       .transform(HandleAccess::wrap<UnixStream>);
 }
 

@@ -10,7 +10,7 @@
 #include <csignal>
 #include <fstream>
 
-#include "os/birthplace.hpp"
+#include "os/fork_detector.hpp"
 #include "support/live.hpp"
 #include "support/sandbox.hpp"
 #include "support/sockets.hpp"
@@ -163,9 +163,9 @@ TEST(Forking, TheChildCannotUseTheRuntimeAndIsToldWhy) {
 // As a daemon's handler might, which was registered before hearth was first used.
 TEST(Forking, WhatAHandlerMakesInTheChildBelongsToTheChild) {
   if (emulated()) GTEST_SKIP() << "qemu-user ignores MADV_WIPEONFORK";
-  static std::optional<detail::os::Birthplace> made_in_child;
+  static std::optional<detail::os::ForkDetector> made_in_child;
   ::pthread_atfork(nullptr, nullptr, [] { made_in_child.emplace(); });
-  const detail::os::Birthplace made_here;
+  const detail::os::ForkDetector made_here;
   const pid_t child = ::fork();
   if (child == 0)
     std::_Exit(made_here.is_left() && made_in_child && !made_in_child->is_left() ? 0 : 1);

@@ -21,8 +21,8 @@ class PoolRecovery : public testing::Test {
 
   static Result<int> number(int connection) { return connection; }
 
-  static Result<int> number_within(Pool& pool, std::chrono::milliseconds patience) {
-    const Deadline limit{patience};
+  static Result<int> number_within(Pool& pool, std::chrono::milliseconds timeout) {
+    const Deadline limit{timeout};
     return pool.use(number);
   }
 
@@ -145,7 +145,7 @@ TEST_F(PoolRecovery, HungConnectsEndAtTheirLimitAndAWaiterBeginsAnother) {
 
 TEST_F(PoolRecovery, AHungConnectEndsAtItsLimitOnceItsCallerHasLeft) {
   runtime.run([&] {
-    for (const std::chrono::seconds patience : {1s, 60s}) {
+    for (const std::chrono::seconds timeout : {1s, 60s}) {
       Pool pool = make_pool({.max_connections = 1, .max_connect_time = 5s});
       const auto began = RuntimeClock::now();
       connect_time = forever;
@@ -153,12 +153,12 @@ TEST_F(PoolRecovery, AHungConnectEndsAtItsLimitOnceItsCallerHasLeft) {
       sleep_for(1ms).value();
       connect_time = 0ms;
       auto second = spawn([&] { return number_within(pool, 1h); });
-      sleep_for(patience).value();
+      sleep_for(timeout).value();
       first.cancel();
       EXPECT_EQ(first.join().error(), std::errc::operation_canceled);
       EXPECT_TRUE(second.join());
       EXPECT_EQ(std::chrono::floor<std::chrono::seconds>(RuntimeClock::now() - began),
-                std::max(patience, 5s));
+                std::max(timeout, 5s));
     }
   });
 }

@@ -1,5 +1,5 @@
-// The calls that the program's threads make at home: some take them to a worker, and some change
-// what hearth may do.
+// The calls that the program's threads make on their kernel threads: some take them to a worker,
+// and some change what hearth may do.
 #include <linux/close_range.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -12,25 +12,25 @@
 #include "os/clock.hpp"
 #include "os/own_descriptors.hpp"
 #include "os/own_thread.hpp"
-#include "threads/habit.hpp"
+#include "threads/fiber_thread.hpp"
 #include "threads/keeper.hpp"
 #include "threads/report.hpp"
-#include "threads/resident.hpp"
+#include "threads/thread_record.hpp"
 
 namespace hearth::detail {
 namespace {
 
 struct ThreadState {
-  Resident* resident = nullptr;
-  std::optional<Habit> habit;  // from its first wait
-  std::int64_t yields = 0;     // at home, which the kernel does not count as waits
-  bool has_tried = false;      // to leave, since its habit last heard
-  bool is_bound = false;       // to its kernel thread, for good
+  FiberThread* fiber_thread = nullptr;
+  std::optional<ThreadRecord> record;  // from its first wait
+  std::int64_t yields = 0;  // on its kernel thread, which the kernel does not count as waits
+  bool has_tried = false;   // to leave, since its record last heard
+  bool is_bound = false;    // to its kernel thread, for good
 };
 
 // NOLINTBEGIN(cppcoreguidelines-avoid-non-const-global-variables): a call brings no context
 [[gnu::tls_model("initial-exec")]] constinit thread_local ThreadState thread_state;
-constinit std::atomic<std::int64_t> first_spell{Habit::shortest_spell};
+constinit std::atomic<std::int64_t> first_spell{ThreadRecord::shortest_spell};
 constinit bool is_eager = false;  // for tests: threads leave at every wait, whatever it costs
 // NOLINTEND(cppcoreguidelines-avoid-non-const-global-variables)
 
@@ -41,11 +41,11 @@ bool is_on_signal_stack() noexcept {
   return (stack.ss_flags & SS_ONSTACK) != 0;
 }
 
-void settle_in(ThreadState& self, Habit& habit) noexcept {
+void settle_in(ThreadState& self, ThreadRecord& record) noexcept {
   self.is_bound = !give_up_rseq();
   if (self.is_bound) return tallies::note(Cause::own_settings, 0);
-  self.resident = Resident::make(is_eager ? nullptr : &habit);
-  if (self.resident != nullptr) tallies::enrol(self.resident->tally);
+  self.fiber_thread = FiberThread::make(is_eager ? nullptr : &record);
+  if (self.fiber_thread != nullptr) tallies::enrol(self.fiber_thread->tally);
 }
 
 std::int64_t count_switches() noexcept {
@@ -56,13 +56,13 @@ std::int64_t count_switches() noexcept {
 
 // If the answer is true, the caller is on a worker.
 bool tries_to_leave(ThreadState& self, const Call& call) noexcept {
-  if (!self.habit) self.habit.emplace(first_spell);
-  if (std::exchange(self.has_tried, false)) self.habit->end_stay();
+  if (!self.record) self.record.emplace(first_spell);
+  if (std::exchange(self.has_tried, false)) self.record->end_stay();
   if (call.number() == SYS_sched_yield) ++self.yields;
-  if (!is_eager && !self.habit->is_due_to_leave(count_switches)) return false;
-  if (keeper::crowding().keeps_threads_home(os::now()) || !is_served_wait(call)) return false;
-  if (self.resident == nullptr) settle_in(self, *self.habit);
-  if (self.resident == nullptr || is_on_signal_stack()) return false;
+  if (!is_eager && !self.record->is_due_to_leave(count_switches)) return false;
+  if (keeper::crowding().keeps_threads_back(os::now()) || !is_served_wait(call)) return false;
+  if (self.fiber_thread == nullptr) settle_in(self, *self.record);
+  if (self.fiber_thread == nullptr || is_on_signal_stack()) return false;
   self.has_tried = true;
   if (!keeper::has_common_settings()) {
     tallies::note(Cause::own_settings, 0);
@@ -70,7 +70,7 @@ bool tries_to_leave(ThreadState& self, const Call& call) noexcept {
   }
   // It is counted here, since a worker that is crowded out would be late in doing so.
   keeper::crowding().note_leaving(os::now());
-  if (self.resident->get_fiber() && self.resident->leave(call)) return true;
+  if (self.fiber_thread->get_fiber() && self.fiber_thread->leave(call)) return true;
   keeper::crowding().note_return();
   return false;
 }
@@ -80,19 +80,19 @@ bool goes_to_worker(const Call& call) noexcept {
   if (os::is_own_thread || self.is_bound || !keeper::is_running() || !may_be_wait(call))
     return false;
   if (tries_to_leave(self, call)) return true;
-  if (self.resident == nullptr) return false;
+  if (self.fiber_thread == nullptr) return false;
   stop_watching(call);
-  Hint<std::uint64_t>& waits = self.resident->tally.waits_at_home;
+  Hint<std::uint64_t>& waits = self.fiber_thread->tally.waits_on_kernel_threads;
   if (is_served_wait(call)) waits.set(waits.get() + 1);
   return false;
 }
 
 void end_thread() noexcept {
-  if (thread_state.habit) first_spell = thread_state.habit->revise(first_spell, count_switches());
-  if (Resident* resident = std::exchange(thread_state.resident, nullptr)) {
-    os::system_call(SYS_prctl, PR_GET_NAME, resident->tally.name.data());
-    tallies::withdraw(resident->tally);
-    resident->depart();
+  if (thread_state.record) first_spell = thread_state.record->revise(first_spell, count_switches());
+  if (FiberThread* fiber_thread = std::exchange(thread_state.fiber_thread, nullptr)) {
+    os::system_call(SYS_prctl, PR_GET_NAME, fiber_thread->tally.name.data());
+    tallies::withdraw(fiber_thread->tally);
+    fiber_thread->depart();
   }
   thread_state.is_bound = true;
   if (!os::is_own_thread) tallies::note_end_of_thread();
@@ -100,8 +100,8 @@ void end_thread() noexcept {
 }
 
 Duration own_time_on_workers() noexcept {
-  const Resident* resident = thread_state.resident;
-  return resident != nullptr ? resident->tally.time_on_workers.get() : Duration::zero();
+  const FiberThread* fiber_thread = thread_state.fiber_thread;
+  return fiber_thread != nullptr ? fiber_thread->tally.time_on_workers.get() : Duration::zero();
 }
 
 Verdict read_own_usage(Call& call) noexcept {
@@ -165,7 +165,7 @@ const char* objection_to(const Call& call) noexcept {
 class ThreadResidence final : public Residence {
  public:
   void on_call(Call& call) noexcept override {
-    goes_to_worker(call) ? this_caller().guest.load()->carry(call) : finish_at_home(call);
+    goes_to_worker(call) ? this_caller().guest.load()->carry(call) : finish_on_kernel_thread(call);
   }
 
   Duration time_on_workers(pid_t thread) noexcept override {
@@ -185,7 +185,7 @@ constinit ThreadResidence thread_residence;
 }  // namespace
 
 // Never inlined, since its caller may have been on a worker.
-[[gnu::noinline]] void finish_at_home(Call& call) noexcept {
+[[gnu::noinline]] void finish_on_kernel_thread(Call& call) noexcept {
   const std::atomic<bool>& has_signal = this_caller().deferral.is_active;
   if (has_signal && !call.is_under_way) {
     call.verdict = Verdict::interrupted;

@@ -1,12 +1,13 @@
-// Finding and passing on a Heritage.
+// Finding and passing on an Inheritance.
 //
-// A context points at its innermost HeritageGuard's, or else at the one that its fiber was born
-// with. A Fiber has no room for that pointer, so it is among the Extras, and Lineage::has_heritage
-// says whether there is one: that is all that a spawn looks at in a program that has none.
+// A context points at its innermost InheritanceGuard's, or else at the one that its fiber was born
+// with. A Fiber has no room for that pointer, so it is among the Extras, and
+// Lineage::has_inheritance says whether there is one: that is all that a spawn looks at in a
+// program that has none.
 #pragma once
 
 #include <cstdint>
-#include <hearth/detail/heritage.hpp>
+#include <hearth/detail/inheritance.hpp>
 #include <utility>
 
 #include "fiber/fiber.hpp"
@@ -47,16 +48,16 @@ Bindings<Value> rebind(const Bindings<Value>& list, std::uint64_t key, Value val
 }
 
 // The caller's, or null.
-const Heritage* current_heritage() noexcept;
+const Inheritance* current_inheritance() noexcept;
 
 // A copy of that, or an empty one.
-inline Heritage copy_heritage() noexcept {
-  const Heritage* own = current_heritage();
-  return own != nullptr ? *own : Heritage{};
+inline Inheritance copy_inheritance() noexcept {
+  const Inheritance* own = current_inheritance();
+  return own != nullptr ? *own : Inheritance{};
 }
 
 // Passes the caller's, which it must have, to a fiber that has yet to be launched.
-void bequeath(Fiber& heir);
+void pass_on(Fiber& heir);
 
 // At the caller's own end. It may run the values' destructors.
 void disinherit(Fiber& self) noexcept;

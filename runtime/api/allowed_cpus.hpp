@@ -14,10 +14,10 @@
 
 namespace hearth::detail {
 
-class Allowance {
+class AllowedCpus {
  public:
   // `real` is this machine, whatever the plan was made for.
-  Allowance(const Machine& real, Plan plan, std::optional<double> quota);
+  AllowedCpus(const Machine& real, Plan plan, std::optional<double> quota);
 
   // Binds the calling worker to its CPU. Returns whether the system allowed it.
   [[nodiscard]] bool pin(unsigned cpu) noexcept;

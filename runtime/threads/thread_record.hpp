@@ -1,10 +1,10 @@
-// Whether a thread is better off on a worker or at home.
+// Whether a thread is better off on a worker or on its kernel thread.
 //
 // One account decides. A wait on a worker saves a switch in the kernel, any other call there costs
-// a little more than at home, and going there and back costs two wakeups of kernel threads. A
-// thread leaves home when its latest spells there would have paid for that, and returns when it
-// runs out of credit. Whatever ends a stay before it has paid, be it that, files, signals or long
-// runs, doubles the next spell.
+// a little more than on its kernel thread, and going there and back costs two wakeups of kernel
+// threads. A thread leaves its kernel thread when its latest spells there would have paid for that,
+// and returns when it runs out of credit. Whatever ends a stay before it has paid, be it that,
+// files, signals or long runs, doubles the next spell.
 #pragma once
 
 #include <algorithm>
@@ -14,17 +14,17 @@
 
 namespace hearth::detail {
 
-class Habit {
+class ThreadRecord {
  public:
   // In calls. No shorter spell could pay.
   static constexpr std::int64_t shortest_spell = 8;
 
   // With a first spell of none, it leaves at its first call.
-  constexpr explicit Habit(std::int64_t first_spell) noexcept
+  constexpr explicit ThreadRecord(std::int64_t first_spell) noexcept
       : spell_{first_spell}, is_due_{first_spell == 0} {}
 
-  // At home, at each call that a worker could serve. Returns whether to try going to one.
-  // `count_switches` says how often the thread has given up its CPU so far.
+  // On its kernel thread, at each call that a worker could serve. Returns whether to try going to
+  // one. `count_switches` says how often the thread has given up its CPU so far.
   constexpr bool is_due_to_leave(std::invocable auto count_switches) noexcept {
     --lifes_gain_;
     if (is_due_) return true;
@@ -71,7 +71,7 @@ class Habit {
   static constexpr int passage_costs = 128;
   static constexpr int fiber_costs = 256;
 
-  // A burst of this many calls with no wait does not send home a thread that has gained so far.
+  // A burst of this many calls with no wait does not send back a thread that has gained so far.
   static constexpr int most_credit = 4 * passage_costs;
 
   // A thread whose work changes finds out after this many calls.
@@ -86,8 +86,8 @@ class Habit {
   std::int64_t spell_;
   std::int64_t calls_ = 0;
   std::int64_t switches_before_ = 0;
-  std::int64_t forgone_ = 0;     // by being at home
-  std::int64_t lifes_gain_ = 0;  // had it all been on workers, but for the waits at home
+  std::int64_t forgone_ = 0;     // by being on its kernel thread
+  std::int64_t lifes_gain_ = 0;  // had it all been on workers, but for its waits off them
   std::int64_t earned_ = 0;      // in this stay
   int credit_ = passage_costs;
   bool is_due_;

@@ -8,13 +8,13 @@ namespace hearth::detail::os {
 // Differs from that of every ancestor of this process, and is never zero.
 unsigned process_number() noexcept;
 
-// The process in which its owner was made.
-class Birthplace {
+// Remembers the process in which its owner was made.
+class ForkDetector {
  public:
-  Birthplace() noexcept;
+  ForkDetector() noexcept;
 
   // Whether this is a child of that process, however it was forked.
-  [[nodiscard]] bool is_left() const noexcept {
+  [[nodiscard]] bool has_forked() const noexcept {
     return current_->load(std::memory_order_relaxed) != number_;
   }
 

@@ -1,4 +1,4 @@
-#include "os/birthplace.hpp"
+#include "os/fork_detector.hpp"
 
 #include <pthread.h>
 #include <sys/mman.h>
@@ -33,6 +33,6 @@ unsigned process_number() noexcept {
   return number;
 }
 
-Birthplace::Birthplace() noexcept : current_{&number_or_zero()}, number_{process_number()} {}
+ForkDetector::ForkDetector() noexcept : current_{&number_or_zero()}, number_{process_number()} {}
 
 }  // namespace hearth::detail::os

@@ -1,4 +1,4 @@
-#include "threads/resident.hpp"
+#include "threads/fiber_thread.hpp"
 
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -20,7 +20,7 @@ constexpr std::size_t context_at = 4096;
 constexpr std::size_t context_bytes = std::size_t{28} << 10U;
 constexpr std::size_t sleepers_stack_bytes = std::size_t{64} << 10U;
 constexpr std::size_t mapping_bytes = context_at + context_bytes + sleepers_stack_bytes;
-static_assert(sizeof(Resident) <= context_at);
+static_assert(sizeof(FiberThread) <= context_at);
 
 // A poke misses if it finds the worker in hearth's own code.
 constexpr Duration poke_again_after = std::chrono::microseconds{200};
@@ -45,18 +45,18 @@ Transfer pass_to(SavedContext context, void* message) noexcept {
 
 void summon(pid_t thread) noexcept { ++summons_of(thread); }
 
-Resident::Resident(Habit* habit) noexcept : habit_{habit} {
+FiberThread::FiberThread(ThreadRecord* record) noexcept : record_{record} {
   tally.thread = static_cast<pid_t>(os::system_call(SYS_gettid));
 }
 
-Resident* Resident::make(Habit* habit) noexcept {
+FiberThread* FiberThread::make(ThreadRecord* record) noexcept {
   const long memory = os::system_call(SYS_mmap, nullptr, mapping_bytes, PROT_READ | PROT_WRITE,
                                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK, -1, 0);
   // NOLINTNEXTLINE(performance-no-int-to-ptr)
-  return memory > 0 ? ::new (reinterpret_cast<void*>(memory)) Resident{habit} : nullptr;
+  return memory > 0 ? ::new (reinterpret_cast<void*>(memory)) FiberThread{record} : nullptr;
 }
 
-void Resident::release() noexcept {
+void FiberThread::release() noexcept {
   if (--shares_ == 0) os::system_call(SYS_munmap, this, mapping_bytes);
 }
 
@@ -64,7 +64,7 @@ void Resident::release() noexcept {
 
 // It waits for the answer. A crowd of threads that went on meanwhile would leave the keeper and the
 // workers next to no CPU time, and those who had left first would stand still.
-bool Resident::get_fiber() noexcept {
+bool FiberThread::get_fiber() noexcept {
   if (application_ == Application::none) {
     application_ = Application::pending;
     ++shares_;
@@ -77,7 +77,7 @@ bool Resident::get_fiber() noexcept {
   return passage_.is_hosted();
 }
 
-bool Resident::leave(const Call& call) noexcept {
+bool FiberThread::leave(const Call& call) noexcept {
   caller_.guest = this;  // signals are deferred here from now on, not in the Caller
   if (caller_.deferral.is_active) {
     caller_.guest = nullptr;
@@ -91,35 +91,35 @@ bool Resident::leave(const Call& call) noexcept {
   return caller_.guest != nullptr;
 }
 
-void Resident::begin_to_sleep(Transfer from) noexcept {
-  auto& self = *static_cast<Resident*>(from.data);
+void FiberThread::begin_to_sleep(Transfer from) noexcept {
+  auto& self = *static_cast<FiberThread*>(from.data);
   self.context_ = from.fctx;
   if (self.passage_.leave()) hearth_call_beneath(&self, sleep, &self.shown_);
-  self.come_home();
+  self.come_back();
 }
 
 // It uses no thread-local and calls nothing in libc that does, since a worker may be using them.
-void Resident::sleep(void* self) noexcept {
-  Resident& resident = *static_cast<Resident*>(self);
+void FiberThread::sleep(void* self) noexcept {
+  FiberThread& fiber_thread = *static_cast<FiberThread*>(self);
   const auto sleep_unless = [&](const std::atomic<bool>& give_up, Duration limit) {
-    os::system_call_unless(give_up, SYS_futex, resident.passage_.word(), os::futex_wait_private,
+    os::system_call_unless(give_up, SYS_futex, fiber_thread.passage_.word(), os::futex_wait_private,
                            Passage::Place::away, os::Timeout{limit}.get());
   };
-  resident.ring();
-  while (resident.passage_.is_away() && !resident.deferral_.is_active)
-    sleep_unless(resident.deferral_.is_active, Duration::max());
-  if (!resident.passage_.is_away()) return;
-  resident.passage_.recall();
-  resident.ring();
-  while (resident.passage_.is_away()) {
-    if (const pid_t worker = resident.worker_thread_; worker != 0) poke(worker);
+  fiber_thread.ring();
+  while (fiber_thread.passage_.is_away() && !fiber_thread.deferral_.is_active)
+    sleep_unless(fiber_thread.deferral_.is_active, Duration::max());
+  if (!fiber_thread.passage_.is_away()) return;
+  fiber_thread.passage_.recall();
+  fiber_thread.ring();
+  while (fiber_thread.passage_.is_away()) {
+    if (const pid_t worker = fiber_thread.worker_thread_; worker != 0) poke(worker);
     sleep_unless(os::never_give_up, poke_again_after);
   }
 }
 
 // After a signal on a worker, it returns from the handler that ran there, with its own mask and its
 // own alternate stack. Whatever is pending is then handled at the interrupted instruction.
-void Resident::come_home() noexcept {
+void FiberThread::come_back() noexcept {
   ucontext_t* interrupted = std::exchange(interrupted_, nullptr);
   const std::uint64_t mask = interrupted != nullptr ? set_mask(UINT64_MAX) : 0;
   caller_.guest = nullptr;
@@ -138,7 +138,7 @@ void Resident::come_home() noexcept {
 }
 
 // A fiber that this finds parked cannot end before it has been resumed.
-void Resident::ring() noexcept {
+void FiberThread::ring() noexcept {
   Fiber* parked = nullptr;
   {
     const std::lock_guard lock{bell_lock_};
@@ -147,7 +147,7 @@ void Resident::ring() noexcept {
   if (parked != nullptr) parked->scheduler->place_from_outside(*parked);
 }
 
-void Resident::depart() noexcept {
+void FiberThread::depart() noexcept {
   has_departed_ = true;
   ring();
   release();
@@ -155,12 +155,12 @@ void Resident::depart() noexcept {
 
 // --- Its fiber ---
 
-void Resident::answer(Application state) noexcept {
+void FiberThread::answer(Application state) noexcept {
   if (application_.exchange(state) == Application::pending)
     os::system_call(SYS_futex, &application_, os::futex_wake_private, 1);
 }
 
-void Resident::run_as_fiber() noexcept {
+void FiberThread::run_as_fiber() noexcept {
   Fiber& fiber = *Worker::current()->running();
   const auto hang_bell = [this](Fiber* bell) {
     const std::lock_guard lock{bell_lock_};
@@ -186,23 +186,23 @@ void Resident::run_as_fiber() noexcept {
   fiber.stack->serves_thread = false;
 }
 
-void Resident::host() noexcept {
+void FiberThread::host() noexcept {
   running_since_ = current_time();
   put_on();
   context_ = pass_to(context_, nullptr).fctx;
   keeper::crowding().note_return();
   add_time(current_time());
   tally.returns.set(tally.returns.get() + 1);
-  passage_.send_home();
+  passage_.send_back();
   os::system_call(SYS_futex, passage_.word(), os::futex_wake_private, 1);
 }
 
-void Resident::add_time(Instant until) noexcept {
+void FiberThread::add_time(Instant until) noexcept {
   if (until > running_since_)
     tally.time_on_workers.set(tally.time_on_workers.get() + (until - running_since_));
 }
 
-void Resident::put_on() noexcept {
+void FiberThread::put_on() noexcept {
   const Worker& worker = *Worker::current();
   const pid_t thread =
       worker.scheduler().resources(worker.core.id).thread_id.load(std::memory_order_relaxed);
@@ -212,63 +212,64 @@ void Resident::put_on() noexcept {
   load_thread_pointer(own_pointer_);
 }
 
-void Resident::take_off() noexcept {
+void FiberThread::take_off() noexcept {
   load_thread_pointer(workers_pointer_);
   worker_thread_.store(0, std::memory_order_relaxed);
   watch_->vacate();
 }
 
-std::optional<Cause> Resident::cause_to_return() const noexcept {
+std::optional<Cause> FiberThread::cause_to_return() const noexcept {
   if (passage_.is_recalled() || summons_of(tally.thread) != summons_) return Cause::signal;
   if (!keeper::is_host(*carrier_->scheduler)) return Cause::no_runtime;
   return std::nullopt;
 }
 
-std::optional<Cause> Resident::consult_habit(const Call& call, bool has_switched) noexcept {
-  if (habit_ == nullptr) return std::nullopt;
+std::optional<Cause> FiberThread::consult_record(const Call& call, bool has_switched) noexcept {
+  if (record_ == nullptr) return std::nullopt;
   const auto& worker = Worker::current()->core;
-  if (worker.rivalry().is_crowded_out(worker.now())) {
+  if (worker.contention().is_crowded_out(worker.now())) {
     keeper::note_crowding(worker.id, worker.shared.topology.workers(),
                           worker.shared.surplus_workers(), worker.now());
   }
-  if (keeper::crowding().keeps_threads_home(worker.now())) return Cause::crowded_out;
+  if (keeper::crowding().keeps_threads_back(worker.now())) return Cause::crowded_out;
   // Input that arrives while a send waits to go with others has been waited for all the same.
   const bool is_send = is_write(call);
   const bool has_waited = call.is_under_way || (!is_send && send_has_switched_);
   send_has_switched_ = is_send && (has_switched || send_has_switched_);
-  return habit_->note_call(has_waited) ? std::nullopt : std::optional{Cause::few_waits};
+  return record_->note_call(has_waited) ? std::nullopt : std::optional{Cause::few_waits};
 }
 
-void* Resident::serve_call(void* self) noexcept {
-  Resident& resident = *static_cast<Resident*>(self);
-  Call& call = *resident.call_;
-  Fiber& fiber = *resident.carrier_;
+void* FiberThread::serve_call(void* self) noexcept {
+  FiberThread& fiber_thread = *static_cast<FiberThread*>(self);
+  Call& call = *fiber_thread.call_;
+  Fiber& fiber = *fiber_thread.carrier_;
   const Instant stopped_before = fiber.stopped_at;
   call.absence = {stopped_before};
-  std::optional<Cause> cause = resident.cause_to_return();
-  if (resident.watch_->take_overdue()) cause = Cause::long_run;
+  std::optional<Cause> cause = fiber_thread.cause_to_return();
+  if (fiber_thread.watch_->take_overdue()) cause = Cause::long_run;
   while (!cause && call.verdict != Verdict::done) {
-    call.verdict = call.number() == SYS_gettid ? call.finish(resident.tally.thread) : serve(call);
+    call.verdict =
+        call.number() == SYS_gettid ? call.finish(fiber_thread.tally.thread) : serve(call);
     call.absence.note(fiber.stopped_at, Worker::current()->core.now());
     if (call.verdict == Verdict::interrupted) fiber.word.forgive();
-    cause = call.verdict == Verdict::kernel ? Cause::call : resident.cause_to_return();
+    cause = call.verdict == Verdict::kernel ? Cause::call : fiber_thread.cause_to_return();
   }
   if (call.is_under_way)
-    resident.tally.waits_on_workers.set(resident.tally.waits_on_workers.get() + 1);
+    fiber_thread.tally.waits_on_workers.set(fiber_thread.tally.waits_on_workers.get() + 1);
   const bool has_switched = fiber.stopped_at != stopped_before;
   if (has_switched) {
     const Instant now = Worker::current()->core.now();
-    resident.add_time(now - call.absence.length);
-    resident.running_since_ = now;
+    fiber_thread.add_time(now - call.absence.length);
+    fiber_thread.running_since_ = now;
   }
-  if (const std::optional<Cause> its_own = resident.consult_habit(call, has_switched); !cause)
+  if (const std::optional<Cause> its_own = fiber_thread.consult_record(call, has_switched); !cause)
     cause = its_own;
   if (!cause) return self;
-  resident.cause_ = *cause;
+  fiber_thread.cause_ = *cause;
   return nullptr;
 }
 
-void Resident::carry(Call& call) noexcept {
+void FiberThread::carry(Call& call) noexcept {
   constexpr std::uintptr_t red_zone = 128;
   shown_ = &call.frame;
   call_ = &call;
@@ -281,24 +282,24 @@ void Resident::carry(Call& call) noexcept {
   }
   pass_to(carriers_base_, nullptr);
   tallies::note(cause_, call.number());
-  if (call.verdict != Verdict::done) finish_at_home(call);
+  if (call.verdict != Verdict::done) finish_on_kernel_thread(call);
 }
 
 // --- Signals ---
 
-void Resident::on_signal(Signal& signal) {
+void FiberThread::on_signal(Signal& signal) {
   if (os::system_call(SYS_gettid) == tally.thread) {
     if (!signal.is_poke()) signal.defer(deferral_);
   } else if (!signal.is_poke() && !signal.is_fault()) {
     signal.deliver_as(workers_pointer_, own_pointer_);  // it is the worker's
   } else {
-    if (caller_.depth == 0) take_home(signal);
+    if (caller_.depth == 0) take_back(signal);
     if (signal.is_fault()) signal.deliver_as(workers_pointer_, own_pointer_);
   }
 }
 
 // In a handler on the worker, from which this returns only if it fails.
-void Resident::take_home(Signal& signal) noexcept {
+void FiberThread::take_back(Signal& signal) noexcept {
   interrupted_ = copy_context(signal.context(), {room(context_at), context_bytes});
   if (interrupted_ == nullptr) return;
   if (signal.is_fault() && !signal.recurs()) trap_ = signal.info();

@@ -1,4 +1,4 @@
-#include "api/allowance.hpp"
+#include "api/allowed_cpus.hpp"
 
 #include <unistd.h>
 
@@ -6,44 +6,44 @@
 
 namespace hearth::detail {
 
-Allowance::Allowance(const Machine& real, Plan plan, std::optional<double> quota)
+AllowedCpus::AllowedCpus(const Machine& real, Plan plan, std::optional<double> quota)
     : plan_{std::move(plan)}, quota_{quota} {
   for (const HardwareThread& thread : real.threads()) first_cpus_.add(os::CpuSet::only(thread.cpu));
   cgroups_.read();  // so that no review has to find the files
 }
 
-os::CpuSet Allowance::cpus() const noexcept {
+os::CpuSet AllowedCpus::cpus() const noexcept {
   const pid_t witness = witness_;
   return witness != 0 ? os::CpuSet::of(witness).value_or(first_cpus_) : first_cpus_;
 }
 
-bool Allowance::pin(unsigned cpu) noexcept {
+bool AllowedCpus::pin(unsigned cpu) noexcept {
   if (!os::CpuSet::pin(::pthread_self(), cpu)) return false;
   const std::lock_guard guard{lock_};
   pinned_.add(os::CpuSet::only(cpu));
   return true;
 }
 
-bool Allowance::lift_pin(unsigned cpu) const noexcept {
+bool AllowedCpus::lift_pin(unsigned cpu) const noexcept {
   if (os::CpuSet::of(0) != os::CpuSet::only(cpu)) return false;
   cpus().replace_pin_of(::pthread_self());
   return true;
 }
 
-void Allowance::restore_pin(unsigned cpu) noexcept {
+void AllowedCpus::restore_pin(unsigned cpu) noexcept {
   const std::lock_guard guard{lock_};
   if (pinned_.has(cpu) && cpus().has(cpu)) os::CpuSet::pin(::pthread_self(), cpu);
 }
 
-void Allowance::unpin() const noexcept { cpus().apply_to(::pthread_self()); }
+void AllowedCpus::unpin() const noexcept { cpus().apply_to(::pthread_self()); }
 
-void Allowance::become_witness() noexcept {
+void AllowedCpus::become_witness() noexcept {
   unpin();
   mask_ = os::CpuSet::of(0);
   witness_ = ::gettid();
 }
 
-void Allowance::review(Scheduler& scheduler) noexcept try {
+void AllowedCpus::review(Scheduler& scheduler) noexcept try {
   const std::optional<os::CpuSet> mask = os::CpuSet::of(0);
   const std::optional<double> quota = cgroups_.read();
   if (!mask || (mask == mask_ && quota == quota_)) return;

@@ -2,16 +2,16 @@
 //
 // The thread keeps its own stack and thread-local storage wherever it runs. The fiber is an
 // ordinary one with a stack of its own, on which the thread's system calls are served, so the
-// scheduler takes none of the thread's. While the thread is at home the fiber waits for it. While
-// the thread is away, its kernel thread sleeps on a third, small stack.
+// scheduler takes none of the thread's. While the thread is on its kernel thread the fiber waits
+// for it. While the thread is away, its kernel thread sleeps on a third, small stack.
 #pragma once
 
 #include "fiber/fiber.hpp"
 #include "hooks/call.hpp"
 #include "hooks/caller.hpp"
 #include "lockfree/passage.hpp"
-#include "threads/habit.hpp"
 #include "threads/tally.hpp"
+#include "threads/thread_record.hpp"
 
 namespace hearth::detail {
 
@@ -20,16 +20,16 @@ struct WorkerWatch;
 // Only the processors that can run threads as fibers have it.
 extern "C" [[gnu::weak]] void hearth_thread_is_running_on_a_worker();
 
-class Resident final : public Guest {
+class FiberThread final : public Guest {
  public:
   // For the calling thread, with none of libc's locks. Null if there is no memory. With no
-  // habit, it stays on a worker whatever that costs.
-  static Resident* make(Habit* habit) noexcept;
+  // record, it stays on a worker whatever that costs.
+  static FiberThread* make(ThreadRecord* record) noexcept;
 
   // The thread has one share, and so does its fiber from the time that it is asked for.
   void release() noexcept;
 
-  // --- At home ---
+  // --- On its kernel thread ---
 
   // Asks the keeper for one if need be, and returns whether it has one.
   bool get_fiber() noexcept;
@@ -51,13 +51,13 @@ class Resident final : public Guest {
 
   void carry(Call& call) noexcept override;
   void on_signal(Signal& signal) override;
-  void note_fork() noexcept override {}  // it forks only at home
+  void note_fork() noexcept override {}  // it forks only on its kernel thread
 
   Tally tally;
-  Resident* next_applicant = nullptr;
+  FiberThread* next_applicant = nullptr;
 
  protected:
-  ~Resident() = default;
+  ~FiberThread() = default;
 
  private:
   enum class Application : std::uint32_t { none, pending, granted };
@@ -68,12 +68,12 @@ class Resident final : public Guest {
     return frame;
   }();
 
-  explicit Resident(Habit* habit) noexcept;
+  explicit FiberThread(ThreadRecord* record) noexcept;
 
   // --- On its kernel thread ---
   [[noreturn]] static void begin_to_sleep(Transfer from) noexcept;
   static void sleep(void* self) noexcept;
-  [[noreturn]] void come_home() noexcept;
+  [[noreturn]] void come_back() noexcept;
   void ring() noexcept;
 
   // --- On a worker ---
@@ -81,11 +81,11 @@ class Resident final : public Guest {
   void host() noexcept;
   static void* serve_call(void* self) noexcept;
   [[nodiscard]] std::optional<Cause> cause_to_return() const noexcept;
-  std::optional<Cause> consult_habit(const Call& call, bool has_switched) noexcept;
+  std::optional<Cause> consult_record(const Call& call, bool has_switched) noexcept;
   void add_time(Instant until) noexcept;
   void put_on() noexcept;
   void take_off() noexcept;
-  void take_home(Signal& signal) noexcept;
+  void take_back(Signal& signal) noexcept;
 
   [[nodiscard]] std::byte* room(std::size_t offset) noexcept {
     return reinterpret_cast<std::byte*>(this) + offset;
@@ -97,7 +97,7 @@ class Resident final : public Guest {
   Fiber* carrier_ = nullptr;
   SavedContext carriers_base_ = nullptr;  // below which calls are served
   Call* call_ = nullptr;
-  Habit* habit_;
+  ThreadRecord* record_;
   const Frame* shown_ = &no_frame;  // to a debugger, beneath the sleeping kernel thread
   WorkerWatch* watch_ = nullptr;
   std::atomic<pid_t> worker_thread_{0};  // while its own code runs there
@@ -110,7 +110,7 @@ class Resident final : public Guest {
   // Handed over in a passage: where it goes on, after a call or else after a signal.
   SavedContext context_ = nullptr;
   ucontext_t* interrupted_ = nullptr;
-  siginfo_t trap_{};  // that was taken on a worker, and is to be handled at home
+  siginfo_t trap_{};  // that was taken on a worker, and is to be handled on its kernel thread
 
   Caller& caller_ = this_caller();
   Deferral deferral_;  // of a signal that found the kernel thread asleep
@@ -121,11 +121,11 @@ class Resident final : public Guest {
   std::atomic<unsigned> shares_{1};
 };
 
-// Has that thread come home before it runs more of its own code, since it is about to be sent a
-// signal or given other settings. A few others may come too.
+// Has that thread return to its kernel thread before it runs more of its own code, since it is
+// about to be sent a signal or given other settings. A few others may come too.
 void summon(pid_t thread) noexcept;
 
-// For the rest of a call that has come home.
-void finish_at_home(Call& call) noexcept;
+// For the rest of a call that has left its worker.
+void finish_on_kernel_thread(Call& call) noexcept;
 
 }  // namespace hearth::detail

@@ -16,24 +16,24 @@ struct Binding;
 template <class Value>
 using Bindings = std::shared_ptr<const Binding<Value>>;
 
-struct Heritage {
+struct Inheritance {
   Bindings<std::shared_ptr<const void>> values;  // of each Inherited
   Bindings<std::uint64_t> origins;   // for each pool, the call of its that this descends from
   Instant callers_deadline = never;  // of a blocking call; no fiber inherits it
 };
 
-// Gives the caller another heritage until the end of the block.
-class HeritageGuard {
+// Gives the caller another inheritance until the end of the block.
+class InheritanceGuard {
  public:
-  explicit HeritageGuard(Heritage heritage);
-  HeritageGuard(const HeritageGuard&) = delete;
-  HeritageGuard& operator=(const HeritageGuard&) = delete;
-  ~HeritageGuard();
+  explicit InheritanceGuard(Inheritance inheritance);
+  InheritanceGuard(const InheritanceGuard&) = delete;
+  InheritanceGuard& operator=(const InheritanceGuard&) = delete;
+  ~InheritanceGuard();
 
  private:
-  Heritage own_;
+  Inheritance own_;
   Context* context_;
-  const Heritage* outer_;
+  const Inheritance* outer_;
 };
 
 }  // namespace hearth::detail
