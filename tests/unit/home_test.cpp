@@ -19,7 +19,7 @@ struct HomeLearning : testing::Test {
   }
 
   // For 100 ms, with one visit in three on another worker than the one before.
-  Duration stake_after(Duration warm, Duration moved) {
+  Duration move_cost_after(Duration warm, Duration moved) {
     unsigned worker = 0;
     for (const Instant end = machine.host.time + 100ms; machine.host.time < end;) {
       const bool moves = dice.below(3) == 0;
@@ -34,23 +34,23 @@ struct HomeLearning : testing::Test {
   Dice dice;
 };
 
-TEST_F(HomeLearning, ItsStakeIsHowMuchLongerAVisitTakesAfterOneElsewhere) {
+TEST_F(HomeLearning, ItsMoveCostIsHowMuchLongerAVisitTakesAfterOneElsewhere) {
   EXPECT_TRUE(home.gathers()) << "at first";
-  EXPECT_EQ(std::chrono::round<std::chrono::microseconds>(stake_after(4us, 16us)), 12us);
+  EXPECT_EQ(std::chrono::round<std::chrono::microseconds>(move_cost_after(4us, 16us)), 12us);
   EXPECT_TRUE(home.gathers());
 }
 
 TEST_F(HomeLearning, FollowsItsDataWhenThatChanges) {
-  stake_after(200ns, 500ns);
+  move_cost_after(200ns, 500ns);
   EXPECT_FALSE(home.gathers()) << "it costs less to move than its visitors";
-  stake_after(4us, 16us);
+  move_cost_after(4us, 16us);
   EXPECT_TRUE(home.gathers());
-  stake_after(4us, 4us);
+  move_cost_after(4us, 4us);
   EXPECT_FALSE(home.gathers()) << "it is warm everywhere";
 }
 
 TEST_F(HomeLearning, StopsGatheringVisitsThatHaveGrownTinyThoughNoneMoves) {
-  stake_after(4us, 16us);
+  move_cost_after(4us, 16us);
   for (int i = 0; i < 400'000; ++i) visit(0, tuning::hop / tuning::dearest_move / 2);
   EXPECT_FALSE(home.gathers());
 }
