@@ -56,10 +56,10 @@ struct Policy {
   bool balance = true;      ///< Fibers move to even out a lasting imbalance.
   bool spin = true;         ///< An idle worker spins through a short wait before it parks.
   bool pack = true;         ///< A light load of short runs gathers on few workers.
-  bool follow = true;       ///< A connection's fiber prefers the cache where its packets arrive.
-  bool kinds = true;        ///< A new fiber starts with what its worker has learned of its kind.
-  bool homes = true;        ///< A visit to a Home goes to its data when that pays.
-  bool warm_first = true;   ///< A fiber that wakes again while it is warm goes ahead of cold ones.
+  bool follow = true;  ///< Beside a shared CPU, a connection's fiber goes where its packets arrive.
+  bool kinds = true;   ///< A new fiber starts with what its worker has learned of its kind.
+  bool homes = true;   ///< A visit to a Home goes to its data when that pays.
+  bool warm_first = true;  ///< A fiber that wakes again while it is warm goes ahead of cold ones.
 
   /// A bit for each of the finer rules that parse() has been told to switch off. Those are there to
   /// be measured, and may change with any version.

@@ -298,7 +298,7 @@ Stats Runtime::stats(unsigned worker) const {
 }
 
 BlockingStats Runtime::blocking_stats() const noexcept {
-  return (*scheduler_->config().blocking_pools)[detail::CallKind::users].stats();
+  return (*scheduler_->config().blocking_pools)[detail::PoolKind::users].stats();
 }
 
 std::string Runtime::prometheus_text() const {

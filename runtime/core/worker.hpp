@@ -173,7 +173,7 @@ class Worker : public Local<H> {
   // For the running fiber, at that wait for a connection's input.
   [[nodiscard]] bool may_follow_packets(unsigned wait) const noexcept {
     return wait % policy::follow_period(true) == 0 && policy().follow &&
-           wait % policy::follow_period(is_beside_contention()) == 0 &&
+           wait % policy::follow_period(is_near_a_shared_cpu()) == 0 &&
            policy().placement == Policy::Placement::nearest && !running()->pinned &&
            !running()->group;
   }
@@ -183,13 +183,13 @@ class Worker : public Local<H> {
     policy::PacketSource& source = running()->packet_source;
     if (std::exchange(source.worker, arrival) != arrival) source.looks = 0;
     if (source.looks < tuning::long_memory) ++source.looks;
-    const WorkerId to = policy::follow_packets(policy(), this->busy_view(), running()->record,
-                                               source, is_beside_contention());
-    if (to == no_worker || shared.remote(to).inactive.load() || shared.remote(to).is_stuck(now())) {
+    if (!is_near_a_shared_cpu() ||
+        !policy::follows_packets(this->busy_view(), running()->record, source) ||
+        shared.remote(arrival).inactive.load() || shared.remote(arrival).is_stuck(now())) {
       return no_worker;
     }
     this->count(Count::followed);
-    return to;
+    return arrival;
   }
 
   // --- An idle spell, for the idler ---
@@ -287,7 +287,7 @@ class Worker : public Local<H> {
   using Local<H>::enter, Local<H>::set_running;
 
   // Whether this worker shares its CPU, or the one at which the running fiber's packets arrive.
-  [[nodiscard]] bool is_beside_contention() const noexcept {
+  [[nodiscard]] bool is_near_a_shared_cpu() const noexcept {
     const WorkerId source = running()->packet_source.worker;
     return this->shares_cpu() ||
            (source != no_worker && now() < shared.remote(source).shares_cpu_until.get());

@@ -11,6 +11,10 @@ class Identity {
   virtual void take_off() noexcept = 0;
   virtual void put_on() noexcept = 0;
 
+  // Between these, which nest, no system call suspends the fiber.
+  virtual void begin_calls_in_place() noexcept = 0;
+  virtual void end_calls_in_place() noexcept = 0;
+
   // Has that thread itself do `work`, while the fiber waits.
   virtual void delegate(const std::function<void()>& work) noexcept = 0;
 

@@ -42,13 +42,13 @@ std::optional<pid_t> thread_of(clockid_t clock) noexcept {
 
 [[gnu::noinline]] int read_adjusted(clockid_t clock, timespec* time) noexcept {
   const std::optional<pid_t> thread = thread_of(clock);
-  Residence* residence = thread ? current_residence() : nullptr;
+  CallHandler* handler = thread ? current_call_handler() : nullptr;
   // A system call takes a thread that is on a worker to its own kernel thread.
-  const long failed = residence != nullptr ? ::syscall(SYS_clock_gettime, clock, time)
-                                           : libc_clock_gettime(clock, time);
+  const long failed = handler != nullptr ? ::syscall(SYS_clock_gettime, clock, time)
+                                         : libc_clock_gettime(clock, time);
   if (failed != 0) return -1;
   Duration more{};
-  if (residence != nullptr) more = residence->time_on_workers(thread.value_or(0));
+  if (handler != nullptr) more = handler->time_on_workers(thread.value_or(0));
   if (clock == CLOCK_MONOTONIC || clock == CLOCK_REALTIME) more = virtual_lead();
   *time = os::as_timespec(span_of(*time) + more);
   return 0;

@@ -22,7 +22,7 @@ namespace hearth::detail {
 namespace {
 
 // NOLINTBEGIN(cppcoreguidelines-avoid-non-const-global-variables): likewise
-constinit std::atomic<Residence*> the_residence{nullptr};
+constinit std::atomic<CallHandler*> the_call_handler{nullptr};
 constinit long own_process = 0;
 constinit const std::ptrdiff_t* rseq_offset = nullptr;
 // NOLINTEND(cppcoreguidelines-avoid-non-const-global-variables)
@@ -47,7 +47,7 @@ constinit const std::ptrdiff_t* rseq_offset = nullptr;
   forget_futexes_in_child();
   forget_files_in_child();
   unlock_actions_in_child();
-  if (Residence* residence = the_residence) residence->start_afresh_in_child();
+  if (CallHandler* handler = the_call_handler) handler->start_afresh_in_child();
   return false;
 }
 
@@ -96,8 +96,8 @@ void hearth_trap(Frame& frame) noexcept {
     call.verdict = oversee(call, os::never_give_up);
   } else if (Guest* guest = self.guest.load(std::memory_order_relaxed)) {
     guest->carry(call);
-  } else if (Residence* residence = the_residence.load(std::memory_order_acquire)) {
-    residence->on_call(call);
+  } else if (CallHandler* handler = the_call_handler.load(std::memory_order_acquire)) {
+    handler->on_call(call);
   } else {
     call.verdict = oversee(call, self.deferral.is_active);
   }
@@ -110,9 +110,9 @@ void hearth_trap(Frame& frame) noexcept {
   }
 }
 
-Residence* current_residence() noexcept { return the_residence; }
+CallHandler* current_call_handler() noexcept { return the_call_handler; }
 
-void set_residence(Residence& residence) noexcept { the_residence = &residence; }
+void set_call_handler(CallHandler& handler) noexcept { the_call_handler = &handler; }
 
 const std::optional<std::string>& catch_system_calls() {
   static const std::optional<std::string>& refusal = lasting<std::optional<std::string>>() =

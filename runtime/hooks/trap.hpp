@@ -11,7 +11,7 @@
 namespace hearth::detail {
 
 // What hearth::threads adds: it takes the program's threads to workers.
-class Residence {
+class CallHandler {
  public:
   // For each call that is not made on a worker. It gives the verdict, as a rule by oversee().
   virtual void on_call(Call& call) noexcept = 0;
@@ -23,14 +23,14 @@ class Residence {
   virtual void start_afresh_in_child() noexcept = 0;
 
  protected:
-  ~Residence() = default;
+  ~CallHandler() = default;
 };
 
 // Defined by hearth::threads. Called before the program starts a thread of its own.
 extern "C" [[gnu::weak]] void hearth_threads_prepare() noexcept;
 
-Residence* current_residence() noexcept;
-void set_residence(Residence& residence) noexcept;
+CallHandler* current_call_handler() noexcept;
+void set_call_handler(CallHandler& handler) noexcept;
 
 // Patches the process, at the first call. Gives the reason if that cannot be done, as it cannot
 // once there is a second thread.

@@ -182,6 +182,7 @@ class Census {
 
 std::vector<FiberInfo> take_census(Scheduler& scheduler) {
   using namespace std::chrono_literals;
+  const CallsInPlace in_place;
   Census census{scheduler};
   const auto on_each_worker = [&](void (Census::*step)(WorkerId)) {
     for (const WorkerId id : scheduler.shared.built_seats()) (census.*step)(id);

@@ -38,7 +38,7 @@ void make_room_for_many_descriptors() noexcept try {
     return os::grow_descriptor_table(many);
   const auto call = std::make_shared<ThreadPool::Call>();
   call->work = [] { os::grow_descriptor_table(many); };
-  static_cast<void>((*worker->scheduler().config().blocking_pools)[CallKind::file].submit(call));
+  static_cast<void>((*worker->scheduler().config().blocking_pools)[PoolKind::file].submit(call));
 } catch (...) {  // NOLINT(bugprone-empty-catch): the table then grows as it is needed
 }
 

@@ -32,7 +32,7 @@ template <class Call>
 IoResult off_the_worker(Call call) {
   IoResult result = -EINTR;
   while (result == -EINTR) {
-    const Result<void> ran = detail::run_in_pool(detail::CallKind::file, [&] { result = call(); });
+    const Result<void> ran = detail::run_in_pool(detail::PoolKind::file, [&] { result = call(); });
     if (!ran) return -ran.error().value();
   }
   return result;

@@ -132,7 +132,7 @@ IoResult wait_and_look(std::span<pollfd> descriptors, Instant until) noexcept {
 
 Result<std::size_t> ready_by(std::span<pollfd> descriptors, Instant until) {
   const GiveWayAfter fairness;
-  return size_of(await_ready(descriptors, until, Outlook::maybe_ready));
+  return size_of(await_ready(descriptors, until, ReadinessHint::maybe_ready));
 }
 
 Result<void> wait_for(int descriptor, short events) {
@@ -157,10 +157,10 @@ std::errc await_edge(std::span<const Interest> interests, Custody custody, Insta
       });
 }
 
-IoResult await_ready(std::span<pollfd> descriptors, Instant until, Outlook queue) noexcept {
+IoResult await_ready(std::span<pollfd> descriptors, Instant until, ReadinessHint hint) noexcept {
   if (const std::errc error = interruption(); error != no_error) return failure(error);
   const bool is_one = descriptors.size() == 1 && descriptors[0].fd >= 0;
-  bool has_looked = !is_one || queue == Outlook::maybe_ready;
+  bool has_looked = !is_one || hint == ReadinessHint::maybe_ready;
   IoResult ready = has_looked ? poll_now(descriptors) : 0;
   while (ready == 0 && !(std::exchange(has_looked, true) && current_time() >= until)) {
     ready = fiber_worker() != nullptr

@@ -29,10 +29,10 @@ struct Interest {
 std::errc await_edge(std::span<const Interest> interests, Custody custody, Instant until) noexcept;
 
 // Whether a first look is likely to find anything, as it is not just after a request was sent.
-enum class Outlook : bool { maybe_ready, not_ready };
+enum class ReadinessHint : bool { maybe_ready, not_ready };
 
 // As poll(): how many are ready, or 0 at `until`. It fails at the caller's deadline or
 // cancellation.
-IoResult await_ready(std::span<pollfd> descriptors, Instant until, Outlook queue) noexcept;
+IoResult await_ready(std::span<pollfd> descriptors, Instant until, ReadinessHint hint) noexcept;
 
 }  // namespace hearth::detail

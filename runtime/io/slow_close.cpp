@@ -58,7 +58,7 @@ void close_file(os::Fd file) noexcept try {
   const auto call = std::make_shared<ThreadPool::Call>();
   call->work = [own = std::make_shared<os::Fd>(std::move(file))] {};
   static_cast<void>(
-      (*fiber_worker()->scheduler().config().blocking_pools)[CallKind::file].submit(call));
+      (*fiber_worker()->scheduler().config().blocking_pools)[PoolKind::file].submit(call));
 } catch (...) {  // NOLINT(bugprone-empty-catch): it then closes here
 }
 

@@ -20,8 +20,10 @@ IoResult write_with_flags(int fd, std::span<const iovec> parts, int flags) noexc
 }
 
 IoResult write_and_consume_signal(int fd, std::span<const iovec> parts, int flags) noexcept {
-  const SigpipeGuard guard;
-  return write_with_flags(fd, parts, flags);
+  SigpipeGuard guard;
+  const IoResult result = write_with_flags(fd, parts, flags);
+  if (result != -EPIPE) guard.discard_nothing();
+  return result;
 }
 
 // A poller that sends for many fibers must not spend long on one.

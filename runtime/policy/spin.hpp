@@ -88,7 +88,7 @@ class Contention {
   Instant shared_until_;
   Duration parked_{};
   Duration cpu_time_{};
-  Duration shortfall_{};  // which grows beside two busy rivals, and shrinks beside one
+  Duration shortfall_{};  // which grows beside two busy threads, and shrinks beside one
 };
 
 // Whether that time is too near to park until then.

@@ -7,8 +7,8 @@
 // So each *cold start*, which is a run after a long wait in the queue, earns twice the time that it
 // lost to the cold cache, and the worker hands that time out as *allowances*. A fiber with an
 // allowance goes ahead of the queue until it has spent it. A cold start and its allowance together
-// take at most twice what a cold start takes in order of arrival, and so does a round of the queue,
-// apart from runs that are far longer than usual.
+// take at most twice what a cold start was last measured to take in order of arrival, and so does a
+// round of the queue, apart from runs that are far longer than usual.
 #pragma once
 
 #include <algorithm>
@@ -63,8 +63,9 @@ class Baseline {
   [[nodiscard]] Duration cold_start() const noexcept { return cold_start_; }
 
   // As a fiber starts cold. A round is over once it comes to one that was not waiting as it began.
+  // Short ones count together, or chance would pass for a change.
   void begin(Instant due, Instant now) noexcept {
-    if (due < round_began_ || starts_ == 0) return;
+    if (due < round_began_ || starts_ < tuning::long_memory) return;
     round_began_ = now;
     const Duration mean = std::exchange(total_, {}) / std::exchange(starts_, 0);
     if (is_being_measured()) cold_start_ = mean;

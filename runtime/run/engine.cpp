@@ -17,7 +17,7 @@ namespace hearth::detail {
 namespace {
 
 // Stands in until the first thread, so that the process reports however it ends.
-class ExitWatch final : public Residence {
+class ExitWatch final : public CallHandler {
  public:
   void on_call(Call& call) noexcept override {
     if (call.number() == SYS_exit_group) reports::at_exit();
@@ -61,7 +61,7 @@ void hearth_engine_watch() noexcept {
   if (const std::optional<std::string>& refusal = hd::catch_system_calls())
     return hd::reports::say_why_not(*refusal);
   static constinit hd::ExitWatch watch;
-  if (hd::current_residence() == nullptr) hd::set_residence(watch);
+  if (hd::current_call_handler() == nullptr) hd::set_call_handler(watch);
   hd::reports::prepare();
   hd::reports::speak_without_threads();
 }

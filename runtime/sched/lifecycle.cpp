@@ -240,7 +240,7 @@ Fiber& create_fiber(Scheduler& scheduler, Worker* worker, const SpawnOptions* op
   const std::size_t offset = (sizeof(Fiber) + recipe.alignment - 1) & ~(recipe.alignment - 1);
   const std::size_t bytes = offset + recipe.size;
   Fiber& fiber = worker != nullptr && worker->identity != nullptr
-                     ? with_workers_identity(allocate_fiber, worker, bytes, recipe.alignment)
+                     ? with_calls_in_place(allocate_fiber, worker, bytes, recipe.alignment)
                      : allocate_fiber(worker, bytes, recipe.alignment);
   fiber.scheduler = &scheduler;
   fiber.id = worker != nullptr && &worker->scheduler() == &scheduler ? worker->new_fiber_id()
@@ -271,7 +271,8 @@ Fiber& create_fiber_with_stack(Scheduler& scheduler, const JobRecipe& recipe) {
   try {
     if (Worker* worker = Worker::current();
         worker != nullptr && &worker->scheduler() == &scheduler) {
-      with_workers_identity([&] { worker->give_stack(fiber); });
+      const CallsInPlace in_place;
+      worker->give_stack(fiber);
     } else {
       fiber.stack = &scheduler.take_stack(fiber.stack_class);
     }
@@ -296,7 +297,7 @@ void launch(Fiber& fiber) noexcept {
   Worker* worker = Worker::current();  // building the job ran user code, which may have moved us
   if (worker != nullptr && &worker->scheduler() == fiber.scheduler) {
     const auto start = [](Worker* here, Fiber* child) { here->core.placer().start(*child); };
-    worker->identity != nullptr ? with_workers_identity(start, worker, &fiber)
+    worker->identity != nullptr ? with_calls_in_place(start, worker, &fiber)
                                 : start(worker, &fiber);
   } else {
     fiber.scheduler->place_from_outside(fiber);

@@ -149,12 +149,6 @@ void give_way() noexcept {
   if (Worker* worker = fiber_worker()) worker->give_way();
 }
 
-void without_switching(void (*step)(void*), void* argument) {
-  const Worker* worker = Worker::current();
-  worker != nullptr && worker->identity != nullptr ? with_workers_identity(step, argument)
-                                                   : step(argument);
-}
-
 void Waiter::arm() noexcept {
   context = &current_context();
   ticket = context->word.ticket();
@@ -224,8 +218,8 @@ void resume(Context& context) noexcept {
   auto& fiber = static_cast<Fiber&>(context);
   Worker* worker = Worker::current();
   if (worker != nullptr && &worker->scheduler() == fiber.scheduler) [[likely]] {
-    if (worker->identity != nullptr) return with_workers_identity(resume, std::ref(context));
-    worker->core.placer().wake(fiber);
+    const auto wake = [](Worker* here, Fiber* woken) { here->core.placer().wake(*woken); };
+    worker->identity != nullptr ? with_calls_in_place(wake, worker, &fiber) : wake(worker, &fiber);
   } else {
     fiber.scheduler->place_from_outside(fiber);
   }

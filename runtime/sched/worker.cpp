@@ -40,6 +40,17 @@ Worker::~Worker() {
 
 Worker** Worker::pointer_of_this_thread() noexcept { return &hearth_current_worker; }
 
+// The sanitizer's check of a virtual call would itself make system calls.
+__attribute__((no_sanitize("vptr"))) CallsInPlace::CallsInPlace() noexcept {
+  const Worker* worker = Worker::current();
+  worn_ = worker != nullptr ? worker->identity : nullptr;
+  if (worn_ != nullptr) worn_->begin_calls_in_place();
+}
+
+CallsInPlace::~CallsInPlace() {
+  if (worn_ != nullptr) worn_->end_calls_in_place();
+}
+
 // --- Switching ---
 
 // Takes a step that may switch, for a fiber that wears another thread's identity.

@@ -10,7 +10,6 @@
 #pragma once
 
 #include <cstdint>
-#include <exception>
 #include <functional>
 #include <utility>
 
@@ -137,9 +136,8 @@ class Worker {
   StackCache stacks_;
 };
 
-// For the length of a block, a fiber that wears another thread's identity has its worker's. Its
-// calls of libc then hold the worker, as any fiber's do. The scheduler needs that wherever it may
-// allocate, since an allocator other than glibc's waits for its locks as any library does.
+// For the length of a block that may switch, a fiber that wears another thread's identity has its
+// worker's, which other fibers expect.
 class WorkersIdentity {
  public:
   // The sanitizer's check of the virtual call would itself make system calls.
@@ -159,21 +157,12 @@ class WorkersIdentity {
   Identity* worn_;
 };
 
-// The same for one step, out of line, so that a hot path pays only for testing the identity. Each
-// identity counts its own exceptions, so none may cross from one to the other.
+// Takes one step under a CallsInPlace, out of line, so that a hot path pays only for testing the
+// identity.
 template <class Step, class... Arguments>
-[[gnu::cold, gnu::noinline]] decltype(auto) with_workers_identity(Step step,
-                                                                  Arguments... arguments) {
-  std::exception_ptr failure;
-  {
-    const WorkersIdentity own{Worker::current()};
-    try {
-      return std::invoke(step, arguments...);
-    } catch (...) {
-      failure = std::current_exception();
-    }
-  }
-  std::rethrow_exception(failure);
+[[gnu::cold, gnu::noinline]] decltype(auto) with_calls_in_place(Step step, Arguments... arguments) {
+  const CallsInPlace in_place;
+  return std::invoke(step, arguments...);
 }
 
 }  // namespace hearth::detail

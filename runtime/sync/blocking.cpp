@@ -62,7 +62,7 @@ Result<void> submit_and_wait(ThreadPool& pool, const std::shared_ptr<ThreadPool:
   return waited;
 }
 
-ThreadPool& pool_for(CallKind kind, const Worker& worker) noexcept {
+ThreadPool& pool_for(PoolKind kind, const Worker& worker) noexcept {
   return (*worker.scheduler().config().blocking_pools)[kind];
 }
 
@@ -71,12 +71,12 @@ ThreadPool& pool_for(CallKind kind, const Worker& worker) noexcept {
 Result<void> run_blocking(const std::function<void()>& work) {
   const Worker* worker = fiber_worker();
   if (worker == nullptr) return run_on_this_thread(work);
-  return run_users_call(pool_for(CallKind::users, *worker), work);
+  return run_users_call(pool_for(PoolKind::users, *worker), work);
 }
 
 void run_clean_up(std::function<void()> work) {
   const Shield shield;
-  static_cast<void>(run_in_pool(CallKind::clean_up, std::move(work)));
+  static_cast<void>(run_in_pool(PoolKind::clean_up, std::move(work)));
 }
 
 // The caller is suspended for as long as the call runs, so the call can stand in for it.
@@ -100,7 +100,7 @@ Result<void> run_users_call(ThreadPool& pool, const std::function<void()>& work)
   return ran;
 }
 
-Result<void> run_in_pool(CallKind kind, std::function<void()> work, bool abandonable) {
+Result<void> run_in_pool(PoolKind kind, std::function<void()> work, bool abandonable) {
   const Worker* worker = fiber_worker();
   if (worker == nullptr) return run_on_this_thread(work);
   const auto call = std::make_shared<ThreadPool::Call>();

@@ -13,6 +13,6 @@ Result<void> run_users_call(ThreadPool& pool, const std::function<void()>& work)
 
 // As run_blocking(), for hearth's own work, which inherits nothing. An abandonable call may still
 // be running when this returns an error, so it must own all that it uses.
-Result<void> run_in_pool(CallKind kind, std::function<void()> work, bool abandonable = false);
+Result<void> run_in_pool(PoolKind kind, std::function<void()> work, bool abandonable = false);
 
 }  // namespace hearth::detail

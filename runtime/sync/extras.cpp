@@ -61,8 +61,9 @@ std::string_view this_fiber::name() {
 void this_fiber::set_name(std::string_view name) {
   detail::Fiber& self = *detail::require_fiber("this_fiber::set_name()").running();
   detail::Extras& own = detail::extras_of(self);
+  const detail::CallsInPlace in_place;
   const std::lock_guard lock{self.lock};  // against a dump
-  detail::without_switching([&] { own.rename(name); });
+  own.rename(name);
 }
 
 }  // namespace hearth

@@ -140,6 +140,7 @@ Resumption::~Resumption() {
 // The task's lock keeps it from ending, and so keeps its runtime there.
 bool Resumption::after(Fiber* task, std::coroutine_handle<> coroutine) {
   if (task == nullptr) return false;
+  const CallsInPlace in_place;
   const std::lock_guard lock{task->lock};
   if (task->finished) return false;
   start_fiber(*task->scheduler, [task] { wait_for_end_of(*task); }, coroutine);

@@ -97,7 +97,7 @@ void leave_owner(ScopeState& scope) noexcept {
 void detail::start_child_at(ScopeState& scope, WorkerId worker, const SpawnOptions& options,
                             const JobRecipe& recipe) {
   Fiber& child = add_child(scope, false, options, recipe);
-  const WorkersIdentity own{Worker::current()};
+  const CallsInPlace in_place;
   Worker::current()->core.placer().start_at(worker, child);
 }
 

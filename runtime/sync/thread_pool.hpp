@@ -140,13 +140,13 @@ class ThreadPool : public std::enable_shared_from_this<ThreadPool> {
 };
 
 // Each kind of call has a pool, so that none waits behind another's.
-enum class CallKind : std::uint8_t { users, file, lookup, clean_up };
+enum class PoolKind : std::uint8_t { users, file, lookup, clean_up };
 
 class BlockingPools {
  public:
   BlockingPools(std::optional<unsigned> users_limit, const std::function<void()>& settle_thread);
 
-  ThreadPool& operator[](CallKind kind) const noexcept {
+  ThreadPool& operator[](PoolKind kind) const noexcept {
     return *pools_[static_cast<unsigned>(kind)];
   }
 

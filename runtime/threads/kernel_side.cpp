@@ -162,7 +162,7 @@ const char* objection_to(const Call& call) noexcept {
   }
 }
 
-class ThreadResidence final : public Residence {
+class FiberThreadHandler final : public CallHandler {
  public:
   void on_call(Call& call) noexcept override {
     goes_to_worker(call) ? this_caller().guest.load()->carry(call) : finish_on_kernel_thread(call);
@@ -180,7 +180,7 @@ class ThreadResidence final : public Residence {
 };
 
 // NOLINTNEXTLINE(cppcoreguidelines-avoid-non-const-global-variables): it has no state
-constinit ThreadResidence thread_residence;
+constinit FiberThreadHandler fiber_thread_handler;
 
 }  // namespace
 
@@ -227,10 +227,10 @@ extern "C" [[gnu::visibility("default")]] void hearth_threads_prepare() noexcept
     reports::prepare();
     const std::optional<std::string> refusal =
         sanitizers::has_asan() ? "it is built with AddressSanitizer" : catch_system_calls();
-    refusal ? reports::say_why_not(*refusal) : set_residence(thread_residence);
+    refusal ? reports::say_why_not(*refusal) : set_call_handler(fiber_thread_handler);
     return true;
   }();
-  if (current_residence() == nullptr) return;
+  if (current_call_handler() == nullptr) return;
   tallies::note_new_thread();
   keeper::start();
 }

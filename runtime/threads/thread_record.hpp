@@ -86,9 +86,10 @@ class ThreadRecord {
   std::int64_t spell_;
   std::int64_t calls_ = 0;
   std::int64_t switches_before_ = 0;
-  std::int64_t forgone_ = 0;     // by being on its kernel thread
-  std::int64_t lifes_gain_ = 0;  // had it all been on workers, but for its waits off them
-  std::int64_t earned_ = 0;      // in this stay
+  std::int64_t forgone_ = 0;  // by being on its kernel thread
+  std::int64_t lifes_gain_ =
+      0;                     // had it all been on workers, less the waits that it made elsewhere
+  std::int64_t earned_ = 0;  // in this stay
   int credit_ = passage_costs;
   bool is_due_;
 };

@@ -328,6 +328,26 @@ TEST_P(Boundary, AFiberIsNotSuspendedWhileItHoldsAChannelsLock) {
   });
 }
 
+struct NotesItsCopier {
+  NotesItsCopier() = default;
+  NotesItsCopier(const NotesItsCopier& other) : copiers{other.copiers} {
+    copiers.insert(own_handle());
+  }
+  NotesItsCopier& operator=(const NotesItsCopier&) = delete;
+
+  std::set<pthread_t> copiers;
+};
+
+TEST_P(Boundary, AChannelCopiesAValueUnderTheCallsOwnIdentity) {
+  run([] {
+    cooperative([] {
+      Channel<NotesItsCopier> channel{1};
+      channel.send({}).value();
+      EXPECT_EQ(channel.recv().value().copiers, std::set{own_handle()});
+    }).value();
+  });
+}
+
 TEST(BoundaryInVirtualTime, SleepsAndTimedWaitsTakeVirtualTime) {
   if (detail::sanitizers::has_tsan()) GTEST_SKIP();
   Runtime{{.virtual_time = VirtualTime{}}}.run([] {

@@ -6,32 +6,15 @@
 namespace hearth::test {
 namespace {
 
-// The fiber is on worker 0, and workers 2 and 3 are under the other LLC.
-struct Following : testing::Test {
-  WorkerId followed(unsigned arrival, bool shares_cpu) {
-    return follow_packets({}, machine, record, {w(arrival), 1}, shares_cpu);
-  }
-
-  Model machine{"l3:2 core:2 pu:1"};
-  FiberRecord record = trained({.sleep = 100us});
-};
-
-TEST_F(Following, OnASharedCpuGoesToTheVeryCpuWhileThatLeavesTheLoadsNear) {
+TEST(Following, GoesToItsPacketsCpuWhileThatLeavesTheLoadsNear) {
+  Model machine{"l3:1 core:2 pu:1"};
+  const FiberRecord on_worker_0 = trained({.sleep = 100us});
   machine[0].load = 4 * full_load;
   machine[1].load = 5 * full_load;
-  EXPECT_EQ(followed(1, true), w(1));
+  EXPECT_TRUE(follows_packets(machine, on_worker_0, {w(1), 1}));
+  EXPECT_FALSE(follows_packets(machine, on_worker_0, {w(0), 1})) << "it is there already";
   machine[0].load = full_load;
-  EXPECT_EQ(followed(1, true), no_worker);
-}
-
-TEST_F(Following, OtherwiseGoesOnlyToAnotherLlcThatHasRoom) {
-  machine.make_idle({1});
-  EXPECT_EQ(followed(1, false), no_worker) << "the same LLC";
-  EXPECT_EQ(followed(2, false), no_worker) << "nobody is idle there";
-  machine.make_idle({3});
-  EXPECT_EQ(followed(2, false), w(3));
-  machine[3].load = tuning::light_load;
-  EXPECT_EQ(followed(2, false), no_worker);
+  EXPECT_FALSE(follows_packets(machine, on_worker_0, {w(1), 1}));
 }
 
 // A fiber on worker 0 of two, as the core carries it out.

@@ -119,6 +119,7 @@ class ChannelCore {
 
   // Under the lock: ends the call if that needs no wait. It claims nobody if it returns false.
   bool complete(Sender& self, Wakeup& wakeup) {
+    [[maybe_unused]] const auto guard = guard_moves();
     if (closed_) return self.closed = true;
     if (Waiter* receiver = receivers_.notify_one(wakeup)) {
       hand_over(*self.value, *static_cast<Receiver*>(receiver));
@@ -137,6 +138,7 @@ class ChannelCore {
   }
 
   bool complete(Receiver& self, Wakeup& wakeup) {
+    [[maybe_unused]] const auto guard = guard_moves();
     if (buffered() != 0) {
       fetch(self);
       if (!senders_.empty() && buffered() < capacity_) refill(wakeup);
@@ -164,18 +166,22 @@ class ChannelCore {
   SpinLock lock;
 
  private:
+  // The value's own constructors and destructor run under the lock, and may allocate.
+  static auto guard_moves() noexcept {
+    constexpr bool is_plain = std::is_trivially_copyable_v<T> && !uses_parcels();
+    return std::conditional_t<is_plain, std::nullptr_t, CallsInPlace>{};
+  }
+
   [[nodiscard]] std::size_t buffered() const noexcept {
     return uses_parcels() ? parcels_.size() : ring_.size();
   }
 
   void wrap(T& value, Parcels& into) {
-    without_switching([&] {
-      if (!address_) {
-        address_ = std::make_shared<ReturnAddress>();
-        address_->core = this;
-      }
-      into.emplace_back(value, ++wrapped_, address_);
-    });
+    if (!address_) {
+      address_ = std::make_shared<ReturnAddress>();
+      address_->core = this;
+    }
+    into.emplace_back(value, ++wrapped_, address_);
   }
 
   void hand_over(T& value, Receiver& to) {

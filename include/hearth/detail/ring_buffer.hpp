@@ -1,5 +1,5 @@
 // A channel's buffer. It grows as it fills and shrinks as it drains, so a large capacity costs
-// nothing while it is not used. The channel's lock is held throughout.
+// nothing while it is not used.
 #pragma once
 
 #include <algorithm>
@@ -30,7 +30,7 @@ class RingBuffer {
   void push(T&& value) {
     static_assert(std::is_nothrow_move_constructible_v<T>);
     if (size_ == capacity_) [[unlikely]] {
-      without_switching([this] { resize(std::max<std::size_t>(2 * capacity_, 1)); });
+      resize(std::max<std::size_t>(2 * capacity_, 1));
     }
     std::construct_at(at(size_), std::move(value));
     ++size_;
@@ -57,11 +57,12 @@ class RingBuffer {
   }
 
   void shrink() noexcept try {
-    without_switching([this] { resize(std::max(always_kept, std::bit_ceil(2 * size_))); });
+    resize(std::max(always_kept, std::bit_ceil(2 * size_)));
   } catch (...) {  // NOLINT(bugprone-empty-catch): the next pop tries again
   }
 
   void resize(std::size_t capacity) {
+    const CallsInPlace in_place;  // the channel's lock is held
     RingBuffer other;
     other.slots_ = std::allocator<T>{}.allocate(capacity);
     other.capacity_ = capacity;

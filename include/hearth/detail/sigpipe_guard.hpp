@@ -18,19 +18,23 @@ class SigpipeGuard {
     sigset_t set;
     ::pthread_sigmask(SIG_BLOCK, &only_sigpipe_, &set);
     was_blocked_ = sigismember(&set, SIGPIPE) == 1;
-    was_pending_ = was_blocked_ && ::sigpending(&set) == 0 && sigismember(&set, SIGPIPE) == 1;
+    // One that was waiting already is the program's.
+    discards_ = !was_blocked_ || ::sigpending(&set) != 0 || sigismember(&set, SIGPIPE) != 1;
   }
   SigpipeGuard(const SigpipeGuard&) = delete;
   SigpipeGuard& operator=(const SigpipeGuard&) = delete;
   ~SigpipeGuard() {
-    if (const timespec at_once{}; !was_pending_) ::sigtimedwait(&only_sigpipe_, nullptr, &at_once);
+    if (const timespec at_once{}; discards_) ::sigtimedwait(&only_sigpipe_, nullptr, &at_once);
     if (!was_blocked_) ::pthread_sigmask(SIG_UNBLOCK, &only_sigpipe_, nullptr);
   }
+
+  // For a caller who knows that it has raised none. One from elsewhere is then delivered.
+  void discard_nothing() noexcept { discards_ = false; }
 
  private:
   sigset_t only_sigpipe_{};
   bool was_blocked_;
-  bool was_pending_;  // one that was waiting already is the program's
+  bool discards_;
 };
 
 }  // namespace hearth::detail

@@ -35,14 +35,20 @@ class SpinLock {
   Atomic<bool> has_sleepers_{false};
 };
 
-// Calls `step`, which may allocate, for the holder of a SpinLock. Inside cooperative(), an
-// allocator other than glibc's waits for its own locks as any library does, and would suspend the
-// fiber.
-void without_switching(void (*step)(void*), void* argument);
+class Identity;
 
-template <class Step>
-void without_switching(Step step) {
-  without_switching([](void* erased) { (*static_cast<Step*>(erased))(); }, &step);
-}
+// For a block that holds a SpinLock and may allocate, or that is in the middle of the scheduler.
+// Inside cooperative(), an allocator other than glibc's waits for its own locks as any library
+// does, and that would suspend the fiber. Here the caller's system calls hold its worker instead.
+class CallsInPlace {
+ public:
+  CallsInPlace() noexcept;
+  CallsInPlace(const CallsInPlace&) = delete;
+  CallsInPlace& operator=(const CallsInPlace&) = delete;
+  ~CallsInPlace();
+
+ private:
+  Identity* worn_ = nullptr;
+};
 
 }  // namespace hearth::detail

@@ -67,7 +67,7 @@ Addresses resolve(std::string_view text) {
     } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the answer says so
     }
   };
-  return detail::run_in_pool(detail::CallKind::lookup, work, true).and_then([&] {
+  return detail::run_in_pool(detail::PoolKind::lookup, work, true).and_then([&] {
     return std::move(*answer);
   });
 }

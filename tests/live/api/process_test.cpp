@@ -168,7 +168,7 @@ TEST(Forking, WhatAHandlerMakesInTheChildBelongsToTheChild) {
   const detail::os::ForkDetector made_here;
   const pid_t child = ::fork();
   if (child == 0)
-    std::_Exit(made_here.has_forked() && made_in_child && !made_in_child->is_left() ? 0 : 1);
+    std::_Exit(made_here.has_forked() && made_in_child && !made_in_child->has_forked() ? 0 : 1);
   int status = -1;
   ::waitpid(child, &status, 0);
   EXPECT_EQ(status, 0);

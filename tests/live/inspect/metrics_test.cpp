@@ -38,7 +38,7 @@ TEST(Metrics, AFamilyIsIntroducedOnceAndNamesakesAreSummed) {
 # TYPE hearth_apples_total counter
 hearth_apples_total{orchard="a\"b\\c\n\\x1b[31m<é>\\xff"} 1
 hearth_apples_total{orchard="north",kind="red"} 3000000
-# HELP hearth_ripeness How stealable.
+# HELP hearth_ripeness How ripe.
 # TYPE hearth_ripeness gauge
 hearth_ripeness 0.25
 )");

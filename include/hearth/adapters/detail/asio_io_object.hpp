@@ -144,12 +144,14 @@ AsioIoObject find_io_object(const Initiation& initiation, const Arguments&... ar
 class AsioObjectCall {
  public:
   explicit AsioObjectCall(AsioIoObject object) : object_{object} {
+    const CallsInPlace in_place;
     const std::lock_guard lock{calls().lock};
     entry_ = calls().is_aborted.emplace(object.address, false);
   }
   AsioObjectCall(const AsioObjectCall&) = delete;
   AsioObjectCall& operator=(const AsioObjectCall&) = delete;
   ~AsioObjectCall() {
+    const CallsInPlace in_place;
     const std::lock_guard lock{calls().lock};
     calls().is_aborted.erase(entry_);
   }
