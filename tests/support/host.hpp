@@ -25,13 +25,14 @@ struct PlainHost {
     [[nodiscard]] bool is_in_use() const { return on_poll != nullptr; }
     static bool may_have_work(Instant /*now*/) { return false; }
     bool poll(Effort /*effort*/, Instant /*now*/, Instant /*horizon*/) { return on_poll(); }
-    static bool exclude_others() { return true; }
+    [[nodiscard]] bool exclude_others() const { return on_park(), true; }
     void wait(Duration limit) const { on_wait(limit); }
     static bool finish_wait(Instant /*now*/) { return false; }
     static bool take_alarm() { return false; }
     void interrupt() const { on_interrupt(); }
 
     std::function<bool()> on_poll;
+    std::function<void()> on_park = [] {};  // after the last look, with the gate still open
     std::function<void(Duration)> on_wait;
     std::function<void()> on_interrupt = [] {};
   };

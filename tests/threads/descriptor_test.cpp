@@ -173,6 +173,43 @@ THREAD_TEST(Descriptors, OneThreadMayReadASocketWhileAnotherWaitsToWriteIt) {
   EXPECT_TRUE(received == sent);
 }
 
+THREAD_TEST(Descriptors, AResetThatCutsAWriteShortIsReportedByTheNextCall) {
+  Channel channel(Kind::tcp);
+  const std::string sent(16 << 20, 'w');
+  const Thread closer([&] {
+    until([&] { return unread(channel.in) > 0; });
+    linger();
+    channel.in.close();
+  });
+  settle();
+  const ssize_t count = send(channel.out, sent.data(), sent.size(), MSG_NOSIGNAL);
+  EXPECT_GT(count, 0);
+  EXPECT_LT(count, std::ssize(sent));
+  EXPECT_EQ(send(channel.out, "x", 1, MSG_NOSIGNAL), -1);
+  EXPECT_EQ(errno, ECONNRESET);
+}
+
+// The write stalls for 32 pauses or more, and may stall for 8 at a time.
+THREAD_TEST(Descriptors, AUnixSocketsSendTimeoutLimitsEachStallAndNotTheWholeWrite) {
+  constexpr int piece = 8192;
+  const std::string sent(34 * size_t{piece}, 'w');
+  const auto attempt = [&](std::chrono::microseconds pause) {
+    Channel channel(Kind::unix_stream);
+    const auto limit = 8 * pause;
+    must(set_option(channel.out, SO_SNDBUF, piece / 2));
+    must(set_option(channel.out, SO_SNDTIMEO, timeval{limit / 1s, (limit % 1s).count()}));
+    const Thread reader([&] {
+      std::array<char, piece> buffer{};
+      while (must(read(channel.in, buffer.data(), buffer.size())) != 0) nap(pause);
+    });
+    settle();
+    const ssize_t count = write(channel.out, sent.data(), sent.size());
+    channel.out.close();
+    return static_cast<int>(count);
+  };
+  EXPECT_EQ(outcome_once_in_time(static_cast<int>(sent.size()), attempt), sent.size());
+}
+
 THREAD_TEST(Descriptors, ManyAcceptorsServeEachClientOnceAndShutdownEndsThemAll) {
   const Fd listener = listening_socket(Kind::tcp);
   const Crowd acceptors(8, [&](int) {

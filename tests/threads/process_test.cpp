@@ -4,6 +4,7 @@
 #include <sys/wait.h>
 
 #include <filesystem>
+#include <fstream>
 
 #include "fixture.hpp"
 
@@ -221,6 +222,24 @@ THREAD_TEST(Ending, AProcessOutlivesItsMainThreadAndEndsWithItsLast) {
 
 THREAD_TEST(Ending, ExitHandlersMayTakeASignalAfterTheLastThreadHasEnded) {
   EXPECT_EQ(output_when_main_ends_first(raise_at_exit), "last!");
+}
+
+// Pools and heaps may grow in some rounds, but a leak shows in all of them.
+TEST(Ending, ThreadsGiveTheirAddressSpaceBack) {
+  const auto bytes_mapped = [] {
+    long pages = 0;
+    std::ifstream("/proc/self/statm") >> pages;
+    return pages * getpagesize();
+  };
+  constexpr long crowd = 100;
+  constexpr long tolerated = crowd * 4096;
+  long growth = tolerated;
+  for (int round = 0; round < 20 && growth >= tolerated; ++round) {
+    const long before = bytes_mapped();
+    for (long started = 0; started < crowd; ++started) on_thread(settle);
+    growth = bytes_mapped() - before;
+  }
+  EXPECT_LT(growth, tolerated);
 }
 
 THREAD_TEST(Ending, DetachedThreadsLeaveTheProcess) {

@@ -380,6 +380,26 @@ int descend(int above) {
   return depth < 0 ? 0 : descend(depth) + depth;
 }
 
+THREAD_TEST(AlternateStacks, StayWithAThreadThatIsInterruptedAsItComputes) {
+  const AlternateStack stack;
+  std::atomic<bool> computes;
+  std::atomic<bool> used;
+  std::atomic<bool> handled;
+  const auto look = [&](auto&) {
+    used = stack.in_use();
+    handled = true;
+  };
+  const Handler handler(SIGUSR1, look, SA_ONSTACK);
+  const Thread sender([&, target = pthread_self()] {
+    await(computes);
+    pthread_kill(target, SIGUSR1);
+  });
+  settle();
+  computes = true;
+  spin_until(handled);
+  EXPECT_TRUE(used);
+}
+
 THREAD_TEST(AlternateStacks, LetAThreadSurviveAnOverflow) {
   const AlternateStack stack;
   sigjmp_buf escape;

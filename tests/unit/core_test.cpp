@@ -157,6 +157,45 @@ TEST(Thief, TakesAFiberWhenItsPatienceEndsAndSaysWhenThatWillBe) {
   EXPECT_EQ(machine[1].pick_when_idle(), &queued);
 }
 
+TEST(Thief, TakesEvenAPatientFiberFromAWorkerThatIsStuck) {
+  PlainMachine machine{two_cores};
+  machine.run_new_fiber(0);
+  PlainFiber& queued = machine.new_fiber();
+  machine[0].list.push(queued, 2 * tuning::stuck_after);
+  EXPECT_FALSE(machine[1].thief().look_at(w(0)));
+  machine.host.time += tuning::stuck_after;
+  machine[1].clock.read();
+  EXPECT_TRUE(machine[1].thief().look_at(w(0)));
+  EXPECT_EQ(machine[1].pick_when_idle(), &queued);
+}
+
+TEST(Thief, SendsBackAPinnedFiberThatSharesAnInboxWithARipeOne) {
+  PlainMachine machine{two_cores};
+  machine.run_new_fiber(0);
+  PlainFiber& pinned = machine.new_fiber();
+  pinned.pinned = true;
+  PlainFiber& ripe = machine.new_fiber();
+  for (PlainFiber* fiber : {&pinned, &ripe}) machine.shared.send(w(0), *fiber, {});
+  EXPECT_TRUE(machine[1].thief().look_at(w(0)));
+  EXPECT_EQ(machine[1].list.pop(), &ripe);
+  EXPECT_EQ(machine[1].list.pop(), nullptr);
+  EXPECT_FALSE(machine[0].remote.inbox.empty());
+}
+
+TEST(Thief, ThatIsReservedCallsAnUnreservedWorkerInItsPlace) {
+  PlainMachine machine{"l3:1 core:3 pu:1"};
+  machine.run_new_fiber(0);
+  machine.run_new_fiber(1).record = trained({.sleep = 400us});
+  ASSERT_EQ(machine[1].block(), nullptr);
+  for (const unsigned idle : {1U, 2U}) {
+    machine[idle].begin_idling();
+    machine.shared.idle_set.add(machine[idle].seat);
+  }
+  machine[0].list.push(machine.new_fiber(), {});
+  EXPECT_FALSE(machine[1].thief().look_at(w(0)));
+  EXPECT_EQ(machine[2].remote.victim.load(), w(0));
+}
+
 TEST(Search, WithdrawsTheReservationOfAParkedWorkerOnceItsWindowIsOver) {
   PlainMachine machine{"l3:1 core:3 pu:1"};
   machine.run_new_fiber(1).record = trained({.sleep = 100us});
@@ -242,6 +281,32 @@ TEST(Idler, SearchesOnlyIfFewOthersAreAndOtherwiseParksAsAWatcher) {
       ASSERT_TRUE(machine.shared.idle_set.begin_search(machine[static_cast<unsigned>(i)].seat, 8));
     }
     EXPECT_EQ(parks_beside_work(machine, 7), searching == tuning::searchers_per_shard);
+  }
+}
+
+TEST(Idler, GivesUpItsPlaceAsASearcherWhileItIsParked) {
+  PlainMachine machine{two_cores};
+  bool has_room = false;
+  machine[1].remote.poller->on_wait = [&](Duration /*limit*/) {
+    has_room = machine.shared.idle_set.begin_search(machine[0].seat, 1);
+    machine.shared.stop();
+  };
+  core::Idler{machine[1]}.wait_for_work();
+  EXPECT_TRUE(has_room);
+}
+
+TEST(Idler, SleepsThroughNeitherAFiberNorACallThatComesJustBeforeItParks) {
+  for (const bool is_call : {false, true}) {
+    PlainMachine machine{two_cores};
+    machine.run_new_fiber(0);
+    PlainFiber& fiber = machine.new_fiber();
+    machine[1].remote.poller->on_park = [&] {
+      if (!is_call) return machine.shared.send(w(1), fiber, {});
+      machine[0].list.push(fiber, {});
+      machine.shared.call_thief(w(1), w(0));
+    };
+    machine[1].remote.poller->on_wait = [&](Duration /*limit*/) { ADD_FAILURE() << is_call; };
+    EXPECT_EQ(core::Idler{machine[1]}.wait_for_work(), &fiber) << is_call;
   }
 }
 

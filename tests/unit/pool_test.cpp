@@ -5,6 +5,8 @@
 #include <deque>
 #include <set>
 
+#include "fiber/stack_pool.hpp"
+
 namespace hearth::detail {
 namespace {
 
@@ -75,6 +77,20 @@ TEST_F(Pools, OnlyWhatLayUnusedForAWholePeriodIsRetired) {
   EXPECT_EQ(trim(), 3 * batch);
   EXPECT_EQ(trim(), 2 * batch);
   EXPECT_FALSE(depot.is_stocked());
+}
+
+TEST(StackPools, UseATrimmedStackAgainBeforeTheyMakeAnother) {
+  StackPool pool;
+  StackFactory factory;
+  StackCache cache{pool, factory};
+  // Slabs grow, so the last of these shares its slab with some that stay in use.
+  Stack* last = nullptr;
+  for (int i = 0; i < 8; ++i) last = &cache.acquire(StackClass{});
+  cache.release(*last);
+  cache.give_all_back();
+  while (pool.trim([] {})) {
+  }
+  EXPECT_EQ(&cache.acquire(StackClass{}), last);
 }
 
 }  // namespace

@@ -150,6 +150,13 @@ TEST_F(GroupPreference, PassesOnlyToAChallengerWithTwiceTheRunTime) {
   EXPECT_EQ(run_for(100, 1ms, 2100us), LlcId{1});
 }
 
+TEST_F(GroupPreference, PassesToAnyChallengerThatIsAheadOnceTheGroupHasIdled) {
+  run_for(20, 1ms, 0ms);
+  ASSERT_EQ(run_for(100, 1ms, 1500us), LlcId{0});
+  model.time += tuning::group_idle;
+  EXPECT_EQ(run_for(1, 1ms, 1500us), LlcId{1});
+}
+
 TEST_F(GroupPreference, LapsesWhenTheLlcIsOverHalfBusy) {
   for (unsigned worker = 0; worker < 4; ++worker) model[worker].load = 3 * full_load;
   EXPECT_EQ(run_for(5, 1ms, 0ms), LlcId{0});

@@ -209,5 +209,64 @@ TEST(WarmFirst, HardlyLengthensARoundWhenAColdStartIsCheap) {
             CrowdedWorker{in_order_of_arrival(crowd)}.longest_wait * 11 / 10);
 }
 
+// Rounds of a queue whose fibers start cold, and then spend all that they are allowed.
+class RoundsOfTheQueue : public testing::Test {
+ protected:
+  static constexpr int fibers = 8;
+
+  // Returns how long they took.
+  Duration run(int rounds, Duration cold_run) {
+    constexpr Duration warm_run = 10us;
+    const Instant began = now_;
+    for (int round = 0; round < rounds; ++round) {
+      const Instant due = now_ - 1ns;
+      for (int fiber = 0; fiber < fibers; ++fiber) {
+        Allowance allowance;
+        starts_.begin(allowance, due, now_);
+        starts_.end(cold_run, allowance);
+        for (now_ += cold_run; allowance.is_left(); now_ += warm_run)
+          starts_.spend(warm_run, allowance);
+      }
+    }
+    return now_ - began;
+  }
+
+  bool keep_the_order_of_arrival(int rounds, Duration cold_run) {
+    return run(rounds, cold_run) == rounds * fibers * cold_run;
+  }
+
+ private:
+  ColdStarts starts_;
+  Instant now_ = start;
+};
+
+TEST_F(RoundsOfTheQueue, KeepTheOrderOfArrivalAtFirstAndAgainNowAndThen) {
+  EXPECT_TRUE(keep_the_order_of_arrival(tuning::baseline_rounds - 1, 60us));
+  run(5, 60us);
+  int in_order = 0;
+  for (int round = 0; round < tuning::baseline_rounds + tuning::long_memory; ++round)
+    in_order += keep_the_order_of_arrival(1, 60us) ? 1 : 0;
+  EXPECT_GE(in_order, tuning::baseline_rounds - 1);
+  EXPECT_LE(in_order, tuning::baseline_rounds);
+}
+
+TEST_F(RoundsOfTheQueue, ReturnToTheOrderOfArrivalWhenColdStartsDoubleOrHalve) {
+  run(10, 60us);
+  for (const Duration cold_run : {150us, 60us}) {
+    run(2, cold_run);  // one shows the change, and one hands out what was earned before
+    EXPECT_TRUE(keep_the_order_of_arrival(tuning::baseline_rounds - 1, cold_run))
+        << cold_run.count();
+    run(5, cold_run);
+    EXPECT_FALSE(keep_the_order_of_arrival(1, cold_run)) << cold_run.count();
+  }
+}
+
+TEST_F(RoundsOfTheQueue, TakeAtMostTwiceAsLongAsInOrderOfArrivalThoughColdStartsGrowDearer) {
+  const Duration in_order = run(1, 60us);
+  run(9, 60us);
+  run(10, 110us);
+  EXPECT_LE(run(10, 110us) / 10, 2 * in_order * 101 / 100);
+}
+
 }  // namespace
 }  // namespace hearth::test

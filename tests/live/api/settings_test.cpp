@@ -1,3 +1,5 @@
+#include "api/settings.hpp"
+
 #include <gmock/gmock.h>
 #include <sched.h>
 
@@ -69,6 +71,13 @@ TEST(Settings, ABadVariableIsNamedWithItsValueAndTheChoices) {
     const Variable variable{name, value};
     EXPECT_THAT(refusal(), AllOf(HasSubstr(name), HasSubstr(value), HasSubstr(choices)));
   }
+}
+
+TEST(Settings, ACheckedRunHasAStallLimitOfASecondUnlessItIsGivenOne) {
+  Options options{.checked = true};
+  EXPECT_EQ(detail::settings_from(options).stall_limit, 1s);
+  options.stall_limit = 5ms;
+  EXPECT_EQ(detail::settings_from(options).stall_limit, 5ms);
 }
 
 TEST(Settings, ABadOptionIsNamed) {

@@ -108,6 +108,27 @@ TEST_P(Accepting, ARequestThatCameBeforeShutdownIsAnswered) {
   }
 }
 
+// The server's caller ranks with its accept loop and has no cause to give way, so that loop is
+// cancelled before it has run.
+TEST_P(Accepting, RequestsThatAreStillInTheBacklogAtShutdownAreAnswered) {
+  TcpListener listener = TcpListener::bind("127.0.0.1:0").value();
+  std::array<TcpStream, 3> clients;
+  for (TcpStream& client : clients) {
+    client = TcpStream::connect(listener.local_address()).value();
+    client.write_all(bytes("?")).value();
+  }
+  Frozen frozen{options()};
+  Server server{{.grace = forever}};
+  server.shutdown();
+  auto serving = frozen->spawn({.priority = Priority::high}, [&] {
+    return server.serve(listener, [](TcpStream stream) {
+      stream.write_all(bytes(read_text(stream).value() + "!"));
+    });
+  });
+  EXPECT_TRUE(serving.join());
+  for (TcpStream& client : clients) EXPECT_EQ(read_text(client), "?!");
+}
+
 TEST_P(Accepting, ShutdownReachesAHandlerThatWaitsInATaskOrInsideAnotherServersCall) {
   for (const bool nests : {false, true}) {
     Server server;

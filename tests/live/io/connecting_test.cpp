@@ -1,7 +1,9 @@
 // Making TCP connections, and their settings.
 #include <netinet/tcp.h>
+#include <sys/syscall.h>
 
 #include "io/socket/connect.hpp"
+#include "support/impersonate.hpp"
 #include "support/live.hpp"
 #include "support/sockets.hpp"
 
@@ -33,6 +35,20 @@ TEST_P(Connecting, PassesOverAddressesThatAreSilentOrRefuse) {
   const auto reached = [&] { return detail::connect_to_any(addresses).value().peer; };
   EXPECT_EQ(run(reached), live.local_address());
   EXPECT_EQ(reached(), live.local_address()) << "on a plain thread";
+}
+
+using ConnectingWithoutIpv6 = OnTheRealKernel;
+
+TEST_F(ConnectingWithoutIpv6, PassesOverAnAddressOfThatFamily) {
+  in_own_process([] {
+    forbid(SYS_socket, EAFNOSUPPORT, ArgumentIs{0, AF_INET6});
+    const TcpListener live = TcpListener::bind("127.0.0.1:0").value();
+    const Address ipv4 = live.local_address();
+    const Address ipv6 = Address::parse("[::1]:" + std::to_string(ipv4.port())).value();
+    EXPECT_EQ(detail::connect_to_any(std::array{ipv6, ipv6}).error(),
+              std::errc::address_family_not_supported);
+    EXPECT_EQ(detail::connect_to_any(std::array{ipv6, ipv4}).value().peer, ipv4);
+  });
 }
 
 TEST_P(Connecting, ReportsWhyNoAddressAnswered) {

@@ -254,10 +254,13 @@ TEST_P(Serving, ADeadlineStopsAUnixServerWhileClientsArrive) {
   EXPECT_TRUE(serving.join());
 }
 
-TEST_P(Serving, RecoversWhenDescriptorsRunOut) {
+TEST_P(Serving, ReportsOnceAndRecoversEachTimeThatDescriptorsRunOut) {
   if (sanitized()) GTEST_SKIP() << "the sanitizers need descriptors of their own";
   std::atomic<int> reports = 0;
-  Server server{{.grace = 0s, .on_error = [&](const std::exception_ptr& /*error*/) { ++reports; }}};
+  // With one place, a failed accept that kept it would be the last.
+  Server server{{.max_connections = 1,
+                 .grace = 0s,
+                 .on_error = [&](const std::exception_ptr& /*error*/) { ++reports; }}};
   TcpStream client = connect();
   rlimit usual{};
   ::getrlimit(RLIMIT_NOFILE, &usual);
@@ -269,6 +272,14 @@ TEST_P(Serving, RecoversWhenDescriptorsRunOut) {
   ::setrlimit(RLIMIT_NOFILE, &usual);
   EXPECT_EQ(call(client, "at last"), "at last");
   EXPECT_EQ(reports, 1);
+
+  TcpStream next = connect();
+  ::setrlimit(RLIMIT_NOFILE, &none);
+  client.close();
+  hold_until([&] { return reports > 1; });
+  ::setrlimit(RLIMIT_NOFILE, &usual);
+  EXPECT_EQ(call(next, "again"), "again");
+  EXPECT_EQ(reports, 2);
 }
 
 HEARTH_SUITE(Signalling, 1U, 2U, 8U);

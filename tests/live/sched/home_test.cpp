@@ -120,6 +120,28 @@ TEST(Homes, SpreadOverTheWorkersAndDrawFibersFromAnywhere) {
   EXPECT_GT(runtime->stats().went_home, 0U);
 }
 
+TEST(Homes, DrawBackAVisitorThatWakesAfterItHasVisitedAnother) {
+  Frozen runtime{three_cores()};
+  const Home outer;
+  const Home inner;
+  Event woken;
+  std::atomic<bool> has_left = false;
+  auto visitor = runtime->spawn([&] {
+    outer.visit([&] {
+      const unsigned its = this_fiber::worker();
+      EXPECT_NE(inner.visit(this_fiber::worker), its);
+      has_left = true;
+      woken.wait().value();
+      EXPECT_EQ(this_fiber::worker(), its);
+    });
+  });
+  hold_until(has_left);
+  for (const unsigned worker : {0U, 1U, 2U})
+    hold_until([&] { return runtime.remote(worker).gate.is_parked(); });
+  woken.set();
+  visitor.join();
+}
+
 TEST(Homes, AreIgnoredWhenSwitchedOff) {
   Frozen runtime{three_cores({.homes = false})};
   places_of(runtime, std::array<Home, 3>{});

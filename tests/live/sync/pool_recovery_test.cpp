@@ -80,6 +80,36 @@ TEST_F(PoolRecovery, AConnectionIsNotLentAgainAfterAnyWaitWasCutShort) {
   });
 }
 
+TEST_F(PoolRecovery, AConnectionIsNotLentAgainAfterATaskWasCutShortWhetherJoinedOrDropped) {
+  runtime.run([&] {
+    Pool pool = make_pool({});
+    EXPECT_TRUE(pool.use([](int) { return spawn(miss_a_reply).join(), Result<void>{}; }));
+    EXPECT_EQ(pool.stats().discarded, 1U);
+    EXPECT_TRUE(pool.use([](int) {
+      const Task<void> dropped = spawn([] { EXPECT_FALSE(Event{}.wait()); });
+      return sleep_for(1ms);
+    }));
+    EXPECT_EQ(pool.stats().discarded, 2U);
+  });
+}
+
+TEST_F(PoolRecovery, ARoutineWaitCostsItsConnectionOnlyIfADeadlineEndsIt) {
+  runtime.run([&] {
+    Pool pool = make_pool({});
+    const auto discarded_after = [&](std::chrono::milliseconds wait) {
+      EXPECT_TRUE(pool.use([&](int) {
+        const Deadline limit{10ms};
+        const detail::RoutineTimeouts routine;
+        EXPECT_FALSE(Event{}.wait_for(wait));
+        return Result<void>{};
+      }));
+      return pool.stats().discarded;
+    };
+    EXPECT_EQ(discarded_after(1ms), 0U);
+    EXPECT_EQ(discarded_after(1s), 1U);
+  });
+}
+
 TEST_F(PoolRecovery, ACheckThatWasCutShortHasFailed) {
   runtime.run([&] {
     Pool pool = make_pool({}, [](int) { return miss_a_reply(), true; });

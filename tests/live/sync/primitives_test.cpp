@@ -141,6 +141,12 @@ TEST_P(Sync, ASemaphoreServesWaitersInOrderAheadOfNewcomers) {
   });
 }
 
+TEST(Semaphores, KeepTheirPermitsWhenGivenMoreThanTheyCanCount) {
+  Semaphore semaphore{unbounded};
+  semaphore.release();
+  EXPECT_TRUE(semaphore.try_acquire());
+}
+
 TEST_P(Sync, ASharedMutexSharesAmongReadersAndStarvesNoWriter) {
   SharedMutex mutex;
   std::array<int, 2> pair{};

@@ -304,6 +304,17 @@ TEST_P(Scopes, ChildrenInheritTheDeadline) {
   EXPECT_EQ(seen, std::errc::timed_out);
 }
 
+TEST_P(Scopes, ChildrenInheritTheScopesDeadlineThoughTheirSpawnerHasNone) {
+  std::error_code seen;
+  run([&] {
+    const Deadline limit{1ms};
+    Scope scope;
+    spawn([&] { scope.spawn([&] { seen = this_fiber::sleep_for(forever).error(); }); }).join();
+    scope.join();
+  });
+  EXPECT_EQ(seen, std::errc::timed_out);
+}
+
 TEST_P(Scopes, AChildMaySpawnSiblingsButNotJoin) {
   std::string message;
   run([&] {
