@@ -169,15 +169,15 @@ TEST(Thief, TakesEvenAPatientFiberFromAWorkerThatIsStuck) {
   EXPECT_EQ(machine[1].pick_when_idle(), &queued);
 }
 
-TEST(Thief, SendsBackAPinnedFiberThatSharesAnInboxWithARipeOne) {
+TEST(Thief, SendsBackAPinnedFiberThatSharesAnInboxWithAStealableOne) {
   PlainMachine machine{two_cores};
   machine.run_new_fiber(0);
   PlainFiber& pinned = machine.new_fiber();
   pinned.pinned = true;
-  PlainFiber& ripe = machine.new_fiber();
-  for (PlainFiber* fiber : {&pinned, &ripe}) machine.shared.send(w(0), *fiber, {});
+  PlainFiber& stealable = machine.new_fiber();
+  for (PlainFiber* fiber : {&pinned, &stealable}) machine.shared.send(w(0), *fiber, {});
   EXPECT_TRUE(machine[1].thief().look_at(w(0)));
-  EXPECT_EQ(machine[1].list.pop(), &ripe);
+  EXPECT_EQ(machine[1].list.pop(), &stealable);
   EXPECT_EQ(machine[1].list.pop(), nullptr);
   EXPECT_FALSE(machine[0].remote.inbox.empty());
 }

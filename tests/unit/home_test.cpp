@@ -55,11 +55,11 @@ TEST_F(HomeLearning, StopsGatheringVisitsThatHaveGrownTinyThoughNoneMoves) {
   EXPECT_FALSE(home.gathers());
 }
 
-TEST_F(HomeLearning, KeepsNoStakeFromTheDataThatItStoodForBefore) {
-  stake_after(4us, 16us);
+TEST_F(HomeLearning, KeepsNoMoveCostFromTheDataThatItStoodForBefore) {
+  move_cost_after(4us, 16us);
   home.forget();
   for (int i = 0; i < 10'000; ++i) visit(0, 4us);
-  EXPECT_EQ(home.stake.get(), 0ns);
+  EXPECT_EQ(home.move_cost.get(), 0ns);
 }
 
 TEST_F(HomeLearning, FollowsAThiefOnlyFromAMuchBusierWorker) {

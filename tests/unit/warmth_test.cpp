@@ -212,7 +212,7 @@ TEST(WarmFirst, HardlyLengthensARoundWhenAColdStartIsCheap) {
 // Rounds of a queue whose fibers start cold, and then spend all that they are allowed.
 class RoundsOfTheQueue : public testing::Test {
  protected:
-  static constexpr int fibers = 8;
+  int fibers = tuning::long_memory;
 
   // Returns how long they took.
   Duration run(int rounds, Duration cold_run) {
@@ -259,6 +259,14 @@ TEST_F(RoundsOfTheQueue, ReturnToTheOrderOfArrivalWhenColdStartsDoubleOrHalve) {
     run(5, cold_run);
     EXPECT_FALSE(keep_the_order_of_arrival(1, cold_run)) << cold_run.count();
   }
+}
+
+TEST_F(RoundsOfTheQueue, CountTogetherIfShortSoThatChanceIsNoChange) {
+  fibers = 2;
+  int in_order = 0;
+  for (int round = 0; round < 1000; ++round)
+    in_order += keep_the_order_of_arrival(1, round % 2 == 0 ? 40us : 100us) ? 1 : 0;
+  EXPECT_LT(in_order, 200);
 }
 
 TEST_F(RoundsOfTheQueue, TakeAtMostTwiceAsLongAsInOrderOfArrivalThoughColdStartsGrowDearer) {
