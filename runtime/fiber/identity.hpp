@@ -7,7 +7,7 @@ namespace hearth::detail {
 
 class Identity {
  public:
-  // For the fiber. The scheduler needs its worker's own identity, and other fibers expect it.
+  // For the fiber. It takes the identity off before it switches, since others expect the worker's.
   virtual void take_off() noexcept = 0;
   virtual void put_on() noexcept = 0;
 
@@ -15,7 +15,8 @@ class Identity {
   virtual void begin_calls_in_place() noexcept = 0;
   virtual void end_calls_in_place() noexcept = 0;
 
-  // Has that thread itself do `work`, while the fiber waits.
+  // Has that thread itself do `work`, while the fiber waits. If calls are being made in place,
+  // the fiber does the work instead.
   virtual void delegate(const std::function<void()>& work) noexcept = 0;
 
  protected:

@@ -55,6 +55,19 @@ struct Caller {
     runs_beside,  // in the same memory and with the same thread pointer, as a leak checker's does
   };
 
+  // Between these, its system calls are made in place. A signal that was put off is handled after.
+  void enter() noexcept {
+    ++depth;
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+  }
+
+  void leave() noexcept {
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+    --depth;
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+    if (depth == 0 && deferral.is_active) deferral.end();
+  }
+
   std::uint32_t depth = 0;  // of calls that are in hearth's hands; assembly reads the first two
   Deferral deferral;
   std::atomic<Guest*> guest{nullptr};  // null on its kernel thread
@@ -74,18 +87,14 @@ Caller& this_caller() noexcept;
 class QuietLock {
  public:
   explicit QuietLock(SpinLock& lock) noexcept : lock_{lock} {
-    ++caller_.depth;
-    std::atomic_signal_fence(std::memory_order_seq_cst);
+    caller_.enter();
     lock_.lock();
   }
   QuietLock(const QuietLock&) = delete;
   QuietLock& operator=(const QuietLock&) = delete;
   ~QuietLock() {
     lock_.unlock();
-    std::atomic_signal_fence(std::memory_order_seq_cst);
-    --caller_.depth;
-    std::atomic_signal_fence(std::memory_order_seq_cst);
-    if (caller_.depth == 0 && caller_.deferral.is_active) caller_.deferral.end();
+    caller_.leave();
   }
 
  private:

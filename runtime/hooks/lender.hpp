@@ -29,8 +29,8 @@ class Lender final : public Identity,
 
   void take_off() noexcept override;
   void put_on() noexcept override;
-  void begin_calls_in_place() noexcept override { ++caller_.depth; }
-  void end_calls_in_place() noexcept override { --caller_.depth; }
+  void begin_calls_in_place() noexcept override { caller_.enter(); }
+  void end_calls_in_place() noexcept override { caller_.leave(); }
   void delegate(const std::function<void()>& work) noexcept override;
 
   void carry(Call& call) noexcept override;

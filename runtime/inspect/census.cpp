@@ -182,8 +182,8 @@ class Census {
 
 std::vector<FiberInfo> take_census(Scheduler& scheduler) {
   using namespace std::chrono_literals;
-  const CallsInPlace in_place;
   Census census{scheduler};
+  const CallsInPlace in_place;  // not before, since a suspended fiber may be inspecting
   const auto on_each_worker = [&](void (Census::*step)(WorkerId)) {
     for (const WorkerId id : scheduler.shared.built_seats()) (census.*step)(id);
   };

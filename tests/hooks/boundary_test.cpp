@@ -309,10 +309,13 @@ TEST_P(BoundaryAcross, TheFiberMayChangeWorkersInside) {
   });
 }
 
-// A channel copies such a value under its lock. The sleep stands for a contended allocator.
+// A channel copies such a value under its lock. The copy stands for an allocator that starts a
+// thread of its own, or finds its lock taken.
 struct SlowToCopy {
   SlowToCopy() = default;
-  SlowToCopy(const SlowToCopy& /*other*/) { std::this_thread::sleep_for(100us); }
+  SlowToCopy(const SlowToCopy& /*other*/) {
+    std::thread{[] { std::this_thread::sleep_for(100us); }}.join();
+  }
   SlowToCopy& operator=(const SlowToCopy&) = delete;
 };
 
