@@ -25,8 +25,8 @@ constexpr unsigned follow_period(bool is_shared) noexcept {
   return is_shared ? tuning::follow_period : tuning::long_memory;
 }
 
-// Whether a fiber beside a shared CPU moves. It does once staying apart has cost as much as the
-// move. All packets may arrive on one CPU, which must not get all the work.
+// Whether a fiber beside a shared CPU moves. It does once its packets have had one source for long
+// enough to repay the move. All packets may arrive on one CPU, which must not get all the work.
 template <View V>
 bool follows_packets(const V& view, const FiberRecord& record, PacketSource source) noexcept {
   const Distance distance = view.topology().distance(record.last, source.worker);
