@@ -49,7 +49,8 @@ Identity* worn_identity() noexcept {
   return worker->identity;
 }
 
-PutAside put_settings_aside() noexcept {
+// These two are never inlined, since their thread-locals are those of whichever identity is on.
+[[gnu::noinline]] PutAside put_settings_aside() noexcept {
   const Worker* worker = Worker::current();
   if (worker == nullptr || worker->scheduler().is_in_forked_child() || worn_identity() != nullptr)
     return {};
@@ -61,7 +62,7 @@ PutAside put_settings_aside() noexcept {
   return {.slack = true, .pin = is_lifted ? pin : WorkersPin{}};
 }
 
-void restore_settings(const PutAside& aside) noexcept {
+[[gnu::noinline]] void restore_settings(const PutAside& aside) noexcept {
   if (!aside.slack) return;
   const int error = errno;
   os::make_timeouts_precise();
@@ -71,14 +72,20 @@ void restore_settings(const PutAside& aside) noexcept {
 
 template <class Start, class... Arguments>
 auto start_offspring(Start start, Arguments... arguments) noexcept(noexcept(start(arguments...))) {
-  if (worn_identity() != nullptr) {  // whose own thread has no such settings
+  Identity* const worn = worn_identity();
+  if (worn != nullptr && !worn->makes_calls_in_place()) {  // its own thread has no such settings
     decltype(start(arguments...)) outcome{};
     const auto work = [&] { outcome = start(arguments...); };
-    worn_identity()->delegate(std::cref(work));  // after vfork() and exec(), a copy would leak
+    worn->delegate(std::cref(work));  // after vfork() and exec(), a copy would leak
     return outcome;
   }
-  const PutAside aside = put_settings_aside();
+  const Worker* const wearer = worn != nullptr ? Worker::current() : nullptr;
+  const PutAside aside = [wearer] {
+    const WorkersIdentity own{wearer};
+    return put_settings_aside();
+  }();
   const auto outcome = start(arguments...);
+  const WorkersIdentity own{wearer};
   restore_settings(aside);
   return outcome;
 }

@@ -14,9 +14,9 @@ class Identity {
   // Between these, which nest, no system call suspends the fiber.
   virtual void begin_calls_in_place() noexcept = 0;
   virtual void end_calls_in_place() noexcept = 0;
+  [[nodiscard]] virtual bool makes_calls_in_place() const noexcept = 0;
 
-  // Has that thread itself do `work`, while the fiber waits. If calls are being made in place,
-  // the fiber does the work instead.
+  // Has that thread itself do `work`, while the fiber waits.
   virtual void delegate(const std::function<void()>& work) noexcept = 0;
 
  protected:

@@ -185,7 +185,6 @@ void Lender::take_off() noexcept {
 
 void Lender::delegate(const std::function<void()>& work) noexcept {
   if (::getpid() != process_) return work();  // in the child of a vfork(), whose first call this is
-  if (caller_.depth != 0) return work();      // the fiber must not be suspended
   take_off();
   ask(work, false);
   put_on();

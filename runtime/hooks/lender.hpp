@@ -31,6 +31,7 @@ class Lender final : public Identity,
   void put_on() noexcept override;
   void begin_calls_in_place() noexcept override { caller_.enter(); }
   void end_calls_in_place() noexcept override { caller_.leave(); }
+  [[nodiscard]] bool makes_calls_in_place() const noexcept override { return caller_.depth != 0; }
   void delegate(const std::function<void()>& work) noexcept override;
 
   void carry(Call& call) noexcept override;

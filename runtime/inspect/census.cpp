@@ -171,7 +171,6 @@ class Census {
     }
   }
 
-  std::unique_lock<std::mutex> inspection_ = begin_inspection();
   Scheduler& scheduler_;
   std::unique_ptr<Frames> frames_ = std::make_unique<Frames>();
   std::map<std::uint64_t, std::unique_ptr<Sample>> running_;
@@ -182,8 +181,9 @@ class Census {
 
 std::vector<FiberInfo> take_census(Scheduler& scheduler) {
   using namespace std::chrono_literals;
+  const auto inspection = begin_inspection();  // which a suspended fiber may hold
+  const CallsInPlace in_place;
   Census census{scheduler};
-  const CallsInPlace in_place;  // not before, since a suspended fiber may be inspecting
   const auto on_each_worker = [&](void (Census::*step)(WorkerId)) {
     for (const WorkerId id : scheduler.shared.built_seats()) (census.*step)(id);
   };

@@ -1,5 +1,6 @@
 // The identity that a fiber has inside cooperative(), and what crosses into it and out of it.
 #include <pthread.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 
 #include <condition_variable>
@@ -314,7 +315,10 @@ TEST_P(BoundaryAcross, TheFiberMayChangeWorkersInside) {
 struct SlowToCopy {
   SlowToCopy() = default;
   SlowToCopy(const SlowToCopy& /*other*/) {
-    std::thread{[] { std::this_thread::sleep_for(100us); }}.join();
+    std::thread{[] {
+      EXPECT_NE(::prctl(PR_GET_TIMERSLACK), 1) << "it has the worker's settings";
+      std::this_thread::sleep_for(100us);
+    }}.join();
   }
   SlowToCopy& operator=(const SlowToCopy&) = delete;
 };
