@@ -46,7 +46,7 @@ constinit thread_local PutAside put_aside_for_fork;
 Identity* worn_identity() noexcept {
   const Worker* worker = fiber_worker();
   if (worker == nullptr || worker->scheduler().is_in_forked_child()) return nullptr;
-  return worker->identity;
+  return worker->identity != nullptr && worker->identity->is_on() ? worker->identity : nullptr;
 }
 
 // These two are never inlined, since their thread-locals are those of whichever identity is on.

@@ -11,6 +11,9 @@ class Identity {
   virtual void take_off() noexcept = 0;
   virtual void put_on() noexcept = 0;
 
+  // A signal's handler may interrupt the fiber, and run under the worker's own identity.
+  [[nodiscard]] virtual bool is_on() const noexcept = 0;
+
   // Between these, which nest, no system call suspends the fiber.
   virtual void begin_calls_in_place() noexcept = 0;
   virtual void end_calls_in_place() noexcept = 0;

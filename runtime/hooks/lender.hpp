@@ -29,6 +29,7 @@ class Lender final : public Identity,
 
   void take_off() noexcept override;
   void put_on() noexcept override;
+  [[nodiscard]] bool is_on() const noexcept override { return thread_pointer() == own_pointer_; }
   void begin_calls_in_place() noexcept override { caller_.enter(); }
   void end_calls_in_place() noexcept override { caller_.leave(); }
   [[nodiscard]] bool makes_calls_in_place() const noexcept override { return caller_.depth != 0; }
