@@ -7,6 +7,7 @@
 #include <cerrno>
 
 #include "os/error.hpp"
+#include "os/own_descriptors.hpp"
 #include "os/valgrind.hpp"
 
 namespace hearth::detail {
