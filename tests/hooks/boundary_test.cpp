@@ -316,7 +316,8 @@ struct SlowToCopy {
   SlowToCopy() = default;
   SlowToCopy(const SlowToCopy& /*other*/) {
     std::thread{[] {
-      EXPECT_NE(::prctl(PR_GET_TIMERSLACK), 1) << "it has the worker's settings";
+      // A sanitizer defines pthread_create() itself.
+      EXPECT_TRUE(sanitized() || ::prctl(PR_GET_TIMERSLACK) != 1) << "it has the worker's settings";
       std::this_thread::sleep_for(100us);
     }}.join();
   }
