@@ -55,7 +55,7 @@ Identity* worn_identity() noexcept {
   if (worker == nullptr || worker->scheduler().is_in_forked_child() || worn_identity() != nullptr)
     return {};
   const int error = errno;
-  ::prctl(PR_SET_TIMERSLACK, 0UL);  // which means the slack that the thread began with
+  ::prctl(PR_SET_TIMERSLACK, 0UL, 0UL, 0UL, 0UL);  // zero means the slack that it began with
   const WorkersPin pin = this_threads_pin;
   const bool is_lifted = pin.allowed != nullptr && pin.allowed->lift_pin(pin.cpu);
   errno = error;

@@ -46,7 +46,7 @@ std::thread start_thread(const std::string& name, const Settle& settle, Run run)
 }
 
 // By default the kernel may delay a futex or epoll timeout by 50 µs to batch it with others.
-inline void make_timeouts_precise() noexcept { ::prctl(PR_SET_TIMERSLACK, 1UL); }
+inline void make_timeouts_precise() noexcept { ::prctl(PR_SET_TIMERSLACK, 1UL, 0UL, 0UL, 0UL); }
 
 // From Linux 6.12, a thread with a shorter time slice preempts one that computes as soon as it
 // wakes, and not at the next tick. It gets no more CPU time, and threads that it starts do not
