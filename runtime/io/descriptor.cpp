@@ -194,11 +194,10 @@ inline void Descriptor::depart(Wakeups& closers) noexcept {
 
 // --- Waiting ---
 
-IoResult Descriptor::await(Direction direction) noexcept {
+std::errc Descriptor::await(Direction direction) noexcept {
   const Worker* worker = fiber_worker();
   if (worker == nullptr) [[unlikely]] {
-    const std::errc error = poll(direction);
-    return error == no_error ? -EAGAIN : failure(error);
+    return poll(direction);
   }
   const SocketWait place{*worker};
   IoWait wait;
@@ -206,8 +205,7 @@ IoResult Descriptor::await(Direction direction) noexcept {
   wait.set = &place.set();
   wait.descriptor = this;
   const std::errc error = edges_.await(direction, wait);
-  if (closed_) return failure(closed_error);
-  return error == no_error ? -EAGAIN : failure(error);
+  return closed_ ? closed_error : error;
 }
 
 std::errc Descriptor::pause(Direction direction, Duration length) noexcept {

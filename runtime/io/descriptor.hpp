@@ -87,9 +87,8 @@ class Descriptor {
 
   // --- For the holder of a Turn ---
 
-  // Waits until a call that found the descriptor not ready should try again, and returns -EAGAIN.
-  // Any other result is the error that ended the wait.
-  IoResult await(Direction direction) noexcept;
+  // Waits until a call that found the descriptor not ready should try again.
+  std::errc await(Direction direction) noexcept;
 
   // Sleeps, but is interrupted as await() is.
   std::errc pause(Direction direction, Duration length) noexcept;

@@ -63,6 +63,21 @@ Result<void> send_copy(Stream& stream, File& file, std::uint64_t offset, std::si
   return stream.write_all(copy);
 }
 
+// The file had those bytes when its size was last asked.
+Result<void> send_range(Stream& to, File& file, std::uint64_t offset, std::uint64_t count) {
+  if (count <= detail::longest_inline_read) return send_copy(to, file, offset, count);
+  const Result<void> sent =
+      write_whole(HandleAccess::of(to), count, [&](Descriptor& stream, std::size_t done) {
+        const IoResult part = detail::when_ready(stream, Direction::write, [&] {
+          stream.insist_on_nonblocking();
+          return detail::send_part(file, offset + done, count - done, stream.fd());
+        });
+        return part == 0 ? -ENODATA : part;
+      });
+  if (sent.error() == std::errc{ENODATA}) return make_error_code(Errc::end_of_stream);
+  return sent;
+}
+
 }  // namespace
 
 Result<Stream> Stream::adopt(int descriptor) {
@@ -138,17 +153,7 @@ Result<void> Stream::send_file(File& file, std::uint64_t offset, std::uint64_t c
   const Result<std::uint64_t> size = file.size();
   if (!size) return size.error();
   if (offset > *size || count > *size - offset) return make_error_code(Errc::end_of_stream);
-  if (count <= detail::longest_inline_read) return send_copy(*this, file, offset, count);
-  const Result<void> sent =
-      write_whole(HandleAccess::of(*this), count, [&](Descriptor& stream, std::size_t done) {
-        const IoResult part = detail::when_ready(stream, Direction::write, [&] {
-          stream.insist_on_nonblocking();
-          return detail::send_part(file, offset + done, count - done, stream.fd());
-        });
-        return part == 0 ? -ENODATA : part;
-      });
-  if (sent.error() == std::errc{ENODATA}) return make_error_code(Errc::end_of_stream);
-  return sent;
+  return send_range(*this, file, offset, count);
 }
 
 Result<void> Stream::send_file(File& file) {
@@ -158,7 +163,7 @@ Result<void> Stream::send_file(File& file) {
   if (std::array<std::byte, 1> first{};
       *size == 0 && file.read_at(0, first) == 1U && file.size() == 0U)
     return std::errc::invalid_seek;
-  return send_file(file, 0, *size);
+  return send_range(*this, file, 0, *size);
 }
 
 Result<void> Stream::shutdown_write() {

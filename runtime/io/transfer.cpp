@@ -4,6 +4,7 @@
 
 #include <atomic>
 #include <hearth/detail/sigpipe_guard.hpp>
+#include <utility>
 
 #include "io/backend/backend.hpp"
 #include "io/reception.hpp"
@@ -81,9 +82,7 @@ Backend* batch_for(const msghdr& message) noexcept {
       fiber.allowance.is_left() || !has(policy, policy::Rule::batch_sends)) {
     return nullptr;
   }
-  const Remote& remote = worker->core.remote;
-  const policy::QueueAtSend queue{remote.waiting(), remote.mean_run.get(), backend->has_sends()};
-  return fiber.sending.goes_with_others(queue) ? backend : nullptr;
+  return fiber.sending.goes_with_others(backend->queue_of(*worker)) ? backend : nullptr;
 }
 
 IoResult receive(Descriptor& stream, std::span<std::byte> buffer) noexcept {
@@ -95,18 +94,16 @@ IoResult receive(Descriptor& stream, std::span<std::byte> buffer) noexcept {
   }
   if (stream.met_control_record) return -EIO;
   Reception reception{buffer, stream.kind() == Descriptor::Kind::tcp};
-  const auto attempt = [&] {
-    return os::checked(::recvmsg(stream.fd(), reception.message(), MSG_DONTWAIT));
-  };
-  IoResult result = stream.is_drained() ? -EAGAIN : attempt();
-  while (result == -EAGAIN || result == -EINTR) {
-    if (result == -EAGAIN) {
-      if (stream.kind() == Descriptor::Kind::tcp)
-        report_incoming_cpu(stream.fd(), ++stream.waits_for_input);
-      result = stream.await(Direction::read);
-    }
-    if (result == -EAGAIN || result == -EINTR) result = attempt();
-  }
+  bool is_drained = stream.is_drained();
+  const IoResult result = when_ready(stream, Direction::read, [&] {
+    const IoResult received =
+        std::exchange(is_drained, false)
+            ? -EAGAIN
+            : os::checked(::recvmsg(stream.fd(), reception.message(), MSG_DONTWAIT));
+    if (received == -EAGAIN && stream.kind() == Descriptor::Kind::tcp)
+      report_incoming_cpu(stream.fd(), ++stream.waits_for_input);
+    return received;
+  });
   if (const Worker* worker = fiber_worker()) worker->running()->sending.note_input();
   stream.read_all = result > 0 && reception.left_nothing();
   stream.met_control_record = reception.took_other_than_data();

@@ -20,10 +20,11 @@ namespace hearth::detail {
 template <class Attempt>
 IoResult when_ready(Descriptor& descriptor, Direction direction, Attempt attempt) noexcept {
   for (;;) {
-    IoResult result = attempt();
+    const IoResult result = attempt();
     if (result == -EINTR) continue;  // the edge that it was acting on will not come again
     if (result != -EAGAIN) return result;
-    if (result = descriptor.await(direction); result != -EAGAIN) return result;
+    if (const std::errc error = descriptor.await(direction); error != no_error)
+      return failure(error);
   }
 }
 

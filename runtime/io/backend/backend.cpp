@@ -80,6 +80,10 @@ Backend* Backend::of(const Worker& worker) noexcept {
   return worker.is_spare() ? nullptr : static_cast<Backend*>(worker.core.remote.poller.get());
 }
 
+policy::QueueAtSend Backend::queue_of(const Worker& owner) const noexcept {
+  return {owner.core.remote.waiting(), owner.core.remote.mean_run.get(), has_sends()};
+}
+
 // Nothing interrupts the wait, which lasts no longer than the worker takes to poll.
 IoResult Backend::send_with_others(int socket, const msghdr& message) noexcept {
   if (!ring_ || sends_.load(std::memory_order_relaxed) == most_sends) return -EAGAIN;
@@ -92,10 +96,8 @@ IoResult Backend::send_with_others(int socket, const msghdr& message) noexcept {
     unsent_[before] = &wait;
     sends_.store(before + 1, std::memory_order_relaxed);
     if (before == 0) {
-      const Remote& remote = Worker::current()->core.remote;
       set_->add_interest();
-      set_batch_due(current_time() +
-                    policy::QueueAtSend{remote.waiting(), remote.mean_run.get()}.window());
+      set_batch_due(current_time() + queue_of(*Worker::current()).window());
     }
     if (before + 1 == most_sends) set_batch_due({});
   }

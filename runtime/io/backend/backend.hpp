@@ -43,6 +43,7 @@ class Backend final : public Poller {
   [[nodiscard]] bool has_sends() const noexcept {
     return sends_.load(std::memory_order_relaxed) != 0;
   }
+  [[nodiscard]] policy::QueueAtSend queue_of(const Worker& owner) const noexcept;
 
   void interrupt() noexcept override { os::signal_eventfd(interrupts_); }
 

@@ -104,8 +104,7 @@ Result<void> connect(Descriptor* socket, NativeAddress address) noexcept {
     if (error != no_error) return error;
     const IoResult result = os::checked(::connect(socket->fd(), address.get(), address.size));
     if (result == -EINPROGRESS || result == -EALREADY || result == -EINTR) {
-      if (const IoResult waited = socket->await(Direction::write); waited != -EAGAIN)
-        error = error_of(waited);
+      error = socket->await(Direction::write);
     } else if (result == -EAGAIN && address.family() == AF_UNIX) {
       error = socket->pause(Direction::write, full_backlog_pause);
     } else {
