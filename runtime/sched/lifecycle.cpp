@@ -239,9 +239,7 @@ Fiber& create_fiber(Scheduler& scheduler, Worker* worker, const SpawnOptions* op
   if (scheduler.is_in_forked_child()) throw_forked();
   const std::size_t offset = (sizeof(Fiber) + recipe.alignment - 1) & ~(recipe.alignment - 1);
   const std::size_t bytes = offset + recipe.size;
-  Fiber& fiber = worker != nullptr && worker->identity != nullptr
-                     ? with_calls_in_place(allocate_fiber, worker, bytes, recipe.alignment)
-                     : allocate_fiber(worker, bytes, recipe.alignment);
+  Fiber& fiber = with_calls_in_place(allocate_fiber, worker, bytes, recipe.alignment);
   fiber.scheduler = &scheduler;
   fiber.id = worker != nullptr && &worker->scheduler() == &scheduler ? worker->new_fiber_id()
                                                                      : scheduler.new_fiber_id();
@@ -297,8 +295,7 @@ void launch(Fiber& fiber) noexcept {
   Worker* worker = Worker::current();  // building the job ran user code, which may have moved us
   if (worker != nullptr && &worker->scheduler() == fiber.scheduler) {
     const auto start = [](Worker* here, Fiber* child) { here->core.placer().start(*child); };
-    worker->identity != nullptr ? with_calls_in_place(start, worker, &fiber)
-                                : start(worker, &fiber);
+    with_calls_in_place(start, worker, &fiber);
   } else {
     fiber.scheduler->place_from_outside(fiber);
   }

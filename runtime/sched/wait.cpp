@@ -219,7 +219,7 @@ void resume(Context& context) noexcept {
   Worker* worker = Worker::current();
   if (worker != nullptr && &worker->scheduler() == fiber.scheduler) [[likely]] {
     const auto wake = [](Worker* here, Fiber* woken) { here->core.placer().wake(*woken); };
-    worker->identity != nullptr ? with_calls_in_place(wake, worker, &fiber) : wake(worker, &fiber);
+    with_calls_in_place(wake, worker, &fiber);
   } else {
     fiber.scheduler->place_from_outside(fiber);
   }

@@ -47,9 +47,7 @@ __attribute__((no_sanitize("vptr"))) CallsInPlace::CallsInPlace() noexcept {
   if (worn_ != nullptr) worn_->begin_calls_in_place();
 }
 
-CallsInPlace::~CallsInPlace() {
-  if (worn_ != nullptr) worn_->end_calls_in_place();
-}
+void CallsInPlace::end() noexcept { worn_->end_calls_in_place(); }
 
 // --- Switching ---
 

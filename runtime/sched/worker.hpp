@@ -10,7 +10,6 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
 #include <utility>
 
 #include "core/worker.hpp"
@@ -136,8 +135,8 @@ class Worker {
   StackCache stacks_;
 };
 
-// For the length of a block that may switch, a fiber that wears another thread's identity has its
-// worker's, which other fibers expect.
+// For the length of a block, a fiber that wears another thread's identity has its worker's. Other
+// fibers expect that after a switch, and no system call suspends the fiber meanwhile.
 class WorkersIdentity {
  public:
   // The sanitizer's check of the virtual call would itself make system calls.
@@ -157,12 +156,18 @@ class WorkersIdentity {
   Identity* worn_;
 };
 
-// Takes one step under a CallsInPlace, out of line, so that a hot path pays only for testing the
-// identity.
 template <class Step, class... Arguments>
-[[gnu::cold, gnu::noinline]] decltype(auto) with_calls_in_place(Step step, Arguments... arguments) {
+[[gnu::cold, gnu::noinline]] decltype(auto) step_in_place(Step step, Arguments... arguments) {
   const CallsInPlace in_place;
-  return std::invoke(step, arguments...);
+  return step(arguments...);
+}
+
+// Takes one step under a CallsInPlace, for which a hot path pays only by testing the identity.
+template <class Step, class... Arguments>
+[[gnu::always_inline]] inline decltype(auto) with_calls_in_place(Step step, Worker* worker,
+                                                                 Arguments... arguments) {
+  if (worker == nullptr || worker->identity == nullptr) return step(worker, arguments...);
+  return step_in_place(step, worker, arguments...);
 }
 
 }  // namespace hearth::detail

@@ -45,9 +45,13 @@ class CallsInPlace {
   CallsInPlace() noexcept;
   CallsInPlace(const CallsInPlace&) = delete;
   CallsInPlace& operator=(const CallsInPlace&) = delete;
-  ~CallsInPlace();
+  ~CallsInPlace() {
+    if (worn_ != nullptr) end();
+  }
 
  private:
+  void end() noexcept;
+
   Identity* worn_ = nullptr;
 };
 
