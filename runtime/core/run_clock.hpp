@@ -93,7 +93,7 @@ class RunClock {
       const Duration typical = std::max({brief_mean_, span.length / 2, Duration{1}});
       const auto runs = static_cast<unsigned>(
           std::min<Duration::rep>(tuning::untimed_span / typical, tuning::longest_stride));
-      to_skip = std::max(runs, 3U) - (++spans_ % 2);  // so the single run rotates
+      to_skip = std::max(runs, 2U) - (++spans_ % 2);  // so the single run rotates
     }
     remote_.runs_to_skip.set(to_skip);
     began_ = now_;

@@ -145,12 +145,13 @@ class Spares {
     const Duration cpu_time = threads.cpu_time(id);
     Run& run = runs_[index(id)];
     if (run.began != began) run = {began, cpu_time, cpu_time, Hold::suspected};
+    constexpr Duration busy_between_reviews = tuning::spare_after / 2;
     const bool seems_quiet =
-        cpu_time - std::exchange(run.latest_cpu_time, cpu_time) < tuning::spare_after / 2;
+        cpu_time - std::exchange(run.latest_cpu_time, cpu_time) < busy_between_reviews;
     const Duration usual = shared_.remote(remote.number.get()).long_run.get();
     if (run.hold != Hold::asleep && seems_quiet && threads.is_asleep(id)) {
       run = {began, cpu_time, cpu_time, Hold::asleep};
-    } else if (cpu_time - run.first_cpu_time >= std::max(tuning::spare_after * 3 / 4, 2 * usual) ||
+    } else if (cpu_time - run.first_cpu_time >= std::max(busy_between_reviews, 2 * usual) ||
                (run.hold == Hold::suspected && now - began >= tuning::long_holdup)) {
       run.hold = Hold::computing;
     }

@@ -8,6 +8,7 @@ namespace hearth::detail::policy {
 
 using namespace std::chrono_literals;
 using namespace tuning::admission;
+using tuning::clear_ratio, tuning::outlier_factor;
 
 namespace {
 
@@ -67,14 +68,14 @@ void Gate::leave(const Pass& pass, Instant now) noexcept {
 
 // A time by which ordinary requests have ended, however slow the service is.
 Seconds Gate::ordinary_time(Seconds at_least) const noexcept {
-  return std::max(at_least, slowest_ordinary * s_.inside);
+  return std::max(at_least, outlier_factor * s_.inside);
 }
 
 bool Gate::waits_too_long(const Arrival& arrival) noexcept {
   const Seconds queued = arrival.queued / leeway(arrival.priority);
   if (arrival.deadline != never) {
     const Seconds budget = arrival.deadline - s_.now;
-    const Seconds spare = budget - (clear_rise * s_.inside);
+    const Seconds spare = budget - (clear_ratio * s_.inside);
     return queued > std::max(spare / 2, budget / few);
   }
   if (s_.now < s_.sheds_until) return queued > std::max<Seconds>(default_aim, s_.inside);
@@ -106,12 +107,13 @@ void Gate::advance(Instant now) noexcept {
 // It needs no slow request to end, which hardly any does while they all share a processor.
 void Gate::watch_arrivals(const Pass& pass, Seconds gap) noexcept {
   const bool is_told = pass.deadline != never;
-  const Seconds grace = is_told ? (pass.deadline - s_.now) / 3 : 2 * default_aim;
+  const Seconds grace =
+      is_told ? Seconds{pass.deadline - s_.now} / 2 / clear_ratio : 2 * default_aim;
   s_.rate = (s_.rate * (1 - std::min(gap.count(), 1.0))) + 1;
   Surge& surge = s_.surge;
   const Seconds age = s_.now - surge.began;
   const double explained = std::max(surge.left, s_.rate * age.count());
-  const bool has_ebbed = gap > grace / 2 || surge.admitted + 2 < clear_rise * explained;
+  const bool has_ebbed = gap > grace / 2 || surge.admitted + 2 < clear_ratio * explained;
   if (has_ebbed || s_.limit != none || (!is_told && s_.last.cost == none)) {
     surge = {.began = s_.now, .usual = s_.inside};
     return;
@@ -119,11 +121,11 @@ void Gate::watch_arrivals(const Pass& pass, Seconds gap) noexcept {
   surge.grace += grace;
   surge.peak = std::max(surge.peak, in_flight());
   const Seconds due = surge.grace / ++surge.admitted;
-  const bool was_quick = surge.usual > 0s && surge.usual < clear_rise * due;
+  const bool was_quick = surge.usual > 0s && surge.usual < clear_ratio * due;
   const bool goes_on = age > std::max(due, 2 * surge.usual) && in_flight() >= surge.peak;
   if (was_quick && goes_on && surge.admitted > 2 * (explained + few)) {
     s_.last = {in_flight(), none};
-    begin_round(std::max(in_flight() / slowest_ordinary, surge.left));
+    begin_round(std::max(in_flight() / outlier_factor, surge.left));
   }
 }
 
@@ -137,7 +139,7 @@ void Gate::watch_latency(const Pass& pass, double share, double cost_of_budget) 
   const bool was_calm = is_first || level() <= calm;
   s_.used.add(share, is_first ? 1 : few);
   const double used = level();
-  const bool has_risen = used > (clear_rise * calm) + (1 / few);
+  const bool has_risen = used > (clear_ratio * calm) + (1 / few);
   const double excess = s_.limit == none ? in_flight() - ((1 + margin) * s_.calm_in_flight) : 0;
   if (was_calm || (has_risen && excess <= 0)) {
     s_.calm_used = was_calm && !is_first ? std::min(used, calm) : used;
@@ -163,7 +165,7 @@ void Gate::follow(Pass& pass) noexcept {
   const bool is_long = span >= straggler_wait || span * round.admitted >= round.budget;
   const bool is_settled = span >= margin * default_aim && round.in_time + round.missed > 0;
   if ((is_long && round.admitted >= std::min(few, 2 * s_.limit)) ||
-      (is_settled && round.admitted >= slowest_ordinary * std::min(few, s_.limit)))
+      (is_settled && round.admitted >= outlier_factor * std::min(few, s_.limit)))
     round.closed = s_.now;
 }
 
@@ -188,13 +190,12 @@ void Gate::review_round() noexcept {
 
 // The most that chance makes of that many in flight, whose deviation is its square root.
 double Gate::Outcome::peak() const noexcept {
-  return ((1 + margin) * in_flight) + (3 * std::sqrt(in_flight));
+  return ((1 + margin) * in_flight) + (deviations * std::sqrt(in_flight));
 }
 
-// With a queue, the cost would have fallen in proportion. A third of that much shows one.
 bool Gate::Outcome::is_no_quicker(const Outcome& before) const noexcept {
   const double change = in_flight / before.in_flight;
-  return change <= 1 - margin && cost > before.cost * std::cbrt(change);
+  return change <= 1 - margin && cost > before.cost * std::pow(change, telling_share);
 }
 
 // By Little's law, the time spent in a queue is in proportion to the number in flight.
@@ -203,7 +204,7 @@ double Gate::next_limit(double cost, bool many_missed) noexcept {
   const bool is_told = s_.round.has_deadlines;
   Outcome last = std::exchange(s_.last, {crowd, cost});
   const bool holds = s_.now < s_.next_trial || (is_told && s_.step > 0 && s_.limit != none);
-  s_.own = holds ? std::min(s_.own, clear_rise * cost) : 0;
+  s_.own = holds ? std::min(s_.own, clear_ratio * cost) : 0;
   // Requests may take a little more than their own time, or twice it if no deadline is near.
   const double aim = std::max(1.0, s_.own * (is_told ? 1 + (1 / few) : 2));
   const double room = aim / cost;
@@ -221,16 +222,15 @@ double Gate::next_limit(double cost, bool many_missed) noexcept {
   if (was_needless ||
       (room < 1 && cost != none && (s_.limit <= 2 || s_.last.is_no_quicker(last)))) {
     s_.own = is_told || last.cost == none ? std::min(cost, last.cost) : std::max(cost, last.cost);
-    const Seconds hold =
-        std::max<Seconds>(shelf_life, slowest_ordinary * (s_.now - s_.round.opened));
+    const Seconds hold = std::max<Seconds>(shelf_life, outlier_factor * (s_.now - s_.round.opened));
     s_.next_trial = s_.now + std::chrono::ceil<Duration>(hold);
     return was_needless ? last.peak() : std::max(std::min(last.in_flight, 2 * crowd), 2.0) + 1;
   }
   if (room >= 1) {
-    const double growth = std::max({std::sqrt(room), room / clear_rise, 1 + s_.step});
+    const double growth = std::max({std::sqrt(room), room / clear_ratio, 1 + s_.step});
     // Slow requests go on filling a new limit after the round has closed.
     const double most_met = std::max(s_.last.peak(), (1 + margin) * in_flight());
-    return std::min(growth * std::min(s_.limit, most_met), slowest_ordinary * s_.limit);
+    return std::min(growth * std::min(s_.limit, most_met), outlier_factor * s_.limit);
   }
   return lower_limit(last, room, many_missed);
 }
@@ -242,9 +242,9 @@ double Gate::lower_limit(const Outcome& last, double room, bool many_missed) noe
   const bool was_small = crowd > (1 - margin) * last.in_flight && crowd <= last.in_flight;
   if (was_small && cost < (1 + (1 / few)) * last.cost) s_.last = last;
   // Requests that give up at their deadline hide how long the queue is, so misses get a deep cut.
-  const double deepest = room < 1 / few ? 1 / slowest_ordinary : 0.5;
+  const double deepest = 1.0 / (room < 1 / few ? outlier_factor : 2);
   const double cut = std::max(many_missed ? 1 / cost : room, deepest);
-  return cut * (s_.limit < clear_rise * crowd ? s_.limit : crowd);
+  return cut * (s_.limit < clear_ratio * crowd ? s_.limit : crowd);
 }
 
 void Gate::begin_round(double limit) noexcept {

@@ -53,8 +53,8 @@ class PriorityPicker {
 constexpr Duration min_run(const Policy& policy, std::size_t runnable) noexcept {
   if (policy.min_run == Policy::MinRun::off) return Duration::zero();
   if (policy.min_run == Policy::MinRun::fixed) return tuning::time_slice;
-  if (runnable <= 3) return tuning::scaled_min_runs[0];
-  return tuning::scaled_min_runs[runnable <= 6 ? 1 : 2];
+  return std::ranges::lower_bound(tuning::scaled_min_runs, runnable, {}, &tuning::MinRun::runnable)
+      ->length;
 }
 
 // A fiber that drains a burst would take a handful in each turn of a long queue. It may instead run

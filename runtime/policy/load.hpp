@@ -21,7 +21,9 @@ constexpr Load load_of(Duration demand, Duration over) noexcept {
   return static_cast<Load>(std::min<double>(share, most_fibers) * full_load);
 }
 
-constexpr Load with_margin(Load load) noexcept { return load * tuning::balance_margin_halves / 2; }
+constexpr Load with_margin(Load load) noexcept {
+  return static_cast<Load>(load * tuning::clear_ratio);
+}
 
 // Whether moving a fiber would leave the two workers closer, with a margin against moving it back.
 constexpr bool evens_load(Load from, Load to, Load fiber) noexcept {
@@ -39,7 +41,7 @@ constexpr Load blend_load(Load average, Load sample, Duration elapsed) noexcept 
 // A worker that is parked or in one long run does not update its average, so its readers do.
 template <class CountRunnable>
 constexpr Load bring_up_to_date(Load average, Duration age, CountRunnable runnable) noexcept {
-  if (age < 2 * tuning::tick) return average;
+  if (age < tuning::stuck_after) return average;
   return blend_load(average, load_of(Duration{runnable()}, Duration{1}), age - tuning::tick);
 }
 

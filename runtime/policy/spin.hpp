@@ -74,7 +74,8 @@ class Contention {
     const Duration lost = awake - ran;
     const Instant began = std::exchange(since_, now);
     if (began == Instant{}) return false;
-    shortfall_ += std::min(lost, tuning::contention_memory) - (ran * 3 / 2) - parked;
+    const auto beside_one_rival = std::chrono::duration_cast<Duration>(ran * tuning::clear_ratio);
+    shortfall_ += std::min(lost, tuning::contention_memory) - beside_one_rival - parked;
     shortfall_ = std::clamp(shortfall_, Duration::zero(), 2 * tuning::contention_memory);
     if (lost <= awake / tuning::contention_share) return false;
     if (began >= std::exchange(suspect_until_, now + tuning::contention_memory)) return false;

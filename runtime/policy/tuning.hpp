@@ -1,8 +1,10 @@
 // Every tuning constant of the scheduler, with what chose it. None is public: see hearth::Policy.
+// The rules may halve or double these, and bring no other number of their own.
 #pragma once
 
 #include <array>
 #include <chrono>
+#include <cstddef>
 #include <cstdint>
 #include <hearth/detail/time.hpp>
 
@@ -34,9 +36,12 @@ inline constexpr int memory = 8;  // an average moves 1 in this many of the way.
 // For how many events a finding holds, or samples are gathered where they vary widely.
 inline constexpr int long_memory = 32;
 inline constexpr Duration short_sleep = 500us;  // longer ones halve the average. From SIS_CACHE
-// A sample counts for at most this many times the average, plus a wake, since the kernel or the
-// hypervisor may have had the CPU.
+// Ordinary work ends within this many times its usual time. A sample counts for no more, plus a
+// wake, since the kernel or the hypervisor may have had the CPU.
 inline constexpr int outlier_factor = 4;
+// A ratio of two times, rates or loads that chance seldom gives. With less, `skew` moves fibers
+// to and fro.
+inline constexpr double clear_ratio = 1.5;
 // A move costs at most this many times the work when it is warm. `fan-out`.
 inline constexpr int dearest_move = 16;
 // A worker has a visit timed once in this much visiting, at the price of two cache misses.
@@ -71,8 +76,6 @@ inline constexpr Duration about_to_block = 2us;
 // How long a busy worker's next fiber and its I/O are left to it. It must exceed `untimed_span`, by
 // which their times may be stale.
 inline constexpr Duration least_patience = 8us;
-// A fiber moves to even two loads if they differ by this many halves of its own. `skew`.
-inline constexpr int balance_margin_halves = 3;
 inline constexpr Duration balance_period = 4ms;  // Linux's, for a shared cache
 // In 1/1024ths, a load too light to be worth spreading. `serve`, at a tenth of full load.
 inline constexpr int light_load = 512;
@@ -112,13 +115,19 @@ inline constexpr int holdup_rarity = 200;
 // ones, and more only share out the same CPUs.
 inline constexpr unsigned computing_spares = 8;
 inline constexpr Duration long_holdup = 100ms;  // which gets a spare, whatever its cause
-// Workers that have all been stuck for this long may be waiting for a fiber that waits for them.
+// Workers that have all been stuck for this long may be waiting for a fiber that waits for them. So
+// may a runtime that has been ending for this long.
 inline constexpr Duration deadlocked_after = 1s;
 
 // --- Sharing a worker ---
 
 inline constexpr Duration time_slice = 100us;  // the fixed minimum run. `mixed`
-inline constexpr std::array<Duration, 3> scaled_min_runs{1ms, 3ms, 6ms};  // as proposed for Linux
+// The scaled one, for up to so many runnable fibers, as proposed for Linux.
+struct MinRun {
+  std::size_t runnable;
+  Duration length;
+};
+inline constexpr std::array<MinRun, 3> scaled_min_runs{{{3, 1ms}, {6, 3ms}, {SIZE_MAX, 6ms}}};
 // An accept loop beside 300 busy connections has a p99 eight times as long without it.
 inline constexpr Duration longest_draining_run = 10ms;
 // Each priority gets about this many times the turns of the next below, so that none starves.
@@ -171,10 +180,13 @@ inline constexpr double few = 8;
 // Counts that differ by less than this share may differ by chance. Priorities are this far apart,
 // so that the load settles where only the lowest is refused.
 inline constexpr double margin = 0.25;
-inline constexpr double clear_rise = 1.5;  // a ratio of two times or rates that chance seldom gives
-// Ordinary requests end within this many times the usual time. Each wait below is at least that.
-inline constexpr double slowest_ordinary = 4;
+// A limit that is to refuse nothing leaves room for this many deviations of the number in flight.
+inline constexpr double deviations = 3;
+// With a queue, latency falls in proportion to the number in flight. This share of that fall shows
+// one, since some of the time is always the requests' own.
+inline constexpr double telling_share = 1.0 / 3;
 // How long to wait for requests that may never end. A longer wait would delay the news of a stall.
+// This and the next waits are lengthened to the time in which ordinary requests end.
 inline constexpr Duration straggler_wait = 250ms;
 // How long a refusal or a rate of arrivals is remembered. It outlasts a lull in a surge.
 inline constexpr Duration linger = 1s;

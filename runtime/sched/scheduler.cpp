@@ -180,10 +180,9 @@ bool Scheduler::trim() noexcept {
 
 // It polls, so that ending a fiber need not check whether anyone is waiting for the last.
 bool Scheduler::drain(Instant until) noexcept {
-  using namespace std::chrono_literals;
   for (const auto& each : resources_) each->registry.cancel_all();
-  const Instant grace_ends = current_time() + 1s;
-  for (Duration pause = 20us;; pause = std::min<Duration>(2 * pause, 2ms)) {
+  const Instant grace_ends = current_time() + tuning::deadlocked_after;
+  for (Duration pause = tuning::wake_parked;; pause = std::min(2 * pause, tuning::tick)) {
     // In this order, equal totals mean that there was a moment with no fiber.
     const std::uint64_t finished = total(Count::finished);
     if (finished == total(Count::spawned) &&
