@@ -28,7 +28,7 @@ endfunction()
 hearth_tests(unit_tests
   unit/core_test.cpp unit/fit_test.cpp unit/lockfree_test.cpp unit/record_test.cpp unit/steal_test.cpp
   unit/topology_test.cpp unit/values_test.cpp unit/wakeup_test.cpp unit/home_test.cpp unit/kind_test.cpp
-  unit/follow_test.cpp unit/helper_test.cpp unit/pool_test.cpp
+  unit/follow_test.cpp unit/helper_test.cpp unit/pool_test.cpp unit/timers_test.cpp
   unit/warmth_test.cpp unit/admission_test.cpp unit/load_history_test.cpp
   threads/crowding_test.cpp threads/thread_record_test.cpp)
 hearth_tests(live_tests

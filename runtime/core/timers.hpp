@@ -1,11 +1,14 @@
 // One worker's timers. Any worker may fire them, and learns when without taking the lock.
+//
+// They form a tree whose nodes lie on their fibers' stacks, so a wait never needs memory. Above
+// 100,000 timers a heap in an array misses the cache less, but no server has been measured to gain.
 #pragma once
 
 #include <atomic>
 #include <bit>
+#include <boost/intrusive/set.hpp>
 #include <mutex>
 
-#include "core/timer_heap.hpp"
 #include "lockfree/memory.hpp"
 #include "lockfree/wait_word.hpp"
 #include "policy/steal.hpp"
@@ -14,7 +17,7 @@ namespace hearth::detail::core {
 
 // Lives on its fiber's stack.
 template <class Fiber>
-struct Timer : HeapHook {
+struct Timer : boost::intrusive::set_base_hook<> {
   Timer(Fiber& sleeper, Ticket wait, const policy::Offer& when) noexcept
       : fiber{&sleeper}, ticket{wait}, offer{when} {}
 
@@ -23,7 +26,7 @@ struct Timer : HeapHook {
 
   Fiber* fiber;
   Ticket ticket;
-  bool fired = false;  // it ended the wait, and is no longer in the heap
+  bool fired = false;  // it ended the wait, and is no longer in the tree
   policy::Offer offer;
 };
 
@@ -41,16 +44,16 @@ class Timers {
   // Only the owner adds, so no timer can appear while it is parked.
   void add(Timer& timer) noexcept {
     const std::lock_guard lock{lock_};
-    timers_.insert(timer);
-    if (timers_.front() == &timer) publish();
+    // Most waits have the same limit, so a new timer is usually the last.
+    const bool is_last = timers_.empty() || !(timer < *timers_.rbegin());
+    const auto place =
+        is_last ? timers_.insert_before(timers_.end(), timer) : timers_.insert(timer);
+    if (place == timers_.begin()) publish();
   }
 
   void remove(Timer& timer) noexcept {
     const std::lock_guard lock{lock_};
-    if (!timers_.contains(timer)) return;
-    const bool was_next = timers_.front() == &timer;
-    timers_.erase(timer);
-    if (was_next) publish();
+    if (timer.is_linked()) erase(timer);
   }
 
   // Calls `wake(fiber, due)` for each timer that is due, outside the lock.
@@ -59,9 +62,8 @@ class Timers {
     while (next_due() <= now) {
       std::unique_lock lock{lock_};
       if (next_due() > now) return;
-      Timer& timer = *timers_.front();
-      timers_.erase(timer);
-      publish();
+      Timer& timer = *timers_.begin();
+      erase(timer);
       Fiber& fiber = *timer.fiber;
       const Instant due = timer.offer.due;
       // If the claim is lost the fiber is on its way to remove(), and waits there for this lock.
@@ -74,9 +76,14 @@ class Timers {
   }
 
  private:
+  void erase(Timer& timer) noexcept {
+    const bool was_next = &*timers_.begin() == &timer;
+    timers_.erase(timers_.iterator_to(timer));
+    if (was_next) publish();
+  }
+
   void publish() noexcept {
-    const Timer* first = timers_.front();
-    const policy::Offer next = first != nullptr ? first->offer : policy::Offer{never, {}};
+    const policy::Offer next = timers_.empty() ? policy::Offer{never, {}} : timers_.begin()->offer;
     terms_.store(std::bit_cast<std::uint64_t>(next.terms), std::memory_order_relaxed);
     due_.store(next.due, std::memory_order_relaxed);
   }
@@ -84,7 +91,7 @@ class Timers {
   Word<Instant, Memory> due_{never};
   Word<std::uint64_t, Memory> terms_{0};
   Memory::Lock lock_;
-  TimerHeap<Timer> timers_;
+  boost::intrusive::multiset<Timer, boost::intrusive::constant_time_size<false>> timers_;
 };
 
 }  // namespace hearth::detail::core

@@ -1,12 +1,8 @@
 // A program of its own, since it replaces operator new.
 #include <array>
 #include <cstdlib>
-#include <deque>
 #include <new>
-#include <random>
-#include <set>
 
-#include "core/timers.hpp"
 #include "support/live.hpp"
 #include "support/sockets.hpp"
 
@@ -94,47 +90,6 @@ TEST(BlockingPools, StartAThreadLaterIfOneCannotStartAtOnce) {
     is_over = true;
   }
   EXPECT_GT(recovered, 0);
-}
-
-class TimerHeaps : public testing::TestWithParam<bool> {};
-INSTANTIATE_TEST_SUITE_P(ShortOfMemory, TimerHeaps, testing::Bool());
-
-TEST_P(TimerHeaps, KeepTheirOrderThroughGrowthAndShrinking) {
-  using Timer = detail::core::Timer<int>;
-  int fiber = 0;
-  std::deque<Timer> timers;
-  detail::core::TimerHeap<Timer> heap;
-  std::set<std::pair<detail::Instant, std::size_t>> expected;
-  std::mt19937 random{1};  // NOLINT(bugprone-random-generator-seed)
-  const auto change = [&](auto call) {
-    is_out_of_memory() = GetParam() && timers.size() % 3000 < 1500;
-    call();
-    is_out_of_memory() = false;
-  };
-  for (std::size_t step = 0; step < 200'000; ++step) {
-    const bool is_growing = step % 100'000 < 30'000;
-    if (expected.empty() || random() % 10 < (is_growing ? 8U : 3U)) {
-      const detail::Instant due{detail::Duration{random() % 2000}};
-      expected.emplace(due, timers.size());
-      timers.emplace_back(fiber, detail::Ticket{}, detail::policy::Offer{due, {}});
-      change([&] { heap.insert(timers.back()); });
-    } else {
-      auto gone = expected.lower_bound({detail::Instant{detail::Duration{random() % 4000}}, 0});
-      if (gone == expected.end()) gone = expected.begin();
-      Timer& timer = timers[gone->second];
-      ASSERT_TRUE(heap.contains(timer));
-      change([&] { heap.erase(timer); });
-      ASSERT_FALSE(heap.contains(timer));
-      expected.erase(gone);
-    }
-    if (expected.empty()) {
-      ASSERT_EQ(heap.front(), nullptr);
-    } else if (GetParam()) {
-      ASSERT_EQ(heap.front()->due(), expected.begin()->first);
-    } else {
-      ASSERT_EQ(heap.front(), &timers[expected.begin()->second]);
-    }
-  }
 }
 
 }  // namespace
