@@ -343,7 +343,7 @@ void add_verdict(Page& page, const Totals& totals, const Totals::OfName& sum,
              sum.waits_on_kernel_threads + (wakeups_of_return * sum.returns)) {
     page << "Most waits (" << 100 * sum.waits_on_workers / waits
          << "%) ran on workers, which is where hearth can gain.\n"
-            "  But threads that only sleep on timers cost more CPU there, since workers spin "
+            "  If they were only sleeps on timers, expect more CPU time, since workers spin "
             "briefly.";
   } else {
     page << "There is little to gain, since its threads did not stay on workers"
