@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.21)
-project(hearth VERSION 0.2.0 LANGUAGES CXX
+project(hearth VERSION 0.3.0 LANGUAGES CXX
         DESCRIPTION "A fiber runtime for Linux servers that keeps fibers on warm workers")
 
 if(NOT CMAKE_SYSTEM_NAME STREQUAL "Linux")
