@@ -211,7 +211,10 @@ class RunList {
     if (priority == Priority::normal && (concerns_ & warm_fibers) != 0) {
       Fiber* fiber = queue.take_first(Mark::is_warm);
       is_serving_warm_ = fiber != nullptr;
-      if (fiber != nullptr) return fiber;
+      if (is_serving_warm_) {
+        remote_.counters.add(Count::went_first);
+        return fiber;
+      }
       set(warm_fibers, false);
     }
     if (priority == Priority::normal && (concerns_ & backlog) != 0) {

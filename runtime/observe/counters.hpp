@@ -40,6 +40,7 @@ enum class Count : std::uint8_t {
   inherited,
   went_home,
   homes_moved,
+  went_first,
 };
 
 constexpr Count count_of(policy::Reason reason) noexcept { return static_cast<Count>(reason); }
@@ -103,6 +104,7 @@ auto counts_in(S& s) noexcept {
       {"", "inherited", &s.inherited},
       {"", "went_home", &s.went_home},
       {"", "homes_moved", &s.homes_moved},
+      {"", "went_first", &s.went_first},
   });
 }
 
@@ -142,7 +144,7 @@ class Counters {
     cell.store(cell.load(std::memory_order_relaxed) + 1, std::memory_order_release);
   }
 
-  std::array<Cell, index(Count::homes_moved) + 1> cells_{};
+  std::array<Cell, index(Count::went_first) + 1> cells_{};
   std::array<Cell, std::tuple_size_v<decltype(Stats::Delays::counts)>> delays_{};
   std::atomic<double> total_delay_ns_{0};
 };

@@ -65,6 +65,7 @@ TEST_F(RunList, GivesWarmFibersFirstAndInTheirOwnOrder) {
   };
   const std::array fibers{queue(), queue_warm(), queue(), queue_warm()};
   for (const unsigned turn : {1U, 3U, 0U, 2U}) EXPECT_EQ(list.pop(), fibers[turn]);
+  EXPECT_EQ(machine[0].remote.counters[detail::Count::went_first], 2U);
 }
 
 TEST_F(RunList, InABacklogLetsEventsGoFirstInEveryOtherTurn) {
