@@ -43,10 +43,12 @@ constinit thread_local WorkersPin this_threads_pin;
 constinit thread_local PutAside put_aside_for_fork;
 // NOLINTEND(cppcoreguidelines-avoid-non-const-global-variables)
 
-Identity* worn_identity() noexcept {
+// The sanitizer's check of the virtual call would itself make system calls.
+__attribute__((no_sanitize("vptr"))) Identity* worn_identity() noexcept {
   const Worker* worker = fiber_worker();
   if (worker == nullptr || worker->scheduler().is_in_forked_child()) return nullptr;
-  return worker->identity != nullptr && worker->identity->is_on() ? worker->identity : nullptr;
+  Identity* const worn = worker->identity;
+  return worn != nullptr && worn->is_on() ? worn : nullptr;
 }
 
 // These two are never inlined, since their thread-locals are those of whichever identity is on.

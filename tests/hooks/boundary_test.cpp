@@ -1,5 +1,6 @@
 // The identity that a fiber has inside cooperative(), and what crosses into it and out of it.
 #include <pthread.h>
+#include <spawn.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
@@ -8,8 +9,10 @@
 #include <csignal>
 #include <latch>
 #include <set>
+#include <thread>
 
 #include "hooks/fixture.hpp"
+#include "os/cpu.hpp"
 #include "support/scratch.hpp"
 #include "support/sockets.hpp"
 
@@ -286,6 +289,39 @@ TEST_P(Boundary, ARaisedSignalIsHandledWithItsIdentityBeforeRaiseReturns) {
       EXPECT_EQ(own_number(), (number * 10) + 1);
     });
   });
+  EXPECT_NE(std::signal(SIGUSR1, before), SIG_ERR);
+}
+
+// Such a handler has the worker's identity, though the fiber that it interrupts wears another.
+TEST_P(Boundary, TheHandlerOfASignalToItsWorkerMayStartAProgram) {
+  static std::atomic<pid_t> child;
+  child = 0;
+  const auto before = std::signal(SIGUSR1, [](int /*signal*/) {
+    const std::array<const char*, 4> arguments{"/bin/sh", "-c", "exit 4", nullptr};
+    const int own = own_number() = 9;
+    pid_t started = -1;
+    ::posix_spawn(&started, arguments[0], nullptr, nullptr,
+                  const_cast<char* const*>(arguments.data()), environ);
+    child = own_number() == own ? started : -1;
+  });
+  run([] {
+    const PinGuard here;
+    std::atomic<bool> is_inside = false;
+    const std::jthread sender{[&is_inside, worker = own_handle()] {
+      hold_until(is_inside);
+      ::pthread_kill(worker, SIGUSR1);
+    }};
+    cooperative([&] {
+      own_number() = 5;
+      is_inside = true;
+      while (child == 0) detail::os::relax();
+      EXPECT_EQ(own_number(), 5);
+    }).value();
+  });
+  int status = 0;
+  ASSERT_GT(child, 0) << "it did not start, or the handler's thread-locals changed";
+  EXPECT_EQ(::waitpid(child, &status, 0), child);
+  EXPECT_TRUE(testing::ExitedWithCode{4}(status));
   EXPECT_NE(std::signal(SIGUSR1, before), SIG_ERR);
 }
 
