@@ -74,8 +74,8 @@ TEST(WaitModel, OfAWakeATimeoutAndACancellationExactlyOneWins) {
     model::expect_sound({.preemptions = 3}, [=] {
       Sleeping fiber;
       Waiter waiter = fiber.waiter();
-      Timers timers;
       Timer timer{fiber, waiter.ticket, {due, {}}};
+      Timers timers;
       timers.add(timer);
       model::Plain value;
       bool delivered = false;
@@ -145,9 +145,9 @@ TEST(WaitModel, ADumpThatBorrowsAFiberLosesNoWakeOrCancellation) {
 TEST(TakeoverModel, EachTimerFiresOnceThoughTheOwnerAndAHelperBothTry) {
   model::expect_sound({}, [] {
     std::array<Sleeping, 2> fibers;
-    Timers timers;
     Timer first{fibers[0], fibers[0].word.ticket(), {due, {}}};
     Timer second{fibers[1], fibers[1].word.ticket(), {due, {}}};
+    Timers timers;
     timers.add(first);
     timers.add(second);
     fibers[1].context.use() = 1;
