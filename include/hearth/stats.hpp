@@ -87,7 +87,7 @@ struct Stats {
   std::uint64_t inherited = 0;   ///< fibers that started with their kind's move cost
   std::uint64_t went_home = 0;   ///< visits and new fibers that went to a Home's worker
   std::uint64_t homes_moved = 0;  ///< times that a Home changed its worker
-  std::uint64_t went_first = 0;   ///< times that a warm fiber ran ahead of its queue
+  std::uint64_t went_first = 0;   ///< times that a queued fiber was chosen because it was warm
 
   /// The share of wakeups that moved, from 0 to 1.
   [[nodiscard]] double moved_share() const noexcept;

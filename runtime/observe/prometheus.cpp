@@ -32,7 +32,7 @@ constexpr auto families = std::to_array<Family>({
     {"inherited", "inherited_total", "", "Fibers that started with their kind's move cost."},
     {"went_home", "went_home_total", "", "Visits and new fibers that went to a home's worker."},
     {"homes_moved", "homes_moved_total", "", "Times that a home changed its worker."},
-    {"went_first", "went_first_total", "", "Times that a warm fiber ran ahead of its queue."},
+    {"went_first", "went_first_total", "", "Times that a fiber was chosen because it was warm."},
 });
 
 void introduce(std::ostream& out, std::string_view name, std::string_view type,

@@ -368,7 +368,7 @@ class Statistics(Case):
         self.assertRegex(lasting.stderr, "seldom wait|mostly compute|did not stay|Most waits")
 
     def test_warns_of_a_loss(self):
-        self.assertRegex(self.report("sleep", env=EAGER), "(?s)sleep on timers cost more CPU.*can also lose a little")
+        self.assertRegex(self.report("sleep", env=EAGER), "(?s)sleeps on timers, expect more CPU.*can also lose a little")
 
     def test_counts_threads_that_were_started_past_hearth(self):
         result = run(RUN, "--stats", *python("""
