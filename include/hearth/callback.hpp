@@ -50,10 +50,10 @@ Result<T> end_operation(Future<T>& future, Cancel& cancel) {
 ///         },
 ///         [&] { client.abort(ticket); });
 ///
-/// The callback's value is returned even after `cancel`, so that no finished work is lost. Its
-/// error then becomes `std::errc::timed_out` or `operation_canceled`, and if either holds already,
-/// nothing is started. An operation that drops every copy of the promise has ended, with
-/// `std::future_errc::broken_promise`.
+/// The callback's value is returned even after `cancel`, so that no finished work is lost. An error
+/// that it sets after `cancel` becomes `std::errc::timed_out` or `operation_canceled`. If the
+/// caller is already past its deadline or cancelled, `start` is not called. An operation that drops
+/// every copy of the promise has ended, with `std::future_errc::broken_promise`.
 ///
 /// `cancel` is called at most once, by the caller and under a Shield. It may race with the
 /// callback. One that does nothing is safe, and the wait then lasts as long as the operation. If
