@@ -77,6 +77,8 @@ constexpr CallKind kind_of(long number) noexcept {
       return CallKind::mapping;
     case SYS_madvise:
     case SYS_membarrier:
+    case SYS_getcpu:
+    case SYS_gettimeofday:
     case SYS_getpid:
     case SYS_getppid:
     case SYS_uname:
@@ -308,7 +310,13 @@ void stop_watching(const Call& call) noexcept {
     edges->unwatch(fd, kind == CallKind::write ? Direction::write : Direction::read);
 }
 
-bool runs_anywhere(long number) noexcept { return kind_of(number) == CallKind::anywhere; }
+// Without a vDSO, each reading of the time is a call, and hearth's own code must not be suspended
+// in one. The clocks with negative numbers belong to threads, processes and devices.
+bool runs_anywhere(const Frame& frame) noexcept {
+  if (frame.number != SYS_clock_gettime) return kind_of(frame.number) == CallKind::anywhere;
+  const auto clock = static_cast<clockid_t>(frame.arguments[0]);
+  return clock >= 0 && clock != CLOCK_THREAD_CPUTIME_ID;
+}
 
 bool is_write(const Call& call) noexcept { return kind_of(call.number()) == CallKind::write; }
 

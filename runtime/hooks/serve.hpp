@@ -9,7 +9,7 @@
 namespace hearth::detail {
 
 // Whether it neither waits nor depends on the thread, and so is none of hearth's business.
-bool runs_anywhere(long number) noexcept;
+bool runs_anywhere(const Frame& frame) noexcept;
 
 // On a worker, under its own identity. It serves what it can serve exactly, and the caller sees
 // that the rest gets to the thread's own kernel thread.

@@ -89,7 +89,7 @@ void hearth_trap(Frame& frame) noexcept {
   Caller& self = hearth_caller;
   frame.resume = frame.site->to_kernel;
   if (self.clone != Caller::Clone::none && shares_parents_memory(self)) return;
-  if (runs_anywhere(frame.number)) return;
+  if (runs_anywhere(frame)) return;
 
   Call call{frame};
   if (self.depth != 1) {

@@ -2,6 +2,8 @@
 #include <pthread.h>
 #include <spawn.h>
 #include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <sys/time.h>
 #include <sys/wait.h>
 
 #include <condition_variable>
@@ -66,6 +68,25 @@ TEST_P(Boundary, TheWorkersThreadLocalsAreLeftAlone) {
     own_number() = 1;
     cooperative([] { own_number() = 2; }).value();
     EXPECT_EQ(own_number(), 1);
+  });
+}
+
+// libc makes these calls where the vDSO does not answer them, and hearth's own code needs them.
+TEST_P(Boundary, AskingTheKernelForTheTimeOrTheCpuLetsNoOtherFiberRun) {
+  run([] {
+    const PinGuard here;
+    cooperative([] {
+      std::atomic<bool> has_run = false;
+      Task<void> other = spawn({.worker = this_fiber::worker()}, [&] { has_run = true; });
+      timespec exact{};
+      timeval rough{};
+      unsigned cpu = 0;
+      EXPECT_EQ(::syscall(SYS_clock_gettime, CLOCK_MONOTONIC, &exact), 0);
+      EXPECT_EQ(::syscall(SYS_gettimeofday, &rough, nullptr), 0);
+      EXPECT_EQ(::syscall(SYS_getcpu, &cpu, nullptr, nullptr), 0);
+      EXPECT_FALSE(has_run);
+      other.join();
+    }).value();
   });
 }
 
