@@ -22,11 +22,12 @@ foreach(target differential thread_tests)
 endforeach()
 
 # qemu-user has no robust futexes, turns vfork() into fork(), cannot start a program from a shell,
-# and may abort when a forked child starts threads.
+# keeps memory for each thread that has ended, and may abort when a forked child starts threads.
 if(CMAKE_CROSSCOMPILING)
   add_dependencies(thread_tests hearth_preload)
   set(beyond_qemu *.ARobustOneTells* *.WhatAPosixSpawnChildDoes* *.AProcessOutlivesItsMainThread*
-                  *.ExitHandlersMayTakeASignal* *.TheChildMayStartThreadsThatForkAgain)
+                  *.ExitHandlersMayTakeASignal* *.TheChildMayStartThreadsThatForkAgain
+                  *.ThreadsGiveTheirAddressSpaceBack)
   list(JOIN beyond_qemu ":" beyond_qemu)
   gtest_discover_tests(thread_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES
     TEST_FILTER "-${beyond_qemu}"

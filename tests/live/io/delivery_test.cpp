@@ -32,9 +32,11 @@ void expect_delivery_despite(void (*end)()) {
   ASSERT_GT(child, 0);
   int status = 0;
   ASSERT_EQ(::waitpid(child, &status, WUNTRACED), child);
-  int unsent = -1;
-  ::ioctl(connection.near.native_handle(), SIOCOUTQNSD, &unsent);
-  EXPECT_EQ(unsent, 0);
+  if (!emulated()) {  // qemu-user does not know this request
+    int unsent = -1;
+    ::ioctl(connection.near.native_handle(), SIOCOUTQNSD, &unsent);
+    EXPECT_EQ(unsent, 0);
+  }
   if (WIFSTOPPED(status)) {
     ::kill(child, SIGKILL);
     ::waitpid(child, nullptr, 0);
