@@ -20,6 +20,9 @@ namespace hearth {
 /// never spuriously. A wait fails with `std::errc::timed_out` or `operation_canceled`, and then has
 /// used up no notification. It always returns with the lock held. It may be destroyed once every
 /// wait has been notified, cancelled or has timed out, though its waiter has yet to return.
+///
+/// Inside cooperative(), the lock's `unlock()` must make no system call but a futex's wake. That
+/// holds for the standard library's mutexes and for hearth's.
 class ConditionVariable {
  public:
   ConditionVariable() = default;

@@ -1,20 +1,23 @@
 // Trying again and again for something that another thread holds for a few instructions.
 #pragma once
 
+#include <fcntl.h>
 #include <sys/stat.h>
 
-#include <cerrno>
 #include <chrono>
 
 #include "os/clock.hpp"
 #include "os/cpu.hpp"
+#include "os/system_call.hpp"
 
 namespace hearth::detail::os {
 
-// The directory has a link for each thread, and two more.
+// The directory has a link for each thread, and two more. A call through libc could suspend a
+// fiber that holds a SpinLock.
 inline bool is_only_thread() noexcept {
   struct stat threads{};
-  return ::stat("/proc/self/task", &threads) == 0 && threads.st_nlink == 3;
+  return system_call(SYS_newfstatat, AT_FDCWD, "/proc/self/task", &threads, 0) == 0 &&
+         threads.st_nlink == 3;
 }
 
 // A holder that outlasts the spins has lost its CPU, perhaps to this thread. Or it did not come
@@ -27,10 +30,8 @@ bool retry(Attempt attempt) noexcept {
       relax();
       continue;
     }
-    const int callers_error = errno;
     const bool is_hopeless = is_only_thread();
     nap(std::chrono::microseconds{20});
-    errno = callers_error;
     if (is_hopeless) return attempt();
   }
   return true;

@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 
+#include <memory>
 #include <mutex>
 #include <new>
 
@@ -16,8 +17,9 @@ class UnusedHomes {
  public:
   static UnusedHomes& all() noexcept {
     static constinit UnusedHomes homes;
-    [[maybe_unused]] static const int registered = ::pthread_atfork(
-        [] { homes.lock_.lock(); }, [] { homes.lock_.unlock(); }, [] { homes.lock_.unlock(); });
+    // The child of a fork() starts with none, since another thread may have had the lock.
+    [[maybe_unused]] static const int registered =
+        ::pthread_atfork(nullptr, nullptr, [] { std::construct_at(&homes); });
     return homes;
   }
 

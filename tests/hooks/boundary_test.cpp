@@ -74,10 +74,11 @@ TEST_P(Boundary, TheWorkersThreadLocalsAreLeftAlone) {
 // libc makes these calls where the vDSO does not answer them, and hearth's own code needs them.
 TEST_P(Boundary, AskingTheKernelForTheTimeOrTheCpuLetsNoOtherFiberRun) {
   run([] {
+    const unsigned worker = this_fiber::worker();
     const PinGuard here;
-    cooperative([] {
+    cooperative([worker] {
       std::atomic<bool> has_run = false;
-      Task<void> other = spawn({.worker = this_fiber::worker()}, [&] { has_run = true; });
+      Task<void> other = spawn({.worker = worker}, [&] { has_run = true; });
       timespec exact{};
       timeval rough{};
       unsigned cpu = 0;
@@ -339,11 +340,11 @@ TEST_P(Boundary, TheHandlerOfASignalToItsWorkerMayStartAProgram) {
       EXPECT_EQ(own_number(), 5);
     }).value();
   });
+  EXPECT_NE(std::signal(SIGUSR1, before), SIG_ERR);
   int status = 0;
   ASSERT_GT(child, 0) << "it did not start, or the handler's thread-locals changed";
   EXPECT_EQ(::waitpid(child, &status, 0), child);
   EXPECT_TRUE(testing::ExitedWithCode{4}(status));
-  EXPECT_NE(std::signal(SIGUSR1, before), SIG_ERR);
 }
 
 HEARTH_HOOKED_SUITE(BoundaryAcross, 2U);

@@ -15,6 +15,7 @@ namespace {
 constexpr unsigned most_late_spells = 64;
 
 bool has_input(int fd) noexcept {
+  const CallsInPlace in_place;  // its caller may be beginning a wait
   pollfd entry{fd, POLLIN, 0};
   return ::poll(&entry, 1, 0) > 0;
 }
