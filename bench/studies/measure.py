@@ -36,6 +36,8 @@ TABLES: dict[str, Callable[[], str]] = {
     "instructions": against.instructions, "micro": lambda: micro.times("hearth-micro"),
     "loops": lambda: micro.times("hearth-loops"), "scale": micro.scale,
     "validation": validate.tables, "sweep": sweep.tables, "scaling": scaling.tables, "published": published.tables}
+# These guard against regressions. The manual describes one version, so it has no place for them.
+UNPUBLISHED = {"releases", "instructions"}
 
 
 def run_live(name: str, options: argparse.Namespace) -> str:
@@ -52,7 +54,7 @@ def run_live(name: str, options: argparse.Namespace) -> str:
         document = measure(row)
         results += document["results"]
         (options.keep / f"{name}.json").write_text(json.dumps({**document, "results": results}), encoding="utf-8")
-    if options.publish:
+    if options.publish and name not in UNPUBLISHED:
         save_own_figures(results, ROOT / f"docs/results/{name}.csv")
     return ratios(results) if results else ""
 
@@ -86,7 +88,7 @@ def main() -> None:
     for name in options.studies or (LIVE if options.only or options.show else known):
         text = run_live(name, options) if name in LIVE else TABLES[name]()
         print(text, flush=True)
-        if options.publish:
+        if options.publish and name not in UNPUBLISHED:
             publish(name, text)
         if options.publish and name == "locality":
             draw_timeline(options.keep / "timeline")

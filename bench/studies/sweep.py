@@ -1,15 +1,14 @@
 """Simulates `default` against the best baseline on each machine, workload and load."""
 
-# Known losses on larger machines. Each figure is release 0.2.0's worst point on 14 machines from hwloc's test suite,
-# with up to 256 threads.
-# - `hog` in overload, 0.88: `never-migrate` lets handlers wait out a 1 ms hog. `default` moves them, at times to
-#   another LLC, which cuts p99 to a seventh.
-# - `warm` and `visitors` with four threads a core, 0.82: the state overflows every L2 when it is spread evenly.
+# The known causes of losses on larger machines, with up to 256 threads:
+# - `hog` in overload: `never-migrate` lets handlers wait out a 1 ms hog. `default` moves them, at times to another
+#   LLC, which shortens the p99.
+# - `warm` and `visitors` with four threads a core: the state overflows every L2 when it is spread evenly.
 #   `never-migrate` happens to deal it unevenly, so that half of the cores fit theirs.
-# - `service`, 0.78: one fiber bounds the rest. If its clients' workers settle into parking, it pays 4 us to wake each.
-# - `hackbench-pipes`, 0.91: runs are about as short as the scheduler's own work, so the likely cost is the lines that
+# - `service`: one fiber bounds the rest. If its clients' workers settle into parking, it pays 4 us to wake each.
+# - `hackbench-pipes`: runs are about as short as the scheduler's own work, so the likely cost is the lines that
 #   reservations and balance write.
-# - `schbench` in overload, 0.83: where an LLC is a few cores, most moves cross LLCs, and each costs several runs.
+# - `schbench` in overload: where an LLC is a few cores, most moves cross LLCs, and each costs several runs.
 
 import argparse
 import itertools

@@ -27,13 +27,13 @@ class Measure(unittest.TestCase):
             self.assertEqual(result["workload"], "sessions, shared, 4")
             self.assertIn("is not shown", (pathlib.Path(directory) / "report.html").read_text())
 
-    def test_the_manual_has_a_place_for_each_study(self):
+    def test_the_manual_has_a_place_for_each_study_of_this_version(self):
         refusal = measure("nothing").stderr
         names = [*refusal.partition("choose from ")[2].strip().split(", "), "ablation"]
         self.assertGreater(len(names), 10)
         manual = "".join(page.read_text() for page in ROOT.glob("docs/**/*.md"))
         for name in names:
-            self.assertEqual(manual.count(f"<!-- {name} -->\n"), 1, name)
+            self.assertEqual(manual.count(f"<!-- {name} -->\n"), 0 if name in ("releases", "instructions") else 1, name)
 
     def test_only_whole_studies_are_published(self):
         self.assertIn("whole studies", measure("--publish", "--only", "xz").stderr)
