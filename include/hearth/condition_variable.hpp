@@ -21,8 +21,8 @@ namespace hearth {
 /// used up no notification. It always returns with the lock held. It may be destroyed once every
 /// wait has been notified, cancelled or has timed out, though its waiter has yet to return.
 ///
-/// Inside cooperative(), the lock's `unlock()` must make no system call but a futex's wake. That
-/// holds for the standard library's mutexes and for hearth's.
+/// Inside cooperative(), the lock must not be one that only its own kernel thread can release, as a
+/// priority-inheriting mutex is.
 class ConditionVariable {
  public:
   ConditionVariable() = default;
@@ -147,7 +147,10 @@ class ConditionVariable {
   template <class Lock>
   std::errc release_and_wait(Lock& lock, detail::Waiter& self, detail::Instant until) {
     std::unique_lock guard{lock_};
-    lock.unlock();
+    {
+      const detail::CallsInPlace in_place;
+      lock.unlock();
+    }
     waiters_.push_back(self);
     return waiters_.wait(detail::Awaiting::condition, self, guard,
                          detail::Interrupt::cancel_or_deadline, until);

@@ -6,6 +6,7 @@
 #include <mutex>
 #include <new>
 
+#include "fiber/sanitizers.hpp"
 #include "sched/wait.hpp"
 
 namespace hearth::detail {
@@ -29,6 +30,7 @@ class UnusedHomes {
     lock.unlock();
     constexpr std::size_t batch = 16;  // one by one, aligning them would nearly double their size
     auto* made = new (std::nothrow) HomeState[batch];
+    sanitizers::may_leak(made);  // a forked child loses its way to them
     for (std::size_t i = 1; made != nullptr && i < batch; ++i) add(made[i]);
     return made;
   }

@@ -1,6 +1,8 @@
 // The identity that a fiber has inside cooperative(), and what crosses into it and out of it.
 #include <pthread.h>
 #include <spawn.h>
+#include <sys/file.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/time.h>
@@ -10,6 +12,7 @@
 #include <csetjmp>
 #include <csignal>
 #include <latch>
+#include <mutex>
 #include <set>
 #include <thread>
 
@@ -87,6 +90,25 @@ TEST_P(Boundary, AskingTheKernelForTheTimeOrTheCpuLetsNoOtherFiberRun) {
       EXPECT_EQ(::syscall(SYS_getcpu, &cpu, nullptr, nullptr), 0);
       EXPECT_FALSE(has_run);
       other.join();
+    }).value();
+  });
+}
+
+// A wait for the lender there would use up the condition's own, which would seem to be cancelled.
+TEST_P(Boundary, AConditionMayReleaseALockWhoseUnlockMakesASystemCall) {
+  struct FileLock {
+    void lock() const { EXPECT_EQ(::flock(file.get(), LOCK_EX), 0); }
+    void unlock() const { EXPECT_EQ(::flock(file.get(), LOCK_UN), 0); }
+
+    Fd file{::memfd_create("lock", MFD_CLOEXEC)};
+  };
+  run([] {
+    cooperative([] {
+      FileLock file;
+      ConditionVariable never_notified;
+      const std::lock_guard held{file};
+      for (int turn = 0; turn < 10; ++turn)
+        EXPECT_EQ(never_notified.wait_for(file, 100us).error(), std::errc::timed_out);
     }).value();
   });
 }
