@@ -21,8 +21,8 @@ namespace hearth {
 /// used up no notification. It always returns with the lock held. It may be destroyed once every
 /// wait has been notified, cancelled or has timed out, though its waiter has yet to return.
 ///
-/// Inside cooperative(), the lock must not be one that only its own kernel thread can release, as a
-/// priority-inheriting mutex is.
+/// The lock's `unlock()` must not wait for another fiber. Inside cooperative(), the lock must not
+/// be one that only its own kernel thread can release, as a priority-inheriting mutex is.
 class ConditionVariable {
  public:
   ConditionVariable() = default;

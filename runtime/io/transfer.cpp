@@ -82,7 +82,8 @@ Backend* batch_for(const msghdr& message) noexcept {
       fiber.allowance.is_left() || !has(policy, policy::Rule::batch_sends)) {
     return nullptr;
   }
-  return fiber.sending.goes_with_others(backend->queue_of(*worker)) ? backend : nullptr;
+  if (!fiber.sending.goes_with_others(backend->queue_of(*worker))) return nullptr;
+  return backend;
 }
 
 IoResult receive(Descriptor& stream, std::span<std::byte> buffer) noexcept {
