@@ -18,15 +18,14 @@ struct Hosts {
 // NOLINTNEXTLINE(cppcoreguidelines-avoid-non-const-global-variables): threads are the process's
 constinit std::atomic<Scheduler*> newest_host{nullptr};
 
-void forget_all_in_child() noexcept {
-  std::construct_at(&lasting<Hosts>());
-  newest_host = nullptr;
-}
+Hosts& offered() noexcept { return lasting<Hosts>(); }
 
-Hosts& offered() {
-  [[maybe_unused]] static const int forgets =
-      ::pthread_atfork(nullptr, nullptr, forget_all_in_child);
-  return lasting<Hosts>();
+[[gnu::constructor]] void forget_hosts_at_fork() noexcept {
+  offered();  // or a child could find it half made, and wait for ever
+  ::pthread_atfork(nullptr, nullptr, [] {
+    std::construct_at(&offered());
+    newest_host = nullptr;
+  });
 }
 
 }  // namespace

@@ -32,8 +32,10 @@ struct alignas(os::cache_span) Shelf {
 // NOLINTNEXTLINE(cppcoreguidelines-avoid-non-const-global-variables): threads are the process's
 constinit std::array<Shelf, 16> shelves;
 
-void clear_shelves() noexcept {
-  for (Shelf& shelf : shelves) std::construct_at(&shelf);
+[[gnu::constructor]] void clear_shelves_at_fork() noexcept {
+  ::pthread_atfork(nullptr, nullptr, [] {
+    for (Shelf& shelf : shelves) std::construct_at(&shelf);
+  });
 }
 
 VirtualClock* callers_virtual_clock() noexcept {
@@ -72,7 +74,6 @@ Lender& Lender::borrow() {
       return *found;
     }
   }
-  [[maybe_unused]] static const int forgets = ::pthread_atfork(nullptr, nullptr, clear_shelves);
   Lender* made = nullptr;
   Event is_ready;
   std::thread{[own, &made, &is_ready] {

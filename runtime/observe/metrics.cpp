@@ -21,13 +21,15 @@ struct MetricSources {
 
 static_assert(std::is_trivially_destructible_v<MetricSources>, "it must outlast every static");
 
-// The lock is held across a fork, so that the child finds the list whole.
 MetricSources& metric_sources() noexcept {
   static constinit MetricSources sources;
-  constexpr auto unlock = [] { sources.mutex.unlock(); };
-  [[maybe_unused]] static const int registered =
-      ::pthread_atfork([] { sources.mutex.lock(); }, unlock, unlock);
   return sources;
+}
+
+// So that the child finds the list whole.
+[[gnu::constructor]] void hold_sources_across_fork() noexcept {
+  constexpr auto unlock = [] { metric_sources().mutex.unlock(); };
+  ::pthread_atfork([] { metric_sources().mutex.lock(); }, unlock, unlock);
 }
 
 // The format has no escape for other controls or for malformed UTF-8, so those are spelt out.

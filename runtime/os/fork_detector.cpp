@@ -24,6 +24,9 @@ std::atomic<unsigned>& number_or_zero() noexcept {
   return number;
 }
 
+// A child that was forked while another thread made the page would wait for it for ever.
+[[gnu::constructor]] void make_number_at_load() noexcept { number_or_zero(); }
+
 }  // namespace
 
 unsigned process_number() noexcept {

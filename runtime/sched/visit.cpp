@@ -18,9 +18,6 @@ class UnusedHomes {
  public:
   static UnusedHomes& all() noexcept {
     static constinit UnusedHomes homes;
-    // The child of a fork() starts with none, since another thread may have had the lock.
-    [[maybe_unused]] static const int registered =
-        ::pthread_atfork(nullptr, nullptr, [] { std::construct_at(&homes); });
     return homes;
   }
 
@@ -45,6 +42,11 @@ class UnusedHomes {
   SpinLock lock_;
   HomeState* first_ = nullptr;
 };
+
+// The child of a fork() starts with none, since another thread may have had the lock.
+[[gnu::constructor]] void forget_homes_at_fork() noexcept {
+  ::pthread_atfork(nullptr, nullptr, [] { std::construct_at(&UnusedHomes::all()); });
+}
 
 }  // namespace
 
