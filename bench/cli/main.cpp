@@ -52,7 +52,7 @@ int main(int argc, char** argv) try {
 
   CLI::App app{"Measures what hearth gains, on your own server or on its workloads.",
                "hearth-bench"};
-  app.set_version_flag("--version", HEARTH_VERSION);
+  app.set_version_flag("--version", "hearth-bench " HEARTH_VERSION);
   app.footer(
       "With no arguments, runs `demo`.\n"
       "`hearth-bench WORKLOAD` is short for `hearth-bench run WORKLOAD`.\n"
