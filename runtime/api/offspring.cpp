@@ -74,11 +74,11 @@ __attribute__((no_sanitize("vptr"))) Identity* worn_identity() noexcept {
 
 template <class Start, class... Arguments>
 auto start_offspring(Start start, Arguments... arguments) noexcept(noexcept(start(arguments...))) {
-  const Identity* const worn = worn_identity();
+  Identity* const worn = worn_identity();
   if (worn != nullptr && !worn->makes_calls_in_place()) {  // its own thread has no such settings
     decltype(start(arguments...)) outcome{};
     const auto work = [&] { outcome = start(arguments...); };
-    worn_identity()->delegate(std::cref(work));  // after vfork() and exec(), a copy would leak
+    worn->delegate(std::cref(work));  // after vfork() and exec(), a copy would leak
     return outcome;
   }
   const Worker* const wearer = worn != nullptr ? Worker::current() : nullptr;

@@ -45,9 +45,7 @@ class Timers {
   void add(Timer& timer) noexcept {
     const std::lock_guard lock{lock_};
     // Most waits have the same limit, so a new timer is usually the last.
-    const bool is_last = timers_.empty() || !(timer < *timers_.rbegin());
-    const auto place =
-        is_last ? timers_.insert_before(timers_.end(), timer) : timers_.insert(timer);
+    const auto place = timers_.insert(timers_.end(), timer);
     if (place == timers_.begin()) publish();
   }
 

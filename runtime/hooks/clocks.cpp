@@ -6,6 +6,7 @@
 
 #include "hooks/call.hpp"
 #include "hooks/trap.hpp"
+#include "os/clock.hpp"
 #include "os/original.hpp"
 #include "sched/wait.hpp"
 
@@ -72,8 +73,7 @@ bool has_passed(clockid_t clock, const timespec& time) noexcept {
 // NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name)
 extern "C" int clock_gettime(clockid_t clock, timespec* time) noexcept {
   namespace hd = hearth::detail;
-  if (clock < 0 || clock == CLOCK_THREAD_CPUTIME_ID || hd::hearth_caller.has_virtual_time)
-      [[unlikely]] {
+  if (hd::os::may_be_threads_clock(clock) || hd::hearth_caller.has_virtual_time) [[unlikely]] {
     return hd::read_adjusted(clock, time);
   }
   return hd::libc_clock_gettime(clock, time);

@@ -9,6 +9,7 @@
 #include "hooks/shared_pages.hpp"
 #include "hooks/signals.hpp"
 #include "io/slow_close.hpp"
+#include "os/clock.hpp"
 #include "os/own_descriptors.hpp"
 #include "sched/wait.hpp"
 
@@ -311,11 +312,10 @@ void stop_watching(const Call& call) noexcept {
 }
 
 // Without a vDSO, each reading of the time is a call, and hearth's own code must not be suspended
-// in one. The clocks with negative numbers belong to threads, processes and devices.
+// in one.
 bool runs_anywhere(const Frame& frame) noexcept {
   if (frame.number != SYS_clock_gettime) return kind_of(frame.number) == CallKind::anywhere;
-  const auto clock = static_cast<clockid_t>(frame.arguments[0]);
-  return clock >= 0 && clock != CLOCK_THREAD_CPUTIME_ID;
+  return !os::may_be_threads_clock(static_cast<clockid_t>(frame.arguments[0]));
 }
 
 bool is_write(const Call& call) noexcept { return kind_of(call.number()) == CallKind::write; }

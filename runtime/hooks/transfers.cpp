@@ -11,6 +11,7 @@
 #include "hooks/serve.hpp"
 #include "io/backend/backend.hpp"
 #include "io/transfer.hpp"
+#include "os/fd.hpp"
 #include "sched/wait.hpp"
 
 namespace hearth::detail {
@@ -18,13 +19,6 @@ namespace {
 
 // The answer of an attempt that could not tell what the call would have done.
 constexpr long undecided = LONG_MIN;
-
-short events_now(int fd, short events) noexcept {
-  pollfd entry{fd, events, 0};
-  const timespec at_once{};
-  os::system_call(SYS_ppoll, &entry, 1, &at_once, nullptr);
-  return entry.revents;
-}
 
 class FileTransfer {
  public:
@@ -116,7 +110,7 @@ class FileTransfer {
 
   // A socket's error ends the transfer, but must stay there for the next call to report.
   [[nodiscard]] long send_rest(int fd, int more, const std::atomic<bool>& give_up) const noexcept {
-    if ((events_now(fd, 0) & POLLERR) != 0) return 0;
+    if ((os::events_now(fd, 0) & POLLERR) != 0) return 0;
     const iovec part = rest();
     return os::system_call_unless(give_up, SYS_sendto, fd, part.iov_base, part.iov_len,
                                   flags_ | more | MSG_NOSIGNAL);
@@ -127,7 +121,7 @@ class FileTransfer {
     int unread = 0;
     os::system_call(SYS_ioctl, fd, FIONREAD, &unread);
     if (std::cmp_greater_equal(unread, size_)) return make(fd, MSG_DONTWAIT, os::never_give_up);
-    return unread == 0 && events_now(fd, POLLIN | POLLPRI) == 0 ? -EAGAIN : undecided;
+    return unread == 0 && os::events_now(fd, POLLIN | POLLPRI) == 0 ? -EAGAIN : undecided;
   }
 
   // SIGPIPE is for the kernel to send, to the right thread.
@@ -144,7 +138,7 @@ class FileTransfer {
     const auto* value = static_cast<const std::uint64_t*>(whole_.iov_base);
     const bool is_prompt =
         !is_blocking(fd) || (whole_.iov_len == sizeof *value && call_.can_read(value) &&
-                             *value == 1 && events_now(fd, POLLOUT) == POLLOUT);
+                             *value == 1 && os::events_now(fd, POLLOUT) == POLLOUT);
     return is_prompt ? make(fd, 0, os::never_give_up) : undecided;
   }
 

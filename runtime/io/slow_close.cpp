@@ -1,7 +1,6 @@
 #include "io/slow_close.hpp"
 
 #include <linux/sockios.h>
-#include <poll.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 
@@ -27,9 +26,8 @@ Duration linger_time(int socket) noexcept {
 bool awaits_peer(int socket) noexcept {
   int unsent = 0;
   int unread = 0;
-  pollfd state{socket, 0, 0};
   return ::ioctl(socket, SIOCOUTQ, &unsent) == 0 && unsent != 0 &&
-         ::ioctl(socket, SIOCINQ, &unread) == 0 && unread == 0 && ::poll(&state, 1, 0) <= 0;
+         ::ioctl(socket, SIOCINQ, &unread) == 0 && unread == 0 && os::events_now(socket, 0) == 0;
 }
 
 }  // namespace

@@ -17,6 +17,11 @@ inline Instant now() noexcept {
   return Instant{std::chrono::seconds{time.tv_sec} + Duration{time.tv_nsec}};
 }
 
+// The clocks with negative numbers belong to threads, processes and devices.
+constexpr bool may_be_threads_clock(clockid_t clock) noexcept {
+  return clock < 0 || clock == CLOCK_THREAD_CPUTIME_ID;
+}
+
 inline Duration thread_cpu_time(clockid_t clock = CLOCK_THREAD_CPUTIME_ID) noexcept {
   timespec time{};
   ::clock_gettime(clock, &time);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <fcntl.h>
+#include <poll.h>
 #include <sys/eventfd.h>
 #include <sys/ioctl.h>
 #include <sys/resource.h>
@@ -46,6 +47,14 @@ class Fd {
 inline void set_nonblocking(int fd, bool on) noexcept {
   int flag = on ? 1 : 0;
   ::ioctl(fd, FIONBIO, &flag);
+}
+
+// Which of those events the descriptor has, with any error or hangup. It never suspends its caller.
+inline short events_now(int fd, short events) noexcept {
+  pollfd entry{fd, events, 0};
+  const timespec at_once{};
+  system_call(SYS_ppoll, &entry, 1, &at_once, nullptr);
+  return entry.revents;
 }
 
 // Growing the table of descriptors waits for an RCU grace period, tens of milliseconds, once a

@@ -37,10 +37,10 @@ inline constexpr int memory = 8;  // an average moves 1 in this many of the way.
 inline constexpr int long_memory = 32;
 inline constexpr Duration short_sleep = 500us;  // longer ones halve the average. From SIS_CACHE
 // Ordinary work ends within this many times its usual time. A sample counts for no more, plus a
-// wake, since the kernel or the hypervisor may have had the CPU.
+// wake, since the kernel or the hypervisor may have had the CPU. For the same reason, one round of
+// Admission's changes its limit by at most this factor, and sees this many times its least sample.
 inline constexpr int outlier_factor = 4;
-// A ratio of two times, rates or loads that chance seldom gives. With less, `skew` moves fibers
-// to and fro.
+// A ratio of two times, rates or loads that chance seldom gives. `skew`.
 inline constexpr double clear_ratio = 1.5;
 // A move costs at most this many times the work when it is warm. `fan-out`.
 inline constexpr int dearest_move = 16;

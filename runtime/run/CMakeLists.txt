@@ -17,6 +17,7 @@ file(RELATIVE_PATH installed_libraries "${CMAKE_INSTALL_FULL_BINDIR}" "${CMAKE_I
 
 add_library(hearth_preload MODULE preload.cpp)
 target_compile_features(hearth_preload PRIVATE cxx_std_20)
+target_include_directories(hearth_preload PRIVATE "${PROJECT_SOURCE_DIR}/include")
 target_link_libraries(hearth_preload PRIVATE ${CMAKE_DL_LIBS})
 # These leave it with no need of a sanitizer's or the compiler's libraries.
 target_compile_options(hearth_preload PRIVATE -fno-exceptions -fno-sanitize=all)

@@ -18,6 +18,7 @@
 #include <cstring>
 #include <ctime>
 
+#include "os/clock.hpp"
 #include "run/engine.hpp"
 
 namespace hearth::detail {
@@ -150,8 +151,7 @@ StartThread* thread_starter() noexcept {
 }
 
 ReadClock* clock_reader(clockid_t clock) noexcept {
-  const bool may_be_a_threads = clock < 0 || clock == CLOCK_THREAD_CPUTIME_ID;
-  const Engine* engine = may_be_a_threads ? loaded_engine.load() : nullptr;
+  const Engine* engine = os::may_be_threads_clock(clock) ? loaded_engine.load() : nullptr;
   return engine != nullptr ? engine->read_clock : next_read_clock.load();
 }
 

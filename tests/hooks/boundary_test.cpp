@@ -98,7 +98,10 @@ TEST_P(Boundary, AskingTheKernelForTheTimeOrTheCpuLetsNoOtherFiberRun) {
 TEST_P(Boundary, AConditionMayReleaseALockWhoseUnlockMakesASystemCall) {
   struct FileLock {
     void lock() const { EXPECT_EQ(::flock(file.get(), LOCK_EX), 0); }
-    void unlock() const { EXPECT_EQ(::flock(file.get(), LOCK_UN), 0); }
+    void unlock() const {
+      EXPECT_EQ(::flock(file.get(), LOCK_UN), 0);
+      ::usleep(1000);  // the lender may be quick enough to need no wait
+    }
 
     Fd file{::memfd_create("lock", MFD_CLOEXEC)};
   };

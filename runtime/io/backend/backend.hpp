@@ -40,9 +40,6 @@ class Backend final : public Poller {
   // Returns -EAGAIN if it was not sent, and the caller should try for itself.
   IoResult send_with_others(int socket, const msghdr& message) noexcept;
 
-  [[nodiscard]] bool has_sends() const noexcept {
-    return sends_.load(std::memory_order_relaxed) != 0;
-  }
   [[nodiscard]] policy::QueueAtSend queue_of(const Worker& owner) const noexcept;
 
   void interrupt() noexcept override { os::signal_eventfd(interrupts_); }
@@ -53,6 +50,9 @@ class Backend final : public Poller {
 
   Backend(std::shared_ptr<EpollSet> set, const os::Alarm& alarm,
           std::optional<unsigned> ring_entries);
+  [[nodiscard]] bool has_sends() const noexcept {
+    return sends_.load(std::memory_order_relaxed) != 0;
+  }
   bool sleep(Duration limit) noexcept override;
   void fetch() noexcept override;
   void fetch_from(const EpollSet& set, unsigned most, int timeout_ms) noexcept;

@@ -6,6 +6,7 @@
 
 #include "fiber/cancel.hpp"
 #include "io/backend/edges.hpp"
+#include "os/fd.hpp"
 #include "sched/wait.hpp"
 
 namespace hearth::detail {
@@ -14,11 +15,7 @@ namespace {
 // Requests that were sent ahead are answered after shutdown, but a client cannot keep that up.
 constexpr unsigned most_late_spells = 64;
 
-bool has_input(int fd) noexcept {
-  const CallsInPlace in_place;  // its caller may be beginning a wait
-  pollfd entry{fd, POLLIN, 0};
-  return ::poll(&entry, 1, 0) > 0;
-}
+bool has_input(int fd) noexcept { return os::events_now(fd, POLLIN) != 0; }
 
 }  // namespace
 
