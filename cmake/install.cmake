@@ -21,7 +21,7 @@ if(TARGET Zydis)
 endif()
 install(DIRECTORY include/hearth TYPE INCLUDE)
 install(FILES CHANGELOG.md LICENSE README.md TYPE DOC)
-# That file needs the rest of the source tree.
+# The examples' own build file needs the rest of the source tree.
 install(DIRECTORY docs examples TYPE DOC REGEX "/examples/CMakeLists\\.txt$" EXCLUDE)
 install(FILES tools/hearth_gdb.py DESTINATION "${CMAKE_INSTALL_DATADIR}/hearth")
 if(TARGET hearth-bench)

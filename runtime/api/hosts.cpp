@@ -7,6 +7,8 @@
 #include <mutex>
 #include <vector>
 
+#include "os/at_load.hpp"
+
 namespace hearth::detail::hosts {
 namespace {
 
@@ -20,7 +22,7 @@ constinit std::atomic<Scheduler*> newest_host{nullptr};
 
 Hosts& offered() noexcept { return lasting<Hosts>(); }
 
-[[gnu::constructor]] void forget_hosts_at_fork() noexcept {
+HEARTH_AT_LOAD void forget_hosts_at_fork() noexcept {
   offered();  // or a child could find it half made, and wait for ever
   ::pthread_atfork(nullptr, nullptr, [] {
     std::construct_at(&offered());

@@ -1,5 +1,6 @@
 #include "hooks/lender.hpp"
 
+#include <pthread.h>
 #include <sys/prctl.h>
 
 #include <hearth/deadline.hpp>
@@ -11,6 +12,7 @@
 #include "hooks/serve.hpp"
 #include "hooks/signals.hpp"
 #include "hooks/trap.hpp"
+#include "os/at_load.hpp"
 #include "os/cpu_set.hpp"
 #include "os/thread.hpp"
 #include "sched/wait.hpp"
@@ -32,7 +34,7 @@ struct alignas(os::cache_span) Shelf {
 // NOLINTNEXTLINE(cppcoreguidelines-avoid-non-const-global-variables): threads are the process's
 constinit std::array<Shelf, 16> shelves;
 
-[[gnu::constructor]] void clear_shelves_at_fork() noexcept {
+HEARTH_AT_LOAD void clear_shelves_at_fork() noexcept {
   ::pthread_atfork(nullptr, nullptr, [] {
     for (Shelf& shelf : shelves) std::construct_at(&shelf);
   });

@@ -5,10 +5,12 @@
 #include <array>
 #include <charconv>
 #include <mutex>
+#include <new>
 #include <stdexcept>
 #include <type_traits>
 #include <utility>
 
+#include "os/at_load.hpp"
 #include "text/text.hpp"
 
 namespace hearth::detail {
@@ -26,8 +28,10 @@ MetricSources& metric_sources() noexcept {
   return sources;
 }
 
-// So that the child finds the list whole.
-[[gnu::constructor]] void hold_sources_across_fork() noexcept {
+// So that the child finds the list whole. A report allocates under the lock, so fork() must take it
+// before the allocator's. It takes them in reverse order, and an allocator registers at first use.
+HEARTH_AT_LOAD void hold_sources_across_fork() noexcept {
+  ::operator delete(::operator new(1, std::nothrow));
   constexpr auto unlock = [] { metric_sources().mutex.unlock(); };
   ::pthread_atfork([] { metric_sources().mutex.lock(); }, unlock, unlock);
 }

@@ -12,20 +12,20 @@ namespace hearth::detail::os {
 namespace {
 
 // The kernel zeroes it in a child, before any handler of fork() runs. Its page is never unmapped,
-// since the destructors of statics may still ask.
+// since the destructors of statics may still ask. A child that is forked while another thread makes
+// it would wait for ever at a static's guard, whereas pthread_once() begins again.
 std::atomic<unsigned>& number_or_zero() noexcept {
-  static std::atomic<unsigned>& number = []() -> auto& {
+  static constinit pthread_once_t once = PTHREAD_ONCE_INIT;
+  static constinit std::atomic<unsigned>* number = nullptr;
+  ::pthread_once(&once, [] {
     void* page = ::mmap(nullptr, 1, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (page == MAP_FAILED) die("there is no memory for the one page by which a fork is noticed");
+    number = ::new (page) std::atomic<unsigned>{0};
     if (::madvise(page, 1, MADV_WIPEONFORK) != 0 || !advice_is_heeded())
-      ::pthread_atfork(nullptr, nullptr, [] { number_or_zero() = 0; });
-    return *::new (page) std::atomic<unsigned>{0};
-  }();
-  return number;
+      ::pthread_atfork(nullptr, nullptr, [] { *number = 0; });
+  });
+  return *number;
 }
-
-// A child that was forked while another thread made the page would wait for it for ever.
-[[gnu::constructor]] void make_number_at_load() noexcept { number_or_zero(); }
 
 }  // namespace
 

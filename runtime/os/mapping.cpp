@@ -1,5 +1,6 @@
 #include "os/mapping.hpp"
 
+#include <pthread.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -19,7 +20,10 @@ constexpr int madv_guard_install = 102;  // Linux 6.13; older headers lack the n
 }  // namespace
 
 bool advice_is_heeded() noexcept {
-  static const bool heeded = ::madvise(nullptr, 0, -1) != 0;
+  static constinit pthread_once_t once =
+      PTHREAD_ONCE_INIT;  // which, unlike a guard, survives fork()
+  static constinit bool heeded = false;
+  ::pthread_once(&once, [] { heeded = ::madvise(nullptr, 0, -1) != 0; });
   return heeded;
 }
 

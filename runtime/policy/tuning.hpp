@@ -37,8 +37,8 @@ inline constexpr int memory = 8;  // an average moves 1 in this many of the way.
 inline constexpr int long_memory = 32;
 inline constexpr Duration short_sleep = 500us;  // longer ones halve the average. From SIS_CACHE
 // Ordinary work ends within this many times its usual time. A sample counts for no more, plus a
-// wake, since the kernel or the hypervisor may have had the CPU. For the same reason, one round of
-// Admission's changes its limit by at most this factor, and sees this many times its least sample.
+// wake, since the kernel or the hypervisor may have had the CPU. Admission also changes its limit
+// by at most this factor, and ends a round early only after this many times its fewest requests.
 inline constexpr int outlier_factor = 4;
 // A ratio of two times, rates or loads that chance seldom gives. `skew`.
 inline constexpr double clear_ratio = 1.5;

@@ -7,6 +7,7 @@
 #include <new>
 
 #include "fiber/sanitizers.hpp"
+#include "os/at_load.hpp"
 #include "sched/wait.hpp"
 
 namespace hearth::detail {
@@ -44,7 +45,7 @@ class UnusedHomes {
 };
 
 // The child of a fork() starts with none, since another thread may have had the lock.
-[[gnu::constructor]] void forget_homes_at_fork() noexcept {
+HEARTH_AT_LOAD void forget_homes_at_fork() noexcept {
   ::pthread_atfork(nullptr, nullptr, [] { std::construct_at(&UnusedHomes::all()); });
 }
 

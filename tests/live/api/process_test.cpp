@@ -9,6 +9,8 @@
 #include <cerrno>
 #include <csignal>
 #include <fstream>
+#include <functional>
+#include <thread>
 
 #include "os/fork_detector.hpp"
 #include "support/live.hpp"
@@ -133,6 +135,14 @@ TEST(Restricted, AConnectionThatCannotGetAStackFailsAlone) {
   });
 }
 
+bool succeeds_in_child(const std::function<bool()>& work) {
+  const pid_t child = ::fork();
+  if (child == 0) std::_Exit(work() ? 0 : 1);
+  int status = -1;
+  ::waitpid(child, &status, 0);
+  return status == 0;
+}
+
 TEST(Forking, AChildsSignalDoesNotReachItsParent) {
   GTEST_FLAG_SET(death_test_style, "fast");
   Signals signals = Signals::catching({SIGTERM}).value();
@@ -166,13 +176,54 @@ TEST(Forking, WhatAHandlerMakesInTheChildBelongsToTheChild) {
   static std::optional<detail::os::ForkDetector> made_in_child;
   ::pthread_atfork(nullptr, nullptr, [] { made_in_child.emplace(); });
   const detail::os::ForkDetector made_here;
-  const pid_t child = ::fork();
-  if (child == 0)
-    std::_Exit(made_here.has_forked() && made_in_child && !made_in_child->has_forked() ? 0 : 1);
-  int status = -1;
-  ::waitpid(child, &status, 0);
-  EXPECT_EQ(status, 0);
+  EXPECT_TRUE(succeeds_in_child(
+      [&] { return made_here.has_forked() && made_in_child && !made_in_child->has_forked(); }));
   EXPECT_FALSE(made_here.has_forked());
+}
+
+// The fork begins `lead` after another thread has begun the process's first use.
+bool child_survives_first_use(std::chrono::nanoseconds lead, void (*use)()) {
+  static std::atomic<std::chrono::nanoseconds> delay;
+  static std::atomic<bool> is_ready;
+  static std::atomic<bool> is_forking;
+  delay = lead;
+  ::pthread_atfork(
+      [] {
+        is_forking = true;
+        const auto end = std::chrono::steady_clock::now() + delay.load();
+        while (std::chrono::steady_clock::now() < end) {
+        }
+      },
+      nullptr, nullptr);
+  std::thread first{[use] {
+    is_ready = true;
+    while (!is_forking) std::this_thread::yield();
+    use();
+  }};
+  while (!is_ready) std::this_thread::sleep_for(100us);
+  const bool has_survived = succeeds_in_child([use] {
+    ::alarm(10);
+    use();
+    return true;
+  });
+  first.join();
+  return has_survived;
+}
+
+TEST(Forking, AChildMayUseWhatAnotherThreadWasUsingForTheFirstTime) {
+  if (emulated()) GTEST_SKIP() << "qemu-user cannot start a process afresh";
+  if (sanitized()) GTEST_SKIP() << "the sanitizers do not support fork with threads";
+  GTEST_FLAG_SET(death_test_style, "threadsafe");  // for a process that has used nothing yet
+  const auto survives_at_any_moment = [](void (*use)()) {
+    for (auto lead = 0ns; lead < 100us; lead += 500ns) {
+      if (!succeeds_in_child([&] { return child_survives_first_use(lead, use); })) std::_Exit(1);
+    }
+    std::_Exit(0);
+  };
+  EXPECT_EXIT(survives_at_any_moment([] { const Admission admission; }), testing::ExitedWithCode(0),
+              "");
+  EXPECT_EXIT(survives_at_any_moment([] { detail::os::process_number(); }),
+              testing::ExitedWithCode(0), "");
 }
 
 TEST(Forking, AChildThatClosesASocketLeavesItsParentsReadAlone) {
