@@ -74,7 +74,7 @@ __attribute__((no_sanitize("vptr"))) Identity* worn_identity() noexcept {
 
 template <class Start, class... Arguments>
 auto start_offspring(Start start, Arguments... arguments) noexcept(noexcept(start(arguments...))) {
-  Identity* const worn = worn_identity();
+  Identity* const worn = worn_identity();  // NOLINT(misc-const-correctness): it may delegate
   if (worn != nullptr && !worn->makes_calls_in_place()) {  // its own thread has no such settings
     decltype(start(arguments...)) outcome{};
     const auto work = [&] { outcome = start(arguments...); };

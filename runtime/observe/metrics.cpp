@@ -4,8 +4,8 @@
 
 #include <array>
 #include <charconv>
+#include <memory>
 #include <mutex>
-#include <new>
 #include <stdexcept>
 #include <type_traits>
 #include <utility>
@@ -18,6 +18,7 @@ namespace {
 
 struct MetricSources {
   std::mutex mutex;
+  std::mutex links;  // held too, but only while the list changes
   List<MetricSource, OwnLink> all;
 };
 
@@ -28,12 +29,14 @@ MetricSources& metric_sources() noexcept {
   return sources;
 }
 
-// So that the child finds the list whole. A report allocates under the lock, so fork() must take it
-// before the allocator's. It takes them in reverse order, and an allocator registers at first use.
-HEARTH_AT_LOAD void hold_sources_across_fork() noexcept {
-  ::operator delete(::operator new(1, std::nothrow));
-  constexpr auto unlock = [] { metric_sources().mutex.unlock(); };
-  ::pthread_atfork([] { metric_sources().mutex.lock(); }, unlock, unlock);
+// A fork waits for the links, so that the child finds the list whole. It must not wait for a
+// report, which allocates, since it may hold the allocator's locks by then.
+HEARTH_AT_LOAD void hold_links_across_fork() noexcept {
+  ::pthread_atfork([] { metric_sources().links.lock(); }, [] { metric_sources().links.unlock(); },
+                   [] {
+                     metric_sources().links.unlock();
+                     std::construct_at(&metric_sources().mutex);
+                   });
 }
 
 // The format has no escape for other controls or for malformed UTF-8, so those are spelt out.
@@ -92,13 +95,13 @@ std::string Samples::text() const {
 
 MetricSource::MetricSource(std::function<void(Samples&)> report) : report_{std::move(report)} {
   MetricSources& sources = metric_sources();
-  const std::lock_guard lock{sources.mutex};
+  const std::scoped_lock lock{sources.mutex, sources.links};
   sources.all.push_back(*this);
 }
 
 MetricSource::~MetricSource() {
   MetricSources& sources = metric_sources();
-  const std::lock_guard lock{sources.mutex};
+  const std::scoped_lock lock{sources.mutex, sources.links};
   sources.all.remove(*this);
 }
 

@@ -24,7 +24,7 @@ std::atomic<unsigned>& number_or_zero() noexcept {
     if (::madvise(page, 1, MADV_WIPEONFORK) != 0 || !advice_is_heeded())
       ::pthread_atfork(nullptr, nullptr, [] { *number = 0; });
   });
-  return *number;
+  return *number;  // NOLINT(clang-analyzer-core.*): pthread_once() has set it
 }
 
 }  // namespace

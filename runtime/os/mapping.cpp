@@ -20,8 +20,8 @@ constexpr int madv_guard_install = 102;  // Linux 6.13; older headers lack the n
 }  // namespace
 
 bool advice_is_heeded() noexcept {
-  static constinit pthread_once_t once =
-      PTHREAD_ONCE_INIT;  // which, unlike a guard, survives fork()
+  // Unlike a static's guard, this begins again in a forked child.
+  static constinit pthread_once_t once = PTHREAD_ONCE_INIT;
   static constinit bool heeded = false;
   ::pthread_once(&once, [] { heeded = ::madvise(nullptr, 0, -1) != 0; });
   return heeded;
