@@ -18,7 +18,7 @@ namespace {
 
 struct MetricSources {
   std::mutex mutex;
-  std::mutex links;  // held too, but only while the list changes
+  std::mutex links;  // held across fork(), and with `mutex` while the list changes
   List<MetricSource, OwnLink> all;
 };
 
@@ -30,7 +30,7 @@ MetricSources& metric_sources() noexcept {
 }
 
 // A fork waits for the links, so that the child finds the list whole. It must not wait for a
-// report, which allocates, since it may hold the allocator's locks by then.
+// report, which allocates, since the fork may hold the allocator's locks by then.
 HEARTH_AT_LOAD void hold_links_across_fork() noexcept {
   ::pthread_atfork([] { metric_sources().links.lock(); }, [] { metric_sources().links.unlock(); },
                    [] {
