@@ -4,6 +4,8 @@
 // call that cannot be served there is made for it by the lender, while it waits.
 #pragma once
 
+#include <sys/prctl.h>
+
 #include <hearth/event.hpp>
 
 #include "fiber/fiber.hpp"
@@ -65,6 +67,7 @@ class Lender final : public Identity,
   const ThreadPointer own_pointer_ = thread_pointer();
   const pid_t process_ = ::getpid();
   const pid_t thread_ = ::gettid();
+  const int timer_slack_ = ::prctl(PR_GET_TIMERSLACK, 0UL, 0UL, 0UL, 0UL);
   Caller& caller_ = this_caller();
   Worker** const current_worker_;
   Exceptions& exceptions_ = Exceptions::of_this_thread();

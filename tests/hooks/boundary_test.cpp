@@ -267,6 +267,17 @@ TEST_P(Boundary, AForkedChildHasTheMaskThatWasSetInside) {
   run([&] { EXPECT_EQ(outcome_of(fork_with_a_signal_blocked), W_EXITCODE(1, 0)); });
 }
 
+TEST_P(Boundary, AForkedChildHasTheUsualTimerSlack) {
+  if (sanitized()) GTEST_SKIP() << "a sanitizer defines pthread_create() itself";
+  const int usual = ::prctl(PR_GET_TIMERSLACK);
+  const auto fork_and_compare = [usual] {
+    const pid_t child = ::fork();
+    if (child == 0) ::_exit(::prctl(PR_GET_TIMERSLACK) == usual ? 0 : 1);
+    return status_of(child);
+  };
+  run([&] { EXPECT_EQ(outcome_of(fork_and_compare), W_EXITCODE(0, 0)); });
+}
+
 // If the lender made the child's exec(), the shell would replace the tests, and fail with its
 // status.
 TEST_P(Boundary, AnExecAfterVforkReplacesOnlyTheChild) {
