@@ -1,8 +1,13 @@
 #include "try/trial.hpp"
 
 #include <fmt/format.h>
+#include <netinet/in.h>
+#include <sys/socket.h>
 
-#include "live/stage.hpp"
+#include <random>
+#include <system_error>
+
+#include "os/fd.hpp"
 #include "report/text.hpp"
 #include "try/processes.hpp"
 
@@ -10,6 +15,22 @@ namespace bench {
 namespace {
 
 constexpr std::string_view port_mark = "{port}";
+
+// It lies below Linux's ephemeral ports, any of which the kernel could give to another socket
+// before the server has bound it.
+std::uint16_t free_port() {
+  constexpr int attempts = 100;
+  std::random_device source;
+  std::uniform_int_distribution<std::uint16_t> ports{20'000, 32'767};
+  const hearth::detail::os::Fd probe{::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0)};
+  for (int attempt = 0; attempt < attempts; ++attempt) {
+    const std::uint16_t port = ports(source);
+    const sockaddr_in address{AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}, {}};
+    if (::bind(probe.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0)
+      return port;
+  }
+  throw std::system_error{errno, std::generic_category(), "cannot find a free port"};
+}
 
 // Each of hearth's messages begins with its name, perhaps after a line that the program has not
 // ended, and goes on in indented lines. That on the command's own shell says nothing.
@@ -172,7 +193,7 @@ class Round {
   const Contender& contender_;
   const Interrupt& interrupt_;
   std::vector<std::string>& warnings_;
-  std::uint16_t port_ = ntohs(Loopback{}.address.sin_port);
+  std::uint16_t port_ = free_port();
   Command subject_;
   std::optional<Command> load_;
   Ending ending_{};  // of the load, or else of the program

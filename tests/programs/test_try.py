@@ -110,6 +110,10 @@ class Verdicts(Case):
         self.assertEqual([each["throughput"] for each in result["policies"][0]["rounds"]], [300] * 6)
         self.assertEqual(result["peers"][0]["first_over_this"], {"median": 1.5, "low": 1.5, "high": 1.5})
 
+    def test_a_port_is_not_one_that_the_kernel_gives_out_by_default(self):
+        result = self.result(server="echo rate {port}", load=None, rounds=6)
+        self.assertLess(max(each["throughput"] for each in result["policies"][0]["rounds"]), 32768)
+
     def test_rounds_are_doubled_while_a_target_is_undecided(self):
         steady, rising = "echo rate 1${LD_PRELOAD:+0}", "echo >>runs; echo rate $(wc -l <runs)"
         for program, target, outcome, rounds in [(steady, ">=9", "met", 8), (steady, "<=9", "missed", 8),
