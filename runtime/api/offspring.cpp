@@ -10,7 +10,6 @@
 #include <alloca.h>
 #include <pthread.h>
 #include <spawn.h>
-#include <sys/prctl.h>
 #include <threads.h>
 #include <unistd.h>
 
@@ -57,7 +56,7 @@ __attribute__((no_sanitize("vptr"))) Identity* worn_identity() noexcept {
   if (worker == nullptr || worker->scheduler().is_in_forked_child() || worn_identity() != nullptr)
     return {};
   const int error = errno;
-  ::prctl(PR_SET_TIMERSLACK, 0UL, 0UL, 0UL, 0UL);  // zero means the slack that it began with
+  os::set_timer_slack(worker->scheduler().resources(worker->core.id).inherited_timer_slack);
   const WorkersPin pin = this_threads_pin;
   const bool is_lifted = pin.allowed != nullptr && pin.allowed->lift_pin(pin.cpu);
   errno = error;

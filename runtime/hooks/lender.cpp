@@ -1,7 +1,6 @@
 #include "hooks/lender.hpp"
 
 #include <pthread.h>
-#include <sys/prctl.h>
 
 #include <hearth/deadline.hpp>
 #include <hearth/future.hpp>
@@ -277,7 +276,7 @@ void Lender::on_signal(Signal& signal) {
 // The child has the worker's mask, its one CPU and its timer slack: see api/offspring.cpp.
 void Lender::note_fork() noexcept {
   set_mask(mask_);
-  ::prctl(PR_SET_TIMERSLACK, static_cast<unsigned long>(timer_slack_), 0UL, 0UL, 0UL);
+  os::set_timer_slack(timer_slack_);
   if (const std::optional<os::CpuSet> cpus = os::CpuSet::of(thread_))
     cpus->replace_pin_of(::pthread_self());
 }

@@ -4,8 +4,6 @@
 // call that cannot be served there is made for it by the lender, while it waits.
 #pragma once
 
-#include <sys/prctl.h>
-
 #include <hearth/event.hpp>
 
 #include "fiber/fiber.hpp"
@@ -13,6 +11,7 @@
 #include "hooks/call.hpp"
 #include "hooks/caller.hpp"
 #include "os/futex.hpp"
+#include "os/thread.hpp"
 
 namespace hearth::detail {
 
@@ -67,7 +66,7 @@ class Lender final : public Identity,
   const ThreadPointer own_pointer_ = thread_pointer();
   const pid_t process_ = ::getpid();
   const pid_t thread_ = ::gettid();
-  const int timer_slack_ = ::prctl(PR_GET_TIMERSLACK, 0UL, 0UL, 0UL, 0UL);
+  const Duration timer_slack_ = os::timer_slack();
   Caller& caller_ = this_caller();
   Worker** const current_worker_;
   Exceptions& exceptions_ = Exceptions::of_this_thread();

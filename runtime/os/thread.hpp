@@ -45,8 +45,17 @@ std::thread start_thread(const std::string& name, const Settle& settle, Run run)
   fail(error.code().value(), "cannot start the thread " + name);
 }
 
-// By default the kernel may delay a futex or epoll timeout by 50 µs to batch it with others.
-inline void make_timeouts_precise() noexcept { ::prctl(PR_SET_TIMERSLACK, 1UL, 0UL, 0UL, 0UL); }
+// How long the kernel may delay a futex or epoll timeout to batch it with others: 50 µs by default.
+inline Duration timer_slack() noexcept {
+  return Duration{::prctl(PR_GET_TIMERSLACK, 0UL, 0UL, 0UL, 0UL)};
+}
+
+// Zero does not restore that default, but the slack that this thread inherited from its creator.
+inline void set_timer_slack(Duration slack) noexcept {
+  ::prctl(PR_SET_TIMERSLACK, static_cast<unsigned long>(slack.count()), 0UL, 0UL, 0UL);
+}
+
+inline void make_timeouts_precise() noexcept { set_timer_slack(Duration{1}); }
 
 // From Linux 6.12, a thread with a shorter time slice preempts one that computes as soon as it
 // wakes, and not at the next tick. It gets no more CPU time, and threads that it starts do not

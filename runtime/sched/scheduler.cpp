@@ -112,6 +112,7 @@ void Scheduler::run_thread(WorkerId id, std::promise<void> ready) noexcept {
       shared.idle_set.add(topology().seat(id));
       remote(id).poller = config_.make_poller(alarm(topology().seat(id).shard));
     }
+    resources(id).inherited_timer_slack = os::timer_slack();
     os::make_timeouts_precise();
     if (config_.may_be_dumped) os::allow_inspection();
     resources(id).thread = ::pthread_self();

@@ -55,6 +55,7 @@ class Scheduler {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped 
     StackFactory stacks;
     std::atomic<pthread_t> thread{};
     std::atomic<pid_t> thread_id{};
+    Duration inherited_timer_slack{};  // for the threads and processes that it starts
     os::SleepProbe probe;
   };
 

@@ -119,6 +119,20 @@ TEST_F(Offspring, AProgramThatReplacesTheProcessHasEveryCpu) {
   }
 }
 
+TEST_F(Offspring, AProgramThatFollowsVforkHasTheUsualTimerSlack) {
+  const std::string command =
+      "test $(cat /proc/self/timerslack_ns) = " + std::to_string(::prctl(PR_GET_TIMERSLACK));
+  on_pinned_worker([words = command.c_str()] {
+    // NOLINTNEXTLINE(bugprone-unsafe-functions, clang-analyzer-security.insecureAPI.vfork)
+    const pid_t child = ::vfork();
+    if (child == 0) {
+      ::execl("/bin/sh", "sh", "-c", words, nullptr);
+      ::_exit(1);
+    }
+    EXPECT_EQ(exit_status_of(child), 0);
+  });
+}
+
 TEST_F(Offspring, AFailureKeepsItsErrno) {
   on_pinned_worker([] {
     EXPECT_EQ(::execl("/nonexistent/program", "program", nullptr), -1);
