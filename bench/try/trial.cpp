@@ -3,8 +3,10 @@
 #include <fmt/format.h>
 #include <netinet/in.h>
 #include <sys/socket.h>
+#include <unistd.h>
 
 #include <random>
+#include <stdexcept>
 #include <system_error>
 
 #include "os/fd.hpp"
@@ -16,20 +18,22 @@ namespace {
 
 constexpr std::string_view port_mark = "{port}";
 
-// It lies below Linux's ephemeral ports, any of which the kernel could give to another socket
-// before the server has bound it.
+// It lies below Linux's default range of ephemeral ports, any of which the kernel could give to
+// another socket before the server has bound it.
 std::uint16_t free_port() {
   constexpr int attempts = 100;
   std::random_device source;
   std::uniform_int_distribution<std::uint16_t> ports{20'000, 32'767};
   const hearth::detail::os::Fd probe{::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0)};
+  if (!probe) throw std::system_error{errno, std::generic_category(), "cannot open a socket"};
   for (int attempt = 0; attempt < attempts; ++attempt) {
     const std::uint16_t port = ports(source);
+    if (listens(::getpid(), port)) continue;  // perhaps at another address
     const sockaddr_in address{AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}, {}};
     if (::bind(probe.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0)
       return port;
   }
-  throw std::system_error{errno, std::generic_category(), "cannot find a free port"};
+  throw std::runtime_error{"cannot find a free port"};
 }
 
 // Each of hearth's messages begins with its name, perhaps after a line that the program has not
