@@ -123,6 +123,13 @@ void keep_pin_from_offspring(AllowedCpus& allowed, unsigned cpu) noexcept {
 // clang-format off
 
 // X(result, name, parameters, arguments, exception specification)
+#if __GLIBC_PREREQ(2, 34)
+#define HEARTH_NEWER_STARTS(X) \
+  X(int, execveat, (int a, const char* b, char* const* c, char* const* d, int e), (a, b, c, d, e), noexcept)
+#else
+#define HEARTH_NEWER_STARTS(X)
+#endif
+
 #define HEARTH_STARTS(X) \
   X(int, pthread_create, (pthread_t* a, const pthread_attr_t* b, void* (*c)(void*), void* d), (a, b, c, d), noexcept) \
   X(int, thrd_create, (thrd_t* a, thrd_start_t b, void* c), (a, b, c), ) \
@@ -134,7 +141,8 @@ void keep_pin_from_offspring(AllowedCpus& allowed, unsigned cpu) noexcept {
   X(int, execve, (const char* a, char* const* b, char* const* c), (a, b, c), noexcept) \
   X(int, execvp, (const char* a, char* const* b), (a, b), noexcept) \
   X(int, execvpe, (const char* a, char* const* b, char* const* c), (a, b, c), noexcept) \
-  X(int, fexecve, (int a, char* const* b, char* const* c), (a, b, c), noexcept)
+  X(int, fexecve, (int a, char* const* b, char* const* c), (a, b, c), noexcept) \
+  HEARTH_NEWER_STARTS(X)
 
 #define HEARTH_SPREAD(...) __VA_ARGS__
 

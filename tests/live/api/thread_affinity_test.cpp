@@ -1,5 +1,6 @@
 // The CPUs of the threads and processes that fibers start, and of those that hearth leaves
 // unpinned.
+#include <fcntl.h>
 #include <spawn.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
@@ -10,6 +11,7 @@
 #include <filesystem>
 #include <fstream>
 #include <future>
+#include <vector>
 
 #include "os/cpu_set.hpp"
 #include "support/live.hpp"
@@ -107,7 +109,13 @@ TEST_F(Offspring, AProcessHasEveryCpu) {
 
 TEST_F(Offspring, AProgramThatReplacesTheProcessHasEveryCpu) {
   const char* command = check.c_str();
-  const std::array<std::function<void()>, 3> ways{
+  const std::vector<std::function<void()>> ways{
+#if __GLIBC_PREREQ(2, 34)
+      [&] {
+        const std::array<const char*, 4> words{"sh", "-c", command, nullptr};
+        ::execveat(AT_FDCWD, "/bin/sh", const_cast<char* const*>(words.data()), environ, 0);
+      },
+#endif
       [&] { ::execl("/bin/sh", "sh", "-c", command, nullptr); },
       [&] { ::execlp("sh", "sh", "-c", command, nullptr); },
       [&] { ::execle("/bin/sh", "sh", "-c", command, nullptr, environ); }};
