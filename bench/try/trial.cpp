@@ -32,6 +32,8 @@ std::uint16_t free_port() {
     const sockaddr_in address{AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}, {}};
     if (::bind(probe.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0)
       return port;
+    if (errno != EADDRINUSE)
+      throw std::system_error{errno, std::generic_category(), "cannot bind a port"};
   }
   throw std::runtime_error{"cannot find a free port"};
 }
