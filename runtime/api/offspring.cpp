@@ -18,6 +18,7 @@
 #include <cstdio>
 #include <cstdlib>
 
+#include "os/at_load.hpp"
 #include "os/original.hpp"
 #include "os/thread.hpp"
 #include "sched/wait.hpp"
@@ -194,7 +195,7 @@ namespace hearth::detail {
 namespace {
 
 // An exec() in a signal handler, or after vfork(), must not be the call that looks its target up.
-[[gnu::constructor]] void prepare_for_offspring() {
+HEARTH_AT_LOAD void prepare_for_offspring() {
   HEARTH_STARTS(HEARTH_FIND_START)
   ::pthread_atfork([] { put_aside_for_fork = put_settings_aside(); },
                    [] { restore_settings(put_aside_for_fork); }, nullptr);

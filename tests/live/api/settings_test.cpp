@@ -3,29 +3,16 @@
 #include <gmock/gmock.h>
 #include <sched.h>
 
-#include <cstdlib>
 #include <set>
 
 #include "support/live.hpp"
+#include "support/variable.hpp"
 
 namespace hearth::test {
 namespace {
 
 using testing::AllOf;
 using testing::HasSubstr;
-
-// NOLINTBEGIN(concurrency-mt-unsafe): no runtime exists while these run
-class Variable {
- public:
-  Variable(const char* name, const char* value) : name_{name} { ::setenv(name, value, 1); }
-  Variable(const Variable&) = delete;
-  Variable& operator=(const Variable&) = delete;
-  ~Variable() { ::unsetenv(name_); }
-
- private:
-  const char* name_;
-};
-// NOLINTEND(concurrency-mt-unsafe)
 
 std::string refusal(const Options& options = {}) {
   return message_of<std::invalid_argument>([&] { return Runtime{options}.workers(); });

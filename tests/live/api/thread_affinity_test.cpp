@@ -16,6 +16,7 @@
 #include "os/cpu_set.hpp"
 #include "support/live.hpp"
 #include "support/sandbox.hpp"
+#include "support/variable.hpp"
 
 namespace hearth::test {
 namespace {
@@ -30,6 +31,12 @@ int exit_status_of(pid_t child) {
   int how = -1;
   ::waitpid(child, &how, 0);
   return how;
+}
+
+bool forked_child_has(unsigned cpus) {
+  const pid_t child = ::fork();
+  if (child == 0) ::syscall(SYS_exit_group, cpus_in_mask() == cpus ? 0 : 1);
+  return exit_status_of(child) == 0;
 }
 
 class Offspring : public testing::Test {
@@ -101,10 +108,20 @@ TEST_F(Offspring, AProcessHasEveryCpu) {
       ASSERT_EQ(start(&child, words[0], nullptr, nullptr, words.data(), environ), 0);
       EXPECT_EQ(exit_status_of(child), 0);
     }
-    child = ::fork();
-    if (child == 0) ::syscall(SYS_exit_group, cpus_in_mask() == all ? 0 : 1);
-    EXPECT_EQ(exit_status_of(child), 0);
+    EXPECT_TRUE(forked_child_has(all));
   });
+}
+
+// NOLINTBEGIN(bugprone-throwing-static-initialization,concurrency-mt-unsafe): it must precede
+// main()
+const bool early_child_had_every_cpu =
+    std::getenv("FORK_BEFORE_MAIN") != nullptr &&
+    Runtime{Options{.workers = 1}}.run([all = cpus_in_mask()] { return forked_child_has(all); });
+// NOLINTEND(bugprone-throwing-static-initialization,concurrency-mt-unsafe)
+
+TEST_F(Offspring, AProcessThatIsForkedBeforeMainHasEveryCpu) {
+  const Variable asks{"FORK_BEFORE_MAIN", "1"};
+  in_own_process([] { EXPECT_TRUE(early_child_had_every_cpu); });
 }
 
 TEST_F(Offspring, AProgramThatReplacesTheProcessHasEveryCpu) {
