@@ -44,10 +44,15 @@ void Gate::leave(const Pass& pass, Instant now) noexcept {
   const Seconds meant = has_deadline ? budget / 2 : default_aim;
   const Seconds inside = std::clamp(now, pass.admitted_at + 1ns, pass.deadline) - pass.admitted_at;
   const Seconds latency = inside + pass.queued;
-  if (pass.round == round_) {
-    const bool has_missed = has_deadline && latency >= budget;
-    ++(has_missed ? s_.round.missed : s_.round.in_time);
-    if (!has_missed) s_.round.cost += latency / meant;
+  const bool has_missed = has_deadline && latency >= budget;
+  if (!has_missed) s_.misses.answered_at = std::max(s_.misses.answered_at, pass.admitted_at);
+  if (pass.round == round_ && has_missed) {
+    ++s_.round.missed;
+    s_.round.budget_missed += budget;
+  } else if (pass.round == round_) {
+    ++s_.round.in_time;
+    s_.round.latency_in_time += latency;
+    s_.round.cost += latency / meant;
   }
   advance(now);
   if (period_ - pass.period >= 2) return;
@@ -180,12 +185,57 @@ void Gate::review_round() noexcept {
   if (round.admitted - left > round.admitted / few && !is_overdue &&
       waited < ordinary_time(has_news ? straggler_wait : shelf_life))
     return;
+  if (!has_news) return begin_round(s_.limit);
 
-  // Misses multiply the cost, so they count for little if the others had room to spare.
+  // Misses multiply the cost, so they count for little if the others had room to spare. Under a
+  // limit that room is measured by the budgets that were missed, or longer ones would hide a queue.
   const double judged = is_overdue && round.has_deadlines ? round.admitted : left;
-  const double cost = is_answering ? (round.cost / round.in_time) * (judged / round.in_time) : none;
   const bool many_missed = !is_answering || judged - round.in_time >= judged / few;
-  begin_round(has_news ? next_limit(cost, many_missed) : s_.limit);
+  double total = round.cost;
+  if (many_missed && round.missed > 0 && s_.limit != none) {
+    const Seconds meant = round.budget_missed / round.missed / 2;
+    total = std::max(total, round.latency_in_time / meant);
+  }
+  const double cost = is_answering ? (total / round.in_time) * (judged / round.in_time) : none;
+  begin_round(judge_misses(cost, many_missed));
+}
+
+// A miss does not show how long its request would have taken, so a lower limit may leave as many
+// and still have shortened a queue. Only those that go on with one in flight are the requests' own.
+// The others then judge the limit alone. If there are no others, nothing is lost by refusing.
+double Gate::judge_misses(double cost, bool many_missed) noexcept {
+  const Round& round = s_.round;
+  Misses& misses = s_.misses;
+  const bool has_failed = many_missed && cost > 1;
+  if (has_failed && ++misses.failures == 1) misses.since = s_.now;
+  const bool others_succeed = round.missed > 0 && misses.answered_at > misses.since;
+  const bool were_own = misses.hold > 0s;
+  const bool is_due = s_.now >= misses.next_trial;
+  if (is_due && s_.limit < 2) {
+    // An answer within the round may be the end of a stall.
+    if (others_succeed && (were_own || round.in_time == 0)) return excuse_misses();
+    misses.hold = 0s;
+  } else if (is_due && has_failed) {
+    // The first rounds to fail may only be waiting for a backlog to drain.
+    const bool persist = misses.failures > 2 && s_.now - misses.since > ordinary_time(linger);
+    if (were_own || (others_succeed && persist)) return 1;
+  } else if (were_own && round.admitted - round.in_time >= round.admitted / few) {
+    return round.in_time > 0 ? next_limit(round.cost / round.in_time, false) : s_.limit;
+  } else if (round.admitted >= few) {
+    misses = {};
+  }
+  return next_limit(cost, many_missed);
+}
+
+// Each trial refuses nearly all, but a queue that takes over from the misses shows only at the
+// next. So trials grow apart for as long as they agree, until they take a small part of the time.
+double Gate::excuse_misses() noexcept {
+  Misses& misses = s_.misses;
+  const Seconds trial = s_.now - s_.round.opened;
+  misses.hold = std::min((2 * misses.hold) + trial, std::max<Seconds>(shelf_life, 2 * few * trial));
+  misses.next_trial = s_.now + std::chrono::ceil<Duration>(misses.hold);
+  misses.since = s_.now;
+  return none;
 }
 
 // The most that chance makes of that many in flight, whose deviation is its square root.
@@ -204,7 +254,9 @@ double Gate::next_limit(double cost, bool many_missed) noexcept {
   const bool is_told = s_.round.has_deadlines;
   Outcome last = std::exchange(s_.last, {crowd, cost});
   const bool holds = s_.now < s_.next_trial || (is_told && s_.step > 0 && s_.limit != none);
-  s_.own = holds ? std::min(s_.own, clear_ratio * cost) : 0;
+  // With no deadlines the finding is the highest cost seen, so a far lower one does not refute it.
+  const bool is_refuted = is_told && s_.own > clear_ratio * cost;
+  s_.own = holds && !is_refuted ? std::min(s_.own, clear_ratio * cost) : 0;
   // Requests may take a little more than their own time, or twice it if no deadline is near.
   const double aim = std::max(1.0, s_.own * (is_told ? 1 + (1 / few) : 2));
   const double room = aim / cost;

@@ -52,6 +52,7 @@ class Gate {
     bool has_deadlines = false;
     Seconds budget{};
     double admitted = 0, in_flight = 0, in_time = 0, missed = 0, cost = 0;
+    Seconds latency_in_time{}, budget_missed{};
   };
 
   // How a round fared. A cost of 1 means that its requests ended just when they were meant to.
@@ -81,6 +82,15 @@ class Gate {
     double admitted = 0, left = 0, peak = 0;
   };
 
+  // Misses may be the requests' own, as when deadlines are too short or a back end is down.
+  struct Misses {
+    double failures = 0;    // rounds that they have made fail
+    Instant since = never;  // when the first of those ended, or when they were last excused
+    Instant answered_at;    // when the latest request that did not miss was admitted
+    Instant next_trial;
+    Seconds hold{};  // for how long they were last excused, if they still are
+  };
+
   // Everything that a jump of the clock makes void.
   struct State {
     Instant now, admitted_at, aged_at, sheds_until, next_trial;
@@ -94,6 +104,7 @@ class Gate {
     double limit = none;
     Surge surge;
     Round round;
+    Misses misses;
     Outcome last, unlimited;  // the latest round, and the latest that needed no limit
     double own = 0;           // the cost that a lower limit did not reduce
     double step = 0;          // by which the limit grows while that cost holds
@@ -107,6 +118,8 @@ class Gate {
   void watch_latency(const Pass& pass, double share, double cost_of_budget) noexcept;
   void follow(Pass& pass) noexcept;
   void review_round() noexcept;
+  [[nodiscard]] double judge_misses(double cost, bool many_missed) noexcept;
+  [[nodiscard]] double excuse_misses() noexcept;
   [[nodiscard]] double next_limit(double cost, bool many_missed) noexcept;
   [[nodiscard]] double lower_limit(const Outcome& last, double room, bool many_missed) noexcept;
   void begin_round(double limit) noexcept;

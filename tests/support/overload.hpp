@@ -38,13 +38,14 @@ struct Shape {
   double time = 0.01;
   Spread spread = Spread::fixed;
   double deadline = 0.1;
-  double long_deadline = 0;  // of the long requests in a mix, if they have their own
+  double long_deadline = 0;  // of the long requests in a mix, or of the patient ones
   bool tells_deadline = true;
   bool aborts = false;  // at the deadline, so that the work done is wasted
   unsigned passes = 1;  // through the queue. Many of them are like sharing a processor
   double held = 0;      // the share of requests that need no server, and keep their ticket for 5 s
   double cached = 0;    // the share that need no server, and end at once
   double lost = 0;      // the share that never get an answer, and end at their deadline
+  double patient = 0;   // the share that have the long deadline, whatever their length
 };
 
 struct Phase {
@@ -172,6 +173,7 @@ class Model {
     const double kind = uniform();
     const bool is_held = kind < shape_.held;
     if (is_held) drawn.budget = 30;
+    if (kind > 1 - shape_.patient) drawn.budget = shape_.long_deadline;
     if (shape_.limit != Shape::Limit::workers && !enter(drawn, 0)) return;
     const auto request = std::make_shared<Request>(drawn);
     const bool is_cached = kind < shape_.cached;
@@ -266,6 +268,7 @@ inline std::vector<Shape> limited_shapes() {
       {.name = "varied", .servers = 32, .time = 0.05, .spread = exponential, .deadline = 0.5},
       {.name = "mix", .servers = 4, .time = 5e-3, .spread = mixed, .aborts = true},
       {.name = "two_deadlines", .servers = 8, .spread = mixed, .long_deadline = 1, .aborts = true},
+      {.name = "some_patient", .servers = 8, .long_deadline = 2, .patient = 0.3},
       {.name = "long_polls", .servers = 8, .aborts = true, .held = 0.02},
       {.name = "some_cached", .servers = 8, .aborts = true, .cached = 0.1},
       {.name = "tight", .servers = 40, .time = 0.06, .aborts = true},

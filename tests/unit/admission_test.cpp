@@ -152,6 +152,59 @@ TEST(Gates, AnUnevenBackEndWithNoQueueIsNotRefused) {
   }
 }
 
+TEST(Gates, DeadlinesThatAreTooShortDoNotShutOtherClientsOut) {
+  for (const double patient : {0.02, 0.2}) {
+    for (const bool aborts : {true, false}) {
+      const Shape shape{.limit = nothing,
+                        .servers = 20,
+                        .time = 0.04,
+                        .deadline = 0.03,
+                        .long_deadline = 5,
+                        .aborts = aborts,
+                        .patient = patient};
+      EXPECT_LT((Model{shape, {{10, 1}}, 1}.run({20, 1}).refused_share()), 0.1) << patient;
+    }
+  }
+}
+
+TEST(Gates, NorDoesABackEndThatFailsMostRequests) {
+  for (const double lost : {0.8, 0.9}) {
+    const Shape shape{.limit = nothing, .servers = 5, .lost = lost};
+    EXPECT_LT((Model{shape, {{10, 1}}, 1}.run({20, 1}).refused_share()), 0.1) << lost;
+  }
+}
+
+// While the back end is stalled, the hits in the cache make its misses look like the requests' own.
+TEST(Gates, AQueueIsFoundSoonAfterMissesThatNoLimitCouldCure) {
+  const Shape shape{.servers = 8, .aborts = true, .cached = 0.1};
+  for (const auto& [stall, delay] : {std::pair{1.0, 1.0}, std::pair{20.0, 4.0}}) {
+    for (unsigned seed = 0; seed < 4; ++seed) {
+      Model model{shape, {{1, 0.5}, {.length = stall, .load = 1, .is_stalled = true}}, seed};
+      model.run({delay, 4});
+      EXPECT_GT(model.run({1, 4}).goodput, 0.85) << stall << ' ' << seed;
+    }
+  }
+}
+
+TEST(Gates, LongDeadlinesDoNotHideAQueueThatMakesOthersMiss) {
+  const Shape shape{.servers = 8, .long_deadline = 2, .patient = 0.3};
+  for (unsigned seed = 0; seed < 8; ++seed) {
+    Model model{shape, {{1, 0.5}, {.length = 0.5, .load = 1, .is_stalled = true}, {5, 2}}, seed};
+    EXPECT_GT(model.run({2, 2}).goodput, 0.85) << seed;
+  }
+}
+
+// In these histories, a slow spell makes a queue look like the requests' own time.
+TEST(Gates, AFindingEndsWithTheSlowSpellThatMadeIt) {
+  const Shape shape{.servers = 32, .time = 0.05, .spread = exponential, .deadline = 0.5};
+  for (const unsigned seed : {53U, 366U}) {
+    Model model{shape, random_history(2000 + seed), seed};
+    model.run({1, 2});
+    model.run({3, 2});
+    EXPECT_GT(model.run({3, 2}).goodput, 0.85) << seed;
+  }
+}
+
 TEST(Gates, ASlowServiceWithNoDeadlineIsNotRefused) {
   for (const double time : {0.3, 3.0}) {
     const Shape shape{.limit = nothing, .servers = 100, .time = time, .tells_deadline = false};
