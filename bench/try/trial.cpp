@@ -1,10 +1,12 @@
 #include "try/trial.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <netinet/in.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include <deque>
 #include <random>
 #include <stdexcept>
 #include <system_error>
@@ -39,17 +41,29 @@ std::uint16_t free_port() {
 }
 
 // Each of hearth's messages begins with its name, perhaps after a line that the program has not
-// ended, and goes on in indented lines. That on the command's own shell says nothing.
+// ended, and goes on in indented lines. That on the command's own shell says nothing. The last are
+// kept, since a server usually outlasts its children.
 std::string hearths_report_in(const Command& command) {
+  constexpr std::size_t most_messages = 8;
   constexpr std::size_t longest = 16'384;
-  std::string report;
+  std::deque<std::string> messages;
+  std::size_t count = 0;
   bool is_inside = false;
   for_each_line(command.output(), [&](const std::string& line) {
-    const std::size_t begin = is_inside && line.starts_with("  ") ? 0 : line.find("hearth: ");
+    const bool goes_on = is_inside && line.starts_with("  ");
+    const std::size_t begin = goes_on ? 0 : line.find("hearth: ");
     is_inside = begin != std::string::npos && !line.substr(begin).starts_with("hearth: bash (");
-    if (is_inside && report.size() < longest) report += line.substr(begin) + '\n';
+    if (!is_inside) return;
+    if (!goes_on) {
+      if (++count > most_messages) messages.pop_front();
+      messages.emplace_back();
+    }
+    if (messages.back().size() < longest) messages.back() += line.substr(begin) + '\n';
   });
-  return report;
+  if (count > most_messages)
+    messages.push_front(
+        fmt::format("These are the last {} of {} reports.\n", most_messages, count));
+  return fmt::to_string(fmt::join(messages, ""));
 }
 
 class Round {

@@ -133,6 +133,12 @@ class Verdicts(Case):
         subprocess.run([BENCH, "report", "result.json"], cwd=self.work, check=True, capture_output=True, timeout=100)
         self.assertIn("of 2 threads ran as fibers", (self.work / "report.html").read_text())
 
+    def test_the_reports_of_many_children_do_not_crowd_out_the_servers(self):
+        child = f"{PYTHON} -c 'import threading; threading.Thread().start()'"
+        statistics = self.result(server=f"for i in $(seq 10); do {child}; done; {SERVE}",
+                                 load=f"{ASK}; {ASK}; echo rate 7")["statistics"]
+        self.assertRegex(statistics, "(?s)^These are the last 8 of 11 reports.*of 3 threads ran as fibers")
+
     def test_a_server_that_hearth_did_not_enter_is_named(self):
         self.assertRegex(self.output(server=f"env -i {SERVE}"), "(?s)ran without hearth.*There is no report")
 
