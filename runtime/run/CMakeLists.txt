@@ -43,10 +43,12 @@ set_target_properties(hearth_preload PROPERTIES OUTPUT_NAME hearth-run)
 set_target_properties(hearth_engine PROPERTIES OUTPUT_NAME hearth-engine)
 
 add_executable(hearth-run environment.cpp main.cpp)
+add_executable(hearth::run ALIAS hearth-run)
 target_link_libraries(hearth-run PRIVATE hearth_executable)
 target_compile_definitions(hearth-run PRIVATE HEARTH_VERSION="${PROJECT_VERSION}"
   HEARTH_BUILT_LIBRARIES="../lib/hearth" HEARTH_INSTALLED_LIBRARIES="${installed_libraries}")
-set_target_properties(hearth-run PROPERTIES RUNTIME_OUTPUT_DIRECTORY "$<1:${PROJECT_BINARY_DIR}/bin>")
+set_target_properties(hearth-run PROPERTIES
+  EXPORT_NAME run RUNTIME_OUTPUT_DIRECTORY "$<1:${PROJECT_BINARY_DIR}/bin>")
 add_dependencies(hearth-run hearth_preload)
 add_dependencies(hearth_preload hearth_engine)
 

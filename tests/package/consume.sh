@@ -27,9 +27,10 @@ build_and_run() {
   is_plain "$work/build/with_hearth"
 
   configure -UHEARTH_ZYDIS_LIBRARY
-  cmake --build "$work/build" --parallel "$(nproc)" --target hooked with_hearth with_threads
+  cmake --build "$work/build" --parallel "$(nproc)" --target hooked launched with_threads
   "$work/build/hooked"
   is_plain "$work/build/with_hearth"
+  is_patched cat "$work/build/launched.txt"
   is_patched "$work/build/with_threads"
 }
 
@@ -71,6 +72,7 @@ if [[ $way == installed ]]; then
     "$work/by-pkg-config"
     link_by_pkg_config hearth-threads threaded.cpp
     is_patched "$work/by-pkg-config"
+    is_patched "$(pkg-config --variable=hearth_run hearth-threads)" "$work/unlinked"
   )
 
   if [[ -e $build/bin/hearth-bench ]]; then  # its advice leads to files that were installed

@@ -26,6 +26,7 @@ foreach(library hearth threads)
   target_link_libraries(with_${library} PRIVATE hearth::${library})
 endforeach()
 target_compile_definitions(with_hearth PRIVATE WITH_RUNTIME)
+add_custom_target(launched COMMAND hearth::run "$<TARGET_FILE:with_hearth>" >launched.txt)
 
 find_package(Boost CONFIG REQUIRED)
 add_executable(interop EXCLUDE_FROM_ALL interop.cpp)
