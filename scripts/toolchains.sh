@@ -3,7 +3,11 @@
 conda_packages_for() {
   case $1 in
     oldest) echo gxx_linux-64=11.1 cmake=3.21 libhwloc=2.5 liburing=2.5 boost-cpp=1.74 gtest=1.11 gmock=1.11 ;;
-    newest) echo gxx_linux-64=16 cmake=4.4 libhwloc=2.15 liburing=2.14 libboost-devel=1.91 gtest=1.18 libgrpc=1.83 ;;
+    newest)
+      # pkgconf 1.8 takes minutes to resolve the modules of this gRPC.
+      echo gxx_linux-64=16 cmake=4.4 pkgconf=2.5 libhwloc=2.15 libxml2-devel liburing=2.14 libboost-devel=1.91 \
+        gtest=1.18 libgrpc=1.83
+      ;;
   esac
 }
 
