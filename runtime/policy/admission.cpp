@@ -164,7 +164,9 @@ void Gate::follow(Pass& pass) noexcept {
   round.has_deadlines |= pass.deadline != never;
   // Until some request has ended, only a deadline tells a stall from a service that is slow.
   const Seconds untold = s_.inside > 0s ? ordinary_time(default_budget) : Seconds{none};
-  round.budget += pass.deadline != never ? pass.deadline - s_.now : untold;
+  const Seconds budget = pass.deadline != never ? pass.deadline - s_.now : untold;
+  round.budget += budget;
+  round.log_budget += std::log(budget.count());
 
   const Seconds span = s_.now - round.opened;
   const bool is_long = span >= straggler_wait || span * round.admitted >= round.budget;
@@ -181,48 +183,49 @@ void Gate::review_round() noexcept {
   const double left = round.in_time + round.missed;
   const bool is_answering = round.in_time > round.admitted / few;
   const bool is_overdue = waited * round.admitted >= round.budget;
-  const bool has_news = is_answering || is_overdue || round.missed > 0;
+  // By the geometric mean, or a few long deadlines would hide for ever that the rest have passed.
+  const bool is_mostly_overdue = waited.count() >= std::exp(round.log_budget / round.admitted);
+  const bool has_news = is_answering || is_mostly_overdue || round.missed > 0;
   if (round.admitted - left > round.admitted / few && !is_overdue &&
       waited < ordinary_time(has_news ? straggler_wait : shelf_life))
     return;
   if (!has_news) return begin_round(s_.limit);
 
-  // Misses multiply the cost, so they count for little if the others had room to spare. Under a
-  // limit that room is measured by the budgets that were missed, or longer ones would hide a queue.
+  // Misses multiply the cost, so they count for little if the others had room to spare.
   const double judged = is_overdue && round.has_deadlines ? round.admitted : left;
   const bool many_missed = !is_answering || judged - round.in_time >= judged / few;
-  double total = round.cost;
-  if (many_missed && round.missed > 0 && s_.limit != none) {
+  const double weight = judged / round.in_time / round.in_time;
+  double cost = is_answering ? round.cost * weight : none;
+  // Long deadlines could hold a limit at a queue in which most miss, so then the short ones judge.
+  if (s_.limit != none && is_answering && 2 * cost > 1 && 2 * round.missed > judged) {
     const Seconds meant = round.budget_missed / round.missed / 2;
-    total = std::max(total, round.latency_in_time / meant);
+    cost = std::max(cost, round.latency_in_time / meant * weight);
   }
-  const double cost = is_answering ? (total / round.in_time) * (judged / round.in_time) : none;
   begin_round(judge_misses(cost, many_missed));
 }
 
-// A miss does not show how long its request would have taken, so a lower limit may leave as many
-// and still have shortened a queue. Only those that go on with one in flight are the requests' own.
-// The others then judge the limit alone. If there are no others, nothing is lost by refusing.
+// A miss does not show how long its request would have taken, so when most miss, a lower limit may
+// leave as many and still have shortened a queue. Only those that go on with one in flight are the
+// requests' own. The others then judge the limit alone. With no others, refusals lose nothing.
 double Gate::judge_misses(double cost, bool many_missed) noexcept {
   const Round& round = s_.round;
   Misses& misses = s_.misses;
   const bool has_failed = many_missed && cost > 1;
-  if (has_failed && ++misses.failures == 1) misses.since = s_.now;
-  const bool others_succeed = round.missed > 0 && misses.answered_at > misses.since;
+  if (has_failed) misses.since = std::min(misses.since, s_.now);
   const bool were_own = misses.hold > 0s;
   const bool is_due = s_.now >= misses.next_trial;
-  if (is_due && s_.limit < 2) {
-    // An answer within the round may be the end of a stall.
-    if (others_succeed && (were_own || round.in_time == 0)) return excuse_misses();
-    misses.hold = 0s;
-  } else if (is_due && has_failed) {
-    // The first rounds to fail may only be waiting for a backlog to drain.
-    const bool persist = misses.failures > 2 && s_.now - misses.since > ordinary_time(linger);
-    if (were_own || (others_succeed && persist)) return 1;
-  } else if (were_own && round.admitted - round.in_time >= round.admitted / few) {
-    return round.in_time > 0 ? next_limit(round.cost / round.in_time, false) : s_.limit;
-  } else if (round.admitted >= few) {
+  const double enough_answers = were_own ? 1 - (1 / few) : margin;
+  if (round.admitted >= few && round.in_time > enough_answers * round.admitted) {
     misses = {};
+  } else if (is_due && s_.limit < 2) {
+    // An answer within the round may be the end of a stall, and a backlog outlasts its limit.
+    const bool is_telling = round.in_time == 0 && round.in_flight / round.admitted < few / 2;
+    const bool others_succeed = round.missed > 0 && misses.answered_at > misses.since;
+    if (others_succeed && (were_own || is_telling)) return excuse_misses();
+    misses.hold = 0s;
+  } else if (were_own) {
+    if (is_due && has_failed) return 1;
+    return round.in_time > 0 ? next_limit(round.cost / round.in_time, false) : s_.limit;
   }
   return next_limit(cost, many_missed);
 }
@@ -254,8 +257,9 @@ double Gate::next_limit(double cost, bool many_missed) noexcept {
   const bool is_told = s_.round.has_deadlines;
   Outcome last = std::exchange(s_.last, {crowd, cost});
   const bool holds = s_.now < s_.next_trial || (is_told && s_.step > 0 && s_.limit != none);
-  // With no deadlines the finding is the highest cost seen, so a far lower one does not refute it.
-  const bool is_refuted = is_told && s_.own > clear_ratio * cost;
+  // A full round that cost far less refutes the finding. With no deadlines it is only a maximum.
+  const bool is_refuted =
+      is_told && s_.round.admitted >= outlier_factor * few && s_.own > clear_ratio * cost;
   s_.own = holds && !is_refuted ? std::min(s_.own, clear_ratio * cost) : 0;
   // Requests may take a little more than their own time, or twice it if no deadline is near.
   const double aim = std::max(1.0, s_.own * (is_told ? 1 + (1 / few) : 2));

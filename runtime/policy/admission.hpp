@@ -51,6 +51,7 @@ class Gate {
     Instant opened, closed = never;
     bool has_deadlines = false;
     Seconds budget{};
+    double log_budget = 0;
     double admitted = 0, in_flight = 0, in_time = 0, missed = 0, cost = 0;
     Seconds latency_in_time{}, budget_missed{};
   };
@@ -84,8 +85,7 @@ class Gate {
 
   // Misses may be the requests' own, as when deadlines are too short or a back end is down.
   struct Misses {
-    double failures = 0;    // rounds that they have made fail
-    Instant since = never;  // when the first of those ended, or when they were last excused
+    Instant since = never;  // when they first made a round fail, or were last excused
     Instant answered_at;    // when the latest request that did not miss was admitted
     Instant next_trial;
     Seconds hold{};  // for how long they were last excused, if they still are

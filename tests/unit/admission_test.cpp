@@ -186,6 +186,29 @@ TEST(Gates, AQueueIsFoundSoonAfterMissesThatNoLimitCouldCure) {
   }
 }
 
+TEST(Gates, RequestsThatAreLostDoNotExcuseAQueue) {
+  const Shape shape{.servers = 8, .time = 0.1, .deadline = 1, .lost = 0.5};
+  for (unsigned seed = 1; seed <= 4; ++seed)
+    EXPECT_GT((Model{shape, {{5, 0.5}, {15, 4}}, seed}.run({120, 4}).goodput), 0.8) << seed;
+}
+
+TEST(Gates, MissesBehindABacklogAreNotTheRequestsOwn) {
+  const Shape shape{.servers = 1, .time = 0.02, .long_deadline = 30, .patient = 0.1};
+  for (unsigned seed = 1; seed <= 8; ++seed) {
+    Model model{shape, {{5, 0.5}, {10, 1, 15}, {10, 4}}, seed};
+    EXPECT_GT(model.run({30, 4}).goodput, 0.85) << seed;
+  }
+}
+
+TEST(Gates, ShortDeadlinesCauseNoRefusalsWhileHalfOfTheClientsHaveTimeToSpare) {
+  Shape shape{.limit = nothing, .time = 0.04, .deadline = 0.02, .long_deadline = 1, .aborts = true};
+  for (unsigned seed = 0; seed < 8; ++seed) {
+    shape.patient = seed % 2 == 0 ? 0.5 : 0.9;
+    Model model{shape, {{1, 1}, {.length = 1, .load = 1, .is_stalled = true}, {10, 1}}, seed};
+    EXPECT_LT(model.run({20, 1}).refused_share(), 0.01) << seed;
+  }
+}
+
 TEST(Gates, LongDeadlinesDoNotHideAQueueThatMakesOthersMiss) {
   const Shape shape{.servers = 8, .long_deadline = 2, .patient = 0.3};
   for (unsigned seed = 0; seed < 8; ++seed) {
@@ -225,6 +248,14 @@ TEST(Gates, TheTimeInsideCountsOneAndAHalfTimesAgainstTheWait) {
   EXPECT_EQ(verdict_after(40ms, 21ms), Verdict::workers_busy);
   EXPECT_EQ(verdict_after(90ms, 12ms), Verdict::admitted) << "an eighth is always allowed";
   EXPECT_EQ(verdict_after(90ms, 13ms), Verdict::workers_busy);
+}
+
+TEST(Gates, AFewLongDeadlinesDoNotHideAStall) {
+  const Shape shape{.servers = 8, .long_deadline = 30, .patient = 0.1};
+  for (unsigned seed = 0; seed < 4; ++seed) {
+    Model model{shape, {{3, 0.5}, {.length = 5, .load = 0.8, .is_stalled = true}, {5, 4}}, seed};
+    EXPECT_GT(model.run({2, 4}).goodput, 0.85) << seed;
+  }
 }
 
 TEST(Gates, LongPollsDoNotDelayTheVerdictOnAStall) {
