@@ -49,6 +49,7 @@ void Gate::leave(const Pass& pass, Instant now) noexcept {
   if (pass.round == round_ && has_missed) {
     ++s_.round.missed;
     s_.round.budget_missed += budget;
+    s_.round.has_overrun |= now - pass.deadline > margin * budget;
   } else if (pass.round == round_) {
     ++s_.round.in_time;
     s_.round.latency_in_time += latency;
@@ -184,11 +185,12 @@ void Gate::review_round() noexcept {
   const bool is_answering = round.in_time > round.admitted / few;
   const bool is_overdue = waited * round.admitted >= round.budget;
   // By the geometric mean, or a few long deadlines would hide for ever that the rest have passed.
-  const bool is_mostly_overdue = waited.count() >= std::exp(round.log_budget / round.admitted);
+  const bool is_mostly_overdue =
+      is_overdue || waited.count() >= std::exp(round.log_budget / round.admitted);
   const bool has_news = is_answering || is_mostly_overdue || round.missed > 0;
-  if (round.admitted - left > round.admitted / few && !is_overdue &&
-      waited < ordinary_time(has_news ? straggler_wait : shelf_life))
-    return;
+  const Seconds patience =
+      is_mostly_overdue ? straggler_wait : ordinary_time(has_news ? straggler_wait : shelf_life);
+  if (round.admitted - left > round.admitted / few && !is_overdue && waited < patience) return;
   if (!has_news) return begin_round(s_.limit);
 
   // Misses multiply the cost, so they count for little if the others had room to spare.
@@ -225,20 +227,25 @@ double Gate::judge_misses(double cost, bool many_missed) noexcept {
     misses.hold = 0s;
   } else if (were_own) {
     if (is_due && has_failed) return 1;
-    return round.in_time > 0 ? next_limit(round.cost / round.in_time, false) : s_.limit;
+    const double limit =
+        round.in_time > 0 ? next_limit(round.cost / round.in_time, false) : s_.limit;
+    return is_due ? limit : std::min(limit, misses.ceiling);
   }
   return next_limit(cost, many_missed);
 }
 
 // Each trial refuses nearly all, but a queue that takes over from the misses shows only at the
 // next. So trials grow apart for as long as they agree, until they take a small part of the time.
+// Requests that work on past their deadlines could pile up, so for them the limit rises in steps.
 double Gate::excuse_misses() noexcept {
   Misses& misses = s_.misses;
   const Seconds trial = s_.now - s_.round.opened;
+  misses.ceiling = misses.hold > 0s ? outlier_factor * misses.ceiling : 2 * few;
+  if (!s_.round.has_overrun) misses.ceiling = none;
   misses.hold = std::min((2 * misses.hold) + trial, std::max<Seconds>(shelf_life, 2 * few * trial));
   misses.next_trial = s_.now + std::chrono::ceil<Duration>(misses.hold);
   misses.since = s_.now;
-  return none;
+  return misses.ceiling;
 }
 
 // The most that chance makes of that many in flight, whose deviation is its square root.

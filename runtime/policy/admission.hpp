@@ -49,7 +49,7 @@ class Gate {
   // The requests that are being followed. Each figure is a sum over them.
   struct Round {
     Instant opened, closed = never;
-    bool has_deadlines = false;
+    bool has_deadlines = false, has_overrun = false;
     Seconds budget{};
     double log_budget = 0;
     double admitted = 0, in_flight = 0, in_time = 0, missed = 0, cost = 0;
@@ -88,7 +88,8 @@ class Gate {
     Instant since = never;  // when they first made a round fail, or were last excused
     Instant answered_at;    // when the latest request that did not miss was admitted
     Instant next_trial;
-    Seconds hold{};  // for how long they were last excused, if they still are
+    Seconds hold{};      // for how long they were last excused, if they still are
+    double ceiling = 0;  // on the limit, until the next trial
   };
 
   // Everything that a jump of the clock makes void.

@@ -192,6 +192,20 @@ TEST(Gates, RequestsThatAreLostDoNotExcuseAQueue) {
     EXPECT_GT((Model{shape, {{5, 0.5}, {15, 4}}, seed}.run({120, 4}).goodput), 0.8) << seed;
 }
 
+TEST(Gates, ABackEndThatIsSlowerThanTheDeadlineIsNotFlooded) {
+  constexpr unsigned seeds = 8;
+  constexpr int seconds = 20;
+  double mean_backlog = 0;
+  for (unsigned seed = 0; seed < seeds; ++seed) {
+    Model model{{.servers = 8, .cached = 0.1}, {{3, 0.5}, {15, 0.8, 15}}, seed};
+    for (int second = 0; second < seconds; ++second) {
+      model.run({1, 4, 15});
+      mean_backlog += model.backlog() / seeds / seconds;
+    }
+  }
+  EXPECT_LT(mean_backlog, 3);
+}
+
 TEST(Gates, MissesBehindABacklogAreNotTheRequestsOwn) {
   const Shape shape{.servers = 1, .time = 0.02, .long_deadline = 30, .patient = 0.1};
   for (unsigned seed = 1; seed <= 8; ++seed) {
@@ -319,6 +333,24 @@ TEST(Gates, ABackEndThatStopsIsSentOnlyATrickle) {
   EXPECT_LE(service.admitted_in(5000, true), 20);
   service.admitted_in(2000);
   EXPECT_EQ(service.admitted_in(1000), 1000) << "though the old requests never ended";
+}
+
+// A round's wait then ends exactly at its requests' budget.
+TEST(Gates, AStallIsSeenThoughRequestsAreEvenlySpaced) {
+  Instant now{24h};
+  Gate gate;
+  int admitted_in_stall = 0;
+  for (int i = 0; i < 23'000; ++i) {
+    Pass pass;
+    now += 1ms;
+    if (gate.enter({now, 0ms, now + 100ms}, pass) != Verdict::admitted) continue;
+    if (i < 3000) {
+      gate.leave(pass, now + 100us);
+    } else {
+      ++admitted_in_stall;
+    }
+  }
+  EXPECT_LT(admitted_in_stall, 1000);
 }
 
 TEST(Gates, AJumpOfTheClockClearsEverything) {
