@@ -229,7 +229,7 @@ double Gate::judge_misses(double cost, bool many_missed) noexcept {
     if (is_due && has_failed) return 1;
     const double limit =
         round.in_time > 0 ? next_limit(round.cost / round.in_time, false) : s_.limit;
-    return is_due ? limit : std::min(limit, misses.ceiling);
+    return is_due || limit == none ? limit : std::min(limit, misses.ceiling);
   }
   return next_limit(cost, many_missed);
 }
@@ -240,7 +240,8 @@ double Gate::judge_misses(double cost, bool many_missed) noexcept {
 double Gate::excuse_misses() noexcept {
   Misses& misses = s_.misses;
   const Seconds trial = s_.now - s_.round.opened;
-  misses.ceiling = misses.hold > 0s ? outlier_factor * misses.ceiling : 2 * few;
+  const bool is_stepping = misses.hold > 0s && misses.ceiling != none;
+  misses.ceiling = is_stepping ? outlier_factor * misses.ceiling : 2 * few;
   if (!s_.round.has_overrun) misses.ceiling = none;
   misses.hold = std::min((2 * misses.hold) + trial, std::max<Seconds>(shelf_life, 2 * few * trial));
   misses.next_trial = s_.now + std::chrono::ceil<Duration>(misses.hold);
