@@ -63,11 +63,7 @@ Descriptor::Turn::~Turn() {
   Fiber& self = *worker->running();
   const bool is_answer = direction_ == Direction::write && self.sending.end_output();
   if (self.word.ticket() != first_ticket_) return;  // it has waited, and so given way already
-  if (is_answer) {
-    const EndsElsewhere if_checked;
-  } else {
-    worker->give_way();
-  }
+  if (!is_answer) worker->give_way();
 }
 
 Descriptor::Hold::Hold(Descriptor* descriptor) noexcept {

@@ -7,6 +7,7 @@
 #include <array>
 #include <atomic>
 #include <cstdint>
+#include <hearth/detail/checks.hpp>
 #include <hearth/detail/spin_lock.hpp>
 #include <hearth/detail/time.hpp>
 #include <hearth/detail/wait_queue.hpp>
@@ -38,6 +39,7 @@ class Descriptor {
     [[nodiscard]] std::errc error() const noexcept { return error_; }
 
    private:
+    EndsElsewhere if_checked_;  // once for the call, which may wait twice, or follow its packets
     Descriptor* descriptor_;
     Direction direction_;
     Use use_;

@@ -36,6 +36,7 @@ TEST_P(Checked, EveryCallThatCanWaitEndsOnAnotherThread) {
     Connection tcp;
     const Home home;
     std::array<std::byte, 1> byte{};
+    std::array<std::byte, 2> pair{};
     Task<void> helper;
     const auto soon = [&](auto act) {
       helper = spawn([act] {
@@ -76,6 +77,15 @@ TEST_P(Checked, EveryCallThatCanWaitEndsOnAnotherThread) {
         {"no message", {nothing, [&] { channel.try_recv(); }}},
         {"read",
          {[&] { soon([&] { tcp.far.write_all(bytes("x")); }); }, [&] { tcp.near.read(byte); }}},
+        {"read in two parts",
+         {[&] {
+            soon([&] {
+              tcp.far.write_all(bytes("x"));
+              this_fiber::sleep_for(200us);
+              tcp.far.write_all(bytes("y"));
+            });
+          },
+          [&] { tcp.near.read_exact(pair); }}},
         {"write", {nothing, [&] { tcp.near.write(byte); }}},
         {"join", {nothing, [] { spawn(this_fiber::yield).join(); }}},
         {"blocking", {nothing, [] { blocking([] {}); }}},
