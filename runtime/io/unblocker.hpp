@@ -2,9 +2,9 @@
 #pragma once
 
 #include <pthread.h>
+#include <semaphore.h>
 
 #include <csignal>
-#include <latch>
 #include <optional>
 #include <thread>
 
@@ -18,6 +18,8 @@ namespace hearth::detail {
 class Unblocker {
  public:
   explicit Unblocker(const sigset_t& signals) : signals_{signals} {
+    ::sem_init(&is_over_, 0, 0);
+    receiver_ = std::thread{[this] { receive(); }};
     if (caller_) ::pthread_sigmask(SIG_UNBLOCK, &signals_, nullptr);
   }
   Unblocker(const Unblocker&) = delete;
@@ -27,21 +29,26 @@ class Unblocker {
     if (caller_ && ::pthread_equal(*caller_, ::pthread_self()) != 0) {
       ::pthread_sigmask(SIG_BLOCK, &signals_, nullptr);
     }
-    is_over_.count_down();
+    ::sem_post(&is_over_);
     fork_detector_.has_forked() ? receiver_.detach() : receiver_.join();
+    ::sem_destroy(&is_over_);
   }
 
  private:
+  // ThreadSanitizer holds a signal back from a thread that waits in a bare futex, as on a latch.
+  void receive() noexcept {
+    ::pthread_sigmask(SIG_UNBLOCK, &signals_, nullptr);
+    while (::sem_wait(&is_over_) != 0) {
+    }
+  }
+
   sigset_t signals_;
   // A fiber may not come back to its thread, to block the signals again.
   std::optional<pthread_t> caller_ =
       fiber_worker() == nullptr ? std::optional{::pthread_self()} : std::nullopt;
   os::ForkDetector fork_detector_;
-  std::latch is_over_{1};
-  std::thread receiver_{[this] {
-    ::pthread_sigmask(SIG_UNBLOCK, &signals_, nullptr);
-    is_over_.wait();
-  }};
+  sem_t is_over_{};
+  std::thread receiver_;
 };
 
 }  // namespace hearth::detail
