@@ -60,9 +60,10 @@ std::string hearths_report_in(const Command& command) {
     }
     if (messages.back().size() < longest) messages.back() += line.substr(begin) + '\n';
   });
-  if (count > most_messages)
+  if (count > most_messages) {
     messages.push_front(
         fmt::format("These are the last {} of {} reports.\n", most_messages, count));
+  }
   return fmt::to_string(fmt::join(messages, ""));
 }
 
